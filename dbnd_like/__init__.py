@@ -1,0 +1,43 @@
+"""Decorate typed functions: inputs load themselves, outputs are kept, and a rerun does just what a change needs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "DbndError": "errors",
+    "PlanError": "errors",
+    "Run": "runner.run",
+    "RunError": "errors",
+    "UsageError": "errors",
+    "log_metric": "tracking.journal",
+    "output": "params.builder",
+    "parameter": "params.builder",
+    "pipeline": "graph.definitions",
+    "task": "graph.definitions",
+}
+
+if TYPE_CHECKING:
+    from dbnd_like.errors import DbndError as DbndError
+    from dbnd_like.errors import PlanError as PlanError
+    from dbnd_like.errors import RunError as RunError
+    from dbnd_like.errors import UsageError as UsageError
+    from dbnd_like.graph.definitions import pipeline as pipeline
+    from dbnd_like.graph.definitions import task as task
+    from dbnd_like.params.builder import output as output
+    from dbnd_like.params.builder import parameter as parameter
+    from dbnd_like.runner.run import Run as Run
+    from dbnd_like.tracking.journal import log_metric as log_metric
+else:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dbnd_like' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"dbnd_like.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return [*globals(), *_HOMES]

@@ -1,0 +1,62 @@
+"""Parameters on the command line: `--set`, `--task-param` flags, and a task's own help."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from dbnd_like.cli.reporting import columns
+from dbnd_like.errors import UsageError
+from dbnd_like.graph.definitions import Definition
+from dbnd_like.graph.frozen import describe
+from dbnd_like.params import hints
+from dbnd_like.params.builder import MISSING
+from dbnd_like.redaction import MASK, redact
+
+
+def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for setting in settings:
+        if setting.lstrip().startswith("{"):
+            try:
+                values.update(json.loads(setting))
+            except ValueError as error:
+                raise UsageError(
+                    f"--set got invalid JSON ({error}). Quote names and text with double quotes."
+                ) from None
+            continue
+        key, equals, value = setting.partition("=")
+        if not equals or not key.strip():
+            raise UsageError(f"--set {setting} has no value. Write --set name=value.")
+        values[key.strip()] = value
+    pending = list(flags)
+    while pending:
+        flag, equals, value = pending.pop(0).partition("=")
+        if not flag.startswith("--"):
+            raise UsageError(f"unexpected argument {flag!r}. Give parameters as --set name=value.")
+        if not equals:
+            value = pending.pop(0) if pending and not pending[0].startswith("--") else "true"
+        values[flag[2:].replace("-", "_")] = value
+    return values
+
+
+def task_help(definition: Definition[..., Any]) -> str:
+    import inspect
+
+    signature = definition.signature
+    rows = []
+    for param in signature.params.values():
+        default = MASK if param.secret else redact(describe(param.default))
+        need = "required" if param.default is MISSING else f"default {default}"
+        rows.append((param.name, hints.describe(param.hint) + " | None" * param.optional, need, param.description))
+    outputs = [*signature.places.values(), *([] if signature.returns_nothing else signature.results)]
+    rows += [
+        (param.name, hints.describe(param.hint), "output", param.description or "a path to write it to")
+        for param in outputs
+    ]
+    sections = [
+        f"Usage: dbnd run {definition.name} [--set NAME=VALUE]... [OPTIONS]",
+        inspect.cleandoc(definition.__doc__ or ""),
+    ]
+    sections += [f"Parameters:\n{columns(rows, '  ')}"] * bool(rows) + ["For the options, see dbnd run --help."]
+    return "\n\n".join(filter(None, sections))

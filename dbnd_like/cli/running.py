@@ -1,0 +1,68 @@
+"""`dbnd run` and `dbnd list`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+
+def register(app: typer.Typer) -> None:
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(run)
+    app.command("list")(list_tasks)
+
+
+def run(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="A task or pipeline: NAME, file.py:NAME or module.NAME.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", "-s", metavar="KEY=VALUE", help="param=v, task.param=v or a JSON object. May be repeated."),
+    ] = None,
+    module: Annotated[str | None, Option("--module", "-m", help="The module or file that defines NAME.")] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and why.")] = False,
+    force: Annotated[bool, Option("--force", help="Run every task again.")] = False,
+    force_task: Annotated[list[str] | None, Option(metavar="NAME", help="Run this task again.")] = None,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first failure.")] = False,
+    store: Annotated[str | None, Option(metavar="PATH", help="Where results are kept, instead of .dbnd/.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object; what tasks print goes to stderr.")] = False,
+    show_help: Annotated[bool, Option("--help", help="Show this, or with NAME the task's parameters.")] = False,
+) -> None:
+    """Run a task or pipeline."""
+    if name is None:
+        typer.echo(context.get_help(), err=not show_help)
+        raise typer.Exit(0 if show_help else 2)
+    from dbnd_like.cli import arguments, launch, reporting
+    from dbnd_like.runner.options import RunOptions
+
+    with reporting.explained(as_json=as_json):
+        if show_help:
+            print(arguments.task_help(launch.resolve(name, module)))
+            return
+        options = RunOptions(
+            set=arguments.parse_settings(settings or [], context.args),
+            force=force or force_task or False,
+            dry_run=dry_run,
+            fail_fast=fail_fast,
+            store=store,
+            config=config,
+        )
+        raise typer.Exit(launch.launch(name, module, options, as_json=as_json))
+
+
+def list_tasks(as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False) -> None:
+    """List the project's tasks and pipelines, without importing anything."""
+    import os
+
+    from dbnd_like.cli import discovery, reporting
+    from dbnd_like.config.project import Project
+
+    project = Project.find()
+    found = [one._replace(file=os.path.relpath(one.file)) for one in discovery.search(project) if one.name[0] != "_"]
+    if as_json:
+        reporting.print_json([one._asdict() for one in found])
+    elif not found:
+        typer.echo(f"No tasks under {project.root}. Put @task on a function in a .py file there.", err=True)
+    else:
+        rows = [(one.name, one.kind, f"{one.file}:{one.line}", one.summary) for one in found]
+        reporting.print_text(reporting.columns(rows))

@@ -1,0 +1,1 @@
+"""The project root, which code belongs to it, and layered settings."""

@@ -1,0 +1,72 @@
+"""Whose code a file or module is: the project's, a library's or ours."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targets", ""))
+STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+
+# In a worker, what the client's script or notebook defined: (module, qualified name) -> class or function.
+shipped: dict[tuple[str, str], Any] = {}
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith((STANDARD_LIBRARY, *OWN_FOLDERS))
+
+
+@cache
+def is_project_file(filename: str) -> bool:
+    """Notebook cells and `exec` strings count, since they have no library behind them."""
+    return not (filename.startswith("<frozen") or is_installed(filename))
+
+
+def is_project_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if name == "__main__" or module is None:
+        return name.partition(".")[0] not in sys.stdlib_module_names
+    namespace = getattr(module, "__dict__", {})
+    location = namespace.get("__file__") or next(iter(namespace.get("__path__") or ()), None)
+    if location:
+        return is_project_file(os.path.join(location, "") if "__file__" not in namespace else location)
+    top = name.partition(".")[0]
+    return is_project_module(top) if top != name else top not in sys.stdlib_module_names
+
+
+def import_location(file: str) -> tuple[str, str]:
+    """The folder that must be on `sys.path` for a file, and the name that it is then imported by."""
+    folder, name = os.path.split(os.path.splitext(os.path.abspath(file))[0])
+    names = [] if name == "__init__" else [name]
+    while os.path.exists(os.path.join(folder, "__init__.py")) and folder != os.path.dirname(folder):
+        folder, name = os.path.split(folder)
+        names.insert(0, name)
+    return folder, ".".join(names)
+
+
+@cache
+def _script_name(file: str) -> str:
+    return import_location(file)[1]
+
+
+def module_name(name: str) -> str:
+    """A module's name, the same whether its file is run as a script or imported."""
+    if name == "__main__":
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and is_project_file(file):
+            return _script_name(file)
+    return name
+
+
+def find_object(module: str, qualname: str) -> Any:
+    """The object that `module_name` and a qualified name stand for; the module itself if the name is empty."""
+    if (module, qualname) in shipped:
+        return shipped[module, qualname]
+    found: Any = sys.modules["__main__"] if module == module_name("__main__") else import_module(module)
+    for name in qualname.split(".") if qualname else ():
+        found = getattr(found, name)
+    return found

@@ -1,0 +1,47 @@
+"""Where the project lies."""
+
+from __future__ import annotations
+
+import os
+
+STORE_FOLDER = ".dbnd"
+DATA_FOLDER = "dbnd-data"
+
+
+class Project:
+    def __init__(self, root: str) -> None:
+        self.root = os.path.realpath(root)
+        self._prefix = os.path.join(self.root, "")
+
+    @classmethod
+    def find(cls) -> Project:
+        """The nearest folder upward, short of the home folder, that marks a project; else the current one."""
+        if override := os.environ.get("DBND_HOME"):
+            return cls(os.path.expanduser(override))
+        home = os.path.realpath(os.path.expanduser("~"))
+        folder = start = os.getcwd()
+        while folder != home and folder != os.path.dirname(folder):
+            if any(
+                os.path.exists(os.path.join(folder, mark)) for mark in (STORE_FOLDER, DATA_FOLDER, "pyproject.toml")
+            ):
+                return cls(folder)
+            folder = os.path.dirname(folder)
+        return cls(start)
+
+    @property
+    def store_folder(self) -> str:
+        return os.path.join(self.root, STORE_FOLDER)
+
+    @property
+    def data_folder(self) -> str:
+        return os.path.join(self.root, DATA_FOLDER)
+
+    def relative(self, path: str) -> str:
+        """An absolute path, as it is recorded: from the root if it lies inside, so that the project can move."""
+        return "." if path == self.root else path.removeprefix(self._prefix)
+
+    def absolute(self, recorded: str) -> str:
+        return recorded if "://" in recorded else os.path.normpath(os.path.join(self.root, recorded))
+
+    def contains(self, path: str) -> bool:
+        return path == self.root or path.startswith(self._prefix)

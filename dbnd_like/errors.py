@@ -1,0 +1,54 @@
+"""The errors that users see. Each message names the thing, the cause and the next step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.run import Run
+
+
+class DbndError(Exception):
+    """An error whose message is the whole story: it is shown without a traceback."""
+
+
+class UsageError(DbndError):
+    """Bad usage, or an input that cannot be loaded."""
+
+
+class StoreError(DbndError):
+    """The store cannot be read or written."""
+
+
+class RunError(DbndError):
+    """A run did not succeed. `run` tells what became of each task."""
+
+    run: Run
+
+    def __init__(self, message: str, run: Run | None = None) -> None:
+        super().__init__(message)
+        self.run = run  # type: ignore[assignment]  # None only on a PlanError
+
+
+class PlanError(UsageError, RunError):
+    """All that is wrong with a run's wiring and arguments. No task has started, so `run` is None."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__("\n".join(self.problems))
+
+    def __reduce__(self) -> tuple[type[PlanError], tuple[list[str]]]:
+        return PlanError, (self.problems,)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them."""
+    import difflib
+
+    names = sorted(set(known))
+    if close := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."

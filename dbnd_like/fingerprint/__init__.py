@@ -1,0 +1,1 @@
+"""Digests of values, files and code."""

@@ -1,0 +1,134 @@
+"""What a library name in project code says about reuse: the tables behind "always runs"."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+DATABASE = "reads a database"
+SUBPROCESS = "starts a subprocess"
+NETWORK = "opens a network connection"
+CLOCK = "reads the clock"
+
+
+def _table(entries: dict[str, str]) -> dict[str, str]:
+    return {name: effect for effect, names in entries.items() for name in names.split()}
+
+
+_BY_PACKAGE = _table(
+    {
+        DATABASE: "sqlite3 sqlalchemy psycopg psycopg2 asyncpg pg8000 pymysql MySQLdb mysql pyodbc oracledb cx_Oracle "
+        "pymssql pymongo redis snowflake connectorx adbc_driver_manager adbc_driver_sqlite adbc_driver_postgresql "
+        "clickhouse_connect clickhouse_driver cassandra elasticsearch peewee sqlmodel ibis lmdb dbm shelve pyspark",
+        SUBPROCESS: "subprocess sh plumbum pexpect loky",
+        # A pooled connection is opened once, so that a second task would go unseen.
+        NETWORK: "requests httpx urllib3 aiohttp boto3 botocore s3fs gcsfs paramiko grpc pycurl openai anthropic",
+    }
+)
+_BY_NAME = _table(
+    {
+        DATABASE: "pandas.read_sql pandas.read_sql_query pandas.read_sql_table polars.read_database "
+        "polars.read_database_uri duckdb.connect duckdb.DuckDBPyConnection duckdb.table",
+        SUBPROCESS: "os.system os.popen os.fork os.posix_spawn os.spawnv os.spawnl os.execv multiprocessing.Pool "
+        "multiprocessing.Process multiprocessing.get_context concurrent.ProcessPoolExecutor joblib.Parallel "
+        "asyncio.create_subprocess_exec asyncio.create_subprocess_shell distributed.Client dask.Client",
+        "reads standard input": "builtins.input sys.stdin getpass.getpass fileinput.input",
+        "reads the command line": "sys.argv",
+    }
+)
+_CLOCK_NAMES = {"now", "utcnow", "today"}
+_CLOCK_WITHOUT_ARGUMENT = {"time.localtime", "time.gmtime", "time.ctime", "time.asctime", "time.strftime"}
+_READS_TIME_WORDS = {"Timestamp", "to_datetime", "datetime64", "date_range", "Period"}
+
+_NATIVE_PACKAGES = "pyarrow polars duckdb tiledb h5py netCDF4 xarray cv2 geopandas pyogrio fiona rasterio soundfile"
+_NATIVE_READ = (
+    r"(read|scan)(_(?!schema$).*)?|open(_.*)?|from_(csv_auto|parquet)|read_schema|dataset|memory_map|input_stream|OSFile"
+    r"|Parquet(File|Dataset)|ORCFile|LocalFileSystem|S3FileSystem|File|Dataset|imread|load_dataset|(Dense|Sparse)Array"
+)
+_NATIVE_WRITE_SECOND = r"write_(table|feather|csv|dataset|to_dataset)"
+_NATIVE_WRITE_FIRST = r"imwrite|ParquetWriter|CSVWriter|output_stream|new_file|new_stream"
+_SQL = {"sql", "query", "execute", "from_query"}
+_WRITING_METHODS = r"(write|sink)_(csv|parquet|ipc|ndjson|json|avro|delta)|save_model|to_netcdf"
+_READING_METHODS = {"load_model"}
+_UNWATCHED_SQL = r"(?i)\b(attach|copy|export|import|install|load|create|insert|update|delete|set|getenv)\b|\|\||\?|\$"
+
+
+class NativeUse(NamedTuple):
+    """File access that no hook sees, so that its path has to be read from the code."""
+
+    mode: str  # "read", "write" or "sql"
+    position: int  # which argument holds the path
+
+
+def package_of(module: str) -> str:
+    package = module.partition(".")[0].lstrip("_")
+    return "os" if package == "posix" else package
+
+
+def of_name(package: str, names: list[str], texts: list[str]) -> str | None:
+    """Why code that uses `package.names` always runs."""
+    for name in names:
+        if effect := _BY_NAME.get(f"{package}.{name}"):
+            return effect
+        if name in _CLOCK_NAMES or f"{package}.{name}" in _CLOCK_WITHOUT_ARGUMENT:
+            return CLOCK
+        if name in _READS_TIME_WORDS and _CLOCK_NAMES.intersection(texts):
+            return CLOCK
+    return _BY_PACKAGE.get(package)
+
+
+def of_method(name: str) -> str | None:
+    return CLOCK if name in _CLOCK_NAMES else DATABASE if name in ("to_sql", "write_database") else None
+
+
+def native_use(package: str, name: str) -> NativeUse | None:
+    if (package, name) == ("os", "access"):
+        return NativeUse("read", 0)
+    if package not in _NATIVE_PACKAGES.split():
+        return None
+    if package == "duckdb" and name in _SQL:
+        return NativeUse("sql", 0)
+    if re.fullmatch(_NATIVE_WRITE_SECOND, name):
+        return NativeUse("write", 1)
+    if re.fullmatch(_NATIVE_WRITE_FIRST, name):
+        return NativeUse("write", 0)
+    return NativeUse("read", 0) if re.fullmatch(_NATIVE_READ, name) else None
+
+
+def native_method(name: str) -> NativeUse | None:
+    if name.startswith(("write_", "sink_", "save_", "to_n")) and re.fullmatch(_WRITING_METHODS, name):
+        return NativeUse("write", 0)
+    return NativeUse("read", 0) if name in _READING_METHODS else None
+
+
+def unwatchable(name: str) -> str:
+    return f"{name} uses a path that cannot be watched; take the path as a Path parameter to allow reuse"
+
+
+def fill(template: list[Any], lookup: Callable[[str, str], Any]) -> Any:
+    """A path template with the names that `lookup` knows replaced: text when all are, None when one cannot be."""
+    kind, *rest = template
+    if kind == "text":
+        return rest[0]
+    if kind in ("global", "parameter"):
+        value = lookup(kind, rest[0])
+        if isinstance(value, str | int | os.PathLike):
+            return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        return template if value is NotImplemented else None
+    pieces = [fill(piece, lookup) for piece in rest]
+    if None in pieces:
+        return None
+    if all(isinstance(piece, str) for piece in pieces):
+        return os.path.join(*pieces) if kind == "/" else "".join(pieces)
+    return [kind, *(["text", piece] if isinstance(piece, str) else piece for piece in pieces)]
+
+
+def paths_in_sql(query: str) -> list[str] | None:
+    """Everything in a DuckDB query that could name a file; None if the query does more than select from them."""
+    bare = re.sub(r"'[^']*'", "''", query)
+    if re.search(_UNWATCHED_SQL, bare) or re.search(r"(?i)\b(now|today|current_\w+|concat|format|printf)\b", bare):
+        return None
+    words = re.findall(r"""'([^']*)'|"([^"]*)"|([\w/-]+\.[\w.]+)""", query)
+    return [word for found in words for word in found if "." in word or "/" in word.strip("/")]

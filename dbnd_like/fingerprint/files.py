@@ -1,0 +1,90 @@
+"""Digests of files by content, remembered for as long as the file system vouches for them."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from xxhash import xxh3_128
+
+from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.values import Unhashable, text_digest
+from targets import Target, streams
+from targets.errors import MissingTargetError
+from targets.locations import Part, is_url
+
+MISSING_FILE = "missing"
+_BLOCK = 1 << 20
+
+
+def stamp(path: str) -> str:
+    """What changes whenever a file is written. With ctime in it, restoring the mtime hides nothing."""
+    try:
+        return _stamp(os.stat(path))
+    except OSError:
+        return MISSING_FILE
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def _has_settled(status: os.stat_result) -> bool:
+    """Whether a further write would get a later ctime: file system clocks tick coarsely."""
+    tick = 20_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
+    return time.time_ns() - status.st_ctime_ns > tick
+
+
+class FileDigests:
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
+
+    def of_file(self, path: str) -> str:
+        """The digest of one local file, or MISSING_FILE."""
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return MISSING_FILE
+        if stat.S_ISDIR(status.st_mode):
+            return "folder"
+        if not stat.S_ISREG(status.st_mode):
+            raise Unhashable(f"{path} is a pipe or a device")
+        before = _stamp(status)
+        known_stamp, _, digest = (self._memo.recall(f"file:{path}") or "").partition(" ")
+        if known_stamp != before:
+            settled = _has_settled(status)
+            digest = read_digest(path)
+            if settled and stamp(path) == before:
+                self._memo.remember(f"file:{path}", f"{before} {digest}")
+        return digest
+
+    def vouch(self, path: str, digest: str) -> None:
+        """Remember the digest of a file that we have just written, and that nobody else writes."""
+        self._memo.remember(f"file:{path}", f"{stamp(path)} {digest}")
+
+    def of_part(self, part: Part) -> str:
+        if not is_url(part.path):
+            return self.of_file(part.path)
+        if part.mark is None:
+            return read_digest(part.path)
+        return text_digest(f"{part.path} {part.mark}")  # a mark means something only for its own object
+
+    def of_tree(self, path: str) -> str:
+        """The names and content of all that a path, folder, glob or URL covers."""
+        try:
+            parts = Target([path]).parts(everything=True)
+        except MissingTargetError:
+            return MISSING_FILE
+        if len(parts) == 1 and parts[0].path == path:
+            return self.of_part(parts[0])
+        start = len(os.path.commonprefix([path, *(part.path for part in parts)]))
+        return text_digest(repr([(part.path[start:], self.of_part(part)) for part in parts]))
+
+
+def read_digest(path: str) -> str:
+    state = xxh3_128()
+    with streams.reading(path) as file:
+        while block := file.read(_BLOCK):
+            state.update(block)
+    return state.hexdigest()

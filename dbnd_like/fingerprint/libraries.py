@@ -1,0 +1,97 @@
+"""Versions of installed libraries, from their metadata and without importing them."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from dbnd_like.fingerprint.files import FileDigests
+from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.values import text_digest
+
+
+def _normal(name: str) -> str:
+    return name.lower().replace("-", "_").replace(".", "_")
+
+
+class Libraries:
+    def __init__(self, memo: Memo, files: FileDigests) -> None:
+        self._memo = memo
+        self._files = files
+        self._installed: dict[str, str] | None = None  # distribution -> its metadata folder
+        self._environment = ""
+
+    def versions(self, package: str) -> dict[str, str]:
+        """The versions of what provides a top-level package, and of all that this requires."""
+        installed = self._scan()
+        name = f"library:{package}:{self._environment}"
+        # importlib.metadata.packages_distributions() answers this too, in 190 ms a process.
+        known = self._memo.recall(name)
+        if known is None:
+            known = " ".join(self._closure(package))
+            self._memo.remember(name, known)
+        if not known:
+            return {package: self._unpackaged(package)}
+        return {found: _version(installed[found]) for found in known.split()}
+
+    def _scan(self) -> dict[str, str]:
+        if self._installed is None:
+            self._installed = {}
+            for folder in reversed(sys.path):
+                if folder.endswith(("site-packages", "dist-packages")) and os.path.isdir(folder):
+                    for entry in os.listdir(folder):
+                        if entry.endswith((".dist-info", ".egg-info")):
+                            self._installed[_normal(entry.partition("-")[0])] = os.path.join(folder, entry)
+            self._environment = text_digest(" ".join(sorted(self._installed.values())))
+        return self._installed
+
+    def _closure(self, package: str) -> list[str]:
+        installed = self._scan()
+        found = [_normal(package)] if _normal(package) in installed else self._providers(package)
+        for name in found:
+            for line in _text(installed[name], "METADATA").partition("\n\n")[0].splitlines():
+                required = line.startswith("Requires-Dist:") and re.match(r"\s*([\w.-]+)", line[14:])
+                if required and "extra ==" not in line and _normal(required[1]) in installed.keys() - found:
+                    found.append(_normal(required[1]))
+        return found
+
+    def _providers(self, package: str) -> list[str]:
+        return [
+            name
+            for name, folder in sorted(self._scan().items())
+            if any(f"\n{package}{ending}" in "\n" + _text(folder, "RECORD") for ending in "/.")
+            or package in _text(folder, "top_level.txt").split()
+        ]
+
+    def _unpackaged(self, package: str) -> str:
+        """With no metadata to go by, a library is known by its source files."""
+        from importlib.util import find_spec
+
+        try:
+            spec = find_spec(package)
+        except (ImportError, ValueError):
+            spec = None
+        if spec is None:
+            return "absent"
+        patterns = [os.path.join(folder, "**", "*.py") for folder in spec.submodule_search_locations or ()]
+        return text_digest(" ".join(map(self._files.of_tree, patterns or [spec.origin or package])))[:8]
+
+
+def _version(folder: str) -> str:
+    version = os.path.splitext(os.path.basename(folder))[0].partition("-")[2]
+    # What was installed from a path or a commit can change and keep its version.
+    if os.path.exists(os.path.join(folder, "direct_url.json")) and not os.path.exists(
+        f"{folder}/../../../../conda-meta"
+    ):
+        sources = [line for line in _text(folder, "RECORD").splitlines() if ".py," in line]
+        return f"{version}+{text_digest(' '.join(sorted(sources)))[:8]}"
+    return version
+
+
+def _text(folder: str, name: str) -> str:
+    try:
+        with open(os.path.join(folder, name), encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""

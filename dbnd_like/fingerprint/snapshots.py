@@ -1,0 +1,146 @@
+"""Exact copies of values, as a pickle with its large buffers beside it.
+
+Pickle keeps every frame as it is, where Arrow and Parquet change some; with buffers out of band it copies no data.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import pickle
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from dbnd_like.config import origins
+from dbnd_like.fingerprint.values import PLAIN
+
+Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
+
+
+class Snapshot(NamedTuple):
+    pickled: bytes
+    buffers: list[memoryview]  # views of the live value, not copies
+    references: list[Reference]  # the classes and functions that the pickle names
+    holds_code: bool  # it carries functions or classes that have no importable name
+
+
+class _Nameless(pickle.PicklingError):
+    pass
+
+
+class _Reducing:
+    references: dict[Reference, None]
+    by_value = False
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | types.FunctionType | types.ModuleType):
+            reduced = self._by_name(value)
+        else:
+            reduced = _compactly(value)
+        if reduced is NotImplemented and self.by_value:
+            return super().reducer_override(value)  # type: ignore[misc]
+        return reduced
+
+    def _by_name(self, value: Any) -> Any:
+        is_module = isinstance(value, types.ModuleType)
+        module = value.__name__ if is_module else value.__module__ or "builtins"
+        if not origins.is_project_module(module):
+            self.references[module.partition(".")[0], ""] = None
+            return NotImplemented
+        # Named so that a script and `dbnd run` each find their own copy of the class.
+        reference = origins.module_name(module), "" if is_module else value.__qualname__
+        for known, shipped in origins.shipped.items():
+            if shipped is value:
+                reference = known
+                break
+        else:
+            found: Any = sys.modules.get(module)
+            for name in reference[1].split(".") if reference[1] else ():
+                found = getattr(found, name, None)
+            if found is not value:
+                if not self.by_value:
+                    raise _Nameless
+                return NotImplemented
+        self.references[reference] = None
+        return origins.find_object, reference
+
+
+class _Pickler(_Reducing, pickle.Pickler):
+    pass
+
+
+@functools.cache
+def _by_value_pickler() -> Any:
+    import cloudpickle
+
+    return type("_ByValue", (_Reducing, cloudpickle.Pickler), {"by_value": True})
+
+
+def _compactly(value: Any) -> Any:
+    """Reductions that leave arrays out of band and writable, and that drop what a slice does not show."""
+    cls = type(value)
+    package = cls.__module__.partition(".")[0]
+    if package == "numpy" and cls.__name__ in ("ndarray", "memmap") and not value.dtype.hasobject:
+        if cls.__name__ == "memmap" or not (value.flags.writeable and value.flags.forc):
+            value = sys.modules["numpy"].array(value)
+        if value.dtype.kind in "mM":
+            return _viewed, (value.view("i8"), value.dtype)
+        return value.__reduce_ex__(5)
+    if package == "pandas" and cls.__name__ in ("ArrowStringArray", "ArrowExtensionArray"):
+        return _from_arrow, (value.dtype, value.__arrow_array__())
+    if package == "pyarrow" and cls.__name__ == "ChunkedArray" and value.get_total_buffer_size() > 2 * value.nbytes:
+        pa = sys.modules["pyarrow"]
+        return pa.chunked_array, ([pa.concat_arrays([chunk]) for chunk in value.chunks], value.type)
+    return NotImplemented
+
+
+def _viewed(array: Any, dtype: Any) -> Any:
+    return array.view(dtype)
+
+
+def _from_arrow(dtype: Any, chunks: Any) -> Any:
+    return dtype.__from_arrow__(chunks)
+
+
+def take(value: Any, keep: Callable[[Any], int | None] | None = None) -> Snapshot:
+    """`keep` may give a number for an object that is to be left out, and handed back to `restore` by that number."""
+    try:
+        return _dump(_Pickler if keep is None else _Keeping, value, keep)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        if keep is not None:
+            raise
+        return _dump(_by_value_pickler(), value, None)
+
+
+class _Keeping(_Pickler):
+    keep: Callable[[Any], int | None]
+
+    def persistent_id(self, value: Any) -> int | None:
+        return None if type(value) in PLAIN else self.keep(value)
+
+
+def _dump(pickler_class: Any, value: Any, keep: Any) -> Snapshot:
+    stream = io.BytesIO()
+    buffers: list[pickle.PickleBuffer] = []
+    pickler = pickler_class(stream, protocol=5, buffer_callback=buffers.append)
+    pickler.references, pickler.keep = {}, keep
+    pickler.dump(value)
+    return Snapshot(stream.getvalue(), [buffer.raw() for buffer in buffers], list(pickler.references), pickler.by_value)
+
+
+class _Restoring(pickle.Unpickler):
+    kept: Callable[[int], Any]
+
+    def persistent_load(self, number: Any) -> Any:
+        return self.kept(number)
+
+
+def restore(pickled: bytes | memoryview, buffers: Iterable[Any], kept: Callable[[int], Any] | None = None) -> Any:
+    """The value, built on `buffers`, which it then owns."""
+    if kept is None:
+        return pickle.loads(pickled, buffers=buffers)
+    unpickler = _Restoring(io.BytesIO(pickled), buffers=buffers)
+    unpickler.kept = kept
+    return unpickler.load()

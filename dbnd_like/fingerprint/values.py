@@ -1,0 +1,191 @@
+"""Digests of values by content.
+
+Equal digests mean values that no function can tell apart by type or content. The C pickler does the walking, with
+its memo off, and `persistent_id` swaps in a canonical form wherever a pickle would differ between equal values.
+Functions, classes and modules are not entered: they are numbered, and listed in `reached` for `code.py`.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from dbnd_like.config.origins import is_project_module
+from dbnd_like.config.project import Project
+
+SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
+PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
+_CODE = (type, types.FunctionType, types.ModuleType)
+# Objects whose state never decides a result.
+_INERT_MODULES = {"_thread", "threading", "_contextvars", "logging", "loguru", "structlog", "tqdm", "_abc"}
+_INERT_TYPES = {"os._Environ", "rich.Console", "_frozen_importlib.ModuleSpec", "builtins.object"}
+
+
+class Unhashable(Exception):
+    """The value has state that cannot be read, as a connection or an open file has."""
+
+
+def text_digest(text: str) -> str:
+    return xxh3_128_hexdigest(text.encode("utf-8", "surrogatepass"))
+
+
+def scalar_digest(value: Any) -> str:
+    cls = type(value)
+    if cls is bytes:
+        return "b" + xxh3_128_hexdigest(value)
+    return text_digest(f"s{value}" if cls is str else f"i{value:x}" if cls is int else f"r{value!r}")
+
+
+def is_code(value: Any) -> bool:
+    """Whether a value is known by what it does, not by its state. Such values are never copied."""
+    if isinstance(value, _CODE):
+        return True
+    if isinstance(value, types.BuiltinFunctionType | types.MethodType):
+        owner = value.__self__
+        if isinstance(value, types.BuiltinFunctionType) and isinstance(owner, type | types.ModuleType | None):
+            return True
+        # `from random import choice` binds a method of a hidden generator that every process seeds anew.
+        hidden = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
+        return any(owner is getattr(sys.modules.get(module), name, hidden) for module, name in hidden)
+    return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
+
+
+def is_inert(value: Any) -> bool:
+    cls = type(value)
+    package = cls.__module__.partition(".")[0]
+    if package in _INERT_MODULES and not is_project_module(cls.__module__):
+        return True
+    return f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
+
+
+class Hasher:
+    """`holes` are types whose instances are only numbered and listed. With `project`, paths count from its root."""
+
+    def __init__(self, holes: tuple[type, ...] = (), project: Project | None = None) -> None:
+        self.reached: list[Any] = []
+        self.holes: list[Any] = []
+        self._hole_types = holes
+        self._project = project
+        self._numbers: dict[int, int] = {}
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def digest(self, value: Any) -> str:
+        if type(value) in SCALARS and self._project is None:
+            return scalar_digest(value)
+        try:
+            try:
+                return self._walk(value, cyclic=False)
+            except (RecursionError, ValueError):
+                self._seen.clear()
+                self.holes.clear()
+                return self._walk(value, cyclic=True)
+        except Unhashable:
+            raise
+        except Exception as error:
+            raise Unhashable(str(error)) from error
+
+    def _walk(self, value: Any, cyclic: bool = False) -> str:
+        state = xxh3_128()
+        walker = _Walker(types.SimpleNamespace(write=state.update), 5)
+        walker.canonical = self._canonical
+        walker.plain = PLAIN if self._project is None else PLAIN - {str}
+        walker.fast = not cyclic
+        walker.dump(value)
+        return state.hexdigest()
+
+    def _canonical(self, value: Any) -> Any:
+        cls: Any = type(value)
+        if cls is str or isinstance(value, PurePath):
+            return self._path(value)
+        if isinstance(value, self._hole_types):
+            self.holes.append(value)
+            return "hole"
+        if is_code(value):
+            if id(value) not in self._numbers:
+                self._numbers[id(value)] = len(self.reached)
+                self.reached.append(value)
+            return "code", self._numbers[id(value)]
+        if cls is set or cls is frozenset:
+            return cls.__name__, self._in_order(value)
+        form = _canonical_form(cls)
+        if form is not None:
+            return cls, form(value)
+        if is_inert(value):
+            return "inert", cls.__name__
+        if hasattr(value, "__dict__"):  # numbering instances ends cycles, and walks a shared one once
+            if id(value) in self._seen:
+                return "again", self._seen[id(value)][0]
+            self._seen[id(value)] = (len(self._seen), value)
+        return None
+
+    def _path(self, value: str | PurePath) -> Any:
+        text = os.fspath(value)
+        if self._project and self._project.contains(text):
+            return type(value).__name__.encode(), os.fsencode(self._project.relative(text))
+        return None if type(value) is str else (type(value), text)
+
+    def _in_order(self, members: set[Any] | frozenset[Any]) -> list[Any]:
+        if {type(member) for member in members} in ({str}, {int}):
+            return sorted(members)
+        seen, digests = self._seen, []
+        for member in sorted(members, key=lambda member: type(member).__name__):
+            self._seen = dict(seen)  # numbers must not depend on the order of the set
+            digests.append(self._walk(member).encode())
+        self._seen = seen
+        return sorted(digests)
+
+
+class _Walker(pickle.Pickler):
+    canonical: Callable[[Any], Any]
+    plain: frozenset[type]
+
+    def persistent_id(self, value: Any) -> Any:
+        return None if type(value) in self.plain else self.canonical(value)
+
+
+def code_form(code: types.CodeType) -> Any:
+    """A code object without its name, file and line numbers."""
+    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x3AC)
+    names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
+    return code.co_code, code.co_exceptiontable, code.co_consts, counts, names
+
+
+_FORMS: dict[type, Callable[[Any], Any]] = {
+    types.CodeType: code_form,
+    types.MethodType: lambda method: (method.__func__, method.__self__),
+    types.MappingProxyType: dict,
+    types.MemberDescriptorType: lambda slot: slot.__name__,
+    types.GetSetDescriptorType: lambda slot: slot.__name__,
+    property: lambda attribute: (attribute.fget, attribute.fset, attribute.fdel),
+    classmethod: lambda method: method.__func__,
+    functools.cached_property: lambda attribute: attribute.func,
+}
+
+
+@functools.lru_cache(maxsize=4096)
+def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
+    if hasattr(cls, "__fingerprint__"):
+        return cls.__fingerprint__  # type: ignore[no-any-return]
+    for base in cls.__mro__:
+        if base in _FORMS:
+            return _FORMS[base]
+        package = base.__module__.partition(".")[0]
+        if package in ("numpy", "pandas", "pyarrow", "polars", "dask"):
+            from dbnd_like.fingerprint import tables
+
+            name = f"{package}.{base.__name__}"
+            if name in tables.FORMS and (base is cls or name != "numpy.ndarray"):
+                return tables.FORMS[name]
+        elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):
+            return lambda mapping: list(mapping.items())
+        elif package == "typing" and base.__name__ in ("TypeVar", "ForwardRef", "ParamSpec", "NewType"):
+            return lambda hint: getattr(hint, "__name__", None) or repr(hint)
+    return None

@@ -1,0 +1,1 @@
+"""Inert nodes, and the decorators that wire them into a graph."""

@@ -1,0 +1,212 @@
+"""`@task` and `@pipeline`."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from dbnd_like.config import origins
+from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.params.builder import MISSING, Builder
+from dbnd_like.params.parsing import seconds
+from dbnd_like.params.signature import TARGET_DATE, Signature
+
+if TYPE_CHECKING:
+    import os
+
+    from dbnd_like.graph.wiring import Graph
+    from dbnd_like.runner.run import Run
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+Duration = float | str | timedelta
+
+CALL_KEYWORDS = ("task_name", "task_version", TARGET_DATE)
+# The graph that a pipeline's body is wiring; None everywhere else, where calls are plain.
+wiring: ContextVar[Graph | None] = ContextVar("wiring", default=None)
+
+
+class Options(NamedTuple):
+    result: Any = None
+    cache: bool | None = None
+    ttl: float | None = None
+    retries: int = 0
+    retry_delay: float = 0.0
+    timeout: float | None = None
+    task_class_version: str = ""
+    local: bool = False  # stays in the process that started the run
+    resources: Mapping[str, float] | None = None  # what a Dask worker must offer
+
+
+class Definition(Generic[P, R_co]):
+    """A decorated function."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, func: Callable[P, R_co], settings: Mapping[str, Any], enclosing: dict[str, Any] | None = None):
+        if not callable(func) or isinstance(func, Definition):
+            raise UsageError(
+                f"cannot decorate {func!r}. Put one @task or @pipeline on a function, with options by name."
+            )
+        functools.update_wrapper(self, func, updated=())
+        self.func = func
+        self.name: str = getattr(func, "__name__", None) or getattr(func, "func", type(func)).__name__
+        self._settings = settings
+        self._enclosing = enclosing or {}
+        self._builders = {name: value for name, value in settings.items() if isinstance(value, Builder)}
+        options = {name: value for name, value in settings.items() if name not in self._builders}
+        if "result" in self._builders and "result" not in _argument_names(func):
+            options["result"] = self._builders.pop("result")
+        self.options = _checked(self.name, options)
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        # Read on first use, when the names in its hints have all been defined.
+        return Signature(self.name, self.func, self._builders, self.options.result, self._enclosing)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        graph = wiring.get()
+        if graph is not None:
+            return graph.add(self, args, kwargs)  # type: ignore[no-any-return]
+        signature = self.signature
+        for keyword in CALL_KEYWORDS:
+            if keyword in kwargs and keyword not in signature.params:
+                del kwargs[keyword]
+        if TARGET_DATE in signature.params or signature.builder_defaults:
+            self._fill_defaults(signature.positional[: len(args)], kwargs)
+        return self.func(*args, **kwargs)
+
+    def _fill_defaults(self, by_position: list[str], kwargs: dict[str, Any]) -> None:
+        defaults = dict(self.signature.builder_defaults)
+        if TARGET_DATE in self.signature.params and self.signature.params[TARGET_DATE].default is MISSING:
+            defaults[TARGET_DATE] = date.today()
+        for name, default in defaults.items():
+            if name not in by_position and kwargs.setdefault(name, default) is MISSING:
+                raise TypeError(f"{self.name}() is missing the argument {name!r}")
+
+    def task(self, /, *args: Any, **kwargs: Any) -> Invocation:
+        """This function with its arguments, ready to run. Paths and text are converted by the hints."""
+        return Invocation(self, args, kwargs)
+
+    def dbnd_run(self, /, *args: Any, **kwargs: Any) -> Run:
+        return self.task(*args, **kwargs).run()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else type(self)(self.func.__get__(instance), self._settings, self._enclosing)
+
+    def __fingerprint__(self) -> Any:
+        return self.func, self._builders
+
+    def __reduce__(self) -> Any:
+        module, qualname = self.__module__, getattr(self, "__qualname__", "")
+        if module != "__main__" and getattr(sys.modules.get(module), qualname, None) is self:
+            return origins.find_object, (module, qualname)
+        return type(self), (self.func, self._settings, self._enclosing)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} {self.name}>"
+
+
+class Task(Definition[P, R_co]):
+    """A function whose inputs are loaded, and whose results are kept."""
+
+
+class Pipeline(Definition[P, R_co]):
+    """A function that wires tasks."""
+
+
+class Invocation:
+    """A task or pipeline with its arguments."""
+
+    def __init__(self, definition: Definition[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.definition = definition
+        self.args = args
+        self.kwargs = kwargs
+        graph = wiring.get()
+        # In a pipeline's body it is wired at once, like a call.
+        self.result: Any = graph.add(definition, args, kwargs) if graph is not None else None
+
+    def run(
+        self,
+        *,
+        jobs: int | None = None,
+        executor: str | None = None,
+        force: bool | str | list[str] = False,
+        set: Mapping[str, Any] | None = None,
+        store: str | os.PathLike[str] | None = None,
+        **more: Any,
+    ) -> Run:
+        """Run, and wait for the end. `force` is True for all tasks, or names some. Raises RunError on failure."""
+        from dbnd_like.runner.api import run
+
+        return run(self, jobs=jobs, executor=executor, force=force, set=set, store=store, **more)
+
+    dbnd_run = run
+
+    def __repr__(self) -> str:
+        return f"<{self.definition.name}, ready to run>"
+
+
+def _argument_names(func: Any) -> tuple[str, ...]:
+    code = getattr(func, "__code__", None)
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+
+
+def _checked(name: str, options: dict[str, Any]) -> Options:
+    for option, value in options.items():
+        if option not in Options._fields:
+            hint = f"{suggestion(option, Options._fields)} To configure an argument, give `{option}=parameter...`."
+            raise UsageError(f"{name} has no option {option!r}. {hint}")
+        try:
+            if option in ("ttl", "retry_delay", "timeout") and value is not None:
+                value = options[option] = seconds(value)
+            if option in ("ttl", "retry_delay", "timeout", "retries") and value is not None and value < 0:
+                raise ValueError(value)
+            if (option == "cache" and value not in (None, True, False)) or (option == "retries" and value % 1):
+                raise ValueError(value)
+        except (TypeError, ValueError):
+            wanted = {"cache": "True, False or None", "retries": "a count"}.get(option, "seconds, or text such as '2h'")
+            raise UsageError(f"{name}: cannot use {option}={value!r}. Give {wanted}.") from None
+    return Options(**options)
+
+
+def _decorate(cls: Any, func: Any, settings: dict[str, Any]) -> Any:
+    def decorate(func: Any, depth: int = 1) -> Any:
+        # Hints kept as text may name locals of the function around the definition, which are gone by the first use.
+        frame = sys._getframe(depth)
+        enclosing = {}
+        if frame.f_locals is not frame.f_globals:
+            texts = " ".join(hint for hint in getattr(func, "__annotations__", {}).values() if isinstance(hint, str))
+            enclosing = {name: frame.f_locals[name] for name in re.findall(r"\w+", texts) if name in frame.f_locals}
+        return cls(func, settings, enclosing)
+
+    return decorate if func is None else decorate(func, 3)
+
+
+@overload
+def task(func: Callable[P, R], /, **settings: Any) -> Task[P, R]: ...
+@overload
+def task(**settings: Any) -> Callable[[Callable[P, R]], Task[P, R]]: ...
+def task(func: Any = None, /, **settings: Any) -> Any:
+    """Make a function a task.
+
+    Options are `result`, `cache`, `ttl`, `retries`, `retry_delay`, `timeout` and `task_class_version`.
+    `NAME=parameter...` or `NAME=output...` configures the argument of that name.
+    """
+    return _decorate(Task, func, settings)
+
+
+@overload
+def pipeline(func: Callable[P, R], /, **settings: Any) -> Pipeline[P, R]: ...
+@overload
+def pipeline(**settings: Any) -> Callable[[Callable[P, R]], Pipeline[P, R]]: ...
+def pipeline(func: Any = None, /, **settings: Any) -> Any:
+    """Make a function a pipeline: its body calls tasks, and gets nodes in place of their results."""
+    return _decorate(Pipeline, func, settings)

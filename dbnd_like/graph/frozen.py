@@ -1,0 +1,121 @@
+"""An argument as it was when the call was wired. Nobody can change it afterwards, and each task gets its own copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dbnd_like.fingerprint import snapshots
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
+from dbnd_like.graph.nodes import Node
+from dbnd_like.params.source import Source
+from targets.tables import is_table
+
+_LONGEST = 60
+
+
+class Opaque:
+    """A value that can be neither hashed nor copied, such as a connection. Its task always runs."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+HOLES = (Node, Source, Opaque)
+
+
+class Frozen:
+    """`holes` are the nodes, files and opaque values inside it; `code` the functions and classes."""
+
+    __slots__ = ("buffers", "code", "digest", "holes", "kept", "pickled", "shown")
+
+    def __init__(self, value: Any, digest: str, hasher: Hasher) -> None:
+        self.digest = digest
+        self.code = hasher.reached
+        self.holes = hasher.holes
+        self.shown = describe(value)
+        self.kept: list[Any] = []
+        snapshot = snapshots.take(value, self._keep)
+        self.pickled = snapshot.pickled
+        self.buffers = [bytes(buffer) for buffer in snapshot.buffers]
+
+    def _keep(self, value: Any) -> int | None:
+        if isinstance(value, HOLES) or is_code(value) or is_inert(value):
+            self.kept.append(value)
+            return len(self.kept) - 1
+        return None
+
+    def thaw(self, fill: Callable[[Any], Any]) -> Any:
+        """A new copy, with each hole replaced by what `fill` gives for it."""
+
+        def kept(number: int) -> Any:
+            value = self.kept[number]
+            return fill(value) if isinstance(value, HOLES) else value
+
+        return snapshots.restore(self.pickled, map(bytearray, self.buffers), kept)
+
+
+class Freezer:
+    """Keeps one copy of a value that is given, unchanged, to many calls."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Any, ...], Frozen] = {}
+
+    def freeze(self, value: Any) -> Any:
+        if type(value) in SCALARS or isinstance(value, HOLES):
+            return value
+        try:
+            return self._frozen(value)
+        except Unhashable:
+            inner = self._isolated(value)
+            return inner if isinstance(inner, Opaque) else self._frozen(inner)
+
+    def _frozen(self, value: Any) -> Frozen:
+        hasher = Hasher(HOLES)
+        digest = hasher.digest(value)
+        key = (id(value), digest, *map(id, hasher.holes), *map(id, hasher.reached))
+        if key not in self._known:
+            try:
+                self._known[key] = Frozen(value, digest, hasher)
+            except Exception as error:
+                raise Unhashable(str(error)) from error
+        return self._known[key]
+
+    def _isolated(self, value: Any) -> Any:
+        """`value` with its opaque members wrapped, so that the nodes beside them are still found."""
+        try:
+            self._frozen(value)
+        except Unhashable:
+            if type(value) in (list, tuple):
+                return type(value)(map(self._isolated, value))
+            if type(value) is dict:
+                return {key: self._isolated(item) for key, item in value.items()}
+            return Opaque(value)
+        return value
+
+
+def holes_of(argument: Any) -> list[Any]:
+    return argument.holes if type(argument) is Frozen else [argument] if isinstance(argument, HOLES) else []
+
+
+def describe(value: Any) -> str:
+    """A short text for a value. It is never cut in the middle, so that a secret in it can still be masked."""
+    cls = type(value)
+    if cls in SCALARS:
+        if cls in (str, bytes) and len(value) > _LONGEST * 3:
+            return f"<{len(value):,} {'characters' if cls is str else 'bytes'}>"
+        return repr(value) if cls is not int or value.bit_length() < 200 else "<a huge integer>"
+    if is_table(value) and hasattr(value, "shape"):
+        return f"<{cls.__name__} {' x '.join(f'{size:,}' for size in value.shape)}>"
+    if cls in (list, tuple, set, frozenset, dict):
+        members = [*value, *value.values()] if cls is dict and len(value) <= 12 else value
+        is_small = len(value) <= 12 and all(
+            type(member) in SCALARS and len(describe(member)) < 40 for member in members
+        )
+        text = repr(value) if is_small and not any(describe(member)[0] == "<" for member in members) else ""
+        return text if 0 < len(text) <= _LONGEST else f"<{cls.__name__} of {len(value):,}>"
+    if cls.__module__.partition(".")[0] in ("datetime", "decimal", "pathlib", "uuid", "numpy") or hasattr(
+        value, "_value_"
+    ):
+        return str(value)
+    return f"<{getattr(value, '__name__', cls.__name__) if is_code(value) else cls.__name__}>"

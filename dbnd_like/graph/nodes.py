@@ -1,0 +1,132 @@
+"""The graph: calls, and nodes that stand for their outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.params.convert import Deferred
+from targets.target_config import TargetConfig
+
+if TYPE_CHECKING:
+    from dbnd_like.graph.definitions import Options, Task
+
+
+class Export(NamedTuple):
+    """A copy of an output for people. Without a path it goes under `outputs/<folder>/`."""
+
+    folder: str | None
+    name: str
+    path: str | None
+    config: TargetConfig
+
+
+class Call:
+    """One use of a task, or one step of flow control (`control`), which only routes stored values."""
+
+    __slots__ = (
+        "after", "arguments", "axes", "control", "definition", "exports", "fans_out", "hidden", "index",
+        "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "version",
+    )  # fmt: skip
+    definition: Task[..., Any]  # not set for flow control
+    options: Options
+
+    def __init__(self, name: str, index: int, output_names: list[str], control: str | None = None) -> None:
+        self.name = name
+        self.index = index
+        self.output_names = output_names
+        self.control = control
+        self.hidden = control is not None
+        self.arguments: dict[str, Any] = {}  # each a scalar, Node, Source or Frozen
+        self.origins: dict[str, str] = {}  # for arguments that were not given in code
+        self.exports: dict[int, Export] = {}
+        self.parents: list[Call] = []  # whose values it takes
+        self.after: list[Call] = []  # whom it only waits for
+        self.version = ""
+        self.scope = ""  # the pipelines around it
+        self.fans_out = False
+        # It runs once for each item of the innermost of `axes`: the calls that fan out above it, outermost first.
+        self.axes: tuple[Call, ...] = ()
+        self.out_axes: tuple[Call, ...] = ()
+
+    @property
+    def result(self) -> Node:
+        return Node(self)
+
+    def set_upstream(self, *others: Any) -> None:
+        """Run after the others, without taking their results."""
+        for other in others:
+            if isinstance(other, list | tuple):
+                self.set_upstream(*other)
+            elif isinstance(other, Call | Node):
+                self.after.append(other.task if isinstance(other, Node) else other)
+            else:
+                raise UsageError(f"{self.name} cannot run after a {type(other).__name__}. Give `node.task`.")
+
+    def set_downstream(self, *others: Call) -> None:
+        for other in others:
+            other.set_upstream(self)
+
+    def __repr__(self) -> str:
+        return f"<call of {self.name}>"
+
+
+class Node(Deferred):
+    """A result that does not exist yet: all that a call returns, or its output number `output`."""
+
+    __slots__ = ("output", "task")
+
+    def __init__(self, task: Call, output: int | None = None) -> None:
+        self.task = task
+        self.output = output
+
+    def _positions(self) -> range:
+        call = self.task
+        if self.output is not None or len(call.output_names) == 1:
+            return range(0)
+        if call.control is None and (results := len(call.definition.signature.results)) == 1:
+            return range(1 if call.definition.signature.returns_nothing else 0, len(call.output_names))
+        return range(len(call.output_names) if call.control else results)
+
+    def __iter__(self) -> Iterator[Node]:
+        if not self._positions():
+            self._refuse("loop over or unpack", 'Use flow_control.branch, or declare several outputs with result="a,b"')
+        return (Node(self.task, position) for position in self._positions())
+
+    def __getitem__(self, which: int | str) -> Node:
+        names, positions = self.task.output_names, self._positions()
+        if which in names and self.output is None:
+            return Node(self.task, names.index(which))
+        if not positions:
+            self._refuse("index", 'Do that in a task, or declare several outputs with result="a,b"')
+        if isinstance(which, int) and -len(positions) <= which < len(positions):
+            return Node(self.task, positions[which])
+        raise UsageError(f"{self.task.name} has no output {which!r}. {suggestion(str(which), names)}")
+
+    def __getattr__(self, name: str) -> Node:
+        if name.startswith("_") or name in Node.__slots__:
+            raise AttributeError(name)
+        if name in self.task.output_names:
+            return self[name]
+        self._refuse(f"take .{name} of", "Do that in a task")
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("test", "Use dbnd_like.flow_control.ifthen")
+
+    def _compare(self, other: object) -> NoReturn:
+        self._refuse("compare", "Use dbnd_like.flow_control.ifthen")
+
+    def _compute(self, *others: object) -> NoReturn:
+        self._refuse("compute with", "Do that in a task")
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _compute
+    __int__ = __float__ = __format__ = __fspath__ = _compute
+    __hash__ = object.__hash__
+
+    def _refuse(self, verb: str, advice: str) -> NoReturn:
+        raise UsageError(f"cannot {verb} the result of {self.task.name}: a pipeline only wires tasks. {advice}.")
+
+    def __repr__(self) -> str:
+        return f"<{self.task.name}{'' if self.output is None else '.' + self.task.output_names[self.output]}>"

@@ -1,0 +1,76 @@
+"""`--set`: which argument a key reaches, and the keys that reach none or too many."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dbnd_like.errors import suggestion
+from dbnd_like.fingerprint.values import Hasher, Unhashable
+from dbnd_like.graph.frozen import HOLES
+from dbnd_like.graph.nodes import Node
+from dbnd_like.params.builder import MISSING
+from dbnd_like.params.source import Source
+
+
+class Overrides:
+    """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it; `__target` may follow."""
+
+    def __init__(self, values: Mapping[str, Any], root_names: Iterable[str]) -> None:
+        own = set(root_names)
+        self.values: dict[str, Any] = {}
+        for key, value in values.items():
+            if isinstance(value, dict) and "." not in key and key not in own:
+                self.values.update({f"{key}.{name}": item for name, item in value.items()})
+            else:
+                self.values[key] = value
+        self._replaced: dict[str, list[Any]] = {}
+        self._known: dict[str, None] = {}
+
+    def take(self, owners: list[str], name: str, is_root: bool, replaced: Any = MISSING) -> Any:
+        """The value set for one argument of a call that goes by the names `owners`, most specific first."""
+        keys = [f"{owner}{joint}{name}" for owner in owners for joint in "._"] + [name] * is_root
+        self._known.update({key: None for key in keys if "." in key or key == name})
+        found = [key for key in keys if key in self.values]
+        for key in found:
+            self._replaced.setdefault(key, [])
+        if not found:
+            return MISSING
+        self._replaced[found[0]].append(replaced)
+        return self.values[found[0]]
+
+    def problems(self, root: str) -> list[str]:
+        found = []
+        for key in self.values:
+            if key not in self._replaced:
+                found.append(self._unreached(key, root))
+            elif len(calls := self._replaced[key]) > 1 and len(set(map(_signature, calls))) > 1:
+                found.append(
+                    f"{key} would give one value to {len(calls)} calls whose arguments differ. "
+                    "Name the one you mean with task_name=, and set that name."
+                )
+        return found
+
+    def _unreached(self, key: str, root: str) -> str:
+        owner, _, name = key.rpartition(".")
+        known = [one for one in self._known if key.endswith("__target") == one.endswith("__target")]
+        names = [one.rpartition(".")[2] for one in known if one.rpartition(".")[0] == owner]
+        if owner and not names:
+            owners = {one.rpartition(".")[0] for one in known if "." in one}
+            return f"{root} has no task {owner!r}. {suggestion(owner, owners)}"
+        deeper = [one for one in known if not owner and one.endswith(f".{name}")]
+        advice = f"Did you mean {deeper[0]!r}?" if deeper else suggestion(name, [n for n in names if n[:5] != "task_"])
+        return f"{owner or root} has no parameter {name!r}. {advice}"
+
+
+def _signature(value: Any) -> Any:
+    hasher = Hasher(HOLES)
+    try:
+        digest = hasher.digest(value)
+    except Unhashable:
+        return id(value)
+    holes = [
+        (id(hole.task), hole.output) if isinstance(hole, Node) else hole.target.paths if isinstance(hole, Source) else 0
+        for hole in hasher.holes
+    ]
+    return digest, *holes, *map(id, hasher.reached)

@@ -1,0 +1,230 @@
+"""From an invocation to a checked graph in running order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from dbnd_like.config.origins import is_project_file
+from dbnd_like.config.settings import Settings
+from dbnd_like.errors import PlanError, UsageError
+from dbnd_like.graph.definitions import Invocation, wiring
+from dbnd_like.graph.frozen import Frozen, holes_of
+from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.overrides import Overrides
+from dbnd_like.graph.wiring import Abandoned, Graph
+from dbnd_like.params.hints import Kind
+from dbnd_like.params.source import Source
+from dbnd_like.redaction import redact
+from targets import TargetError
+from targets.locations import Part
+
+
+class Plan:
+    """`calls` are in an order in which each comes after all that it needs. `result` is the node of the whole."""
+
+    def __init__(self, name: str, graph: Graph, calls: list[Call], result: Node) -> None:
+        self.name = name
+        self.calls = calls
+        self.result = result
+        self.outputs = graph.root_outputs
+        self.pipelines = graph.pipelines
+        self.secrets = graph.secrets
+
+
+def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, Any]) -> Plan:
+    """Raises PlanError with every problem found."""
+    definition = invocation.definition
+    graph = Graph(settings, Overrides(values, definition.signature.params))
+    token = wiring.set(graph)
+    try:
+        result = graph.add(definition, invocation.args, invocation.kwargs)
+    except Abandoned:
+        bare = [problem for problem in graph.overrides.problems(definition.name) if " has no task " not in problem]
+        raise _failure(graph, bare + graph.problems) from None
+    except UsageError as error:
+        raise _failure(graph, [*graph.problems, f"{error}{_place(error)}"]) from None
+    finally:
+        wiring.reset(token)
+    if not isinstance(result, Node) or result.task.out_axes or result.task.index != 0 or len(graph.calls) > 1:
+        whole = graph.root_outputs.get("result")
+        is_whole = whole is not None and whole.task.control == "collect" and not whole.task.exports
+        result = (
+            whole if is_whole and len(graph.root_outputs) == 1 else graph.control("collect", {"value": result}).result
+        )
+    elif result.task.fans_out:
+        result = graph.control("collect", {"value": result}).result
+    problems = graph.overrides.problems(definition.name) + graph.problems
+    try:
+        calls = _with_axes(graph, _in_order(graph.calls))
+    except UsageError as error:
+        raise _failure(graph, [*problems, str(error)]) from None
+    problems += _missing_inputs(calls) + _clashing_exports(calls)
+    if problems:
+        raise _failure(graph, problems)
+    return Plan(definition.name, graph, calls, result)
+
+
+def source_parts(source: Source) -> list[Part]:
+    """The files behind an argument. Raises TargetError if there are none, or a table's format is unknown."""
+    target = source.target
+    if source.kind is Kind.PATH and target.is_local and os.path.isdir(target.path):
+        try:
+            return target.parts(everything=True)
+        except FileNotFoundError:
+            return []  # an empty folder is a fine thing to be pointed at
+    parts = target.parts(everything=source.kind is Kind.PATH)
+    if source.kind is Kind.TABLE:
+        target.reading_recipe(parts)
+    return parts
+
+
+def _failure(graph: Graph, problems: list[str]) -> PlanError:
+    here = os.path.join(os.getcwd(), "")
+    return PlanError(redact(problem, graph.secrets).replace(f" {here}", " ") for problem in problems)
+
+
+def _place(error: BaseException) -> str:
+    place, entry = "", error.__traceback__
+    while entry:
+        if is_project_file(filename := entry.tb_frame.f_code.co_filename):
+            place = f" ({os.path.basename(filename)}:{entry.tb_lineno})"
+        entry = entry.tb_next
+    return place
+
+
+def _in_order(calls: list[Call]) -> list[Call]:
+    """Calls as they were wired, except where `set_upstream` says otherwise."""
+    for call in calls:
+        for other in (*call.parents, *call.after):
+            if other.index >= len(calls) or calls[other.index] is not other:
+                raise UsageError(f"{call.name} takes {other.name} from another run. Call it again in this pipeline.")
+    if not any(call.after for call in calls):
+        return list(calls)
+    done: dict[Call, None] = {}
+    for start in calls:
+        trail = {} if start in done else {start: iter((*start.parents, *start.after))}
+        while trail:
+            call = next(reversed(trail))
+            needed = next((other for other in trail[call] if other not in done), None)
+            if needed is None:
+                done[trail.popitem()[0]] = None
+            elif needed in trail:
+                cycle = [*list(trail)[list(trail).index(needed) :], needed]
+                path = " -> ".join(one.name for one in reversed(cycle) if not one.hidden)
+                raise UsageError(f"these tasks wait for each other: {path}. Remove one of the links.")
+            else:
+                trail[needed] = iter((*needed.parents, *needed.after))
+    return list(done)
+
+
+def _shared(first: tuple[Call, ...], second: tuple[Call, ...]) -> tuple[Call, ...]:
+    length = 0
+    while length < min(len(first), len(second)) and first[length] is second[length]:
+        length += 1
+    return first[:length]
+
+
+def _with_axes(graph: Graph, calls: list[Call]) -> list[Call]:
+    """Work out what each call fans out over, and add the gathering that results and ordering imply."""
+    ordered: list[Call] = []
+
+    def gathered(node: Node, axes: tuple[Call, ...]) -> Node:
+        call = graph.control("gather", {"data": node})
+        call.axes = call.out_axes = axes
+        ordered.append(call)
+        return call.result
+
+    if not any(call.fans_out or call.control == "gather" for call in calls):
+        ordered = calls
+    for call in calls if ordered is not calls else ():
+        if call.control == "collect":
+            _gather_holes(call, gathered)
+        elif call.control == "gather":
+            call.axes = _gather_axes(call)
+        elif call.control == "cross":
+            call.axes = _shared(*(call.arguments[side].task.out_axes for side in ("a", "b")))
+        else:
+            call.axes = _joined_axes(call)
+        call.out_axes = (*call.axes, call) if call.fans_out else call.axes
+        for position, other in enumerate(call.after):
+            if (axes := _shared(other.out_axes, call.axes)) != other.out_axes:
+                call.after[position] = gathered(other.result, axes).task
+        ordered.append(call)
+    for index, call in enumerate(ordered):
+        call.index = index
+    return ordered
+
+
+def _gather_holes(call: Call, gathered: Any) -> None:
+    """What a pipeline returns fanned out comes back as a list."""
+    value = call.arguments["value"]
+    swaps = {id(hole): gathered(hole, ()) for hole in holes_of(value) if isinstance(hole, Node) and hole.task.out_axes}
+    if isinstance(value, Frozen) and swaps:
+        copy = call.arguments["value"] = value.__class__.__new__(Frozen)
+        for name in Frozen.__slots__:
+            setattr(copy, name, getattr(value, name))
+        copy.holes, copy.kept = ([swaps.get(id(one), one) for one in held] for held in (value.holes, value.kept))
+    elif swaps:
+        call.arguments["value"] = swaps[id(value)]
+    call.parents = list({hole.task: None for hole in holes_of(call.arguments["value"]) if isinstance(hole, Node)})
+
+
+def _gather_axes(call: Call) -> tuple[Call, ...]:
+    data, within = call.arguments["data"].task, call.arguments.pop("within", None)
+    call.parents = [data]
+    axes: tuple[Call, ...] = within.task.out_axes if within is not None else ()
+    if not data.out_axes:
+        raise UsageError(f"gather needs a fanned-out node, and {data.name} has one result. Use it as it is.")
+    if _shared(axes, data.out_axes) != axes or axes == data.out_axes:
+        raise UsageError(f"{data.name} does not fan out further within that node. Give an outer branch as `within`.")
+    return axes
+
+
+def _joined_axes(call: Call) -> tuple[Call, ...]:
+    deepest = max(call.parents, key=lambda parent: len(parent.out_axes), default=None)
+    axes = deepest.out_axes if deepest else ()
+    for parent in call.parents:
+        if deepest and parent.out_axes != axes[: len(parent.out_axes)]:
+            raise UsageError(
+                f"{call.name} takes {deepest.name} and {parent.name}, which come from unrelated branches. "
+                "Use a, b = cross(a, b) for all pairs, or gather one of them."
+            )
+    return axes
+
+
+def _missing_inputs(calls: list[Call]) -> list[str]:
+    """A call with predecessors is checked when it becomes ready: they may be what writes its files."""
+    problems = []
+    checked: set[tuple[Any, ...]] = set()
+    for call in calls:
+        for name, argument in call.arguments.items() if not (call.parents or call.after) else ():
+            for hole in holes_of(argument):
+                if (
+                    isinstance(hole, Source)
+                    and (key := (hole.target.paths, hole.target.config.format, hole.kind)) not in checked
+                ):
+                    checked.add(key)
+                    try:
+                        source_parts(hole)
+                    except TargetError as error:
+                        problems.append(f"{call.name}.{name}: {error}")
+    return problems
+
+
+def _clashing_exports(calls: list[Call]) -> list[str]:
+    problems = []
+    owners: dict[str, str] = {}
+    for call in calls:
+        for export in call.exports.values():
+            owner = f"{export.folder or call.name}.{export.name}"
+            if export.path and call.out_axes:
+                problems.append(
+                    f"every item of {owner} would be written to {export.path}. Gather them, and export that."
+                )
+            elif export.path and owners.setdefault(export.path, owner) != owner:
+                problems.append(
+                    f"{owners[export.path]} and {owner} are both written to {export.path}. Give each its own."
+                )
+    return problems

@@ -1,0 +1,172 @@
+"""A function's parameters and outputs, from its signature, hints and builders."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.params import hints
+from dbnd_like.params.builder import MISSING, Builder, combine
+from dbnd_like.params.hints import Kind
+from targets import tables
+
+TARGET_DATE = "task_target_date"
+_P = inspect.Parameter
+
+
+class Param:
+    """One argument or output."""
+
+    def __init__(self, name: str, hint: Any = Any, default: Any = MISSING, builders: list[Builder] | None = None):
+        declared = hint
+        hint, self.optional, annotated = hints.unwrap(hint)
+        fields, self.config = combine([*annotated, *(builders or ())])
+        if "hint" in fields:
+            declared = fields["hint"]
+            hint, optional, _ = hints.unwrap(declared)
+            self.optional |= optional
+        self.name = name
+        self.declared: Any = declared
+        self.default: Any = fields.get("default", default)
+        self.is_output: bool = fields.get("is_output", False)
+        self.is_folder: bool = fields.get("folder", False)
+        self.description: str = fields.get("description", "")
+        self.significant: bool = fields.get("significant", True)
+        self.secret: bool = fields.get("secret", False)
+        self.optional |= self.default is None
+        # A type taken from the default guides parsing, but is no promise that other values break.
+        self.inferred = hint is Any and self.default is not MISSING and self.default is not None
+        self.hint: Any = _type_of(self.default) if self.inferred else hint
+        self.kind = hints.kind_of(self.hint)
+
+
+def _type_of(default: Any) -> Any:
+    cls: Any = type(default)
+    if cls in (list, set, tuple) and len(item_types := {type(item) for item in default}) == 1:
+        return cls[item_types.pop(), ...] if cls is tuple else cls[item_types.pop()]
+    return Any if callable(default) else cls
+
+
+class Signature:
+    """`params` are inputs, `places` are arguments that the function writes to, `results` are what it returns."""
+
+    def __init__(
+        self, name: str, func: Callable[..., Any], builders: dict[str, Builder], result: Any, enclosing: dict[str, Any]
+    ) -> None:
+        self.name = name
+        inner = inspect.unwrap(func)
+        namespace = getattr(inner, "__globals__", {})
+        try:
+            native = inspect.signature(func)
+        except ValueError:  # some built-in functions do not tell
+            native = inspect.signature(lambda *args, **kwargs: None)
+
+        def hint_of(annotation: Any) -> Any:
+            return Any if annotation is _P.empty else hints.resolve(annotation, namespace, enclosing)
+
+        self.params: dict[str, Param] = {}
+        self.places: dict[str, Param] = {}
+        self.positional: list[str] = []
+        self.positional_only = 0
+        self.rest: str | None = None
+        self.extra: Param | None = None
+        for entry in native.parameters.values():
+            self._add(entry, hint_of(entry.annotation), builders.get(entry.name))
+        for unknown in builders.keys() - native.parameters.keys():
+            raise UsageError(f"{name} has no parameter {unknown!r}. {suggestion(unknown, native.parameters)}")
+        # Defaults that only a builder knows, which a plain call has to fill in.
+        self.builder_defaults = {
+            param.name: param.default
+            for param in (*self.params.values(), *self.places.values())
+            if param.name != self.rest and native.parameters[param.name].default is not param.default
+            if param.default is not MISSING or isinstance(native.parameters[param.name].default, Builder)
+        }
+
+        returned = hint_of(native.return_annotation)
+        self.is_async = inspect.iscoroutinefunction(inner)
+        self.streams = tables.chunk_type(returned) is not None
+        self.fans_out = inspect.isgeneratorfunction(inner) and not self.streams
+        self.returns_nothing = returned is None or returned is hints.NoneType
+        self.result_class: Any = None
+        self.results = self._results(hints.item_hint(returned) if self.fans_out else returned, result)
+        self.output_names = [*(param.name for param in self.results), *self.places]
+
+    def _add(self, entry: inspect.Parameter, hint: Any, builder: Builder | None) -> None:
+        if entry.kind is _P.VAR_KEYWORD:
+            self.extra = Param(entry.name, hint)
+            return
+        default = MISSING if entry.default is _P.empty else entry.default
+        builders = [one for one in (default, builder) if isinstance(one, Builder)]
+        if entry.kind is _P.VAR_POSITIONAL:
+            self.rest, hint, default = entry.name, tuple[hint, ...], ()
+        elif entry.kind is not _P.KEYWORD_ONLY:
+            self.positional.append(entry.name)
+            self.positional_only += entry.kind is _P.POSITIONAL_ONLY
+        if entry.name == TARGET_DATE and hint is Any:
+            hint = date
+        param = Param(entry.name, hint, MISSING if isinstance(default, Builder) else default, builders)
+        if param.is_output and param.kind is not Kind.PATH:
+            if param.kind not in (Kind.ANY, Kind.TEXT):
+                raise UsageError(f"{self.name}.{entry.name} is a place to write to. Declare it as output[Path].")
+            param.hint, param.kind = (str if param.kind is Kind.TEXT else Path), Kind.PATH
+        (self.places if param.is_output else self.params)[entry.name] = param
+
+    def _results(self, returned: Any, declared: Any) -> list[Param]:
+        builders = [declared] if isinstance(declared, Builder) else []
+        if isinstance(declared, str):
+            declared = [name.strip() for name in declared.split(",")]
+        entries = list(declared) if isinstance(declared, list | tuple) else []
+        bare, optional, _ = hints.unwrap(returned)
+        names: list[str] = []
+        members: list[Any] = []
+        if hints.is_subclass(bare, tuple) and hasattr(bare, "_fields") and not optional:
+            names, members = list(bare._fields), [hints.field_hints(bare).get(name, Any) for name in bare._fields]
+        elif get_origin(bare) is tuple and len(get_args(bare)) > 1 and ... not in get_args(bare) and not optional:
+            members = list(get_args(bare))
+        if len(entries) == 1 or not (entries or members):
+            name = entries[0] if entries and isinstance(entries[0], str) else "result"
+            return [Param(name, returned, builders=builders)]
+        if entries and members and len(entries) != len(members):
+            raise UsageError(
+                f"{self.name} names {len(entries)} results, and its hint has {len(members)}. Make them agree."
+            )
+        self.result_class = bare if names else tuple
+        results = []
+        for index in range(len(entries or members)):
+            entry = entries[index] if entries else None
+            name = entry if isinstance(entry, str) else names[index] if names else f"result_{index + 1}"
+            own = [entry] if isinstance(entry, Builder) else builders
+            results.append(Param(name, members[index] if members else Any, builders=own))
+        return results
+
+    def name_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(self.positional, args, strict=False))
+        if len(args) > len(self.positional):
+            if self.rest is None:
+                raise UsageError(f"{self.name} takes {len(self.positional)} positional arguments, and got {len(args)}.")
+            named[self.rest] = args[len(self.positional) :]
+        if kwargs:
+            for twice in named.keys() & kwargs.keys():
+                raise UsageError(f"{self.name} got {twice!r} twice, by position and by name. Give it once.")
+            named.update(kwargs)
+        return named
+
+    def call(self, func: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        if self.rest is None and not self.positional_only:
+            return func(**arguments)
+        leading = [arguments.pop(name) for name in self.positional]
+        return func(*leading, *(arguments.pop(self.rest) if self.rest else ()), **arguments)
+
+    def param(self, name: str) -> Param:
+        found = self.params.get(name) or self.extra
+        assert found is not None, name
+        return found
+
+    def outline(self) -> Any:
+        """What, besides the body, decides how arguments arrive and results are kept."""
+        every = (*self.params.values(), *self.places.values(), *self.results)
+        return [(param.name, param.is_folder, hints.outline(param.declared)) for param in every]

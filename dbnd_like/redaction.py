@@ -1,0 +1,27 @@
+"""Keeping secrets and control codes out of what is shown and stored."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+MASK = "***"
+_SHORTEST_SECRET = 4  # masking shorter text would garble every message and hide nothing
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """`text` without the given secrets, and without the credentials of any URL in it."""
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
+    if "://" in text:
+        text = re.sub(r"(?<=://)[^\s/]+@", f"{MASK}@", text)
+        text = re.sub(
+            r"(?i)([?&][\w-]*(?:token|sig|signature|key|secret|password|credential)\w*=)[^&\s'\"]+", r"\1***", text
+        )
+    return text
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a terminal shows them and does not obey them."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)

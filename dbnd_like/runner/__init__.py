@@ -1,0 +1,1 @@
+"""The ready set, the run loop, and what executes a task."""

@@ -1,0 +1,77 @@
+"""A job is a call at one item path. This is its state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from dbnd_like.graph.nodes import Call
+    from dbnd_like.store.records import Record
+    from dbnd_like.store.stored import Stored
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    REUSED = "reused"
+    FAILED = "failed"
+    PARENT_FAILED = "parent_failed"
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+    WOULD_RUN = "would_run"
+    MAY_RUN = "may_run"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+UNFINISHED = frozenset({Status.PENDING, Status.RUNNING})
+DONE = frozenset({Status.SUCCEEDED, Status.REUSED})
+
+
+class Failure(NamedTuple):
+    message: str
+    exception: BaseException | None = None
+    traceback: str = ""  # the user's frames only
+    is_bad_input: bool = False
+    damaged: str = ""  # the blob that could not be loaded
+
+
+class Job:
+    """An item of a call that fans out is a Job too, one level deeper: it only holds that item's outputs."""
+
+    __slots__ = (
+        "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
+        "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting", "warnings",
+    )  # fmt: skip
+
+    def __init__(self, call: Call, path: tuple[int, ...]) -> None:
+        self.call = call
+        self.path = path
+        self.status = Status.PENDING
+        self.reason = ""
+        self.key = ""
+        self.outputs: Sequence[Stored] = ()
+        self.items: list[Job] | None = [] if call.fans_out and len(path) == len(call.axes) else None
+        self.inputs: Sequence[Job] = ()  # the jobs and items that it waited for
+        self.arguments: dict[str, Sequence[Any]] | None = None  # as in Record.arguments
+        self.record: Record | None = None
+        self.journal: dict[str, Any] | None = None  # what this execution logged; a reused job has it in `record`
+        self.failure: Failure | None = None
+        self.warnings: Sequence[str] = ()
+        self.exported: dict[int, str] | None = None  # output number -> path
+        self.started = 0.0
+        self.duration = 0.0
+        self.attempts = 0
+        self.waiting = 0
+        self.waiters: list[Job] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.call.name + "".join([f"[{index}]" for index in self.path]) if self.path else self.call.name
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.status}>"

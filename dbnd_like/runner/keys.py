@@ -1,0 +1,263 @@
+"""From a ready job to its key, and to arguments that any process can load."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+from dbnd_like.config import origins
+from dbnd_like.config.project import Project
+from dbnd_like.errors import UsageError
+from dbnd_like.fingerprint.code import Body, CodePrint, Fingerprinter
+from dbnd_like.fingerprint.files import FileDigests, stamp
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
+from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.frozen import Freezer, Frozen, Opaque, describe
+from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.plan import source_parts
+from dbnd_like.params import convert, hints
+from dbnd_like.params.hints import Kind
+from dbnd_like.params.signature import Param
+from dbnd_like.params.source import Source
+from dbnd_like.redaction import MASK, redact
+from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.schedule import Schedule
+from dbnd_like.runner.work import Default, Filled
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.local import Store
+from dbnd_like.store.stored import Stored
+from targets import TargetError, formats
+from targets.locations import is_url
+
+_PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
+_MOST_FILES_NAMED = 2000
+_SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
+
+
+class Identity(NamedTuple):
+    """What all calls of one task share."""
+
+    name: str  # its file and qualified name
+    code: CodePrint
+    prefix: str  # the start of its keys
+
+
+class Keyed:
+    """A job's key, and all that went into it."""
+
+    __slots__ = ("arguments", "effects", "entries", "identity", "key", "prints", "sources", "unkeyable", "version")
+
+    def __init__(self, identity: Identity, version: str) -> None:
+        self.identity = identity
+        self.version = version
+        self.key = ""
+        self.arguments: dict[str, Any] = {}  # each a scalar, Stored, Source, Opaque or Filled
+        self.entries: dict[str, Any] = {}  # as in Record.arguments
+        self.sources: list[tuple[Source, Any]] = []  # with the state that each had
+        self.prints: list[CodePrint] = [identity.code]
+        self.effects = identity.code.effects
+        self.unkeyable = ""  # an argument that the key cannot cover
+
+
+class Keys:
+    def __init__(self, project: Project, store: Store, secrets: set[str]) -> None:
+        self.code = Fingerprinter(project, store.catalogue, store.files)
+        self._project = project
+        self._store = store
+        self._secrets = secrets
+        self._variables = {
+            value
+            for name, value in os.environ.items()
+            if len(value) >= _SHORTEST_VARIABLE and not name.startswith("DBND_")
+        }
+        self._identities: dict[int, Identity] = {}
+
+    def identity(self, task: Task[..., Any]) -> Identity:
+        if id(task) not in self._identities:
+            module = sys.modules.get(task.__module__)
+            file = os.path.realpath(getattr(module, "__file__", None) or "/")
+            is_inside = self._project.contains(file) and origins.is_project_file(file)
+            place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
+            name = f"{place}:{getattr(task, '__qualname__', task.name)}"
+            code = self.code.of([Body(task.func), task.signature.outline()])
+            self._identities[id(task)] = Identity(name, code, f"{_PYTHON} {name} {code.digest} ")
+        return self._identities[id(task)]
+
+    def of(self, job: Job, schedule: Schedule) -> Keyed:
+        """Raises UsageError for an input that is missing or unfit."""
+        call = job.call
+        signature = call.definition.signature
+        version = call.version and f"{call.options.task_class_version}/{call.version}".lstrip("/")
+        keyed = Keyed(self.identity(call.definition), version or str(call.options.task_class_version))
+        words = [keyed.identity.prefix, keyed.version]
+        for name, argument in call.arguments.items():
+            param = signature.param(name)
+            if type(argument) in SCALARS:
+                entry: list[Any] = [scalar_digest(argument), self._shown(argument)]
+            else:
+                try:
+                    argument, entry = self._resolve(argument, param, keyed, job, schedule)
+                except (TargetError, UsageError, OSError) as error:
+                    raise UsageError(f"{job.name}.{name}{getattr(error, 'where', '')}: {error}") from error
+                if call.origins.get(name) == "default" and _is_sentinel(param.default):
+                    argument = Default()
+            if param.secret:
+                entry[1] = MASK
+            if param.significant:
+                words += (name, entry[0])
+            else:
+                entry[0] = ""
+            keyed.arguments[name], keyed.entries[name] = argument, entry
+        if signature.places:
+            words += place_names(call).values()
+        keyed.key = text_digest(" ".join(words))
+        return keyed
+
+    def changed_input(self, keyed: Keyed) -> str | None:
+        """An input file that is no longer what the key was made from."""
+        for source, before in keyed.sources:
+            try:
+                now = self._source_state(source)
+            except (TargetError, OSError):
+                now = None
+            if now != before:
+                return self._shown_paths(source)
+        return None
+
+    def _resolve(
+        self, argument: Any, param: Param, keyed: Keyed, job: Job, schedule: Schedule, *, is_whole: bool = True
+    ) -> tuple[Any, list[Any]]:
+        if type(argument) is Node:
+            stored = output_of(argument, schedule.source(argument.task, job.path))
+            if not _names_files(stored, param, is_whole):
+                return stored, self._stored(stored, param, keyed)
+            # A path that an upstream task gave counts as one given in code: by its content.
+            value = self._store.values.load(stored)
+            argument = Freezer().freeze(
+                convert.convert(value, param) if is_whole else convert.convert(value, _member_param(param))
+            )
+        if type(argument) in SCALARS:
+            return argument, [scalar_digest(argument), self._shown(argument)]
+        if isinstance(argument, Source):
+            return argument, self._source(argument, keyed)
+        if isinstance(argument, Opaque):
+            if param.significant:
+                keyed.unkeyable = f"{param.name} holds a {type(argument.value).__name__}, which cannot be fingerprinted"
+            return argument, ["opaque", describe(argument.value)]
+        assert isinstance(argument, Frozen)
+        fillings, words = {}, [argument.digest]
+        files: dict[str, str] = {}
+        for hole in argument.holes:
+            if id(hole) not in fillings:
+                fillings[id(hole)] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
+            entry = fillings[id(hole)][1]
+            words.append(entry[0])
+            files.update(entry[2] if len(entry) > 2 else {})
+        if argument.code:
+            words.append(self._with_code(self.code.of(argument.code), keyed, param))
+        entry = [
+            text_digest(" ".join(words)) if len(words) > 1 else argument.digest,
+            redact(argument.shown, self._secrets),
+        ]
+        kept = [fillings[id(one)][0] if id(one) in fillings else None for one in argument.kept]
+        return Filled.of(argument, kept), [*entry, files] if files else entry
+
+    def _stored(self, stored: Stored, param: Param, keyed: Keyed) -> list[Any]:
+        if stored.codec == codecs.PLAIN:
+            if param.secret and isinstance(stored.data, str):
+                self._secrets.add(stored.data)
+            return [stored.digest, self._shown(stored.data)]
+        digest = stored.digest
+        if stored.references:
+            digest = text_digest(digest + self._with_code(self.code.of_references(stored.references), keyed, param))
+        if stored.codec in (codecs.FILE, codecs.FOLDER):
+            digest = text_digest(f"{digest} {formats.READER_VERSION} {Hasher().digest(param.config)}")
+        return [digest, redact(stored.shown, self._secrets)]
+
+    def _with_code(self, code: CodePrint, keyed: Keyed, param: Param) -> str:
+        if param.significant:
+            keyed.prints.append(code)
+            keyed.effects = [*keyed.effects, *code.effects]
+        return code.digest
+
+    def _source(self, source: Source, keyed: Keyed) -> list[Any]:
+        try:
+            state = self._source_state(source)
+        except Unhashable as error:
+            keyed.unkeyable = str(error)
+            return ["opaque", self._shown_paths(source)]
+        keyed.sources.append((source, state))
+        parts, digests, _ = state
+        names = [redact(self._project.relative(part.path)) for part in parts]
+        how: Any = (names, self._shown_paths(source), source.target.config)
+        if source.kind is Kind.TABLE:
+            how = source.target.reading_recipe(parts), "pandas"
+        elif source.kind is not Kind.PATH:
+            how = (
+                formats.READER_VERSION,
+                [formats.detect(part.path, source.target.config) for part in parts],
+                source.target.config,
+            )
+        hasher = Hasher()
+        digest = hasher.digest((digests, how, hints.outline(source.hint)))
+        code = self.code.of(hasher.reached).digest
+        if source.kind is Kind.TABLE:
+            code += self.code.of_references([("pandas", ""), ("pyarrow", "")]).digest
+        files = (
+            dict(zip(names, digests, strict=True))
+            if len(parts) <= _MOST_FILES_NAMED
+            else {self._shown_paths(source): digest}
+        )
+        return [text_digest(digest + code), self._shown_paths(source), files]
+
+    def _source_state(self, source: Source) -> Any:
+        parts = source_parts(source)
+        files: FileDigests = self._store.files
+        stamps = [None if is_url(part.path) else stamp(part.path) for part in parts]
+        return parts, [files.of_part(part) for part in parts], stamps
+
+    def _shown_paths(self, source: Source) -> str:
+        return redact(",".join(self._project.relative(path.rstrip("/")) for path in source.target.paths), self._secrets)
+
+    def _shown(self, value: Any) -> str:
+        if type(value) is str and value in self._variables:
+            return MASK
+        return redact(describe(value), self._secrets) if self._secrets or type(value) is str else describe(value)
+
+
+def place_names(call: Call) -> dict[str, str]:
+    """The file name that each output argument is given. A task may choose its format by the extension."""
+    signature, names = call.definition.signature, {}
+    for index, (name, param) in enumerate(signature.places.items(), len(signature.results)):
+        export = call.exports[index]
+        ending = "".join(os.path.basename(export.path or "").lstrip(".").partition(".")[1:])
+        names[name] = name if param.is_folder else name + (ending or formats.extension_for(export.config))
+    return names
+
+
+def _is_sentinel(value: Any) -> bool:
+    """An object with nothing to it but its identity, which a copy would lose."""
+    return type(value).__bases__ == (object,) and getattr(value, "__dict__", None) == {}
+
+
+def _member_param(param: Param) -> Param:
+    """The parameter that one member of a container argument amounts to."""
+    members = [one for one in getattr(param.hint, "__args__", ()) if one is not ...]
+    member = Param(param.name, members[-1] if members and param.kind is not Kind.TABLE else param.hint)
+    member.config = param.config
+    return member
+
+
+def _names_files(stored: Stored, param: Param, is_whole: bool) -> bool:
+    if param.kind is Kind.ANY or param.kind is Kind.TEXT or param.inferred:
+        return False
+    if not all(
+        leaf.kind == "path" or (leaf.codec == codecs.PLAIN and type(leaf.data) is str) for leaf in stored.leaves()
+    ):
+        return False
+    return (param if is_whole and param.kind is not Kind.VALUE else _member_param(param)).kind in (
+        Kind.TABLE,
+        Kind.PATH,
+    )

@@ -1,0 +1,25 @@
+"""How progress displays and the history follow a run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.jobs import Failure, Job
+    from dbnd_like.runner.loop import Execution
+    from dbnd_like.runner.run import Run
+
+
+class Listener:
+    """Called in the loop's thread, while `execution.store` is open. Steps of flow control come too, as hidden calls."""
+
+    def run_started(self, execution: Execution) -> None:
+        """Called again if a run that had ended is retried."""
+
+    def job_started(self, job: Job) -> None: ...
+
+    def job_retried(self, job: Job, failure: Failure) -> None: ...
+
+    def job_finished(self, job: Job) -> None: ...
+
+    def run_finished(self, run: Run) -> None: ...

@@ -1,0 +1,406 @@
+"""The one run loop.
+
+Each turn takes a ready job and either reuses a record or hands work to the executor, whose answers come back as
+events. A generator is resumed only when no job is ready, which bounds how far it runs ahead.
+
+Whatever must undo finished jobs (a retry, a damaged blob, a generator that failed half way) starts a new *pass*: a
+fresh Schedule, in which a job takes over from its namesake of the last pass if their keys are equal.
+"""
+
+from __future__ import annotations
+
+import heapq
+import os
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.graph.nodes import Call
+from dbnd_like.graph.plan import Plan
+from dbnd_like.observe import hooks, watch
+from dbnd_like.runner import routing
+from dbnd_like.runner.executors import make_executor
+from dbnd_like.runner.exports import Exporter
+from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
+from dbnd_like.runner.keys import Keyed, Keys, place_names
+from dbnd_like.runner.listener import Listener
+from dbnd_like.runner.options import RunOptions
+from dbnd_like.runner.reuse import Reuse
+from dbnd_like.runner.run import Run
+from dbnd_like.runner.schedule import Schedule
+from dbnd_like.runner.work import Item, Outcome, Site, Work
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.local import Store
+from dbnd_like.store.records import Record
+from dbnd_like.store.stored import Stored
+
+_LOCK_POLL_SECONDS = 0.02
+
+
+class _Attempt:
+    """Work that an executor has, and the job that it is for."""
+
+    __slots__ = ("is_locked", "job", "keyed", "work")
+
+    def __init__(self, job: Job, keyed: Keyed, work: Work, is_locked: bool) -> None:
+        self.job = job
+        self.keyed = keyed
+        self.work = work
+        self.is_locked = is_locked
+
+
+class Execution:
+    """A handle on a run: `run()` in this thread, or `start()` in another; then `wait`, `cancel` and `retry`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        project: Project,
+        options: RunOptions,
+        open_store: Callable[[], Store],
+        listeners: Sequence[Listener] = (),
+    ) -> None:
+        self.id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+        self.plan = plan
+        self.project = project
+        self.options = options
+        self.schedule = Schedule(plan.calls)
+        self.listeners = list(listeners)
+        self.is_cancelled = False
+        self._open_store = open_store
+        self._events: SimpleQueue[Any] = SimpleQueue()  # (work id, event), or something to call in the loop's thread
+        self._attempts: dict[int, _Attempt] = {}
+        self._suspended: list[_Attempt] = []
+        self._timers: list[tuple[float, int, Job]] = []
+        self._earlier: dict[tuple[Call, tuple[int, ...]], Job] = {}
+        self._busy = 0
+        self._serial = 0
+        self._is_stopping = False
+        self._guard = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._error: BaseException | None = None
+
+    def run(self) -> Run:
+        """Run to the end in this thread. Only Ctrl-C and a store that cannot be opened raise."""
+        self._idle.clear()
+        self._drive()
+        if self._error:
+            raise self._error
+        return self.report
+
+    def start(self) -> Execution:
+        self._idle.clear()
+        threading.Thread(target=self._drive, name="dbnd-loop").start()
+        return self
+
+    def wait(self, timeout: float | None = None) -> Run:
+        if not self._idle.wait(timeout):
+            raise TimeoutError(f"{self.plan.name} is still running after {timeout:g} s.")
+        if self._error:
+            raise self._error
+        return self.report
+
+    @property
+    def is_running(self) -> bool:
+        return not self._idle.is_set()
+
+    def cancel(self) -> None:
+        """Start nothing more, and stop what can be stopped."""
+        self.is_cancelled = True
+        self._events.put(lambda: None)
+
+    def retry(self, calls: Collection[Call] | None = None) -> None:
+        """Run failed and cancelled jobs again, all or those of `calls`, and then what depends on them."""
+
+        def again() -> None:
+            self._new_pass(lambda job: job.status not in DONE | UNFINISHED and (calls is None or job.call in calls))
+
+        with self._guard:
+            self.is_cancelled = self._is_stopping = False
+            if self.is_running:
+                self._events.put(again)
+            else:
+                again()
+                self.start()
+
+    def _drive(self) -> None:
+        self._error = None
+        while True:
+            try:
+                self._session()
+            except BaseException as error:
+                self._error = error
+            with self._guard:  # a retry may have come in just as the loop ended
+                if self._error or self.is_cancelled or self._events.empty():
+                    self._idle.set()
+                    return
+
+    def _session(self) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(hooks.installed())
+            self.store = stack.enter_context(self._open_store())
+            self.store.blobs.clear_abandoned()
+            watch.forget_shared_state()
+            self._keys = Keys(self.project, self.store, self.plan.secrets)
+            self._reuse = Reuse(self.project, self.store, self._keys, self.options.force)
+            self._exporter = Exporter(self.project, self.store, self.id)
+            self._executor = make_executor(
+                self.options, Site(self.project, self.store), lambda *event: self._events.put(event)
+            )
+            try:
+                for listener in self.listeners:
+                    listener.run_started(self)
+                for call in self.plan.calls:  # before any task can change a global
+                    if not call.control:
+                        self._keys.identity(call.definition)
+                self._turn_until_done()
+            except BaseException:
+                self.is_cancelled = True
+                raise
+            finally:
+                self._wind_up()
+
+    def _turn_until_done(self) -> None:
+        events = self._events
+        while not self.is_cancelled and not self._is_stopping:
+            if not events.empty():
+                self._handle(events.get())
+            elif self._timers and self._timers[0][0] <= time.monotonic():
+                job = heapq.heappop(self._timers)[2]
+                if self.schedule.owns(job):
+                    self.schedule.push(job)
+            elif self._busy < self._executor.capacity and (ready := self.schedule.pop()):
+                self._begin(ready)
+            elif self._busy < self._executor.capacity and self._suspended:
+                self._busy += 1
+                self._executor.resume(self._suspended.pop().work)
+            elif self._busy or self._timers:
+                self.store.catalogue.flush()
+                with suppress(Empty):
+                    self._handle(
+                        events.get(timeout=max(0, self._timers[0][0] - time.monotonic()) if self._timers else None)
+                    )
+            else:
+                return
+
+    def _wind_up(self) -> None:
+        self._executor.close()
+        while (self.is_cancelled or self._is_stopping) and not self._events.empty():  # keep what has just finished
+            event = self._events.get()
+            if isinstance(event, tuple) and type(event[1]) is Outcome and not event[1].failure:
+                self._handle(event)
+        for attempt in self._attempts.values():
+            if attempt.is_locked:
+                self.store.locks.release(attempt.keyed.key)
+        self._attempts, self._suspended, self._timers, self._busy = {}, [], [], 0
+        for job in list(self.schedule.jobs.values()):
+            if job.status in UNFINISHED:
+                verdict = self.schedule.judge(job.inputs) if self._is_stopping else None
+                stopped = "another task failed" if self._is_stopping else "the run was cancelled"
+                self._finish(
+                    job, *(verdict if verdict and verdict[0] is Status.PARENT_FAILED else (Status.CANCELLED, stopped))
+                )
+        if not self.options.dry_run:
+            self._reuse.precedents.save()
+        self.report = Run(self)
+        for listener in self.listeners:
+            listener.run_finished(self.report)
+
+    def _begin(self, job: Job) -> None:
+        verdict = self.schedule.verdict(job) if job.inputs else None
+        try:
+            if verdict:
+                self._finish(job, *verdict)
+            elif job.call.control:
+                self._conclude(job, *routing.route(job, self.schedule))
+            else:
+                self._begin_task(job, self._keys.of(job, self.schedule))
+        except DbndError as error:
+            self._fail(job, failure_of(error, self.plan.secrets))
+
+    def _begin_task(self, job: Job, keyed: Keyed) -> None:
+        job.key, job.arguments = keyed.key, keyed.entries
+        if self._earlier and self._take_over(job):
+            return
+        reason, is_locked = self._reuse.must_run(job, keyed), False
+        if not reason:
+            record, reason = self._reuse.find(job, keyed)
+            if record is None and not self.options.dry_run:
+                if not self.store.locks.acquire(keyed.key):  # someone else is computing it
+                    self._later(job, _LOCK_POLL_SECONDS)
+                    return
+                record, reason = self._reuse.find(job, keyed)
+                if record is not None:
+                    self.store.locks.release(keyed.key)
+                is_locked = True
+            if record is not None:
+                self._reused(job, keyed, record)
+                return
+        job.reason = job.reason if job.attempts else reason or self._reuse.explain(job, keyed)
+        if self.options.dry_run and not (job.call.hidden and job.call.fans_out):
+            self._finish(job, Status.WOULD_RUN, job.reason)
+        else:
+            self._submit(job, keyed, is_locked)
+
+    def _reused(self, job: Job, keyed: Keyed, record: Record) -> None:
+        job.record = record
+        self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
+        if job.items is None:
+            job.outputs = record.items[0]
+        else:
+            for outputs in record.items:
+                self.schedule.add_item(job, outputs, Status.REUSED)
+        ran = next((one for one in job.inputs if one.status is Status.SUCCEEDED and not one.call.hidden), None)
+        self._conclude(
+            job, Status.REUSED, f"{ran.name} gave the same result" if ran and ran.call in job.call.parents else ""
+        )
+
+    def _submit(self, job: Job, keyed: Keyed, is_locked: bool) -> None:
+        call = job.call
+        self._serial += 1
+        native = [use for code in keyed.prints for use in code.native]
+        places = place_names(call) if call.definition.signature.places else {}
+        work = Work(
+            self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets
+        )
+        self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
+        job.status, job.started = Status.RUNNING, time.time()
+        job.attempts += 1
+        self._busy += 1
+        for listener in self.listeners:
+            listener.job_started(job)
+        self._executor.submit(work, keyed.prints)
+
+    def _handle(self, event: Any) -> None:
+        if callable(event):
+            event()
+            return
+        attempt = self._attempts.get(event[0])
+        if attempt is None:  # from before a cancellation
+            return
+        self._busy -= 1
+        if type(event[1]) is Item:
+            self.schedule.add_item(attempt.job, event[1].outputs)
+            self._suspended.append(attempt)
+            return
+        del self._attempts[event[0]]
+        try:
+            self._ended(attempt.job, attempt.keyed, event[1])
+        except DbndError as error:
+            self._fail(attempt.job, failure_of(error, self.plan.secrets))
+        finally:
+            if attempt.is_locked:
+                self.store.locks.release(attempt.keyed.key)
+
+    def _ended(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
+        job.duration, job.warnings, job.outputs, job.journal = (
+            outcome.duration,
+            outcome.warnings,
+            outcome.outputs,
+            outcome.journal,
+        )
+        if outcome.failure:
+            self._fail(job, outcome.failure, may_retry=True)
+            return
+        observed, effects = self._reuse.complete(outcome.observed) if outcome.observed else ((), [])
+        effects = [*outcome.effects, *effects]
+        if keyed.sources and (changed := self._keys.changed_input(keyed)):
+            effects.insert(0, f"{changed} changed while it ran")
+        items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
+        volatile = self._reuse.worst(effects) if effects else ""
+        if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
+            items = []
+        identity = keyed.identity
+        job.record = Record(
+            keyed.key, identity.name, self.id, job.started, round(job.duration, 6), identity.code.digest, keyed.version,
+            keyed.entries, items, observed, volatile, outcome.journal,
+        )  # fmt: skip
+        try:
+            self.store.put(job.record)
+        except StoreError as error:
+            job.warnings = [*job.warnings, f"the result of {job.name} is not kept for later runs: {error}"]
+        self._reuse.precedents.note(identity.name, job.name, keyed.key)
+        self._reuse.precedents.note_code(identity.code)
+        self._conclude(job, Status.SUCCEEDED, job.reason)
+
+    def _conclude(self, job: Job, status: Status, reason: str) -> None:
+        if job.call.exports and status in DONE and not self.options.dry_run:
+            for holder in [job] if job.items is None else job.items:
+                self._exporter.export(job, holder)
+        self._finish(job, status, reason)
+
+    def _fail(self, job: Job, failure: Failure, may_retry: bool = False) -> None:
+        options = job.call.options if may_retry else None
+        if failure.damaged and failure.damaged not in self._reuse.damaged:
+            self._reuse.damaged.add(failure.damaged)
+            self._new_pass(lambda other: other is job or failure.damaged in _blobs_of(other))
+        elif options and job.attempts <= options.retries and not failure.is_bad_input and self.schedule.owns(job):
+            for listener in self.listeners:
+                listener.job_retried(job, failure)
+            job.status = Status.PENDING
+            if job.items:  # they may come out differently this time
+                self._new_pass(lambda other: False)
+            else:
+                self._later(job, options.retry_delay)
+        else:
+            job.failure = failure
+            self._is_stopping |= self.options.fail_fast
+            self._finish(job, Status.FAILED, failure.message.partition("\n")[0])
+
+    def _finish(self, job: Job, status: Status, reason: str) -> None:
+        job.status, job.reason = status, reason
+        if job.waiters and self.schedule.owns(job):
+            self.schedule.finish(job)
+        for listener in self.listeners:
+            listener.job_finished(job)
+
+    def _later(self, job: Job, delay: float) -> None:
+        self._serial += 1
+        heapq.heappush(self._timers, (time.monotonic() + delay, self._serial, job))
+
+    def _new_pass(self, is_undone: Callable[[Job], bool]) -> None:
+        for place, job in self.schedule.jobs.items():
+            if job.key:
+                self._earlier[place] = job
+        self._earlier = {place: job for place, job in self._earlier.items() if not is_undone(job)}
+        self.schedule = Schedule(self.plan.calls)
+
+    def _take_over(self, job: Job) -> bool:
+        """Carry over what the last pass did, or is still doing, for this job."""
+        old = self._earlier.pop((job.call, job.path), None)
+        if old is None or old.key != job.key or old.status is Status.CANCELLED:
+            return False
+        job.attempts, job.reason = old.attempts, old.reason
+        if old.status is Status.PENDING:
+            self._later(job, job.call.options.retry_delay if old.attempts else 0)
+            return True
+        for name in (
+            "outputs",
+            "record",
+            "failure",
+            "warnings",
+            "exported",
+            "started",
+            "duration",
+            "status",
+            "journal",
+        ):
+            setattr(job, name, getattr(old, name))
+        for item in old.items or ():
+            self.schedule.add_item(job, item.outputs, item.status).exported = item.exported
+        if old.status is Status.RUNNING:
+            next(attempt for attempt in self._attempts.values() if attempt.job is old).job = job
+        else:
+            self.schedule.finish(job)
+        return True
+
+
+def _blobs_of(job: Job) -> list[str]:
+    return [blob for holder in job.items or [job] for stored in holder.outputs for blob in stored.blobs()]

@@ -1,0 +1,18 @@
+"""How a run is to be carried out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+
+class RunOptions(NamedTuple):
+    set: Mapping[str, Any] | None = None
+    force: bool | Collection[str] = False
+    dry_run: bool = False
+    fail_fast: bool = False
+    jobs: int | None = None
+    executor: str | None = None
+    address: str | None = None
+    store: str | None = None
+    config: str | None = None

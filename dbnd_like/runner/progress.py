@@ -1,0 +1,173 @@
+"""A line for each task, saying what was done and why. On a terminal, also what is running now."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.redaction import printable
+from dbnd_like.runner.jobs import Failure, Job, Status
+from dbnd_like.runner.listener import Listener
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.loop import Execution
+    from dbnd_like.runner.run import Run
+
+_WORDS = {
+    Status.SUCCEEDED: ("ran", "green"),
+    Status.REUSED: ("reused", "cyan"),
+    Status.FAILED: ("failed", "bold red"),
+    Status.PARENT_FAILED: ("not run", "yellow"),
+    Status.SKIPPED: ("skipped", "dim"),
+    Status.CANCELLED: ("cancelled", "yellow"),
+    Status.WOULD_RUN: ("would run", "green"),
+    Status.MAY_RUN: ("may run", "yellow"),
+}
+_MOST_LINES_A_TASK = 50
+_STATUS_LINE_AFTER_SECONDS = 0.3
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds * 1000:.0f} ms"
+        if seconds < 1
+        else f"{seconds:.1f} s"
+        if seconds < 100
+        else f"{seconds / 60:.1f} min"
+    )
+
+
+class Warnings(Listener):
+    """What is said even in a quiet run."""
+
+    def __init__(self) -> None:
+        self._said: set[tuple[str, str]] = set()
+
+    def job_finished(self, job: Job) -> None:
+        for warning in job.warnings:
+            gist = (job.call.name, warning.replace(job.name, ""))
+            if gist not in self._said:
+                self._said.add(gist)
+                self.say("warning:", "yellow", f" {warning}")
+
+    def say(self, word: str, style: str, rest: str) -> None:
+        print(word + printable(rest), file=sys.stderr, flush=True)
+
+
+class Lines(Warnings):
+    def run_started(self, execution: Execution) -> None:
+        self._began = time.perf_counter()
+        self._word_width = 9 if execution.options.dry_run else 7
+        self._width = min(
+            40,
+            max((len(call.name) + 4 * len(call.axes) for call in execution.plan.calls if not call.hidden), default=0),
+        )
+        self._lines: Counter[Any] = Counter()
+
+    def job_retried(self, job: Job, failure: Failure) -> None:
+        self._line("retry", "yellow", job, f"attempt {job.attempts} failed: {failure.message.partition(chr(10))[0]}")
+
+    def job_finished(self, job: Job) -> None:
+        if job.failure or not job.call.hidden:
+            self._lines[kind := (job.call.control or job.call.definition, job.status)] += 1
+            if self._lines[kind] <= _MOST_LINES_A_TASK:
+                # A failure is told in full, once, at the end.
+                self._line(*_WORDS[job.status], job, "" if job.failure else job.reason)
+        super().job_finished(job)
+
+    def run_finished(self, run: Run) -> None:
+        for job in run.jobs:
+            if job.call.axes and not job.path:
+                self.job_finished(job)
+        for (task, status), count in self._lines.items():
+            if count > _MOST_LINES_A_TASK:
+                word, style = _WORDS[status]
+                self.say(
+                    word.ljust(self._word_width),
+                    style,
+                    f" {count - _MOST_LINES_A_TASK:,} more of {getattr(task, 'name', task)}",
+                )
+        counts = Counter(job.status for job in run.jobs)
+        tally = ", ".join(f"{counts[status]:,} {word}" for status, (word, _) in _WORDS.items() if counts[status])
+        self.say(
+            f"{printable(run.name)}:",
+            "bold",
+            f" {tally or 'no tasks'} in {duration(time.perf_counter() - self._began)}",
+        )
+
+    def _line(self, word: str, style: str, job: Job, reason: str) -> None:
+        took = duration(job.duration) if job.attempts else ""
+        self.say(word.ljust(self._word_width), style, f" {job.name:{self._width}}  {took:>7}  {reason}".rstrip())
+
+
+class Terminal(Lines):
+    """Colours the lines, and shows a spinner once a run has gone on for long enough to need one."""
+
+    def run_started(self, execution: Execution) -> None:
+        from rich.console import Console
+
+        super().run_started(execution)
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._execution = execution
+        self._running: dict[str, float] = {}
+        self._finished = 0
+        self._live: Any = None
+        self._timer = threading.Timer(_STATUS_LINE_AFTER_SECONDS, self._show_status)
+        self._timer.name = "dbnd-progress"
+        self._timer.start()
+
+    def job_started(self, job: Job) -> None:
+        self._running[job.name] = job.started
+
+    def job_finished(self, job: Job) -> None:
+        self._running.pop(job.name, None)
+        self._finished += 1
+        super().job_finished(job)
+
+    def run_finished(self, run: Run) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        self._hide_status()
+        super().run_finished(run)
+
+    def say(self, word: str, style: str, rest: str) -> None:
+        from rich.text import Text
+
+        self._console.print(Text.assemble((word, style), printable(rest)))
+
+    def _show_status(self) -> None:
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+
+        def status() -> Any:
+            if "pdb" in sys.modules:  # a debugger needs the terminal to itself
+                threading.Thread(target=self._hide_status, name="dbnd-progress").start()
+            names = ", ".join(
+                f"{name} {duration(time.time() - since)}" for name, since in list(self._running.items())[:4]
+            )
+            done = f"{self._finished:,}/{len(self._execution.schedule.jobs):,}"
+            spinner.update(text=Text(printable(f"{done}  {names}"), "dim", no_wrap=True, overflow="ellipsis"))
+            return spinner
+
+        if "pdb" not in sys.modules:
+            self._live = Live(
+                console=self._console, get_renderable=status, transient=True, redirect_stdout=sys.stdout.isatty()
+            )
+            self._live.start()
+
+    def _hide_status(self) -> None:
+        if self._live:
+            self._live.stop()
+
+
+def for_stderr(*, quiet_in_pipe: bool) -> Listener:
+    if getattr(sys.stderr, "isatty", bool)():
+        return Terminal()
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return Warnings() if quiet_in_pipe and not in_notebook else Lines()

@@ -1,0 +1,127 @@
+"""Which jobs are ready. No I/O happens here.
+
+Jobs come into being when the item that they are for does, and each counts the unfinished jobs that it waits for.
+Ready jobs are handed out in item order, so that one item flows to the end before the next begins. A job that cannot
+run, because of what became of its inputs, is handed out too: `verdict` says so, and the loop finishes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from heapq import heappop, heappush
+
+from dbnd_like.graph.nodes import Call
+from dbnd_like.runner.jobs import DONE, UNFINISHED, Job, Status
+from dbnd_like.store.stored import Stored
+
+Path = tuple[int, ...]
+# What a job becomes when an input is in one of these states, in order of precedence.
+_VERDICTS = (
+    ({Status.FAILED, Status.PARENT_FAILED}, Status.PARENT_FAILED),
+    ({Status.CANCELLED}, Status.CANCELLED),
+    ({Status.SKIPPED}, Status.SKIPPED),
+    ({Status.WOULD_RUN, Status.MAY_RUN}, Status.MAY_RUN),
+)
+_TOLERATES_SKIPPED = ("merge", "gather", "collect", "cross")
+
+
+class Schedule:
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.calls = calls
+        self.jobs: dict[tuple[Call, Path], Job] = {}
+        self._ready: list[tuple[Path, int, Job]] = []
+        self._per_item: dict[Call | None, list[Call]] = {}
+        for call in calls:
+            self._per_item.setdefault(call.axes[-1] if call.axes else None, []).append(call)
+        self._create(None, ())
+
+    def pop(self) -> Job | None:
+        while self._ready:
+            job = heappop(self._ready)[2]
+            if job.call.control not in ("gather", "cross") or not self._wait_for_items(job):
+                return job
+        return None
+
+    def push(self, job: Job) -> None:
+        """Hand a job out again."""
+        heappush(self._ready, (job.path, job.call.index, job))
+
+    def owns(self, job: Job) -> bool:
+        return self.jobs.get((job.call, job.path)) is job
+
+    def finish(self, job: Job) -> None:
+        for waiter in job.waiters or ():
+            waiter.waiting -= 1
+            if not waiter.waiting:
+                self.push(waiter)
+        job.waiters = None
+
+    def add_item(self, job: Job, outputs: Sequence[Stored], status: Status = Status.SUCCEEDED, reason: str = "") -> Job:
+        assert job.items is not None
+        item = Job(job.call, (*job.path, len(job.items)))
+        item.outputs, item.status, item.reason = outputs, status, reason
+        job.items.append(item)
+        if self.owns(job):
+            self._create(job.call, item.path)
+        return item
+
+    def source(self, call: Call, path: Path) -> Job:
+        """What holds the outputs of `call` for a job at `path`."""
+        job = self.jobs[call, path[: len(call.axes)]]
+        return job if job.items is None else job.items[path[len(call.axes)]]
+
+    def below(self, call: Call, path: Path) -> tuple[list[Job], list[Job]]:
+        """The jobs that fan out between `path` and `call`, and all the outputs of `call` that they have led to."""
+        spreaders: list[Job] = []
+        paths = [path]
+        for axis in call.out_axes[len(path) :]:
+            level = [self.jobs[axis, one] for one in paths]
+            spreaders += level
+            paths = [item.path for job in level for item in job.items or ()]
+        return spreaders, [self.source(call, one) for one in paths]
+
+    def verdict(self, job: Job) -> tuple[Status, str] | None:
+        """What becomes of a job that cannot run, and why; None if it can."""
+        if all(one.status in DONE for one in job.inputs):
+            return None
+        return self.judge(job.inputs, job.call.control in _TOLERATES_SKIPPED)
+
+    @staticmethod
+    def judge(inputs: Sequence[Job], tolerates_skipped: bool = False) -> tuple[Status, str] | None:
+        for states, status in _VERDICTS:
+            cause = next((one for one in inputs if one.status in states), None)
+            if cause is not None and not (status is Status.SKIPPED and tolerates_skipped):
+                if cause.status is Status.FAILED:
+                    return status, f"{cause.name} failed"
+                return status, f"depends on {cause.name}" if cause.status is Status.WOULD_RUN else cause.reason
+        return None
+
+    def _create(self, axis: Call | None, path: Path) -> None:
+        for call in self._per_item.get(axis, ()):
+            job = self.jobs[call, path] = Job(call, path)
+            if call.parents or call.after:
+                direct = call.after if call.control in ("gather", "cross") else (*call.parents, *call.after)
+                job.inputs = [self.source(other, path) for other in direct]
+                self._wait(job, job.inputs)
+            if not job.waiting:
+                self.push(job)
+
+    def _wait(self, job: Job, others: Sequence[Job]) -> None:
+        for other in others:
+            if other.status in UNFINISHED:
+                job.waiting += 1
+                if other.waiters is None:
+                    other.waiters = [job]
+                else:
+                    other.waiters.append(job)
+
+    def _wait_for_items(self, job: Job) -> bool:
+        """Wait, one level of fan-out at a time, for all that a gather or a cross takes."""
+        needed = [self.source(other, job.path) for other in job.call.after]
+        for parent in job.call.parents:
+            spreaders, outputs = self.below(parent, job.path)
+            self._wait(job, [*spreaders, *outputs])
+            # A cross passes a failed item on to its pairs, and to no others.
+            needed += spreaders if job.call.control == "cross" else [*spreaders, *outputs]
+        job.inputs = needed
+        return bool(job.waiting)

@@ -1,0 +1,307 @@
+"""Load, call, save: one execution of a task, the same in whatever process it happens."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.fingerprint import effects, snapshots
+from dbnd_like.fingerprint.values import SCALARS, Unhashable
+from dbnd_like.graph.definitions import Options, Task, wiring
+from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
+from dbnd_like.observe import dependencies, hooks
+from dbnd_like.observe.watch import Probe, Watch
+from dbnd_like.params import convert, hints
+from dbnd_like.params.hints import Kind
+from dbnd_like.params.signature import Param
+from dbnd_like.params.source import Source
+from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.jobs import Failure
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.blobs import remove_tree
+from dbnd_like.store.local import Store
+from dbnd_like.store.stored import Stored
+from dbnd_like.tracking.journal import Journal
+from targets import Target, TargetError, tables
+from targets.types import Chunks
+
+
+class Filled(NamedTuple):
+    """A frozen argument whose nodes have become stored values. It no longer refers to the graph."""
+
+    pickled: bytes
+    buffers: Sequence[Any]
+    kept: Sequence[tuple[bool, Any]]  # whether it is an argument still to load, and the object
+
+    @classmethod
+    def of(cls, frozen: Frozen, fillings: Sequence[Any]) -> Filled:
+        kept = [
+            (True, filling) if isinstance(one, HOLES) else (False, one)
+            for one, filling in zip(frozen.kept, fillings, strict=True)
+        ]
+        return cls(frozen.pickled, frozen.buffers, kept)
+
+
+class Default:
+    """Stands for the parameter's own default object."""
+
+
+class Work(NamedTuple):
+    id: int
+    name: str
+    task: Task[..., Any]
+    options: Options
+    arguments: dict[str, Any]  # each a scalar, Stored, Source, Opaque or Filled
+    places: dict[str, str]  # output argument -> its file name
+    native: Sequence[tuple[str, Any, str]]  # as in CodePrint
+    secrets: Iterable[str]
+
+
+class Item(NamedTuple):
+    """A generator has yielded, and waits to be resumed."""
+
+    outputs: Sequence[Stored]
+
+
+class Outcome(NamedTuple):
+    outputs: Sequence[Stored] = ()
+    failure: Failure | None = None
+    duration: float = 0.0
+    observed: Sequence[Sequence[str]] = ()
+    effects: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    journal: dict[str, Any] | None = None
+
+
+class Site(NamedTuple):
+    """Where work is done. A worker on another machine has a project root and a store of its own."""
+
+    project: Project
+    store: Store
+
+
+def perform(work: Work, site: Site, probes: Sequence[Probe] = ()) -> Generator[Item, None, Outcome]:
+    """Yields each item of a task that fans out, and returns the outcome. Call within `hooks.installed()`."""
+    execution = _Execution(work, site, probes)
+    try:
+        outputs = yield from execution.run()
+        return execution.outcome(outputs, None)
+    except (Exception, SystemExit) as error:
+        secrets = [*work.secrets, *(value for value in execution.watch.variable_values if len(value) >= 8)]
+        return execution.outcome((), failure_of(error, secrets))
+    finally:
+        if execution.scratch:
+            remove_tree(execution.scratch)
+
+
+def step(steps: Generator[Item, None, Outcome]) -> Item | Outcome:
+    """Go on until the next item, or the end."""
+    try:
+        return next(steps)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+
+
+class _Execution:
+    __slots__ = ("copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
+
+    def __init__(self, work: Work, site: Site, probes: Sequence[Probe]) -> None:
+        self.work = work
+        self.site = site
+        self.watch = Watch(site.project, site.store.files, site.store.folder, probes)
+        self.journal = Journal()
+        self.warnings: list[str] = []
+        self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
+        self.scratch = ""
+        self.started = time.perf_counter()
+
+    def outcome(self, outputs: Sequence[Stored], failure: Failure | None) -> Outcome:
+        watch = self.watch
+        observed = [(kind, name, state) for (kind, name), state in watch.seen.items()]
+        duration = time.perf_counter() - self.started
+        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, self.journal.entries or None)
+
+    def run(self) -> Generator[Item, None, Sequence[Stored]]:
+        work = self.work
+        signature = work.task.signature
+        arguments = {
+            name: argument if type(argument) in SCALARS else self._argument(argument, signature.param(name))
+            for name, argument in work.arguments.items()
+        }
+        places = {name: self._place(signature.places[name], file) for name, file in work.places.items()}
+        for name, path in places.items():
+            arguments[name] = self._as_path(path, signature.places[name])
+        token = wiring.set(None) if wiring.get() else None
+        try:
+            with self.watch, self.journal:
+                if work.native:
+                    self._declare_native(arguments)
+                result = signature.call(work.task.func, arguments)
+                if signature.is_async:
+                    import asyncio
+
+                    result = asyncio.run(result)
+        finally:
+            if token:
+                wiring.reset(token)
+        del arguments  # inputs may be large, and are not needed while the result is stored
+        outputs: list[Stored] = []
+        if signature.fans_out:
+            for item in self._stepped(result):
+                yield Item(self._save_results(item))
+        elif signature.streams:
+            outputs = [self._save_chunks(result, signature.results[0])]
+        written = [self._save_place(name, path) for name, path in places.items()]
+        if not signature.fans_out and not signature.streams:
+            outputs = self._save_results(result)
+        self.watch.finish()
+        gave_nothing = result is None and (signature.returns_nothing or signature.results[0].hint is Any)
+        if gave_nothing and not places and not self.watch.wrote_files:
+            self.watch.effects.append("has no output")
+        return outputs + written
+
+    def _stepped(self, items: Iterable[Any]) -> Generator[Any, None, None]:
+        """The items of the task's own iterator, watched only while it runs."""
+        iterator, end = iter(items), object()
+        while True:
+            with self.watch, self.journal:
+                item = next(iterator, end)
+            if item is end:
+                return
+            yield item
+
+    def _declare_native(self, arguments: dict[str, Any]) -> None:
+        for mode, template, name in self.work.native:
+            text = template if isinstance(template, str) else effects.fill(template, lambda _, one: arguments.get(one))
+            paths = text if text is None else effects.paths_in_sql(text) if mode == "sql" else [text]
+            if paths is None:
+                hooks.always_run(effects.unwatchable(name))
+            for path in paths or ():
+                hooks.declare(path, is_write=mode == "write")
+
+    def _argument(self, argument: Any, param: Param) -> Any:
+        try:
+            value = self._loaded(argument, param)
+            if param.kind is Kind.TABLE and value is not None and not isinstance(argument, Source):
+                return tables.convert(value, param.hint)
+            return tables.concatenate(list(value)) if type(value) is Chunks and param.kind is not Kind.TABLE else value
+        except (TargetError, UsageError) as error:
+            raise UsageError(f"{self.work.name}.{param.name}: {error}") from error
+
+    def _loaded(self, argument: Any, param: Param) -> Any:
+        if type(argument) is Stored:
+            if argument.codec == codecs.PLAIN:
+                return argument.data
+            return self.site.store.values.load(argument, lambda file: self._stored_file(file, param), mapped=True)
+        if type(argument) is Filled:
+            return snapshots.restore(
+                argument.pickled,
+                map(bytearray, argument.buffers),
+                lambda n: self._loaded(argument.kept[n][1], param) if argument.kept[n][0] else argument.kept[n][1],
+            )
+        if isinstance(argument, Source):
+            return self._source(argument)
+        if isinstance(argument, Default):
+            return param.default
+        return argument.value if isinstance(argument, Opaque) else argument
+
+    def _source(self, source: Source) -> Any:
+        target = source.target
+        if source.kind is not Kind.PATH:
+            value = convert.load(source)
+            if source.kind is Kind.VALUE:  # a pickle may hold instances of the project's classes
+                for module, qualname in snapshots.take(value).references:
+                    self.watch.note(dependencies.CODE, f"{module}:{qualname}".rstrip(":"))
+            return value
+        if hints.is_subclass(source.hint, Target):
+            return target
+        if target.is_local:
+            return convert.as_path(target.path, source.hint)
+        copy = os.path.join(self._folder(), os.path.basename(target.path.partition("?")[0].rstrip("/")))
+        target.copy_to(copy)
+        return convert.as_path(copy, source.hint)
+
+    def _stored_file(self, stored: Stored, param: Param) -> Any:
+        path = self.site.store.values.copy_out(stored, self._folder())
+        self.copies[path] = stored
+        if param.kind is Kind.TABLE or param.kind is Kind.TEXT:
+            return convert.load(Source(Target([path], param.config), param.hint))
+        return self._as_path(path, param)
+
+    def _as_path(self, path: str, param: Param) -> Any:
+        if hints.is_subclass(param.hint, Target):
+            return Target([path], param.config)
+        return convert.as_path(path, param.hint if param.kind is Kind.PATH else os.PathLike)
+
+    def _folder(self) -> str:
+        self.scratch = self.scratch or self.site.store.blobs.scratch()
+        folder = os.path.join(self.scratch, os.urandom(4).hex())
+        os.makedirs(folder)
+        return folder
+
+    def _place(self, param: Param, file: str) -> str:
+        path = os.path.join(self._folder(), file)
+        if param.is_folder:
+            os.mkdir(path)
+        return path
+
+    def _save_place(self, name: str, path: str) -> Stored:
+        if not os.path.exists(path):
+            raise DbndError(f"{self.work.name} did not write its output {name!r}. Write to the path that it is given.")
+        stored = self.copies[path] = self.site.store.values.save_written(path, os.path.basename(path))
+        return stored
+
+    def _save_results(self, result: Any) -> list[Stored]:
+        params = self.work.task.signature.results
+        if len(params) == 1:
+            return [self._save(result, params[0])]
+        if not isinstance(result, tuple | list) or len(result) != len(params):
+            raise DbndError(
+                f"{self.work.name} declares {len(params)} outputs ({', '.join(param.name for param in params)}), "
+                f"and gave {describe(result)}. Return a tuple of {len(params)}."
+            )
+        return [self._save(value, param) for value, param in zip(result, params, strict=True)]
+
+    def _save_chunks(self, chunks: Any, param: Param) -> Stored:
+        pieces = self._stepped([chunks] if tables.is_table(chunks) else chunks)
+        return Stored.of_parts(codecs.CHUNKS, [self._keep(self._checked(piece, param), param) for piece in pieces])
+
+    def _save(self, value: Any, param: Param) -> Stored:
+        if self.copies and isinstance(value, str | os.PathLike) and os.fspath(value) in self.copies:
+            return self.copies[os.fspath(value)]
+        if hasattr(type(value), "__next__") and type(value).__module__ in ("builtins", "itertools", Chunks.__module__):
+            value = list(self._stepped(value))  # an iterator can be read only once
+        if not hints.fits(value, param.declared):
+            name = type(value).__name__ if value is not None else "None"
+            hint = hints.describe(param.declared)
+            warning = f"{self.work.name} gave {name}, and its hint says {hint}; it is kept as it is."
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+        elif param.kind is Kind.TABLE and value is not None:
+            self._checked(value, param)
+        return self._keep(value, param)
+
+    def _checked(self, table: Any, param: Param) -> Any:
+        try:
+            tables.check_result(table, param.hint)
+        except TargetError as error:
+            raise DbndError(f"{self.work.name}.{param.name}: {error}") from error
+        return table
+
+    def _keep(self, value: Any, param: Param) -> Stored:
+        try:
+            return self.site.store.values.save(value, self._notice)
+        except Unhashable as error:
+            self.warnings.append(
+                f"the {param.name} of {self.work.name} cannot be stored ({error}), so the task always runs."
+            )
+            self.watch.effects.insert(0, "its result cannot be stored")
+            return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
+
+    def _notice(self, pickled: bytes) -> None:
+        if os.fsencode(self.site.project.root) in pickled:
+            self.watch.note(dependencies.ROOT)

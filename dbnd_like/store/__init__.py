@@ -1,0 +1,1 @@
+"""The SQLite catalogue and the content-addressed files beside it."""

@@ -1,0 +1,140 @@
+"""Files named by the checksum of their bytes. They appear whole, never change, and are checked before use."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from dbnd_like.errors import StoreError
+from dbnd_like.fingerprint.files import stamp
+
+T = TypeVar("T")
+_LARGE = 4 << 20
+_MOST_MAPS = 64  # each holds a file descriptor
+_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+class Damaged(StoreError):
+    def __init__(self, blob: str) -> None:
+        super().__init__(blob)
+        self.blob = blob
+
+    def __str__(self) -> str:
+        return "a stored result is damaged, or was dropped from the cache. Run again to compute it anew."
+
+
+class Blobs:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._sound: dict[str, str] = {}  # name -> the file's stamp when its bytes were last known to be right
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/objects/{name[:2]}/{name}"
+
+    def scratch(self) -> str:
+        """A new path on the store's disk. The process id lets a later run clear what a killed one left."""
+        return f"{self.folder}/tmp/{os.getpid()}-{os.urandom(8).hex()}"
+
+    def write(self, pieces: Sequence[Any], meanwhile: Callable[[], T]) -> tuple[str, T]:
+        """Store the bytes of `pieces`, and call `meanwhile`; for large ones, on two cores at once."""
+        draft = self.scratch()
+        errors: list[OSError] = []
+
+        def copy() -> None:
+            try:
+                with open(draft, "wb") as file:
+                    file.writelines(pieces)
+            except OSError as error:
+                errors.append(error)
+
+        writer = threading.Thread(target=copy, name="dbnd-write") if sum(map(len, pieces)) > _LARGE else None
+        try:
+            (writer.start if writer else copy)()
+            try:
+                name, outcome = _checksum(pieces), meanwhile()
+            finally:
+                if writer:
+                    writer.join()
+            for error in errors:
+                raise error
+            self.adopt(draft, name)
+        except OSError as error:
+            raise StoreError(
+                f"cannot write to {self.folder}: {error.strerror}. Free some space, and run again."
+            ) from error
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+        return name, outcome
+
+    def adopt(self, draft: str, name: str) -> None:
+        """Move in a finished file whose checksum is `name`."""
+        path = self.path(name)
+        if name in self._sound and self._sound[name] == stamp(path):
+            return
+        try:
+            os.replace(draft, path)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(draft, path)
+        self._sound[name] = stamp(path)
+
+    def read(self, name: str, *, mapped: bool = False) -> memoryview:
+        """Bytes that the caller owns. `mapped` allows a copy-on-write map, which copies only what is changed."""
+        path = self.path(name)
+        before = stamp(path)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                size = os.fstat(file.fileno()).st_size
+                content: Any
+                if mapped and size > _LARGE and len(_maps) < _MOST_MAPS:
+                    _maps.add(content := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+                else:
+                    content, filled = bytearray(size), 0
+                    while count := file.readinto(memoryview(content)[filled:]):
+                        filled += count
+        except FileNotFoundError:
+            raise Damaged(name) from None
+        if self._sound.get(name) != before:
+            if xxh3_128_hexdigest(content) != name:
+                with suppress(OSError):
+                    os.unlink(path)
+                raise Damaged(name)
+            self._sound[name] = before
+        return memoryview(content)
+
+    def clear_abandoned(self) -> None:
+        for entry in os.scandir(f"{self.folder}/tmp"):
+            if not _is_alive(entry.name.partition("-")[0]):
+                remove_tree(entry.path)
+
+
+def remove_tree(path: str) -> None:
+    import shutil
+
+    with suppress(OSError):
+        shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+
+
+def _is_alive(process: str) -> bool:
+    try:
+        os.kill(int(process), 0)
+    except (ProcessLookupError, ValueError):
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def _checksum(pieces: Iterable[Any]) -> str:
+    state = xxh3_128()
+    for piece in pieces:
+        state.update(piece)
+    return state.hexdigest()

@@ -1,0 +1,134 @@
+"""The SQLite file: its schema and format version, and recovery from damage."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from dbnd_like.errors import StoreError
+from dbnd_like.store.locks import Locks
+
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE records (
+    key TEXT, variant TEXT, created REAL, checksum TEXT, body TEXT, PRIMARY KEY (key, variant)
+) WITHOUT ROWID;
+CREATE TABLE memo (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
+CREATE TABLE exports (
+    path TEXT PRIMARY KEY, digest TEXT, recipe TEXT, run_id TEXT, job TEXT, key TEXT
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_UNDAMAGED = (
+    "SQLITE_BUSY",
+    "SQLITE_LOCKED",
+    "SQLITE_FULL",
+    "SQLITE_IOERR",
+    "SQLITE_READONLY",
+    "SQLITE_CANTOPEN",
+    "SQLITE_PERM",
+)
+
+
+class Catalogue:
+    """Safe across threads. It also serves as the `Memo`, whose entries are written in batches."""
+
+    def __init__(self, path: str, locks: Locks) -> None:
+        self.path = path
+        self._locks = locks
+        self._guard = threading.RLock()
+        self._memo: dict[str, str | None] = {}
+        self._unsaved: dict[str, str] = {}
+        self._inode = 0
+        try:
+            self._connect()
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            self._recover(error)
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._guard:
+            try:
+                return self._connection.execute(sql, parameters).fetchall()
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                self._recover(error)
+                return self._connection.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """All the rows, in one transaction."""
+        with self._guard:
+            try:
+                with self._connection:
+                    self._connection.execute("BEGIN IMMEDIATE")
+                    self._connection.executemany(sql, rows)
+            except sqlite3.DatabaseError as error:
+                self._recover(error)
+
+    def recall(self, name: str) -> str | None:
+        if name not in self._memo:
+            rows = self.execute("SELECT value FROM memo WHERE name = ?", (_storable(name),))
+            value, _, checksum = str(rows[0][0] if rows else "").rpartition("#")
+            self._memo[name] = value if checksum == checksum_of(name + value) else None
+        return self._memo[name]
+
+    def remember(self, name: str, value: str) -> None:
+        with self._guard:
+            self._memo[name] = self._unsaved[name] = value
+
+    def flush(self) -> None:
+        with self._guard, suppress(StoreError):  # the memo only saves time
+            unsaved, self._unsaved = self._unsaved, {}
+            if unsaved:
+                rows = [(_storable(name), f"{value}#{checksum_of(name + value)}") for name, value in unsaved.items()]
+                self.execute_many("INSERT OR REPLACE INTO memo VALUES (?, ?)", rows)
+
+    def close(self) -> None:
+        with self._guard:
+            self.flush()
+            self._connection.close()
+
+    def _connect(self) -> None:
+        # SQLite does not wait for others when it switches to WAL, so first runs take turns.
+        with self._locks.setting_up():
+            self._connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._inode = os.stat(self.path).st_ino
+            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
+            if FORMAT_VERSION < version < 1000:  # anything wilder is damage
+                self._connection.close()
+                raise StoreError(
+                    f"{os.path.dirname(self.path)} was written by a newer dbnd_like (format {version}). "
+                    "Upgrade, or use another store."
+                )
+            if version != FORMAT_VERSION:
+                self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def _recover(self, error: Exception) -> None:
+        """Set a damaged file aside and start anew: all that it held can be computed again."""
+        if isinstance(error, sqlite3.ProgrammingError):
+            raise error
+        if getattr(error, "sqlite_errorname", "").startswith(_UNDAMAGED):
+            advice = "Check that the disk has room and that you may write there."
+            raise StoreError(f"cannot use {self.path}: {error}. {advice}") from error
+        with self._locks.setting_up():
+            self._connection.close()
+            if os.path.exists(self.path) and os.stat(self.path).st_ino == self._inode:
+                for ending in ("-wal", "-shm", ""):
+                    with suppress(FileNotFoundError):
+                        os.replace(self.path + ending, f"{self.path}.damaged{ending}")
+        self._connect()
+
+
+def checksum_of(text: str) -> str:
+    return xxh3_64_hexdigest(text.encode("utf-8", "surrogatepass"))
+
+
+def _storable(name: str) -> str:
+    return name if name.isascii() else ascii(name)

@@ -1,0 +1,81 @@
+"""The store in a folder on this machine."""
+
+from __future__ import annotations
+
+import os
+
+from dbnd_like.errors import StoreError
+from dbnd_like.fingerprint.files import FileDigests
+from dbnd_like.store.blobs import Blobs
+from dbnd_like.store.catalogue import Catalogue, checksum_of
+from dbnd_like.store.locks import Locks
+from dbnd_like.store.records import Record
+from dbnd_like.store.stored import PLAIN, Stored
+from dbnd_like.store.values import Values
+
+
+class Store:
+    """A key maps to records, and records name blobs. Opening a store creates it."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = os.path.abspath(folder)
+        try:
+            if not os.path.isdir(f"{self.folder}/tmp"):
+                self._create()
+            self.locks = Locks.open(f"{self.folder}/locks")
+        except OSError as error:
+            raise StoreError(
+                f"cannot open the store {self.folder}: {error.strerror}. Choose another with --store."
+            ) from error
+        try:
+            self.catalogue = Catalogue(f"{self.folder}/catalogue.sqlite", self.locks)
+        except BaseException:
+            self.locks.close()
+            raise
+        self.files = FileDigests(self.catalogue)
+        self.blobs = Blobs(self.folder)
+        self.values = Values(self.blobs)
+
+    def get(self, key: str) -> list[Record]:
+        """Newest first. A damaged record is left out."""
+        rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ?", (key,))
+        if not rows:
+            return rows
+        records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]
+        return records if len(records) < 2 else sorted(records, key=lambda record: -record.created)
+
+    def put(self, record: Record) -> None:
+        for stored in record.stored():
+            for name in stored.blobs() if stored.codec != PLAIN else ():
+                self.files.vouch(self.blobs.path(name), name)
+        body = record.encode()
+        row = (record.key, record.variant, record.created, checksum_of(record.key + body), body)
+        self.catalogue.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
+
+    def holds(self, stored: Stored) -> bool:
+        """Whether a value's files are there and sound. It reads only those that were touched since last time."""
+        return stored.codec == PLAIN or all(
+            self.files.of_file(self.blobs.path(name)) == name for name in stored.blobs()
+        )
+
+    def close(self) -> None:
+        try:
+            self.catalogue.close()
+        finally:
+            self.locks.close()
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _create(self) -> None:
+        os.makedirs(self.folder, mode=0o700, exist_ok=True)
+        if not set(os.listdir(self.folder)) - {".gitignore", "locks", "tmp"} or self.folder.endswith("/.dbnd"):
+            os.chmod(self.folder, 0o700)
+            with open(f"{self.folder}/.gitignore", "w") as file:
+                file.write("*\n")
+        elif not os.path.exists(f"{self.folder}/catalogue.sqlite"):
+            raise StoreError(f"{self.folder} holds other files, and is no store. Give a new or empty folder.")
+        os.makedirs(f"{self.folder}/tmp", exist_ok=True)

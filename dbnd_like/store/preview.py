@@ -1,0 +1,37 @@
+"""The first rows of a table as plain data, so that it can be shown without being unpickled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dbnd_like.redaction import redact
+from targets.tables import type_name
+
+_ROWS, _COLUMNS, _WIDTH = 10, 20, 80
+
+
+def preview(value: Any) -> dict[str, Any] | None:
+    name = type_name(type(value))
+    if name in ("pandas.Series", "polars.Series"):
+        return preview(value.to_frame())
+    if name == "pandas.DataFrame":
+        head = value.iloc[:_ROWS, :_COLUMNS]
+        columns = [(label, cells.dtype, cells.tolist()) for label, cells in head.items()]
+        if type(head.index).__name__ != "RangeIndex" and any(label is not None for label in head.index.names):
+            columns.insert(0, (", ".join(map(str, head.index.names)), "index", head.index.tolist()))
+    elif name == "pyarrow.Table":
+        fields = list(value.schema)[:_COLUMNS]
+        columns = [(field.name, field.type, value[n][:_ROWS].to_pylist()) for n, field in enumerate(fields)]
+    elif name == "polars.DataFrame":
+        columns = [(one.name, one.dtype, one.to_list()) for one in value.head(_ROWS).get_columns()[:_COLUMNS]]
+    else:
+        return None
+    return {
+        "shape": list(value.shape),
+        "columns": [str(label) for label, _, _ in columns],
+        "types": [str(dtype) for _, dtype, _ in columns],
+        "rows": [
+            [redact(str(cell))[:_WIDTH] for cell in row]
+            for row in zip(*(cells for _, _, cells in columns), strict=True)
+        ],
+    }

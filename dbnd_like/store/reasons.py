@@ -1,0 +1,115 @@
+"""Why a task has to run: how its code and arguments differ from the last time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dbnd_like.fingerprint.code import CodePrint
+from dbnd_like.store.local import Store
+from dbnd_like.store.records import Record
+
+_MOST_NAMED = 3
+
+
+class Precedents:
+    """The key that each job of a task had last, and what each print of code was made of."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._earlier: dict[str, dict[str, str]] = {}
+        self._current: dict[str, dict[str, str]] = {}
+        self._code_changes: dict[tuple[str, str], list[str]] = {}
+        self._described: set[str] = set()
+
+    def note(self, task: str, job: str, key: str) -> None:
+        self._current.setdefault(task, {})[job] = key
+
+    def note_code(self, code: CodePrint) -> None:
+        if code.digest not in self._described:
+            self._described.add(code.digest)
+            self._store.catalogue.remember(f"print:{code.digest}", json.dumps(code.summary()))
+
+    def save(self) -> None:
+        for task, keys in self._current.items():
+            earlier = self._keys(task)
+            if not keys.items() <= earlier.items():
+                kept = {**earlier, **keys} if len(earlier) <= 2 * len(keys) + 100 else keys
+                self._store.catalogue.remember(f"last:{task}", json.dumps(kept))
+
+    def explain(
+        self, task: str, job: str, code: CodePrint, version: str, arguments: Mapping[str, Sequence[Any]]
+    ) -> str:
+        keys = self._keys(task)
+        records = self._store.get(keys[job]) if job in keys else None
+        if not records:
+            return "no stored result" if job in keys else "new arguments" if keys else "first run"
+        last = records[0]
+        changes = self._code(last, code) + argument_changes(last.arguments, arguments)
+        if last.version != version:
+            changes.append(f"version {last.version or 'none'} -> {version or 'none'}")
+        return listed(changes) or "its outputs are declared differently"
+
+    def _keys(self, task: str) -> dict[str, str]:
+        if task not in self._earlier:
+            self._earlier[task] = json.loads(self._store.catalogue.recall(f"last:{task}") or "{}")
+        return self._earlier[task]
+
+    def _code(self, last: Record, code: CodePrint) -> list[str]:
+        if last.code == code.digest:
+            return []
+        if (last.code, code.digest) not in self._code_changes:
+            found = code_changes(code_summary(self._store, last.code), code.summary())
+            self._code_changes[last.code, code.digest] = found or ["its code or hints changed"]
+        return self._code_changes[last.code, code.digest]
+
+
+def code_summary(store: Store, digest: str) -> dict[str, list[str]]:
+    return json.loads(store.catalogue.recall(f"print:{digest}") or "{}")  # type: ignore[no-any-return]
+
+
+def listed(changes: list[str]) -> str:
+    changes = list(dict.fromkeys(changes))
+    more = f"; and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
+    return "; ".join(changes[:_MOST_NAMED]) + more
+
+
+def code_changes(before: Mapping[str, Sequence[str]], after: Mapping[str, Sequence[str]]) -> list[str]:
+    changes = []
+    for label, (digest, title, where) in after.items():
+        if label not in before or before[label][0] == digest:
+            continue
+        if label.startswith("library "):
+            old, new = (dict(word.partition("=")[::2] for word in text.split()) for text in (before[label][0], digest))
+            changes += [
+                f"library {name} {old.get(name, 'none')} -> {new[name]}" for name in new if old.get(name) != new[name]
+            ]
+        else:
+            changes.append(f"{title} changed ({where})")
+    return changes or [f"now uses {after[label][1]}" for label in after if before and label not in before]
+
+
+def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Sequence[Any]]) -> list[str]:
+    changes = []
+    for name, (digest, shown, *files) in after.items():
+        if name not in before:
+            changes.append(f"{name} is new")
+            continue
+        old_digest, old_shown, *old_files = before[name]
+        if old_digest == digest:
+            continue
+        if files and old_files and old_shown == shown:
+            changes += _file_changes(old_files[0], files[0]) or [f"{name} is loaded differently"]
+        elif old_shown == shown or shown.startswith("<") or old_shown.startswith("<"):
+            changes.append(f"{name} changed")
+        else:
+            changes.append(f"{name} {old_shown} -> {shown}")
+    return changes + [f"{name} is gone" for name in before if name not in after]
+
+
+def _file_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    changed = [
+        f"{path} {'changed' if path in before else 'was added'}" for path in after if before.get(path) != after[path]
+    ]
+    return changed + [f"{path} was removed" for path in before if path not in after]

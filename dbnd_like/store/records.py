@@ -1,0 +1,50 @@
+"""What one execution of a task depended on and gave. Immutable and self-contained."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.store.stored import Stored
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
+
+
+class Record(NamedTuple):
+    """Stored as a JSON list in this order, so new fields go at the end, with defaults."""
+
+    key: str
+    task: str
+    run_id: str
+    created: float
+    duration: float
+    code: str  # the digest of its CodePrint
+    version: str
+    # Name -> digest, shown text, and for files {path: digest}. The digest is empty if the argument is not significant.
+    arguments: Mapping[str, Sequence[Any]]
+    # The outputs; a task that fans out has a list of them for each item, any other just one.
+    items: Sequence[Sequence[Stored]]
+    observed: Sequence[Sequence[str]] = ()  # (kind, name, state), as in observe/dependencies.py
+    volatile: str = ""  # why it may not be reused
+    journal: Mapping[str, Any] | None = None  # what it logged
+
+    @property
+    def variant(self) -> str:
+        """Tells apart the records of one key: one for each set of observed dependencies."""
+        return text_digest(repr([tuple(entry) for entry in self.observed])) if self.observed else ""
+
+    def stored(self) -> Iterator[Stored]:
+        return (output for outputs in self.items for output in outputs)
+
+    def encode(self) -> str:
+        items = [[output.to_json() for output in outputs] for outputs in self.items]
+        return _encode((*self[:8], items, *self[9:]))
+
+    @classmethod
+    def decode(cls, body: str) -> Record:
+        fields = _decode(body)[0]
+        fields[8] = [[Stored.from_json(output) for output in outputs] for outputs in fields[8]]
+        return cls(*fields)

@@ -1,0 +1,58 @@
+"""A handle on a stored value: small enough to pass around in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.fingerprint.values import text_digest
+
+PLAIN = "plain"  # `data` is the value
+INLINE = "inline"  # `data` is a snapshot, in base64
+BLOB = "blob"  # `data` is the checksum, and so the name, of a file with a snapshot
+FILE = "file"  # as BLOB, of a file that a task wrote; `kind` is its name
+FOLDER = "folder"  # `parts` are files; `kind` is its name
+LIST = "list"
+TUPLE = "tuple"  # `data` is a NamedTuple's class, or None
+CHUNKS = "chunks"
+# These two exist only in the memory of a run.
+LIVE = "live"  # `data` is a value that could not be stored
+TEMPLATE = "template"  # `data` is a Frozen and the ids of its holes, which `parts` fill
+
+
+class Stored(NamedTuple):
+    digest: str
+    codec: str
+    data: Any
+    kind: str = ""  # the type's name; "path" for anything that names files
+    shown: str = ""
+    size: int = 0
+    references: Sequence[Sequence[str]] = ()  # the code that it needs, as (module, qualified name)
+    parts: Sequence[Stored] = ()
+    preview: Any = None  # a table's columns, types and first rows, as plain data
+
+    @classmethod
+    def of_parts(cls, codec: str, parts: Iterable[Stored], data: Any = None, kind: str = "") -> Stored:
+        parts = list(parts)
+        digest = text_digest(f"{codec} {kind} {' '.join([part.digest for part in parts])}")
+        references = list({tuple(reference): None for part in parts for reference in part.references})
+        return cls(digest, codec, data, kind or codec, f"<{kind or codec} of {len(parts):,}>", 0, references, parts)
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> Stored:
+        if len(fields) > 7:
+            fields[7] = [cls.from_json(part) for part in fields[7]]
+        return cls(*fields)
+
+    def to_json(self) -> Sequence[Any]:
+        return self[:3] if self.codec == PLAIN else self
+
+    def leaves(self) -> Iterator[Stored]:
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+    def blobs(self) -> list[str]:
+        """The names of the files that hold it."""
+        return [leaf.data for leaf in self.leaves() if leaf.codec in (BLOB, FILE)]

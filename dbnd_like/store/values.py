@@ -1,0 +1,141 @@
+"""Values into the store and out again. Whoever loads one gets a writable copy of their own."""
+
+from __future__ import annotations
+
+import binascii
+import os
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from dbnd_like.fingerprint import snapshots
+from dbnd_like.fingerprint.files import read_digest
+from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
+from dbnd_like.graph.frozen import describe
+from dbnd_like.params.source import is_location
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.blobs import Blobs, Damaged
+from dbnd_like.store.preview import preview
+from dbnd_like.store.stored import Stored
+from targets.tables import type_name
+from targets.types import Chunks
+
+_LARGEST_INLINE = 2048
+_ALIGNMENT = 64
+
+
+class Values:
+    def __init__(self, blobs: Blobs) -> None:
+        self.blobs = blobs
+
+    def save(self, value: Any, notice: Callable[[bytes], None] | None = None) -> Stored:
+        """Snapshot and hash a value. Raises Unhashable if it cannot be kept. `notice` is shown its pickle."""
+        cls = type(value)
+        if cls is float or cls is bool or value is None or (cls is int and value.bit_length() < 64):
+            return Stored(scalar_digest(value), codecs.PLAIN, value)
+        if cls is str and len(value) < _LARGEST_INLINE and value.isascii():
+            if notice:
+                notice(value.encode())
+            return Stored(scalar_digest(value), codecs.PLAIN, value)
+        if type_name(cls) == "polars.LazyFrame":
+            value = value.collect()
+        elif hasattr(cls, "__dask_graph__") and cls.__module__.startswith("dask"):
+            value = value.compute()
+        try:
+            snapshot = snapshots.take(value)
+        except Exception as error:
+            raise Unhashable(str(error)) from error
+        if notice:
+            notice(os.fsencode(value) if isinstance(value, os.PathLike) else snapshot.pickled)
+        pieces = _pack(snapshot)
+        size = sum(map(len, pieces))
+
+        def digest() -> str:
+            hasher = Hasher()
+            content = hasher.digest(value)
+            if snapshot.holds_code:  # its code is nowhere but in the pickle
+                return scalar_digest(content.encode() + snapshot.pickled)
+            names = [f"{getattr(one, '__qualname__', None) or getattr(one, '__name__', '')}" for one in hasher.reached]
+            return text_digest(f"{content} {names}") if names else content
+
+        if size <= _LARGEST_INLINE:
+            codec, data, found = codecs.INLINE, binascii.b2a_base64(b"".join(pieces), newline=False).decode(), digest()
+        else:
+            codec, (data, found) = codecs.BLOB, self.blobs.write(pieces, digest)
+        kind = "path" if is_location(value) else type_name(type(value))
+        return Stored(found, codec, data, kind, describe(value), size, sorted(snapshot.references), (), preview(value))
+
+    def save_written(self, path: str, name: str) -> Stored:
+        """Move in the file or folder that a task wrote."""
+        if os.path.isdir(path):
+            files = sorted(os.path.join(folder, one) for folder, _, names in os.walk(path) for one in names)
+            parts = [self.save_written(file, os.path.relpath(file, path)) for file in files]
+            return Stored.of_parts(codecs.FOLDER, parts, kind=name)
+        status = os.lstat(path)
+        if os.path.islink(path) or status.st_nlink > 1:  # the bytes belong to another file too
+            import shutil
+
+            path = shutil.copyfile(path, self.blobs.scratch())
+        checksum, size = read_digest(path), os.path.getsize(path)
+        self.blobs.adopt(path, checksum)
+        return Stored(text_digest(f"{name} {checksum}"), codecs.FILE, checksum, name, f"<file {name}>", size)
+
+    def load(self, stored: Stored, place: Callable[[Stored], Any] | None = None, *, mapped: bool = False) -> Any:
+        """`place` gives what stands for a file or folder; by default, the path of a copy under the store."""
+        codec = stored.codec
+        if codec == codecs.PLAIN or codec == codecs.LIVE:
+            return stored.data
+        if codec == codecs.INLINE:
+            return _unpack(memoryview(bytearray(binascii.a2b_base64(stored.data))))
+        if codec == codecs.BLOB:
+            return _unpack(self.blobs.read(stored.data, mapped=mapped))
+        if codec in (codecs.FILE, codecs.FOLDER):
+            from pathlib import Path
+
+            return place(stored) if place else Path(self.copy_out(stored, f"{self.blobs.folder}/views/{stored.digest}"))
+        parts = (self.load(part, place, mapped=mapped) for part in stored.parts)
+        if codec == codecs.CHUNKS:
+            return Chunks(parts)
+        if codec == codecs.TEMPLATE:
+            frozen, holes = stored.data
+            filling = dict(zip(holes, parts, strict=True))
+            return frozen.thaw(lambda hole: filling[id(hole)])
+        return list(parts) if codec == codecs.LIST else stored.data(*parts) if stored.data else tuple(parts)
+
+    def copy_out(self, stored: Stored, folder: str) -> str:
+        """Copy a stored file or folder into `folder`, under its own name."""
+        import shutil
+
+        path = os.path.join(folder, stored.kind)
+        os.makedirs(path if stored.codec == codecs.FOLDER else os.path.dirname(path), exist_ok=True)
+        for part in stored.parts:
+            self.copy_out(part, path)
+        if stored.codec == codecs.FILE:
+            source = self.blobs.path(stored.data)
+            if not os.path.exists(source) or read_digest(shutil.copyfile(source, path)) != stored.data:
+                self.blobs.read(stored.data)
+                raise Damaged(stored.data)
+        return path
+
+
+def _pack(snapshot: snapshots.Snapshot) -> list[Any]:
+    """A count, that many lengths, the pickle, then each buffer at an aligned offset."""
+    sections: list[Any] = [snapshot.pickled, *snapshot.buffers]
+    pieces: list[Any] = [struct.pack(f"<{len(sections) + 1}Q", len(sections), *map(len, sections)), sections[0]]
+    offset = len(pieces[0]) + len(sections[0])
+    for section in sections[1:]:
+        padding = -offset % _ALIGNMENT
+        pieces += (bytes(padding), section)
+        offset += padding + len(section)
+    return pieces
+
+
+def _unpack(content: memoryview) -> Any:
+    (count,) = struct.unpack_from("<Q", content)
+    offset = 8 * (count + 1)
+    sections: list[memoryview] = []
+    for length in struct.unpack_from(f"<{count}Q", content, 8):
+        offset += -offset % _ALIGNMENT if sections else 0
+        sections.append(content[offset : offset + length])
+        offset += length
+    return snapshots.restore(sections[0], sections[1:])

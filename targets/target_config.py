@@ -1,0 +1,39 @@
+"""A target's format and options."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class FileFormat(StrEnum):
+    csv = "csv"
+    tsv = "tsv"
+    parquet = "parquet"
+    txt = "txt"
+    json = "json"
+    yaml = "yaml"
+    pickle = "pickle"
+
+
+Options = Mapping[str, Mapping[str, Any]]
+
+
+class TargetConfig(NamedTuple):
+    """What overrides a file's extension. Options are by format name, and apply only to files of that format."""
+
+    format: str | None = None
+    compression: str | None = None
+    load_options: Options = {}
+    save_options: Options = {}
+
+    def overridden_by(self, other: "TargetConfig") -> "TargetConfig":
+        return TargetConfig(
+            other.format or self.format,
+            other.compression or self.compression,
+            _merged(self.load_options, other.load_options),
+            _merged(self.save_options, other.save_options),
+        )
+
+
+def _merged(base: Options, over: Options) -> Options:
+    return {name: {**base.get(name, {}), **over.get(name, {})} for name in {**base, **over}}

@@ -1,0 +1,89 @@
+"""Every test works in an empty project of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+HEADER = """\
+import os
+from pathlib import Path
+from dbnd_like import task, pipeline, parameter, output
+"""
+
+
+class Project:
+    """A folder, and the `dbnd` command run in it as a new process."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def __truediv__(self, name):
+        return self.root / name
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return path
+
+    def tasks(self, source, name="tasks.py"):
+        """Write a module with the usual imports."""
+        return self.write(name, HEADER + textwrap.dedent(source))
+
+    def edit(self, name, old, new):
+        path = self.root / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def python(self, *arguments, env=None, cwd=None, timeout=120):
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd or self.root,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    def dbnd(self, *arguments, **options):
+        return self.python("-m", "dbnd_like", *arguments, **options)
+
+    def run(self, *arguments, code=0, **options):
+        """`dbnd run --json`, checked for its exit code."""
+        process = self.dbnd("run", *arguments, "--json", **options)
+        assert process.returncode == code, process.stderr
+        return Report(process)
+
+
+class Report:
+    def __init__(self, process):
+        self.json = json.loads(process.stdout)
+        self.stderr = process.stderr
+        self.result = self.json["result"]
+        self.statuses = {task["name"]: task["status"] for task in self.json["tasks"]}
+        self.reasons = {task["name"]: task["reason"] for task in self.json["tasks"]}
+        self.ran = [name for name, status in self.statuses.items() if status == "succeeded"]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    root = Path(os.path.realpath(tmp_path)) / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    for name in [name for name in os.environ if name.startswith("DBND_")]:
+        monkeypatch.delenv(name)
+    return Project(root)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skips: {report.longrepr}"
+    return report
