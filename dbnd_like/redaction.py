@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 MASK = "***"
+SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
 _SHORTEST_SECRET = 4  # masking shorter text would garble every message and hide nothing
 
 

@@ -19,6 +19,10 @@ from dbnd_like.graph.definitions import Definition
 _NOT_SEARCHED = {"__pycache__", "node_modules", "site-packages", "build", "dist", DATA_FOLDER}
 
 
+class NoSuchTask(UsageError):
+    pass
+
+
 class Found(NamedTuple):
     name: str
     kind: str
@@ -106,7 +110,7 @@ def _only_match(name: str, project: Project) -> str:
     if not matches:
         known = [one.name for one in search(project)]
         advice = suggestion(name, known) if known else "Put @task on a function in a .py file there."
-        raise UsageError(f"no task or pipeline {name!r} is defined under {project.root}. {advice}")
+        raise NoSuchTask(f"no task or pipeline {name!r} is defined under {project.root}. {advice}")
     return os.path.relpath(next(iter(matches)))
 
 

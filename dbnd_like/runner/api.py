@@ -16,7 +16,7 @@ from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.run import Run
-from dbnd_like.store.local import Store
+from dbnd_like.store.opening import open_store
 
 
 def prepare(invocation: Invocation, options: RunOptions, listeners: Sequence[Listener] = ()) -> Execution:
@@ -36,10 +36,6 @@ def run(invocation: Invocation, **given: Any) -> Run:
         given["force"] = [given["force"]]
     execution = prepare(invocation, RunOptions(**given), [progress.for_stderr(quiet_in_pipe=True)])
     return execution.run().raise_on_failure()
-
-
-def open_store(project: Project, location: str | None = None) -> Store:
-    return Store(location or project.store_folder)
 
 
 def _with_settings(options: RunOptions, settings: Settings) -> RunOptions:

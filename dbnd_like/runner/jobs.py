@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call
+    from dbnd_like.runner.keys import Keyed
     from dbnd_like.store.records import Record
     from dbnd_like.store.stored import Stored
 
@@ -45,7 +46,7 @@ class Job:
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting", "warnings",
+        "keyed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting", "warnings",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -60,6 +61,7 @@ class Job:
         self.arguments: dict[str, Sequence[Any]] | None = None  # as in Record.arguments
         self.record: Record | None = None
         self.journal: dict[str, Any] | None = None  # what this execution logged; a reused job has it in `record`
+        self.keyed: Keyed | None = None  # its code and exact arguments, kept only if it failed
         self.failure: Failure | None = None
         self.warnings: Sequence[str] = ()
         self.exported: dict[int, str] | None = None  # output number -> path

@@ -20,7 +20,7 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, redact
+from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, redact
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
@@ -33,7 +33,6 @@ from targets.locations import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
 _MOST_FILES_NAMED = 2000
-_SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
 
 
 class Identity(NamedTuple):
@@ -70,7 +69,7 @@ class Keys:
         self._variables = {
             value
             for name, value in os.environ.items()
-            if len(value) >= _SHORTEST_VARIABLE and not name.startswith("DBND_")
+            if len(value) >= SHORTEST_VARIABLE and not name.startswith("DBND_")
         }
         self._identities: dict[int, Identity] = {}
 

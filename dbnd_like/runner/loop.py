@@ -307,6 +307,8 @@ class Execution:
             outcome.journal,
         )
         if outcome.failure:
+            job.keyed = keyed
+            self._reuse.precedents.note_code(keyed.identity.code)
             self._fail(job, outcome.failure, may_retry=True)
             return
         observed, effects = self._reuse.complete(outcome.observed) if outcome.observed else ((), [])

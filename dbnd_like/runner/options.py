@@ -14,5 +14,7 @@ class RunOptions(NamedTuple):
     jobs: int | None = None
     executor: str | None = None
     address: str | None = None
+    pdb: bool = False
+    env: str | None = None  # of connections.yml
     store: str | None = None
     config: str | None = None

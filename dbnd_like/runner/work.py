@@ -19,6 +19,7 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
+from dbnd_like.redaction import SHORTEST_VARIABLE
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store import stored as codecs
@@ -91,8 +92,7 @@ def perform(work: Work, site: Site, probes: Sequence[Probe] = ()) -> Generator[I
         outputs = yield from execution.run()
         return execution.outcome(outputs, None)
     except (Exception, SystemExit) as error:
-        secrets = [*work.secrets, *(value for value in execution.watch.variable_values if len(value) >= 8)]
-        return execution.outcome((), failure_of(error, secrets))
+        return execution.outcome((), failure_of(error, execution.secrets()))
     finally:
         if execution.scratch:
             remove_tree(execution.scratch)
@@ -113,7 +113,7 @@ class _Execution:
         self.work = work
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder, probes)
-        self.journal = Journal()
+        self.journal = Journal(work.name, site.store)
         self.warnings: list[str] = []
         self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
         self.scratch = ""
@@ -123,7 +123,11 @@ class _Execution:
         watch = self.watch
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()]
         duration = time.perf_counter() - self.started
-        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, self.journal.entries or None)
+        journal = self.journal.finish(self.secrets())
+        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal)
+
+    def secrets(self) -> list[str]:
+        return [*self.work.secrets, *[value for value in self.watch.variable_values if len(value) >= SHORTEST_VARIABLE]]
 
     def run(self) -> Generator[Item, None, Sequence[Stored]]:
         work = self.work

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.redaction import redact
+
+if TYPE_CHECKING:
+    from dbnd_like.store.local import Store
 
 
 class _Thread(threading.local):
@@ -16,9 +22,11 @@ this_thread = _Thread()
 class Journal:
     """Entered around the task's own code, each time that this runs."""
 
-    __slots__ = ("_outer", "entries")
+    __slots__ = ("_outer", "entries", "name", "store")
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, store: Store) -> None:
+        self.name = name
+        self.store = store
         self.entries: dict[str, Any] = {}  # plain data, fit for JSON
 
     def __enter__(self) -> None:
@@ -26,6 +34,14 @@ class Journal:
 
     def __exit__(self, *error: object) -> None:
         this_thread.journal = self._outer
+
+    def finish(self, secrets: Iterable[str]) -> dict[str, Any] | None:
+        """The entries, fit to be stored."""
+        if not self.entries:
+            return None
+        metrics = self.entries["metrics"]
+        metrics.update({key: redact(value, secrets) for key, value in metrics.items() if isinstance(value, str)})
+        return self.entries
 
 
 def log_metric(key: str, value: Any) -> None:

@@ -1,0 +1,1 @@
+"""Races against peers and plain library calls. See docs/performance.md."""

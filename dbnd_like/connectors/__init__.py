@@ -1,0 +1,1 @@
+"""SQL, named connections, and functions found by name."""
