@@ -82,19 +82,32 @@ class Target:
             file.write(content.encode() if isinstance(content, str) else content)
 
     @overload
-    def load(self, hint: type[T]) -> T: ...
+    def load(self, hint: type[T], *, columns: Any = None, filters: Any = None) -> T: ...
     @overload
-    def load(self, hint: Any = None) -> Any: ...
-    def load(self, hint: Any = None) -> Any:
+    def load(self, hint: Any = None, *, columns: Any = None, filters: Any = None) -> Any: ...
+    def load(self, hint: Any = None, *, columns: Any = None, filters: Any = None) -> Any:
         """The content as `hint`, or as its format's natural type."""
         if hint is str:
             return self.read()
+        if whole := self._whole_format():
+            options = dict(self.config.load_options.get(whole.name, {}))
+            options |= {name: one for name, one in [("columns", columns), ("filters", filters)] if one is not None}
+            return formats.resolve(whole.reader)(self.path, hint, **options)
         values = [self._load_part(part, hint) for part in self.parts()]
         with self._explained("read", self.path):
             value = values[0] if len(values) == 1 else tables.concatenate(values)
-            return tables.convert(value, hint) if tables.is_table_type(hint) else value
+            if hint is None and tables.is_table(value):
+                hint = type(value)
+            return tables.convert(value, hint, columns, filters) if tables.is_table_type(hint) else value
+
+    def _whole_format(self) -> Any:
+        found = formats.detect(self.path, self.config)[0]
+        return found if found and found.whole_path else None
 
     def dump(self, value: Any) -> None:
+        if whole := self._whole_format():
+            formats.resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
+            return
         found, compression = formats.require(self.path, self.config)
         if found.writer is None:
             raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Choose another format.")
@@ -104,6 +117,8 @@ class Target:
     def reading_recipe(self, parts: Iterable[Part]) -> list[Any]:
         """All besides their bytes that decides what `parts` load as. Raises for an unknown format."""
         recipe: list[Any] = [formats.READER_VERSION]
+        if whole := self._whole_format():
+            return [*recipe, whole.name, self.config.load_options.get(whole.name)]
         for part in parts:
             found, compression = formats.require(part.path, self.config)
             options = self.config.load_options.get(found.name)

@@ -55,12 +55,22 @@ def concatenate(tables: Sequence[Any]) -> Any:
     return convert(pd.concat(frames, ignore_index=True), type(tables[0]))
 
 
-def convert(value: Any, hint: Any) -> Any:
+def convert(value: Any, hint: Any, columns: Any = None, filters: Any = None) -> Any:
     """A table, or a list or stream of them, as the type that `hint` names."""
     if (piece := chunk_type(hint)) is not None:
-        return Chunks(convert(table, piece) for table in (value if isinstance(value, Chunks | list) else [value]))
+        return Chunks(
+            convert(table, piece, columns, filters)
+            for table in (value if isinstance(value, Chunks | list) else [value])
+        )
     if isinstance(value, Chunks) or (isinstance(value, list | tuple) and all(map(is_table, value))):
         value = concatenate(list(value))
+    if columns is not None or filters:
+        import pandas as pd
+
+        from targets.selection import Selection
+
+        table = value if type_name(type(value)) == "pyarrow.Table" else convert(value, pd.DataFrame)
+        value = Selection.of(columns, filters).apply(table)
     wanted, given = type_name(hint), type_name(type(value))
     if any(type_name(cls) == wanted for cls in type(value).__mro__):
         return value

@@ -18,6 +18,7 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     reader: Callable[..., Any] | str | None  # (stream, hint, **options) -> value, or "module:function"
     writer: Callable[..., None] | str | None  # (value, stream, **options)
+    whole_path: bool = False  # the two take a path or URL in place of a stream, and a folder is one value
 
 
 _FORMATS: dict[str, Format] = {}
@@ -45,6 +46,11 @@ for _name, _extensions in {
     register_format(_name, _extensions, f"targets.formats.basic:read_{_name}", f"targets.formats.basic:write_{_name}")
 
 
+_FORMATS["sharded"] = Format(
+    "sharded", ("sharded",), "targets.sharded.format:load", "targets.sharded.format:dump", whole_path=True
+)
+
+
 def named(word: str) -> TargetConfig | None:
     """What a word such as `csv`, `gzip` or `csv.gz` overrides; None if it names no format or compression."""
     first, _, last = word.lower().lstrip(".").rpartition(".")
@@ -70,7 +76,7 @@ def extension_for(config: TargetConfig) -> str:
 def detect(path: str, config: TargetConfig) -> tuple[Format | None, str | None]:
     """A file's format and compression: from `config`, else from its extension."""
     name = path.partition("?")[0] if path.startswith("http") else path
-    endings = name.rpartition("/")[2].lower().split(".")[1:]
+    endings = name.rstrip("/").rpartition("/")[2].lower().split(".")[1:]
     compression = _COMPRESSIONS[endings.pop()] if endings and endings[-1] in _COMPRESSIONS else None
     found = _FORMATS.get(config.format) if config.format else _by_extension(endings[-1]) if endings else None
     return found, config.compression or compression

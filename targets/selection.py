@@ -1,0 +1,164 @@
+"""Which columns and rows of a table are wanted. Readers may skip data by it; `apply` alone decides the answer."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from functools import reduce
+from typing import Any, NamedTuple
+
+from targets.errors import TargetError, closest
+
+COMPARISONS = {
+    "==": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_OPERATORS = (*COMPARISONS, "!=", "in", "not in")
+_OPPOSITES = {"!=": "==", "not in": "in"}
+
+
+class Condition(NamedTuple):
+    column: str
+    op: str
+    value: Any
+
+    def matches(self, column: Any) -> Any:
+        """A numpy mask over a pandas column. A missing value matches only `!=`, `not in` and None."""
+        if self.op in _OPPOSITES:
+            return ~self._replace(op=_OPPOSITES[self.op]).matches(column)
+        given = self.value if self.op == "in" else [self.value]
+        values = [value for value in given if not _is_missing(value)]
+        missing = column.isna().to_numpy(dtype=bool)
+        mask = missing & (len(values) < len(given))
+        if values and not missing.all():
+            try:
+                present, values = _comparable(column[~missing] if missing.any() else column, values)
+                found = present.isin(values) if self.op == "in" else COMPARISONS[self.op](present, values[0])
+            except (TypeError, ValueError, ArithmeticError):
+                raise TargetError(
+                    f"column {self.column!r} holds {column.dtype} values, which cannot be compared with "
+                    f"{values[0]!r}. Give the filter a value of the column's type."
+                ) from None
+            mask[~missing] = found.to_numpy(dtype=bool)
+        return mask
+
+
+class Selection(NamedTuple):
+    columns: tuple[str, ...] | None = None
+    filters: tuple[tuple[Condition, ...], ...] = ()  # a row is kept if all conditions of any one group hold
+
+    @classmethod
+    def of(cls, columns: Iterable[str] | None = None, filters: Sequence[Any] | None = None) -> Selection:
+        """From pyarrow's spelling: a list of `(column, op, value)` is AND, and a list of such lists is OR."""
+        names = None if columns is None else tuple(dict.fromkeys([columns] if isinstance(columns, str) else columns))
+        if not isinstance(filters, list | tuple | None):
+            raise TargetError(f"{filters!r} is not a list of filters. Write, for example, [('year', '>=', 2026)].")
+        if not filters:
+            return cls(names)
+        groups = [[filters]] if _is_condition(filters) else [filters] if _is_condition(filters[0]) else filters
+        return cls(names, tuple(tuple(map(_condition, group)) for group in groups))
+
+    @property
+    def is_everything(self) -> bool:
+        return self.columns is None and not self.filters
+
+    @property
+    def tested(self) -> list[str]:
+        return list(dict.fromkeys(condition.column for group in self.filters for condition in group))
+
+    @property
+    def needed(self) -> list[str] | None:
+        """The columns to read; None for all."""
+        return None if self.columns is None else list(dict.fromkeys([*self.columns, *self.tested]))
+
+    def check(self, available: Iterable[Any]) -> None:
+        names = dict.fromkeys(available)
+        for name in (*(self.columns or ()), *self.tested):
+            if name not in names:
+                raise TargetError(f"there is no column {name!r}. {closest(str(name), map(str, names))}")
+
+    def mask(self, columns: Mapping[str, Any], *, unknown_matches: bool = False) -> Any:
+        """The rows that pass. With `unknown_matches`, those that may: conditions on other columns are left out."""
+        import numpy as np
+
+        everything = np.ones(len(next(iter(columns.values()))), dtype=bool)
+        groups = (
+            (one.matches(columns[one.column]) for one in group if one.column in columns or not unknown_matches)
+            for group in self.filters
+        )
+        return reduce(operator.or_, (reduce(operator.and_, group, everything) for group in groups))
+
+    def apply(self, table: Any) -> Any:
+        """The wanted part of a pandas or Arrow table, with its rows in their order."""
+        if self.is_everything:
+            return table
+        import pandas as pd
+
+        if not isinstance(table, pd.DataFrame):
+            self.check(table.column_names)
+            kept = table if self.columns is None else table.select(self.columns)
+            tested = {name: pd.Series(pd.arrays.ArrowExtensionArray(table[name])) for name in self.tested}
+            return kept.filter(self.mask(tested)) if tested else kept
+        levels = [name for name in table.index.names if name is not None and name not in table.columns]
+        self.check([*table.columns, *levels])
+        kept = table if self.columns is None else table[[name for name in self.columns if name not in levels]]
+        if not self.filters:
+            return kept
+        tested = {
+            name: pd.Series(table.index.get_level_values(name)) if name in levels else table[name]
+            for name in self.tested
+        }
+        kept = kept[self.mask(tested)]
+        return kept.reset_index(drop=True) if isinstance(table.index, pd.RangeIndex) and not levels else kept
+
+
+def _is_condition(item: Any) -> bool:
+    return isinstance(item, list | tuple) and bool(item) and not isinstance(item[0], list | tuple)
+
+
+def _is_missing(value: Any) -> bool:
+    import pandas as pd
+
+    return pd.isna(value) is True
+
+
+def _condition(item: Any) -> Condition:
+    if not _is_condition(item) or len(item) != 3:
+        raise TargetError(f"{item!r} is not a filter. Write (column, operator, value), such as ('year', '>=', 2026).")
+    column, op, value = item
+    op = "==" if op == "=" else op
+    if op not in _OPERATORS:
+        raise TargetError(f"{op!r} is not a filter operator. Use one of {', '.join(_OPERATORS)}.")
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    if is_many != op.endswith("in"):
+        raise TargetError(f"the filter on {column!r} uses {op!r}. Give it {'one value' if is_many else 'a list'}.")
+    if op[0] in "<>" and _is_missing(value):
+        raise TargetError(f"the filter on {column!r} orders by a missing value. Use == None or != None.")
+    return Condition(column, op, tuple(value) if is_many else value)
+
+
+def _comparable(column: Any, values: list[Any]) -> tuple[Any, list[Any]]:
+    """Both sides as one type, so that a filter finds the same rows whether a format holds dates or their text."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = column.array.__arrow_array__().to_pandas()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.dtype.categories.dtype)
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith("date") or (kind == "string" and all(isinstance(value, date) for value in values)):
+        column = pd.to_datetime(column, format="ISO8601")
+        moments = [pd.Timestamp(value if isinstance(value, str | datetime) else str(value)) for value in values]
+        return column, [moment if moment.tz else moment.tz_localize(column.dt.tz) for moment in moments]
+    if kind == "decimal":
+        return column, [Decimal(str(value)) for value in values]
+    if kind in ("integer", "floating"):
+        return column, [pd.to_numeric(str(value)) if isinstance(value, str | Decimal) else value for value in values]
+    if kind in ("string", "boolean") and any(isinstance(value, str) != (kind == "string") for value in values):
+        raise TypeError
+    return column, values
