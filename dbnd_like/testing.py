@@ -1,0 +1,16 @@
+"""A pytest plugin with one fixture, `dbnd_store`. It changes nothing in a test that does not ask for that."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def dbnd_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """An empty store for this test's runs, and for processes that it starts. Gives the store's folder.
+
+    The project's own results and history are neither used nor changed.
+    """
+    folder = tmp_path_factory.mktemp("dbnd-store")
+    monkeypatch.setenv("DBND__STORE", str(folder))
+    return folder
