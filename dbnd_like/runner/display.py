@@ -1,0 +1,105 @@
+"""Runs and graphs in a notebook. Nothing is run or loaded to show them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.config.project import Project
+from dbnd_like.config.settings import Settings
+from dbnd_like.errors import PlanError
+from dbnd_like.graph.definitions import Invocation
+from dbnd_like.graph.nodes import Call
+from dbnd_like.graph.plan import make_plan
+from dbnd_like.redaction import printable
+from dbnd_like.runner import drawing
+from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.progress import duration
+from dbnd_like.store.stored import PLAIN
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.run import Run
+
+_MOST_ROWS = 25
+_LEFT = ' style="text-align:left"'
+
+
+def run_html(run: Run) -> str:
+    tally = drawing.tally_text(Counter(task.status for task in run.tasks))
+    parts = [_heading(run.name, f"{run.status} · {tally or 'no tasks'} · {run.id}"), _graph(run.plan.calls, run.jobs)]
+    tasks = run.tasks
+    if len(tasks) > _MOST_ROWS:
+        order = list(drawing.LOOKS)
+        tasks = sorted(tasks, key=lambda task: order.index(task.status))[:_MOST_ROWS]
+    rows = [
+        (
+            task.name,
+            drawing.LOOKS[task.status][0],
+            duration(task.duration) if task.duration else "",
+            task.reason,
+            ", ".join(f"{name} = {str(value)[:80]}" for name, value in task.metrics.items()),
+        )
+        for task in tasks
+    ]
+    parts.append(_table(("task", "status", "time", "reason", "metrics"), rows))
+    if len(run.tasks) > len(tasks):
+        parts.append(f"<p>{len(run.tasks) - len(tasks):,} more are in <code>.tasks</code>.</p>")
+    if run.failures:
+        parts.append(f"<pre>{_text(run.summary())}</pre>")
+    elif stored := run.stored(run.plan.result):
+        if table := stored.preview:
+            shape = " × ".join(f"{size:,}" for size in table["shape"])
+            parts += [_heading("result", shape), _table(table["columns"], table["rows"])]
+        elif shown := (repr(stored.data)[:200] if stored.codec == PLAIN else stored.shown):
+            parts.append(_heading("result", shown))
+    return f"<div>{''.join(parts)}</div>"
+
+
+def invocation_html(invocation: Invocation) -> str:
+    """The graph that it would run; or what stands in the way."""
+    name = invocation.definition.name
+    try:
+        plan = make_plan(invocation, Settings(Project.find()), {})
+    except PlanError as error:
+        advice = f"to see its graph, show {name}.task(...) with its arguments"
+        return f"<div>{_heading(name, advice)}<pre>{_text(error)}</pre></div>"
+    return f"<div>{_heading(name, 'ready to run')}{_graph(plan.calls)}</div>"
+
+
+def _graph(calls: Sequence[Call], jobs: Iterable[Job] = ()) -> str:
+    own: dict[Call, list[Job]] = defaultdict(list)
+    for job in jobs:
+        own[job.call].append(job)
+    steps = [
+        drawing.Step(
+            call.name,
+            call.name if call.control else call.definition.name,
+            [parent.index for parent in (*call.parents, *call.after)],
+            call.hidden,
+            bool(call.axes),
+            Counter(job.status for job in own[call]),
+            sum(job.duration for job in own[call]),
+        )
+        for call in calls
+    ]
+    return f'<div style="overflow:auto;max-height:32em">{drawing.svg(drawing.boxes_of(steps))}</div>'
+
+
+def _heading(name: str, rest: str) -> str:
+    return f'<p><strong>{_text(name)}</strong> <span style="opacity:.7">{_text(rest)}</span></p>'
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    def line(tag: str, cells: Sequence[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag}{_LEFT}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    return (
+        f"<table><thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+    )
+
+
+def _text(value: object) -> str:
+    """Jupyter would typeset what lies between two dollar signs, unless they are in elements of their own."""
+    return escape(printable(str(value))).replace("$", "<span>$</span>")

@@ -1,0 +1,148 @@
+"""A graph as SVG, for notebooks and the web UI. It needs no style sheet, and suits light and dark pages."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from html import escape
+from itertools import pairwise
+from typing import NamedTuple
+
+from dbnd_like.redaction import printable
+from dbnd_like.runner.layout import BOX_HEIGHT, Point, columns_of, lay_out
+from dbnd_like.runner.progress import duration
+
+# Status -> word and colour, in the order in which they decide the colour of a box that holds several.
+LOOKS = {
+    "failed": ("failed", "#e5484d"),
+    "running": ("running", "#8b5cf6"),
+    "interrupted": ("interrupted", "#d9840d"),
+    "cancelled": ("cancelled", "#d9840d"),
+    "parent_failed": ("not run", "#d9840d"),
+    "pending": ("waiting", "#8b93a1"),
+    "would_run": ("would run", "#1fa463"),
+    "may_run": ("may run", "#d9840d"),
+    "succeeded": ("ran", "#1fa463"),
+    "reused": ("reused", "#2f8be6"),
+    "skipped": ("skipped", "#8b93a1"),
+}
+_PLAIN = "#8b93a1"
+_MOST_ALIKE, _MOST_BOXES, _LONGEST_LABEL = 6, 150, 32
+
+
+class Step(NamedTuple):
+    """A call, with what became of its jobs."""
+
+    name: str
+    task: str
+    parents: Sequence[int]  # positions of earlier steps
+    hidden: bool = False
+    fanned_out: bool = False
+    tally: Mapping[str, int] = {}
+    seconds: float = 0.0
+
+
+class Box(NamedTuple):
+    label: str
+    members: list[int]  # positions of steps
+    parents: list[int]  # positions of earlier boxes
+    is_stack: bool
+    tally: Counter[str]
+    seconds: float
+
+    @property
+    def status(self) -> str:
+        return next((status for status in LOOKS if self.tally[status]), "")
+
+    @property
+    def caption(self) -> str:
+        if not self.status:
+            return (f"{len(self.members):,} calls" if self.members[1:] else "for each item") if self.is_stack else ""
+        words = tally_text(self.tally) if self.is_stack else LOOKS[self.status][0]
+        return f"{words} · {duration(self.seconds)}" if self.seconds and len(self.tally) == 1 else words
+
+
+def tally_text(tally: Mapping[str, int]) -> str:
+    return ", ".join(f"{tally[status]:,} {word}" for status, (word, _) in LOOKS.items() if tally.get(status))
+
+
+def boxes_of(steps: Sequence[Step]) -> list[Box]:
+    """Without the steps of flow control, and with many calls of one task in one box."""
+    shown: dict[int, set[int]] = {}  # a step -> the visible steps that it takes from
+    for position, step in enumerate(steps):
+        shown[position] = {
+            one for parent in step.parents for one in (shown[parent] if steps[parent].hidden else [parent])
+        }
+    depths = columns_of([list(parents) for parents in shown.values()])
+    visible = sorted((position for position, step in enumerate(steps) if not step.hidden), key=depths.__getitem__)
+    groups = _grouped(visible, lambda position: (steps[position].task, depths[position]))
+    if len(groups) > _MOST_BOXES:
+        groups = _grouped(visible, lambda position: steps[position].task)
+    home = {position: number for number, members in enumerate(groups) for position in members}
+    boxes = []
+    for number, members in enumerate(groups):
+        first = steps[members[0]]
+        tally: Counter[str] = Counter()
+        for position in members:
+            tally.update(steps[position].tally)
+        parents = {home[parent] for position in members for parent in shown[position] if home[parent] < number}
+        seconds = sum(steps[position].seconds for position in members)
+        label = first.task if members[1:] else first.name
+        boxes.append(Box(label, members, sorted(parents), first.fanned_out or len(members) > 1, +tally, seconds))
+    return boxes
+
+
+def svg(boxes: Sequence[Box], link: Callable[[Box], str] | None = None, selected: Box | None = None) -> str:
+    labels = [_shortened(printable(box.label)) for box in boxes]
+    widths = [
+        max(112, 32 + 7.8 * len(label), 32 + 6.2 * len(box.caption)) for label, box in zip(labels, boxes, strict=True)
+    ]
+    layout = lay_out([box.parents for box in boxes], widths)
+    width, height = round(layout.width), round(layout.height)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="graph" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="system-ui, sans-serif" aria-label="The graph of tasks">',
+        *map(_line, layout.lines),
+    ]
+    for box, label, (left, top, span) in zip(boxes, labels, layout.boxes, strict=True):
+        drawn = (
+            f'<g class="box {box.status}{" selected" * (box is selected)}" transform="translate({left:.0f} {top:.0f})">'
+            f"{_box(box, label, round(span))}</g>"
+        )
+        parts.append(f'<a href="{escape(link(box))}">{drawn}</a>' if link else drawn)
+    return "".join(parts) + "</svg>"
+
+
+def _grouped(positions: list[int], kind_of: Callable[[int], object]) -> list[list[int]]:
+    sizes = Counter(map(kind_of, positions))
+    groups: dict[object, list[int]] = {}
+    for position in positions:
+        kind = kind_of(position)
+        groups.setdefault(kind if sizes[kind] > _MOST_ALIKE else position, []).append(position)
+    return list(groups.values())
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+
+
+def _line(points: list[Point]) -> str:
+    path = f"M{points[0][0]:.0f} {points[0][1]:.0f}"
+    for (x, y), (to_x, to_y) in pairwise([*points[:-1], (points[-1][0] - 6, points[-1][1])]):
+        path += f"C{(x + to_x) / 2:.0f} {y:.0f} {(x + to_x) / 2:.0f} {to_y:.0f} {to_x:.0f} {to_y:.0f}"
+    return (
+        f'<path class="edge" d="{path}" fill="none" stroke="{_PLAIN}" stroke-width="1.4"/>'
+        f'<path d="M{points[-1][0] - 1:.0f} {points[-1][1]:.0f}l-7 -4v8z" fill="{_PLAIN}"/>'
+    )
+
+
+def _box(box: Box, label: str, width: int) -> str:
+    colour = LOOKS[box.status][1] if box.status else _PLAIN
+    dashes = ' stroke-dasharray="4 3"' * (box.status in ("pending", "skipped", "parent_failed", "may_run"))
+    stack = f'<path d="M6 {BOX_HEIGHT}q1 4 6 4H{width - 12}q5 0 6 -4" fill="none" stroke="{colour}"/>'
+    return (
+        f"<title>{escape(printable(box.label))}</title>{stack * box.is_stack}"
+        f'<rect width="{width}" height="{BOX_HEIGHT}" rx="8" fill="{colour}" fill-opacity=".12" stroke="{colour}"{dashes}/>'
+        f'<text x="14" y="{21 if box.caption else 30}" font-size="13" font-weight="600" fill="currentColor">{escape(label)}</text>'
+        f'<text x="14" y="38" font-size="11.5" fill="currentColor" fill-opacity=".72">{box.caption}</text>'
+    )
