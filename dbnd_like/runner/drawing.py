@@ -142,7 +142,9 @@ def _box(box: Box, label: str, width: int) -> str:
     stack = f'<path d="M6 {BOX_HEIGHT}q1 4 6 4H{width - 12}q5 0 6 -4" fill="none" stroke="{colour}"/>'
     return (
         f"<title>{escape(printable(box.label))}</title>{stack * box.is_stack}"
-        f'<rect width="{width}" height="{BOX_HEIGHT}" rx="8" fill="{colour}" fill-opacity=".12" stroke="{colour}"{dashes}/>'
-        f'<text x="14" y="{21 if box.caption else 30}" font-size="13" font-weight="600" fill="currentColor">{escape(label)}</text>'
+        f'<rect width="{width}" height="{BOX_HEIGHT}" rx="8" fill="{colour}" fill-opacity=".12" '
+        f'stroke="{colour}"{dashes}/>'
+        f'<text x="14" y="{21 if box.caption else 30}" font-size="13" font-weight="600" fill="currentColor">'
+        f"{escape(label)}</text>"
         f'<text x="14" y="38" font-size="11.5" fill="currentColor" fill-opacity=".72">{box.caption}</text>'
     )

@@ -11,18 +11,53 @@ def register(app: typer.Typer) -> None:
     app.command("list")(list_tasks)
 
 
+def task_names() -> list[tuple[str, str]]:
+    from dbnd_like.cli import completion
+
+    return completion.task_names()
+
+
+def _setting_names(context: typer.Context, incomplete: str) -> list[str]:
+    from dbnd_like.cli import completion
+
+    return completion.settings(_typed_name(context), incomplete)
+
+
+def _inner_task_names(context: typer.Context) -> list[str]:
+    from dbnd_like.cli import completion
+
+    return completion.tasks_within(_typed_name(context))
+
+
+def _typed_name(context: typer.Context) -> str | None:
+    """While an option still lacks its value, the parser leaves the name among the extra arguments."""
+    return context.params.get("name") or next(iter(context.args), None)
+
+
 def run(
     context: typer.Context,
-    name: Annotated[str | None, typer.Argument(help="A task or pipeline: NAME, file.py:NAME or module.NAME.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(help="A task or pipeline: NAME, file.py:NAME or module.NAME.", autocompletion=task_names),
+    ] = None,
     settings: Annotated[
         list[str] | None,
-        Option("--set", "-s", metavar="KEY=VALUE", help="param=v, task.param=v or a JSON object. May be repeated."),
+        Option(
+            "--set",
+            "-s",
+            metavar="KEY=VALUE",
+            help="param=v, task.param=v or a JSON object. May be repeated.",
+            autocompletion=_setting_names,
+        ),
     ] = None,
     module: Annotated[str | None, Option("--module", "-m", help="The module or file that defines NAME.")] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and why.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Run again whenever code or an input changes.")] = False,
     force: Annotated[bool, Option("--force", help="Run every task again.")] = False,
-    force_task: Annotated[list[str] | None, Option(metavar="NAME", help="Run this task again.")] = None,
+    force_task: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run this task again.", autocompletion=_inner_task_names)
+    ] = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first failure.")] = False,
     jobs: Annotated[int | None, Option("--jobs", "-j", help="How many tasks run at once, in processes.")] = None,
     executor: Annotated[str | None, Option(metavar="NAME", help="inline, processes, threads or dask.")] = None,
@@ -42,7 +77,7 @@ def run(
 
     with reporting.explained(as_json=as_json):
         if show_help:
-            print(arguments.task_help(launch.resolve(name, module)))
+            print(arguments.task_help(launch.resolve(name, module, env)))
             return
         options = RunOptions(
             set=arguments.parse_settings(settings or [], context.args),
@@ -57,6 +92,10 @@ def run(
             store=store,
             config=config,
         )
+        if watch:
+            from dbnd_like.cli.watch import keep_running
+
+            keep_running(name, module, options, as_json=as_json)
         raise typer.Exit(launch.launch(name, module, options, as_json=as_json))
 
 

@@ -1,0 +1,271 @@
+"""`dbnd run --watch`: run, wait for a change to anything that the run depended on, and run again."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import cache_from_source
+from typing import Any, NoReturn
+
+from dbnd_like.cli import watch_files as files
+from dbnd_like.cli.watch_files import State, Subject
+from dbnd_like.config.project import Project
+from dbnd_like.fingerprint.files import stamp
+from dbnd_like.params.source import absolute
+from dbnd_like.redaction import printable
+from dbnd_like.runner.options import RunOptions
+from targets.locations import is_url
+
+_POLL_SECONDS = 0.015
+_SECONDS_TO_STOP = 3.0
+_MOST_ECHOES = 3
+_HOST = """
+import sys
+requests, replies, *sys.path[:] = sys.argv[1:]
+del sys.argv[1:]
+from dbnd_like.cli.watch_host import serve
+serve(int(requests), int(replies))
+"""
+
+
+class Host:
+    """Our end of a `watch_host` process."""
+
+    def __init__(self) -> None:
+        self.installed = _installed()
+        requests, self._requests = os.pipe()
+        self._replies, replies = os.pipe()
+        command = [sys.executable, "-c", _HOST, str(requests), str(replies), *sys.path]
+        self.process = subprocess.Popen(command, pass_fds=(requests, replies))
+        os.close(requests)
+        os.close(replies)
+        self._unread = b""
+
+    def ask(self, **request: Any) -> None:
+        with suppress(BrokenPipeError), open(self._requests, "w", closefd=False) as channel:
+            print(json.dumps(request), file=channel)
+
+    def messages(self, timeout: float) -> Iterator[list[Any]]:
+        has_ended = self.process.poll() is not None
+        while select.select([self._replies], [], [], timeout)[0] and (block := os.read(self._replies, 1 << 16)):
+            *lines, self._unread = (self._unread + block).split(b"\n")
+            for line in filter(None, lines):
+                with suppress(ValueError):
+                    yield json.loads(line)
+            timeout = 0
+        if has_ended:
+            yield ["ended", self.process.returncode]
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        os.close(self._requests)
+        os.close(self._replies)
+
+
+class Round:
+    """What one run has told us so far."""
+
+    def __init__(self) -> None:
+        self.began_ns = time.time_ns()
+        self.subjects: set[Subject] = set()
+        self.wrote: set[str] = set()
+        self.exported: set[str] = set()
+        self.process = 0
+        self.code: int | None = None
+        self.libraries: list[str] = []
+        self.variables: list[str] = []
+        self.wants_cold_start = False
+        self.exit_status: int | None = None
+        self.stop_asked_at = 0.0
+
+    def hear(self, kind: str, *details: Any) -> None:
+        if kind == "started":
+            (self.process,) = details
+        elif kind == "done":
+            self.code, self.libraries, self.variables = details
+        elif kind == "ended":
+            self.exit_status = details[0] if self.exit_status is None else self.exit_status
+        elif kind == "start cold":
+            self.wants_cold_start = True
+        elif kind in ("wrote", "exported"):
+            getattr(self, kind).add(details[0])
+        else:
+            self.subjects.add((kind, details[0]))
+
+    def stop(self) -> None:
+        """As Ctrl-C does; and by force, if that is of no avail."""
+        with suppress(ProcessLookupError):
+            if self.process and not self.stop_asked_at:
+                self.stop_asked_at = time.monotonic()
+                if self.code is None:
+                    os.kill(self.process, signal.SIGINT)
+            elif self.process and time.monotonic() - self.stop_asked_at > _SECONDS_TO_STOP:
+                os.kill(self.process, signal.SIGKILL)
+
+    def is_own(self, path: str) -> bool:
+        """Whether the run itself wrote that path, or a folder above it."""
+        while path not in self.wrote and path not in self.exported:
+            if path == (path := os.path.dirname(path)):
+                return False
+        return True
+
+
+class Watcher:
+    def __init__(self, name: str, module: str | None, options: RunOptions, as_json: bool) -> None:
+        self._request = {"name": name, "module": module, "as_json": as_json}
+        self._options = options
+        self._project = Project.find()
+        self._host = Host()
+        self._round = Round()
+        self._seen: dict[Subject, State] = {}
+        self._libraries: list[str] = []
+        self._variables: list[str] | None = None  # None until the host has loaded libraries
+        self._may_preload = True
+        self._echoes: Counter[str] = Counter()
+
+    def watch(self) -> NoReturn:
+        try:
+            while True:
+                changed = self._run()
+                self._options = self._options._replace(force=False)
+                self._warm_up()
+                if not changed:
+                    count = len({path for state in self._seen.values() for path in state})
+                    _say(f"watching {count:,} file{'s' * (count != 1)}; press Ctrl-C to stop")
+                self._announce(self._wait(changed))
+        finally:
+            self._shut_down()
+
+    def _run(self) -> set[str]:
+        """Gives what others changed while it ran."""
+        if self._host.process.poll() is not None or self._host.installed != _installed():
+            self._replace_host()
+        this = self._round = Round()
+        self._host.ask(**self._request, options=self._options._asdict(), variables=self._variables)
+        next_look = 0.0
+        while this.exit_status is None:
+            self._listen()
+            if this.exit_status is None and (began := time.monotonic()) > next_look:
+                code = files.look_at_all(subject for subject in this.subjects if subject[0] == files.CODE)
+                if this.stop_asked_at or self._changes_during_run(code):
+                    this.stop()
+                next_look = time.monotonic() + 0.1 + 10 * (time.monotonic() - began)
+        if this.wants_cold_start:
+            self._replace_host()
+            return self._run()
+        if this.code is None and not this.stop_asked_at:
+            how = signal.strsignal(-this.exit_status) if this.exit_status < 0 else f"exit code {this.exit_status}"
+            print(f"error: the run's process ended abruptly ({how}). Finished results are kept.", file=sys.stderr)
+        subjects = {(kind, path) for kind, path in this.subjects if kind == files.TREE or path not in this.exported}
+        subjects |= {(files.FILE, os.path.join(self._project.root, "pyproject.toml"))}
+        if this.code != 0:
+            subjects |= self._seen.keys() | self._possible_cures()
+        now = files.look_at_all(subjects)
+        changed = self._changes_during_run(now)
+        self._echoes = Counter({path: self._echoes[path] + 1 for path in changed if not path.endswith(".py")})
+        self._seen = now
+        return changed
+
+    def _changes_during_run(self, now: dict[Subject, State]) -> set[str]:
+        # What changes in every run is taken for its output, written where we cannot see: by a subprocess, say.
+        changed = files.differences(self._seen, now, self._round.began_ns)
+        return {path for path in changed if not self._round.is_own(path) and self._echoes[path] < _MOST_ECHOES}
+
+    def _possible_cures(self) -> set[Subject]:
+        """A run that failed may not have come as far as to name its files."""
+        texts = [value.removeprefix("@") for value in (self._options.set or {}).values() if isinstance(value, str)]
+        paths = [absolute(path) for text in texts for path in text.split(",") if path.strip("/~") and not is_url(path)]
+        paths += [absolute(self._options.config)] if self._options.config else []
+        installed = {(files.NAMES, folder) for folder in self._host.installed}
+        return {(files.PROJECT, self._project.root), *installed, *((files.TREE, path) for path in paths)}
+
+    def _listen(self) -> None:
+        for message in self._host.messages(_POLL_SECONDS):
+            self._round.hear(*message)
+
+    def _warm_up(self) -> None:
+        this = self._round
+        if self._host.process.poll() is not None:
+            self._replace_host()
+        if this.libraries:
+            self._libraries = this.libraries
+        if self._libraries and self._may_preload:
+            self._variables = [*(self._variables or ()), *this.variables]
+            self._host.ask(libraries=self._libraries)
+            while not (answers := list(self._host.messages(_POLL_SECONDS))):
+                pass
+            if answers[0] != ["ready", True]:
+                self._may_preload = False
+                self._replace_host()
+
+    def _wait(self, changed: set[str]) -> set[str]:
+        """Until there is a change and the writing has stopped."""
+        pause = _POLL_SECONDS
+        while True:
+            time.sleep(pause)
+            began = time.monotonic()
+            now = files.look_at_all(self._seen)
+            fresh = files.differences(self._seen, now, 0)
+            self._seen = now
+            if changed and not fresh:
+                return changed
+            changed |= fresh
+            pause = max(_POLL_SECONDS, 10 * (time.monotonic() - began))
+            if any(not path.endswith(".py") for path in fresh):  # data takes longer to write than code
+                pause = max(pause, 0.1)
+
+    def _announce(self, changed: set[str]) -> None:
+        for path in changed:
+            if path.endswith(".py"):  # Python would trust its .pyc after an edit that keeps size and second
+                with suppress(OSError):
+                    os.unlink(cache_from_source(path))
+        names = sorted(map(self._project.relative, changed))
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        _say(f"\n{time.strftime('%H:%M:%S')} {', '.join(names[:3])}{more} changed")
+
+    def _replace_host(self) -> None:
+        old, self._host, self._variables = self._host, Host(), None
+        old.close()
+
+    def _shut_down(self) -> None:
+        this, began = self._round, time.monotonic()
+        try:
+            while this.exit_status is None and time.monotonic() < began + 2 * _SECONDS_TO_STOP:
+                self._listen()
+                if time.monotonic() > began + 0.5:  # Ctrl-C on a terminal has reached it already
+                    this.stop()
+        finally:
+            if this.process and this.exit_status is None:
+                with suppress(ProcessLookupError):
+                    os.kill(this.process, signal.SIGKILL)
+            self._host.close()
+
+
+def keep_running(name: str, module: str | None, options: RunOptions, *, as_json: bool = False) -> NoReturn:
+    """Only an interrupt ends it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    Watcher(name, module, options, as_json).watch()
+
+
+def _installed() -> dict[str, State]:
+    """Changes when a library is installed or upgraded, after which the loaded ones are old."""
+    marks = (".dist-info", ".egg-info", ".pth", ".py")
+    return {
+        folder: {path: stamp(path) for path in files.look((files.NAMES, folder)) if path.endswith(marks)}
+        for folder in sys.path
+        if folder.endswith("-packages")
+    }
+
+
+def _say(text: str) -> None:
+    text = printable(text)
+    print(f"\x1b[2m{text}\x1b[0m" if sys.stderr.isatty() and "NO_COLOR" not in os.environ else text, file=sys.stderr)
