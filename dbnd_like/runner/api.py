@@ -15,6 +15,7 @@ from dbnd_like.runner import progress
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
+from dbnd_like.runner.recording import Recorder
 from dbnd_like.runner.run import Run
 from dbnd_like.store.opening import open_store
 
@@ -26,6 +27,8 @@ def prepare(invocation: Invocation, options: RunOptions, listeners: Sequence[Lis
     plan = make_plan(invocation, settings, options.set or {})
     options = _with_settings(options, settings)
     _check_forced(plan, options)
+    if not options.dry_run:
+        listeners = [Recorder(), *listeners]
     return Execution(plan, project, options, lambda: open_store(project, options.store), listeners)
 
 

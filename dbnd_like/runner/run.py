@@ -90,7 +90,13 @@ class Run:
     @cached_property
     def outputs(self) -> Outputs:
         """The outputs that exist, each as a Target: its export if it has one."""
-        found = Outputs()
+        return Outputs(
+            (name, StoredTarget(stored, self._values, self._export_of(stored)))
+            for name, stored in self.stored_outputs().items()
+        )
+
+    def stored_outputs(self) -> dict[str, Stored]:
+        found = {}
         for name, node in {**self.plan.outputs, "result": self.plan.outputs.get("result", self.plan.result)}.items():
             if (
                 name == "result"
@@ -100,7 +106,7 @@ class Run:
             ):
                 continue
             if (stored := self.stored(node)) is not None:
-                found[name] = StoredTarget(stored, self._values, self._export_of(stored))
+                found[name] = stored
         return found
 
     @property
@@ -150,6 +156,11 @@ class Run:
             for holder in (job.items or [job] if job.call.exports else ())
             for index, path in (holder.exported or {}).items()
         }
+
+    def _repr_html_(self) -> str:
+        from dbnd_like.runner import display
+
+        return display.run_html(self)
 
     def __repr__(self) -> str:
         return f"<run {self.id} of {self.name}: {self.status}>"

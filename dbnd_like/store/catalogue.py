@@ -24,6 +24,17 @@ CREATE TABLE memo (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 CREATE TABLE exports (
     path TEXT PRIMARY KEY, digest TEXT, recipe TEXT, run_id TEXT, job TEXT, key TEXT
 ) WITHOUT ROWID;
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY, id TEXT UNIQUE, name TEXT, status TEXT, started REAL, updated REAL, counts TEXT
+);
+CREATE TABLE run_parts (run TEXT, kind TEXT, checksum TEXT, body TEXT);
+CREATE INDEX parts_of_run ON run_parts (run);
+CREATE TABLE details (name TEXT PRIMARY KEY, checksum TEXT, body TEXT);
+CREATE TABLE metrics (
+    name TEXT, call TEXT, run TEXT, item TEXT, value TEXT, PRIMARY KEY (run, name, call, item)
+) WITHOUT ROWID;
+CREATE TABLE usage (bytes INTEGER);
+INSERT INTO usage VALUES (0);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -63,11 +74,16 @@ class Catalogue:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """All the rows, in one transaction."""
+        self.transact([(sql, rows)])
+
+    def transact(self, steps: Iterable[tuple[str, Iterable[Sequence[Any]]]]) -> None:
+        """Several statements, each with its rows, in one transaction."""
         with self._guard:
             try:
                 with self._connection:
                     self._connection.execute("BEGIN IMMEDIATE")
-                    self._connection.executemany(sql, rows)
+                    for sql, rows in steps:
+                        self._connection.executemany(sql, rows)
             except sqlite3.DatabaseError as error:
                 self._recover(error)
 
@@ -99,14 +115,7 @@ class Catalogue:
         with self._locks.setting_up():
             self._connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             self._inode = os.stat(self.path).st_ino
-            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            if FORMAT_VERSION < version < 1000:  # anything wilder is damage
-                self._connection.close()
-                raise StoreError(
-                    f"{os.path.dirname(self.path)} was written by a newer dbnd_like (format {version}). "
-                    "Upgrade, or use another store."
-                )
-            if version != FORMAT_VERSION:
+            if not check_version(self._connection, self.path):
                 self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
             self._connection.execute("PRAGMA synchronous = NORMAL")
 
@@ -124,6 +133,18 @@ class Catalogue:
                     with suppress(FileNotFoundError):
                         os.replace(self.path + ending, f"{self.path}.damaged{ending}")
         self._connect()
+
+
+def check_version(connection: sqlite3.Connection, path: str) -> bool:
+    """Whether the file has been set up. Raises StoreError if a later release did that."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if FORMAT_VERSION < version < 1000:  # anything wilder is damage
+        connection.close()
+        raise StoreError(
+            f"{os.path.dirname(path)} was written by a newer dbnd_like (format {version}). "
+            "Upgrade, or use another store."
+        )
+    return version == FORMAT_VERSION
 
 
 def checksum_of(text: str) -> str:

@@ -61,9 +61,16 @@ class Locks:
 
     def is_held(self, name: str) -> bool:
         """Whether a live process, this one included, holds the lock."""
-        if free := self.acquire(name):
-            self.release(name)
-        return not free
+        offset = _offset(name)
+        with _guard:
+            if offset in self._held:
+                return True
+            try:  # shared, so that two who ask at once do not take each other for the holder
+                fcntl.lockf(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, offset)
+            except (BlockingIOError, PermissionError):
+                return True
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, offset)
+            return False
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
