@@ -1,0 +1,61 @@
+"""How a live run keeps clean-up away from the files that it reuses.
+
+A run notes a file's name and only then looks for the file; clean-up reads the notes and removes files under one lock,
+which a run waits for in between. So the run either finds the file gone, and computes it anew, or it stays.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from dbnd_like.store.blobs import Blobs
+from dbnd_like.store.locks import Locks
+
+_LOCK = "removing files"
+_ENDING = ".pins"
+_POLL_SECONDS = 0.005
+
+
+class Pins:
+    def __init__(self, blobs: Blobs, locks: Locks) -> None:
+        self._blobs = blobs
+        self._locks = locks
+        self._path = blobs.scratch() + _ENDING
+        self._descriptor: int | None = None
+
+    def add(self, names: Sequence[str]) -> None:
+        if not names:
+            return
+        with suppress(OSError):  # on a full disk a run can still reuse; a file that it then loses is computed again
+            if self._descriptor is None:
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.write(self._descriptor, "\n".join([*names, ""]).encode())
+        while self._locks.is_held(_LOCK):
+            time.sleep(_POLL_SECONDS)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+            with suppress(OSError):
+                os.unlink(self._path)
+
+
+@contextmanager
+def pinned(blobs: Blobs, locks: Locks) -> Iterator[set[str]]:
+    """The files that live runs use. No run starts to use another until the block ends."""
+    while not locks.acquire(_LOCK):
+        time.sleep(_POLL_SECONDS)
+    try:
+        blobs.clear_abandoned()
+        names: set[str] = set()
+        for entry in os.scandir(f"{blobs.folder}/tmp"):
+            if entry.name.endswith(_ENDING):
+                with suppress(FileNotFoundError), open(entry.path) as file:
+                    names.update(file.read().split())
+        yield names
+    finally:
+        locks.release(_LOCK)
