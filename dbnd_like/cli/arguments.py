@@ -9,9 +9,15 @@ from dbnd_like.cli.reporting import columns
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import describe
+from dbnd_like.graph.overrides import Flag
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
 from dbnd_like.redaction import MASK, redact
+from dbnd_like.runner.options import RunOptions
+
+
+class _Flag(Flag):
+    options = (*RunOptions._fields, "force_task", "json", "module", "watch")
 
 
 def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
@@ -36,7 +42,7 @@ def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
             raise UsageError(f"unexpected argument {flag!r}. Give parameters as --set name=value.")
         if not equals:
             value = pending.pop(0) if pending and not pending[0].startswith("--") else "true"
-        values[flag[2:].replace("-", "_")] = value
+        values[_Flag(flag[2:].replace("-", "_"))] = value
     return values
 
 

@@ -11,6 +11,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from dbnd_like.config import bytecode
 from dbnd_like.config.origins import import_location
 from dbnd_like.config.project import DATA_FOLDER, Project
 from dbnd_like.errors import UsageError, suggestion
@@ -69,6 +70,7 @@ def find(name: str, module: str | None = None) -> Definition[..., Any]:
 
 def load_module(module: str, project: Project) -> ModuleType:
     """Import a file or a dotted name, with the search path that a script there would have."""
+    bytecode.import_fresh_code()
     for folder in (os.path.join(project.root, "src"), project.root, os.getcwd()):
         if folder not in sys.path and os.path.isdir(folder):
             sys.path.insert(0, folder)
@@ -97,6 +99,7 @@ def _load_file(path: str) -> ModuleType:
     if name in sys.modules:  # a file called like a module that is already loaded, such as select.py
         name += "_"
     spec: Any = spec_from_file_location(name, path)
+    bytecode.check(spec)
     sys.modules[name] = module = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

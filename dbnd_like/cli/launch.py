@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,21 +11,37 @@ from dbnd_like.cli import discovery, reporting, results
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.runner import api, progress
 from dbnd_like.runner.jobs import Status
+from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.run import Run, describe_failure
 
 _MOST_FAILURES_SHOWN = 10
 
 
-def resolve(name: str, module: str | None = None) -> Definition[..., Any]:
-    """What a name on the command line stands for."""
-    return discovery.find(name, module)
+def resolve(name: str, module: str | None = None, env: str | None = None) -> Definition[..., Any]:
+    """What a name on the command line stands for: a YAML flow, a task or pipeline, or a registered graph."""
+    if name.lower().endswith((".yml", ".yaml")):
+        from dbnd_like.flows import load_flow
+
+        return load_flow(name, env=env).pipeline
+    try:
+        return discovery.find(name, module)
+    except discovery.NoSuchTask:
+        from dbnd_like.taskgraphs.registry import find_pipeline
+
+        if (registered := find_pipeline(name)) is None:
+            raise
+        return registered
 
 
-def launch(name: str, module: str | None, options: RunOptions, *, as_json: bool = False) -> int:
+def launch(
+    name: str, module: str | None, options: RunOptions, *, as_json: bool = False, listeners: Sequence[Listener] = ()
+) -> int:
     """Gives the exit code."""
     with reporting.stdout_to_stderr() if as_json else nullcontext():
-        execution = api.prepare(resolve(name, module).task(), options, [progress.for_stderr(quiet_in_pipe=False)])
+        execution = api.prepare(
+            resolve(name, module, options.env).task(), options, [progress.for_stderr(quiet_in_pipe=False), *listeners]
+        )
         try:
             run = execution.run()
         except KeyboardInterrupt:

@@ -70,3 +70,16 @@ def find_object(module: str, qualname: str) -> Any:
     for name in qualname.split(".") if qualname else ():
         found = getattr(found, name)
     return found
+
+
+def is_project_name(module: str) -> bool:
+    """Like `is_project_module`, for one that may not have been imported."""
+    package = module.partition(".")[0]
+    if package in sys.modules:
+        return is_project_module(package)
+    from importlib.util import find_spec
+
+    spec = find_spec(package)
+    if spec is None or spec.origin in ("built-in", "frozen"):
+        return False
+    return is_project_file(spec.origin or os.path.join(next(iter(spec.submodule_search_locations or ())), ""))

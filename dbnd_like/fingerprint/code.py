@@ -9,13 +9,12 @@ from __future__ import annotations
 import builtins
 import json
 import marshal
-import os
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from importlib import import_module
-from importlib.util import find_spec, resolve_name
+from importlib.util import resolve_name
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
@@ -26,6 +25,7 @@ from dbnd_like.fingerprint import effects
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, is_code, text_digest
 
 _ANALYSIS_VERSION = f"1:{sys.version_info[:3]}"
@@ -54,7 +54,7 @@ class _Library(NamedTuple):
 
 
 class Piece:
-    __slots__ = ("children", "digest", "effects", "file", "label", "native", "probes", "title", "unhashable", "where")
+    __slots__ = ("children", "digest", "effects", "file", "label", "native", "probes", "title", "where")
 
     def __init__(self, label: str, title: str = "", where: str = "") -> None:
         self.label = label
@@ -69,10 +69,11 @@ class Piece:
 
 
 class CodePrint:
-    def __init__(self, digest: str, pieces: list[Piece], objects: list[Any]) -> None:
+    def __init__(self, digest: str, pieces: list[Piece], objects: list[Any], roots: list[Any]) -> None:
         self.digest = digest
         self.pieces = pieces
         self.objects = objects
+        self.roots = roots
         self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
         self.native = [use for piece in pieces for use in piece.native]
         # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
@@ -97,6 +98,7 @@ class Fingerprinter:
         self._libraries = Libraries(memo, files)
         self._sources: Any = None
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
+        self._setups: dict[int, list[_Named]] = {}
         self._prints: dict[Any, CodePrint] = {}
 
     def of(self, roots: Iterable[Any]) -> CodePrint:
@@ -117,7 +119,7 @@ class Fingerprinter:
                 lines.append(f"{piece.digest}{links}")
             if any(piece.label == "reads docstrings" for piece in pieces):
                 lines += [str(one.__doc__) for one in (getattr(one, "func", one) for one in objects) if is_code(one)]
-            self._prints[wanted] = CodePrint(text_digest("\n".join(lines)), pieces, objects)
+            self._prints[wanted] = CodePrint(text_digest("\n".join(lines)), pieces, objects, objects[: len(wanted)])
         return self._prints[wanted]
 
     def of_references(self, references: Iterable[Sequence[str]]) -> CodePrint:
@@ -125,7 +127,7 @@ class Fingerprinter:
         return self.of([self._referenced(module, qualname) for module, qualname in references])
 
     def _referenced(self, module: str, qualname: str) -> Any:
-        if module != origins.module_name("__main__") and not _is_project_name(module):
+        if module != origins.module_name("__main__") and not origins.is_project_name(module):
             return _Library(module.partition(".")[0])
         try:
             return origins.find_object(module, qualname)
@@ -214,7 +216,7 @@ class Fingerprinter:
         content: list[Any] = [piece.label]
         if hasattr(type(value), "__fingerprint__"):
             return self._holding("", value.__fingerprint__(), piece)
-        if "__wrapped__" in getattr(value, "__dict__", ()) or isinstance(value, staticmethod):
+        if "__wrapped__" in getattr(value, "__dict__", ()):
             # A wrapper takes the name of what it wraps, so its own type says whose it is.
             content = [type(value), value.__wrapped__]
             if hasattr(value, "cache_info") and _is_project_function(value.__wrapped__):
@@ -246,12 +248,22 @@ class Fingerprinter:
         for level, name, path, spelled in facts["imports"]:
             uses.local_import(level, name, path, spelled)
         uses.finish()
+        piece.children += self._setup(func, module)
         defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
         # A literal path into the project means another file once the project has been copied.
         anchored = [self._project.contains(text) for text in facts["texts"]]
         return self._holding(
             "", (facts["digest"], func.__name__, defaults, _attributes(func), anchored, uses.seen), piece
         )
+
+    def _setup(self, func: types.FunctionType, module: str) -> list[_Named]:
+        namespace = func.__globals__
+        if id(namespace) not in self._setups:
+            statements = setup_statements(namespace.get("__file__") or "")
+            values = [(text, [namespace.get(name) for name in names]) for text, names in statements]
+            kept = [(text, [value for value in used if not is_code(value)]) for text, used in values]
+            self._setups[id(namespace)] = [_Named("top-level", module, "setup", kept)] if kept else []
+        return self._setups[id(namespace)]
 
     def _facts(self, code: types.CodeType) -> dict[str, Any]:
         name = f"code:{_ANALYSIS_VERSION}:{xxh3_128_hexdigest(marshal.dumps(code, 2))}"
@@ -296,7 +308,7 @@ class _Uses:
         try:
             package = self.func.__globals__.get("__package__")
             name, start = (resolve_name("." * level + one, package) for one in (name, path[0]))
-            if not _is_project_name(name):  # a library is not imported just to learn its version
+            if not origins.is_project_name(name):  # a library is not imported just to learn its version
                 self._library_name(start, path[1:], spelled)
                 return
             import_module(name)
@@ -344,12 +356,16 @@ class _Uses:
         if use := effects.native_use(package, last):
             self._native_names.add(last)
             self._native(use, f"{package}.{last}", spelled)
+        if effects.asks_status_unseen(package, last, spelled, self.facts["methods"]):
+            self._effect(effects.unwatchable(f"os.{last}"))
+        if (package, names[:1]) == ("sys", ["modules"]) and ["global", "__name__"] not in self.facts["chains"]:
+            self._effect(effects.BY_NAME)
         if any(f"{package}.{name}" in _SEES_WHOLE_MODULE for name in names):
             own = sys.modules.get(self.func.__globals__.get("__name__", ""))
             if own is not None and vars(own) is self.func.__globals__:
                 self.piece.children.append(own)
             else:
-                self._effect(f"looks up code by name with {last}")
+                self._effect(effects.BY_NAME)
 
     def _native(self, use: effects.NativeUse, name: str, spelled: str) -> None:
         for site in self.facts["calls"].get(spelled) or [[None, None]]:
@@ -440,16 +456,6 @@ def _is_project_function(func: Any) -> bool:
     if filename.startswith("<") and not filename.startswith("<frozen"):
         return origins.is_project_module(func.__globals__.get("__name__") or "__main__")
     return origins.is_project_file(filename)
-
-
-def _is_project_name(module: str) -> bool:
-    package = module.partition(".")[0]
-    if package in sys.modules:
-        return origins.is_project_module(package)
-    spec = find_spec(package)
-    if spec is None or spec.origin in ("built-in", "frozen"):
-        return False
-    return origins.is_project_file(spec.origin or os.path.join(next(iter(spec.submodule_search_locations or ())), ""))
 
 
 def _short(code: types.CodeType) -> str:

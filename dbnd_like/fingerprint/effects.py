@@ -11,6 +11,7 @@ DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"
 NETWORK = "opens a network connection"
 CLOCK = "reads the clock"
+BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
 
 def _table(entries: dict[str, str]) -> dict[str, str]:
@@ -34,6 +35,8 @@ _BY_NAME = _table(
         SUBPROCESS: "os.system os.popen os.fork os.posix_spawn os.spawnv os.spawnl os.execv multiprocessing.Pool "
         "multiprocessing.Process multiprocessing.get_context concurrent.ProcessPoolExecutor joblib.Parallel "
         "asyncio.create_subprocess_exec asyncio.create_subprocess_shell distributed.Client dask.Client",
+        BY_NAME: "builtins.__import__ importlib.spec_from_file_location importlib.SourceFileLoader runpy.run_path "
+        "runpy.run_module",
         "reads standard input": "builtins.input sys.stdin getpass.getpass fileinput.input",
         "reads the command line": "sys.argv",
     }
@@ -95,6 +98,13 @@ def native_use(package: str, name: str) -> NativeUse | None:
     if re.fullmatch(_NATIVE_WRITE_FIRST, name):
         return NativeUse("write", 0)
     return NativeUse("read", 0) if re.fullmatch(_NATIVE_READ, name) else None
+
+
+def asks_status_unseen(package: str, name: str, spelled: str, methods: list[str]) -> bool:
+    """`os.stat` is watched, but not under a name imported from `os`, nor as a method of what `scandir` gives."""
+    return package == "os" and (
+        (name in ("stat", "lstat") and "." not in spelled) or (name == "scandir" and "stat" in methods)
+    )
 
 
 def native_method(name: str) -> NativeUse | None:

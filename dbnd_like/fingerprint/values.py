@@ -165,6 +165,7 @@ _FORMS: dict[type, Callable[[Any], Any]] = {
     types.MemberDescriptorType: lambda slot: slot.__name__,
     types.GetSetDescriptorType: lambda slot: slot.__name__,
     property: lambda attribute: (attribute.fget, attribute.fset, attribute.fdel),
+    staticmethod: lambda method: method.__func__,
     classmethod: lambda method: method.__func__,
     functools.cached_property: lambda attribute: attribute.func,
 }

@@ -40,6 +40,7 @@ class Options(NamedTuple):
     retry_delay: float = 0.0
     timeout: float | None = None
     task_class_version: str = ""
+    max_age: float | None = None  # limits reuse as `ttl` does, without vouching for the task's effects
     local: bool = False  # stays in the process that started the run
     resources: Mapping[str, float] | None = None  # what a Dask worker must offer
 
@@ -121,6 +122,9 @@ class Task(Definition[P, R_co]):
 class Pipeline(Definition[P, R_co]):
     """A function that wires tasks."""
 
+    def _repr_html_(self) -> str | None:
+        return self.task()._repr_html_()
+
 
 class Invocation:
     """A task or pipeline with its arguments."""
@@ -149,6 +153,11 @@ class Invocation:
         return run(self, jobs=jobs, executor=executor, force=force, set=set, store=store, **more)
 
     dbnd_run = run
+
+    def _repr_html_(self) -> str | None:
+        from dbnd_like.runner.display import invocation_html
+
+        return invocation_html(self)
 
     def __repr__(self) -> str:
         return f"<{self.definition.name}, ready to run>"

@@ -122,7 +122,7 @@ class Node(Deferred):
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _compute
-    __int__ = __float__ = __format__ = __fspath__ = _compute
+    __int__ = __float__ = __format__ = _compute
     __hash__ = object.__hash__
 
     def _refuse(self, verb: str, advice: str) -> NoReturn:

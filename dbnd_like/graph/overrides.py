@@ -13,6 +13,12 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.source import Source
 
 
+class Flag(str):
+    """A key that was given as `--some-flag`, and so may be a mistyped option."""
+
+    options: Iterable[str] = ()
+
+
 class Overrides:
     """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it; `__target` may follow."""
 
@@ -52,6 +58,10 @@ class Overrides:
         return found
 
     def _unreached(self, key: str, root: str) -> str:
+        if isinstance(key, Flag):
+            flags = [f"--{one}".replace("_", "-").replace(".", "-") for one in (*key.options, *self._known)]
+            spelled = f"--{key.replace('_', '-')}"
+            return f"{spelled} is neither an option nor a parameter of {root}. {suggestion(spelled, flags)}"
         owner, _, name = key.rpartition(".")
         known = [one for one in self._known if key.endswith("__target") == one.endswith("__target")]
         names = [one.rpartition(".")[2] for one in known if one.rpartition(".")[0] == owner]

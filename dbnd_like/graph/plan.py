@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from dbnd_like.config.bytecode import refuse_stale_imports
 from dbnd_like.config.origins import is_project_file
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError
@@ -35,6 +36,7 @@ class Plan:
 
 def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, Any]) -> Plan:
     """Raises PlanError with every problem found."""
+    refuse_stale_imports()
     definition = invocation.definition
     graph = Graph(settings, Overrides(values, definition.signature.params))
     token = wiring.set(graph)
@@ -209,7 +211,9 @@ def _missing_inputs(calls: list[Call]) -> list[str]:
                     try:
                         source_parts(hole)
                     except TargetError as error:
-                        problems.append(f"{call.name}.{name}: {error}")
+                        is_format = "cannot tell the format" in str(error)
+                        advice = f" For example: --set {call.name}.{name}__target=csv" if is_format else ""
+                        problems.append(f"{call.name}.{name}: {error}{advice}")
     return problems
 
 

@@ -295,7 +295,7 @@ class _Binding:
             path = param.default if param.default not in (MISSING, None) else None
         if path is None:
             return Export(folder_name, param.name, None, config) if is_place or config.format else None
-        if not isinstance(path, str | os.PathLike) or isinstance(path, Node) or path == "":
+        if not isinstance(path, str | os.PathLike) or path == "":
             self.graph.complain(f"{self.name}.{param.name} is an output. Give the path to write it to.")
             return None
         place = locate(path, config, folder)

@@ -164,7 +164,9 @@ def _started_process(watch: Watch, frame: FrameType | None, *arguments: Any) -> 
 
 
 def _found_code(watch: Watch, frame: FrameType | None, module: str, qualname: str = "") -> None:
-    if (module, qualname) != (origins.__name__, "find_object") and (qualname or _asked_by_project(frame)[0]):
+    if (module, qualname) != (origins.__name__, "find_object") and (
+        qualname or _asked_by_project(frame)[0] or origins.is_project_name(module)
+    ):
         watch.note(kinds.CODE, f"{origins.module_name(module)}:{qualname}".rstrip(":"))
 
 
@@ -201,15 +203,31 @@ def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = Non
 
 
 def _native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
-    if isinstance(given, str) and "://" in given:
+    if (isinstance(given, str) and "://" in given) or _own_file(watch, frame, given):
+        _declared(watch, frame, given, is_write)
+
+
+def _declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
+    spelled = os.fspath(given)
+    path = os.path.abspath(spelled)
+    if "://" in spelled:
         watch.effects.append(effects.NETWORK)
-    elif path := _own_file(watch, frame, given):
+    elif path.startswith(_SYSTEM) and not path.startswith("/dev/shm/"):
+        watch.effects.append(f"reads {path}, which is no plain file")
+    elif not path.startswith(watch.ignored):
+        if not os.path.isabs(spelled):
+            watch.note(kinds.FOLDER)
         watch.wrote(path, kinds.WROTE_TREE) if is_write else watch.looked_at(kinds.READ_TREE, path)
+
+
+def uses_library(package: str) -> None:
+    """Make the running task depend on a library's version, which is then checked without importing it."""
+    _tell(lambda watch, _: watch.note(kinds.CODE, package), None)
 
 
 def declare(given: Any, *, is_write: bool = False) -> None:
     """Tell the running task's watch of a file, folder or glob that native code is about to use."""
-    _tell(_native, sys._getframe(1), given, is_write)
+    _tell(_declared, None, given, is_write)
 
 
 def always_run(reason: str) -> None:

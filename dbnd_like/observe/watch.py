@@ -110,6 +110,9 @@ class Watch:
             )
             if not unchanged and path not in self._written:
                 self.effects.append(f"{name} changed while it ran")
+        for (kind, name), before in self.seen.items():
+            if kind == kinds.READ_TREE and state(kind, name, self.project, self.files) != before:
+                self.effects.append(f"{name} changed while it ran")
         if self._probes:
             self._share_state()
         for path, kind in self._written.items():

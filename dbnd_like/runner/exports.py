@@ -39,7 +39,7 @@ class Exporter:
         recipe = Hasher().digest(
             (stored.digest, export.config.format, export.config.compression, export.config.save_options)
         )
-        path = export.path or self._free_path(job, holder, export, stored)
+        path = export.path or self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
         owner = f"{export.folder or holder.name}.{export.name}"
         if self._claimed.setdefault(path, owner) != owner:
             raise DbndError(f"{self._claimed[path]} and {owner} are both written to {redact(path)}. Give each its own.")
@@ -51,6 +51,13 @@ class Exporter:
         row = (self._name(path), written, recipe, self._run_id, holder.name, key)
         self._store.catalogue.execute("INSERT OR REPLACE INTO exports VALUES (?, ?, ?, ?, ?, ?)", row)
         return path
+
+    def _table_path(self, job: Job, holder: Job, export: Export) -> str | None:
+        """A keyed table is the user's data, and lies where lookups find it."""
+        if export.config.format != "sharded":
+            return None
+        words = [export.folder or job.call.name, *[export.name] * (export.name != "result"), *map(str, holder.path)]
+        return os.path.join(self._project.data_folder, "tables", f"{'_'.join(words).replace('/', '_')}.sharded")
 
     def _free_path(self, job: Job, holder: Job, export: Export, stored: Stored) -> str:
         """The usual path, or one beside it if that holds a file that is not as we wrote it."""

@@ -48,7 +48,7 @@ class Warnings(Listener):
 
     def job_finished(self, job: Job) -> None:
         for warning in job.warnings:
-            gist = (job.call.name, warning.replace(job.name, ""))
+            gist = (job.call.control or job.call.definition.name, warning.replace(job.name, ""))
             if gist not in self._said:
                 self._said.add(gist)
                 self.say("warning:", "yellow", f" {warning}")

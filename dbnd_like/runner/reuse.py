@@ -75,6 +75,8 @@ class Reuse:
             return record.volatile
         if ttl is not None and time.time() - record.created >= ttl:
             return f"its result is older than its ttl of {ttl:g} s"
+        if (max_age := job.call.options.max_age) is not None and time.time() - record.created >= max_age:
+            return f"its result is older than its validity period of {max_age:g} s"
         if record.observed:
             changes = [
                 dependencies.change(kind, name, now)

@@ -50,7 +50,7 @@ class StoredTarget(Target):
         return (
             self._export.exists()
             if self._export
-            else all(Path(self._values.blobs.path(one)).exists() for one in self._stored.blobs())
+            else all(Path(self._values.blobs.fetched(one)).exists() for one in self._stored.blobs())
         )
 
     def load(self, hint: Any = None, **selection: Any) -> Any:

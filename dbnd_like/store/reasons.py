@@ -99,7 +99,7 @@ def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Se
         old_digest, old_shown, *old_files = before[name]
         if old_digest == digest:
             continue
-        if files and old_files and old_shown == shown:
+        if files and old_files and (old_shown == shown or files[0].keys() & old_files[0].keys()):
             changes += _file_changes(old_files[0], files[0]) or [f"{name} is loaded differently"]
         elif old_shown == shown or shown.startswith("<") or old_shown.startswith("<"):
             changes.append(f"{name} changed")

@@ -111,7 +111,7 @@ class Values:
         for part in stored.parts:
             self.copy_out(part, path)
         if stored.codec == codecs.FILE:
-            source = self.blobs.path(stored.data)
+            source = self.blobs.fetched(stored.data)
             if not os.path.exists(source) or read_digest(shutil.copyfile(source, path)) != stored.data:
                 self.blobs.read(stored.data)
                 raise Damaged(stored.data)

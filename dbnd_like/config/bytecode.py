@@ -1,0 +1,75 @@
+"""Python trusts a .pyc by its source's size and whole seconds of mtime, so a quick edit can leave old code running."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from typing import Any
+
+from dbnd_like.config.origins import is_project_file
+from dbnd_like.errors import UsageError
+
+_HEADER = 16
+
+
+def _discard_if_stale(source: str, cached: str | None) -> bool:
+    try:
+        status = os.stat(source)
+        if not cached or os.stat(cached).st_mtime_ns > status.st_ctime_ns:
+            return False
+        with open(cached, "rb") as file:
+            compiled = file.read()
+        vouches_for = b"".join(
+            (n & 0xFFFFFFFF).to_bytes(4, "little") for n in (0, int(status.st_mtime), status.st_size)
+        )
+        if compiled[4:_HEADER] != vouches_for:  # Python sees this by itself
+            return False
+        with open(source, "rb") as file:
+            is_stale = marshal.loads(compiled[_HEADER:]) != compile(file.read(), source, "exec", dont_inherit=True)
+    except SyntaxError:
+        is_stale = True
+    except (OSError, ValueError, EOFError):
+        return False
+    with suppress(OSError):
+        os.unlink(cached) if is_stale else os.utime(cached)
+    return is_stale
+
+
+def _project_sources() -> Iterator[tuple[str, str | None]]:
+    for module in list(sys.modules.values()):
+        namespace = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        file = namespace.get("__file__")
+        if isinstance(file, str) and is_project_file(file) and file.endswith(".py"):
+            yield file, namespace.get("__cached__")
+
+
+def refuse_stale_imports() -> None:
+    """For modules that were imported before we had a say."""
+    if stale := [os.path.relpath(source) for source, cached in _project_sources() if _discard_if_stale(source, cached)]:
+        raise UsageError(
+            f"{', '.join(stale)} was edited, but Python loaded its old cached bytecode. That is now removed: run again."
+        )
+
+
+class _FreshFinder:
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> Any:
+        spec = PathFinder.find_spec(fullname, path, target)
+        if spec is not None:
+            check(spec)
+        return spec
+
+
+def check(spec: Any) -> None:
+    if spec.origin and spec.origin.endswith(".py") and is_project_file(spec.origin):
+        _discard_if_stale(spec.origin, spec.cached)
+
+
+def import_fresh_code() -> None:
+    """From now on, project modules are imported as their files read."""
+    if _FreshFinder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _FreshFinder)

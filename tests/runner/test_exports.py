@@ -1,0 +1,111 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from dbnd_like import PlanError, RunError, output, pipeline, task
+from targets import target
+
+
+@task(result=output.csv[pd.DataFrame])
+def table(n: int = 1) -> pd.DataFrame:
+    return pd.DataFrame({"n": pd.Categorical([n])})
+
+
+@task
+def dtype(data: pd.DataFrame) -> str:
+    return data.n.dtype.name
+
+
+def test_consumers_get_the_value_and_people_the_export(project):
+    flow = pipeline(lambda: dtype(table()))
+    export = project / "outputs/table/result.csv"
+    for status in ("succeeded", "reused"):
+        run = flow.dbnd_run()
+        assert (run.result, run.tasks[0].status, export.read_text()) == ("category", status, "n\n1\n")
+        export.unlink()
+    assert table.dbnd_run().outputs["result"].path == str(export)
+
+
+def test_an_edited_export_is_replaced_only_where_the_path_was_named(project, capsys):
+    table.dbnd_run()
+    mine = project.write("outputs/table/result.csv", "my edit")
+    run = table.dbnd_run(2)
+    assert (mine.read_text(), run.outputs["result"].read()) == ("my edit", "n\n2\n")
+    assert "is not as it was last written" in capsys.readouterr().err
+    table.dbnd_run(2, result=mine)
+    assert mine.read_text() == "n\n2\n"
+
+
+def test_an_equal_export_is_recognised_after_the_store_is_deleted(project):
+    table.dbnd_run()
+    shutil.rmtree(".dbnd")
+    table.dbnd_run()
+    table.dbnd_run(2)
+    assert [path.read_text() for path in (project / "outputs/table").iterdir()] == ["n\n2\n"]
+
+
+def test_formats_options_and_a_pipelines_results():
+    @task(result=output.csv.save_options("csv", sep=";"))
+    def wide():
+        return pd.DataFrame({"a": [1], "b": [2]})
+
+    flow = pipeline(result="one,two")(lambda: (wide(), table()))
+    run = flow.task().run(set={"wide.result": "w.csv.gz", "two": "t.data", "two__target": "parquet"})
+    assert target("w.csv.gz").read() == "a;b\n1;2\n"
+    assert pd.read_parquet("t.data").n.tolist() == run.outputs["two"].load(pd.DataFrame).n.tolist() == [1]
+
+
+def test_bad_export_paths_are_refused_before_the_run():
+    with pytest.raises(PlanError, match="both written to"):
+        pipeline(lambda: (table(1, result="t.csv"), table(2, result="t.csv"))).dbnd_run()
+    with pytest.raises(PlanError, match=r"cannot tell the format of t.xyz"):
+        dtype.dbnd_run(pd.DataFrame({"n": []}), result="t.xyz")
+
+
+@task(model=output[Path])
+def train(model: Path, text: str) -> None:
+    model.write_text(text)
+    if text == "bad":
+        raise ValueError(text)
+
+
+@task
+def tamper(path: Path, turn: int) -> str:
+    text = path.read_text()
+    path.write_text("tampered")
+    return text
+
+
+def test_a_place_is_published_only_on_success_and_consumers_get_copies(project):
+    @pipeline
+    def flow(text: str):
+        model = train(text=text, model="model.txt")
+        return tamper(model, 1), tamper(model, 2)
+
+    for text in ("a", "b", "a"):
+        assert flow.dbnd_run(text).result == (text, text)
+        assert (project / "model.txt").read_text() == text
+    with pytest.raises(RunError):
+        flow.dbnd_run("bad")
+    assert (project / "model.txt").read_text() == "a"
+    assert train.dbnd_run(text="c").result == project / "outputs/train/model"
+    with pytest.raises(RunError, match="did not write its output 'out'"):
+        task(out=output[Path])(lambda out: 1).dbnd_run()
+
+
+def test_a_folder_replaces_its_own_files_and_no_others(project):
+    @task
+    def parts(count: int, folder: Path = output.folder[Path]):
+        for n in range(count):
+            (folder / f"{n}.csv").write_text(f"n\n{n}\n")
+
+    @task
+    def rows(data: pd.DataFrame) -> int:
+        return len(data)
+
+    project.write("out/notes.txt", "mine")
+    for count in (3, 1):
+        assert pipeline(lambda count: rows(parts(count, "out"))).dbnd_run(count).result == count
+    assert sorted(path.name for path in (project / "out").iterdir()) == ["0.csv", "notes.txt"]
