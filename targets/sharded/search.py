@@ -1,0 +1,149 @@
+"""Lookups in one version of a table."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from targets.sharded import columns, routing
+from targets.sharded.errors import BadLookupError, choices
+from targets.sharded.ordering import Ordering
+from targets.sharded.routing import Canonical, KeyColumn
+from targets.sharded.shards import Shard, Split
+
+Key = Sequence[Any] | Mapping[str, Any]
+
+_FEW_ROWS = 24  # up to here, reading value by value beats converting whole columns
+
+
+class Search:
+    """Finds records by one list of key columns. A shard is opened by the first lookup that needs it."""
+
+    def __init__(
+        self,
+        fields: Sequence[pa.Field],
+        key: Sequence[str],
+        shard_count: int,
+        open_shard: Callable[[int], pa.RecordBatch],
+        make: Callable[..., Any],
+    ) -> None:
+        self.names = list(key)
+        self._fields = fields
+        self._positions = [[field.name for field in fields].index(name) for name in key]
+        self._key = [KeyColumn(fields[position]) for position in self._positions]
+        self._open_shard = open_shard
+        self._make = make
+        self._shards: list[Shard | None] = [None] * shard_count
+        self._opening: dict[int, threading.Lock] = {}
+
+    def by(self, names: Sequence[str]) -> Search:
+        """For a table that has no key: a search by these columns, over a copy sorted in memory."""
+        known = {field.name: field for field in self._fields}
+        for name in [name for name in names if name not in known]:
+            raise BadLookupError(f"the key names {name!r}, which is not a column. {choices(name, known)}")
+        key = [KeyColumn(known[name]) for name in names]
+        rows = self._shard(0).batch.select(range(len(self._fields)))
+        return Search(self._fields, names, 1, Split(rows, key, 1).shard, self._make)
+
+    def shard_of(self, key: Key) -> int:
+        return routing.shard_of(routing.fold(map(routing.word, self._canonical(key))), len(self._shards))
+
+    def one(self, key: Key) -> list[Any]:
+        wanted = self._canonical(key)
+        hashed = routing.fold(map(routing.word, wanted))
+        shard = self._shard(routing.shard_of(hashed, len(self._shards)))
+        span = shard.span(hashed & routing.TAG_MASK)
+        if len(span) > _FEW_ROWS:
+            return self.many([key])[0]
+        records = []
+        for row in span:
+            values = [read(row) for read in shard.readers]
+            if list(map(KeyColumn.canonical, self._key, map(values.__getitem__, self._positions))) == wanted:
+                records.append(self._make(*values))
+        return records
+
+    def many(
+        self, keys: Sequence[Key], expression: str = "", options: Mapping[str, Any] | None = None
+    ) -> list[list[Any]]:
+        ordering = None if options is None else Ordering(options, self._fields)
+        if not keys:
+            return []
+        if not set(map(type, keys)) <= {list, tuple} or set(map(len, keys)) != {len(self._key)}:
+            keys = list(map(self._in_order, keys))
+        wanted = [column.canonicals(list(map(itemgetter(n), keys))) for n, column in enumerate(self._key)]
+        hashes = routing.fold(map(routing.words, wanted)) if wanted else np.zeros(len(keys), np.uint64)
+
+        # Keys are visited in the order of the files. `owners` holds, for each row, the turn of its key.
+        numbers, tags = routing.shard_of(hashes, len(self._shards)), hashes & routing.TAG_MASK
+        turns = np.argsort(numbers << 32 | tags)
+        rows, owners = self._gather(numbers[turns], tags[turns].astype(np.uint32))
+        if (same := self._same_keys(rows, wanted, turns[owners].tolist())) is not None:
+            rows, owners = rows.filter(same), owners[same]
+        if expression:
+            from targets.sharded.conditions import matching
+
+            kept = matching(rows, self._fields, expression)
+            rows, owners = rows.filter(kept), owners[kept]
+        if ordering:
+            positions = ordering.positions(rows, owners)
+            rows, owners = rows.take(positions), owners[positions]
+
+        records = list(map(self._make, *map(columns.all_values, rows.columns, self._fields)))
+        bounds = owners.searchsorted(np.arange(len(keys) + 1))
+        turn_of = np.argsort(turns)
+        return [records[a:b] for a, b in zip(bounds[turn_of].tolist(), bounds[turn_of + 1].tolist(), strict=True)]
+
+    def _gather(self, numbers: Any, tags: Any) -> tuple[pa.RecordBatch, Any]:
+        edges = [0, *np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, len(tags)]
+        batches, counts = zip(
+            *(self._shard(int(numbers[a])).gather(tags[a:b]) for a, b in pairwise(edges)), strict=True
+        )
+        rows = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
+        return rows, np.repeat(np.arange(len(tags)), np.concatenate(counts))
+
+    def _same_keys(self, rows: pa.RecordBatch, wanted: list[list[Canonical]], askers: list[int]) -> Any:
+        """A mask without the rows that share only a tag with the key that found them; None if there are none."""
+        same = None
+        for column, position, values in zip(self._key, self._positions, wanted, strict=True):
+            found = column.canonicals(columns.all_values(rows.column(position), column.field))
+            expected = list(map(values.__getitem__, askers))
+            if found != expected:
+                equal = np.array(found, object) == np.array(expected, object)
+                same = equal if same is None else same & equal
+        return same
+
+    def _shard(self, number: int) -> Shard:
+        if shard := self._shards[number]:
+            return shard
+        with self._opening.setdefault(number, threading.Lock()):  # so that many threads make one download
+            shard = self._shards[number] = self._shards[number] or Shard(self._open_shard(number), self._fields)
+        return shard
+
+    def _canonical(self, key: Key) -> list[Canonical]:
+        return list(map(KeyColumn.canonical, self._key, self._in_order(key)))
+
+    def _in_order(self, key: Key) -> Sequence[Any]:
+        names = self.names
+        if isinstance(key, (list, tuple)):
+            if len(key) == len(names):
+                return key
+            problem = f"has {len(key)} value{'s' * (len(key) != 1)}"
+        elif isinstance(key, (dict, Mapping)):
+            if len(key) == len(names) and all(map(key.__contains__, names)):
+                return [key[name] for name in names]
+            missing = [f"lacks {name!r}" for name in names if name not in key]
+            problem = " and ".join(missing + [f"has the extra {name!r}" for name in key if name not in names])
+        else:
+            problem = "is neither a list nor a dict"
+        advice = (
+            f"Give a list or dict with a value for each of: {', '.join(names)}."
+            if names
+            else "The table has no shard key: give a dict of columns and values, or [] for all rows."
+        )
+        raise BadLookupError(f"the key {key!r:.80} {problem}. {advice}")
