@@ -1,0 +1,172 @@
+"""YAML files whose mappings remember their lines, so that every mistake can be pointed at."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import yaml
+
+from dbnd_like.errors import PlanError, UsageError, suggestion
+
+_MOST_VALUES = 2_000_000  # aliases of aliases can stand for billions
+_DEEPEST = 100
+_STANDARD = "tag:yaml.org,2002:"
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{shown(self.file)}:{self.line}"
+
+
+class Section(dict[Any, Any]):
+    """A mapping. `spelled` has each scalar as it was typed, before YAML made 007 a number."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.places: dict[Any, Place] = {}
+        self.spelled: dict[Any, str] = {}
+
+    def at(self, key: Any) -> Place:
+        return self.places.get(key, self.place)
+
+
+class Problems:
+    """Mistakes, collected so that they are reported together."""
+
+    def __init__(self) -> None:
+        self._found: list[tuple[Place, str]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def add(self, place: Place, problem: object) -> None:
+        self._found.append((place, str(problem)))
+
+    def check_keys(self, section: Section, owner: str, known: Iterable[str]) -> None:
+        for key in section:
+            if key not in known:
+                self.add(section.at(key), f"{owner} has no setting {key!r}. {suggestion(str(key), known)}")
+
+    def section(self, parent: Section, key: Any, wanted: str) -> Section:
+        """The mapping under a key; an empty one if there is none."""
+        found = parent.get(key)
+        if isinstance(found, Section):
+            return found
+        if found is not None:
+            self.add(parent.at(key), f"{key} must be a mapping. Write {wanted} on indented lines below it.")
+        return Section(parent.at(key))
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise PlanError(f"{place}: {text}" for place, text in sorted(self._found, key=lambda one: one[0]))
+
+
+def shown(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def find_file(stem: str, folders: Iterable[str]) -> str | None:
+    paths = (os.path.join(folder, stem + ending) for folder in folders for ending in (".yml", ".yaml"))
+    return next(filter(os.path.isfile, paths), None)
+
+
+Tags = Mapping[str, Callable[[Any, Place], Any]]
+
+
+def read_document(path: str, problems: Problems, tags: Tags | None = None) -> Section:
+    """The mapping in a file. `tags` make objects of tagged values. Raises PlanError if it is not YAML at all."""
+    try:
+        with open(path, "rb") as file:
+            loader = _Loader(file.read())
+        node = loader.get_single_node()
+        content = node and _Reader(path, loader, problems, tags or {}).value(node, 0)
+    except OSError as error:
+        raise UsageError(f"cannot read {shown(path)}: {error.strerror}. Check the path.") from None
+    except yaml.MarkedYAMLError as error:
+        place = Place(path, error.problem_mark.line + 1 if error.problem_mark else 1)
+        begun = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
+        context = f" ({error.context}{begun})" if error.context else ""
+        advice = "Indent with spaces, and quote a value that holds ': ' or ' #', or starts with one of @ * { ["
+        raise PlanError([f"{place}: this is not valid YAML: {error.problem}{context}. {advice}."]) from None
+    except yaml.reader.ReaderError as error:
+        with open(path, "rb") as file:
+            place = Place(path, file.read(error.position).count(b"\n") + 1)
+        raise PlanError([f"{place}: this is not UTF-8 text ({error.reason}). Save the file as UTF-8."]) from None
+    if content is not None and not isinstance(content, Section):
+        raise PlanError([f"{Place(path, node.start_mark.line + 1)}: expected a mapping. Write `key: value` lines."])
+    return content or Section(Place(path, 1))
+
+
+class _Reader:
+    def __init__(self, path: str, loader: Any, problems: Problems, tags: Tags) -> None:
+        self._path = path
+        self._loader = loader
+        self._problems = problems
+        self._tags = tags
+        self._count = 0
+        self._made: dict[Any, tuple[Any, int]] = {}
+
+    def value(self, node: Any, depth: int) -> Any:
+        place, before = self._place(node), self._count
+        if depth > _DEEPEST or before > _MOST_VALUES:
+            limit = f"nest at most {_DEEPEST} deep and hold at most {_MOST_VALUES:,} values"
+            raise PlanError([f"{place}: a file may {limit}. Look for an alias that repeats itself."])
+        if node in self._made:
+            self._count += self._made[node][1]
+            return self._made[node][0]
+        self._count += 1
+        value = self._untagged(node, place, depth)
+        if node.tag in self._tags:
+            value = self._tags[node.tag](value, place)
+        elif not node.tag.startswith(_STANDARD) or node.tag.startswith(_STANDARD + "python"):
+            # Where no tag is expected, it may be a password that starts with "!".
+            problem = f"{node.tag} is not a tag. {suggestion(node.tag, self._tags)}"
+            self._problems.add(place, problem if self._tags else "a value starts with '!'. Put it in quotes.")
+        self._made[node] = value, self._count - before
+        return value
+
+    def _untagged(self, node: Any, place: Place, depth: int) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._section(node, place, depth)
+        try:
+            return self._loader.construct_object(node) if node.tag in _Loader.yaml_constructors else node.value
+        except (ValueError, KeyError, AttributeError):
+            self._problems.add(place, f"this is not a valid {node.tag.removeprefix(_STANDARD)}. Fix it, or quote it.")
+            return node.value
+
+    def _section(self, node: Any, place: Place, depth: int) -> Section:
+        section, own = Section(place), set()
+        written = {key for key, _ in node.value}
+        self._loader.flatten_mapping(node)
+        for key_node, value_node in node.value:
+            at = self._place(key_node)
+            if not isinstance(key_node, yaml.ScalarNode) or key_node.tag in self._tags:
+                self._problems.add(at, "a key must be plain text. Put a value that starts with '{' in quotes.")
+                continue
+            key = self.value(key_node, depth + 1)
+            if key in own:
+                self._problems.add(at, f"{key!r} is also given on line {section.at(key).line}. Remove or rename one.")
+            if key_node in written:
+                own.add(key)
+            section[key], section.places[key] = self.value(value_node, depth + 1), at
+            if isinstance(value_node, yaml.ScalarNode):
+                section.spelled[key] = value_node.value
+        return section
+
+    def _place(self, node: Any) -> Place:
+        return Place(self._path, node.start_mark.line + 1)
+
+
+def plain(value: Any) -> Any:
+    """Without the line numbers."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,69 @@
+"""What all hooks share: the fields of a connection, and errors that never show its password."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from dbnd_like.errors import DbndError
+from dbnd_like.redaction import redact
+
+SECRET_NAME = re.compile("(?i)secret|passw|token|credential|key(_id)?$")
+
+
+class HookError(DbndError):
+    """A server or a file behind a hook refused."""
+
+
+class Hook:
+    """The way to one database or file store. It connects only when it is used."""
+
+    conn_type: ClassVar[str]
+    required: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self,
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        login: str | None = None,
+        password: str | None = None,
+        schema: str | None = None,
+        extra: Mapping[str, Any] | None = None,
+        conn_id: str | None = None,
+    ) -> None:
+        self.conn_id = conn_id or self.conn_type
+        self.host = host
+        self.port = port
+        self.login = login
+        self.password = password
+        self.schema = schema
+        self.extra = dict(extra or {})
+        self.origin: tuple[Any, tuple[Any, ...]] | None = None  # the call that finds it again in connections.yml
+
+    @property
+    def secrets(self) -> list[str]:
+        found = [self.password, *(value for name, value in self.extra.items() if SECRET_NAME.search(name))]
+        return [str(secret) for secret in found if secret]
+
+    @contextmanager
+    def explained(self, doing: str, *kinds: type[BaseException]) -> Iterator[None]:
+        """Turn a driver's errors into one that names the connection."""
+        try:
+            yield
+        except kinds as error:
+            cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
+            raise HookError(redact(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
+
+    def __fingerprint__(self) -> Any:
+        extra = {name: value for name, value in self.extra.items() if not SECRET_NAME.search(name)}
+        return self.host, self.port, self.login, self.schema, extra
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # By name, so that a stored value that holds the hook does not hold its password.
+        return self.origin or super().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return f"<hook {self.conn_id} ({self.conn_type})>"

@@ -1,0 +1,86 @@
+"""PostgreSQL databases."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from dbnd_like.connectors.hook import HookError
+from dbnd_like.connectors.relational import LOOKS_LIKE_QUERY, Batch, Params, RelationalHook, fetched, quoted
+from dbnd_like.connectors.rows import Column
+from targets.extras import require
+
+_LONGEST_NAME = 63
+_CONNECT_SECONDS = 15
+
+
+class PostgresHook(RelationalHook):
+    """`schema` is the database; or, if `extra` names a `database`, the schema in it. The rest of `extra` is libpq's."""
+
+    conn_type = "postgres"
+    required = ("host",)
+    sql_types = {
+        "bool": "boolean", "int": "bigint", "float": "double precision", "text": "text", "bytes": "bytea",
+        "decimal": "numeric", "datetime": "timestamp", "instant": "timestamptz", "date": "date", "time": "time",
+        "duration": "interval", "uuid": "uuid", "json": "jsonb", "any": "text",
+    }  # fmt: skip
+
+    def _driver(self) -> Any:
+        return require("psycopg", "postgres")
+
+    def _connect(self) -> Any:
+        options = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8", **self.extra}
+        database = options.pop("database", None) or options.pop("dbname", None)
+        fields = {"host": self.host, "port": self.port, "user": self.login, "password": self.password}
+        connection = self._driver().connect(**{**fields, "dbname": database or self.schema, **options})
+        if database and self.schema:
+            connection.execute("SELECT set_config('search_path', %s, false)", [quoted(self.schema)])
+            connection.commit()
+        return connection
+
+    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+        errors = self._driver().errors
+        with self.transaction() as connection:
+            if size and LOOKS_LIKE_QUERY.match(sql):
+                with connection.cursor("batches") as cursor:
+                    try:
+                        cursor.execute(sql, params)
+                    except (errors.SyntaxError, errors.FeatureNotSupported):  # it writes, so it cannot be a cursor
+                        connection.rollback()
+                    else:
+                        yield from fetched(cursor, size)
+                        return
+            connection.autocommit = True  # what it wrote is there before any task sees its rows
+            cursor = connection.execute(sql, params)
+            while cursor.nextset():  # of several statements, the last one answers
+                pass
+            yield from fetched(cursor, size)
+
+    def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
+        return connection.execute("SELECT to_regclass(%s)", [quoted(table, schema)]).fetchone()[0] is not None
+
+    def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+        for name in (table, *(column.name for column in columns)):
+            if len(name.encode()) > _LONGEST_NAME:
+                raise HookError(f"PostgreSQL would cut the name {name!r} to {_LONGEST_NAME} bytes. Shorten it.")
+        # Held by the session, so that the transaction begins after the last writer's and sees its table.
+        connection.execute("SELECT pg_advisory_lock(hashtext(%s))", [quoted(table, schema)])
+        connection.commit()
+
+    def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+        # A list is an array or JSON, as the column says.
+        values: list[Any] = [one.values for one in columns]
+        if any(one.kind in ("json", "any") for one in columns):
+            described = connection.execute(f"SELECT {names} FROM {table} LIMIT 0").description
+            for index, column in enumerate(described):
+                if columns[index].kind in ("json", "any") and not column.type_display.endswith("[]"):
+                    is_json = column.type_display.startswith("json")
+                    values[index] = [_as_json(value, is_json) for value in values[index]]
+        with connection.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
+            for row in zip(*values, strict=True):
+                copy.write_row(row)
+
+
+def _as_json(value: Any, always: bool) -> Any:
+    return json.dumps(value) if value is not None and (always or isinstance(value, dict | list)) else value

@@ -1,0 +1,159 @@
+"""What hooks of SQL databases share: transactions, queries in batches, and whole tables."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from dbnd_like.connectors.hook import Hook, HookError
+from dbnd_like.connectors.rows import Column, QueryResult, columns_of
+from dbnd_like.errors import suggestion
+from dbnd_like.fingerprint.effects import DATABASE
+from dbnd_like.observe.hooks import always_run
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Params = Sequence[Any] | Mapping[str, Any] | None
+Batch = tuple[list[str], list[tuple[Any, ...]]]
+IF_EXISTS = ("append", "replace", "delete_rows", "fail")
+LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
+_entered: dict[tuple[int, int], list[AbstractContextManager[Any]]] = {}  # by hook and thread
+
+
+def quoted(name: str, schema: str | None = None) -> str:
+    """A name as an identifier, whatever is in it."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise HookError(f"{name!r} cannot name a table or column. Give text that is not empty.")
+    return (f"{quoted(schema)}." if schema else "") + '"' + name.replace('"', '""') + '"'
+
+
+class RelationalHook(Hook):
+    """`with hook as connection:` gives the driver's connection, and commits if the block succeeds."""
+
+    sql_types: ClassVar[Mapping[str, str]]
+
+    @contextmanager
+    def transaction(self) -> Iterator[Any]:
+        always_run(DATABASE)
+        with self.explained("connect", self._driver().Error, OSError):
+            connection = self._connect()
+        with closing(connection):
+            yield connection
+            connection.commit()
+
+    def __enter__(self) -> Any:
+        transaction = self.transaction()
+        connection = transaction.__enter__()
+        _entered.setdefault((id(self), threading.get_ident()), []).append(transaction)
+        return connection
+
+    def __exit__(self, *error: Any) -> None:
+        key = (id(self), threading.get_ident())
+        transaction = _entered[key].pop()
+        if not _entered[key]:
+            del _entered[key]
+        transaction.__exit__(*error)
+
+    def query(
+        self, sql: str, params: Params = None, batch_size: int | None = None, metadata: Any = None
+    ) -> Iterator[QueryResult]:
+        """The answer, `batch_size` rows at a time, or else as one batch. A statement with no answer gives nothing."""
+        if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
+            raise HookError(f"cannot use batch_size={batch_size!r}. Give a whole number above 0.")
+        if not isinstance(params, list | tuple | Mapping | None):
+            raise HookError(f"a query's parameters cannot be a {type(params).__name__}. Give a list or a mapping.")
+        with self.explained("run the query", self._driver().Error, OverflowError):
+            for columns, rows in self._batches(sql, params or None, batch_size):
+                yield QueryResult(metadata, columns, rows)
+
+    def execute(self, sql: str, params: Params = None) -> list[tuple[Any, ...]]:
+        """Run a statement and commit. Gives all its rows."""
+        return [row for result in self.query(sql, params) for row in result.batch]
+
+    def has_table(self, table: str, schema: str | None = None) -> bool:
+        with self.explained(f"look for the table {table}", self._driver().Error), self.transaction() as connection:
+            return self._has_table(connection, table, schema)
+
+    def read_table(self, table: str, schema: str | None = None) -> DataFrame:
+        import pandas as pd
+
+        with self.explained(f"read the table {table}", self._driver().Error), self.transaction() as connection:
+            names, rows = self._whole_table(connection, quoted(table, schema))
+        columns = zip(*rows, strict=True) if rows else [()] * len(names)
+        # Whole numbers with gaps would become floats, and lose digits.
+        nullable = {frozenset({int, type(None)}): "Int64", frozenset({bool, type(None)}): "boolean"}
+        return pd.DataFrame({
+            name: pd.Series(list(values), dtype=nullable.get(frozenset(map(type, values))))
+            for name, values in zip(names, columns, strict=True)
+        })  # fmt: skip
+
+    def write_table(
+        self,
+        table: str,
+        data: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        if_exists: str = "append",
+        schema: str | None = None,
+    ) -> int:
+        """Write rows, all or none, and give their number. A missing table is made.
+
+        `replace` makes the table anew; `delete_rows` keeps its types, keys and indexes.
+        """
+        if if_exists not in IF_EXISTS:
+            raise HookError(f"cannot use if_exists={if_exists!r}. {suggestion(str(if_exists), IF_EXISTS)}")
+        found, name = columns_of(data, columns), quoted(table, schema)
+        kinds = (self._driver().Error, OverflowError)
+        with self.explained(f"write the table {table}", *kinds), self.transaction() as connection:
+            self._begin_writing(connection, table, schema, found)
+            exists = self._has_table(connection, table, schema)
+            if exists and if_exists == "fail":
+                raise HookError(f"{self.conn_id}: the table {table} exists. Use if_exists: append or replace.")
+            if exists and if_exists == "replace" and found:
+                connection.execute(f"DROP TABLE {name}")
+                exists = False
+            elif exists and if_exists != "append":
+                connection.execute(f"DELETE FROM {name}")
+            if not found:
+                return 0
+            if not exists:
+                definitions = ", ".join(f"{quoted(one.name)} {self.sql_types[one.kind]}" for one in found)
+                connection.execute(f"CREATE TABLE {name} ({definitions})")
+            self._insert(connection, name, ", ".join(quoted(one.name) for one in found), found)
+        return len(found[0].values)
+
+    def _driver(self) -> Any:
+        raise NotImplementedError
+
+    def _connect(self) -> Any:
+        raise NotImplementedError
+
+    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+        raise NotImplementedError
+
+    def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
+        raise NotImplementedError
+
+    def _whole_table(self, connection: Any, name: str) -> Batch:
+        return next(fetched(connection.execute(f"SELECT * FROM {name}"), None))
+
+    def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+        """Start a transaction in which no other writer can make or drop the table."""
+        raise NotImplementedError
+
+    def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+        raise NotImplementedError
+
+
+def fetched(cursor: Any, size: int | None) -> Iterator[Batch]:
+    if cursor.description is None:
+        return
+    columns = [column[0] for column in cursor.description]
+    if size is None:
+        yield columns, cursor.fetchall()
+    while size and (rows := cursor.fetchmany(size)):
+        yield columns, rows

@@ -1,0 +1,106 @@
+"""Tables in the forms that users have them, as named columns of plain Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from dbnd_like.connectors.hook import HookError
+
+# Subclasses come before their bases.
+_KINDS: dict[type, str] = {
+    bool: "bool", int: "int", float: "float", str: "text", bytes: "bytes", memoryview: "bytes", Decimal: "decimal",
+    datetime: "datetime", date: "date", time: "time", timedelta: "duration", UUID: "uuid", dict: "json", list: "json",
+}  # fmt: skip
+_DTYPE_KINDS = {"b": "bool", "i": "int", "u": "int", "f": "float", "M": "datetime", "m": "duration"}
+
+
+class QueryResult(NamedTuple):
+    """Some rows of a query's answer."""
+
+    metadata: Any
+    columns: list[str]
+    batch: list[tuple[Any, ...]]
+
+
+class Column(NamedTuple):
+    name: str
+    kind: str  # a value of _KINDS, "instant" for a datetime with a zone, or "any"
+    values: Sequence[Any]
+
+
+def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
+    """`data` is a frame, an Arrow table, a QueryResult, mappings, or rows that `names` describes."""
+    if isinstance(data, QueryResult):
+        data, names = data.batch, names or data.columns
+    if hasattr(data, "iloc"):
+        frame = data.to_frame() if data.ndim == 1 else data
+        frame = frame.reset_index() if any(name is not None for name in frame.index.names) else frame
+        found = [_from_series(str(name), series) for name, series in frame.items()]
+    elif hasattr(data, "to_arrow") or hasattr(data, "to_pydict"):
+        table = data.to_arrow() if hasattr(data, "to_arrow") else data
+        found = [_column(name, one.to_pylist()) for name, one in zip(table.column_names, table.columns, strict=True)]
+    else:
+        return _from_rows([data] if isinstance(data, Mapping) else data, names)
+    if names is not None and len(names) != len(found):
+        raise HookError(f"the table has {len(found)} columns, and {len(names)} are named. Name each one.")
+    return [column._replace(name=names[index]) for index, column in enumerate(found)] if names else found
+
+
+def _from_rows(rows: Any, names: Sequence[str] | None) -> list[Column]:
+    if not isinstance(rows, list | tuple):
+        raise HookError(f"cannot write a {type(rows).__name__} to a table. Give a DataFrame or a list of rows.")
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names = names or list(dict.fromkeys(name for row in rows for name in row))
+        return [_column(str(name), [row.get(name) for row in rows]) for name in names]
+    if names is None:
+        if rows:
+            raise HookError("the rows have no column names. Give `columns`, or each row as a mapping.")
+        return []
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple) or len(row) != len(names):
+            raise HookError(f"row {number} does not have {len(names)} values. Give one for each column.")
+    values = zip(*rows, strict=True) if rows else [()] * len(names)
+    return [_column(name, one) for name, one in zip(names, values, strict=True)]
+
+
+def _from_series(name: str, series: Any) -> Column:
+    values = series.tolist()
+    if series.hasnans:
+        values = [None if is_missing else value for value, is_missing in zip(values, series.isna(), strict=True)]
+    column = _column(name, values)
+    return column._replace(kind=_DTYPE_KINDS.get(series.dtype.kind, "any")) if column.kind == "any" else column
+
+
+def _column(name: str, values: Sequence[Any]) -> Column:
+    types = set(map(type, values))
+    if any(cls.__module__.startswith(("numpy", "pandas")) for cls in types):
+        values = list(map(_native, values))
+        types = set(map(type, values))
+    kinds = {_kind(name, cls) for cls in types - {type(None)}}
+    if kinds == {"datetime"} and any(value and value.tzinfo for value in values):
+        kinds = {"instant"}
+    for wider in ("float", "decimal"):
+        kinds = {wider} if kinds == {"int", wider} else kinds
+    return Column(name, kinds.pop() if len(kinds) == 1 else "any", values)
+
+
+def _kind(name: str, cls: type) -> str:
+    for base, kind in _KINDS.items():
+        if issubclass(cls, base):
+            return kind
+    raise HookError(f"the column {name!r} holds a {cls.__name__}, which SQL has no type for. Convert it first.")
+
+
+def _native(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if type(value).__name__ == "datetime64":
+        return value.astype("datetime64[us]").item()
+    for method in ("to_pydatetime", "to_pytimedelta", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value

@@ -1,0 +1,129 @@
+"""SQLite databases."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from dbnd_like.connectors.hook import HookError
+from dbnd_like.connectors.relational import LOOKS_LIKE_QUERY, Batch, Params, RelationalHook, fetched, quoted
+from dbnd_like.connectors.rows import Column
+
+_BUSY_SECONDS = 600
+_SPOOLED_IN_MEMORY = 4 << 20
+_NATIVE = (int, float, str, bytes, memoryview, type(None))
+# How a value comes back from a column of a declared type that SQLite lacks.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "BOOLEAN": {0: False, 1: True}.__getitem__,
+    "TIMESTAMP": datetime.fromisoformat,
+    "DATE": date.fromisoformat,
+    "TIME": time.fromisoformat,
+    "DURATION_REAL": lambda seconds: timedelta(seconds=seconds),
+    "DECIMAL_TEXT": Decimal,
+    "UUID_TEXT": UUID,
+    "JSON_TEXT": json.loads,
+}
+
+
+class SqliteHook(RelationalHook):
+    conn_type = "sqlite"
+    required = ("extra.database",)
+    sql_types = {
+        "bool": "BOOLEAN", "int": "INTEGER", "float": "REAL", "text": "TEXT", "bytes": "BLOB", "date": "DATE",
+        "decimal": "DECIMAL_TEXT", "datetime": "TIMESTAMP", "instant": "TIMESTAMP", "time": "TIME",
+        "duration": "DURATION_REAL", "uuid": "UUID_TEXT", "json": "JSON_TEXT", "any": "",
+    }  # fmt: skip
+
+    def __init__(self, database: str | os.PathLike[str] | None = None, **fields: Any) -> None:
+        super().__init__(**fields)
+        self.database = self.extra["database"] = os.path.abspath(database or self.extra["database"])
+        if os.path.basename(self.database) == ":memory:":
+            raise HookError(f"{self.conn_id}: tasks cannot share a database in memory. Give the path of a file.")
+
+    def has_table(self, table: str, schema: str | None = None) -> bool:
+        return os.path.exists(self.database) and super().has_table(table, schema)
+
+    def _driver(self) -> Any:
+        return sqlite3
+
+    def _connect(self) -> sqlite3.Connection:
+        os.makedirs(os.path.dirname(self.database), exist_ok=True)
+        return sqlite3.connect(self.database, timeout=_BUSY_SECONDS)
+
+    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+        """An open cursor would lock out the tasks that write its rows to the same file, so rows wait in a spool."""
+        from tempfile import SpooledTemporaryFile
+
+        is_new = not os.path.exists(self.database)
+        bound: Any = [_storable(value) for value in params or ()]
+        if isinstance(params, Mapping):
+            bound = {name: _storable(value) for name, value in params.items()}
+        with SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
+            count = 0
+            with self.transaction() as connection:
+                for batch in fetched(self._run(connection, sql, bound, is_new), size):
+                    pickle.dump(batch, spool)
+                    count += 1
+            spool.seek(0)
+            for _ in range(count):
+                yield pickle.load(spool)
+
+    def _run(self, connection: sqlite3.Connection, sql: str, bound: Any, is_new: bool) -> sqlite3.Cursor:
+        try:
+            return connection.execute(sql, bound)
+        except sqlite3.ProgrammingError as error:
+            if bound or "one statement" not in str(error) or LOOKS_LIKE_QUERY.match(sql):
+                raise
+        except sqlite3.OperationalError as error:
+            if is_new:
+                raise sqlite3.OperationalError(f"{error}. There was no database at {self.database}.") from None
+            raise
+        return connection.executescript(sql if sql.lstrip().upper().startswith("BEGIN") else f"BEGIN IMMEDIATE;{sql}")
+
+    def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
+        catalogue = quoted("sqlite_master", schema)
+        sql = f"SELECT 1 FROM {catalogue} WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
+        return connection.execute(sql, [table]).fetchone() is not None
+
+    def _whole_table(self, connection: Any, name: str) -> Batch:
+        names, rows = super()._whole_table(connection, name)
+        declared = {row[1]: row[2].upper() for row in connection.execute(f"PRAGMA table_info({name})")}
+        readers = [_READERS.get(declared.get(column, "")) for column in names]
+        if rows and any(readers):
+            rows = list(zip(*map(_restored, readers, zip(*rows, strict=True)), strict=True))
+        return names, rows
+
+    def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+        connection.execute("BEGIN IMMEDIATE")
+
+    def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+        is_native = ("bool", "int", "float", "text", "bytes")
+        values = [one.values if one.kind in is_native else map(_storable, one.values) for one in columns]
+        marks = ", ".join("?" * len(columns))
+        connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks})", zip(*values, strict=True))
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, _NATIVE):
+        return value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, date | time | Decimal | UUID):
+        return str(value)
+    return value.item() if type(value).__module__ == "numpy" else value
+
+
+def _restored(reader: Callable[[Any], Any] | None, values: tuple[Any, ...]) -> Any:
+    try:
+        return [None if value is None else reader(value) for value in values] if reader else values
+    except (ValueError, TypeError, KeyError, ArithmeticError):  # any column may hold anything
+        return values

@@ -1,0 +1,226 @@
+"""Hooks of file stores. A path counts from the hook's base, with or without a leading slash, and never leaves it."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any, Self
+
+from dbnd_like.connectors.hook import Hook, HookError
+from dbnd_like.fingerprint.effects import NETWORK
+from dbnd_like.observe.hooks import always_run
+from targets.extras import require
+from targets.locations import natural_order
+from targets.streams import writing
+
+Location = str | os.PathLike[str]
+_FTP_SECONDS = 60
+
+
+class StorageHook(Hook):
+    """`with hook as files:` gives the hook itself."""
+
+    def read_bytes(self, path: Location) -> bytes:
+        with self.explained(f"read {path}", *self._errors()):
+            return self._read(self._located(path))
+
+    def read_text(self, path: Location, encoding: str = "utf-8-sig") -> str:
+        return self.read_bytes(path).decode(encoding)
+
+    def write_bytes(self, path: Location, data: bytes) -> None:
+        """The file appears whole or not at all, and its folders are made."""
+        if os.fspath(path).endswith("/") or self.normalised(path) == "/":
+            raise HookError(f"{self.conn_id}: cannot write {path!r}, which names a folder. Add a file name.")
+        with self.explained(f"write {path}", *self._errors()):
+            self._write(self._located(path), data)
+
+    def write_text(self, path: Location, text: str, encoding: str = "utf-8") -> None:
+        self.write_bytes(path, text.encode(encoding))
+
+    def list_directory(self, path: Location = "/") -> list[str]:
+        """What is in a folder, in natural order, as paths from the base: `/a.csv`."""
+        with self.explained(f"list {path}", *self._errors()):
+            names = {posixpath.basename(name.rstrip("/")) for name in self._list(self._located(path))}
+        listed = [name for name in names - {"", ".", ".."} if not (name[0] == "." and name.endswith(".part"))]
+        return [posixpath.join(self.normalised(path), name) for name in sorted(sorted(listed), key=natural_order)]
+
+    def exists(self, path: Location) -> bool:
+        wanted = self.normalised(path)
+        folder = posixpath.dirname(wanted)
+        return wanted == "/" or (self.exists(folder) and wanted in self.list_directory(folder))
+
+    def open(self, path: Location, mode: str = "r", encoding: str | None = None) -> Any:
+        """A file to read, or one to write in a `with` block. It is held in memory."""
+        if mode in ("r", "rt", "rb"):
+            stream = io.BytesIO(self.read_bytes(path))
+            return stream if mode == "rb" else io.TextIOWrapper(stream, encoding or "utf-8-sig")
+        if mode not in ("w", "wt", "wb"):
+            raise HookError(f"{self.conn_id}: cannot open {path} with mode {mode!r}. Use r, rb, w or wb.")
+        return self._collecting(path, None if mode == "wb" else encoding or "utf-8")
+
+    def normalised(self, path: Location) -> str:
+        text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+        if text is None or any(char in text for char in "\0\r\n"):
+            raise HookError(f"{self.conn_id}: {path!r:.60} is not a path. Give text on one line, such as '/a.csv'.")
+        inner = posixpath.normpath(text.lstrip("/"))
+        # Some servers take a backslash for a separator.
+        if ".." in inner.replace("\\", "/").split("/"):
+            raise self._outside(text)
+        return "/" if inner == "." else f"/{inner}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    @contextmanager
+    def _collecting(self, path: Location, encoding: str | None) -> Iterator[IO[Any]]:
+        stream = io.BytesIO()
+        file: IO[Any] = io.TextIOWrapper(stream, encoding, newline="") if encoding else stream
+        yield file
+        file.flush()
+        self.write_bytes(path, stream.getvalue())
+
+    def _outside(self, path: Location) -> HookError:
+        return HookError(f"{self.conn_id}: {path} lies outside the connection's base. Give a path inside it.")
+
+    def _located(self, path: Location) -> str:
+        return posixpath.normpath(posixpath.join(self.extra.get("base_path") or ".", self.normalised(path)[1:]))
+
+    def _errors(self) -> tuple[type[BaseException], ...]:
+        return (OSError,)
+
+    def _read(self, path: str) -> bytes:
+        raise NotImplementedError
+
+    def _write(self, path: str, data: bytes) -> None:
+        raise NotImplementedError
+
+    def _list(self, path: str) -> list[str]:
+        raise NotImplementedError
+
+
+class LocalStorageHook(StorageHook):
+    conn_type = "local_storage"
+    required = ("extra.base_path",)
+
+    def local_path(self, path: Location) -> str:
+        """Where a file lies on this machine, for libraries that want a path."""
+        return self._located(path)
+
+    def _located(self, path: Location) -> str:
+        located, base = super()._located(path), os.path.realpath(self.extra["base_path"])
+        if os.path.commonpath([os.path.realpath(located), base]) != base:
+            raise self._outside(path)
+        return located
+
+    def _read(self, path: str) -> bytes:
+        with open(path, "rb") as file:
+            return file.read()
+
+    def _write(self, path: str, data: bytes) -> None:
+        with writing(path) as file:
+            file.write(data)
+
+    def _list(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+
+class FtpHook(StorageHook):
+    """With `extra.tls`, commands and data are encrypted, and the server's certificate is checked."""
+
+    conn_type = "ftp"
+    required = ("host",)
+
+    @contextmanager
+    def _session(self) -> Iterator[Any]:
+        import ftplib
+        import ssl
+
+        is_secure = str(self.extra.get("tls") or "false").lower() not in ("false", "no", "off", "0")
+        with ftplib.FTP_TLS(context=ssl.create_default_context()) if is_secure else ftplib.FTP() as ftp:
+            ftp.connect(self.host or "", self.port or ftplib.FTP_PORT, _FTP_SECONDS)
+            ftp.login(self.login or "", self.password or "")
+            if isinstance(ftp, ftplib.FTP_TLS):
+                ftp.prot_p()
+            yield ftp
+
+    def _errors(self) -> tuple[type[BaseException], ...]:
+        import ftplib
+
+        return (*ftplib.all_errors, ValueError)
+
+    def _read(self, path: str) -> bytes:
+        stream = io.BytesIO()
+        with self._session() as ftp:
+            ftp.retrbinary(f"RETR {path}", stream.write, 1 << 18)
+        return stream.getvalue()
+
+    def _write(self, path: str, data: bytes) -> None:
+        from ftplib import error_perm
+
+        steps = path.split("/")
+        draft = "/".join([*steps[:-1], f".{os.urandom(6).hex()}.part"])
+        with self._session() as ftp:
+            for folder in filter(None, ("/".join(steps[:depth]) for depth in range(1, len(steps)))):
+                with suppress(error_perm):  # it is there; if not, storing fails
+                    ftp.mkd(folder)
+            try:
+                ftp.storbinary(f"STOR {draft}", io.BytesIO(data), 1 << 18)
+                ftp.rename(draft, path)
+            except BaseException:
+                with suppress(*self._errors()):
+                    ftp.delete(draft)
+                raise
+
+    def _list(self, path: str) -> list[str]:
+        with self._session() as ftp:
+            ftp.cwd(path)  # NLST would take its argument for a pattern
+            return ftp.nlst()  # type: ignore[no-any-return]
+
+
+class S3Hook(StorageHook):
+    """`login` and `password` are the access key and its secret; without them, the usual AWS settings apply."""
+
+    conn_type = "s3"
+    required = ("extra.bucket",)
+
+    def _filesystem(self) -> Any:
+        always_run(NETWORK)
+        endpoint = self.extra.get("endpoint_url") or self.host
+        if endpoint and not self.extra.get("endpoint_url"):
+            endpoint = ("" if "://" in endpoint else "https://") + endpoint + (f":{self.port}" if self.port else "")
+        region = self.extra.get("region_name") or self.extra.get("region")
+        return require("s3fs", "s3").S3FileSystem(
+            key=self.login,
+            secret=self.password,
+            token=self.extra.get("session_token"),
+            endpoint_url=endpoint,
+            client_kwargs={"region_name": region} if region else {},
+            use_listings_cache=False,
+        )
+
+    def _errors(self) -> tuple[type[BaseException], ...]:
+        return OSError, require("botocore.exceptions", "s3").BotoCoreError
+
+    def _located(self, path: Location) -> str:
+        return posixpath.normpath(f"{self.extra['bucket']}/{super()._located(path)}")
+
+    def _read(self, path: str) -> bytes:
+        return self._filesystem().cat_file(path)  # type: ignore[no-any-return]
+
+    def _write(self, path: str, data: bytes) -> None:
+        self._filesystem().pipe_file(path, data)
+
+    def _list(self, path: str) -> list[str]:
+        filesystem = self._filesystem()
+        try:
+            return [name for name in filesystem.ls(path) if name.rstrip("/") != path]
+        except FileNotFoundError:  # a prefix with nothing under it is an empty folder
+            if filesystem.exists(self.extra["bucket"]):
+                return []
+            raise

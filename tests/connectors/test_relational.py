@@ -1,0 +1,130 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from dbnd_like.connectors.hook import HookError
+from dbnd_like.connectors.postgres import PostgresHook
+from dbnd_like.connectors.sqlite import SqliteHook
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def hook(request):
+    return SqliteHook("data/a.db") if request.param == "sqlite" else PostgresHook(**request.getfixturevalue("postgres"))
+
+
+def mark(hook):
+    return "?" if isinstance(hook, SqliteHook) else "%s"
+
+
+def test_a_frame_comes_back_as_it_was_written(hook):
+    frame = pd.DataFrame(
+        {
+            "n": [1, 2],
+            "gaps": pd.array([2**62 + 1, None], dtype="Int64"),
+            "x": [0.1, None],
+            "code": ["007", None],
+            "flag": [True, False],
+            "day": [date(2026, 1, 2), None],
+            "at": [datetime(2026, 1, 2, 3, 4, 5, 6), None],
+            "took": [timedelta(seconds=1.5), None],
+            "price": [Decimal("0.10"), Decimal("12345678901234567890.1")],
+            "tags": [{"a": [1]}, ["é"]],
+            "raw": [b"\0\xff", None],
+        }
+    )
+    assert hook.write_table("t", frame) == 2
+    pd.testing.assert_frame_equal(hook.read_table("t"), frame)
+
+
+def test_names_and_values_stay_text(hook):
+    name, value = 'a"; DROP TABLE other; -- %s ?', "'); DROP TABLE other; --\t\\N"
+    hook.write_table("other", [{"n": 1}])
+    hook.write_table(name, [{name: value, "json": {"a": 1}}])
+    assert hook.read_table(name)[name].tolist() == [value]
+    assert hook.execute(f"SELECT {mark(hook)}", [value]) == [(value,)]
+    assert hook.has_table("other")
+
+
+def test_rows_may_come_in_any_form(hook):
+    hook.write_table("t", [{"a": 1, "b": "x"}, {"a": 2}])
+    hook.write_table("t", [("y", 3)], columns=["b", "a"])
+    hook.write_table("t", pa.table({"a": [4], "b": ["z"]}))
+    hook.write_table("t", pd.DataFrame({"a": [5], "b": ["i"]}).set_index("a"))
+    hook.write_table("t", next(hook.query("SELECT 6 AS a, 'q' AS b")))
+    assert hook.execute("SELECT * FROM t") == [(1, "x"), (2, None), (3, "y"), (4, "z"), (5, "i"), (6, "q")]
+
+
+def test_what_becomes_of_an_existing_table(hook):
+    hook.execute("CREATE TABLE t (a integer PRIMARY KEY); INSERT INTO t VALUES (1)")
+    with pytest.raises(HookError, match="the table t exists"):
+        hook.write_table("t", [{"a": 2}], if_exists="fail")
+    with pytest.raises(HookError, match="cannot write the table t"):
+        hook.write_table("t", [{"a": 2}, {"a": 2}], if_exists="delete_rows")
+    with pytest.raises(HookError, match="cannot write the table t"):
+        hook.write_table("t", [(1, 2)], columns=["twice", "twice"], if_exists="replace")
+    assert hook.execute("SELECT * FROM t") == [(1,)]
+    hook.write_table("t", [{"b": "new"}], if_exists="replace")
+    assert hook.read_table("t").to_dict("records") == [{"b": "new"}]
+    hook.write_table("t", [], if_exists="replace")
+    assert hook.read_table("t").shape == (0, 1)
+
+
+def test_a_database_can_be_written_while_a_query_streams_from_it(hook):
+    hook.write_table("t", [(n,) for n in range(25)], columns=["n"])
+    sizes = []
+    for result in hook.query(f"SELECT n FROM t WHERE n >= {mark(hook)}", [2], batch_size=10, metadata="m"):
+        assert (result.metadata, result.columns) == ("m", ["n"])
+        sizes.append(hook.write_table("t", result))
+    assert sizes == [10, 10, 3]
+
+
+def test_writes_commit_before_their_rows_are_given(hook):
+    hook.execute("CREATE TABLE t (n integer)")
+    results = hook.query("WITH v(n) AS (VALUES (1), (2)) INSERT INTO t SELECT n FROM v RETURNING n", batch_size=1)
+    assert next(results).batch == [(1,)]
+    assert hook.execute("SELECT count(*) FROM t") == [(2,)]
+
+
+def test_a_block_commits_only_if_it_succeeds(hook):
+    hook.execute("CREATE TABLE t (n integer)")
+    with hook as connection:
+        connection.execute("INSERT INTO t VALUES (1)")
+    with pytest.raises(KeyError), hook as connection:
+        connection.execute("INSERT INTO t VALUES (2)")
+        raise KeyError
+    with pytest.raises(HookError, match="missing"):
+        hook.execute("INSERT INTO t VALUES (3); INSERT INTO missing VALUES (4)")
+    assert hook.execute("SELECT * FROM t") == [(1,)]
+
+
+def test_writers_may_race_to_make_a_table(hook):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: hook.write_table("t", [{"n": n}]), range(8)))
+    assert sorted(hook.read_table("t").n) == list(range(8))
+
+
+def test_postgres_gives_rows_before_the_query_has_ended(postgres):
+    results = PostgresHook(**postgres).query("SELECT 1 / (50 - n) FROM generate_series(1, 99) n", batch_size=10)
+    assert len(next(results).batch) == 10
+    with pytest.raises(HookError, match="division by zero"):
+        list(results)
+
+
+def test_postgres_keeps_instants_and_arrays(postgres):
+    hook, row = PostgresHook(**postgres), {"at": datetime(2026, 1, 2, tzinfo=UTC), "list": [1, 2]}
+    hook.execute("CREATE TABLE t (at timestamptz, list int[])")
+    for table in ("t", "new"):
+        hook.write_table(table, [row])
+        assert hook.read_table(table).to_dict("records") == [row]
+    with pytest.raises(HookError, match="would cut the name"):
+        hook.write_table("x" * 64, [row])
+
+
+def test_a_wrong_password_is_named_and_not_shown(postgres):
+    with pytest.raises(HookError, match=r"postgres: cannot connect.*password authentication failed") as caught:
+        PostgresHook(**{**postgres, "password": "not-the-one"}).execute("SELECT 1")
+    assert "not-the-one" not in str(caught.value)
