@@ -19,7 +19,7 @@ class Sides(NamedTuple):
     otherwise: Any
 
 
-@task
+@task(local=True)
 def _items(branches: Any) -> Iterator[Any]:
     if (
         isinstance(branches, str | bytes | Mapping)
@@ -30,7 +30,7 @@ def _items(branches: Any) -> Iterator[Any]:
     yield from sorted(branches, key=repr) if isinstance(branches, set | frozenset) else branches
 
 
-@task
+@task(local=True)
 def _test(data: Any, condition: Any) -> bool:
     return bool(condition(data) if callable(condition) else condition)
 
@@ -48,7 +48,7 @@ def _hidden(name: str, helper: Task[..., Any], **arguments: Any) -> Node:
     return node
 
 
-@task
+@task(local=True)
 def _value(value: Any) -> Any:
     return value
 
@@ -106,6 +106,6 @@ def cross(a: Any, b: Any, *more: Any) -> tuple[Any, ...]:
     return tuple(call.result)
 
 
-@task(result="a,b")
+@task(result="a,b", local=True)
 def _unpaired(pair: Any) -> Any:
     return pair

@@ -46,7 +46,8 @@ class Job:
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "keyed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting", "warnings",
+        "keyed", "observed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting",
+        "warnings",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -62,6 +63,7 @@ class Job:
         self.record: Record | None = None
         self.journal: dict[str, Any] | None = None  # what this execution logged; a reused job has it in `record`
         self.keyed: Keyed | None = None  # its code and exact arguments, kept only if it failed
+        self.observed: Sequence[Sequence[str]] = ()  # what it was seen to read, kept only if it failed
         self.failure: Failure | None = None
         self.warnings: Sequence[str] = ()
         self.exported: dict[int, str] | None = None  # output number -> path

@@ -1,7 +1,8 @@
 """The one run loop.
 
 Each turn takes a ready job and either reuses a record or hands work to the executor, whose answers come back as
-events. A generator is resumed only when no job is ready, which bounds how far it runs ahead.
+events. A generator is started or resumed only when no other job is ready, and the innermost first. That bounds how
+far generators run ahead, and how many are open at once.
 
 Whatever must undo finished jobs (a retry, a damaged blob, a generator that failed half way) starts a new *pass*: a
 fresh Schedule, in which a job takes over from its namesake of the last pass if their keys are equal.
@@ -24,7 +25,7 @@ from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
 from dbnd_like.runner import routing
-from dbnd_like.runner.executors import make_executor
+from dbnd_like.runner.executors import executor_name, make_executor
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
@@ -70,6 +71,7 @@ class Execution:
         self.plan = plan
         self.project = project
         self.options = options
+        self.executor_name = executor_name(options)
         self.schedule = Schedule(plan.calls)
         self.listeners = list(listeners)
         self.is_cancelled = False
@@ -77,6 +79,7 @@ class Execution:
         self._events: SimpleQueue[Any] = SimpleQueue()  # (work id, event), or something to call in the loop's thread
         self._attempts: dict[int, _Attempt] = {}
         self._suspended: list[_Attempt] = []
+        self._unstarted: list[tuple[int, tuple[int, ...], int, Job]] = []  # generators, deepest first
         self._timers: list[tuple[float, int, Job]] = []
         self._earlier: dict[tuple[Call, tuple[int, ...]], Job] = {}
         self._busy = 0
@@ -151,9 +154,9 @@ class Execution:
             self._keys = Keys(self.project, self.store, self.plan.secrets)
             self._reuse = Reuse(self.project, self.store, self._keys, self.options.force)
             self._exporter = Exporter(self.project, self.store, self.id)
-            self._executor = make_executor(
-                self.options, Site(self.project, self.store), lambda *event: self._events.put(event)
-            )
+            has_timeouts = any(not call.control and call.options.timeout is not None for call in self.plan.calls)
+            site = Site(self.project, self.store)
+            self._executor = make_executor(self.options, site, self._events.put, has_timeouts=has_timeouts)
             try:
                 for listener in self.listeners:
                     listener.run_started(self)
@@ -177,10 +180,13 @@ class Execution:
                 if self.schedule.owns(job):
                     self.schedule.push(job)
             elif self._busy < self._executor.capacity and (ready := self.schedule.pop()):
-                self._begin(ready)
-            elif self._busy < self._executor.capacity and self._suspended:
-                self._busy += 1
-                self._executor.resume(self._suspended.pop().work)
+                if ready.items is not None and self._suspended:
+                    self._serial += 1
+                    heapq.heappush(self._unstarted, (-len(ready.path), ready.path, self._serial, ready))
+                else:
+                    self._begin(ready)
+            elif self._busy < self._executor.capacity and (self._suspended or self._unstarted):
+                self._advance_generator()
             elif self._busy or self._timers:
                 self.store.catalogue.flush()
                 with suppress(Empty):
@@ -189,6 +195,17 @@ class Execution:
                     )
             else:
                 return
+
+    def _advance_generator(self) -> None:
+        deepest = max(self._suspended, key=lambda attempt: len(attempt.job.path), default=None)
+        if deepest is None or (self._unstarted and len(self._unstarted[0][1]) > len(deepest.job.path)):
+            job = heapq.heappop(self._unstarted)[3]
+            if self.schedule.owns(job):
+                self._begin(job)
+        else:
+            self._suspended.remove(deepest)
+            self._busy += 1
+            self._executor.resume(deepest.work)
 
     def _wind_up(self) -> None:
         self._executor.close()
@@ -199,7 +216,7 @@ class Execution:
         for attempt in self._attempts.values():
             if attempt.is_locked:
                 self.store.locks.release(attempt.keyed.key)
-        self._attempts, self._suspended, self._timers, self._busy = {}, [], [], 0
+        self._attempts, self._suspended, self._unstarted, self._timers, self._busy = {}, [], [], [], 0
         for job in list(self.schedule.jobs.values()):
             if job.status in UNFINISHED:
                 verdict = self.schedule.judge(job.inputs) if self._is_stopping else None
@@ -307,7 +324,7 @@ class Execution:
             outcome.journal,
         )
         if outcome.failure:
-            job.keyed = keyed
+            job.keyed, job.observed = keyed, outcome.observed
             self._reuse.precedents.note_code(keyed.identity.code)
             self._fail(job, outcome.failure, may_retry=True)
             return

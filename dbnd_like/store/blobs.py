@@ -38,6 +38,10 @@ class Blobs:
     def path(self, name: str) -> str:
         return f"{self.folder}/objects/{name[:2]}/{name}"
 
+    def fetched(self, name: str) -> str:
+        """The path, for reading: a shared store brings the file here first, if it has it."""
+        return self.path(name)
+
     def scratch(self) -> str:
         """A new path on the store's disk. The process id lets a later run clear what a killed one left."""
         return f"{self.folder}/tmp/{os.getpid()}-{os.urandom(8).hex()}"
@@ -88,7 +92,7 @@ class Blobs:
 
     def read(self, name: str, *, mapped: bool = False) -> memoryview:
         """Bytes that the caller owns. `mapped` allows a copy-on-write map, which copies only what is changed."""
-        path = self.path(name)
+        path = self.fetched(name)
         before = stamp(path)
         try:
             with open(path, "rb", buffering=0) as file:
@@ -109,6 +113,17 @@ class Blobs:
                 raise Damaged(name)
             self._sound[name] = before
         return memoryview(content)
+
+    def publish(self, names: Iterable[str]) -> None:
+        """Make blobs available to other machines, if the store is shared."""
+
+    def publish_new(self) -> None:
+        """Publish all that were written here since the last time."""
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in names:
+            with suppress(FileNotFoundError):
+                os.unlink(self.path(name))
 
     def clear_abandoned(self) -> None:
         for entry in os.scandir(f"{self.folder}/tmp"):

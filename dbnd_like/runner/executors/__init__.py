@@ -5,24 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from dbnd_like.errors import UsageError
+from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.runner.executors.inline import Inline
 
 if TYPE_CHECKING:
     from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.runner.executors.lanes import Crew
     from dbnd_like.runner.options import RunOptions
     from dbnd_like.runner.work import Item, Outcome, Site, Work
 
-    Post = Callable[[int, Item | Outcome], None]
+    # Takes the id of some work with its event, or something to call in the loop's thread.
+    Post = Callable[[tuple[int, Item | Outcome] | Callable[[], object]], None]
+
+NAMES = ("inline", "processes", "threads", "dask")
 
 
 class Executor(Protocol):
-    """Answers each `submit` and each `resume` with exactly one post, from any thread.
+    """Answers each `submit` and each `resume` with exactly one event, from any thread.
 
     After an Item the generator is suspended, and takes up none of `capacity` until it is resumed.
     """
 
-    capacity: int
+    @property
+    def capacity(self) -> int: ...
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None: ...
 
@@ -32,7 +37,35 @@ class Executor(Protocol):
         """Stop whatever is still going on."""
 
 
-def make_executor(options: RunOptions, site: Site, post: Post) -> Executor:
-    if options.executor not in (None, "inline"):
-        raise UsageError(f"{options.executor!r} is not an executor. Choose inline.")
-    return Inline(site, post)
+def executor_name(options: RunOptions) -> str:
+    """A debugger needs the task in this process, and a dry run needs no workers."""
+    name = options.executor or ("dask" if options.address else "processes" if (options.jobs or 1) > 1 else "inline")
+    if name not in NAMES:
+        raise UsageError(f"{name!r} is not an executor. {suggestion(str(name), NAMES)}")
+    return "inline" if options.pdb or options.dry_run else name
+
+
+def make_executor(options: RunOptions, site: Site, post: Post, *, has_timeouts: bool) -> Executor:
+    name = executor_name(options)
+    if name == "inline" and (options.pdb or not has_timeouts):
+        return Inline(site, post)
+    from dbnd_like.runner.executors.dispatch import Dispatcher
+
+    crew = None if name == "inline" else _crew(name, options, site)
+    return Dispatcher(crew, site, post, has_processes=name in ("processes", "dask"))
+
+
+def _crew(name: str, options: RunOptions, site: Site) -> Crew:
+    from dbnd_like.runner.executors.child import cores
+
+    if name == "threads":
+        from dbnd_like.runner.executors.threads import Threads
+
+        return Threads(site, options.jobs or cores())
+    from dbnd_like.runner.executors.processes import Pool, Processes
+
+    if name == "processes":
+        return Processes(site, Pool(site, options.jobs or cores()))
+    from dbnd_like.runner.executors.cluster import Cluster
+
+    return Processes(site, Cluster(site, options.address, options.jobs))

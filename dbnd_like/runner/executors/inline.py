@@ -9,6 +9,7 @@ from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 
 if TYPE_CHECKING:
     from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.observe.watch import Probe
     from dbnd_like.runner.executors import Post
 
 
@@ -21,16 +22,21 @@ class Inline:
         self._suspended: dict[int, Generator[Item, None, Outcome]] = {}
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
-        probes = code[0].probes if len(code) == 1 else [probe for one in code for probe in one.probes]
-        self._suspended[work.id] = perform(work, self._site, probes)
-        self.resume(work)
+        self._advance(work, perform(work, self._site, probes_of(code)))
 
     def resume(self, work: Work) -> None:
-        event = step(self._suspended[work.id])
-        if type(event) is Outcome:
-            del self._suspended[work.id]
-        self._post(work.id, event)
+        self._advance(work, self._suspended.pop(work.id))
 
     def close(self) -> None:
         while self._suspended:
             self._suspended.popitem()[1].close()
+
+    def _advance(self, work: Work, steps: Generator[Item, None, Outcome]) -> None:
+        event = step(steps)
+        if type(event) is Item:
+            self._suspended[work.id] = steps
+        self._post((work.id, event))
+
+
+def probes_of(code: Sequence[CodePrint]) -> Sequence[Probe]:
+    return code[0].probes if len(code) == 1 else [probe for one in code for probe in one.probes]

@@ -1,0 +1,276 @@
+"""Project code by value: the very functions, classes and constants that the client runs.
+
+On arrival they are set in real modules, over the worker's own copy if it has one. So tasks share their globals as
+they do in the client, imports inside functions find them, and results name their classes as the client does.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import linecache
+import pickle
+import sys
+import threading
+import types
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import cloudpickle
+from cloudpickle.cloudpickle import _dynamic_class_reduce, _function_setstate
+
+from dbnd_like.config import origins
+from dbnd_like.fingerprint.setup import setup_statements
+from dbnd_like.fingerprint.values import is_code
+from dbnd_like.graph.definitions import Definition
+
+_MEMOISED = type(functools.cache(len))
+_LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
+
+
+class Home(NamedTuple):
+    """A module that carried code lives in."""
+
+    name: str
+    attributes: dict[str, Any]
+    may_import: bool
+
+
+class _Globals:
+    def __init__(self, reduced: tuple[Any, ...]) -> None:
+        self.reduced = reduced
+
+    def __reduce__(self) -> Any:
+        return self.reduced
+
+
+def running_modules() -> set[str]:
+    """The script, and modules that are still being imported: importing one would start the run again."""
+    found = {"__main__"}
+    for frame in list(sys._current_frames().values()):
+        current: types.FrameType | None = frame
+        while current:
+            if current.f_code.co_name == "<module>":
+                found.add(current.f_globals.get("__name__", "__main__"))
+            current = current.f_back
+    return found
+
+
+class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
+    """Carries the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
+
+    def __init__(self, running: Collection[str], whole: bool, stand_in: Callable[[Any], Any] | None = None) -> None:
+        self._stream = io.BytesIO()
+        super().__init__(self._stream, protocol=5)
+        self.names_project_code = False
+        self._running = running
+        self._whole = whole
+        self._stand_in = stand_in
+        self._homes: dict[str, Home] = {}
+        self._wanted: set[int] = set()
+        self._spelled: set[str] = set()
+        self._constants: set[tuple[str, str]] = set()
+        self._sources: dict[str, Any] = {}
+
+    def pack(self, value: Any, reached: Iterable[Any] = ()) -> bytes:
+        """`value`, then what the modules of the code in it need. `reached` are the objects of its CodePrints."""
+        carried = [one for one in reached if self._note(one)]
+        self.dump(value)
+        self.dump(carried)
+        sent: set[tuple[str, str]] = set()
+        while self._homes:
+            count = len(self._homes), len(self._wanted)
+            members = [one for one in self._members() if (one[0].name, one[1]) not in sent]
+            sent.update((home.name, name) for home, name, _ in members)
+            self.dump(members)
+            if not members and count == (len(self._homes), len(self._wanted)):
+                break
+        self.dump(None)
+        self.dump((self._sources, [(home, _setup_of(home)) for home in self._homes.values()]))
+        return self._stream.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if self._stand_in and (reduced := self._stand_in(value)):
+            return reduced
+        cls = type(value)
+        if cls is types.FunctionType:
+            return self._function(value)
+        if isinstance(value, type) and self._carries(value.__module__):
+            self._carried(value, value.__module__)
+            self._spell(*vars(value).get("__annotations__", {}).values())
+            return _dynamic_class_reduce(value)
+        if isinstance(value, types.ModuleType) and self._carries(value.__name__):
+            return _module, (self._home(value.__name__),)
+        if isinstance(value, Definition) and (self._carries(value.__module__) or not _has_name(value)):
+            self._wanted.add(id(value))
+            # With its signature as read here, since the names in its hints need not exist there.
+            return object.__new__, (cls,), {**vars(value), "signature": value.signature, "_enclosing": {}}
+        if cls is _MEMOISED and (self._carries(value.__module__) or not _has_name(value)):
+            return _memoised, (value.__wrapped__, value.cache_parameters())
+        if cls is object:
+            return _sentinel, (id(value),)
+        if cls is threading.Condition:  # a copy of an event or a queue would signal to nobody
+            raise pickle.PicklingError("it holds a thread's event, queue or condition")
+        return (_LOCKS[cls], ()) if cls in _LOCKS else super().reducer_override(value)
+
+    def _carries(self, module: Any) -> bool:
+        if module not in sys.modules or not origins.is_project_module(module):
+            return False
+        is_carried = self._whole or module in self._running
+        self.names_project_code |= not is_carried
+        return is_carried
+
+    def _note(self, one: Any) -> bool:
+        """Take note of something that the code reaches, and say whether it has to be carried."""
+        if isinstance(one, tuple) and hasattr(one, "module"):  # a named constant
+            module = "__main__" if one.module == origins.module_name("__main__") else one.module
+            self._constants.add((module, one.name))
+            if self._carries(module):
+                self._home(module)
+        elif is_code(one):
+            self._wanted.add(id(one))
+            return self._carries(one.__name__ if isinstance(one, types.ModuleType) else getattr(one, "__module__", 0))
+        return False
+
+    def _function(self, func: types.FunctionType) -> Any:
+        module = func.__globals__.get("__name__", "")
+        if _has_name(func) and not self._carries(func.__module__):
+            return NotImplemented
+        self._wanted.add(id(func))
+        self._imports_of(func)
+        if (filename := func.__code__.co_filename) in linecache.cache and linecache.cache[filename][1:2] == (None,):
+            self._sources[filename] = linecache.cache[filename]  # a notebook's cell
+        if getattr(sys.modules.get(module), "__dict__", None) is not func.__globals__:
+            return self._dynamic_function_reduce(func)
+        is_carried = self._carries(module)
+        namespace = (_namespace, (self._home(module),)) if is_carried else (_imported_namespace, (module,))
+        self.globals_ref[id(func.__globals__)] = _Globals(namespace)
+        make, arguments, (attributes, slots), *_ = self._dynamic_function_reduce(func)
+        if not is_carried:
+            slots["__globals__"] = {}
+        return make, arguments, (attributes, slots), None, None, _set_function
+
+    def _imports_of(self, func: types.FunctionType) -> None:
+        """Modules that it may import once it runs."""
+        codes = [func.__code__]
+        for code in codes:
+            codes += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+            self._spelled.update(code.co_names)
+            for name in code.co_names:
+                for module in (name, f"{func.__globals__.get('__package__')}.{name}"):
+                    if self._carries(module):
+                        self._home(module)
+
+    def _carried(self, value: Any, module: str) -> None:
+        self._wanted.add(id(value))
+        self._home(module)
+
+    def _spell(self, *hints: Any) -> None:
+        import re
+
+        names = [name for hint in hints if isinstance(hint, str) for name in re.findall(r"\w+", hint)]
+        self._constants.update((module, name) for module in self._homes for name in names)
+
+    def _home(self, name: str) -> Home:
+        if name not in self._homes:
+            namespace = vars(sys.modules[name])
+            attributes = {key: namespace[key] for key in ("__file__", "__package__") if key in namespace}
+            home = self._homes[name] = Home(name, attributes, name not in self._running)
+            self._constants.update((name, used) for _, names in _setup_of(home) for used in names)
+        return self._homes[name]
+
+    def _members(self) -> Iterator[tuple[Home, str, Any]]:
+        for home in list(self._homes.values()):
+            for name, value in list(vars(sys.modules[home.name]).items()):
+                is_step = isinstance(value, types.ModuleType) and name in self._spelled
+                if is_step or id(value) in self._wanted or (home.name, name) in self._constants:
+                    yield home, name, value
+
+
+def _has_name(value: Any) -> bool:
+    found: Any = sys.modules.get(getattr(value, "__module__", None) or "")
+    for name in getattr(value, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _setup_of(home: Home) -> list[tuple[str, list[str]]]:
+    return setup_statements(home.attributes.get("__file__") or "")
+
+
+# What follows runs in a worker, which serves a single run.
+
+_bound: set[tuple[str, str]] = set()
+_set_up: set[str] = set()
+
+
+def unpack(content: bytes) -> Any:
+    load = pickle.Unpickler(io.BytesIO(content)).load
+    value, _ = load(), load()
+    while (members := load()) is not None:
+        for home, name, member in members:
+            _bind(vars(_module(home)), {name: member})
+    sources, setups = load()
+    linecache.cache.update(sources)
+    for home, statements in setups:
+        if home.name not in _set_up:  # such as the `pd.set_option(...)` at the top of a script
+            _set_up.add(home.name)
+            for statement, _ in statements:
+                exec(statement, vars(_module(home)))
+    return value
+
+
+def count_bound() -> int:
+    return len(_bound)
+
+
+def is_carried(module: str, qualname: str) -> bool:
+    """Whether a name, as in a stored value, stands for something that came from the client."""
+    return ("__main__" if module == origins.module_name("__main__") else module, qualname.partition(".")[0]) in _bound
+
+
+def _module(home: Home) -> types.ModuleType:
+    if home.name not in sys.modules:
+        try:
+            if home.may_import:  # for what it does on import, such as registering things with a library
+                return import_module(home.name)
+        except (Exception, SystemExit):
+            pass
+        parent, _, last = home.name.rpartition(".")
+        module = sys.modules[home.name] = types.ModuleType(home.name)
+        vars(module).update(home.attributes, __path__=[])
+        if parent:
+            setattr(_module(Home(parent, {}, True)), last, module)
+    return sys.modules[home.name]
+
+
+def _namespace(home: Home) -> dict[str, Any]:
+    return vars(_module(home))
+
+
+def _imported_namespace(name: str) -> dict[str, Any]:
+    return vars(import_module(name))
+
+
+def _bind(namespace: dict[str, Any], members: Mapping[str, Any]) -> None:
+    """Each name is set once, so that a cache which one task has filled is not swapped under it."""
+    for name, value in members.items():
+        if (namespace["__name__"], name) not in _bound:
+            _bound.add((namespace["__name__"], name))
+            namespace[name] = value
+
+
+def _set_function(func: types.FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    attributes, slots = state
+    _bind(func.__globals__, slots["__globals__"])
+    _function_setstate(func, (attributes, {**slots, "__globals__": {}}))
+
+
+def _memoised(func: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(func)
+
+
+@functools.cache
+def _sentinel(identity: int) -> object:
+    return object()

@@ -1,0 +1,212 @@
+"""A worker process as its parent sees it: requests go in, and replies and printed text come out.
+
+The parent is the client, or a Dask worker on its behalf. Either way the child is a fresh interpreter that never
+runs the user's script, and leads a process group, so that stopping it stops whatever its task started.
+"""
+
+from __future__ import annotations
+
+import codecs
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+# What a reply is. The child sends the first four.
+STARTED = "started"  # the task's code is loaded, and its time begins to count
+ANSWER = "answer"
+DIFFERS = "differs"  # the code could not be had from the worker's own files
+REFUSED = "refused"
+WAITING = "waiting"
+TIMED_OUT = "timed out"
+LOST = "lost"
+
+_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dbnd_like.runner.executors.worker import main; main()"
+_THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+_GRACE_SECONDS = 0.5
+_LIVENESS_SECONDS = 0.5
+
+
+class Reply(NamedTuple):
+    kind: str
+    body: Any = None
+    output: Sequence[tuple[str, str]] = ()  # (stdout or stderr, text)
+    seconds: float = 0.0  # of its time limit
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_limits(neighbours: int) -> dict[str, str]:
+    """Variables that give BLAS, OpenMP, Arrow and polars their share of the cores, among so many workers."""
+    names = [*(f"{name}_NUM_THREADS" for name in _THREAD_LIMITS), "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"]
+    is_wanted = neighbours > 1 and "OMP_NUM_THREADS" not in os.environ
+    return dict.fromkeys(names, str(max(1, cores() // neighbours))) if is_wanted else {}
+
+
+def write_frame(descriptor: int, content: bytes) -> None:
+    rest = memoryview(len(content).to_bytes(8, "little") + content)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def read_frame(descriptor: int) -> bytes:
+    """Raises EOFError if the other side is gone."""
+    return _read(descriptor, int.from_bytes(_read(descriptor, 8), "little"))
+
+
+def _read(descriptor: int, size: int) -> bytes:
+    pieces = []
+    while size:
+        pieces.append(piece := os.read(descriptor, min(size, 1 << 20)))
+        if not piece:
+            raise EOFError
+        size -= len(piece)
+    return b"".join(pieces)
+
+
+class Child:
+    """`exchange` is for one thread at a time; `stop_all` may come from another."""
+
+    def __init__(self, setup: Any, environment: Mapping[str, str], path: Iterable[str]) -> None:
+        requests, self._requests = os.pipe()
+        self._replies, replies = os.pipe()
+        lifeline, self._lifeline = os.pipe()  # never written to: it closes when this process dies
+        theirs = (requests, replies, lifeline)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, *["-O"] * sys.flags.optimize, "-c", _BOOT, *map(str, theirs), *path],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=theirs,
+                start_new_session=True,
+            )
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+        self._streams: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
+        for name in ("stdout", "stderr"):
+            descriptor = getattr(self.process, name).fileno()
+            self._streams[descriptor] = name, codecs.getincrementaldecoder("utf-8")("replace")
+            self._poll.register(descriptor, select.POLLIN)
+        self._setup: bytes | None = pickle.dumps(setup)
+        self._in_use = threading.Lock()
+        self._is_busy = self._is_closed = False
+        self._limit: float | None = None
+        self._started = 0.0
+
+    def exchange(self, request: bytes | None, limit: float | None, patience: float = 0.0) -> Reply:
+        """Send a request, or with None go on waiting. Printed text comes early, as WAITING, after `patience`."""
+        with self._in_use:
+            if self._is_closed:
+                return Reply(LOST, "was stopped")
+            if request is not None:
+                self._is_busy, self._limit, self._started = True, limit, 0.0
+                with suppress(BrokenPipeError):  # how it died is found out below
+                    if self._setup:
+                        write_frame(self._requests, self._setup)
+                        self._setup = None
+                    write_frame(self._requests, request)
+            output: list[tuple[str, str]] = []
+            kind, body = self._wait(output, time.monotonic() + patience)
+            self._is_busy = kind == WAITING
+            if kind in (LOST, TIMED_OUT):
+                self._kill()
+                self._drain(output)
+                body = _fate(self.process.returncode)
+                self._close()
+            return Reply(kind, body, output, time.monotonic() - self._started if self._started else 0.0)
+
+    def _wait(self, output: list[tuple[str, str]], hand_over: float) -> tuple[str, Any]:
+        while True:
+            now = time.monotonic()
+            deadline = self._started + self._limit if self._started and self._limit is not None else float("inf")
+            until = min(now + _LIVENESS_SECONDS, deadline, hand_over if output else deadline)
+            ready = [descriptor for descriptor, _ in self._poll.poll(max(0.0, until - now) * 1000)]
+            if self._replies in ready:
+                try:
+                    kind, body = pickle.loads(read_frame(self._replies))
+                except EOFError:
+                    with suppress(subprocess.TimeoutExpired):
+                        self.process.wait(_GRACE_SECONDS)
+                    return LOST, None
+                if kind != STARTED:
+                    self._drain(output)
+                    return kind, body
+                self._started = time.monotonic()
+                continue
+            self._read_output(ready, output)
+            if time.monotonic() >= deadline:
+                return TIMED_OUT, None
+            if self.process.poll() is not None:  # a process that it forked may keep the pipe open
+                return LOST, None
+            if output and time.monotonic() >= hand_over:
+                return WAITING, None
+
+    def _drain(self, output: list[tuple[str, str]]) -> None:
+        """What is in the pipes now; one read takes all that a pipe can hold."""
+        self._read_output([one for one, _ in self._poll.poll(0) if one != self._replies], output)
+
+    def _read_output(self, ready: Iterable[int], output: list[tuple[str, str]]) -> None:
+        for descriptor in ready:
+            name, decoder = self._streams[descriptor]
+            if content := os.read(descriptor, 1 << 20):
+                output.append((name, decoder.decode(content)))
+            else:
+                self._poll.unregister(descriptor)
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def _close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            for descriptor in (self._requests, self._replies, self._lifeline):
+                os.close(descriptor)
+            for name, _ in self._streams.values():
+                getattr(self.process, name).close()
+
+    def _dismiss(self) -> None:
+        """An idle child may run its exit handlers; a busy one is killed."""
+        if not self._is_closed and not self._is_busy and self._in_use.acquire(blocking=False):
+            with suppress(OSError):
+                write_frame(self._requests, b"")
+            self._in_use.release()
+        elif not self._is_closed:
+            self._kill()
+
+    @staticmethod
+    def stop_all(children: Sequence[Child]) -> None:
+        for child in children:
+            child._dismiss()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for child in children:
+            with child._in_use:
+                if not child._is_closed:
+                    ending = select.poll()
+                    ending.register(child._replies, select.POLLIN)
+                    if child.process.returncode is None and not ending.poll(max(0, deadline - time.monotonic()) * 1000):
+                        child._kill()
+                    child.process.wait()
+                    child._close()
+
+
+def _fate(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return f"was killed by {name}" + ", perhaps for want of memory" * (-code == signal.SIGKILL)

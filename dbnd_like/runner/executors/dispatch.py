@@ -1,0 +1,105 @@
+"""Which work stays in the loop's thread, which goes to the chosen executor, and which needs a process of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint.values import SCALARS
+from dbnd_like.graph.frozen import Opaque
+from dbnd_like.runner.executors.inline import Inline
+from dbnd_like.runner.executors.lanes import Crew, Lanes
+from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.work import Filled, Outcome, Site, Work
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.stored import Stored
+
+if TYPE_CHECKING:
+    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.runner.executors import Post
+
+
+class Dispatcher:
+    def __init__(self, crew: Crew | None, site: Site, post: Post, *, has_processes: bool) -> None:
+        self._site = site
+        self._post = post
+        self._inline = Inline(site, self._post_own)
+        self._chosen = Lanes(crew, post, self._hand_back) if crew else None
+        self._stoppable = self._chosen if has_processes else None
+        self._lanes = [self._chosen] if self._chosen else []
+        self._notes: dict[int, str] = {}
+        self._is_closed = False
+
+    @property
+    def capacity(self) -> int:
+        return self._chosen.crew.capacity if self._chosen else 1
+
+    def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
+        bound = _bound_argument(work)
+        if work.options.timeout is None:
+            (self._chosen if self._chosen and not bound and not work.options.local else self._inline).submit(work, code)
+        elif bound:
+            self._keep(work, code, f"its argument {bound!r} cannot be copied")
+        else:
+            self._processes(work.options.local).submit(work, code)
+
+    def resume(self, work: Work) -> None:
+        next((lanes for lanes in self._lanes if lanes.holds(work)), self._inline).resume(work)
+
+    def close(self) -> None:
+        self._is_closed = True
+        with ExitStack() as stack:
+            for executor in (self._inline, *self._lanes):
+                stack.callback(executor.close)
+
+    def _processes(self, is_local: bool) -> Lanes:
+        """Only a process can be stopped, so a task with a timeout gets one on every executor."""
+        if self._stoppable and not is_local:
+            return self._stoppable
+        if not self._lanes or self._lanes[-1] is self._chosen:
+            from dbnd_like.runner.executors.processes import Pool, Processes
+
+            crew = Processes(self._site, Pool(self._site, self.capacity))
+            self._lanes.append(Lanes(crew, self._post, self._hand_back))
+        return self._lanes[-1]
+
+    def _hand_back(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
+        self._post(lambda: self._is_closed or self._keep(work, code, why))
+
+    def _keep(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
+        if work.options.timeout is None:
+            self._notes[work.id] = f"{work.name} ran in the main process, since {why}."
+            self._inline.submit(work, code)
+            return
+        problem = f"{work.name} has a timeout, which needs a process of its own, but {why}."
+        error = DbndError(f"{problem} Make that object inside the task, or drop the timeout.")
+        self._post((work.id, Outcome(failure=failure_of(error, work.secrets))))
+
+    def _post_own(self, message: Any) -> None:
+        number, event = message
+        if type(event) is Outcome and number in self._notes:
+            event = event._replace(warnings=[*event.warnings, self._notes.pop(number)])
+        self._post((number, event))
+
+
+def members(argument: Any) -> Iterator[Any]:
+    """The single values, files and stored values that an argument is made of."""
+    if type(argument) is Filled:
+        for is_argument, value in argument.kept:
+            if is_argument:
+                yield from members(value)
+    elif type(argument) is Stored:
+        yield from argument.leaves()
+    else:
+        yield argument
+
+
+def _bound_argument(work: Work) -> str | None:
+    """The name of an argument that exists only in this process, such as a connection."""
+    for name, argument in work.arguments.items():
+        for one in () if type(argument) in SCALARS else members(argument):
+            if isinstance(one, Opaque) or (type(one) is Stored and one.codec == codecs.LIVE):
+                return name
+    return None

@@ -1,0 +1,125 @@
+"""Worker processes on a Dask cluster: the Dask worker's side.
+
+Each run gets fresh processes. So a long-lived Dask worker never serves one run the modules, folder or environment of
+another, and a task that is killed, hangs or runs out of memory takes nothing else with it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dbnd_like import __version__
+from dbnd_like.errors import DbndError
+from dbnd_like.observe.watch import this_thread
+from dbnd_like.runner.executors import child
+from dbnd_like.runner.executors.child import Child, Reply
+from dbnd_like.runner.executors.messages import Setup
+from dbnd_like.store.blobs import remove_tree
+
+LEASE_SECONDS = 120.0  # the processes of a client that has not been heard of for so long are stopped
+# Variables that describe a machine, and so keep the worker's own values on another one.
+_OF_THE_MACHINE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "HOSTNAME", "TMPDIR", "DBND_HOME", "VIRTUAL_ENV")
+_OF_THE_MACHINE_PREFIXES = ("PYTHON", "LD_", "DYLD_", "CONDA", "XDG_", "SSH_", "SSL_CERT")
+_OF_THE_WORKER = ("CUDA_VISIBLE_DEVICES",)
+
+
+class Visit(NamedTuple):
+    """One run's use of the cluster."""
+
+    id: str
+    setup: Setup
+    environment: Mapping[str, str]
+    mark: str
+    host: str
+    is_local_cluster: bool
+    versions: str
+
+
+class Sealed:
+    """Arguments that Dask neither looks into nor shows in its logs."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+
+
+class _Guest:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.children: dict[str, Child] = {}
+        self.heard = time.monotonic()
+        self.left = threading.Event()
+
+
+_guard = threading.Lock()
+_guests: dict[str, _Guest] = {}
+_gone: set[str] = set()
+
+
+def exchange(sealed: Sealed) -> Reply:
+    this_thread.watch = False
+    visit_id, name, visit, request, limit, patience = sealed.arguments
+    with _guard:
+        if visit and visit_id not in _gone:
+            _start(visit, name)
+        process = _guests[visit_id].children.get(name) if visit_id in _guests else None
+    return process.exchange(request, limit, patience) if process else Reply(child.LOST, "was restarted")
+
+
+def renew(visit_id: str) -> None:
+    if guest := _guests.get(visit_id):
+        guest.heard = time.monotonic()
+
+
+def leave(visit_id: str) -> None:
+    with _guard:
+        _gone.add(visit_id)
+        guest = _guests.pop(visit_id, None)
+    if guest:
+        guest.left.set()
+        Child.stop_all(list(guest.children.values()))
+        remove_tree(guest.folder)
+
+
+def _start(visit: Visit, name: str) -> None:
+    from distributed import get_worker
+
+    worker, setup = get_worker(), visit.setup
+    versions = f"dbnd_like {__version__} on Python {sys.version_info[0]}.{sys.version_info[1]}"
+    if versions != visit.versions:
+        raise DbndError(f"the Dask worker {worker.address} has {versions}. Install {visit.versions}, as in the client.")
+    sees_disk = os.path.exists(visit.mark) and os.path.isdir(setup.folder)
+    if not setup.store_url and not os.path.exists(visit.mark):
+        raise DbndError(
+            f"the Dask worker {worker.address} cannot see the store {setup.store_folder}. "
+            "Give one that all machines reach, such as --store s3://bucket/prefix."
+        )
+    if visit.id not in _guests:
+        guest = _guests[visit.id] = _Guest(os.path.join(worker.local_directory, f"dbnd-{visit.id}"))
+        threading.Thread(target=_expire, args=(visit.id, guest), name="dbnd-lease", daemon=True).start()
+    guest = _guests[visit.id]
+    is_here = sees_disk and os.uname().nodename == visit.host
+    shares_catalogue = is_here and (visit.is_local_cluster or not setup.store_url)
+    setup = setup._replace(own_folder=None if shares_catalogue else guest.folder, sees_disk=sees_disk)
+    limits = child.thread_limits(worker.state.nthreads)
+    # The client's code comes first; the folder that this worker was started in may hold another copy.
+    path = [*setup.project_path * sees_disk, *map(os.path.abspath, sys.path)]
+    guest.children[name] = Child(setup, {**limits, **_environment(visit.environment, is_here)}, path)
+
+
+def _environment(clients: Mapping[str, str], is_here: bool) -> dict[str, str]:
+    def is_own(name: str) -> bool:
+        is_of_machine = name in _OF_THE_MACHINE or name.startswith(_OF_THE_MACHINE_PREFIXES)
+        return (is_of_machine and not is_here) or (name in _OF_THE_WORKER and name in os.environ)
+
+    return {**os.environ, **{name: value for name, value in clients.items() if not is_own(name)}}
+
+
+def _expire(visit_id: str, guest: _Guest) -> None:
+    while not guest.left.wait(LEASE_SECONDS / 4):
+        if time.monotonic() - guest.heard > LEASE_SECONDS:
+            leave(visit_id)

@@ -1,0 +1,108 @@
+"""What a client and a worker process say to each other."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from dbnd_like.config import origins
+from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint import snapshots
+from dbnd_like.runner.work import Item, Outcome, Site
+
+RESUME = pickle.dumps(None)
+
+
+class Setup(NamedTuple):
+    """The client's surroundings, which a worker takes on as far as it can see them."""
+
+    root: str
+    folder: str
+    project_path: Sequence[str]
+    arguments: Sequence[str]
+    script: str | None
+    store_folder: str
+    store_url: str | None
+    own_folder: str | None = None  # for a worker that must not open the client's catalogue
+    sees_disk: bool = True
+
+    @classmethod
+    def of(cls, site: Site) -> Setup:
+        path = [one for one in map(os.path.abspath, sys.path) if not origins.is_installed(os.path.join(one, ""))]
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        url = getattr(site.store, "url", None)
+        return cls(site.project.root, os.getcwd(), path, list(sys.argv), script, site.store.folder, url)
+
+
+class Aside(NamedTuple):
+    """Stands for something large, which was left in the store as a pickle."""
+
+    blob: str
+
+
+class Request(NamedTuple):
+    parcel: int
+    code: bytes | Aside | None  # the parcel, for a worker that does not have it yet
+    work: bytes | Aside
+
+
+class WorkerTraceback(Exception):
+    """Where an exception was raised in its worker. It is that exception's cause."""
+
+
+def pack_event(event: Item | Outcome) -> bytes:
+    if type(event) is Outcome and event.failure:
+        event = event._replace(failure=event.failure._replace(exception=_copies(event.failure.exception)))
+    return pickle.dumps(event, 5)
+
+
+def unpack_event(content: bytes) -> Item | Outcome:
+    event: Item | Outcome = pickle.loads(content)
+    if type(event) is not Outcome or not event.failure:
+        return event
+    error = _first_sound(event.failure.exception) or DbndError(event.failure.message)
+    if event.failure.traceback:
+        error.__cause__ = WorkerTraceback("\n" + event.failure.traceback.rstrip())
+    return event._replace(failure=event.failure._replace(exception=error))
+
+
+class _WithoutInit:
+    """Pickle calls an exception's class with its `args`, which fails or garbles those with an __init__ of their own."""
+
+    def __init__(self, error: BaseException, attributes: dict[str, Any]) -> None:
+        self.parts = type(error), error.args, attributes
+
+    def __reduce__(self) -> Any:
+        return _rebuilt, self.parts
+
+
+def _rebuilt(cls: Any, arguments: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
+    error = cls.__new__(cls)
+    error.args = arguments
+    vars(error).update(attributes)
+    return error
+
+
+def _copies(error: BaseException | None) -> Any:
+    """The exception's text, and pickles of it, most faithful first."""
+    found = []
+    for form in (error, _WithoutInit(error, vars(error)), _WithoutInit(error, {})) if error is not None else ():
+        with suppress(Exception):
+            snapshot = snapshots.take(form)
+            found.append((snapshot.pickled, [bytearray(buffer) for buffer in snapshot.buffers]))
+    return str(error), found
+
+
+def _first_sound(copies: Any) -> BaseException | None:
+    text, pickles = copies
+    errors = []
+    for pickled, buffers in pickles:
+        with suppress(Exception):
+            errors.append(error := snapshots.restore(pickled, buffers))
+            if str(error) == text:
+                return error  # type: ignore[no-any-return]
+    return errors[0] if errors else None

@@ -1,0 +1,159 @@
+"""Packing work for another process.
+
+A task's code goes once to each worker, as a parcel. What a worker can import goes by name, with the digests that
+its copy must have. If it has not, the parcel goes again, whole: then nothing of the worker's copy decides the result.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pickle
+import threading
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dbnd_like.fingerprint.values import SCALARS, is_code
+from dbnd_like.runner.executors.carrying import Carrier, running_modules
+from dbnd_like.runner.executors.dispatch import members
+from dbnd_like.runner.executors.lanes import CannotLeave
+from dbnd_like.runner.executors.messages import Aside, Request
+from dbnd_like.runner.work import Filled, Work
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.stored import Stored
+from targets import formats
+
+if TYPE_CHECKING:
+    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.graph.definitions import Task
+    from dbnd_like.store.local import Store
+
+_LARGE = 1 << 18
+NONCE = 16
+
+
+class Contents(NamedTuple):
+    task: Task[..., Any]
+    roots: list[list[Any]]  # of the code in its arguments
+    formats: list[Any]  # those that users registered
+    expected: list[str]
+    libraries: dict[str, str]
+    has_probes: bool
+
+
+class Parcel(NamedTuple):
+    number: int
+    content: bytes | Aside
+    is_whole: bool
+    carries_all: bool
+    places: dict[int, tuple[int, int]]  # the id of a root -> where it is in `Contents.roots`
+
+
+def description(task: Task[..., Any], code: Sequence[CodePrint]) -> list[str]:
+    """What must be equal in the client and in a worker."""
+    signature = task.signature
+    configs = [param.config for param in (*signature.params.values(), *signature.places.values())]
+    return [repr(configs), *(one.digest for one in code)]
+
+
+def libraries_of(code: Sequence[CodePrint]) -> dict[str, str]:
+    return {
+        piece.label.removeprefix("library "): piece.digest
+        for one in code
+        for piece in one.pieces
+        if piece.label.startswith("library ")
+    }
+
+
+class Shipper:
+    def __init__(self, store: Store, *, is_remote: bool) -> None:
+        self._store = store
+        self._is_remote = is_remote
+        self._running = running_modules()
+        self._guard = threading.RLock()
+        self._numbers = itertools.count()
+        self._parcels: dict[tuple[int, ...], Parcel | str] = {}
+        self._literals: dict[tuple[int, int], tuple[Filled, Aside]] = {}
+        self._blobs: list[str] = []
+
+    def parcel(self, task: Task[..., Any], code: Sequence[CodePrint], *, whole: bool = False) -> Parcel:
+        identity = (id(task), *map(id, code))
+        with self._guard:
+            known = self._parcels.get(identity)
+            if known is None or (whole and isinstance(known, Parcel) and not known.is_whole):
+                try:
+                    known = self._pack(task, code, whole)
+                except Exception as error:
+                    known = f"its code cannot be sent to a worker ({error})"
+                self._parcels[identity] = known
+        if isinstance(known, str):
+            raise CannotLeave(known)
+        return known
+
+    def request(self, work: Work, parcel: Parcel, known: Collection[int]) -> bytes:
+        options = work.options if work.options.result is None else work.options._replace(result=None)
+        bare = work._replace(task=None, options=options)  # type: ignore[arg-type]
+        is_simple = all(map(_is_simple, work.arguments.values()))
+        try:
+            content = pickle.dumps(bare, 5) if is_simple else self._carrier(parcel).pack(bare)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise CannotLeave(f"its arguments cannot be sent to a worker ({error})") from None
+        if self._is_remote:
+            stored = [one for value in work.arguments.values() for one in members(value) if type(one) is Stored]
+            self._store.blobs.publish(blob for one in stored for blob in one.blobs())
+        code = None if parcel.number in known else parcel.content
+        return pickle.dumps((Request(parcel.number, code, self._small(content)), is_simple), 5)
+
+    def close(self) -> None:
+        self._store.blobs.discard(self._blobs)
+
+    def _pack(self, task: Task[..., Any], code: Sequence[CodePrint], whole: bool) -> Parcel:
+        roots = [list(one.roots) for one in code[1:]]
+        reached = [found for one in code for found in one.objects]
+        own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
+        has_probes = any(one.probes for one in code)
+        carrier = Carrier(self._running, whole)
+        contents = Contents(task, roots, own_formats, description(task, code), libraries_of(code), has_probes)
+        content = carrier.pack(contents, reached)
+        places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}
+        is_whole = not carrier.names_project_code
+        return Parcel(next(self._numbers), self._small(bytes([is_whole]) + content), is_whole, whole, places)
+
+    def _carrier(self, parcel: Parcel) -> Carrier:
+        from dbnd_like.runner.executors.worker import literal_from_store, root_of
+
+        def stand_in(value: Any) -> Any:
+            if id(value) in parcel.places:
+                return root_of, (parcel.number, *parcel.places[id(value)])
+            if type(value) is Filled and len(value.pickled) + sum(map(len, value.buffers)) > _LARGE:
+                return literal_from_store, (self._literal(value), value.kept)
+            return None
+
+        return Carrier(self._running, parcel.carries_all, stand_in)
+
+    def _literal(self, value: Filled) -> Aside:
+        """A large argument is written once, however many calls it is given to."""
+        identity = id(value.pickled), id(value.buffers)
+        with self._guard:
+            if identity not in self._literals:
+                self._literals[identity] = value, self._aside(pickle.dumps((value.pickled, value.buffers), 5))
+            return self._literals[identity][1]
+
+    def _small(self, content: bytes) -> bytes | Aside:
+        return self._aside(content) if self._is_remote and len(content) > _LARGE else content
+
+    def _aside(self, content: bytes) -> Aside:
+        # The random start gives it a name that nothing else has, so that it can be removed after the run.
+        name, _ = self._store.blobs.write([os.urandom(NONCE), content], lambda: None)
+        self._blobs.append(name)
+        if self._is_remote:
+            self._store.blobs.publish([name])
+        return Aside(name)
+
+
+def _is_simple(argument: Any) -> bool:
+    """Whether it names no code, so that plain pickle will do."""
+    if type(argument) is Stored:
+        is_built = argument.codec in (codecs.TUPLE, codecs.TEMPLATE) and argument.data is not None
+        return not is_built and all(map(_is_simple, argument.parts))
+    return type(argument) in SCALARS

@@ -1,0 +1,74 @@
+"""Tasks run in the lanes' own threads: nothing is copied, and one task at a time runs Python code."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.runner.executors.inline import probes_of
+from dbnd_like.runner.executors.output import Labelled
+from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
+
+if TYPE_CHECKING:
+    from dbnd_like.fingerprint.code import CodePrint
+
+
+class _Stopped(BaseException):
+    """Raised in a task whose run has ended."""
+
+
+class _ByThread:
+    """Stands in for sys.stdout or sys.stderr, and labels what comes from a task's thread."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+        self.labelled: dict[int, Labelled] = {}
+
+    def write(self, text: str) -> int:
+        (self.labelled.get(threading.get_ident()) or self.stream).write(text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+class Threads:
+    def __init__(self, site: Site, capacity: int) -> None:
+        self.capacity = capacity
+        self._site = site
+        self._guard = threading.Lock()
+        self._working: set[int] = set()
+        self._streams = {name: _ByThread(getattr(sys, name)) for name in ("stdout", "stderr")}
+        for name, stream in self._streams.items():
+            setattr(sys, name, stream)
+
+    def perform(self, work: Work, code: Sequence[CodePrint]) -> Callable[[], Item | Outcome]:
+        steps, thread = perform(work, self._site, probes_of(code)), threading.get_ident()
+
+        def advance() -> Item | Outcome:
+            for stream in self._streams.values():
+                stream.labelled[thread] = Labelled(work.name, partial(getattr, stream, "stream"))
+            self._working.add(thread)
+            try:
+                return step(steps)
+            finally:
+                with self._guard:
+                    self._working.discard(thread)
+                for stream in self._streams.values():
+                    stream.labelled.pop(thread).finish()
+
+        return advance
+
+    def close(self) -> None:
+        """A thread cannot be killed. Its task ends at its next line of Python, and is not waited for."""
+        with self._guard:
+            for thread in list(self._working):
+                import ctypes
+
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stopped))
+        for name, stream in self._streams.items():
+            if getattr(sys, name) is stream:
+                setattr(sys, name, stream.stream)

@@ -1,0 +1,215 @@
+"""A worker process. It takes on the client's surroundings, then does one piece of work at a time, for one run."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dbnd_like.config import bytecode
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint.code import CodePrint
+from dbnd_like.observe import dependencies, hooks
+from dbnd_like.observe.watch import Probe
+from dbnd_like.params.source import Source
+from dbnd_like.runner.executors import carrying, child, messages, shipping
+from dbnd_like.runner.executors.dispatch import members
+from dbnd_like.runner.executors.inline import probes_of
+from dbnd_like.runner.executors.messages import Aside, Request, Setup
+from dbnd_like.runner.executors.shipping import Contents
+from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.keys import Keys
+from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, step
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.local import Store
+from dbnd_like.store.opening import open_for_worker
+
+_worker: _Worker
+
+
+class _Declined(Exception):
+    """The work was not begun. Its arguments are the kind of reply and the reason."""
+
+
+def main() -> None:
+    global _worker
+    requests, replies, lifeline = map(int, sys.argv[1:4])
+    for descriptor in (requests, replies, lifeline):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with_parent, args=(lifeline,), name="dbnd-lifeline", daemon=True).start()
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    with suppress(EOFError), hooks.installed():
+        if setup := child.read_frame(requests):
+            _worker = _Worker(pickle.loads(setup), replies)
+            with _worker.site.store:
+                while request := child.read_frame(requests):
+                    _worker.serve(request)
+    import atexit
+
+    atexit._run_exitfuncs()
+    os._exit(0)  # the client waits, and taking libraries apart is slow
+
+
+def _die_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def root_of(parcel: int, row: int, column: int) -> Any:
+    return _worker.parcels[parcel].roots[row][column]
+
+
+def literal_from_store(aside: Aside, kept: Any) -> Filled:
+    pickled, buffers = pickle.loads(_worker.content(aside))
+    return Filled(pickled, buffers, kept)
+
+
+class _Worker:
+    def __init__(self, setup: Setup, replies: int) -> None:
+        self.parcels: dict[int, Contents] = {}
+        self._setup = setup
+        self._replies = replies
+        self._probes: dict[int, list[Probe]] = {}
+        self._steps: Generator[Item, None, Outcome]
+        self._work: Work
+        project = Project(setup.root) if setup.sees_disk else Project.find()
+        if setup.sees_disk:
+            sys.path[:0] = [one for one in setup.project_path if one not in sys.path]
+            self._folder = setup.folder
+        else:
+            folder = project.absolute(Project(setup.root).relative(setup.folder))
+            self._folder = folder if os.path.isdir(folder) else project.root
+            sys.path.insert(0, project.root)
+        sys.argv[:] = setup.arguments
+        if setup.script:
+            sys.modules["__main__"].__file__ = setup.script
+        bytecode.import_fresh_code()
+        store: Store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
+        self.site = Site(project, store)
+        self._keys = Keys(project, store, set())
+
+    def serve(self, message: bytes) -> None:
+        event: Item | Outcome
+        try:
+            if message != messages.RESUME:
+                self._begin(*pickle.loads(message))
+            if self._work.options.timeout is not None:
+                self._reply(child.STARTED, None)
+            event = self._checked(step(self._steps))
+            self.site.store.blobs.publish_new()
+        except _Declined as declined:
+            self._reply(*declined.args)
+            return
+        except DbndError as error:
+            event = Outcome(failure=failure_of(error))
+        self._reply(child.ANSWER, messages.pack_event(event))
+
+    def content(self, given: bytes | Aside) -> bytes:
+        return bytes(self.site.store.blobs.read(given.blob)[shipping.NONCE :]) if isinstance(given, Aside) else given
+
+    def _reply(self, kind: str, body: Any) -> None:
+        _flush()
+        child.write_frame(self._replies, pickle.dumps((kind, body), 5))
+
+    def _begin(self, request: Request, is_simple: bool) -> None:
+        os.chdir(self._folder)
+        if request.code is not None:
+            with _silenced():  # the client has shown what these modules print when they are imported
+                self._receive(request.parcel, self.content(request.code))
+        elif request.parcel not in self.parcels:
+            raise _Declined(child.DIFFERS, "its worker could not load its code")
+        contents = self.parcels[request.parcel]
+        try:
+            work = (pickle.loads if is_simple else carrying.unpack)(self.content(request.work))
+        except DbndError:
+            raise
+        except Exception as error:
+            raise _Declined(child.DIFFERS, f"its worker cannot load its arguments ({error})") from None
+        if not self._setup.sees_disk:
+            _decline_local_files(work)
+        if contents.has_probes and request.parcel not in self._probes:
+            self._probes[request.parcel] = list(probes_of(self._prints(contents)))
+        self._work = work._replace(task=contents.task)
+        self._steps = perform(self._work, self.site, self._probes.get(request.parcel, ()))
+
+    def _receive(self, number: int, content: bytes) -> None:
+        from targets import formats
+
+        is_whole, bound = content[0], carrying.count_bound()
+        try:
+            contents: Contents = carrying.unpack(content[1:])
+            if carrying.count_bound() != bound:  # names have new values, so earlier prints are out of date
+                self._keys, self._probes = Keys(self.site.project, self.site.store, set()), {}
+            is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
+        except (Exception, SystemExit) as error:
+            raise _Declined(child.DIFFERS, f"its worker cannot load its code ({error})") from None
+        self._check_libraries(contents)
+        if not is_same:
+            raise _Declined(child.DIFFERS, "its worker has other code")
+        formats._FORMATS.update({one.name: one for one in contents.formats})
+        self.parcels[number] = contents
+
+    def _prints(self, contents: Contents) -> list[CodePrint]:
+        return [self._keys.identity(contents.task).code, *map(self._keys.code.of, contents.roots)]
+
+    def _check_libraries(self, contents: Contents) -> None:
+        for package, wanted in contents.libraries.items():
+            found = shipping.libraries_of([self._keys.code.of_references([(package, "")])]).get(package, "")
+            if found != wanted:
+                ours, theirs = (sorted(set(a.split()) - set(b.split())) for a, b in ((found, wanted), (wanted, found)))
+                raise DbndError(
+                    f"its worker on {os.uname().nodename} has {', '.join(ours) or 'other libraries'}, "
+                    f"and the client {', '.join(theirs) or 'has not'}. Install the same versions on both."
+                )
+
+    def _checked(self, event: Item | Outcome) -> Item | Outcome:
+        if any(leaf.codec == codecs.LIVE for output in event.outputs for leaf in output.leaves()):
+            self._steps.close()
+            raise DbndError(
+                f"{self._work.name} gave a result that cannot be copied out of its worker process. "
+                "Give the task local=True, and no timeout, to keep it in the main process."
+            )
+        if type(event) is Outcome and event.observed:
+            return event._replace(observed=[self._with_state(*entry) for entry in event.observed])
+        return event
+
+    def _with_state(self, kind: str, name: str, state: str) -> tuple[str, str, str]:
+        """For code that a task found by name, what this process has of it: the client compares that with its own."""
+        module, _, qualname = name.partition(":")
+        if kind == dependencies.CODE and not carrying.is_carried(module, qualname):
+            state = self._keys.code.of_references([(module, qualname)]).digest
+        return kind, name, state
+
+
+def _decline_local_files(work: Work) -> None:
+    for name, argument in work.arguments.items():
+        if any(isinstance(one, Source) and one.target.is_local for one in members(argument)):
+            raise _Declined(child.REFUSED, f"the workers cannot see the local file given as {name!r}")
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with suppress(OSError, ValueError):
+            stream.flush()  # type: ignore[union-attr]
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    saved = {number: os.dup(number) for number in (1, 2)}
+    with open(os.devnull, "w") as nowhere:
+        for number in saved:
+            os.dup2(nowhere.fileno(), number)
+    try:
+        yield
+    finally:
+        _flush()
+        for number, original in saved.items():
+            os.dup2(original, number)
+            os.close(original)

@@ -1,0 +1,137 @@
+"""Executors as a parameter, a real Dask cluster, and project modules imported into the test's process."""
+
+import importlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+
+import pytest
+
+IMPORTS = """\
+import signal, sys, time
+from collections.abc import Iterator
+from dbnd_like import log_metric
+from dbnd_like.flow_control import branch, cross, filter, gather, ifthen, merge
+
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.01)
+
+def mark(name, text=""):
+    Path(name + ".part").write_text(str(text))
+    os.rename(name + ".part", name)
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+def is_gone(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return not state or state.startswith("Z")
+
+
+@pytest.fixture
+def until():
+    return wait_until
+
+
+@pytest.fixture
+def gone():
+    """Waits for the process whose id a task wrote to a file to end."""
+    return lambda path: wait_until(lambda: is_gone(int(path.read_text())))
+
+
+@pytest.fixture
+def write(project):
+    return lambda source, name="tasks.py": project.tasks(IMPORTS + textwrap.dedent(source), name)
+
+
+@pytest.fixture
+def load(project, write, monkeypatch):
+    """Write tasks.py, and import it."""
+    monkeypatch.syspath_prepend(project.root)
+
+    def load(source):
+        write(source)
+        importlib.invalidate_caches()
+        return importlib.import_module("tasks")
+
+    yield load
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(project.root)):
+            del sys.modules[name]
+
+
+class Cluster:
+    """A scheduler and worker processes on loopback, each in a folder of its own."""
+
+    def __init__(self, folder, free_port):
+        from distributed import Client
+
+        self.folder = folder
+        self.processes = {}
+        port = free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        self._start("scheduler", "scheduler", "--port", port)
+        self.add_worker("first", "--resources", "GPU=1")
+        self.add_worker("second")
+        self._client = lambda: Client(self.address, timeout=90, set_as_default=False)
+        self.wait()
+
+    def add_worker(self, name, *arguments):
+        self._start(name, "worker", self.address, "--no-nanny", "--nthreads", 1, "--name", name, *arguments)
+
+    def wait(self):
+        with self._client() as client:
+            wait_until(lambda: len(client.nthreads()) == 2)
+
+    def _start(self, name, kind, *arguments):
+        (self.folder / name).mkdir(exist_ok=True)
+        private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with open(self.folder / f"{name}.log", "w") as log:
+            self.processes[name] = subprocess.Popen(
+                [sys.executable, "-m", f"distributed.cli.dask_{kind}", *map(str, arguments), *private],
+                cwd=self.folder / name,
+                env={**os.environ, "DASK_TEMPORARY_DIRECTORY": str(self.folder / name)},
+                stdout=log,
+                stderr=log,
+            )
+
+    def close(self):
+        for process in self.processes.values():
+            with suppress(ProcessLookupError):
+                process.send_signal(signal.SIGKILL)
+            process.wait()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, free_port):
+    pytest.importorskip("distributed")
+    started = Cluster(tmp_path_factory.mktemp("cluster"), free_port)
+    yield started
+    started.close()
+
+
+def options_for(request):
+    if request.param == "dask":
+        return {"address": request.getfixturevalue("cluster").address}
+    return {"executor": request.param, "jobs": 2}
+
+
+anywhere = pytest.fixture(params=["inline", "threads", "processes", "dask"], name="anywhere")(
+    lambda request: options_for(request)
+)
+side_by_side = pytest.fixture(params=["threads", "processes", "dask"], name="side_by_side")(
+    lambda request: options_for(request)
+)
+in_processes = pytest.fixture(params=["processes", "dask"], name="in_processes")(lambda request: options_for(request))
