@@ -62,4 +62,4 @@ def test_links_lead_somewhere():
         for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text()))
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
-    assert {page for page in PAGES[1:]} <= {(page.parent / link).resolve() for page, link in links}
+    assert set(PAGES[1:]) <= {(page.parent / link).resolve() for page, link in links}
