@@ -25,7 +25,7 @@ def setup_statements(file: str) -> list[tuple[str, list[str]]]:
     except (OSError, SyntaxError, ValueError):
         return []
     return [
-        (ast.dump(one), [node.id for node in ast.walk(one) if isinstance(node, ast.Name)])
+        (ast.unparse(one), [node.id for node in ast.walk(one) if isinstance(node, ast.Name)])
         for one in statements
         if isinstance(one, ast.Expr) or (isinstance(one, ast.Assign) and not isinstance(one.targets[0], ast.Name))
     ]

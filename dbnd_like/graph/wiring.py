@@ -21,7 +21,7 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import MASK, redact
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig
 
@@ -110,12 +110,9 @@ class Graph:
     def _expand(self, definition: Pipeline[..., Any], binding: _Binding) -> Any:
         before, outer = len(self.problems), self._inherited
         arguments = binding.arguments(outer)
+        shown = {name: MASK if binding.signature.param(name).secret else value for name, value in arguments.items()}
         self.pipelines.append(
-            (
-                binding.name,
-                {n: self.freezer.freeze(v) for n, v in arguments.items() if not binding.signature.param(n).secret},
-                binding.origins,
-            )
+            (binding.name, {name: self.freezer.freeze(one) for name, one in shown.items()}, binding.origins)
         )
         arguments = {name: self._for_body(binding, name, value) for name, value in arguments.items()}
         if len(self.problems) > before:

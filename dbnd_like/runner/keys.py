@@ -201,7 +201,8 @@ class Keys:
             )
         hasher = Hasher()
         digest = hasher.digest((digests, how, hints.outline(source.hint)))
-        code = self.code.of(hasher.reached).digest
+        keyed.prints.append(readers := self.code.of(hasher.reached))
+        code = readers.digest
         if source.kind is Kind.TABLE:
             code += self.code.of_references([("pandas", ""), ("pyarrow", "")]).digest
         files = (

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dbnd_like.redaction import printable
 from dbnd_like.runner.jobs import Failure, Job, Status
 from dbnd_like.runner.listener import Listener
+from dbnd_like.tracking.capture import lifted
 
 if TYPE_CHECKING:
     from dbnd_like.runner.loop import Execution
@@ -110,7 +111,7 @@ class Terminal(Lines):
         from rich.console import Console
 
         super().run_started(execution)
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
         self._execution = execution
         self._running: dict[str, float] = {}
         self._finished = 0
@@ -159,11 +160,13 @@ class Terminal(Lines):
             self._live = Live(
                 console=self._console, get_renderable=status, transient=True, redirect_stdout=sys.stdout.isatty()
             )
-            self._live.start()
+            with lifted():
+                self._live.start()
 
     def _hide_status(self) -> None:
         if self._live:
-            self._live.stop()
+            with lifted():
+                self._live.stop()
 
 
 def for_stderr(*, quiet_in_pipe: bool) -> Listener:

@@ -9,6 +9,7 @@ from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import Catalogue, checksum_of
 from dbnd_like.store.locks import Locks
+from dbnd_like.store.pins import Pins
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import PLAIN, Stored
 from dbnd_like.store.values import Values
@@ -35,6 +36,7 @@ class Store:
         self.files = FileDigests(self.catalogue)
         self.blobs = Blobs(self.folder)
         self.values = Values(self.blobs)
+        self.pins = Pins(self.blobs, self.locks)
 
     def get(self, key: str) -> list[Record]:
         """Newest first. A damaged record is left out."""
@@ -54,12 +56,15 @@ class Store:
 
     def holds(self, stored: Stored) -> bool:
         """Whether a value's files are there and sound. It reads only those that were touched since last time."""
-        return stored.codec == PLAIN or all(
-            self.files.of_file(self.blobs.path(name)) == name for name in stored.blobs()
-        )
+        if stored.codec == PLAIN:
+            return True
+        names = stored.blobs()
+        self.pins.add(names)
+        return all(self.files.of_file(self.blobs.path(name)) == name for name in names)
 
     def close(self) -> None:
         try:
+            self.pins.close()
             self.catalogue.close()
         finally:
             self.locks.close()
