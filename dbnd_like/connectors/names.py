@@ -23,10 +23,7 @@ def resolve_name(dotted: str, folders: Sequence[str] = ()) -> Any:
     parts = dotted.replace(":", ".", 1).split(".")
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise UsageError(f"{dotted!r} is not an importable name. Write it as module.function.")
-    root = Project.find().root
-    places = [os.path.realpath(folder) for folder in (*folders, root, os.path.join(root, "src"))]
-    places = [place for place in dict.fromkeys(places) if os.path.isdir(place)]
-    _search_first(places, parts[0])
+    places = search_first(folders, parts[0])
     found = _import(parts[0], dotted)
     if found is None:
         raise UsageError(
@@ -68,8 +65,14 @@ def _place_of(error: BaseException) -> str:
     return f" ({os.path.basename(frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
 
 
-def _search_first(places: list[str], wanted: str) -> None:
-    """Put `places` first on the path, and forget the modules of other projects that would hide theirs."""
+def search_first(folders: Sequence[str], wanted: str) -> list[str]:
+    """Make `import wanted` look first in `folders` and the project, which are returned.
+
+    Modules of other projects that would hide theirs are forgotten.
+    """
+    root = Project.find().root
+    places = [os.path.realpath(folder) for folder in (*folders, root, os.path.join(root, "src"))]
+    places = [place for place in dict.fromkeys(places) if os.path.isdir(place)]
     others = _searched.difference(places)
     if sys.path[: len(places)] != places:
         _added.update(place for place in places if place not in sys.path)
@@ -92,6 +95,7 @@ def _search_first(places: list[str], wanted: str) -> None:
         if is_hiding and name != "__main__":
             for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == name]:
                 del sys.modules[loaded]
+    return places
 
 
 def _homes(module: ModuleType | None) -> list[str]:

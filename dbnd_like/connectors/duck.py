@@ -1,0 +1,175 @@
+"""Running a query on DuckDB, and knowing every file that it read.
+
+No hook sees what DuckDB opens, and a path may be computed or hidden in a view. So a query runs in a session that may
+open only the files that we have declared as dependencies. When DuckDB refuses a path, that one is declared too and
+the query starts again; nothing is lost, since such a session changes nothing outside itself. A query that needs more
+than this, or whose answer can change by itself, gets an ordinary session, and its result is never reused.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from dbnd_like.errors import DbndError
+from dbnd_like.observe import hooks
+from targets import Target, TargetError
+from targets.extras import require
+from targets.locations import is_pattern, is_url
+
+_MOST_ATTEMPTS = 12
+# Statements that a confined session cannot take outside itself. MULTI is what PIVOT becomes.
+_CONTAINED = {"SELECT", "CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "ALTER", "DROP", "SET", "MULTI"}
+_CONTAINED |= {"VARIABLE_SET", "CREATE_FUNC", "TRANSACTION"}
+_CHANGING_WORDS = re.compile(
+    r"\b(current_(?:date|time|timestamp)|localtime(?:stamp)?|using\s+sample|tablesample|file_search_path"
+    r"|home_directory|(?:persistent|create|replace|temp|temporary)\s+secret|copy(?=\s*\())\b",
+    re.IGNORECASE,
+)
+_CALLED = re.compile(r'\b(\w+)(?="?\s*(?:(?:/\*.*?\*/|--[^\n]*\n)\s*)*\()', re.DOTALL)
+# Beside those that DuckDB marks as volatile: the clock, the session, times of change, and SQL that is computed.
+_CHANGING_CALLS = re.compile(
+    r"now|today|age|ago|(get_)?current_\w+|transaction_timestamp|txid_current|pg_\w+_time|getenv|duckdb_\w+"
+    r"|read_(text|blob|duckdb)|query|json_execute_serialized_sql|reservoir_quantile"
+)
+_DATA_FILE = re.compile(r"(?i)[^\0\n]*\.(csv|tsv|txt|parquet|json|jsonl|ndjson)(\.gz|\.zst)?")
+_DATABASE_FILE = re.compile(r"(?i).*\.(db|ddb|duckdb|wal|sqlite3?)")
+_REFUSED = re.compile(r'Cannot access (?:file|directory) "(.*?)" - file system operations are disabled', re.DOTALL)
+_volatile: set[str] = set()
+
+
+class Query(NamedTuple):
+    text: str
+    init_commands: Sequence[str]
+    parameters: list[Any] | dict[str, Any]
+    tables: dict[str, Any]
+
+    @property
+    def script(self) -> str:
+        return "\n;\n".join([*self.init_commands, self.text])
+
+    def texts(self) -> Iterator[str]:
+        """The string literals and the parameters that are text."""
+        yield from (found.replace("''", "'") for found in re.findall(r"'((?:[^']|'')*)'", self.script))
+        for value in self.parameters.values() if isinstance(self.parameters, dict) else self.parameters:
+            yield from (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
+
+
+class _Unwatchable(Exception):
+    """The message says why the result cannot be reused."""
+
+
+def run(query: Query, fetch: Callable[[Any], Any]) -> Any:
+    """`fetch` turns DuckDB's relation, or None if the query gives no rows, into the result."""
+    duckdb = require("duckdb", "sql")
+    hooks.uses_library("duckdb")
+    try:
+        try:
+            return _run_confined(duckdb, query, fetch)
+        except _Unwatchable as reason:
+            hooks.always_run(str(reason))
+        with closing(_connect(duckdb)) as session:
+            _add_file_systems(session, query)
+            return _execute(session, query, fetch)
+    except duckdb.Error as error:
+        raise DbndError(f"DuckDB could not run the query. {error}") from error
+
+
+def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
+    allowed: set[str] = set()
+    for attempt in range(_MOST_ATTEMPTS):
+        with closing(_connect(duckdb)) as session:
+            if not attempt:
+                _check_repeatable(session, query.script)
+                for text in filter(_DATA_FILE.fullmatch, query.texts()):  # a guess, which saves attempts
+                    if not is_url(text) and (is_pattern(text) or os.path.isfile(text)):
+                        allowed |= _declared(text)
+            session.execute("SET allowed_paths = ?", [sorted(allowed)])
+            session.execute("SET enable_external_access = false")
+            try:
+                return _execute(session, query, fetch)
+            except duckdb.Error as error:
+                refused = _REFUSED.search(str(error))
+                if refused and refused[1] not in allowed:
+                    allowed |= _declared(refused[1])
+                elif isinstance(error, duckdb.PermissionException) or re.search("extension|is disabled", str(error)):
+                    raise _Unwatchable("its query reaches beyond files that can be watched") from None
+                else:
+                    raise
+    raise _Unwatchable("its query computes many paths; pass them as a parameter to allow reuse")
+
+
+def _connect(duckdb: Any) -> Any:
+    settings = {
+        "autoinstall_known_extensions": False,  # only an INSTALL command downloads code
+        "python_enable_replacements": False,  # else a table's name could mean one of our variables
+        "temp_directory": os.path.join(tempfile.gettempdir(), f"dbnd-duckdb-{os.urandom(8).hex()}"),
+    }
+    session = duckdb.connect(config=settings)
+    # Left alone, these follow the machine, and a stored result would differ from a new one.
+    session.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+    return session
+
+
+def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
+    for name, table in query.tables.items():
+        session.register(name, table)
+    for command in query.init_commands:
+        session.execute(command)
+    return fetch(session.sql(query.text, params=query.parameters or None))
+
+
+def _check_repeatable(session: Any, script: str) -> None:
+    if word := _CHANGING_WORDS.search(script):
+        raise _Unwatchable(f"its query uses {word[1]}")
+    if called := dict.fromkeys(name.lower() for name in _CALLED.findall(script)):
+        if not _volatile:
+            listed = session.execute("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
+            _volatile.update({name for (name,) in listed.fetchall()} - {"error"})
+        for name in called:
+            if name in _volatile or _CHANGING_CALLS.fullmatch(name):
+                raise _Unwatchable(f"its query calls {name}()")
+    for statement in session.extract_statements(script):
+        if statement.type.name not in _CONTAINED:
+            raise _Unwatchable(f"its query uses {statement.type.name.replace('_', ' ')}")
+
+
+def _declared(given: str) -> set[str]:
+    """Make a path, folder or glob a dependency. Gives all that the session may then open."""
+    path = os.path.expanduser(given)
+    if is_url(path):
+        raise _Unwatchable("its query reads a URL")
+    if _DATABASE_FILE.fullmatch(path):
+        raise _Unwatchable("its query reads a database")
+    if os.path.lexists(path) and (is_pattern(path) or not (os.path.isfile(path) or os.path.isdir(path))):
+        raise _Unwatchable(f"its query reads {given}, which is a pipe, or has a name that is also a glob")
+    hooks.declare(path)
+    files = []
+    with suppress(TargetError):
+        files = [part.path for part in Target([os.path.abspath(path)]).parts(everything=True)]
+    if any(map(_DATABASE_FILE.fullmatch, files)) and not os.path.isdir(path):
+        raise _Unwatchable("its query reads a database")
+    return {given, path, *files}
+
+
+def _add_file_systems(session: Any, query: Query) -> None:
+    """URLs go through fsspec, with the credentials that tasks use, unless the query loads an extension for them."""
+    if re.search(r"(?i)\b(load|install)\s|\bsecret\b", "\n".join(query.init_commands)):
+        return
+    urls = (re.match(r"(s3|gs|gcs|az|abfs|https?)://", text) for text in query.texts())
+    for protocol in {url[1] for url in urls if url}:
+        import fsspec
+
+        with suppress(ImportError):  # DuckDB then names the extension that it needs
+            files = fsspec.filesystem(protocol)
+            files.invalidate_cache()
+            if not any(map(session.filesystem_is_registered, _protocols(files))):
+                session.register_filesystem(files)
+
+
+def _protocols(files: Any) -> Sequence[str]:
+    return [files.protocol] if isinstance(files.protocol, str) else files.protocol

@@ -1,0 +1,121 @@
+"""A built graph as a pipeline, which is how it reaches the runner."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import re
+from typing import Any
+
+from dbnd_like.connectors.arrays import array_read
+from dbnd_like.connectors.sql import sql
+from dbnd_like.errors import UsageError
+from dbnd_like.flow_control import gather
+from dbnd_like.graph.definitions import Pipeline, wiring
+from dbnd_like.graph.nodes import Call
+from dbnd_like.graph.nodes import Node as WiredNode
+from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder
+from dbnd_like.taskgraphs.functions import Function
+
+
+def as_pipeline(graph: TaskGraphBuilder) -> Pipeline[..., Any]:
+    """A pipeline whose parameters are the graph's inputs. It returns the last node, or a dict if there are several."""
+    return Wiring(graph).pipeline(with_defaults=True)
+
+
+class Wiring:
+    """The graph as it is now, and, once its pipeline has been planned, what each node became."""
+
+    def __init__(self, graph: TaskGraphBuilder) -> None:
+        self.name = graph.name or "graph"
+        self.names = graph._named()
+        self.parents = {node: tuple(graph._parents[node]) for node in self.names}
+        self.children: dict[Node[Any], list[Node[Any]]] = {node: [] for node in self.names}
+        for node, parents in self.parents.items():
+            for parent in parents:
+                self.children[parent].append(node)
+        self.parameters: dict[Node[Any], str] = {}
+        for node, name in self.names.items():
+            if isinstance(node, InputNode):
+                self.parameters[node] = self._parameter_name(name)
+        self.results: dict[Node[Any], Any] = {}  # a wired node; for an input, its value
+        self.calls: dict[Node[Any], Call] = {}
+        self._functions: dict[Any, Function] = {}
+
+    def defaults(self) -> dict[str, Any]:
+        found = {self.names[node]: node._values.get("default_value") for node in self.parameters}
+        return {name: template.fill(self._result) for name, template in found.items() if template}
+
+    def pipeline(self, *, with_defaults: bool) -> Pipeline[..., Any]:
+        def body(**inputs: Any) -> Any:
+            return self._wire(inputs) if wiring.get() else made.task(**inputs).run().result
+
+        defaults, entry = self.defaults() if with_defaults else {}, inspect.Parameter
+        body.__name__ = body.__qualname__ = self.name
+        body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [
+                entry(name, entry.KEYWORD_ONLY, default=defaults.get(self.names[node], entry.empty))
+                for node, name in self.parameters.items()
+            ]
+        )
+        made: Pipeline[..., Any] = Pipeline(body, {})
+        return made
+
+    def _parameter_name(self, name: str) -> str:
+        found = name if name.isidentifier() else re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
+        while keyword.iskeyword(found) or (
+            found != name and found in (*self.names.values(), *self.parameters.values())
+        ):
+            found += "_"
+        return found
+
+    def _result(self, node: Node[Any]) -> Any:
+        return self.results[node]
+
+    def _wire(self, inputs: dict[str, Any]) -> Any:
+        self.results = {node: inputs[name] for node, name in self.parameters.items()}
+        for node, name in self.names.items():
+            if not isinstance(node, InputNode):
+                try:
+                    self._wire_node(node, name)
+                except UsageError as error:
+                    raise UsageError(f"{name}: {error}") from error
+        last = {self.names[node]: self.results[node] for node in self.calls if not self.children[node]}
+        return next(iter(last.values())) if len(last) == 1 else last
+
+    def _wire_node(self, node: Node[Any], name: str) -> None:
+        settings = node._settings
+        values = {key: template.fill(self._result) for key, template in node._values.items()}
+        if settings.get("image_name"):
+            raise UsageError(
+                f"cannot run in the image {settings['image_name']!r}: functions run in the Python environment of this "
+                "machine or its Dask workers. Remove image_name, and install there what the function needs."
+            )
+        if isinstance(node, ArrayNode):
+            result = array_read(**values, **settings, namespace=self._readers_namespace(node), task_name=name)
+        elif isinstance(node, SqlNode):
+            query, commands, form = settings["query"], settings["init_commands"], settings["result_format"]
+            result = sql(query, commands, **values, result_format=form, task_name=name)
+        else:
+            result = self._wire_function(name, settings["namespace"], **values)
+        call = self.calls[node] = result.task
+        if not call.scope.count("/"):  # within a larger pipeline, the name may be taken
+            call.name = name
+        resource = settings.get("resource_class")
+        options = {"timeout": settings.get("timeout"), "local": settings.get("local")}
+        if changes := {
+            key: value for key, value in {**options, "resources": resource and {resource: 1}}.items() if value
+        }:
+            call.options = call.options._replace(**changes)
+        call.set_upstream([self.results[one] for one in self.parents[node][len(node._deps) :] if one in self.calls])
+        self.results[node] = gather(result) if call.fans_out else result
+
+    def _readers_namespace(self, node: Node[Any]) -> str | None:
+        spaces = {child._settings.get("namespace") for child in self.children[node]}
+        return spaces.pop() if len(spaces) == 1 else None
+
+    def _wire_function(self, name: str, namespace: str | None, function: Any, args: Any, kwargs: Any) -> WiredNode:
+        key = (function, namespace) if isinstance(function, str) else id(function)
+        if key not in self._functions:
+            self._functions[key] = Function(function, namespace)
+        return self._functions[key].wire(name, args, kwargs)
