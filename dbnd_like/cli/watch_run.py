@@ -77,7 +77,7 @@ class Probe(Listener):
         self._send = send
         self._expected = expected
         self._project = Project.find()
-        self._ignored = (*_SYSTEM, os.path.join(self._project.store_folder, ""))
+        self._ignored: tuple[str, ...] = (*_SYSTEM, os.path.join(self._project.store_folder, ""))
         self._told: set[tuple[str, str]] = set()
         self._process = os.getpid()
         self._has_started = False
@@ -107,7 +107,7 @@ class Probe(Listener):
         for entry in (job.arguments or {}).values():
             for name in entry[2] if len(entry) > 2 else ():
                 self._tell(files.TREE, self._project.absolute(name))
-        for kind, name, _ in job.record.observed if job.record else getattr(job, "observed", ()):
+        for kind, name, _ in job.record.observed if job.record else job.observed:
             if kind in _OBSERVED or kind in _WRITTEN:
                 self._tell(_OBSERVED.get(kind, "wrote"), self._project.absolute(name))
         for holder in (job, *(job.items or ())):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from dbnd_like.redaction import printable
 from dbnd_like.runner import drawing
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.progress import duration
+from dbnd_like.store.history_graph import graph_calls, graph_columns
 from dbnd_like.store.stored import PLAIN
 
 if TYPE_CHECKING:
@@ -69,22 +70,9 @@ def invocation_html(invocation: Invocation) -> str:
 
 
 def _graph(calls: Sequence[Call], jobs: Iterable[Job] = ()) -> str:
-    own: dict[Call, list[Job]] = defaultdict(list)
-    for job in jobs:
-        own[job.call].append(job)
-    steps = [
-        drawing.Step(
-            call.name,
-            call.name if call.control else call.definition.name,
-            [parent.index for parent in (*call.parents, *call.after)],
-            call.hidden,
-            bool(call.axes),
-            Counter(job.status for job in own[call]),
-            sum(job.duration for job in own[call]),
-        )
-        for call in calls
-    ]
-    return f'<div style="overflow:auto;max-height:32em">{drawing.svg(drawing.boxes_of(steps))}</div>'
+    outcomes = ((job.call.index, job.status, job.duration) for job in jobs)
+    boxes = drawing.boxes_of(graph_calls(graph_columns(calls)), outcomes)
+    return f'<div style="overflow:auto;max-height:32em">{drawing.svg(boxes)}</div>'
 
 
 def _heading(name: str, rest: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dbnd_like.redaction import printable
 from dbnd_like.runner.layout import BOX_HEIGHT, Point, columns_of, lay_out
 from dbnd_like.runner.progress import duration
+from dbnd_like.store.history_types import CallEntry, visible_sources
 
 # Status -> word and colour, in the order in which they decide the colour of a box that holds several.
 LOOKS = {
@@ -30,21 +31,9 @@ _PLAIN = "#8b93a1"
 _MOST_ALIKE, _MOST_BOXES, _LONGEST_LABEL = 6, 150, 32
 
 
-class Step(NamedTuple):
-    """A call, with what became of its jobs."""
-
-    name: str
-    task: str
-    parents: Sequence[int]  # positions of earlier steps
-    hidden: bool = False
-    fanned_out: bool = False
-    tally: Mapping[str, int] = {}
-    seconds: float = 0.0
-
-
 class Box(NamedTuple):
     label: str
-    members: list[int]  # positions of steps
+    members: list[int]  # numbers of calls
     parents: list[int]  # positions of earlier boxes
     is_stack: bool
     tally: Counter[str]
@@ -66,30 +55,31 @@ def tally_text(tally: Mapping[str, int]) -> str:
     return ", ".join(f"{tally[status]:,} {word}" for status, (word, _) in LOOKS.items() if tally.get(status))
 
 
-def boxes_of(steps: Sequence[Step]) -> list[Box]:
-    """Without the steps of flow control, and with many calls of one task in one box."""
-    shown: dict[int, set[int]] = {}  # a step -> the visible steps that it takes from
-    for position, step in enumerate(steps):
-        shown[position] = {
-            one for parent in step.parents for one in (shown[parent] if steps[parent].hidden else [parent])
-        }
-    depths = columns_of([list(parents) for parents in shown.values()])
-    visible = sorted((position for position, step in enumerate(steps) if not step.hidden), key=depths.__getitem__)
-    groups = _grouped(visible, lambda position: (steps[position].task, depths[position]))
+def boxes_of(calls: Sequence[CallEntry], jobs: Iterable[tuple[int, str, float]] = ()) -> list[Box]:
+    """Without flow control, and with many calls of one task in one box. A job is its call's number, status and time."""
+    sources = visible_sources(calls)
+    depths = columns_of(sources)
+    visible = sorted((call.number for call in calls if not call.hidden), key=depths.__getitem__)
+    groups = _grouped(visible, lambda number: (calls[number].task, depths[number]))
     if len(groups) > _MOST_BOXES:
-        groups = _grouped(visible, lambda position: steps[position].task)
-    home = {position: number for number, members in enumerate(groups) for position in members}
-    boxes = []
-    for number, members in enumerate(groups):
-        first = steps[members[0]]
-        tally: Counter[str] = Counter()
-        for position in members:
-            tally.update(steps[position].tally)
-        parents = {home[parent] for position in members for parent in shown[position] if home[parent] < number}
-        seconds = sum(steps[position].seconds for position in members)
-        label = first.task if members[1:] else first.name
-        boxes.append(Box(label, members, sorted(parents), first.fanned_out or len(members) > 1, +tally, seconds))
-    return boxes
+        groups = _grouped(visible, lambda number: calls[number].task)
+    home = {number: position for position, members in enumerate(groups) for number in members}
+    tallies, seconds = [Counter[str]() for _ in groups], [0.0] * len(groups)
+    for number, status, took in jobs:
+        if number in home:
+            tallies[home[number]][status] += 1
+            seconds[home[number]] += took
+    return [
+        Box(
+            calls[members[0]].task if members[1:] else calls[members[0]].name,
+            members,
+            sorted({home[source] for number in members for source in sources[number] if home[source] < position}),
+            bool(members[1:] or calls[members[0]].axes),
+            tallies[position],
+            seconds[position],
+        )
+        for position, members in enumerate(groups)
+    ]
 
 
 def svg(boxes: Sequence[Box], link: Callable[[Box], str] | None = None, selected: Box | None = None) -> str:
