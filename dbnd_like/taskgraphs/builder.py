@@ -65,7 +65,7 @@ class Node(Placeholder, Generic[T]):
 
         name = self.name or _unused(self._fallback_name or "node", existing_names, {})
         existing_names.add(name)
-        return node_to_json(self, name)
+        return node_to_json(self, name, {})
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"cannot change {name!r} of {self!r}: a node is immutable. Add a new one.")
@@ -239,9 +239,9 @@ class TaskGraphBuilder:
 
     def to_registration_json(self) -> dict[str, Any]:
         """The graph as `{"name": ..., "nodes": [...]}`, with each node after those that it depends on."""
-        from dbnd_like.taskgraphs.documents import node_to_json
+        from dbnd_like.taskgraphs.documents import graph_to_json
 
-        return {"name": self.name, "nodes": [node_to_json(node, name) for node, name in self._named().items()]}
+        return graph_to_json(self)
 
     def _named(self) -> dict[Node[Any], str]:
         """The nodes in running order, each with a name of its own."""

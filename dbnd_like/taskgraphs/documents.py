@@ -21,15 +21,26 @@ _VALUES: dict[type[Node[Any]], tuple[str, ...]] = {
 }
 
 
-def node_to_json(node: Node[Any], name: str) -> dict[str, Any]:
+def graph_to_json(graph: TaskGraphBuilder) -> dict[str, Any]:
+    functions: dict[int, Any] = {}
+    return {"name": graph.name, "nodes": [node_to_json(node, name, functions) for node, name in graph._named().items()]}
+
+
+def node_to_json(node: Node[Any], name: str, functions: dict[int, Any]) -> dict[str, Any]:
+    """`functions` holds those already encoded: many nodes may call one."""
     values = {key: template.fill(lambda inner: inner) for key, template in node._values.items()}
     values.update({key: list(values[key]) for key in ("args", "parameters") if type(values.get(key)) is tuple})
+    body = deepcopy(dict(node._settings))
     try:
-        body = {**deepcopy(dict(node._settings)), **{key: encoding.encode(value) for key, value in values.items()}}
+        if (function := values.pop("function", None)) is not None:
+            if id(function) not in functions:
+                functions[id(function)] = function, encoding.encode(function), _source_of(function)
+            _, body["function"], source = functions[id(function)]
+            if source and body["include_source"]:
+                body.setdefault("source_text", source)
+        body.update({key: encoding.encode(value) for key, value in values.items()})
     except UsageError as error:
         raise UsageError(f"cannot register the node {name}: {error}") from error
-    if body.get("include_source") and (source := body.get("source_text") or _source_of(values["function"])):
-        body["source_text"] = source
     return {
         "client_node_id": str(node.id),
         "name": name,
@@ -41,9 +52,10 @@ def node_to_json(node: Node[Any], name: str) -> dict[str, Any]:
 def graph_from_json(document: Mapping[str, Any]) -> TaskGraphBuilder:
     graph = TaskGraphBuilder(document.get("name"))
     nodes: dict[str, Node[Any]] = {}
+    functions: dict[str, Template] = {}
     try:
         for entry in document["nodes"]:
-            node = nodes[entry["client_node_id"]] = graph._add(_node_from_json(graph, entry, nodes))
+            node = nodes[entry["client_node_id"]] = graph._add(_node_from_json(graph, entry, nodes, functions))
             for parent in entry["depends_on"]:
                 graph.add_dep(nodes[parent], node)
     except (KeyError, TypeError, ValueError) as error:
@@ -51,11 +63,20 @@ def graph_from_json(document: Mapping[str, Any]) -> TaskGraphBuilder:
     return graph
 
 
-def _node_from_json(graph: TaskGraphBuilder, entry: Mapping[str, Any], nodes: Mapping[str, Node[Any]]) -> Node[Any]:
+def _node_from_json(
+    graph: TaskGraphBuilder, entry: Mapping[str, Any], nodes: Mapping[str, Node[Any]], functions: dict[str, Template]
+) -> Node[Any]:
     (cls,) = (cls for cls in _VALUES if cls.kind in entry)
-    settings = deepcopy(dict(entry[cls.kind]))
+    body, values = entry[cls.kind], {}
+    settings = deepcopy({key: value for key, value in body.items() if key not in _VALUES[cls]})
     try:
-        values = {key: Template(encoding.decode(settings.pop(key), nodes)) for key in _VALUES[cls] if key in settings}
+        for key in filter(body.__contains__, _VALUES[cls]):
+            if key != "function":
+                values[key] = Template(encoding.decode(body[key], nodes))
+            elif (text := repr(body[key])) in functions:
+                values[key] = functions[text]
+            else:
+                values[key] = functions[text] = Template(encoding.decode(body[key], nodes))
     except UsageError as error:
         raise UsageError(f"cannot load the node {entry['name']} of {graph.name or 'the graph'}: {error}") from error
     deps = [node for template in values.values() for node in template.nodes]

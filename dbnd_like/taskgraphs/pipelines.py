@@ -79,7 +79,7 @@ class Wiring:
                 try:
                     self._wire_node(node, name)
                 except UsageError as error:
-                    raise UsageError(f"{name}: {error}") from error
+                    raise UsageError(f"{name}: {str(error).removeprefix(name + ' ')}") from error
         last = {self.names[node]: self.results[node] for node in self.calls if not self.children[node]}
         return next(iter(last.values())) if len(last) == 1 else last
 
