@@ -1,0 +1,31 @@
+"""`dbnd ui`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(ui)
+
+
+def ui(
+    port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or a free one.")] = None,
+    store: Annotated[str | None, Option(metavar="PATH", help="The store to show, instead of .dbnd/.")] = None,
+    in_browser: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
+) -> None:
+    """Browse runs, metrics and scenarios, on this machine."""
+    from dbnd_like.cli import reporting
+    from targets.extras import require
+
+    with reporting.explained():
+        require("flask", "ui")
+        from dbnd_like.web.server import open_server
+
+        server = open_server(port, store)
+    address = f"http://127.0.0.1:{server.port}/"
+    print(f"dbnd ui is at {address} (Ctrl-C stops it)", flush=True)
+    if in_browser:
+        typer.launch(address)
+    server.serve_forever()

@@ -1,0 +1,1 @@
+"""`dbnd ui`: read-only pages about runs, metrics and scenarios."""

@@ -1,0 +1,108 @@
+"""The Flask application: its routes, and the guards that all of them share."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import Flask, Response, abort, g, render_template, request
+from werkzeug.exceptions import HTTPException, SecurityError
+
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.redaction import printable
+from dbnd_like.runner.drawing import LOOKS
+from dbnd_like.store.history import History, store_folder
+from dbnd_like.web import metrics, runs, scenarios, wording
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(store: str | None = None) -> Flask:
+    project, folder = Project.find(), store_folder(store)
+    if store and "://" not in store and not os.path.isdir(folder):
+        raise UsageError(f"there is no store at {store}. Check the path.")
+    app = Flask(__name__)
+    # Any other name may be a foreign site's, which has been pointed at this machine to read these pages.
+    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals.update(here=_here, words={status: word for status, (word, _) in LOOKS.items()})
+    app.jinja_env.globals.update(project_name=os.path.basename(project.root))
+
+    @app.before_request
+    def open_history() -> None:
+        g.history = History(folder)  # anew each time, since the store may have been deleted and made again
+
+    @app.teardown_request
+    def close_history(error: BaseException | None) -> None:
+        if "history" in g:
+            g.history.close()
+
+    @app.after_request
+    def guard(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.get("/")
+    def run_list() -> Response:
+        return _page("runs.html", runs.listing(g.history, _text("name"), _text("status"), _page_number()))
+
+    @app.get("/runs/<reference>")
+    def run(reference: str) -> Response:
+        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), _text("status"))
+        return _page("run.html", runs.one_run(g.history, reference, choice, _page_number()))
+
+    @app.get("/runs/<reference>/artifact")
+    def artifact(reference: str) -> Response:
+        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), None)
+        return runs.artifact(g.history, reference, choice, request.args.get("number", 0, type=int)) or abort(404)
+
+    @app.get("/metrics")
+    def metric_charts() -> Response:
+        return _page("metrics.html", metrics.charts(g.history, _text("name"), _page_number()))
+
+    @app.get("/scenarios")
+    def scenario_table() -> Response:
+        return _page("scenarios.html", scenarios.compared(project, _text("config"), request.args.getlist("id")))
+
+    @app.errorhandler(SecurityError)
+    def refuse(error: SecurityError) -> Response:
+        return Response("dbnd ui answers only as 127.0.0.1 or localhost.\n", 400, mimetype="text/plain")
+
+    @app.errorhandler(HTTPException)
+    def explain_request(error: HTTPException) -> Response:
+        return _page("error.html", {"heading": error.name, "message": error.description}, error.code or 500)
+
+    @app.errorhandler(DbndError)
+    def explain(error: DbndError) -> Response:
+        heading, code = ("Not Found", 404) if isinstance(error, UsageError) else ("This cannot be read", 500)
+        return _page("error.html", {"heading": heading, "message": str(error)}, code)
+
+    return app
+
+
+def _page(template: str, context: dict[str, Any], code: int = 200) -> Response:
+    text = printable(render_template(template, **context).replace("\r\n", "\n"))
+    return Response(text.encode(errors="backslashreplace"), code, mimetype="text/html")
+
+
+def _text(name: str) -> str | None:
+    return request.args.get(name) or None
+
+
+def _page_number() -> int:
+    return min(max(request.args.get("page", 1, type=int), 1), 10**9)
+
+
+def _here(**changes: Any) -> str:
+    """The address of this page, with some arguments changed."""
+    arguments = {**request.args.to_dict(), **changes}
+    return f"{request.path}?{urlencode({name: value for name, value in arguments.items() if value is not None})}"
