@@ -80,7 +80,7 @@ def load_module(module: str, project: Project) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         if error.name and f"{module}.".startswith(f"{error.name}."):
-            raise UsageError(
+            raise NoSuchTask(
                 f"there is no module {module!r}. Check the name, or give its file as path.py:NAME."
             ) from None
         raise

@@ -1,92 +1,32 @@
-"""The digest of a function and of all the project code, constants and libraries that it reaches.
-
-Each function, class, module, constant and library is one `Piece` with a digest of its own, so that a change can be
-named. A `CodePrint` is the closure of some pieces.
-"""
+"""The digest of a function and of all the project code, constants and libraries that it reaches."""
 
 from __future__ import annotations
 
-import builtins
 import json
 import marshal
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
-from importlib import import_module
-from importlib.util import resolve_name
-from typing import Any, NamedTuple
+from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import effects
+from dbnd_like.fingerprint.classes import class_member
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.pieces import ABSENT, Body, Library, Named, Piece, identity_of, member_of
+from dbnd_like.fingerprint.pieces import CodePrint as CodePrint
 from dbnd_like.fingerprint.setup import setup_statements
+from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name
 from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, is_code, text_digest
 
 _ANALYSIS_VERSION = f"1:{sys.version_info[:3]}"
 _OURS = ("dbnd_like", "targets")
-_SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
-_CLASS_DATA = {"__annotations__", "__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__"}
-_CLASS_NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
-_ABSENT = object()
-
-
-class Body(NamedTuple):
-    """A task's own function. Its defaults count as arguments, and its parameters may name files."""
-
-    func: Any
-
-
-class _Named(NamedTuple):
-    what: str
-    module: str
-    name: str
-    value: Any
-
-
-class _Library(NamedTuple):
-    package: str
-
-
-class Piece:
-    __slots__ = ("children", "digest", "effects", "file", "label", "native", "probes", "title", "where")
-
-    def __init__(self, label: str, title: str = "", where: str = "") -> None:
-        self.label = label
-        self.title = title  # empty for what is not worth naming in a reason
-        self.where = where
-        self.file = ""
-        self.digest = ""
-        self.children: list[Any] = []
-        self.effects: list[str] = []
-        self.native: list[tuple[str, Any, str]] = []  # (mode, a path or its template, the function's name)
-        self.probes: list[tuple[Any, Callable[[], Any]]] = []
-
-
-class CodePrint:
-    def __init__(self, digest: str, pieces: list[Piece], objects: list[Any], roots: list[Any]) -> None:
-        self.digest = digest
-        self.pieces = pieces
-        self.objects = objects
-        self.roots = roots
-        self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
-        self.native = [use for piece in pieces for use in piece.native]
-        # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
-        self.probes = [probe for piece in pieces for probe in piece.probes]
-
-    def summary(self) -> dict[str, list[str]]:
-        """Label -> digest, title and place, for telling later what changed."""
-        found: dict[str, list[str]] = {}
-        for piece in self.pieces:
-            if piece.title:
-                label = piece.label if piece.label not in found else f"{piece.label}#{len(found)}"
-                found[label] = [piece.digest, piece.title, piece.where]
-        return found
 
 
 class Fingerprinter:
@@ -98,12 +38,12 @@ class Fingerprinter:
         self._libraries = Libraries(memo, files)
         self._sources: Any = None
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
-        self._setups: dict[int, list[_Named]] = {}
+        self._setups: dict[int, list[Named]] = {}
         self._prints: dict[Any, CodePrint] = {}
 
     def of(self, roots: Iterable[Any]) -> CodePrint:
         objects = list(roots)
-        wanted = tuple(map(_identity, objects))
+        wanted = tuple(map(identity_of, objects))
         if wanted not in self._prints:
             numbers = {identity: number for number, identity in enumerate(wanted)}
             pieces, lines = [], []
@@ -111,7 +51,7 @@ class Fingerprinter:
                 piece = self._piece(current)
                 links = []
                 for child in piece.children:
-                    number = numbers.setdefault(_identity(child), len(objects))
+                    number = numbers.setdefault(identity_of(child), len(objects))
                     if number == len(objects):
                         objects.append(child)
                     links.append(number)
@@ -128,22 +68,22 @@ class Fingerprinter:
 
     def _referenced(self, module: str, qualname: str) -> Any:
         if module != origins.module_name("__main__") and not origins.is_project_name(module):
-            return _Library(module.partition(".")[0])
+            return Library(module.partition(".")[0])
         try:
             return origins.find_object(module, qualname)
         except Exception:
-            return _Named("name", module, qualname, None)
+            return Named("name", module, qualname, None)
 
     def _piece(self, value: Any) -> Piece:
-        identity = _identity(value)
+        identity = identity_of(value)
         if identity not in self._pieces:
             self._pieces[identity] = (self._read(value), value)  # holding the value keeps its id from being reused
         return self._pieces[identity][0]
 
     def _read(self, value: Any) -> Piece:
-        if isinstance(value, _Library):
+        if isinstance(value, Library):
             return self._library(value.package)
-        if isinstance(value, _Named):
+        if isinstance(value, Named):
             return self._constant(value)
         if isinstance(value, Body):
             is_own = isinstance(value.func, types.FunctionType) and _is_project_function(value.func)
@@ -176,7 +116,7 @@ class Fingerprinter:
         piece.digest = " ".join(f"{name}={version}" for name, version in versions.items())
         return piece
 
-    def _constant(self, named: _Named) -> Piece:
+    def _constant(self, named: Named) -> Piece:
         piece = Piece(f"{named.module}.{named.name}", f"{named.what} {named.name}", named.module)
         if isinstance(named.value, dict | list | set):
             piece.probes.append((id(named.value), named.value.__len__))
@@ -193,7 +133,7 @@ class Fingerprinter:
         members = sorted(
             member for member in vars(module) if not member.startswith(("__", "@")) or member == "__getattr__"
         )
-        piece.children += [_member("constant", name, member, vars(module)[member]) for member in members]
+        piece.children += [member_of("constant", name, member, vars(module)[member]) for member in members]
         piece.digest = text_digest(" ".join(members))
         return piece
 
@@ -201,17 +141,17 @@ class Fingerprinter:
         module = origins.module_name(cls.__module__)
         piece = Piece(f"{module}.{cls.__qualname__}", f"class {cls.__name__}", module)
         piece.file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-        members = {name: _class_member(name, value) for name, value in sorted(vars(cls).items())}
+        members = {name: class_member(name, value) for name, value in sorted(vars(cls).items())}
         if issubclass(cls, Enum):
             members = {name: value for name, value in members.items() if not name.startswith("_") or callable(value)}
             members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
-        content = {name: value for name, value in members.items() if value is not _ABSENT}
+        content = {name: value for name, value in members.items() if value is not ABSENT}
         piece.probes.append((id(cls), lambda: _shallow_state(cls)))
         return self._holding("", (piece.label, type(cls), cls.__bases__, content), piece)
 
     def _foreign(self, value: Any) -> Piece:
         """A library's function, class or module, or a wrapper that may hold project code."""
-        module, name = _foreign_name(value)
+        module, name = foreign_name(value)
         piece = Piece(f"{module}.{name}")
         content: list[Any] = [piece.label]
         if hasattr(type(value), "__fingerprint__"):
@@ -228,9 +168,11 @@ class Fingerprinter:
                 content.append(dict(value.registry))
         if isinstance(value, types.FunctionType):
             module = value.__globals__.get("__name__", module)
-            content += [cell for cell in _cells(value).values() if type(cell) in PLAIN - {dict, list} or is_code(cell)]
+            content += [
+                cell for cell in cells_of(value).values() if type(cell) in PLAIN - {dict, list} or is_code(cell)
+            ]
         if not origins.is_project_module(module):
-            piece.children.append(_Library(module.partition(".")[0]))
+            piece.children.append(Library(module.partition(".")[0]))
         return self._holding("", content, piece)
 
     def _function(self, func: types.FunctionType, is_task: bool) -> Piece:
@@ -242,7 +184,7 @@ class Fingerprinter:
             f"{module}.{code.co_qualname}", title, f"{self._project.relative(code.co_filename)}:{code.co_firstlineno}"
         )
         piece.file = code.co_filename
-        uses = _Uses(piece, func, module, facts, is_task)
+        uses = Uses(piece, func, module, facts, is_task)
         for scope, first, *rest in facts["chains"]:
             uses.variable(scope, first, rest)
         for level, name, path, spelled in facts["imports"]:
@@ -256,13 +198,13 @@ class Fingerprinter:
             "", (facts["digest"], func.__name__, defaults, _attributes(func), anchored, uses.seen), piece
         )
 
-    def _setup(self, func: types.FunctionType, module: str) -> list[_Named]:
+    def _setup(self, func: types.FunctionType, module: str) -> list[Named]:
         namespace = func.__globals__
         if id(namespace) not in self._setups:
             statements = setup_statements(namespace.get("__file__") or "")
             values = [(text, [namespace.get(name) for name in names]) for text, names in statements]
             kept = [(text, [value for value in used if not is_code(value)]) for text, used in values]
-            self._setups[id(namespace)] = [_Named("top-level", module, "setup", kept)] if kept else []
+            self._setups[id(namespace)] = [Named("top-level", module, "setup", kept)] if kept else []
         return self._setups[id(namespace)]
 
     def _facts(self, code: types.CodeType) -> dict[str, Any]:
@@ -278,177 +220,12 @@ class Fingerprinter:
         return facts
 
 
-class _Uses:
-    """Follows the names that one function uses, and adds what they lead to to its piece."""
-
-    def __init__(self, piece: Piece, func: types.FunctionType, module: str, facts: dict[str, Any], is_task: bool):
-        self.piece = piece
-        self.func = func
-        self.module = module
-        self.facts = facts
-        self.is_task = is_task
-        self.cells = _cells(func)
-        self.seen: list[str] = []
-        self._native_names: set[str] = set()
-
-    def variable(self, scope: str, first: str, rest: list[str]) -> None:
-        spelled = ".".join([first, *rest])
-        value = (self.cells if scope == "closure" else self.func.__globals__).get(first, _ABSENT)
-        if value is _ABSENT:
-            if hasattr(builtins, first):
-                self._library_name("builtins", [first], spelled)
-        elif first == "__name__":
-            self.seen.append(self.module)
-        else:
-            self._follow(
-                "closure value" if scope == "closure" else "constant", self.module, first, value, rest, spelled
-            )
-
-    def local_import(self, level: int, name: str, path: list[str], spelled: str) -> None:
-        try:
-            package = self.func.__globals__.get("__package__")
-            name, start = (resolve_name("." * level + one, package) for one in (name, path[0]))
-            if not origins.is_project_name(name):  # a library is not imported just to learn its version
-                self._library_name(start, path[1:], spelled)
-                return
-            import_module(name)
-            value, rest = sys.modules[start], path[1:]
-            if rest and not hasattr(value, rest[0]):
-                import_module(f"{start}.{rest[0]}")
-        except Exception:
-            self.seen.append(f"cannot import {name}")
-            return
-        self._follow("constant", self.module, start, value, rest, spelled)
-
-    def finish(self) -> None:
-        for method in self.facts["methods"]:
-            self._effect(effects.of_method(method))
-            if (use := effects.native_method(method)) and method not in self._native_names:
-                self._native(use, method, f".{method}")
-        if "__doc__" in self.facts["attributes"]:
-            self.piece.children.append(_Library("reads docstrings"))
-        if "__subclasses__" in self.facts["attributes"]:
-            for cls in self.piece.children:
-                if isinstance(cls, type) and origins.is_project_module(cls.__module__):
-                    self.piece.children += type.__subclasses__(cls)
-        func = self.func
-        for name in self.facts["assigned"]:
-            self.piece.probes.append(
-                ((self.module, name), lambda name=name: id(_cells(func).get(name, func.__globals__.get(name))))  # type: ignore[misc]
-            )
-
-    def _follow(self, what: str, module: str, name: str, value: Any, rest: list[str], spelled: str) -> None:
-        while rest and isinstance(value, types.ModuleType) and origins.is_project_module(value.__name__):
-            if rest[0].startswith("__") or (inner := getattr(value, rest[0], _ABSENT)) is _ABSENT:
-                break
-            what, module, name, value, rest = "constant", origins.module_name(value.__name__), rest[0], inner, rest[1:]
-        self.piece.children.append(_member(what, module, name, value))
-        if is_code(value):
-            owner, own_name = _foreign_name(value)
-            if not origins.is_project_module(owner):
-                self._library_name(owner, [*own_name.split("."), *rest], spelled)
-
-    def _library_name(self, module: str, names: list[str], spelled: str) -> None:
-        package = effects.package_of(module)
-        self.piece.children.append(_Library(module.partition(".")[0]))
-        self._effect(effects.of_name(package, names, self.facts["texts"]))
-        last = names[-1] if names else ""
-        if use := effects.native_use(package, last):
-            self._native_names.add(last)
-            self._native(use, f"{package}.{last}", spelled)
-        if effects.asks_status_unseen(package, last, spelled, self.facts["methods"]):
-            self._effect(effects.unwatchable(f"os.{last}"))
-        if (package, names[:1]) == ("sys", ["modules"]) and ["global", "__name__"] not in self.facts["chains"]:
-            self._effect(effects.BY_NAME)
-        if any(f"{package}.{name}" in _SEES_WHOLE_MODULE for name in names):
-            own = sys.modules.get(self.func.__globals__.get("__name__", ""))
-            if own is not None and vars(own) is self.func.__globals__:
-                self.piece.children.append(own)
-            else:
-                self._effect(effects.BY_NAME)
-
-    def _native(self, use: effects.NativeUse, name: str, spelled: str) -> None:
-        for site in self.facts["calls"].get(spelled) or [[None, None]]:
-            path = site[use.position] and effects.fill(site[use.position], self._lookup)
-            if path is None:
-                self._effect(effects.unwatchable(name))
-            else:
-                self.piece.native.append((use.mode, path, name))
-
-    def _lookup(self, scope: str, dotted: str) -> Any:
-        if scope == "parameter":
-            return NotImplemented if self.is_task else None
-        first, *rest = dotted.split(".")
-        value = self.cells.get(first, self.func.__globals__.get(first))
-        for name in rest:
-            value = getattr(value, name, None)
-        return value
-
-    def _effect(self, effect: str | None) -> None:
-        if effect:
-            self.piece.effects.append(f"{effect} ({self.piece.where})")
-
-
-def _identity(value: Any) -> Any:
-    if isinstance(value, _Named):
-        return value.module, value.name, id(value.value)
-    if isinstance(value, Body):
-        return "body", id(value.func)
-    return value if isinstance(value, _Library) else id(value)
-
-
-def _member(what: str, module: str, name: str, value: Any) -> Any:
-    return value if is_code(value) else _Named(what, module, name, value)
-
-
-def _class_member(name: str, value: Any) -> Any:
-    """What counts of a class attribute. Libraries hang caches and validators on classes under dunder names."""
-    if name in _CLASS_NOISE:
-        return _ABSENT
-    if name in _CLASS_DATA:
-        if name == "__annotations__":
-            return {field: _hint_form(hint) for field, hint in value.items()}
-        wanted = ("name", "default", "default_factory", "converter", "validator", "compare", "kw_only", "alias")
-        fields = value.values() if isinstance(value, dict) else value
-        forms = [[getattr(field, attribute, None) for attribute in wanted] for field in fields]
-        return [(form, list(getattr(field, "metadata", ()))) for form, field in zip(forms, fields, strict=True)]
-    if type(value).__name__ == "_tuplegetter":
-        return name
-    is_behaviour = isinstance(value, types.FunctionType | classmethod | staticmethod | property)
-    is_private_data = name.startswith("__") and name.endswith("__") and not is_behaviour
-    return _ABSENT if is_private_data and type(value) not in PLAIN - {dict, list} else value
-
-
-def _hint_form(hint: Any) -> Any:
-    if isinstance(hint, type | str) or not hasattr(hint, "__args__"):
-        return hint if isinstance(hint, type | str) else repr(hint)
-    return getattr(hint, "__origin__", None), [_hint_form(one) for one in hint.__args__]
-
-
 def _attributes(wrapper: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(wrapper).items() if not name.startswith("__") or name == "__wrapped__"}
 
 
 def _shallow_state(holder: Any) -> list[int]:
     return [len(value) if isinstance(value, dict | list | set) else id(value) for value in list(vars(holder).values())]
-
-
-def _cells(func: types.FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(func.__code__.co_freevars, func.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:
-            continue
-    return found
-
-
-def _foreign_name(value: Any) -> tuple[str, str]:
-    if isinstance(value, types.ModuleType):
-        return value.__name__, ""
-    owner = getattr(value, "__self__", None)
-    module = getattr(value, "__module__", None) or getattr(owner, "__module__", None) or type(value).__module__
-    return str(module), str(getattr(value, "__qualname__", type(value).__name__))
 
 
 def _is_project_function(func: Any) -> bool:

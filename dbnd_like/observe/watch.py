@@ -39,7 +39,7 @@ class Watch:
     def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
         self.project = project
         self.files = files
-        self.ignored = ignored  # the store's folder
+        self.ignored = ignored + os.sep  # the store's folder
         self.seen: dict[tuple[str, str], str] = {}
         self.effects: list[str] = []
         self.variable_values: list[str] = []
@@ -55,7 +55,7 @@ class Watch:
         running[id(self)] = self
 
     def __exit__(self, *error: object) -> None:
-        del running[id(self)]
+        running.pop(id(self), None)
         this_thread.watch = self._outer
 
     def looked_at(self, kind: str, path: str) -> None:

@@ -12,6 +12,7 @@ READERS = {
     "computed": "int(Path('n' + '.' + 'txt'.lower()).read_text())",
     "in_helper": "helper('n.txt')",
     "in_thread": "ThreadPoolExecutor(1).submit(helper, 'n.txt').result()",
+    "in_pool": "int(ThreadPool(1).map(pd.read_csv, ['n.csv'])[0].n[0])",
     "memoised": "cached('n.txt')",
     "memoised_again": "cached('n.txt') + 0",
     "kept_in_dict": "remembered('n.txt')",
@@ -41,6 +42,7 @@ UNWATCHABLE = {
 PRELUDE = """
 import functools, duckdb, numpy as np, pandas as pd, polars as pl, pyarrow.parquet as pq
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pandas import read_parquet
 from targets import target
 HERE = Path(__file__).parent

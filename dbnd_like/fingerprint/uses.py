@@ -1,0 +1,146 @@
+"""From the names in one function to the objects, libraries and effects behind them."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import types
+from importlib import import_module
+from importlib.util import resolve_name
+from typing import Any
+
+from dbnd_like.config import origins
+from dbnd_like.fingerprint import effects
+from dbnd_like.fingerprint.pieces import ABSENT, Library, Piece, member_of
+from dbnd_like.fingerprint.values import is_code
+
+_SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
+
+
+class Uses:
+    """Follows the names that one function uses, and adds what they lead to to its piece."""
+
+    def __init__(self, piece: Piece, func: types.FunctionType, module: str, facts: dict[str, Any], is_task: bool):
+        self.piece = piece
+        self.func = func
+        self.module = module
+        self.facts = facts
+        self.is_task = is_task
+        self.cells = cells_of(func)
+        self.seen: list[str] = []
+        self._native_names: set[str] = set()
+
+    def variable(self, scope: str, first: str, rest: list[str]) -> None:
+        spelled = ".".join([first, *rest])
+        value = (self.cells if scope == "closure" else self.func.__globals__).get(first, ABSENT)
+        if value is ABSENT:
+            if hasattr(builtins, first):
+                self._library_name("builtins", [first], spelled)
+        elif first == "__name__":
+            self.seen.append(self.module)
+        else:
+            self._follow(
+                "closure value" if scope == "closure" else "constant", self.module, first, value, rest, spelled
+            )
+
+    def local_import(self, level: int, name: str, path: list[str], spelled: str) -> None:
+        try:
+            package = self.func.__globals__.get("__package__")
+            name, start = (resolve_name("." * level + one, package) for one in (name, path[0]))
+            if not origins.is_project_name(name):  # a library is not imported just to learn its version
+                self._library_name(start, path[1:], spelled)
+                return
+            import_module(name)
+            value, rest = sys.modules[start], path[1:]
+            if rest and not hasattr(value, rest[0]):
+                import_module(f"{start}.{rest[0]}")
+        except Exception:
+            self.seen.append(f"cannot import {name}")
+            return
+        self._follow("constant", self.module, start, value, rest, spelled)
+
+    def finish(self) -> None:
+        for method in self.facts["methods"]:
+            self._effect(effects.of_method(method))
+            if (use := effects.native_method(method)) and method not in self._native_names:
+                self._native(use, method, f".{method}")
+        if "__doc__" in self.facts["attributes"]:
+            self.piece.children.append(Library("reads docstrings"))
+        if "__subclasses__" in self.facts["attributes"]:
+            for cls in self.piece.children:
+                if isinstance(cls, type) and origins.is_project_module(cls.__module__):
+                    self.piece.children += type.__subclasses__(cls)
+        func = self.func
+        for name in self.facts["assigned"]:
+            self.piece.probes.append(
+                ((self.module, name), lambda name=name: id(cells_of(func).get(name, func.__globals__.get(name))))  # type: ignore[misc]
+            )
+
+    def _follow(self, what: str, module: str, name: str, value: Any, rest: list[str], spelled: str) -> None:
+        while rest and isinstance(value, types.ModuleType) and origins.is_project_module(value.__name__):
+            if rest[0].startswith("__") or (inner := getattr(value, rest[0], ABSENT)) is ABSENT:
+                break
+            what, module, name, value, rest = "constant", origins.module_name(value.__name__), rest[0], inner, rest[1:]
+        self.piece.children.append(member_of(what, module, name, value))
+        if is_code(value) or isinstance(value, types.MethodType):  # multiprocessing.Pool is a method
+            owner, own_name = foreign_name(value)
+            if not origins.is_project_module(owner):
+                self._library_name(owner, [*own_name.split("."), *rest], spelled)
+
+    def _library_name(self, module: str, names: list[str], spelled: str) -> None:
+        package = effects.package_of(module)
+        self.piece.children.append(Library(module.partition(".")[0]))
+        self._effect(effects.of_name(package, names, self.facts["texts"]))
+        last = names[-1] if names else ""
+        if use := effects.native_use(package, last):
+            self._native_names.add(last)
+            self._native(use, f"{package}.{last}", spelled)
+        if effects.asks_status_unseen(package, last, spelled, self.facts["methods"]):
+            self._effect(effects.unwatchable(f"os.{last}"))
+        if (package, names[:1]) == ("sys", ["modules"]) and ["global", "__name__"] not in self.facts["chains"]:
+            self._effect(effects.BY_NAME)
+        if any(f"{package}.{name}" in _SEES_WHOLE_MODULE for name in names):
+            own = sys.modules.get(self.func.__globals__.get("__name__", ""))
+            if own is not None and vars(own) is self.func.__globals__:
+                self.piece.children.append(own)
+            else:
+                self._effect(effects.BY_NAME)
+
+    def _native(self, use: effects.NativeUse, name: str, spelled: str) -> None:
+        for site in self.facts["calls"].get(spelled) or [[None, None]]:
+            path = site[use.position] and effects.fill(site[use.position], self._lookup)
+            if path is None:
+                self._effect(effects.unwatchable(name))
+            else:
+                self.piece.native.append((use.mode, path, name))
+
+    def _lookup(self, scope: str, dotted: str) -> Any:
+        if scope == "parameter":
+            return NotImplemented if self.is_task else None
+        first, *rest = dotted.split(".")
+        value = self.cells.get(first, self.func.__globals__.get(first))
+        for name in rest:
+            value = getattr(value, name, None)
+        return value
+
+    def _effect(self, effect: str | None) -> None:
+        if effect:
+            self.piece.effects.append(f"{effect} ({self.piece.where})")
+
+
+def cells_of(func: types.FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(func.__code__.co_freevars, func.__closure__ or (), strict=True):
+        try:
+            found[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return found
+
+
+def foreign_name(value: Any) -> tuple[str, str]:
+    if isinstance(value, types.ModuleType):
+        return value.__name__, ""
+    owner = getattr(value, "__self__", None)
+    module = getattr(value, "__module__", None) or getattr(owner, "__module__", None) or type(value).__module__
+    return str(module), str(getattr(value, "__qualname__", type(value).__name__))
