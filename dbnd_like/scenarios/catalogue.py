@@ -1,0 +1,207 @@
+"""The SQLite file that lists entities and edits. Unlike the cache's, it is synced, and is never set aside.
+
+It has a rollback journal, not a WAL: reading then creates no files, and a copy of the one file is complete.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dbnd_like.config.project import Project
+from dbnd_like.errors import StoreError, UsageError
+from dbnd_like.scenarios import code
+from dbnd_like.store.locks import Locks
+
+FORMAT_VERSION = 1
+SCENARIO, PIPELINE, TASK, NODE, CYCLE = "SCENARIO", "PIPELINE", "TASK", "DATANODE", "CYCLE"
+_SCHEMA = (
+    "CREATE TABLE entities (position INTEGER PRIMARY KEY, id TEXT UNIQUE, kind TEXT, config_id TEXT, parent_id TEXT,"
+    " fields TEXT)",
+    "CREATE INDEX by_parent ON entities (parent_id, kind, config_id)",
+    "CREATE TABLE edits (position INTEGER PRIMARY KEY, node_id TEXT, job_id TEXT, fields TEXT)",
+    "CREATE INDEX by_node ON edits (node_id)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+_LONGEST_WAIT_SECONDS = 600
+_LOCK_POLL_SECONDS = 0.01
+
+
+class Row(NamedTuple):
+    id: str
+    kind: str
+    config_id: str
+    parent_id: str | None
+    fields: dict[str, Any]
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.sessions: dict[str, sqlite3.Connection] = {}  # the transactions under way, by file
+
+
+_thread = _Thread()
+
+
+def new_id(kind: str, config_id: str) -> str:
+    return f"{kind}_{config_id}_{os.urandom(6).hex()}"
+
+
+def sync(path: str) -> None:
+    """Put a file's bytes, or a folder's names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        make_folder(os.path.dirname(path))
+        os.makedirs(path, exist_ok=True)
+        sync(os.path.dirname(path))
+
+
+class Catalogue:
+    """Holds nothing open, so it is safe across threads and processes. Only `writing` creates anything."""
+
+    def __init__(self, project: Project | None = None) -> None:
+        self.project = project or Project.find()
+        self.folder = os.path.join(self.project.data_folder, "scenarios")
+        self.path = os.path.join(self.folder, "catalogue.sqlite")
+
+    def node_folder(self, node_id: str) -> str:
+        return os.path.join(self.folder, "nodes", node_id)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction, with no other writer. It is on the disk when the block ends."""
+        code.stop_if_importing()
+        if self.path in _thread.sessions:
+            yield
+            return
+        with self._explained(OSError):
+            make_folder(self.folder)
+        with self._session("IMMEDIATE") as connection:
+            for statement in () if self._version(connection) else _SCHEMA:
+                connection.execute(statement)
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Several queries that see one state."""
+        if self.path in _thread.sessions or not os.path.exists(self.path):
+            yield
+        else:
+            with self._session("DEFERRED"):
+                yield
+
+    @contextmanager
+    def settled(self) -> Iterator[None]:
+        """Wait until no write is under way, and keep new ones out."""
+        if self.path in _thread.sessions or not os.access(self.path, os.W_OK):
+            yield
+        else:
+            with self._session("IMMEDIATE"):
+                yield
+
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
+        with self.reading():
+            connection = _thread.sessions.get(self.path)
+            return connection.execute(sql, parameters).fetchall() if connection and self._version(connection) else []
+
+    def find(self, **wanted: str | None) -> list[Row]:
+        """The entities whose columns have these values, oldest first."""
+        condition = " AND ".join(f"{column} IS ?" for column in wanted)
+        query = f"SELECT id, kind, config_id, parent_id, fields FROM entities WHERE {condition} ORDER BY position"
+        return [Row._make((*row[:4], json.loads(row[4]))) for row in self.execute(query, *wanted.values())]
+
+    def row(self, entity_id: str) -> Row:
+        for row in self.find(id=entity_id):
+            return row
+        raise UsageError(f"there is no {entity_id}: it was deleted, or is another project's. See dbnd scenarios list.")
+
+    def add(self, row: Row) -> None:
+        self.execute("INSERT INTO entities VALUES (NULL, ?, ?, ?, ?, ?)", *row[:4], json.dumps(row.fields))
+
+    def update(self, entity_id: str, **fields: Any) -> None:
+        with self.writing():
+            merged = json.dumps({**self.row(entity_id).fields, **fields})
+            self.execute("UPDATE entities SET fields = ? WHERE id = ?", merged, entity_id)
+
+    def remove(self, entity_id: str) -> None:
+        self.execute("DELETE FROM entities WHERE id = ?", entity_id)
+        self.execute("DELETE FROM edits WHERE node_id = ?", entity_id)
+
+    def edits(self, node_id: str, *, newest: int = -1, of_jobs: bool = False) -> list[dict[str, Any]]:
+        """A node's edits, oldest first: all of them, or the `newest` few."""
+        only = "AND job_id NOT NULL" if of_jobs else ""
+        query = f"SELECT fields FROM edits WHERE node_id = ? {only} ORDER BY position DESC LIMIT ?"
+        return [json.loads(fields) for (fields,) in reversed(self.execute(query, node_id, newest))]
+
+    def add_edit(self, node_id: str, fields: dict[str, Any]) -> None:
+        self.execute("INSERT INTO edits VALUES (NULL, ?, ?, ?)", node_id, fields.get("job_id"), json.dumps(fields))
+
+    @contextmanager
+    def holding(self, names: Iterable[str]) -> Iterator[None]:
+        """Wait for these locks. The system frees them if this process dies."""
+        with self._explained(OSError):
+            locks = Locks.open(os.path.join(self.folder, "locks"))
+        with closing(locks), ExitStack() as held:
+            for name in sorted(set(names)):  # one order for all, so that nobody waits in a circle
+                while not locks.acquire(name):
+                    time.sleep(_LOCK_POLL_SECONDS)
+                held.callback(locks.release, name)
+            yield
+
+    def is_held(self, name: str) -> bool:
+        path = os.path.join(self.folder, "locks")
+        if not os.access(path, os.W_OK):
+            return False
+        # Asking takes the lock for a moment, so those who ask take turns.
+        with closing(Locks.open(path)) as locks, locks.setting_up():
+            return locks.is_held(name)
+
+    @contextmanager
+    def _session(self, mode: str) -> Iterator[sqlite3.Connection]:
+        # Even a reader opens it for writing: it may have to roll back what a killed process left.
+        address = f"{Path(self.path).as_uri()}?mode={'rwc' if mode == 'IMMEDIATE' else 'rw'}"
+        with (
+            self._explained(sqlite3.DatabaseError),
+            closing(sqlite3.connect(address, _LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)) as connection,
+        ):
+            connection.execute("PRAGMA synchronous = EXTRA")
+            connection.execute(f"BEGIN {mode}")
+            _thread.sessions[self.path] = connection
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                del _thread.sessions[self.path]
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise StoreError(f"{self.folder} was written by a newer dbnd_like (format {version}). Upgrade to open it.")
+        return version
+
+    @contextmanager
+    def _explained(self, kind: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kind as error:
+            is_damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+            advice = (
+                "Restore it from a backup; the data itself is in nodes/ beside it."
+                if is_damaged
+                else "Check that the disk has room and that you may write there."
+            )
+            raise StoreError(f"cannot use {self.path}: {error}. {advice}") from error

@@ -1,0 +1,171 @@
+"""Finding the project's functions and classes again, from another process.
+
+Only names are stored, so that a scenario always runs today's code. The file that defines them may be a script with
+no `__main__` guard: importing it is stopped at its first attempt to change a scenario.
+"""
+
+from __future__ import annotations
+
+import binascii
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from importlib import invalidate_caches
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+from dbnd_like.config import origins
+from dbnd_like.config.project import Project
+from dbnd_like.errors import UsageError
+from dbnd_like.fingerprint import snapshots
+
+Homes = dict[str, str]  # a project module -> the folder that it is imported from
+
+_is_importing = ContextVar("importing", default=False)
+# What has no importable name, such as a lambda or a closure: by the entity that uses it, and by its config.
+_by_entity: dict[str, Any] = {}
+_by_config: dict[tuple[str, str, str], Any] = {}
+
+
+class _ScriptBegins(BaseException):
+    """A module that is imported only for its definitions has reached the part that uses them."""
+
+
+def stop_if_importing() -> None:
+    if _is_importing.get():
+        raise _ScriptBegins
+
+
+def homes_of(modules: Iterable[str], project: Project) -> Homes:
+    found = {}
+    for name in modules:
+        module = sys.modules.get("__main__" if name == origins.module_name("__main__") else name)
+        file = getattr(module, "__file__", None)
+        if file and origins.is_project_file(file) and os.path.isfile(file):
+            folder = os.path.realpath(file)
+            for _ in range(name.count(".") + 1 + (os.path.basename(file) == "__init__.py")):
+                folder = os.path.dirname(folder)
+            found[name] = project.relative(folder)
+    return found
+
+
+def import_all(homes: Mapping[str, str], project: Project) -> None:
+    """A module that is gone is passed over: whatever needs it says so."""
+    for name, home in homes.items():
+        if name in sys.modules or name == origins.module_name("__main__"):
+            continue
+        if project.absolute(home) not in sys.path:
+            sys.path.insert(0, project.absolute(home))
+        invalidate_caches()
+        token = _is_importing.set(True)
+        try:
+            _import(name)
+        finally:
+            _is_importing.reset(token)
+
+
+def _import(name: str) -> None:
+    try:
+        spec = find_spec(name)
+    except ModuleNotFoundError:
+        return
+    if spec is None or spec.loader is None or name in sys.modules:
+        return
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        with suppress(_ScriptBegins):
+            spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    package, _, last = name.rpartition(".")
+    if package:
+        setattr(sys.modules[package], last, module)
+
+
+def calling_module() -> str:
+    """The project module that is calling us."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and not origins.is_project_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return origins.module_name(frame.f_globals.get("__name__", "__main__"))
+
+
+def _name_of(function: Any) -> tuple[str, str]:
+    module = getattr(function, "__module__", None) or type(function).__module__
+    return origins.module_name(module), getattr(function, "__qualname__", f"<{type(function).__name__}>")
+
+
+def _lookup(module: str, qualname: str) -> Any:
+    try:
+        return origins.find_object(module, qualname)
+    except (ImportError, AttributeError):
+        return None
+
+
+def note_configured(function: Any, config: str) -> None:
+    _by_config[(config, *_name_of(function))] = function
+
+
+def refer(function: Any, entity_id: str, config: str, configured_in: str, project: Project) -> dict[str, Any]:
+    """What `resolve` needs to find a function again, as plain data."""
+    module, qualname = _name_of(function)
+    is_named = "<" not in qualname and _lookup(module, qualname) is function
+    if not is_named:
+        _by_entity[f"{entity_id} {config}"] = function
+    homes = homes_of([module] if is_named else [configured_in, module], project)
+    return {"module": module, "qualname": qualname, "is_named": is_named, "config": config, "homes": homes}
+
+
+def resolve(reference: Mapping[str, Any], entity_id: str, project: Project) -> Any:
+    module, qualname, config = reference["module"], reference["qualname"], reference["config"]
+    found = _by_entity.get(f"{entity_id} {config}")
+    if found is None:
+        import_all(reference["homes"], project)
+        found = _lookup(module, qualname) if reference["is_named"] else None
+    if found is None:
+        found = _by_config.get((config, module, qualname))
+    if not callable(found):
+        raise UsageError(
+            f"cannot find {module}.{qualname}, the function of {config}. Define it under that name at the top level "
+            "of its file, above the code that uses scenarios, or configure it again in this process."
+        )
+    return found
+
+
+def pickled(value: Any, project: Project) -> tuple[bytes, Homes]:
+    """A pickle that `pickle.loads` opens, and the modules that it needs. It names a script's classes by their file."""
+    snapshot = snapshots.take(value)
+    modules = [module for module, _ in snapshot.references if origins.is_project_module(module)]
+    if not modules and not snapshot.holds_code:  # then it opens without dbnd_like too
+        return pickle.dumps(value, protocol=4) if snapshot.buffers else snapshot.pickled, {}
+    return pickle.dumps(_Restored(snapshot), protocol=5), homes_of(modules, project)
+
+
+class _Restored:
+    def __init__(self, snapshot: snapshots.Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def __reduce__(self) -> Any:
+        return snapshots.restore, (self.snapshot.pickled, list(map(bytearray, self.snapshot.buffers)))
+
+
+def packed(properties: Mapping[str, Any], owner: str, project: Project) -> dict[str, Any] | None:
+    """Properties, which may be any objects, as plain data."""
+    if not properties:
+        return None
+    try:
+        content, homes = pickled(dict(properties), project)
+    except Exception as error:
+        raise UsageError(f"the properties of {owner} cannot be stored: {error}. Give plain values.") from error
+    return {"pickle": binascii.b2a_base64(content, newline=False).decode(), "homes": homes}
+
+
+def unpacked(properties: Mapping[str, Any] | None, project: Project) -> dict[str, Any]:
+    if not properties:
+        return {}
+    import_all(properties["homes"], project)
+    return pickle.loads(binascii.a2b_base64(properties["pickle"]))  # type: ignore[no-any-return]

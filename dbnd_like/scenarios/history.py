@@ -1,0 +1,121 @@
+"""Where a node's data lies, and when it changed. Nothing here unpickles or writes.
+
+The file is the truth, and the catalogue tells how it came to be: a file that is not as the last edit left it was
+edited outside.
+"""
+
+from __future__ import annotations
+
+import os
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from dbnd_like.fingerprint.files import read_digest, stamp
+from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.redaction import redact
+from dbnd_like.scenarios import sql
+from dbnd_like.scenarios.catalogue import Catalogue, Row
+from targets import Target
+from targets.errors import MissingTargetError
+from targets.locations import is_url
+
+DEFAULT, WRITE, JOB, OUTSIDE = "default", "write", "job", "outside"
+
+
+class Edit(NamedTuple):
+    date: datetime
+    source: str  # "default", "write", "job" or "outside"
+    job_id: str | None
+    comment: str
+    summary: str
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Edit:
+        date = datetime.fromtimestamp(fields["time"])
+        return cls(date, fields["source"], fields.get("job_id"), fields.get("comment", ""), fields.get("text", ""))
+
+
+def computing_lock(node_id: str) -> str:
+    return f"computing {node_id}"
+
+
+def own_path(catalogue: Catalogue, node: Row) -> str:
+    return os.path.join(catalogue.node_folder(node.id), node.fields["file"])
+
+
+def start_paths(catalogue: Catalogue, node: Row) -> list[str]:
+    return [catalogue.project.absolute(path) for path in node.fields["default_path"]]
+
+
+def _files(paths: list[str]) -> list[str]:
+    if len(paths) == 1 and os.path.isfile(paths[0]):
+        return paths
+    try:
+        return [part.path for part in Target(paths).parts()] if paths else []
+    except MissingTargetError:
+        return []
+
+
+def stamp_of(path: str) -> str:
+    return " ".join(map(stamp, _files([path])))
+
+
+def checksum_of(path: str) -> str:
+    digests = [read_digest(file) for file in _files([path])]
+    return digests[0] if len(digests) == 1 else text_digest(" ".join(digests))
+
+
+def unrecorded(catalogue: Catalogue, node: Row, last: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The edit that explains the node's file, if `last` does not."""
+    path = own_path(catalogue, node)
+    if files := _files([path]) if os.path.exists(path) else []:
+        now = stamp_of(path)
+        if last and last.get("stamp") == now:
+            return None
+        checksum = checksum_of(path)
+        if last and last.get("checksum") == checksum:
+            return None
+        changed = max(map(os.path.getmtime, files))
+        if last and changed <= last["time"]:  # an old file was put in its place
+            changed = max(*map(os.path.getctime, files), last["time"] + 1e-6)
+        return {"time": changed, "source": OUTSIDE, "text": "edited outside", "stamp": now, "checksum": checksum}
+    return None
+
+
+def _start(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
+    """The default_path as an edit. A remote one is not asked for its date."""
+    paths, shown = start_paths(catalogue, node), ", ".join(node.fields["default_path"])
+    if sql.is_external(node.fields):
+        shown = shown or f"the table {node.fields['table']['name']}"
+    if any(map(is_url, paths)) or (sql.is_external(node.fields) and not paths):
+        time = node.fields["created"]
+    elif files := _files(paths):
+        time = max(map(os.path.getmtime, files))
+    else:
+        return None
+    return {"time": time, "source": DEFAULT, "text": redact(f"from {shown}"), "digest": text_digest(f"from {shown}")}
+
+
+def has_own_data(catalogue: Catalogue, node: Row) -> bool:
+    if sql.is_external(node.fields):
+        return bool(catalogue.edits(node.id, newest=1))
+    return os.path.exists(own_path(catalogue, node))
+
+
+def edits(catalogue: Catalogue, node: Row, *, newest: int = -1) -> list[dict[str, Any]]:
+    """What was recorded, and then what has happened since."""
+    recorded = catalogue.edits(node.id, newest=newest)
+    if not has_own_data(catalogue, node):
+        return [*recorded, *filter(None, [_start(catalogue, node)])]
+    if unrecorded(catalogue, node, recorded[-1] if recorded else None) is None:
+        return recorded
+    with catalogue.settled():  # a write may be between its file and its record
+        recorded = catalogue.edits(node.id, newest=newest)
+        return [*recorded, *filter(None, [unrecorded(catalogue, node, recorded[-1] if recorded else None)])]
+
+
+def latest(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
+    """The edit that the node's present data came from; None if it has none."""
+    if not has_own_data(catalogue, node):
+        return _start(catalogue, node)
+    return edits(catalogue, node, newest=1)[-1]

@@ -1,0 +1,54 @@
+"""All scenarios as plain data. This creates nothing, unpickles nothing and imports no project code."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from dbnd_like.config.project import Project
+from dbnd_like.redaction import redact
+from dbnd_like.scenarios import catalogue as kinds
+from dbnd_like.scenarios import history
+from dbnd_like.scenarios.catalogue import Catalogue, Row
+
+
+def overview(project: Project, only: Collection[str] | None = None) -> list[dict[str, Any]]:
+    """Oldest first: all of them, or `only` those with these ids."""
+    catalogue = Catalogue(project)
+    with catalogue.reading():
+        scenarios = [row for row in catalogue.find(kind=kinds.SCENARIO) if only is None or row.id in only]
+        cycles = {row.id: row for row in catalogue.find(kind=kinds.CYCLE)}
+        outputs = {one for task in catalogue.find(kind=kinds.TASK) for one in task.fields["output"]}
+        outputs.update(one for row in scenarios for one in row.fields.get("results", {}).values())
+        rows = {one: catalogue.row(one) for row in scenarios for one in row.fields["nodes"].values()}
+    nodes = {one: _node(catalogue, row, one in outputs) for one, row in rows.items()}
+    return [_scenario(row, cycles.get(row.parent_id or ""), nodes) for row in scenarios]
+
+
+def _scenario(row: Row, cycle: Row | None, nodes: dict[str, Any]) -> dict[str, Any]:
+    shown = ("name", "frequency", "start_date", "end_date")
+    return {
+        "id": row.id,
+        "name": row.fields["name"] or row.config_id,
+        "config_id": row.config_id,
+        "creation_date": row.fields["creation_date"],
+        "is_primary": cycle is not None and cycle.fields["primary"] == row.id,
+        "cycle": cycle and {"id": cycle.id, **{name: cycle.fields[name] for name in shown}},
+        "data_nodes": {label: nodes[one] for label, one in row.fields["nodes"].items()},
+    }
+
+
+def _node(catalogue: Catalogue, row: Row, is_output: bool) -> dict[str, Any]:
+    edit = history.latest(catalogue, row) or {}
+    return {
+        "id": row.id,
+        "config_id": row.config_id,
+        **{name: row.fields[name] for name in ("name", "scope", "storage_type")},
+        "is_output": is_output,
+        "is_written": bool(edit),
+        "edit_in_progress": catalogue.is_held(history.computing_lock(row.id)),
+        "last_edit_date": history.Edit.of(edit).date.isoformat() if edit else None,
+        "text": redact(edit.get("text", "not written")),
+        "preview": edit.get("preview"),
+        "digest": edit.get("digest") or edit.get("checksum"),
+    }

@@ -1,0 +1,124 @@
+"""From a node's file or table to its value: the same for `read()` and for the tasks that take the node."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.fingerprint.files import read_digest, stamp
+from dbnd_like.scenarios import filtering, sql
+from targets import Target, formats, tables
+
+TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "arrow", "sharded", sql.STORAGE_TYPE}
+# These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.
+LOSSY_FORMATS = {"csv", "tsv", "excel", "json", "jsonl", "yaml", "txt"}
+_EXPOSED_TYPES = {
+    "pandas": "pandas.DataFrame",
+    "numpy": "numpy.ndarray",
+    "arrow": "pyarrow.Table",
+    "polars": "polars.DataFrame",
+}
+_SHARDING = ("shard_key", "shards", "replicated")
+_ABSENT = object()
+
+
+class Recipe(NamedTuple):
+    """All but the files that decides what a node reads as."""
+
+    is_table: bool
+    exposed_type: Any = None
+    has_exact_copy: bool = False
+    table: sql.Table | None = None
+
+
+def format_of(storage_type: str) -> str:
+    config = formats.named(storage_type)
+    return config.format if config and config.format and storage_type != sql.STORAGE_TYPE else storage_type
+
+
+def exact_path(path: str, checksum: str) -> str:
+    """Named by the file's content, so that it cannot be taken for a copy of anything else."""
+    return os.path.join(os.path.dirname(path), f".exact-{checksum}.pickle")
+
+
+def check(storage_type: str, properties: Mapping[str, Any], owner: str) -> None:
+    exposed = properties.get("exposed_type")
+    if isinstance(exposed, str) and exposed not in _EXPOSED_TYPES:
+        raise UsageError(f"{owner} cannot be exposed as {exposed!r}. {suggestion(exposed, _EXPOSED_TYPES)}")
+    for name in ("load_options", "save_options"):
+        if not isinstance(properties.get(name, {}), Mapping):
+            raise UsageError(f"{owner}: {name} must be a dict. Write, for example, {{'sep': ';'}}.")
+    if storage_type != "sharded" and "shard_key" in properties:
+        raise UsageError(f"{owner} has a shard_key, and is stored as {storage_type}. Give storage_type='sharded'.")
+
+
+def load_options(properties: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: properties[name] for name in ("sheet_name", "encoding") if name in properties}
+    if properties.get("has_header") is False:
+        options["header"] = None
+    return {**options, **properties.get("load_options", {})}
+
+
+def save_options(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        **{name: properties[name] for name in _SHARDING if name in properties},
+        **properties.get("save_options", {}),
+    }
+
+
+def read(
+    files: Target | None, recipe: Recipe, columns: Sequence[Any] | None = None, filters: filtering.Filters | None = None
+) -> Any:
+    is_local = files is not None and files.is_local
+    while True:  # a reader may open its file more than once, so a write in between means starting again
+        before = [stamp(path) for path in files.paths] if files and is_local else []
+        try:
+            value, error = _selected(files, recipe, columns, filters), None
+        except Exception as caught:
+            error = caught
+        if not files or not is_local or before == [stamp(path) for path in files.paths]:
+            break
+    if error:
+        raise error
+    return value if columns is not None else _exposed(value, recipe.exposed_type)
+
+
+def _selected(
+    files: Target | None, recipe: Recipe, columns: Sequence[Any] | None, filters: filtering.Filters | None
+) -> Any:
+    if recipe.table is not None:
+        return filtering.select(recipe.table.read(), columns, filters)
+    assert files is not None
+    value = _exact_copy(files.path) if recipe.has_exact_copy else _ABSENT
+    if value is _ABSENT and recipe.is_table:
+        from pandas import DataFrame
+
+        return files.load(DataFrame, columns=columns, filters=filters or None)
+    return filtering.select(files.load() if value is _ABSENT else value, columns, filters)
+
+
+def _exact_copy(path: str) -> Any:
+    try:
+        with open(exact_path(path, read_digest(path)), "rb") as file:
+            return pickle.load(file)
+    except Exception:  # the file was edited, or the copy is from libraries that are gone: the file itself is the data
+        return _ABSENT
+
+
+def _exposed(value: Any, wanted: Any) -> Any:
+    if wanted is None or not (tables.is_table(value) or tables.is_table_type(wanted)):
+        return value
+    if isinstance(value, str | os.PathLike):  # the path of a table, as a pipeline's argument may be
+        return value
+    if isinstance(wanted, str):
+        module, _, name = _EXPOSED_TYPES[wanted].partition(".")
+        wanted = getattr(import_module(module), name)
+    if tables.is_table_type(wanted):
+        return tables.convert(value, wanted)
+    frame = filtering.as_frame(value)
+    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return rows if wanted is dict else [wanted(**row) for row in rows]

@@ -1,0 +1,72 @@
+"""Data nodes that are SQL tables: in a database of the user's, or else in a SQLite file of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dbnd_like.errors import UsageError
+
+if TYPE_CHECKING:
+    from dbnd_like.connectors.relational import RelationalHook
+
+STORAGE_TYPE = "sql"
+_LONGEST_PREFIX = 48  # with the node's 13 characters, within PostgreSQL's 63 bytes
+
+
+class Table(NamedTuple):
+    name: str
+    database: str | None = None  # a SQLite file
+    connection: str | None = None  # an id in connections.yml
+    env: str | None = None
+    schema: str | None = None
+
+    @property
+    def hook(self) -> RelationalHook:
+        from dbnd_like.connectors.relational import RelationalHook
+
+        if self.connection is None:
+            from dbnd_like.connectors.sqlite import SqliteHook
+
+            return SqliteHook(self.database)
+        from dbnd_like.connectors.connections import find_hook
+
+        found = find_hook(self.connection, self.env)
+        if not isinstance(found, RelationalHook):
+            raise UsageError(f"the connection {self.connection!r} is no database. Name a sqlite or postgres one.")
+        return found
+
+    def exists(self) -> bool:
+        return self.hook.has_table(self.name, self.schema)
+
+    def read(self) -> Any:
+        return self.hook.read_table(self.name, self.schema)
+
+    def write(self, frame: Any, *, keeps_definition: bool = False) -> None:
+        if not len(frame.columns) and not self.exists():
+            raise UsageError("a SQL table needs columns. Give an empty DataFrame that has some.")
+        if_exists = "delete_rows" if keeps_definition else "replace"
+        self.hook.write_table(self.name, frame, if_exists=if_exists, schema=self.schema)
+
+    def drop(self) -> None:
+        from dbnd_like.connectors.relational import quoted
+
+        if self.exists():
+            self.hook.execute(f"DROP TABLE {quoted(self.name, self.schema)}")
+
+    def copy_for(self, node_id: str) -> Table:
+        prefix = self.name.encode()[:_LONGEST_PREFIX].decode(errors="ignore")
+        return self._replace(name=f"{prefix}_{node_id.rpartition('_')[2]}")
+
+
+def check(properties: Mapping[str, Any], owner: str) -> None:
+    foreign = [name for name in properties if name.startswith("db_") or name.endswith(("_query", "_query_builder"))]
+    if foreign or ("connection" in properties and "database" in properties):
+        raise UsageError(
+            f"{owner} cannot use {foreign[0] if foreign else 'both connection and database'}. Give table_name, and "
+            "either database='file.sqlite' or connection='an id in connections.yml', which keeps passwords out of it."
+        )
+
+
+def is_external(fields: Mapping[str, Any]) -> bool:
+    return fields.get("table") is not None

@@ -1,0 +1,237 @@
+"""One node's data: what it starts from, and its own copy once it has been written.
+
+A write fills a draft and syncs it. Then, as the catalogue's only writer, it renames the draft and records the edit.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+from dbnd_like.errors import DbndError, StoreError, UsageError
+from dbnd_like.fingerprint.values import Hasher, Unhashable
+from dbnd_like.graph.frozen import describe
+from dbnd_like.redaction import redact
+from dbnd_like.scenarios import code, filtering, history, reading, sql
+from dbnd_like.scenarios.catalogue import Catalogue, Row, make_folder, sync
+from dbnd_like.store.blobs import remove_tree
+from dbnd_like.store.preview import preview
+from targets import Chunks, Target, TargetError, formats, tables
+from targets.target_config import TargetConfig
+
+_LONGEST_TEXT = 200
+
+
+def file_name(config_id: str, storage_type: str) -> str:
+    config = None if storage_type == sql.STORAGE_TYPE else formats.named(storage_type)
+    return config_id + (formats.extension_for(config) if config else ".sqlite")
+
+
+class Storage:
+    def __init__(self, catalogue: Catalogue, node: Row) -> None:
+        self.catalogue = catalogue
+        self.node = node
+        self.label = f"data node {node.config_id!r}"
+        self.folder = catalogue.node_folder(node.id)
+        self.path = history.own_path(catalogue, node)
+        self.is_external = sql.is_external(node.fields)
+
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        return code.unpacked(self.node.fields["properties"], self.catalogue.project)
+
+    @cached_property
+    def format(self) -> str:
+        storage_type = self.node.fields["storage_type"]
+        if storage_type != sql.STORAGE_TYPE and formats.named(storage_type) is None:  # one of the project's own
+            code.import_all(self.node.fields["homes"], self.catalogue.project)
+            if formats.named(storage_type) is None:
+                raise UsageError(f"the format {storage_type!r} is unknown here. Import the module that registers it.")
+        return reading.format_of(storage_type)
+
+    def has_own_data(self) -> bool:
+        return history.has_own_data(self.catalogue, self.node)
+
+    def start(self) -> Target | None:
+        paths = history.start_paths(self.catalogue, self.node)
+        if not paths:
+            return None
+        config = formats.named(self.properties.get("default_format") or "") or TargetConfig()
+        found = formats.detect(paths[0], config)[0]
+        is_told = found and (self.format == "pickle" or {found.name, self.format} <= reading.TABLE_FORMATS)
+        name = found.name if found and is_told else self.format
+        return Target(paths, config._replace(format=name, load_options={name: reading.load_options(self.properties)}))
+
+    def missing(self) -> str | None:
+        """Why there is nothing to read; None if there is something."""
+        if self.has_own_data():
+            return None
+        if start := self.start():
+            shown = redact(", ".join(self.node.fields["default_path"]))
+            return None if start.exists() else f"has not been written, and its default_path {shown} does not exist"
+        if self.is_external:
+            table = self._named_table()
+            return None if table.exists() else f"has not been written, and there is no table {table.name!r}"
+        return "has not been written"
+
+    def source(self, *, will_be_written: bool = False) -> tuple[Target | None, reading.Recipe]:
+        """What to give `reading.read`."""
+        for edit in self.catalogue.edits(self.node.id, newest=1):
+            code.import_all(edit.get("homes", {}), self.catalogue.project)
+        recipe = reading.Recipe(self.format in reading.TABLE_FORMATS, self.properties.get("exposed_type"))
+        if not (will_be_written or self.has_own_data()):
+            if start := self.start():
+                is_table = start.config.format in reading.TABLE_FORMATS or tables.is_table_type(recipe.exposed_type)
+                return start, recipe._replace(is_table=is_table)
+            return None, recipe._replace(table=self._named_table())
+        if self.format == sql.STORAGE_TYPE:
+            return None, recipe._replace(table=self._own_table())
+        return self._file(self.path), recipe._replace(has_exact_copy=self.format in reading.LOSSY_FORMATS)
+
+    def read(self, columns: list[Any] | None = None, filters: filtering.Filters | None = None) -> Any:
+        with self.explained("read"):
+            if problem := self.missing():
+                raise UsageError(f"it {problem}. Write it, or submit the scenario that computes it.")
+            return reading.read(*self.source(), columns, filters)
+
+    def write(self, value: Any, source: str, **details: Any) -> None:
+        code.stop_if_importing()
+        draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
+        with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
+            if isinstance(value, Chunks):
+                value = tables.concatenate(list(value))
+            if self.format in reading.TABLE_FORMATS:
+                value = filtering.as_frame(value)
+            edit = {"source": source, **summary(value), **details}
+            try:
+                make_folder(draft)
+                edit |= self._fill(draft, value)
+                with self.catalogue.writing():
+                    self.catalogue.row(self.node.id)  # it may have been deleted meanwhile
+                    self._note_outside_edit()
+                    edit |= self._put_in_place(draft, value)
+                    self.catalogue.add_edit(self.node.id, {**edit, "time": time.time()})
+            finally:
+                remove_tree(draft)
+            self._tidy()
+
+    def remove(self) -> None:
+        """Its own copy only: never what it started from."""
+        remove_tree(self.folder)
+        if self.is_external and (table := self._own_table()) != self._named_table():
+            table.drop()
+
+    @contextmanager
+    def explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except StoreError:
+            raise
+        except (DbndError, TargetError) as error:
+            raise UsageError(redact(f"cannot {verb} {self.label}: {error}")) from error
+        except OSError as error:
+            advice = "Check that the disk has room and that you may write there."
+            raise StoreError(f"cannot {verb} {self.label} in {self.folder}: {error.strerror}. {advice}") from error
+
+    @property
+    def _is_written_in_place(self) -> bool:
+        """Databases and keyed tables replace their content atomically themselves."""
+        return self.is_external or self.format == "sharded"
+
+    def _file(self, path: str) -> Target:
+        config = formats.named(self.node.fields["storage_type"])
+        assert config is not None
+        # Options for reading describe the default_path, unless the node is told how to write the same kind of file.
+        loading = reading.load_options(self.properties) if "save_options" in self.properties else {}
+        saving = reading.save_options(self.properties)
+        return Target([path], config._replace(load_options={self.format: loading}, save_options={self.format: saving}))
+
+    def _named_table(self) -> sql.Table:
+        table = sql.Table(**self.node.fields["table"])
+        return table._replace(database=table.database and self.catalogue.project.absolute(table.database))
+
+    def _own_table(self, file: str | None = None) -> sql.Table:
+        if not self.is_external:
+            return sql.Table(self.properties.get("table_name", self.node.config_id), file or self.path)
+        table = self._named_table()
+        return table if self.node.fields["scope"] == "GLOBAL" else table.copy_for(self.node.id)
+
+    def _fill(self, draft: str, value: Any) -> dict[str, Any]:
+        if self._is_written_in_place:
+            return {}
+        file, facts = os.path.join(draft, os.path.basename(self.path)), {}
+        if self.format == "pickle" or self.format in reading.LOSSY_FORMATS:
+            try:
+                content, facts["homes"] = code.pickled(value, self.catalogue.project)
+            except Exception as error:
+                raise UsageError(f"a {type(value).__name__} cannot be stored ({error}). Give data.") from error
+        if self.format == sql.STORAGE_TYPE:
+            self._own_table(file).write(value)
+        elif self.format == "pickle":
+            with self._file(file).open("wb") as stream:
+                stream.write(content)
+        else:
+            try:
+                self._file(file).dump(value)
+            except TargetError as error:
+                raise UsageError(str(error).replace(file, os.path.basename(file))) from error
+        checksum = history.checksum_of(file)
+        if self.format in reading.LOSSY_FORMATS:
+            with open(reading.exact_path(file, checksum), "wb") as stream:
+                stream.write(content)
+        sync_tree(draft)
+        return {**facts, "checksum": checksum}
+
+    def _put_in_place(self, draft: str, value: Any) -> dict[str, Any]:
+        if self.is_external:
+            table = self._own_table()
+            table.write(value, keeps_definition=table == self._named_table())
+            return {}
+        if self._is_written_in_place:
+            self._file(self.path).dump(value)
+            sync_tree(self.path)
+            sync(self.folder)
+            return {"stamp": history.stamp_of(self.path), "checksum": history.checksum_of(self.path)}
+        names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
+        for name in names:
+            os.replace(os.path.join(draft, name), os.path.join(self.folder, name))
+        sync(self.folder)
+        for name in set(os.listdir(self.folder)).difference(names):
+            if name.startswith(".exact-"):
+                os.unlink(os.path.join(self.folder, name))
+        return {"stamp": history.stamp_of(self.path)}
+
+    def _note_outside_edit(self) -> None:
+        last = next(iter(self.catalogue.edits(self.node.id, newest=1)), None)
+        if outside := history.unrecorded(self.catalogue, self.node, last):
+            self.catalogue.add_edit(self.node.id, outside)
+
+    def _tidy(self) -> None:
+        """Remove the drafts of writers that were killed."""
+        with suppress(FileNotFoundError):
+            for name in os.listdir(self.folder):
+                if name.startswith(".draft-") and not self.catalogue.is_held(name):
+                    remove_tree(os.path.join(self.folder, name))
+
+
+def sync_tree(path: str) -> None:
+    for folder, _, names in os.walk(path):
+        for name in (*names, "."):
+            sync(os.path.join(folder, name))
+
+
+def summary(value: Any) -> dict[str, Any]:
+    """What lists and the UI show of a value, as plain data."""
+    try:
+        digest = Hasher().digest(value)
+    except Unhashable:
+        digest = None
+    table = preview(value)
+    if table is None and isinstance(value, list) and value and all(type(row) is dict and row for row in value):
+        table = preview(filtering.fields_of(value[:10]))
+        table = table and {**table, "shape": [len(value), table["shape"][1]]}
+    return {"text": redact(describe(value))[:_LONGEST_TEXT], "preview": table, "digest": digest}

@@ -1,0 +1,174 @@
+"""Submitting: the entity's tasks become one graph, which the one run loop runs.
+
+A task takes each input from a hidden task that reads the node, after whichever task writes it. So it gets just what
+`read()` gives, hand edits included, and its key depends on the content and not on whose node it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like import flow_control
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, PlanError, UsageError, suggestion
+from dbnd_like.graph import definitions
+from dbnd_like.graph.nodes import Node
+from dbnd_like.observe import hooks
+from dbnd_like.params.builder import MISSING
+from dbnd_like.scenarios import code, creation, decorated, reading
+from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios.config import in_order
+from dbnd_like.scenarios.entities import Pipeline, Scenario, Submittable, Task
+from dbnd_like.scenarios.storage import Storage
+from targets import Target, TargetError, formats
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.listener import Listener
+    from dbnd_like.runner.run import Run
+
+_OPTIONS = ("jobs", "executor", "address", "store", "fail_fast", "pdb")
+
+
+def submit(entity: Submittable, force: bool | str | list[str] = False, **options: Any) -> Run:
+    """Run a scenario, pipeline or task, write its outputs, and wait for the end. Raises RunError on failure."""
+    from dbnd_like.runner import progress
+
+    return execute(entity, force, options, [progress.for_stderr(quiet_in_pipe=True)]).raise_on_failure()
+
+
+def execute(
+    entity: Submittable, force: bool | str | list[str], options: dict[str, Any], listeners: Sequence[Listener]
+) -> Run:
+    from dbnd_like.runner import api
+    from dbnd_like.runner.options import RunOptions
+    from dbnd_like.scenarios.publishing import Publisher
+
+    code.stop_if_importing()
+    if not isinstance(entity, Submittable):
+        raise UsageError(f"cannot submit a {type(entity).__name__}. Give what create_scenario or get returns.")
+    for name in options.keys() - set(_OPTIONS):
+        raise UsageError(f"submit() has no option {name!r}. {suggestion(name, _OPTIONS)}")
+    catalogue, row = entity._catalogue, entity._row
+    if Project.find().root != catalogue.project.root:
+        raise UsageError(f"{entity.id} belongs to {catalogue.project.root}. Submit it from there, or set DBND_HOME.")
+    publisher = Publisher()
+    settings = RunOptions(force=[force] if isinstance(force, str) else force, **options)
+    if isinstance(entity, Scenario) and "function" in row.fields:
+        execution = api.prepare(_invocation(catalogue, row), settings, listeners)
+        results = decorated.results(execution.plan)
+        ids = creation.result_nodes(catalogue, row.id, list(results))
+        for name, node in results.items():
+            publisher.add(node, Storage(catalogue, catalogue.row(ids[name])))
+    else:
+        wiring = _Wiring(catalogue, _tasks(entity), entity.config_id)
+        execution = api.prepare(wiring.invocation(), settings, listeners)
+        for node_id, node in wiring.produced.items():
+            publisher.add(node, wiring.storages[node_id])
+    execution.listeners.insert(0, publisher)  # first, since a job fails if its node cannot be written
+    # Submissions that write the same node take turns: neither may read the other's result as its own.
+    with catalogue.holding(f"submitting {node_id}" for node_id in publisher.node_ids), publisher.locks:
+        return execution.run()
+
+
+def _invocation(catalogue: Catalogue, scenario: Row) -> definitions.Invocation:
+    definition = code.resolve(scenario.fields["function"], scenario.id, catalogue.project)
+    if not isinstance(definition, definitions.Definition):
+        raise UsageError(f"{scenario.config_id} is no longer a pipeline. Put @pipeline on it again.")
+    signature, given, problems = definition.signature, {}, []
+    for name, node_id in scenario.fields["nodes"].items():
+        if node_id in scenario.fields["results"].values() or not (name in signature.params or signature.extra):
+            continue
+        storage, param = Storage(catalogue, catalogue.row(node_id)), signature.param(name)
+        if not (problem := storage.missing()):
+            given[name] = decorated.argument_of(storage, param)
+        elif param.default is MISSING or storage.start():
+            problems.append(_unwritten(storage, problem))
+    if problems:
+        raise PlanError(problems)
+    return definition.task(**given)
+
+
+def _unwritten(storage: Storage, problem: str) -> str:
+    return f"{storage.label} {problem}. Give it a value with .{storage.node.config_id}.write(...), and submit again."
+
+
+def _tasks(entity: Submittable) -> list[Row]:
+    """A task that is in two pipelines with the same nodes runs once."""
+    if isinstance(entity, Task):
+        return [entity._row]
+    with entity._catalogue.reading():
+        pipelines = [entity] if isinstance(entity, Pipeline) else entity.pipelines.values()
+        rows = [task._row for pipeline in pipelines for task in pipeline.tasks.values()]
+    return list({(row.config_id, *row.fields["input"], *row.fields["output"]): row for row in rows}.values())
+
+
+@definitions.task(local=True)
+def _read(label: str, files: Target | None, recipe: reading.Recipe, reader: Any) -> Any:
+    """`reader` is only for the key."""
+    try:
+        value = reading.read(files, recipe)
+    except (DbndError, TargetError) as error:
+        raise UsageError(f"{label}: {error}") from error
+    for library in ("pandas", "pyarrow") if recipe.is_table else ():
+        hooks.uses_library(library)
+    return value
+
+
+class _Wiring:
+    def __init__(self, catalogue: Catalogue, tasks: list[Row], name: str) -> None:
+        self.name = name
+        self.produced: dict[str, Node] = {}
+        self._read: dict[str, Node] = {}
+        with catalogue.reading():
+            ids = {one: None for task in tasks for one in task.fields["nodes"].values()}
+            self.storages = {one: Storage(catalogue, catalogue.row(one)) for one in ids}
+        order = in_order([(task.config_id, task.fields["input"], task.fields["output"]) for task in tasks], name)
+        self._tasks = [(tasks[at], self._definition(catalogue, tasks[at])) for at in order]
+        written = {one for task in tasks for one in task.fields["output"]}
+        inputs = [storage for one, storage in self.storages.items() if one not in written]
+        if problems := [_unwritten(storage, problem) for storage in inputs if (problem := storage.missing())]:
+            raise PlanError(problems)
+        # Found before the graph is wired, since finding them may import the project's modules.
+        needed = {one for task in tasks for one in task.fields["input"]}
+        self._sources = {one: self.storages[one].source(will_be_written=one in written) for one in needed}
+
+    def invocation(self) -> definitions.Invocation:
+        def body() -> None:
+            for row, definition in self._tasks:
+                self._wire(row, definition)
+
+        body.__name__ = body.__qualname__ = self.name
+        return definitions.Pipeline(body, {}).task()
+
+    def _definition(self, catalogue: Catalogue, task: Row) -> definitions.Task[..., Any]:
+        """The function as a task with as many results as the config has outputs."""
+        function = code.resolve(task.fields["function"], task.id, catalogue.project)
+        if not isinstance(function, definitions.Task):
+            function = definitions.Task(function, {})
+        count = len(task.fields["output"])
+        if count in (0, len(function.signature.results)):
+            return function
+        names = [f"result_{number + 1}" for number in range(count)] if count > 1 else "result"
+        return definitions.Task(function.func, {**function._settings, "result": names}, function._enclosing)
+
+    def _wire(self, task: Row, definition: definitions.Task[..., Any]) -> None:
+        node: Node = definition(*map(self._input, task.fields["input"]), task_name=task.config_id)
+        call = node.task
+        for position, node_id in enumerate(task.fields["output"]):
+            output = Node(call, position)
+            self.produced[node_id] = flow_control.gather(output) if call.fans_out else output
+
+    def _input(self, node_id: str) -> Node:
+        if node_id not in self._read:
+            files, recipe = self._sources[node_id]
+            found = formats.detect(files.paths[0], files.config)[0] if files else None
+            label = self.storages[node_id].label
+            node: Node = _read(label, files, recipe, (formats.READER_VERSION, found and found.reader), task_name=label)  # type: ignore[call-arg]
+            node.task.hidden = True
+            if recipe.table:
+                node.task.options = node.task.options._replace(cache=False)
+            if node_id in self.produced:
+                node.task.set_upstream(self.produced[node_id])
+            self._read[node_id] = node
+        return self._read[node_id]
