@@ -15,7 +15,8 @@ from targets.sharded import cells
 # Notes in a field's metadata.
 CELLS = b"sharded.cells"  # the values are text from `cells.encode`
 DTYPE = b"sharded.dtype"  # the pandas dtype that went in; of the categories, for a categorical
-INDEX = b"sharded.index"  # a level of the frame's index: b"named", or b"unnamed", which records leave out
+INDEX = b"sharded.index"  # a level of the frame's index: its number and name, from `cells.encode`
+HIDDEN = b"sharded.hidden"  # records leave it out: a level that has no name, or that of a column
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 EPOCH = datetime(1970, 1, 1)
@@ -46,7 +47,7 @@ def note(field: pa.Field, name: bytes) -> str:
 
 def record_fields(schema: pa.Schema) -> list[pa.Field]:
     """The columns that records have. They come first in the schema."""
-    return [field for field in schema if note(field, INDEX) != "unnamed"]
+    return [field for field in schema if not note(field, HIDDEN)]
 
 
 def value_type(field: pa.Field) -> pa.DataType:

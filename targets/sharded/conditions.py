@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.errors import closest
 from targets.extras import require
 from targets.sharded import frames
-from targets.sharded.errors import BadLookupError, choices
+from targets.sharded.errors import BadLookupError
 
 _CONFINED = {
     "enable_external_access": False,
@@ -47,14 +48,14 @@ def matching(rows: pa.RecordBatch, fields: Sequence[pa.Field], expression: str) 
         cause = str(error).splitlines()[0]
         names = [field.name for field in fields]
         if unknown := [name for name in mentioned if f'column "{name}"' in cause]:
-            raise _refused(expression, f"{unknown[0]!r} is not a column. {choices(unknown[0], names)}") from None
+            raise _refused(expression, f"{unknown[0]!r} is not a column. {closest(unknown[0], names)}") from None
         raise _refused(expression, f"{cause.rstrip('.')}. Correct the condition.") from None
     mask = np.zeros(len(rows), bool)
     mask[kept[position]] = True
     return mask
 
 
-@lru_cache(1)
+@cache
 def _connection(process: int) -> Any:
     """One for each process, because a connection does not survive a fork."""
     connection = require("duckdb", "sql").connect(config=_CONFINED)

@@ -7,8 +7,10 @@ from typing import Any
 
 import attrs
 
+from targets.errors import closest
+from targets.selection import Selection
 from targets.sharded import columns
-from targets.sharded.errors import MissingTableError, TableError, choices
+from targets.sharded.errors import MissingTableError, TableError
 from targets.sharded.folder import Location, TableFolder
 from targets.sharded.format import as_hinted
 from targets.sharded.manifest import Manifest
@@ -70,7 +72,7 @@ class Database:
     def read_table(self, name: str, hint: Any = None) -> Any:
         """The whole table in its first order: a DataFrame, unless `hint` is an Arrow, polars or list type."""
         self.manifest(name)
-        return as_hinted(self.folder(name).read(), hint)
+        return as_hinted(self.folder(name).read(), hint, Selection())
 
     def drop_table(self, name: str) -> None:
         if name not in self:
@@ -114,7 +116,7 @@ class Database:
             others = self.table_names()
         except TableError:  # a server that lists nothing
             others = []
-        advice = choices(name, others) if others else "Check the path, or write the table first."
+        advice = closest(name, others) if others else "Check the path, or write the table first."
         return MissingTableError(f"{self._place} has no table {name!r}. {advice}")
 
 

@@ -1,7 +1,5 @@
 """The errors of keyed tables."""
 
-from collections.abc import Iterable
-
 from targets.errors import MissingTargetError, TargetError
 
 
@@ -19,12 +17,3 @@ class DamagedTableError(TableError):
 
 class BadLookupError(TableError, ValueError, TypeError):
     """A key, expression, option or record type does not fit the table."""
-
-
-def choices(wrong: object, known: Iterable[str]) -> str:
-    """The sentence that follows the report of an unknown name."""
-    from difflib import get_close_matches
-
-    names = list(known)
-    close = get_close_matches(str(wrong), names, 1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."

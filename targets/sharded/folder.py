@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
+from targets.errors import closest
 from targets.sharded import columns, shards
-from targets.sharded.errors import DamagedTableError, MissingTableError, TableError, choices
+from targets.sharded.errors import DamagedTableError, MissingTableError, TableError
 from targets.sharded.manifest import HEAD, MANIFEST, SHARD_FILE, Manifest, ShardFile
 from targets.sharded.places import DRAFT, LocalPlace, Place, RemotePlace, place
 from targets.sharded.routing import KeyColumn
@@ -53,6 +54,7 @@ class TableFolder:
             count = _shard_count(table, count, bool(key), replicated, len(holders))
             split = shards.Split(shards.whole_columns(table), key, count)
             with self.home.writing():
+                self._current()  # before any work, refuse a table of a later release
                 files = self._put_shards(split, count, holders, replicated)
                 paths = tuple(holder.path for holder in holders)
                 names = tuple(column.name for column in key)
@@ -219,7 +221,7 @@ def _key_columns(schema: pa.Schema, shard_key: str | Sequence[str] | None) -> li
         raise TableError(f"shard_key is {shard_key!r}. Give a list of column names.")
     for name in names:
         if not isinstance(name, str) or name not in fields:
-            raise TableError(f"shard_key names {name!r}, which is not a column. {choices(name, fields)}")
+            raise TableError(f"shard_key names {name!r}, which is not a column. {closest(str(name), fields)}")
         if names.count(name) > 1:
             raise TableError(f"shard_key names {name!r} twice. Name each column once.")
     return [KeyColumn(fields[name]) for name in names]

@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from targets.sharded import cells
-from targets.sharded.columns import CELLS, DTYPE, INDEX, NANOSECONDS, all_values, note
+from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, all_values, note
 from targets.sharded.errors import TableError
 
 _ARROW_BACKED = "arrow"
@@ -40,13 +40,15 @@ def to_arrow(value: Any) -> pa.Table:
     return table
 
 
+def to_series(table: pa.Table) -> dict[str, pd.Series[Any]]:
+    return {field.name: _to_series(table[field.name].combine_chunks(), field) for field in table.schema}
+
+
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    frame = pd.DataFrame(
-        {field.name: _to_series(table[field.name].combine_chunks(), field) for field in table.schema}, copy=False
-    )
-    if levels := [field for field in table.schema if note(field, INDEX)]:
-        frame = frame.set_index([field.name for field in levels])
-        frame.index.names = [field.name if note(field, INDEX) == "named" else None for field in levels]
+    frame = pd.DataFrame(to_series(table), copy=False)
+    if levels := sorted((*cells.decode(level), field.name) for field in table.schema if (level := note(field, INDEX))):
+        frame = frame.set_index([column for _, _, column in levels])
+        frame.index.names = [name for _, name, _ in levels]
     return frame
 
 
@@ -90,14 +92,16 @@ def _as_dict(record: Any) -> dict[str, Any]:
 
 
 def _from_frame(frame: pd.DataFrame) -> pa.Table:
+    shown, hidden = [], []
     index = frame.index
-    levels = [(name, index.get_level_values(level)) for level, name in enumerate(index.names)]
-    columns: list[tuple[Any, Any, str]] = [(name, values, "named") for name, values in levels if name is not None]
-    if index.nlevels == 1 and index.name in frame.columns and pd.Index(frame[index.name]).equals(index):
-        columns = []  # set_index(drop=False): the column says it all
-    columns += [(name, values, "") for name, values in frame.items()]
-    if not (index.dtype == "int64" and index.equals(pd.RangeIndex(len(frame)))):
-        columns += [(f"__index_{n}__", values, "unnamed") for n, (name, values) in enumerate(levels) if name is None]
+    is_default = index.name is None and index.dtype == "int64" and index.equals(pd.RangeIndex(len(frame)))
+    for number, name in enumerate([] if is_default else index.names):
+        values, level = index.get_level_values(number), {INDEX: cells.encode([number, name])}
+        if isinstance(name, str) and name not in frame.columns:
+            shown.append((name, values, level))
+        else:
+            hidden.append((f"__index_{number}__", values, {**level, HIDDEN: "1"}))
+    columns: list[tuple[Any, Any, Any]] = [*shown, *((name, values, {}) for name, values in frame.items()), *hidden]
     fields, arrays = [], []
     for name, values, level in columns:
         if not isinstance(name, str):
@@ -106,7 +110,7 @@ def _from_frame(frame: pd.DataFrame) -> pa.Table:
             array, notes = _from_series(pd.Series(values, dtype=values.dtype, copy=False))
         except (TypeError, ValueError, RecursionError, pa.ArrowException) as error:
             raise TableError(f"column {name!r} cannot be stored: {error}. Convert it to plain values.") from None
-        fields.append(pa.field(name, array.type, metadata={**notes, INDEX: level}))
+        fields.append(pa.field(name, array.type, metadata=notes | level))
         arrays.append(array)
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
@@ -120,13 +124,13 @@ def _from_series(series: pd.Series[Any]) -> tuple[pa.Array | pa.ChunkedArray, di
         return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0, ordered=bool(dtype.ordered)), notes
     notes = {DTYPE: _ARROW_BACKED if isinstance(dtype, pd.ArrowDtype) else str(dtype)}
     if isinstance(dtype, pd.SparseDtype):
-        return _from_series(series.sparse.to_dense())
+        return _from_series(pd.Series(np.asarray(series)))
     if isinstance(dtype, np.dtype) and dtype.kind == "f":
         return pa.array(series.to_numpy()), notes  # NaN stays NaN
     if dtype != np.dtype(object) and dtype.kind != "c" and not isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
         return pa.array(series), notes
     values = series.to_numpy(object)
-    if (array := _from_objects(values)) is not None:
+    if dtype == np.dtype(object) and (array := _from_objects(values)) is not None:
         return array, notes
     texts = [None if value is None else cells.encode(value) for value in values]
     return pa.array(texts, pa.large_string()), {**notes, CELLS: "1"}

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from targets.errors import closest
 from targets.sharded import columns
-from targets.sharded.errors import BadLookupError, choices
+from targets.sharded.errors import BadLookupError
 
 _OPTIONS = ("sort_by", "sort_order", "limit")
 _ORDERS = {"ascending": "ascending", "asc": "ascending", "descending": "descending", "desc": "descending"}
@@ -21,14 +22,14 @@ class Ordering:
         if not isinstance(options, Mapping):
             raise BadLookupError(f"options is {options!r:.80}. Give a dict, such as {{'limit': 10}}.")
         for name in options.keys() - _OPTIONS:
-            raise BadLookupError(f"there is no option {name!r}. {choices(name, _OPTIONS)}")
+            raise BadLookupError(f"there is no option {name!r}. {closest(str(name), _OPTIONS)}")
         sort_by, order, limit = map(options.get, _OPTIONS)
 
         known = {field.name: field for field in fields}
         self._sort_by = list(sort_by) if isinstance(sort_by, list | tuple) else [sort_by] if sort_by else []
         for name in self._sort_by:
             if not isinstance(name, str) or name not in known:
-                raise BadLookupError(f"sort_by names {name!r}, which is not a column. {choices(name, known)}")
+                raise BadLookupError(f"sort_by names {name!r}, which is not a column. {closest(str(name), known)}")
         self._fields = [known[name] for name in self._sort_by]
 
         self._order = _ORDERS.get(str(order or "ascending").lower())
@@ -59,7 +60,7 @@ class Ordering:
         if pa.types.is_dictionary(array.type):
             array = array.indices if array.type.ordered else array.dictionary_decode()
         try:
-            if columns.python_type(field) in (object, list, dict) and not pa.types.is_integer(array.type):
+            if columns.python_type(field) in (object, list, dict, type(None)) and not pa.types.is_integer(array.type):
                 array = _python_ranks(columns.all_values(array, field))
             array = getattr(array, "storage", array)
             if array.type == pa.float16():

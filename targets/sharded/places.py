@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
@@ -116,14 +116,18 @@ class RemotePlace:
     def names(self) -> list[str]:
         with self._reached("list") as (fs, folder):
             fs.invalidate_cache()
-            return [path.rstrip("/").rpartition("/")[2] for path in fs.ls(folder, detail=False)]
+            names = [path.rstrip("/").rpartition("/")[2] for path in fs.ls(f"{folder}/", detail=False)]
+        return list(map(unquote, names)) if self._is_web else names
 
     def read(self, name: str) -> bytes:
         with self._reached("read") as (fs, folder):
             return bytes(fs.cat_file(f"{folder}/{name}"))
 
     def head(self, name: str, size: int) -> bytes:
-        return self.read(name)[:size]
+        if self._is_web:  # ranges and compression do not mix well
+            return self.read(name)[:size]
+        with self._reached("read") as (fs, folder):
+            return bytes(fs.cat_file(f"{folder}/{name}", start=0, end=size))
 
     def map(self, name: str) -> pa.Buffer:
         """A private copy on disk, which is gone as soon as nothing uses it."""

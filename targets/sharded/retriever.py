@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
+from targets.errors import closest
 from targets.sharded import columns, records
 from targets.sharded.database import Database
-from targets.sharded.errors import BadLookupError, DamagedTableError, choices
+from targets.sharded.errors import BadLookupError, DamagedTableError
 from targets.sharded.folder import Location, log, worker_places
 from targets.sharded.search import Key, Search
 
@@ -98,7 +99,7 @@ class RecordRetriever(Generic[R]):
         levels = logging.getLevelNamesMapping()
         level = levels.get(log_level.upper()) if isinstance(log_level, str) else log_level
         if not isinstance(level, int):
-            raise BadLookupError(f"{log_level!r} is not a log level. {choices(log_level, levels)}")
+            raise BadLookupError(f"{log_level!r} is not a log level. {closest(str(log_level), levels)}")
         log.setLevel(level)
         if not log.hasHandlers():
             log.addHandler(logging.StreamHandler())

@@ -19,7 +19,8 @@ from __future__ import annotations
 
 import struct
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -53,7 +54,8 @@ def fold(words: Iterable[Words]) -> Words:
 
 
 def shard_of(hashed: Words, shards: int) -> Words:
-    return (hashed >> 32) * shards >> 32
+    high: Any = hashed >> 32
+    return high * shards >> 32  # type: ignore[no-any-return]
 
 
 def word(value: Canonical) -> int:
@@ -64,8 +66,8 @@ def word(value: Canonical) -> int:
     return NULL if value is None else int.from_bytes(struct.pack("<d", value), "little")
 
 
-def words(values: Sequence[Canonical]) -> Any:
-    return np.fromiter(map(word, values), np.uint64, len(values))
+def words(values: Iterable[Canonical]) -> Any:
+    return np.fromiter(map(word, values), np.uint64)
 
 
 class KeyColumn:
@@ -75,7 +77,7 @@ class KeyColumn:
         self.field = field
         self.name: str = field.name
         self._kind = kind = columns.value_type(field)
-        python = columns.python_type(field)
+        self._python = python = columns.python_type(field)
         if python in (object, list, dict) or kind == pa.time64("ns"):
             holds = "values of mixed or compound types" if columns.note(field, columns.CELLS) else kind
             raise TableError(
@@ -97,11 +99,22 @@ class KeyColumn:
                 "Convert the value."
             ) from None
 
-    def canonicals(self, values: Sequence[Any]) -> list[Canonical]:
-        kinds = set(map(type, values))
-        if len(kinds) == 1 and (form := self._forms.get(kinds.pop())) in (int, _text):
-            return list(map(form, values))
-        return list(map(self.canonical, values))
+    def asked(self, values: list[Any]) -> tuple[Any, Callable[[pa.Array, Any], Any]]:
+        """The words of many values, and a test of whether each stored value is the one at the position beside it."""
+        if (array := self._as_stored(values)) is not None:
+            return self.stored_words(array), lambda stored, positions: _equal(stored, array.take(positions))
+        wanted = np.fromiter(map(self.canonical, values), object)
+        return words(wanted), lambda stored, positions: self._canonicals(stored) == wanted[positions]
+
+    def _as_stored(self, values: list[Any]) -> pa.Array | None:
+        """The usual keys, plain numbers and text, skip the checks of each value."""
+        if self._python in (int, str) and set(map(type, values)) == {self._python}:
+            with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):
+                return pa.array(values, self._kind if self._python is int else pa.large_string())
+        return None
+
+    def _canonicals(self, array: pa.Array) -> Any:
+        return np.fromiter(map(self.canonical, columns.all_values(array, self.field)), object)
 
     def stored_words(self, array: pa.Array) -> Any:
         """What `words` gives for the array's values, without making Python objects where that can be avoided."""
@@ -119,7 +132,7 @@ class KeyColumn:
             found = columns.numbers(array, columns.storage_dtype(kind)).astype(np.uint64)
             found *= np.uint64(columns.NANOSECONDS[getattr(kind, "unit", "ns")])
         else:
-            return words(self.canonicals(array.to_pylist()))
+            return words(self._canonicals(array))
         if array.null_count:
             found[array.is_null().to_numpy(zero_copy_only=False)] = NULL
         return found
@@ -171,6 +184,12 @@ def _forms(python: type, kind: pa.DataType) -> dict[type, Callable[[Any], Canoni
         time: {time: lambda value: _nanoseconds(datetime.combine(columns.EPOCH, value) - columns.EPOCH)},
     }
     return forms.get(python, {})
+
+
+def _equal(stored: pa.Array, wanted: pa.Array) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.equal(stored, wanted).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _text(value: str) -> bytes:

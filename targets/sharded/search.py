@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from targets.errors import closest
 from targets.sharded import columns, routing
-from targets.sharded.errors import BadLookupError, choices
+from targets.sharded.errors import BadLookupError
 from targets.sharded.ordering import Ordering
 from targets.sharded.routing import Canonical, KeyColumn
 from targets.sharded.shards import Shard, Split
@@ -46,7 +47,7 @@ class Search:
         """For a table that has no key: a search by these columns, over a copy sorted in memory."""
         known = {field.name: field for field in self._fields}
         for name in [name for name in names if name not in known]:
-            raise BadLookupError(f"the key names {name!r}, which is not a column. {choices(name, known)}")
+            raise BadLookupError(f"the key names {name!r}, which is not a column. {closest(str(name), known)}")
         key = [KeyColumn(known[name]) for name in names]
         rows = self._shard(0).batch.select(range(len(self._fields)))
         return Search(self._fields, names, 1, Split(rows, key, 1).shard, self._make)
@@ -76,15 +77,11 @@ class Search:
             return []
         if not set(map(type, keys)) <= {list, tuple} or set(map(len, keys)) != {len(self._key)}:
             keys = list(map(self._in_order, keys))
-        wanted = [column.canonicals(list(map(itemgetter(n), keys))) for n, column in enumerate(self._key)]
-        hashes = routing.fold(map(routing.words, wanted)) if wanted else np.zeros(len(keys), np.uint64)
-
-        # Keys are visited in the order of the files. `owners` holds, for each row, the turn of its key.
-        numbers, tags = routing.shard_of(hashes, len(self._shards)), hashes & routing.TAG_MASK
-        turns = np.argsort(numbers << 32 | tags)
-        rows, owners = self._gather(numbers[turns], tags[turns].astype(np.uint32))
-        if (same := self._same_keys(rows, wanted, turns[owners].tolist())) is not None:
-            rows, owners = rows.filter(same), owners[same]
+        asked = [column.asked(list(map(itemgetter(n), keys))) for n, column in enumerate(self._key)]
+        rows, owners = self._gather(routing.fold(words for words, _ in asked) if asked else np.zeros(len(keys), "u8"))
+        for position, (_, is_same) in zip(self._positions, asked, strict=True):
+            if not (kept := is_same(rows.column(position), owners)).all():  # another key has the same tag
+                rows, owners = rows.filter(kept), owners[kept]
         if expression:
             from targets.sharded.conditions import matching
 
@@ -95,28 +92,21 @@ class Search:
             rows, owners = rows.take(positions), owners[positions]
 
         records = list(map(self._make, *map(columns.all_values, rows.columns, self._fields)))
-        bounds = owners.searchsorted(np.arange(len(keys) + 1))
-        turn_of = np.argsort(turns)
-        return [records[a:b] for a, b in zip(bounds[turn_of].tolist(), bounds[turn_of + 1].tolist(), strict=True)]
+        return [records[a:b] for a, b in pairwise(owners.searchsorted(np.arange(len(keys) + 1)).tolist())]
 
-    def _gather(self, numbers: Any, tags: Any) -> tuple[pa.RecordBatch, Any]:
+    def _gather(self, hashes: Any) -> tuple[pa.RecordBatch, Any]:
+        """The rows that have each hash's tag, hash by hash, and for each row the position of its hash."""
+        numbers, tags = routing.shard_of(hashes, len(self._shards)), hashes & routing.TAG_MASK
+        turns = np.argsort(numbers << 32 | tags)  # the files are read in their own order
+        numbers, tags = numbers[turns], tags[turns].astype(np.uint32)
         edges = [0, *np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, len(tags)]
-        batches, counts = zip(
-            *(self._shard(int(numbers[a])).gather(tags[a:b]) for a, b in pairwise(edges)), strict=True
-        )
-        rows = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
-        return rows, np.repeat(np.arange(len(tags)), np.concatenate(counts))
-
-    def _same_keys(self, rows: pa.RecordBatch, wanted: list[list[Canonical]], askers: list[int]) -> Any:
-        """A mask without the rows that share only a tag with the key that found them; None if there are none."""
-        same = None
-        for column, position, values in zip(self._key, self._positions, wanted, strict=True):
-            found = column.canonicals(columns.all_values(rows.column(position), column.field))
-            expected = list(map(values.__getitem__, askers))
-            if found != expected:
-                equal = np.array(found, object) == np.array(expected, object)
-                same = equal if same is None else same & equal
-        return same
+        found = [self._shard(int(numbers[a])).gather(tags[a:b]) for a, b in pairwise(edges)]
+        batches, counts = zip(*found, strict=True)
+        owners = np.repeat(turns, np.concatenate(counts))
+        if len(hashes) == 1:
+            return batches[0], owners
+        order = np.argsort(owners, kind="stable")
+        return pa.concat_batches(batches).take(order), owners[order]
 
     def _shard(self, number: int) -> Shard:
         if shard := self._shards[number]:

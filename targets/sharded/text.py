@@ -1,0 +1,92 @@
+"""Keys from words on a command line, and records as text."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from importlib import import_module
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from targets.errors import closest
+from targets.sharded import columns
+from targets.sharded.errors import BadLookupError
+from targets.sharded.manifest import Manifest
+
+
+def _moment(text: str) -> Any:
+    datetime.fromisoformat(text)  # pandas would guess at other spellings, but only it keeps nanoseconds
+    return import_module("pandas").Timestamp(text)
+
+
+_PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+    Decimal: (Decimal, "a number"),
+    bool: (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
+    bytes: (bytes.fromhex, "hexadecimal digits"),
+    UUID: (UUID, "a UUID"),
+    date: (date.fromisoformat, "a date such as 2026-01-31"),
+    datetime: (_moment, "a time such as 2026-01-31T12:00:00"),
+    time: (time.fromisoformat, "a time such as 12:00:00"),
+    timedelta: (lambda text: import_module("pandas").Timedelta(text), "a duration such as 90min"),
+}
+
+
+def parse_key(manifest: Manifest, words: Sequence[str], nulls: Sequence[str] = ()) -> dict[str, Any]:
+    """`COLUMN=VALUE` names its column, and plain values fill the others in key order. Each is read by its type."""
+    fields = {field.name: field for field in columns.record_fields(manifest.schema)}
+    named: list[tuple[str, str | None]] = [(name, None) for name in nulls]
+    named += [word.partition("=")[::2] for word in words if "=" in word]
+    plain = [word for word in words if "=" not in word]
+    free = [name for name in manifest.key if name not in dict(named)]
+    if len(plain) > len(free):
+        advice = (
+            f"The key is: {', '.join(manifest.key)}." if manifest.key else "The table has no key: use COLUMN=VALUE."
+        )
+        raise BadLookupError(f"there is no key column for the value {plain[len(free)]!r}. {advice}")
+    key = {}
+    for name, text in [*named, *zip(free, plain, strict=False)]:
+        if name not in fields:
+            raise BadLookupError(
+                f"there is no column {name!r}. {closest(name, manifest.key or fields)} "
+                "A value that contains = must be given as COLUMN=VALUE."
+            )
+        if name in key:
+            raise BadLookupError(f"key column {name!r} is given twice. Give it once.")
+        parse, wanted = _PARSERS.get(columns.python_type(fields[name]), (str, "text"))
+        try:
+            key[name] = None if text is None else parse(text)
+        except (ValueError, KeyError, ArithmeticError):
+            raise BadLookupError(f"key column {name!r} cannot take {text!r}. Give {wanted}.") from None
+    return key
+
+
+def for_json(value: Any) -> Any:
+    """NaN becomes null, and what else JSON lacks becomes text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(name): for_json(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [for_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def for_display(value: Any) -> str:
+    """One line."""
+    plain = for_json(value)
+    if isinstance(plain, str):
+        return plain if plain.isprintable() else repr(plain)
+    return "" if plain is None else json.dumps(plain, ensure_ascii=False)
