@@ -12,24 +12,36 @@ _HOMES = {
     "Run": "runner.run",
     "RunError": "errors",
     "UsageError": "errors",
+    "array_read": "connectors.arrays",
+    "load_run": "history",
+    "log_artifact": "tracking.journal",
+    "log_dataframe": "tracking.journal",
     "log_metric": "tracking.journal",
+    "log_metrics": "tracking.journal",
     "output": "params.builder",
     "parameter": "params.builder",
     "pipeline": "graph.definitions",
+    "sql": "connectors.sql",
     "task": "graph.definitions",
 }
 
 if TYPE_CHECKING:
+    from dbnd_like.connectors.arrays import array_read as array_read
+    from dbnd_like.connectors.sql import sql as sql
     from dbnd_like.errors import DbndError as DbndError
     from dbnd_like.errors import PlanError as PlanError
     from dbnd_like.errors import RunError as RunError
     from dbnd_like.errors import UsageError as UsageError
     from dbnd_like.graph.definitions import pipeline as pipeline
     from dbnd_like.graph.definitions import task as task
+    from dbnd_like.history import load_run as load_run
     from dbnd_like.params.builder import output as output
     from dbnd_like.params.builder import parameter as parameter
     from dbnd_like.runner.run import Run as Run
+    from dbnd_like.tracking.journal import log_artifact as log_artifact
+    from dbnd_like.tracking.journal import log_dataframe as log_dataframe
     from dbnd_like.tracking.journal import log_metric as log_metric
+    from dbnd_like.tracking.journal import log_metrics as log_metrics
 else:
     __all__ = sorted(_HOMES)
 

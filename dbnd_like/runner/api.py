@@ -12,11 +12,12 @@ from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.runner import progress
+from dbnd_like.runner.history_writer import HistoryWriter
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.recording import Recorder
 from dbnd_like.runner.run import Run
+from dbnd_like.store.budget import configured_size
 from dbnd_like.store.opening import open_store
 
 
@@ -28,7 +29,7 @@ def prepare(invocation: Invocation, options: RunOptions, listeners: Sequence[Lis
     options = _with_settings(options, settings)
     _check_forced(plan, options)
     if not options.dry_run:
-        listeners = [Recorder(), *listeners]
+        listeners = [HistoryWriter(configured_size(settings)), *listeners]
     return Execution(plan, project, options, lambda: open_store(project, options.store), listeners)
 
 

@@ -7,9 +7,10 @@ import shutil
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint.files import read_digest
+from dbnd_like.fingerprint.files import FileDigests, read_digest
 from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.graph.frozen import Opaque
+from dbnd_like.graph.plan import source_parts
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind, kind_of
 from dbnd_like.params.signature import Param
@@ -116,11 +117,8 @@ def load_input(stored: Stored, values: Values) -> Any:
 
 
 def _load_source(stored: Stored, values: Values) -> Any:
-    from dbnd_like.fingerprint.files import FileDigests
-    from dbnd_like.graph.plan import source_parts
-
     paths, config, hint, files = values.load(portable.revived(stored.parts[0]))
-    source, digests = Source(Target(paths, config), hint), FileDigests(_NoMemo())
+    source, digests = Source(Target(paths, config), hint), FileDigests(NoMemo())
     try:
         is_unchanged = [(part.path, digests.of_part(part)) for part in source_parts(source)] == files
     except (TargetError, OSError, Unhashable):
@@ -143,7 +141,9 @@ def _given(source: Source) -> Any:
     return convert.as_path(source.target.path, source.hint)
 
 
-class _NoMemo:
+class NoMemo:
+    """For taking digests without a store."""
+
     def recall(self, name: str) -> None:
         return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +17,38 @@ from targets import Target
 
 if TYPE_CHECKING:
     from dbnd_like.runner.loop import Execution
+    from dbnd_like.store.history_types import JobDetails
+    from dbnd_like.store.values import Values
 
 _MOST_FAILURES_SHOWN = 10
 
 
-class TaskRun:
+class Logged:
+    """What a task logged. A reused task has what it logged in the run that computed it."""
+
+    def _logged(self) -> tuple[JobDetails, Values]:
+        raise NotImplementedError
+
+    @property
+    def log(self) -> str:
+        """What it printed and logged."""
+        return "".join(text for _, text in self._logged()[0].log)
+
+    @property
+    def dataframes(self) -> dict[str, Any]:
+        return dict(self._logged()[0].tables)
+
+    @property
+    def artifacts(self) -> Outputs:
+        details, values = self._logged()
+        return Outputs((key, StoredTarget(stored, values)) for key, stored in details.artifacts.items())
+
+
+class TaskRun(Logged):
     """What became of one job."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, values: Values) -> None:
+        self._values = values
         self.job = job
         self.name = job.name
         self.status = job.status
@@ -33,8 +58,15 @@ class TaskRun:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        journal = self.job.record.journal if self.job.record else self.job.journal
-        return dict((journal or {}).get("metrics", {}))
+        return dict(self._journal().get("metrics", {}))
+
+    def _journal(self) -> Mapping[str, Any]:
+        return (self.job.record.journal if self.job.record else self.job.journal) or {}
+
+    def _logged(self) -> tuple[JobDetails, Values]:
+        from dbnd_like.store.history_types import JobDetails
+
+        return JobDetails.of_journal(self._journal()), self._values
 
     def __repr__(self) -> str:
         return f"<{self.name} {self.status}{self.reason and ': ' + self.reason}>"
@@ -80,7 +112,7 @@ class Run:
 
     @cached_property
     def tasks(self) -> list[TaskRun]:
-        return [TaskRun(job) for job in self.jobs]
+        return [TaskRun(job, self._values) for job in self.jobs]
 
     @cached_property
     def result(self) -> Any:

@@ -27,7 +27,7 @@ CREATE TABLE exports (
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, name TEXT, status TEXT, started REAL, updated REAL, counts TEXT
 );
-CREATE TABLE run_parts (run TEXT, kind TEXT, checksum TEXT, body TEXT);
+CREATE TABLE run_parts (number INTEGER PRIMARY KEY, run TEXT, kind TEXT, checksum TEXT, body TEXT);
 CREATE INDEX parts_of_run ON run_parts (run);
 CREATE TABLE details (name TEXT PRIMARY KEY, checksum TEXT, body TEXT);
 CREATE TABLE metrics (
@@ -86,6 +86,12 @@ class Catalogue:
                         self._connection.executemany(sql, rows)
             except sqlite3.DatabaseError as error:
                 self._recover(error)
+
+    def shrink(self) -> None:
+        """Give free pages back to the disk."""
+        with suppress(StoreError):  # it takes room for a copy; without that, the pages are simply used again
+            self.execute("VACUUM")
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def recall(self, name: str) -> str | None:
         if name not in self._memo:

@@ -34,11 +34,23 @@ from dbnd_like.store.stored import Stored
 _RUNS = "SELECT id, name, status, started, updated, counts FROM runs"
 
 
-def store_folder(location: str | os.PathLike[str] | None = None) -> str:
-    """Where the history of this project, or of a `--store`, is kept. That of a shared store stays in the project."""
-    project = Project.find()
-    location = os.fspath(location) if location else Settings(project).location("store")
-    return os.path.abspath(location) if location and "://" not in location else project.store_folder
+def store_location(given: str | os.PathLike[str] | None = None) -> str | None:
+    """The store that is given or configured, if any."""
+    location = os.fspath(given) if given else Settings(Project.find()).location("store")
+    return os.path.abspath(location) if location and "://" not in location else location
+
+
+def store_folder(given: str | os.PathLike[str] | None = None) -> str:
+    """Where the history is kept. That of a shared store stays in the project."""
+    location = store_location(given)
+    if location and "://" not in location:
+        if os.path.exists(f"{location}/catalogue.sqlite"):
+            return location
+        from dbnd_like.store.opening import _is_on_network
+
+        if not _is_on_network(location):
+            return location
+    return Project.find().store_folder
 
 
 class History:
@@ -92,7 +104,7 @@ class History:
     def run(self, reference: str) -> RunDetails:
         summary = self.find(reference)
         parts = self.query(
-            "SELECT kind, body, checksum FROM run_parts WHERE run = ? AND kind != ? ORDER BY rowid",
+            "SELECT kind, body, checksum FROM run_parts WHERE run = ? AND kind != ? ORDER BY number",
             (summary.id, RESULTS),
         )
         graph = next((self.decode(*part[1:]) for part in parts if part[0] == GRAPH), None)
@@ -117,21 +129,16 @@ class History:
         return RunDetails(summary, calls, [jobs[place] for place in sorted(jobs)], pipelines)
 
     def details(self, job: JobEntry) -> JobDetails:
-        return self.details_of(job.held)
-
-    def details_of(self, held: Any) -> JobDetails:
+        held = job.held
         if not isinstance(held, str):
             return JobDetails([[Stored.from_json(list(one)) for one in held]] if held else ())
         rows = self.query("SELECT body, checksum FROM details WHERE name = ?", (held,))
         items, observed, journal, traceback, inputs = self.decode(*rows[0] if rows else ("", ""))
-        return JobDetails(
-            [[Stored.from_json(one) for one in item] for item in items],
-            observed,
-            journal.get("log", ()),
-            journal.get("tables", {}),
-            {name: Stored.from_json(one) for name, one in journal.get("artifacts", {}).items()},
-            traceback,
-            {name: Stored.from_json(one) for name, one in inputs.items()},
+        return JobDetails.of_journal(journal)._replace(
+            items=[[Stored.from_json(one) for one in item] for item in items],
+            observed=observed,
+            traceback=traceback,
+            inputs={name: Stored.from_json(one) for name, one in inputs.items()},
         )
 
     def results(self, run_id: str) -> tuple[Stored | None, dict[str, Stored]]:

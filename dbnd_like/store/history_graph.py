@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.store.history_types import CallEntry, visible_sources
-
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call
+    from dbnd_like.store.history_types import CallEntry
 
 _USUAL_OUTPUTS = ["result"]
 
@@ -41,6 +40,8 @@ def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
 
 
 def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
+    from dbnd_like.store.history_types import CallEntry, visible_sources  # a run only writes, and is spared this
+
     hidden, origins, after, axes, outputs = (
         dict(columns[name]) for name in ("hidden", "origins", "after", "axes", "outputs")
     )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.store.stored import Stored
+from dbnd_like.store.records import artifacts_of
+from dbnd_like.store.stored import LIST, Stored
 
 RUNNING, PENDING, INTERRUPTED = "running", "pending", "interrupted"
 
@@ -82,6 +83,10 @@ class JobEntry(NamedTuple):
         return list(self.notes.get("warnings", ()))
 
     @property
+    def fans_out(self) -> bool:
+        return "fans_out" in self.notes
+
+    @property
     def version(self) -> str:
         return str(self.notes.get("version", ""))
 
@@ -102,8 +107,16 @@ class JobDetails(NamedTuple):
     traceback: str = ""
     inputs: Mapping[str, Stored] = {}  # a failed job's exact arguments
 
-    def stored(self) -> list[Stored]:
-        return [*(one for item in self.items for one in item), *self.artifacts.values(), *self.inputs.values()]
+    @classmethod
+    def of_journal(cls, journal: Mapping[str, Any]) -> JobDetails:
+        return cls(log=journal.get("log", ()), tables=journal.get("tables", {}), artifacts=artifacts_of(journal))
+
+    def outputs(self, job: JobEntry) -> dict[str, Stored]:
+        """By name. For a job that fans out, each is the list of that output of all its items."""
+        if job.fans_out and job.status in ("succeeded", "reused"):
+            names = enumerate(job.call.output_names)
+            return {name: Stored.of_parts(LIST, [item[index] for item in self.items]) for index, name in names}
+        return dict(zip(job.call.output_names, self.items[0], strict=False)) if self.items else {}
 
 
 class RunDetails(NamedTuple):

@@ -37,7 +37,14 @@ class Record(NamedTuple):
         return text_digest(repr([tuple(entry) for entry in self.observed])) if self.observed else ""
 
     def stored(self) -> Iterator[Stored]:
-        return (output for outputs in self.items for output in outputs)
+        """All that it keeps: the outputs, then the artifacts."""
+        for outputs in self.items:
+            yield from outputs
+        if self.journal:
+            yield from artifacts_of(self.journal).values()
+
+    def blobs(self) -> list[str]:
+        return [name for stored in self.stored() for name in stored.blobs()]
 
     def encode(self) -> str:
         items = [[output.to_json() for output in outputs] for outputs in self.items]
@@ -48,3 +55,12 @@ class Record(NamedTuple):
         fields = _decode(body)[0]
         fields[8] = [[Stored.from_json(output) for output in outputs] for outputs in fields[8]]
         return cls(*fields)
+
+
+def artifacts_of(journal: Mapping[str, Any]) -> dict[str, Stored]:
+    return {key: _stored(fields) for key, fields in journal.get("artifacts", {}).items()}
+
+
+def _stored(fields: Sequence[Any]) -> Stored:
+    """As `Stored.from_json`, but `fields` may be a tuple, and is left as it is."""
+    return Stored(*fields[:7], *([[_stored(part) for part in fields[7]], *fields[8:]] if len(fields) > 7 else ()))

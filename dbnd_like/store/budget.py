@@ -1,0 +1,56 @@
+"""How much room the store may take."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from dbnd_like.config.settings import Settings
+from dbnd_like.errors import UsageError
+from dbnd_like.store.catalogue import Catalogue
+
+DEFAULT_BYTES = 20 * 10**9
+UNLIMITED = 1 << 62
+_PREFIXES = " kmgt"
+
+
+def parse_size(given: object, what: str) -> int:
+    text = str(given).strip().lower()
+    if text == "unlimited":
+        return UNLIMITED
+    if not (match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text)):
+        raise UsageError(f"cannot use {given!r} as {what}. Give a size such as 500MB or 2GiB, or unlimited.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** _PREFIXES.index(match[2] or " "))
+
+
+def configured_size(settings: Settings) -> int | None:
+    given = settings.option("cache_size")
+    return None if given is None else parse_size(given, "cache_size")
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
+def budget(configured: int | None, folder: str, used: int) -> int:
+    """Unless it is configured: the default, or half of the room that the disk has for the store, if that is less."""
+    if configured is not None:
+        return configured
+    disk = os.statvfs(folder)
+    return min(DEFAULT_BYTES, (disk.f_bavail * disk.f_frsize + used) // 2) if disk.f_blocks else DEFAULT_BYTES
+
+
+def counted_bytes(catalogue: Catalogue) -> int:
+    """An upper bound on the store's files: what they took when last measured, and all that runs have used since."""
+    return sum(size for (size,) in catalogue.execute("SELECT bytes FROM usage"))
+
+
+def may_be_over(catalogue: Catalogue, configured: int | None, added: int) -> bool:
+    """Cheap enough to ask after every run. `added` is what may not be in the count yet."""
+    used = added + counted_bytes(catalogue) + os.path.getsize(catalogue.path)
+    # The bound may be far too high, so it does not count as room.
+    return used > budget(configured, os.path.dirname(catalogue.path), 0)

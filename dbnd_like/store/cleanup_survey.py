@@ -1,0 +1,172 @@
+"""What is in a store, and when each thing was last used. Nothing is changed here."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from dbnd_like.errors import StoreError
+from dbnd_like.store.catalogue import checksum_of
+from dbnd_like.store.history import History
+from dbnd_like.store.history_layout import JOBS
+from dbnd_like.store.history_types import RUNNING
+from dbnd_like.store.records import Record
+
+IN_USE = math.inf
+_CLOCK_SLACK = 0.05  # a file's times come from a coarser clock
+_ROW_OVERHEAD = 100
+_PAGE = 2000
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    written: float
+
+
+class Result(NamedTuple):
+    """A record."""
+
+    used: float
+    row: tuple[str, str, float]
+    task: str
+    size: int
+    blobs: list[str]
+
+
+class Survey:
+    """Files are listed first, then live runs, then rows. So a file is known by a row, or a live run may own it."""
+
+    def __init__(self, history: History) -> None:
+        self.began = time.time()
+        self.last_part = history.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
+        self.blobs, self.copies = stored_files(history.folder)
+        self.runs = history.runs(None)
+        self.live = {run.id for run in self.runs if run.status == RUNNING}
+        self.horizon = min((run.started for run in self.runs if run.id in self.live), default=math.inf) - _CLOCK_SLACK
+        self.run_sizes: dict[str, int] = {}
+        self.details: dict[str, list[str]] = {}  # name -> the runs that have it
+        self.codes: set[str] = set()
+        self.keys: dict[str, float] = {}  # -> when it was last used
+        self.blob_uses: dict[str, float] = {}
+        self.results: list[Result] = []
+        self._history = history
+        self._blobs_of: dict[str, list[str]] = {}
+        for run in self.runs:
+            self._read_run(run.id, IN_USE if run.id in self.live else run.started + run.duration)
+        self._read_records()
+        for name, file in self.blobs.items():
+            if file.written >= self.horizon and file.written > self.blob_uses.get(name, 0):
+                self.blob_uses[name] = IN_USE
+
+    def _read_run(self, run_id: str, used: float) -> None:
+        history = self._history
+        self.run_sizes[run_id] = _ROW_OVERHEAD
+        held = set()
+        for kind, body, checksum in history.query("SELECT kind, body, checksum FROM run_parts WHERE run = ?", [run_id]):
+            self.run_sizes[run_id] += len(body)
+            with suppress(StoreError):  # what is damaged keeps nothing alive
+                for entry in history.decode(body, checksum) if kind == JOBS else ():
+                    key, code, _, _, *rest = entry[6:]
+                    self.keys[key] = max(used, self.keys.get(key, 0))
+                    self.codes.add(code)
+                    if rest and isinstance(rest[0], str):
+                        held.add(rest[0])
+                if kind != JOBS:
+                    self._use(_blobs_in(body), used)
+        for name in held:
+            if name not in self.details:
+                body = "".join(str(one) for (one,) in history.query("SELECT body FROM details WHERE name = ?", [name]))
+                self.run_sizes[run_id] += len(body)
+                self._blobs_of[name] = _blobs_in(body)
+            self.details.setdefault(name, []).append(run_id)
+            self._use(self._blobs_of[name], used)
+
+    def _read_records(self) -> None:
+        for key, variant, created, checksum, body in self._record_rows():
+            used, task, blobs = -math.inf, "", []
+            if checksum == checksum_of(f"{key}{body}"):
+                record = Record.decode(body)
+                is_live = record.run_id in self.live or record.created + record.duration >= self.began
+                made = IN_USE if is_live else record.created + record.duration
+                used, task, blobs = max(made, self.keys.get(key, 0)), record.task, record.blobs()
+                self.codes.add(record.code)
+                # Of the records of one key, a run used just one: that whose files the history names.
+                self._use([name for name in blobs if made == IN_USE or name not in self.blob_uses], made)
+            size = len(str(body)) + _ROW_OVERHEAD
+            self.results.append(Result(used, (key, variant, created), task, size, blobs))
+
+    def _record_rows(self) -> Iterator[Any]:
+        after = ("", "")
+        while rows := self._history.query(
+            "SELECT key, variant, created, checksum, body FROM records WHERE (key, variant) > (?, ?) "
+            f"ORDER BY key, variant LIMIT {_PAGE}",
+            after,
+        ):
+            yield from rows
+            after = rows[-1][:2]
+
+    def _use(self, names: list[str], used: float) -> None:
+        for name in names:
+            self.blob_uses[name] = max(used, self.blob_uses.get(name, 0))
+
+    def stale_memos(self) -> list[str]:
+        from dbnd_like.fingerprint.files import stamp
+
+        keys = self.keys.keys() | {result.row[0] for result in self.results}
+        stale, others, size = [], [], 0
+        for name, value in self._history.query("SELECT name, value FROM memo"):
+            kind, _, rest = str(name).partition(":")
+            if kind == "file":
+                is_stale = not str(value).startswith(f"{stamp(rest)} ")
+            elif kind == "print":
+                is_stale = rest not in self.codes and not self.live
+            elif kind == "last":
+                is_stale = keys.isdisjoint(re.findall(r'"(\w+)"', str(value)))
+            else:
+                is_stale = False
+                others.append(name)
+                size += len(str(value))
+            stale += [name] * is_stale
+        # Nothing tells which analyses of code are still wanted. Each takes a millisecond to make again.
+        return stale + others * (size > 4_000_000)
+
+
+def _blobs_in(body: str) -> list[str]:
+    """The files of every Stored in a JSON text, whatever it is nested in."""
+    return re.findall(r'","(?:blob|file)","([0-9a-f]{32})"', str(body))
+
+
+def stored_files(folder: str) -> tuple[dict[str, File], list[File]]:
+    """The blobs by name; and what can be had again from them, or was set aside as damaged."""
+    blobs = {
+        entry.name: file
+        for group in _entries(f"{folder}/objects")
+        for entry in _entries(group.path)
+        if re.fullmatch("[0-9a-f]{32}", entry.name) and (file := measured(entry.path))
+    }
+    loose = _entries(f"{folder}/views") + [one for one in _entries(folder) if ".sqlite.damaged" in one.name]
+    return blobs, [file for entry in loose if (file := measured(entry.path))]
+
+
+def measured(path: str) -> File | None:
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    if os.path.islink(path) or not os.path.isdir(path):
+        return File(path, status.st_size, status.st_ctime)
+    inside = [file for entry in _entries(path) if (file := measured(entry.path))]
+    return File(path, sum(file.size for file in inside), max([status.st_ctime, *(file.written for file in inside)]))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,57 @@
+"""Files and values that a task keeps beside its result."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint.values import Unhashable
+from dbnd_like.store.blobs import remove_tree
+from dbnd_like.store.local import Store
+from dbnd_like.store.stored import Stored
+from targets import Target
+
+
+def keep(key: str, artifact: Any, store: Store) -> Stored:
+    if isinstance(artifact, Target) and not artifact.is_local:
+        return _written(os.path.basename(artifact.path.partition("?")[0].rstrip("/")), artifact.copy_to, store)
+    if isinstance(artifact, str | os.PathLike):
+        path = os.path.abspath(artifact)
+        if not os.path.isdir(path) and not os.path.isfile(path):
+            raise DbndError(f"there is no file or folder {os.fspath(artifact)}. Write it first.")
+        copy: Any = shutil.copytree if os.path.isdir(path) else shutil.copyfile
+        if store.folder.startswith(os.path.join(os.path.realpath(path), "")):
+            raise DbndError(f"{os.fspath(artifact)} holds the store itself. Give a folder inside it, or a file.")
+        return _written(os.path.basename(path), lambda draft: copy(path, draft), store)
+    if isinstance(artifact, bytes):
+        return keep_bytes(key, "", artifact, store)
+    if hasattr(artifact, "savefig"):
+        return _written(_file_name(key, ".png"), artifact.savefig, store)
+    try:
+        return store.values.save(artifact)
+    except Unhashable as error:
+        raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
+
+
+def keep_bytes(key: str, ending: str, content: bytes, store: Store) -> Stored:
+    return _written(_file_name(key, ending), lambda draft: Path(draft).write_bytes(content), store)
+
+
+def _written(name: str, write: Callable[[str], object], store: Store) -> Stored:
+    folder = store.blobs.scratch()
+    os.mkdir(folder)
+    try:
+        write(draft := os.path.join(folder, name))
+        return store.values.save_written(draft, name)
+    finally:
+        remove_tree(folder)
+
+
+def _file_name(key: str, ending: str) -> str:
+    name = re.sub(r"[^\w.-]+", "_", key).strip(".")[-60:] or "artifact"
+    return name if re.search(r"\.[a-zA-Z]+$", name) else name + ending
