@@ -31,6 +31,7 @@ class Ordering:
             if not isinstance(name, str) or name not in known:
                 raise BadLookupError(f"sort_by names {name!r}, which is not a column. {closest(str(name), known)}")
         self._fields = [known[name] for name in self._sort_by]
+        self.sorts = bool(self._fields)
 
         self._order = _ORDERS.get(str(order or "ascending").lower())
         if not self._order:
@@ -42,15 +43,15 @@ class Ordering:
             limit = int(limit)
         if limit is not None and (isinstance(limit, bool) or not isinstance(limit, Integral) or int(limit) < 0):
             raise BadLookupError(f"limit is {limit!r}. Give a whole number, 0 or more.")
-        self._limit = None if limit is None else int(limit)
+        self.limit = None if limit is None else int(limit)
 
     def positions(self, rows: pa.RecordBatch, owners: Any) -> Any:
         """Which rows to give, in which order. `owners` numbers the key of each row, and does not descend."""
         positions = np.arange(len(rows))
         if self._fields and len(rows) > 1:
             positions = np.lexsort([*(self._ranks(rows[field.name], field) for field in self._fields[::-1]), owners])
-        if self._limit is not None:
-            positions = positions[np.arange(len(rows)) - owners.searchsorted(owners) < min(self._limit, len(rows))]
+        if self.limit is not None:
+            positions = positions[np.arange(len(rows)) - owners.searchsorted(owners) < min(self.limit, len(rows))]
         return positions
 
     def _ranks(self, array: pa.Array, field: pa.Field) -> Any:

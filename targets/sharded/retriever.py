@@ -111,9 +111,9 @@ class RecordRetriever(Generic[R]):
 
         `expression` is a SQL condition on those records. `options` may have `sort_by`, `sort_order` and `limit`.
         """
-        if expression or options is not None:
+        if expression:
             return self.get_records_by_keys([key_values], expression, options)[0]
-        found = self._answer(lambda version: version.search_for(key_values).one(key_values))
+        found = self._answer(lambda version: version.search_for(key_values).one(key_values, options))
         log.debug("%s: %d records for one key", self.table_name, len(found))
         return found
 

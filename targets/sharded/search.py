@@ -55,19 +55,20 @@ class Search:
     def shard_of(self, key: Key) -> int:
         return routing.shard_of(routing.fold(map(routing.word, self._canonical(key))), len(self._shards))
 
-    def one(self, key: Key) -> list[Any]:
+    def one(self, key: Key, options: Mapping[str, Any] | None = None) -> list[Any]:
+        ordering = None if options is None else Ordering(options, self._fields)
         wanted = self._canonical(key)
         hashed = routing.fold(map(routing.word, wanted))
         shard = self._shard(routing.shard_of(hashed, len(self._shards)))
         span = shard.span(hashed & routing.TAG_MASK)
-        if len(span) > _FEW_ROWS:
-            return self.many([key])[0]
+        if len(span) > (1 if ordering and ordering.sorts else _FEW_ROWS):
+            return self.many([key], "", options)[0]
         records = []
         for row in span:
             values = [read(row) for read in shard.readers]
             if list(map(KeyColumn.canonical, self._key, map(values.__getitem__, self._positions))) == wanted:
                 records.append(self._make(*values))
-        return records
+        return records[: ordering.limit] if ordering else records
 
     def many(
         self, keys: Sequence[Key], expression: str = "", options: Mapping[str, Any] | None = None
