@@ -15,7 +15,7 @@ from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params.parsing import seconds
 from dbnd_like.taskgraphs import types
-from dbnd_like.taskgraphs.templates import Placeholder, Template
+from dbnd_like.taskgraphs.templates import Placeholder, Pool, Template
 from dbnd_like.taskgraphs.types import GraphError
 
 T = TypeVar("T")
@@ -118,6 +118,7 @@ class TaskGraphBuilder:
         self._parents: dict[Node[Any], dict[Node[Any], None]] = {}
         self._positions: dict[Node[Any], int] = {}
         self._names: set[str] = set()
+        self._pool: Pool = {}
         self._is_in_order = True  # every node was added after all of its parents
 
     def input(self, name: str, default_value: Any = _NOTHING) -> Node[Any]:
@@ -262,7 +263,7 @@ class TaskGraphBuilder:
                 raise GraphError(f"cannot use {option}={text!r}. Give some text, or leave it out.")
         if settings.get("download_results") not in (None, True, False):
             raise GraphError(f"cannot use download_results={settings['download_results']!r}. Give True, False or None.")
-        templates = {key: Template(value) for key, value in values.items()}
+        templates = {key: Template(value, self._pool) for key, value in values.items()}
         deps = [node for template in templates.values() for node in template.nodes]
         return cls(self, name, deps, fallback_name=fallback, settings=settings, values=templates)
 

@@ -10,7 +10,7 @@ from typing import Any
 from dbnd_like.errors import UsageError
 from dbnd_like.taskgraphs import encoding
 from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder, UdfNode
-from dbnd_like.taskgraphs.templates import Template
+from dbnd_like.taskgraphs.templates import Filler, Template
 
 # For each kind of node, the fields that may hold any value, nodes too. Its other fields are plain JSON.
 _VALUES: dict[type[Node[Any]], tuple[str, ...]] = {
@@ -28,7 +28,7 @@ def graph_to_json(graph: TaskGraphBuilder) -> dict[str, Any]:
 
 def node_to_json(node: Node[Any], name: str, functions: dict[int, Any]) -> dict[str, Any]:
     """`functions` holds those already encoded: many nodes may call one."""
-    values = {key: template.fill(lambda inner: inner) for key, template in node._values.items()}
+    values = {key: template.fill(Filler()) for key, template in node._values.items()}
     values.update({key: list(values[key]) for key in ("args", "parameters") if type(values.get(key)) is tuple})
     body = deepcopy(dict(node._settings))
     try:
@@ -72,11 +72,11 @@ def _node_from_json(
     try:
         for key in filter(body.__contains__, _VALUES[cls]):
             if key != "function":
-                values[key] = Template(encoding.decode(body[key], nodes))
+                values[key] = Template(encoding.decode(body[key], nodes), graph._pool)
             elif (text := repr(body[key])) in functions:
                 values[key] = functions[text]
             else:
-                values[key] = functions[text] = Template(encoding.decode(body[key], nodes))
+                values[key] = functions[text] = Template(encoding.decode(body[key], nodes), graph._pool)
     except UsageError as error:
         raise UsageError(f"cannot load the node {entry['name']} of {graph.name or 'the graph'}: {error}") from error
     deps = [node for template in values.values() for node in template.nodes]

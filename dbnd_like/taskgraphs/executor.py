@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -78,6 +78,7 @@ class ExecutorNode(Generic[T]):
         self._cause: ExecutorNode[Any] = self  # the failed node above it
         self._stored: Stored | None = None
         self._value: Any = _NOT_LOADED
+        self._is_awaited = False
 
     @property
     def status(self) -> Status:
@@ -88,9 +89,8 @@ class ExecutorNode(Generic[T]):
         return self._status not in UNFINISHED
 
     def wait(self, timeout: float | None = None) -> None:
-        with self.owner._changed:
-            if not self.owner._changed.wait_for(self.done, timeout):
-                raise TimeoutError(f"{self.name} is still {self._status} after {timeout:g} s.")
+        self._is_awaited = True
+        self.owner._wait_for(self.done, timeout, self)
 
     def result(self, timeout: float | None = None) -> T:
         """Wait for the value. Raises what the node raised, ParentFailedError, CancelledError or TimeoutError."""
@@ -169,14 +169,9 @@ class Executor:
 
     def wait(self, timeout: float | None = None) -> Run:
         """Wait until nothing is running. A failed node raises nothing here; Ctrl-C cancels the graph."""
-        try:
-            with self._changed:
-                if not self._changed.wait_for(lambda: not self._rounds, timeout):
-                    raise TimeoutError(f"{self.name} is still running after {timeout:g} s.")
-                return self._execution.wait()
-        except KeyboardInterrupt:
-            self.cancel()
-            raise
+        with self._changed:
+            self._wait_for(lambda: not self._rounds, timeout, self)
+            return self._execution.wait()
 
     def cancel(self) -> bool:
         """Start nothing more, and stop what runs in other processes. False if all had ended."""
@@ -193,6 +188,17 @@ class Executor:
     def retry_all(self) -> bool:
         """Run every failed or cancelled node again."""
         return self._retry(self._nodes.values())
+
+    def _wait_for(
+        self, has_ended: Callable[[], bool], timeout: float | None, what: Executor | ExecutorNode[Any]
+    ) -> None:
+        try:
+            with self._changed:
+                if not self._changed.wait_for(has_ended, timeout):
+                    raise TimeoutError(f"{what.name} has not ended after {timeout:g} s.")
+        except KeyboardInterrupt:  # else the process would stay until the whole graph had run
+            self.cancel()
+            raise
 
     def _arguments(self, inputs: dict[str, Any]) -> dict[str, Any]:
         names = {self._wiring.names[node]: name for node, name in self._wiring.parameters.items()}
@@ -308,7 +314,8 @@ class _Follower(Listener):
                 node._cause = node
                 node._error = job.failure and (job.failure.exception or DbndError(job.failure.message))
             node._status, node.reason = status, reason
-            executor._changed.notify_all()
+            if node._is_awaited:  # waking a thread for every node would cost more than a small node does
+                executor._changed.notify_all()
 
     def _is_eager(self, node: Node[Any]) -> bool:
         children = self._executor._wiring.children[node]

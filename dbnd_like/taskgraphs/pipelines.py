@@ -16,6 +16,7 @@ from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.nodes import Node as WiredNode
 from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder
 from dbnd_like.taskgraphs.functions import Function
+from dbnd_like.taskgraphs.templates import Filler
 
 
 def as_pipeline(graph: TaskGraphBuilder) -> Pipeline[..., Any]:
@@ -44,7 +45,7 @@ class Wiring:
 
     def defaults(self) -> dict[str, Any]:
         found = {self.names[node]: node._values.get("default_value") for node in self.parameters}
-        return {name: template.fill(self._result) for name, template in found.items() if template}
+        return {name: template.fill(Filler()) for name, template in found.items() if template}
 
     def pipeline(self, *, with_defaults: bool) -> Pipeline[..., Any]:
         def body(**inputs: Any) -> Any:
@@ -69,23 +70,21 @@ class Wiring:
             found += "_"
         return found
 
-    def _result(self, node: Node[Any]) -> Any:
-        return self.results[node]
-
     def _wire(self, inputs: dict[str, Any]) -> Any:
         self.results = {node: inputs[name] for node, name in self.parameters.items()}
+        filler = Filler(self.results.__getitem__)
         for node, name in self.names.items():
             if not isinstance(node, InputNode):
                 try:
-                    self._wire_node(node, name)
+                    self._wire_node(node, name, filler)
                 except UsageError as error:
                     raise UsageError(f"{name}: {str(error).removeprefix(name + ' ')}") from error
         last = {self.names[node]: self.results[node] for node in self.calls if not self.children[node]}
         return next(iter(last.values())) if len(last) == 1 else last
 
-    def _wire_node(self, node: Node[Any], name: str) -> None:
+    def _wire_node(self, node: Node[Any], name: str, filler: Filler) -> None:
         settings = node._settings
-        values = {key: template.fill(self._result) for key, template in node._values.items()}
+        values = {key: template.fill(filler) for key, template in node._values.items()}
         if settings.get("image_name"):
             raise UsageError(
                 f"cannot run in the image {settings['image_name']!r}: functions run in the Python environment of this "

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from xxhash import xxh3_128_digest
+
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 from dbnd_like.graph.nodes import Node as WiredNode
 from dbnd_like.taskgraphs.types import GraphError
+
+_MOST_MEMBERS = 32  # an argument list is taken apart; a longer one is quicker pickled whole
 
 
 class Placeholder:
@@ -17,7 +21,16 @@ class Placeholder:
     __slots__ = ()
 
 
-Fill = Callable[[Any], Any]
+class Filler:
+    """Gives what stands for each node. Templates of equal values get one copy from it, which nobody may change."""
+
+    def __init__(self, result_of: Callable[[Any], Any] = lambda node: node) -> None:
+        self.result_of = result_of
+        self.copies: dict[Any, Any] = {}
+
+
+Maker = Callable[[Filler], Any]
+Pool = dict[tuple[Any, ...], Maker]  # by content, so that a table given to many nodes is held once
 
 
 class Template:
@@ -25,41 +38,38 @@ class Template:
 
     __slots__ = ("fill", "nodes")
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, pool: Pool) -> None:
         self.nodes: list[Any] = []
-        self.fill: Callable[[Fill], Any] = self._maker(value)  # gives a copy, with `fill(node)` for each node
+        is_short = type(value) in (list, tuple, dict) and len(value) <= _MOST_MEMBERS
+        self.fill: Maker = self._by_member(value, pool) if is_short else self._maker(value, pool)
 
-    def _maker(self, value: Any) -> Callable[[Fill], Any]:
+    def _maker(self, value: Any, pool: Pool) -> Maker:
         cls = type(value)
-        if cls in SCALARS:
-            return lambda fill: value
         if isinstance(value, Placeholder):
             self.nodes.append(value)
-            return lambda fill: fill(value)
-        if cls in (list, tuple, dict) and len(value) <= 8:  # most are, and this is quicker than a pickle
-            with_members = (*value, *value.values()) if cls is dict else value
-            if all(type(one) in SCALARS or isinstance(one, Placeholder) for one in with_members):
-                return self._by_member(value)
+            return lambda filler: filler.result_of(value)
+        if cls in SCALARS or is_code(value):
+            return lambda filler: value
         try:
-            return self._snapshot(value)
+            return self._snapshot(value, pool)
         except GraphError:
             raise
         except Exception:
             if cls in (list, tuple, dict):
-                return self._by_member(value)
+                return self._by_member(value, pool)
         if any(isinstance(member, Placeholder) for member in getattr(value, "__dict__", {}).values()):
             raise GraphError(f"a {cls.__name__} that cannot be copied holds a node. Pass the node beside it.")
-        return lambda fill: value  # such as a connection
+        return lambda filler: value  # such as a connection
 
-    def _by_member(self, value: Any) -> Callable[[Fill], Any]:
+    def _by_member(self, value: Any, pool: Pool) -> Maker:
         cls = type(value)
         if cls is dict:
-            pairs = [(self._maker(key), self._maker(member)) for key, member in value.items()]
-            return lambda fill: {key(fill): member(fill) for key, member in pairs}
-        members = [self._maker(member) for member in value]
-        return lambda fill: cls([member(fill) for member in members])
+            pairs = [(self._maker(key, pool), self._maker(member, pool)) for key, member in value.items()]
+            return lambda filler: {key(filler): member(filler) for key, member in pairs}
+        members = [self._maker(member, pool) for member in value]
+        return lambda filler: cls([member(filler) for member in members])
 
-    def _snapshot(self, value: Any) -> Callable[[Fill], Any]:
+    def _snapshot(self, value: Any, pool: Pool) -> Maker:
         kept: list[Any] = []
 
         def keep(member: Any) -> int | None:
@@ -71,8 +81,18 @@ class Template:
             return None
 
         snapshot = snapshots.take(value, keep)
-        pickled, buffers = snapshot.pickled, [bytes(buffer) for buffer in snapshot.buffers]
         self.nodes += [member for member in kept if isinstance(member, Placeholder)]
-        return lambda fill: snapshots.restore(
-            pickled, map(bytearray, buffers), lambda n: fill(kept[n]) if isinstance(kept[n], Placeholder) else kept[n]
-        )
+        key = (xxh3_128_digest(snapshot.pickled), *map(xxh3_128_digest, snapshot.buffers), *map(id, kept))
+        if key not in pool:
+            pool[key] = _restoring(snapshot.pickled, [bytes(buffer) for buffer in snapshot.buffers], kept)
+        return pool[key]
+
+
+def _restoring(pickled: bytes, buffers: list[bytes], kept: list[Any]) -> Maker:
+    def restore(filler: Filler) -> Any:
+        if restore not in filler.copies:
+            members = [filler.result_of(one) if isinstance(one, Placeholder) else one for one in kept]
+            filler.copies[restore] = snapshots.restore(pickled, map(bytearray, buffers), members.__getitem__)
+        return filler.copies[restore]
+
+    return restore

@@ -2,9 +2,11 @@ import dataclasses
 import json
 import random
 import sqlite3
+import tracemalloc
 from collections import namedtuple
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from dbnd_like.taskgraphs import GraphError, TaskGraphBuilder, args, execute
@@ -121,3 +123,19 @@ def test_any_edges_leave_an_order_and_only_cycles_are_refused(seed):
         assert seen.issuperset(entry["depends_on"])
         seen.add(entry["client_node_id"])
     assert len(seen) == len(nodes)
+
+
+def test_a_value_given_to_many_nodes_is_held_once_and_each_gets_its_own():
+    def bump(cells, by):
+        cells += by
+        return cells[0]
+
+    graph, cells = TaskGraphBuilder(), np.zeros(500_000)
+    tracemalloc.start()
+    nodes = [graph.udf(bump, args(cells, by)) for by in range(30)]
+    run = execute(graph)
+    run.wait()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [run.node(node).result() for node in nodes] == list(range(30))
+    assert peak < 15 * cells.nbytes
