@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError
@@ -11,7 +11,7 @@ from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.wiring import Graph
 from targets.tables import is_table
 
-__all__ = ["branch", "cross", "filter", "gather", "ifthen", "merge"]
+__all__ = ["branch", "cross", "filter", "gather", "ifthen", "merge", "position"]
 
 
 class Sides(NamedTuple):
@@ -23,10 +23,11 @@ class Sides(NamedTuple):
 def _items(branches: Any) -> Iterator[Any]:
     if (
         isinstance(branches, str | bytes | Mapping)
-        or getattr(branches, "ndim", 1) > 1
+        or not (isinstance(branches, Iterable) or hasattr(branches, "__getitem__"))
+        or getattr(branches, "ndim", 1) != 1
         or (is_table(branches) and not hasattr(branches, "dtype"))
     ):
-        raise UsageError(f"branch cannot fan out over a {type(branches).__name__}. Give a list.")
+        raise UsageError(f"branch cannot fan out over a value of type {type(branches).__name__}. Give a list.")
     yield from sorted(branches, key=repr) if isinstance(branches, set | frozenset) else branches
 
 
@@ -77,7 +78,9 @@ def _split(name: str, data: Any, condition: Any) -> Sides:
     node = _as_node(name, data)
     condition = condition(node) if isinstance(condition, Task) else condition
     flag = _hidden(name, _test, data=node if callable(condition) else None, condition=condition)
-    gates = (_graph(name).control("gate", {"data": node, "flag": flag, "wanted": side}) for side in (True, False))
+    gates = [_graph(name).control("gate", {"data": node, "flag": flag, "wanted": side}) for side in (True, False)]
+    for gate, side in zip(gates, Sides._fields, strict=True):
+        gate.name = f"{flag.task.name}.{side}"
     return Sides(*(gate.result for gate in gates))
 
 
@@ -92,6 +95,11 @@ def gather(data: Any, *, within: Any = None) -> Any:
     if not isinstance(data, Node) or not isinstance(within, Node | None):
         raise UsageError("gather takes a fanned-out node. To pass several results as a list, just put them in one.")
     return _graph("gather").control("gather", {"data": data, "within": within}).result
+
+
+def position(data: Any) -> Any:
+    """Each item's number in the innermost fan-out above `data`, from 0."""
+    return _graph("position").control("position", {"data": _as_node("position", data)}).result
 
 
 def cross(a: Any, b: Any, *more: Any) -> tuple[Any, ...]:

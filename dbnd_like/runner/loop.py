@@ -3,9 +3,6 @@
 Each turn takes a ready job and either reuses a record or hands work to the executor, whose answers come back as
 events. A generator is started or resumed only when no other job is ready, and the innermost first. That bounds how
 far generators run ahead, and how many are open at once.
-
-Whatever must undo finished jobs (a retry, a damaged blob, a generator that failed half way) starts a new *pass*: a
-fresh Schedule, in which a job takes over from its namesake of the last pass if their keys are equal.
 """
 
 from __future__ import annotations
@@ -20,7 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from dbnd_like.config.project import Project
-from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.errors import DbndError
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
@@ -32,16 +29,17 @@ from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
+from dbnd_like.runner.passes import Earlier, holds_blob
+from dbnd_like.runner.recording import Recorder
 from dbnd_like.runner.reuse import Reuse
 from dbnd_like.runner.run import Run
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.work import Item, Outcome, Site, Work
-from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
-from dbnd_like.store.stored import Stored
 
-_LOCK_POLL_SECONDS = 0.02
+_LOCK_POLL_SECONDS = 0.05
+_LONGEST_PAUSE = 0.5
 
 
 class _Attempt:
@@ -81,7 +79,10 @@ class Execution:
         self._suspended: list[_Attempt] = []
         self._unstarted: list[tuple[int, tuple[int, ...], int, Job]] = []  # generators, deepest first
         self._timers: list[tuple[float, int, Job]] = []
-        self._earlier: dict[tuple[Call, tuple[int, ...]], Job] = {}
+        self._locked: dict[str, list[Job]] = {}  # the keys being computed, and the equal jobs that wait for each
+        self._retries: list[Collection[Call] | None] = []
+        self._earlier = Earlier()
+        self._is_behind = self._last_missed = False
         self._busy = 0
         self._serial = 0
         self._is_stopping = False
@@ -116,22 +117,32 @@ class Execution:
 
     def cancel(self) -> None:
         """Start nothing more, and stop what can be stopped."""
-        self.is_cancelled = True
+        with self._guard:
+            self.is_cancelled = True
+            self._retries.clear()
         self._events.put(lambda: None)
 
     def retry(self, calls: Collection[Call] | None = None) -> None:
         """Run failed and cancelled jobs again, all or those of `calls`, and then what depends on them."""
-
-        def again() -> None:
-            self._new_pass(lambda job: job.status not in DONE | UNFINISHED and (calls is None or job.call in calls))
-
         with self._guard:
-            self.is_cancelled = self._is_stopping = False
+            self._retries.append(calls)
             if self.is_running:
-                self._events.put(again)
+                self._events.put(self._retry_in_passing)
             else:
-                again()
+                self._begin_retries()
                 self.start()
+
+    def _retry_in_passing(self) -> None:
+        with self._guard:
+            if not self.is_cancelled:  # else the cancellation is carried out first
+                self._begin_retries()
+
+    def _begin_retries(self) -> None:
+        wanted, self._retries = self._retries, []
+        if wanted:
+            self.is_cancelled = self._is_stopping = False
+            over = set(Status) - DONE - UNFINISHED
+            self._new_pass(lambda job: job.status in over and any(one is None or job.call in one for one in wanted))
 
     def _drive(self) -> None:
         self._error = None
@@ -140,10 +151,11 @@ class Execution:
                 self._session()
             except BaseException as error:
                 self._error = error
-            with self._guard:  # a retry may have come in just as the loop ended
-                if self._error or self.is_cancelled or self._events.empty():
+            with self._guard:  # a retry may have come in as the loop ended
+                if self._error or not self._retries:
                     self._idle.set()
                     return
+                self._begin_retries()
 
     def _session(self) -> None:
         with ExitStack() as stack:
@@ -154,6 +166,12 @@ class Execution:
             self._keys = Keys(self.project, self.store, self.plan.secrets)
             self._reuse = Reuse(self.project, self.store, self._keys, self.options.force)
             self._exporter = Exporter(self.project, self.store, self.id)
+            self._recorder = Recorder(
+                self.id, self.store, self._keys, self._reuse, has_remote_workers=bool(self.options.address)
+            )
+            self._results = (
+                routing.result_calls(self.plan) if self.store.blobs.is_shared and not self.options.dry_run else ()
+            )
             has_timeouts = any(not call.control and call.options.timeout is not None for call in self.plan.calls)
             site = Site(self.project, self.store)
             self._executor = make_executor(self.options, site, self._events.put, has_timeouts=has_timeouts)
@@ -171,30 +189,46 @@ class Execution:
                 self._wind_up()
 
     def _turn_until_done(self) -> None:
-        events = self._events
-        while not self.is_cancelled and not self._is_stopping:
-            if not events.empty():
+        events, executor, timers = self._events, self._executor, self._timers
+        while True:
+            if self._is_behind:
+                self._catch_up()
+            elif self.is_cancelled or self._is_stopping:
+                return
+            elif not events.empty():
                 self._handle(events.get())
-            elif self._timers and self._timers[0][0] <= time.monotonic():
-                job = heapq.heappop(self._timers)[2]
-                if self.schedule.owns(job):
-                    self.schedule.push(job)
-            elif self._busy < self._executor.capacity and (ready := self.schedule.pop()):
+            elif timers and timers[0][0] <= time.monotonic():
+                self._hand_out_again(heapq.heappop(timers)[2])
+            elif (has_room := self._busy < executor.capacity) and (ready := self.schedule.pop()):
                 if ready.items is not None and self._suspended:
                     self._serial += 1
                     heapq.heappush(self._unstarted, (-len(ready.path), ready.path, self._serial, ready))
                 else:
                     self._begin(ready)
-            elif self._busy < self._executor.capacity and (self._suspended or self._unstarted):
+            elif has_room and (self._suspended or self._unstarted):
                 self._advance_generator()
-            elif self._busy or self._timers:
+            elif self._busy or timers:
                 self.store.catalogue.flush()
+                # Never for long: a cluster may have grown, and a signal may have gone to another thread.
+                pause = min(_LONGEST_PAUSE, timers[0][0] - time.monotonic()) if timers else _LONGEST_PAUSE
                 with suppress(Empty):
-                    self._handle(
-                        events.get(timeout=max(0, self._timers[0][0] - time.monotonic()) if self._timers else None)
-                    )
+                    self._handle(events.get(timeout=max(0, pause)))
             else:
                 return
+
+    def _catch_up(self) -> None:
+        """Bring a new pass to where the last one was, however busy the executor is."""
+        self._is_behind, schedule, left = False, self.schedule, []
+        while schedule is self.schedule and (job := schedule.pop()):
+            if job.call.control or schedule.verdict(job):
+                self._begin(job)
+                continue
+            with suppress(DbndError):  # it is met again when the job begins
+                if (job.call, job.path) in self._earlier and self._take_over(job, self._keys.of(job, schedule)):
+                    continue
+            left.append(job)
+        for job in left:
+            schedule.push(job)
 
     def _advance_generator(self) -> None:
         deepest = max(self._suspended, key=lambda attempt: len(attempt.job.path), default=None)
@@ -209,14 +243,17 @@ class Execution:
 
     def _wind_up(self) -> None:
         self._executor.close()
-        while (self.is_cancelled or self._is_stopping) and not self._events.empty():  # keep what has just finished
+        while not self._events.empty():  # keep what has just finished
             event = self._events.get()
             if isinstance(event, tuple) and type(event[1]) is Outcome and not event[1].failure:
                 self._handle(event)
         for attempt in self._attempts.values():
-            if attempt.is_locked:
-                self.store.locks.release(attempt.keyed.key)
-        self._attempts, self._suspended, self._unstarted, self._timers, self._busy = {}, [], [], [], 0
+            if not self.schedule.owns(attempt.job):
+                attempt.job.status = Status.CANCELLED
+        for key in self._locked:
+            self.store.locks.release(key)
+        self._attempts, self._locked, self._busy = {}, {}, 0
+        self._suspended, self._unstarted, self._timers = [], [], []
         for job in list(self.schedule.jobs.values()):
             if job.status in UNFINISHED:
                 verdict = self.schedule.judge(job.inputs) if self._is_stopping else None
@@ -243,30 +280,57 @@ class Execution:
             self._fail(job, failure_of(error, self.plan.secrets))
 
     def _begin_task(self, job: Job, keyed: Keyed) -> None:
-        job.key, job.arguments = keyed.key, keyed.entries
-        if self._earlier and self._take_over(job):
+        if self._earlier and self._take_over(job, keyed):
             return
+        job.key, job.arguments = keyed.key, keyed.entries
         reason, is_locked = self._reuse.must_run(job, keyed), False
         if not reason:
-            record, reason = self._reuse.find(job, keyed)
-            if record is None and not self.options.dry_run:
-                if not self.store.locks.acquire(keyed.key):  # someone else is computing it
-                    self._later(job, _LOCK_POLL_SECONDS)
-                    return
-                record, reason = self._reuse.find(job, keyed)
-                if record is not None:
-                    self.store.locks.release(keyed.key)
-                is_locked = True
+            if keyed.key in self._locked:  # an equal job of this run is at it
+                self._locked[keyed.key].append(job)
+                return
+            record, reason = self._look_up(job, keyed)
             if record is not None:
                 self._reused(job, keyed, record)
                 return
-        job.reason = job.reason if job.attempts else reason or self._reuse.explain(job, keyed)
+            is_locked = keyed.key in self._locked
+            if not is_locked and not self.options.dry_run:  # another run is
+                self._later(job, _LOCK_POLL_SECONDS)
+                return
+        if not job.attempts:
+            job.reason = reason or self._reuse.explain(job, keyed)
         if self.options.dry_run and not (job.call.hidden and job.call.fans_out):
             self._finish(job, Status.WOULD_RUN, job.reason)
         else:
             self._submit(job, keyed, is_locked)
 
+    def _look_up(self, job: Job, keyed: Keyed) -> tuple[Record | None, str]:
+        """A record, or else the key's lock if it is free.
+
+        A miss counts only under the lock. Hits and misses come in rows, so after a miss the lock is taken first.
+        """
+        if not self._last_missed:
+            found = self._reuse.find(job, keyed)
+            if found[0] is not None or self.options.dry_run:
+                return found
+        if self.store.locks.acquire(keyed.key):
+            self._locked[keyed.key] = []
+        self._last_missed = False
+        try:
+            found = self._reuse.find(job, keyed)
+            self._last_missed = found[0] is None
+        finally:
+            if not self._last_missed and keyed.key in self._locked:
+                self._unlock(keyed.key)
+        return found
+
+    def _unlock(self, key: str) -> None:
+        self.store.locks.release(key)
+        for twin in self._locked.pop(key):
+            self._hand_out_again(twin)
+
     def _reused(self, job: Job, keyed: Keyed, record: Record) -> None:
+        if job.call in self._results:  # while a damaged one can still be computed again
+            self.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
         self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
@@ -274,15 +338,18 @@ class Execution:
         else:
             for outputs in record.items:
                 self.schedule.add_item(job, outputs, Status.REUSED)
-        ran = next((one for one in job.inputs if one.status is Status.SUCCEEDED and not one.call.hidden), None)
-        self._conclude(
-            job, Status.REUSED, f"{ran.name} gave the same result" if ran and ran.call in job.call.parents else ""
-        )
+        reason = ""
+        for one in job.inputs:
+            if one.status is Status.SUCCEEDED and not one.call.hidden:
+                reason = f"{one.name} gave the same result" if one.call in job.call.parents else ""
+                break
+        self._conclude(job, Status.REUSED, reason)
 
     def _submit(self, job: Job, keyed: Keyed, is_locked: bool) -> None:
         call = job.call
         self._serial += 1
-        native = [use for code in keyed.prints for use in code.native]
+        prints = keyed.prints
+        native = prints[0].native if len(prints) == 1 else [use for code in prints for use in code.native]
         places = place_names(call) if call.definition.signature.places else {}
         work = Work(
             self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets
@@ -293,7 +360,7 @@ class Execution:
         self._busy += 1
         for listener in self.listeners:
             listener.job_started(job)
-        self._executor.submit(work, keyed.prints)
+        self._executor.submit(work, prints)
 
     def _handle(self, event: Any) -> None:
         if callable(event):
@@ -314,40 +381,19 @@ class Execution:
             self._fail(attempt.job, failure_of(error, self.plan.secrets))
         finally:
             if attempt.is_locked:
-                self.store.locks.release(attempt.keyed.key)
+                self._unlock(attempt.keyed.key)
 
     def _ended(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
-        job.duration, job.warnings, job.outputs, job.journal = (
-            outcome.duration,
-            outcome.warnings,
-            outcome.outputs,
-            outcome.journal,
-        )
+        job.duration, job.warnings = outcome.duration, outcome.warnings or ()
+        job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
             job.keyed, job.observed = keyed, outcome.observed
             self._reuse.precedents.note_code(keyed.identity.code)
             self._fail(job, outcome.failure, may_retry=True)
-            return
-        observed, effects = self._reuse.complete(outcome.observed) if outcome.observed else ((), [])
-        effects = [*outcome.effects, *effects]
-        if keyed.sources and (changed := self._keys.changed_input(keyed)):
-            effects.insert(0, f"{changed} changed while it ran")
-        items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
-        volatile = self._reuse.worst(effects) if effects else ""
-        if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
-            items = []
-        identity = keyed.identity
-        job.record = Record(
-            keyed.key, identity.name, self.id, job.started, round(job.duration, 6), identity.code.digest, keyed.version,
-            keyed.entries, items, observed, volatile, outcome.journal,
-        )  # fmt: skip
-        try:
-            self.store.put(job.record)
-        except StoreError as error:
-            job.warnings = [*job.warnings, f"the result of {job.name} is not kept for later runs: {error}"]
-        self._reuse.precedents.note(identity.name, job.name, keyed.key)
-        self._reuse.precedents.note_code(identity.code)
-        self._conclude(job, Status.SUCCEEDED, job.reason)
+        else:
+            job.keyed = None
+            self._recorder.keep(job, keyed, outcome)
+            self._conclude(job, Status.SUCCEEDED, job.reason)
 
     def _conclude(self, job: Job, status: Status, reason: str) -> None:
         if job.call.exports and status in DONE and not self.options.dry_run:
@@ -359,12 +405,12 @@ class Execution:
         options = job.call.options if may_retry else None
         if failure.damaged and failure.damaged not in self._reuse.damaged:
             self._reuse.damaged.add(failure.damaged)
-            self._new_pass(lambda other: other is job or failure.damaged in _blobs_of(other))
-        elif options and job.attempts <= options.retries and not failure.is_bad_input and self.schedule.owns(job):
+            self._new_pass(lambda other: other is job or holds_blob(other, failure.damaged))
+        elif options and job.attempts <= options.retries and not failure.is_bad_input:
             for listener in self.listeners:
                 listener.job_retried(job, failure)
             job.status = Status.PENDING
-            if job.items:  # they may come out differently this time
+            if job.items and self.schedule.owns(job):  # they may come out differently this time
                 self._new_pass(lambda other: False)
             else:
                 self._later(job, options.retry_delay)
@@ -372,6 +418,10 @@ class Execution:
             job.failure = failure
             self._is_stopping |= self.options.fail_fast
             self._finish(job, Status.FAILED, failure.message.partition("\n")[0])
+            if self.options.pdb and failure.traceback:
+                from dbnd_like.runner.executors.debugger import examine
+
+                self._is_stopping |= examine(job.name, failure)
 
     def _finish(self, job: Job, status: Status, reason: str) -> None:
         job.status, job.reason = status, reason
@@ -384,42 +434,18 @@ class Execution:
         self._serial += 1
         heapq.heappush(self._timers, (time.monotonic() + delay, self._serial, job))
 
+    def _hand_out_again(self, job: Job) -> None:
+        if self.schedule.owns(job):
+            self.schedule.push(job)
+
     def _new_pass(self, is_undone: Callable[[Job], bool]) -> None:
-        for place, job in self.schedule.jobs.items():
-            if job.key:
-                self._earlier[place] = job
-        self._earlier = {place: job for place, job in self._earlier.items() if not is_undone(job)}
-        self.schedule = Schedule(self.plan.calls)
+        self.schedule, self._is_behind = self._earlier.next_pass(self.schedule, is_undone), True
 
-    def _take_over(self, job: Job) -> bool:
-        """Carry over what the last pass did, or is still doing, for this job."""
-        old = self._earlier.pop((job.call, job.path), None)
-        if old is None or old.key != job.key or old.status is Status.CANCELLED:
-            return False
-        job.attempts, job.reason = old.attempts, old.reason
-        if old.status is Status.PENDING:
+    def _take_over(self, job: Job, keyed: Keyed) -> bool:
+        job.key, job.arguments = keyed.key, keyed.entries
+        old = self._earlier.take_over(job, self.schedule)
+        if old and old.status is Status.PENDING:
             self._later(job, job.call.options.retry_delay if old.attempts else 0)
-            return True
-        for name in (
-            "outputs",
-            "record",
-            "failure",
-            "warnings",
-            "exported",
-            "started",
-            "duration",
-            "status",
-            "journal",
-        ):
-            setattr(job, name, getattr(old, name))
-        for item in old.items or ():
-            self.schedule.add_item(job, item.outputs, item.status).exported = item.exported
-        if old.status is Status.RUNNING:
+        elif old and old.status is Status.RUNNING:
             next(attempt for attempt in self._attempts.values() if attempt.job is old).job = job
-        else:
-            self.schedule.finish(job)
-        return True
-
-
-def _blobs_of(job: Job) -> list[str]:
-    return [blob for holder in job.items or [job] for stored in holder.outputs for blob in stored.blobs()]
+        return old is not None

@@ -1,296 +1,61 @@
-"""Writing a run to the history, in the layout that store/history.py reads.
-
-A job costs the loop one append. Jobs are encoded and written in batches: by a thread, so that the history stays current
-while the loop's own thread is inside a long task, and by the loop when tasks begin seldom enough for that to be free.
-"""
+"""From the outcome of a job that succeeded to its record in the store."""
 
 from __future__ import annotations
 
-import json
-import os
-import sys
-import threading
-import time
-from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
-from xxhash import xxh3_128_hexdigest
-
-from dbnd_like.errors import StoreError
-from dbnd_like.graph.frozen import Frozen, Opaque, describe
-from dbnd_like.graph.nodes import Node
-from dbnd_like.observe import watch
-from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, printable, redact
-from dbnd_like.runner.jobs import Failure, Job, Status
-from dbnd_like.runner.listener import Listener
-from dbnd_like.store import portable
-from dbnd_like.store.catalogue import checksum_of
-from dbnd_like.store.history_graph import graph_columns
-from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, run_lock
-from dbnd_like.store.stored import INLINE, PLAIN, Stored
-from dbnd_like.tracking.secrets import secret_variables
-
-if TYPE_CHECKING:
-    from dbnd_like.runner.loop import Execution
-    from dbnd_like.runner.run import Run
-
-_PERIOD_SECONDS = 0.2
-_SELDOM_SECONDS = 0.05
-_PROMPT_STARTS = 5  # so that a small run that is killed at once still tells where it was
-_SAVE_RUN = (
-    "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
-    "DO UPDATE SET status = excluded.status, updated = excluded.updated, counts = excluded.counts"
-)
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-# A process must not fork while the thread is inside SQLite: the child would inherit locks that nobody frees.
-_writing = threading.RLock()
-os.register_at_fork(before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing._at_fork_reinit)  # type: ignore[attr-defined]
+from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.keys import Keyed, Keys
+from dbnd_like.runner.reuse import Reuse
+from dbnd_like.runner.work import Outcome
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.local import Store
+from dbnd_like.store.records import Record
+from dbnd_like.store.stored import Stored
 
 
-class Recorder(Listener):
-    def __init__(self, budget: int | None = None) -> None:
-        self._budget = budget
-        self._started = 0.0
-        self._ended: list[Job] = []
-        self._begun: list[Job] = []
-        self._running: set[Job] = set()  # as the history has it
-        self._retries: dict[str, list[str]] = {}
-        self._counts: Counter[str] = Counter()
-        self._rows: dict[str, list[Sequence[Any]]] = {}  # statement -> rows that wait to be written
-        self._starts = 0
-        self._written = 0.0
-        self._has_warned = False
+class Recorder:
+    def __init__(self, run_id: str, store: Store, keys: Keys, reuse: Reuse, *, has_remote_workers: bool) -> None:
+        self._run_id = run_id
+        self._store = store
+        self._keys = keys
+        self._reuse = reuse
+        self._has_remote_workers = has_remote_workers
 
-    def run_started(self, execution: Execution) -> None:
-        self._execution, self._store, self._id = execution, execution.store, execution.id
-        self._packer = portable.Packer(self._store.values, self._holds_secret)
-        self._hidden_values: list[str] | None = None
-        self._schedule = None if self._started else execution.schedule
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._keep_current, name="dbnd-history", daemon=True)
-        self._thread.start()
-        while not self._store.locks.acquire(run_lock(self._id)):  # a reader is testing it
-            time.sleep(0.001)
-        if not self._started:
-            self._started = time.time()
-            self._add_part(GRAPH, {**graph_columns(execution.plan.calls), "pipelines": self._pipelines()})
-        self._write()
-
-    def job_started(self, job: Job) -> None:
-        self._begun.append(job)
-        self._starts += 1
-        if self._starts <= _PROMPT_STARTS or job.started - self._written > _SELDOM_SECONDS:
-            self._write()
-
-    def job_retried(self, job: Job, failure: Failure) -> None:
-        self._retries.setdefault(job.name, []).append(failure.message)
-
-    def job_finished(self, job: Job) -> None:
-        self._ended.append(job)
-
-    def run_finished(self, run: Run) -> None:
-        if not hasattr(self, "_thread"):  # interrupted before it began
-            return
-        self._stop.set()
-        try:
-            with _writing:
-                if self._execution.schedule is not self._schedule:
-                    self._start_over()
-                if any(call.axes for call in run.plan.calls):
-                    self._ended += [job for job in run.jobs if job.call.axes and not job.path]
-                self._add_results(run)
-                self._write(run.status)
-        finally:
-            self._thread.join()
-            self._store.locks.release(run_lock(self._id))
-
-    def _keep_current(self) -> None:
-        watch.this_thread.watch = False
-        while not self._stop.wait(_PERIOD_SECONDS):
-            with _writing:
-                is_behind = self._ended or self._begun or time.time() - self._written > 5
-                if is_behind and not self._stop.is_set():
-                    self._write()
-                    self._store.catalogue.flush()
-
-    def _start_over(self) -> None:
-        """A new pass has undone jobs, so what was written of them may no longer hold."""
-        self._add("DELETE FROM run_parts WHERE run = ? AND kind != ?", self._id, GRAPH)
-        self._add("DELETE FROM metrics WHERE run = ?", self._id)
-        self._ended[:] = self._execution.schedule.jobs.values()
-        self._counts.clear()
-
-    def _write(self, status: str = Status.RUNNING) -> None:
-        with _writing:
-            try:
-                self._add_jobs()
-                self._written = time.time()
-                counts = dict(self._counts, running=sum([not job.call.hidden for job in self._running]))
-                name = _storable(self._execution.plan.name)
-                self._add(_SAVE_RUN, self._id, name, str(status), self._started, self._written, _encode(counts))
-                self._store.catalogue.transact(self._rows.items())
-                self._rows = {}
-            except (StoreError, OSError) as error:  # the run itself can go on
-                if not self._has_warned:
-                    print(f"warning: this run's history is incomplete: {printable(str(error))}", file=sys.stderr)
-                self._has_warned = True
-
-    def _add(self, statement: str, *row: Any) -> None:
-        self._rows.setdefault(statement, []).append(row)
-
-    def _add_part(self, kind: str, content: Any) -> None:
-        body = _encode(content)
-        self._add("INSERT INTO run_parts VALUES (?, ?, ?, ?)", self._id, kind, checksum_of(body), body)
-
-    def _add_jobs(self) -> None:
-        # The loop's thread may add to either collection meanwhile. A job's end must come after its start.
-        begun, ended = [job for job in _drain(self._begun) if job.status is Status.RUNNING], _drain(self._ended)
-        owns = self._execution.schedule.owns
-        self._running = {job for job in (*self._running, *begun) if job.status is Status.RUNNING and owns(job)}
-        entries: list[Any] = [
-            (job.call.index, job.path, "running", job.reason, self._offset(job), 0, job.key, "", "", job.arguments)
-            for job in begun
-        ]
-        self._counts.update([job.status for job in ended if job.failure or not job.call.hidden])
-        origin, run_id, retries = self._started, self._id, self._retries
-        for job in ended:
-            record, outputs = job.record, job.outputs
-            if (
-                record is None
-                or len(outputs) != 1
-                or (outputs[0].codec != PLAIN and (outputs[0].codec != INLINE or outputs[0].preview))
-                or record.journal
-                or record.observed
-                or record.version
-                or record.volatile
-                or job.call.exports
-                or job.warnings
-                or job.failure
-                or retries
-            ):
-                if not job.call.control or job.failure or job.call.exports:
-                    entries.append(self._full_entry(job))
-            else:  # as _full_entry, for the many tiny jobs that have nothing else to tell
-                entries.append((
-                    job.call.index, job.path, job.status, job.reason,
-                    int((job.started - origin) * 1e6) if job.started else 0, int(job.duration * 1e6),
-                    job.key, record.code, "" if record.run_id == run_id else record.run_id,
-                    job.arguments, (outputs[0].to_json(),),
-                ))  # fmt: skip
-        if entries:
-            self._add_part(JOBS, entries)
-
-    def _offset(self, job: Job) -> int:
-        return int((job.started - self._started) * 1e6) if job.started else 0
-
-    def _full_entry(self, job: Job) -> Sequence[Any]:
-        record = job.record
-        journal = dict((record.journal if record else job.journal) or {})
-        notes = {
-            "metrics": journal.pop("metrics", None),
-            "failure": job.failure and job.failure.message,
-            "retries": self._retries.get(job.name),
-            "warnings": job.warnings,
-            "version": record and record.version,
-            "exports": [
-                (index, self._shown_path(path))
-                for holder in job.items or [job]
-                for index, path in (holder.exported or {}).items()
-            ],
-        }
-        call = _storable(job.call.name)
-        for name, value in (notes["metrics"] or {}).items():
-            row = (_storable(name), call, self._id, job.name[len(job.call.name) :], _encode(value))
-            self._add("INSERT OR REPLACE INTO metrics VALUES (?, ?, ?, ?, ?)", *row)
-        code = record.code if record else job.keyed.identity.code.digest if job.keyed else ""
-        return (
-            job.call.index, job.path, job.status, job.reason, self._offset(job), int(job.duration * 1e6), job.key, code,
-            record.run_id if record and record.run_id != self._id else "", job.arguments or {},
-            self._add_details(job, journal), {name: note for name, note in notes.items() if note},
+    def keep(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
+        observed: Sequence[Sequence[str]] = ()
+        effects, problem = outcome.effects, ""
+        if outcome.observed:
+            observed, more = self._reuse.complete(outcome.observed)
+            effects, problem = [*effects, *more], self._other_code(job, outcome.observed, observed)
+        if keyed.sources and (changed := self._keys.changed_input(keyed)):
+            effects = [f"{changed} changed while it ran", *effects]
+        items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
+        volatile = self._reuse.worst(effects) if effects else ""
+        if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
+            items = []
+        identity = keyed.identity
+        job.record = Record(
+            keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
+            keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
         )  # fmt: skip
-
-    def _add_details(self, job: Job, journal: dict[str, Any]) -> str | None:
-        items = job.record.items if job.record else ()
-        inputs: dict[str, Stored] = {}
-        if job.failure and job.keyed:
-            from dbnd_like.runner.inputs import keep_inputs
-
-            inputs = keep_inputs(job, self._packer, self._store)
-        if not (job.record or journal or job.failure):
-            return None
-        body = _encode((
-            [[one.to_json() for one in item] for item in items],
-            job.record.observed if job.record else (),
-            journal,
-            job.failure.traceback if job.failure else "",
-            {name: portable.to_json(one) for name, one in inputs.items()},
-        ))  # fmt: skip
-        name = xxh3_128_hexdigest(body.encode())
-        self._add("INSERT OR IGNORE INTO details VALUES (?, ?, ?)", name, checksum_of(body), body)
-        return name
-
-    def _add_results(self, run: Run) -> None:
-        """The values, each once; the number of the whole result; and that of each named output."""
-        values: list[Any] = []
-        numbers: dict[str, int] = {}
-
-        def number(stored: Stored) -> int:
-            if stored.digest not in numbers:
-                numbers[stored.digest] = len(values)
-                values.append(portable.to_json(self._packer.portable(stored)))
-            return numbers[stored.digest]
-
         try:
-            whole = run.stored(run.plan.result)
-            names = {name: number(stored) for name, stored in run.stored_outputs().items()}
-            self._add_part(RESULTS, (values, whole and number(whole), names))
-        except StoreError:
-            return  # the disk is full, which the last write reports
+            if not problem:
+                self._store.put(job.record)
+        except StoreError as error:
+            problem = str(error)
+        if problem:
+            job.warnings = [*job.warnings, f"the result of {job.name} is not kept for later runs: {problem}"]
+        self._reuse.precedents.note(identity.name, job.name, keyed.key)
+        self._reuse.precedents.note_code(identity.code)
 
-    def _pipelines(self) -> list[Any]:
-        found = []
-        for name, arguments, origins in self._execution.plan.pipelines:
-            entries = {key: self._entry(value) for key, value in arguments.items()}
-            given = {key: f"result of {value.task.name}" for key, value in arguments.items() if type(value) is Node}
-            found.append((name, entries, {**origins, **given}))
-        return found
-
-    def _entry(self, value: Any) -> tuple[str, str]:
-        """A pipeline's argument, as in Record.arguments."""
-        if isinstance(value, Source):
-            return "", ",".join(map(self._shown_path, value.target.paths))
-        if type(value) is Node:
-            return "", repr(value)
-        if type(value) is str and len(value) >= SHORTEST_VARIABLE and value in self._variable_values():
-            return "", MASK
-        if type(value) is Frozen:
-            return value.digest, redact(value.shown, self._secrets())
-        shown = redact(describe(value.value if isinstance(value, Opaque) else value), self._secrets())
-        return checksum_of(repr(value)) if isinstance(value, str | bytes) and shown[0] == "<" else "", shown
-
-    def _variable_values(self) -> list[str]:
-        return [value for name, value in os.environ.items() if not name.startswith("DBND_")]
-
-    def _shown_path(self, path: str) -> str:
-        return redact(self._execution.project.relative(path.rstrip("/")), self._execution.plan.secrets)
-
-    def _secrets(self) -> list[str]:
-        if self._hidden_values is None:
-            self._hidden_values = secret_variables()
-        return [*self._execution.plan.secrets, *self._hidden_values]
-
-    def _holds_secret(self, text: str) -> bool:
-        return redact(text, self._secrets()) != text
-
-
-def _drain(jobs: list[Job]) -> list[Job]:
-    taken = jobs[:]
-    del jobs[: len(taken)]
-    return taken
-
-
-def _storable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+    def _other_code(self, job: Job, theirs: Sequence[Sequence[str]], ours: Sequence[Sequence[str]]) -> str:
+        """Code that a task looks up by name cannot be sent ahead, so a worker says afterwards what it found."""
+        for (_, name, there), (_, _, here) in zip(theirs, ours, strict=True):
+            if there and there != here and " " not in here:  # text with spaces is an effect, which rules out reuse
+                problem = f"its worker has another version of {name}, which it looked up by name."
+                if self._has_remote_workers:
+                    raise DbndError(f"{job.name} failed: {problem} Update that copy, or use an import statement.")
+                return problem
+        return ""

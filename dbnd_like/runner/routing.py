@@ -7,7 +7,8 @@ from typing import Any
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import scalar_digest, text_digest
 from dbnd_like.graph.frozen import Frozen, Opaque
-from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.plan import Plan
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.schedule import Path, Schedule
 from dbnd_like.store import stored as codecs
@@ -33,6 +34,16 @@ def output_of(node: Node, holder: Job) -> Stored:
     return Stored.of_parts(codecs.TUPLE, results, cls, cls.__name__ if cls else "")
 
 
+def result_calls(plan: Plan) -> set[Call]:
+    """The calls whose values make up the run's result."""
+    found, pending = set(), [plan.result.task]
+    while pending:
+        if (call := pending.pop()) not in found:
+            found.add(call)
+            pending += call.parents if call.control else ()
+    return found
+
+
 def route(job: Job, schedule: Schedule) -> tuple[Status, str]:
     """Carry out one step of flow control."""
     arguments, path = job.call.arguments, job.path
@@ -46,6 +57,9 @@ def route(job: Job, schedule: Schedule) -> tuple[Status, str]:
     operation = job.call.control
     if operation == "collect":
         job.outputs = [value("value")]
+    elif operation == "position":
+        number = path[-1] if path else 0
+        job.outputs = [Stored(scalar_digest(number), codecs.PLAIN, number)]
     elif operation == "gate":
         if value("flag").data != arguments["wanted"]:
             return Status.SKIPPED, "its condition does not hold" if arguments["wanted"] else "the condition holds"

@@ -31,6 +31,8 @@ class Damaged(StoreError):
 
 
 class Blobs:
+    is_shared = False
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._sound: dict[str, str] = {}  # name -> the file's stamp when its bytes were last known to be right
@@ -41,6 +43,11 @@ class Blobs:
     def fetched(self, name: str) -> str:
         """The path, for reading: a shared store brings the file here first, if it has it."""
         return self.path(name)
+
+    def fetch_all(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not os.path.exists(self.fetched(name)):
+                raise Damaged(name)
 
     def scratch(self) -> str:
         """A new path on the store's disk. The process id lets a later run clear what a killed one left."""

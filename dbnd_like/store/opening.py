@@ -14,7 +14,7 @@ _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "gpfs", "beegfs
 
 def open_store(project: Project, location: str | None = None) -> Store:
     """A URL or a folder on a network share gives a shared store, whose SQLite file stays in the project."""
-    if location and "://" not in location and _is_on_network(location):
+    if location and "://" not in location and is_on_network(location):
         location = f"file://{os.path.abspath(location)}"
     if not location or "://" not in location:
         return Store(location or project.store_folder)
@@ -38,7 +38,7 @@ def _shared(folder: str, url: str, is_checked: bool) -> Store:
     return SharedStore(folder, remote)
 
 
-def _is_on_network(folder: str) -> bool:
+def is_on_network(folder: str) -> bool:
     path = os.path.join(os.path.realpath(folder), "")
     kinds: dict[str, str] = {}
     with suppress(OSError), open(_MOUNTS, errors="replace") as mounts:

@@ -25,6 +25,8 @@ _MOST_VARIANTS = 32
 
 
 class SharedBlobs(Blobs):
+    is_shared = True
+
     def __init__(self, folder: str, remote: Remote) -> None:
         super().__init__(folder)
         self._remote = remote
@@ -98,6 +100,7 @@ class SharedStore(Store):
     def holds(self, stored: Stored) -> bool:
         """It downloads nothing: a blob is checked when it is loaded."""
         for leaf in stored.leaves():
+            self.pins.add(leaf.blobs())
             for name in leaf.blobs():
                 is_here = self.files.of_file(self.blobs.path(name)) == name
                 if not is_here:

@@ -20,7 +20,7 @@ from targets.locations import filesystem
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
-OPEN_SECONDS = 10.0
+OPEN_SECONDS = 15.0
 _RECORD_SECONDS = 120.0
 _MARK = "dbnd-store.json"
 
@@ -37,7 +37,16 @@ class Remote:
     def check(self) -> None:
         """Fail before any task starts if the store is out of reach or too new. A new one is marked."""
         self._call("open", self._connect)  # imports take time that is not the store's fault
-        self._call("open", self._check, OPEN_SECONDS)
+        content = self._call("open", lambda: self._read(_MARK), OPEN_SECONDS)
+        if content is None:
+            self.write(_MARK, json.dumps({"format": FORMAT_VERSION}).encode())
+            return
+        with suppress(ValueError, LookupError, TypeError):  # records have checksums of their own
+            if (version := json.loads(content)["format"]) > FORMAT_VERSION:
+                raise StoreError(
+                    f"{redact(self.url)} was written by a newer dbnd_like (format {version}). "
+                    "Upgrade, or use another store."
+                )
 
     def read(self, name: str) -> bytes | None:
         return self._call("read from", lambda: self._read(name), _RECORD_SECONDS)
@@ -94,19 +103,6 @@ class Remote:
         self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         send(draft := f"{path}.{os.urandom(6).hex()}.part")
         self._fs.mv(draft, path)
-
-    def _check(self) -> None:
-        content = self._read(_MARK)
-        if content is None:
-            mark = json.dumps({"format": FORMAT_VERSION}).encode()
-            self._put(_MARK, lambda to: self._fs.pipe_file(to, mark))
-            return
-        with suppress(ValueError, LookupError, TypeError):  # records have checksums of their own
-            if (version := json.loads(content)["format"]) > FORMAT_VERSION:
-                raise StoreError(
-                    f"{redact(self.url)} was written by a newer dbnd_like (format {version}). "
-                    "Upgrade, or use another store."
-                )
 
     def _call(self, verb: str, action: Callable[[], T], limit: float | None = None) -> T:
         """In a thread of ours: the wait has an end, and no running task is taken to have used the network."""

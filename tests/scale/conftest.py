@@ -72,6 +72,17 @@ def load(project, write, monkeypatch):
             del sys.modules[name]
 
 
+@pytest.fixture(autouse=True)
+def handed_back(monkeypatch):
+    """Work that workers declined still gives the right result, so a test has to claim it, by clearing this list."""
+    from dbnd_like.runner.executors.dispatch import Dispatcher
+
+    reasons, hand_back = [], Dispatcher._hand_back
+    monkeypatch.setattr(Dispatcher, "_hand_back", lambda *given: (reasons.append(given[-1]), hand_back(*given)))
+    yield reasons
+    assert reasons == []
+
+
 class Cluster:
     """A scheduler and worker processes on loopback, each in a folder of its own."""
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 import functools
 import io
 import linecache
+import marshal
 import pickle
+import re
 import sys
 import threading
 import types
@@ -96,6 +98,8 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         cls = type(value)
         if cls is types.FunctionType:
             return self._function(value)
+        if cls is types.CodeType:  # with its file's name, for tracebacks and for telling whose code it is
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, type) and self._carries(value.__module__):
             self._carried(value, value.__module__)
             self._spell(*vars(value).get("__annotations__", {}).values())
@@ -125,7 +129,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         """Take note of something that the code reaches, and say whether it has to be carried."""
         if isinstance(one, tuple) and hasattr(one, "module"):  # a named constant
             module = "__main__" if one.module == origins.module_name("__main__") else one.module
-            self._constants.add((module, one.name))
+            self._constants.add((module, one.name))  # type: ignore[attr-defined]
             if self._carries(module):
                 self._home(module)
         elif is_code(one):
@@ -167,15 +171,15 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._home(module)
 
     def _spell(self, *hints: Any) -> None:
-        import re
-
         names = [name for hint in hints if isinstance(hint, str) for name in re.findall(r"\w+", hint)]
         self._constants.update((module, name) for module in self._homes for name in names)
 
     def _home(self, name: str) -> Home:
         if name not in self._homes:
             namespace = vars(sys.modules[name])
-            attributes = {key: namespace[key] for key in ("__file__", "__package__") if key in namespace}
+            attributes: dict[str, Any] = {
+                key: namespace[key] for key in ("__file__", "__package__") if key in namespace
+            }
             home = self._homes[name] = Home(name, attributes, name not in self._running)
             self._constants.update((name, used) for _, names in _setup_of(home) for used in names)
         return self._homes[name]

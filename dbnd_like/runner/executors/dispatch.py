@@ -17,7 +17,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.fingerprint.pieces import CodePrint
     from dbnd_like.runner.executors import Post
 
 
@@ -51,8 +51,9 @@ class Dispatcher:
     def close(self) -> None:
         self._is_closed = True
         with ExitStack() as stack:
-            for executor in (self._inline, *self._lanes):
-                stack.callback(executor.close)
+            stack.callback(self._inline.close)
+            for lanes in self._lanes:
+                stack.callback(lanes.close)
 
     def _processes(self, is_local: bool) -> Lanes:
         """Only a process can be stopped, so a task with a timeout gets one on every executor."""
@@ -66,7 +67,7 @@ class Dispatcher:
         return self._lanes[-1]
 
     def _hand_back(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
-        self._post(lambda: self._is_closed or self._keep(work, code, why))
+        self._post(lambda: None if self._is_closed else self._keep(work, code, why))
 
     def _keep(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
         if work.options.timeout is None:

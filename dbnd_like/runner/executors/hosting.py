@@ -107,7 +107,7 @@ def _start(visit: Visit, name: str) -> None:
     setup = setup._replace(own_folder=None if shares_catalogue else guest.folder, sees_disk=sees_disk)
     limits = child.thread_limits(worker.state.nthreads)
     # The client's code comes first; the folder that this worker was started in may hold another copy.
-    path = [*setup.project_path * sees_disk, *map(os.path.abspath, sys.path)]
+    path = [*(setup.project_path if sees_disk else ()), *map(os.path.abspath, sys.path)]
     guest.children[name] = Child(setup, {**limits, **_environment(visit.environment, is_here)}, path)
 
 

@@ -19,7 +19,7 @@ from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.work import Item, Outcome, Site, Work
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.fingerprint.pieces import CodePrint
 
 
 class Link(NamedTuple):

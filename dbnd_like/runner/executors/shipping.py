@@ -24,7 +24,7 @@ from dbnd_like.store.stored import Stored
 from targets import formats
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.fingerprint.pieces import CodePrint
     from dbnd_like.graph.definitions import Task
     from dbnd_like.store.local import Store
 

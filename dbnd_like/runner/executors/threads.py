@@ -13,7 +13,7 @@ from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.code import CodePrint
+    from dbnd_like.fingerprint.pieces import CodePrint
 
 
 class _Stopped(BaseException):

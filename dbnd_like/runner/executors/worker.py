@@ -13,8 +13,8 @@ from typing import Any
 
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
-from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint.code import CodePrint
+from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.fingerprint.pieces import CodePrint
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
 from dbnd_like.params.source import Source
@@ -103,7 +103,8 @@ class _Worker:
             if self._work.options.timeout is not None:
                 self._reply(child.STARTED, None)
             event = self._checked(step(self._steps))
-            self.site.store.blobs.publish_new()
+            with suppress(*() if self._setup.own_folder else (StoreError,)):  # else the client has them, and tries too
+                self.site.store.blobs.publish_new()
         except _Declined as declined:
             self._reply(*declined.args)
             return
