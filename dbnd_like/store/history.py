@@ -14,7 +14,7 @@ from typing import Any
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import StoreError, UsageError, suggestion
-from dbnd_like.store.catalogue import check_version, checksum_of
+from dbnd_like.store.catalogue import check_version, checksum_of, connect_read_only
 from dbnd_like.store.history_graph import graph_calls
 from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.history_types import (
@@ -46,9 +46,9 @@ def store_folder(given: str | os.PathLike[str] | None = None) -> str:
     if location and "://" not in location:
         if os.path.exists(f"{location}/catalogue.sqlite"):
             return location
-        from dbnd_like.store.opening import _is_on_network
+        from dbnd_like.store.opening import is_on_network
 
-        if not _is_on_network(location):
+        if not is_on_network(location):
             return location
     return Project.find().store_folder
 
@@ -258,8 +258,7 @@ class History:
 def _connect(path: str) -> sqlite3.Connection | None:
     if not os.path.exists(path):
         return None
-    escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
-    connection = sqlite3.connect(f"file:{escaped}?mode=ro", uri=True, timeout=60, check_same_thread=False)
+    connection = connect_read_only(path)
     try:
         if check_version(connection, path):
             return connection
