@@ -234,6 +234,19 @@ def test_a_database_in_s3(s3):
         retriever.get_records_by_key([1])
 
 
+def test_in_s3_only_old_leftovers_are_cleared_away(s3, monkeypatch):
+    import s3fs
+
+    fs, leftover = s3fs.S3FileSystem(use_listings_cache=False), f"{s3}/t.sharded/shard-0000-{'0' * 32}.arrow"
+    fs.pipe(leftover, b"of a writer that may still be at work")
+    write(Database(s3), 0)
+    assert fs.exists(leftover)
+    monkeypatch.setattr("targets.sharded.places._LONGEST_WRITE", -60)
+    write(Database(s3), 1)
+    assert not fs.exists(leftover)
+    assert versions(RecordRetriever(s3, "t")) == {1}
+
+
 def test_a_database_on_a_web_server(db):
     asked = []
 

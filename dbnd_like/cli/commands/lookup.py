@@ -30,6 +30,7 @@ def lookup(
 
     from dbnd_like.cli import reporting
     from dbnd_like.config.project import Project
+    from dbnd_like.redaction import redact
     from targets.sharded import Database, RecordRetriever, text
 
     with reporting.explained():
@@ -39,7 +40,7 @@ def lookup(
         if table is None:
             shown = rows = [_summary(database.describe(name)) for name in database.table_names()]
             rows = [{name: row[name] for name in ("name", "rows", "shard_key", "shards")} for row in rows]
-            absent = f"There are no tables in {database}."
+            absent = f"There are no tables in {redact(database.path)}."
         elif not (key or null or where or sort_by or sort_order or limit is not None):
             shown = _summary(database.describe(table))
             places = {name: number for number, name in enumerate(shown["shard_key"], 1)}
