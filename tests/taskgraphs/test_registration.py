@@ -59,9 +59,9 @@ def test_a_scripts_graph_runs_in_another_process_after_the_script_and_the_store_
     report = project.run("team/billing", "--set", "n=1", "--set", "by=3")
     assert (report.result, report.statuses["wrapped"]) == (323, "reused")
     assert "needs a value for 'n'" in project.run("team/billing", code=2).stderr
-    assert json.loads(project.dbnd("graph", "list", "--json").stdout) == [{"name": "team/billing", "version": 1}]
-    assert len(json.loads(project.dbnd("graph", "show", "team/billing").stdout)["nodes"]) == 5
-    assert project.dbnd("graph", "delete", "team/billing").returncode == 0
+    assert json.loads(project.dbnd("graphs", "list", "--json").stdout) == [{"name": "team/billing", "version": 1}]
+    assert len(json.loads(project.dbnd("graphs", "show", "team/billing").stdout)["nodes"]) == 5
+    assert project.dbnd("graphs", "delete", "team/billing").returncode == 0
     assert not list(project.root.glob("dbnd-data/graphs/**/*.json"))
 
 

@@ -1,4 +1,4 @@
-"""`dbnd graph`: the registered task graphs."""
+"""`dbnd graphs`: the registered task graphs."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ def register(app: typer.Typer) -> None:
     group.command("list")(list_graphs)
     group.command()(show)
     group.command()(delete)
-    app.add_typer(group, name="graph")
+    app.add_typer(group, name="graphs")
 
 
 def list_graphs(as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False) -> None:
