@@ -151,7 +151,7 @@ class Config:
         listed = _distinct(_listed(properties.pop("pipeline_configs", pipelines), PipelineConfig, owner), owner)
         tasks = _distinct([task for pipeline in listed for task in pipeline.tasks], owner)
         nodes = _check_wiring(tasks, owner, across_pipelines=True)
-        functions = {}
+        functions: dict[str, list[Any]] = {}
         for node, given in (comparators or {}).items():
             if node not in nodes:
                 raise UsageError(f"{owner} has no data node {node!r} to compare. {suggestion(str(node), nodes)}")
@@ -169,6 +169,10 @@ class Config:
     ) -> ScenarioConfig:
         """A scenario with one pipeline, called `<id>_pipeline`."""
         return cls.configure_scenario(id, cls.configure_pipeline(f"{id}_pipeline", tasks), **more)
+
+
+def as_task(function: Function) -> definitions.Task[..., Any]:
+    return function if isinstance(function, definitions.Task) else definitions.Task(function, {})
 
 
 def comparator_label(scenario: str, node: str, position: int) -> str:

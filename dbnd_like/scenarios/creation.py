@@ -176,7 +176,7 @@ class _Maker:
             task_id = new_id(kinds.TASK, task.id)
             inputs, outputs = ([self.node(one, owners) for one in side] for side in (task.input, task.output))
             nodes += inputs + outputs
-            fields = {
+            fields: dict[str, Any] = {
                 "function": code.refer(task.function, task_id, f"task {task.id!r}", task.module, self.project),
                 "input": [node.id for node in inputs],
                 "output": [node.id for node in outputs],

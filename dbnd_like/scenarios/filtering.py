@@ -100,4 +100,4 @@ def _names_of(row: Any) -> list[Any]:
     if isinstance(row, Mapping):
         return list(row)
     slots = [name for name in getattr(type(row), "__slots__", ()) if not name.startswith("__")]
-    return list(getattr(row, "_fields", None) or slots or getattr(row, "__dict__", ()))
+    return list(getattr(row, "_fields", None) or slots or getattr(row, "__dict__", []))

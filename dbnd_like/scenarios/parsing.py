@@ -6,12 +6,12 @@ import json
 from typing import Any
 
 from dbnd_like.errors import UsageError
-from dbnd_like.graph.definitions import Task
 from dbnd_like.params import convert
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.scenarios import code, reading
+from dbnd_like.scenarios.config import as_task
 from dbnd_like.scenarios.entities import Scenario
 from targets import Target, TargetError, tables
 
@@ -33,13 +33,13 @@ def parsed(scenario: Scenario, label: str, text: Any) -> Any:
 
 
 def _param(scenario: Scenario, label: str) -> Param:
-    node, takers = scenario.data_node(label), []
+    node = scenario.data_node(label)
+    takers: list[Param | None] = []
     if reference := scenario._row.fields.get("function"):
         takers.append(code.resolve(reference, scenario.id, scenario._catalogue.project).signature.params.get(label))
     for task in scenario.tasks.values():
         if node.id in (inputs := task._row.fields["input"]):
-            function = task.function
-            signature = (function if isinstance(function, Task) else Task(function, {})).signature
+            signature = as_task(task.function).signature
             takers += map(signature.param, signature.positional[inputs.index(node.id) :][:1])
     if param := next((one for one in takers if one and one.kind is not Kind.ANY and not one.inferred), None):
         return param

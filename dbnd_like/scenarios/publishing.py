@@ -87,14 +87,13 @@ class Publisher(Listener):
             return Path(path)
 
         task = output.makers[0].name if len(output.makers) == 1 else self._execution.plan.name
-        details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id, "made": made}
-        storage.write(values.load(stored, kept), history.JOB, **details)
+        details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
+        storage.write(values.load(stored, kept, mapped=True), history.JOB, made=made, **details)
 
     def _stands(self, output: _Output, made: str, ran: list[Job]) -> bool:
         """Whether the node stays as it is. A hand edit outlasts the very result that it replaced, and no other."""
         catalogue, node = output.storage.catalogue, output.storage.node
-        last = catalogue.edits(node.id, newest=1, of_jobs=True)
-        if not last or last[0]["made"] != made or not output.storage.has_own_data():
+        if catalogue.row(node.id).fields.get("made") != made or not output.storage.has_own_data():
             return False
         if any(job.reason == "forced" or job.call.options.cache is False for job in ran):
             return False

@@ -80,8 +80,7 @@ class Storage:
 
     def source(self, *, will_be_written: bool = False) -> tuple[Target | None, reading.Recipe]:
         """What to give `reading.read`."""
-        for edit in self.catalogue.edits(self.node.id, newest=1):
-            code.import_all(edit.get("homes", {}), self.catalogue.project)
+        code.import_all(self.node.fields.get("value_homes", {}), self.catalogue.project)
         recipe = reading.Recipe(self.format in reading.TABLE_FORMATS, self.properties.get("exposed_type"))
         if not (will_be_written or self.has_own_data()):
             if start := self.start():
@@ -98,7 +97,8 @@ class Storage:
                 raise UsageError(f"it {problem}. Write it, or submit the scenario that computes it.")
             return reading.read(*self.source(), columns, filters)
 
-    def write(self, value: Any, source: str, **details: Any) -> None:
+    def write(self, value: Any, source: str, *, made: str | None = None, **details: Any) -> None:
+        """`made` identifies the computation that gave the value."""
         code.stop_if_importing()
         draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
@@ -109,11 +109,12 @@ class Storage:
             edit = {"source": source, **summary(value), **details}
             try:
                 make_folder(draft)
-                edit |= self._fill(draft, value)
+                homes, checksum = self._fill(draft, value)
+                self._before_replacing(homes, is_computed=made is not None)
                 with self.catalogue.writing():
-                    self.catalogue.row(self.node.id)  # it may have been deleted meanwhile
+                    self.catalogue.update(self.node.id, **{"made": made} if made else {})  # fails if it was deleted
                     self._note_outside_edit()
-                    edit |= self._put_in_place(draft, value)
+                    edit |= self._put_in_place(draft, value, checksum)
                     self.catalogue.add_edit(self.node.id, {**edit, "time": time.time()})
             finally:
                 remove_tree(draft)
@@ -131,7 +132,7 @@ class Storage:
             yield
         except StoreError:
             raise
-        except (DbndError, TargetError) as error:
+        except (DbndError, TargetError, ValueError, TypeError) as error:
             raise UsageError(redact(f"cannot {verb} {self.label}: {error}")) from error
         except OSError as error:
             advice = "Check that the disk has room and that you may write there."
@@ -160,13 +161,15 @@ class Storage:
         table = self._named_table()
         return table if self.node.fields["scope"] == "GLOBAL" else table.copy_for(self.node.id)
 
-    def _fill(self, draft: str, value: Any) -> dict[str, Any]:
+    def _fill(self, draft: str, value: Any) -> tuple[code.Homes, str]:
+        """Gives the modules that the value needs, and the file's checksum."""
+        homes: code.Homes = {}
         if self._is_written_in_place:
-            return {}
-        file, facts = os.path.join(draft, os.path.basename(self.path)), {}
+            return homes, ""
+        file = os.path.join(draft, os.path.basename(self.path))
         if self.format == "pickle" or self.format in reading.LOSSY_FORMATS:
             try:
-                content, facts["homes"] = code.pickled(value, self.catalogue.project)
+                content, homes = code.pickled(value, self.catalogue.project)
             except Exception as error:
                 raise UsageError(f"a {type(value).__name__} cannot be stored ({error}). Give data.") from error
         if self.format == sql.STORAGE_TYPE:
@@ -184,9 +187,21 @@ class Storage:
             with open(reading.exact_path(file, checksum), "wb") as stream:
                 stream.write(content)
         sync_tree(draft)
-        return {**facts, "checksum": checksum}
+        return homes, checksum
 
-    def _put_in_place(self, draft: str, value: Any) -> dict[str, Any]:
+    def _before_replacing(self, homes: code.Homes, is_computed: bool) -> None:
+        """Record what must hold even if we are killed between the file and its edit.
+
+        A result left by such a crash looks like a hand edit, which the earlier computation would never replace.
+        """
+        fields = self.catalogue.row(self.node.id).fields
+        known = fields.get("value_homes", {})
+        if not homes.items() <= known.items():
+            self.catalogue.update(self.node.id, value_homes={**known, **homes})
+        if is_computed and fields.get("made"):
+            self.catalogue.update(self.node.id, made=None)
+
+    def _put_in_place(self, draft: str, value: Any, checksum: str) -> dict[str, Any]:
         if self.is_external:
             table = self._own_table()
             table.write(value, keeps_definition=table == self._named_table())
@@ -203,7 +218,7 @@ class Storage:
         for name in set(os.listdir(self.folder)).difference(names):
             if name.startswith(".exact-"):
                 os.unlink(os.path.join(self.folder, name))
-        return {"stamp": history.stamp_of(self.path)}
+        return {"stamp": history.stamp_of(self.path), "checksum": checksum}
 
     def _note_outside_edit(self) -> None:
         last = next(iter(self.catalogue.edits(self.node.id, newest=1)), None)

@@ -18,7 +18,7 @@ from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
 from dbnd_like.scenarios import code, creation, decorated, reading
 from dbnd_like.scenarios.catalogue import Catalogue, Row
-from dbnd_like.scenarios.config import in_order
+from dbnd_like.scenarios.config import as_task, in_order
 from dbnd_like.scenarios.entities import Pipeline, Scenario, Submittable, Task
 from dbnd_like.scenarios.storage import Storage
 from targets import Target, TargetError, formats
@@ -143,9 +143,7 @@ class _Wiring:
 
     def _definition(self, catalogue: Catalogue, task: Row) -> definitions.Task[..., Any]:
         """The function as a task with as many results as the config has outputs."""
-        function = code.resolve(task.fields["function"], task.id, catalogue.project)
-        if not isinstance(function, definitions.Task):
-            function = definitions.Task(function, {})
+        function = as_task(code.resolve(task.fields["function"], task.id, catalogue.project))
         count = len(task.fields["output"])
         if count in (0, len(function.signature.results)):
             return function

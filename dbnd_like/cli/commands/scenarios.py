@@ -215,7 +215,7 @@ def _moment(text: str | None) -> str:
 
 
 def _shown(node: dict[str, Any]) -> str:
-    return str(node["text"]) + " (being computed)" * node["edit_in_progress"]
+    return f"{node['text']} (being computed)" if node["edit_in_progress"] else str(node["text"])
 
 
 def _scenario(reference: str) -> Any:
@@ -252,7 +252,7 @@ def _config(source: str) -> Any:
         folder, dotted = import_location(module)
         code.import_all({dotted: folder}, project)
     members = vars(discovery.load_module(module, project))
-    known = {one.id: one for one in members.values() if isinstance(one, ScenarioConfig)}
+    known: dict[str, Any] = {one.id: one for one in members.values() if isinstance(one, ScenarioConfig)}
     known |= {key: one for key, one in members.items() if isinstance(one, ScenarioConfig | Definition)}
     if name not in known:
         raise UsageError(f"{module} has no scenario config or pipeline {name!r}. {suggestion(name, known)}")
