@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.connectors.documents import Place, Problems, Section, find_file, plain, read_document, shown
 from dbnd_like.connectors.hook import Hook
-from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.fingerprint.files import stamp
 
 _TYPES = {
     "local_storage": "storage.LocalStorageHook",
@@ -30,12 +32,10 @@ class Connections:
     """The connections of one file. A mistake in a connection is reported when that one is asked for."""
 
     def __init__(self, path: str | None, env: str | None = None) -> None:
-        problems = Problems()
         self.path = path
         self.env = env
-        self._entries = read_document(path, problems) if path else Section(Place("connections.yml", 1))
+        self._entries = _entries(path, stamp(path)) if path else Section(Place("connections.yml", 1))
         self._hooks: dict[str, Hook] = {}
-        problems.raise_any()
 
     @classmethod
     def find(cls, folders: Sequence[str] = (), env: str | None = None) -> Connections:
@@ -61,21 +61,30 @@ class Connections:
     def _environment(self, conn_id: str) -> tuple[str, Section]:
         entry, place = self._entries[conn_id], self._entries.at(conn_id)
         if not entry or not isinstance(entry, Section) or "conn_type" in entry:
-            raise UsageError(f"{place}: {conn_id} has no environment. Put its fields under one, such as `local:`.")
+            raise PlanError([f"{place}: {conn_id} has no environment. Put its fields under one, such as `local:`."])
         names = {str(name): name for name in entry}
         if self.env is None and len(names) > 1:
-            raise UsageError(f"{place}: {conn_id} has the environments {', '.join(names)}. Pick one with --env.")
+            raise PlanError([f"{place}: {conn_id} has the environments {', '.join(names)}. Pick one with --env."])
         env = next(iter(names)) if self.env is None else self.env
         if env not in names:
-            raise UsageError(f"{place}: {conn_id} has no environment {env!r}. {suggestion(env, names)}")
+            raise PlanError([f"{place}: {conn_id} has no environment {env!r}. {suggestion(env, names)}"])
         if not isinstance(entry[names[env]], Section):
-            raise UsageError(f"{entry.at(names[env])}: {conn_id}.{env} must be a mapping. Start it with `conn_type:`.")
+            raise PlanError([f"{entry.at(names[env])}: {conn_id}.{env} must be a mapping. Start it with `conn_type:`."])
         return env, entry[names[env]]
 
 
 def find_hook(conn_id: str, env: str | None = None, folders: Sequence[str] = ()) -> Hook:
     """The hook of a connection in the project's connections.yml."""
     return Connections.find(folders, env).hook(conn_id)
+
+
+@lru_cache(maxsize=16)
+def _entries(path: str, state: str) -> Section:
+    """Every job finds its hooks anew, so the file is parsed once for each `state` of it."""
+    problems = Problems()
+    entries = read_document(path, problems)
+    problems.raise_any()
+    return entries
 
 
 def _hook_in(path: str, env: str, conn_id: str) -> Hook:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import yaml
@@ -13,6 +15,7 @@ from dbnd_like.errors import PlanError, UsageError, suggestion
 _MOST_VALUES = 2_000_000  # aliases of aliases can stand for billions
 _DEEPEST = 100
 _STANDARD = "tag:yaml.org,2002:"
+_ONLY_LOOKS_NUMERIC = re.compile(r"[-+]?0\d+$|.*:")  # YAML 1.1 would read 010 as 8, and 12:30 as 750
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -25,7 +28,7 @@ class Place(NamedTuple):
 
 
 class Section(dict[Any, Any]):
-    """A mapping. `spelled` has each scalar as it was typed, before YAML made 007 a number."""
+    """A mapping. `spelled` has each scalar as it was typed, before YAML made `no` false."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -46,7 +49,17 @@ class Problems:
         return bool(self._found)
 
     def add(self, place: Place, problem: object) -> None:
-        self._found.append((place, str(problem)))
+        self._found.append((place, f"{place}: {problem}"))
+
+    @contextmanager
+    def noting(self, place: Place) -> Iterator[None]:
+        """Go on after a UsageError. The problems of a PlanError have places of their own."""
+        try:
+            yield
+        except PlanError as error:
+            self._found += [(place, problem) for problem in error.problems]
+        except UsageError as error:
+            self.add(place, error)
 
     def check_keys(self, section: Section, owner: str, known: Iterable[str]) -> None:
         for key in section:
@@ -64,7 +77,7 @@ class Problems:
 
     def raise_any(self) -> None:
         if self._found:
-            raise PlanError(f"{place}: {text}" for place, text in sorted(self._found, key=lambda one: one[0]))
+            raise PlanError(text for _, text in sorted(self._found, key=lambda one: one[0]))
 
 
 def shown(path: str) -> str:
@@ -136,6 +149,8 @@ class _Reader:
             return [self.value(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._section(node, place, depth)
+        if node.tag in (f"{_STANDARD}int", f"{_STANDARD}float") and _ONLY_LOOKS_NUMERIC.match(node.value):
+            return node.value
         try:
             return self._loader.construct_object(node) if node.tag in _Loader.yaml_constructors else node.value
         except (ValueError, KeyError, AttributeError):

@@ -61,7 +61,7 @@ class RelationalHook(Hook):
     def query(
         self, sql: str, params: Params = None, batch_size: int | None = None, metadata: Any = None
     ) -> Iterator[QueryResult]:
-        """The answer, `batch_size` rows at a time, or else as one batch. A statement with no answer gives nothing."""
+        """The answer, `batch_size` rows at a time, or else as one batch. With no answer, that batch is empty."""
         if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
             raise HookError(f"cannot use batch_size={batch_size!r}. Give a whole number above 0.")
         if not isinstance(params, list | tuple | Mapping | None):
@@ -151,6 +151,7 @@ class RelationalHook(Hook):
 
 def fetched(cursor: Any, size: int | None) -> Iterator[Batch]:
     if cursor.description is None:
+        yield [], []
         return
     columns = [column[0] for column in cursor.description]
     if size is None:

@@ -1,0 +1,169 @@
+"""`dbnd schedule`: the loop that waits, runs what is due, and says so."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from dbnd_like.cli import launch, reporting
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.flows import intervals, load_flow, scheduler
+from dbnd_like.flows.intervals import DagContext, Schedule
+from dbnd_like.flows.ledger import Ledger
+from dbnd_like.graph.definitions import Definition
+from dbnd_like.redaction import printable
+from dbnd_like.runner import api, progress
+from dbnd_like.runner.options import RunOptions
+
+_LONGEST_SLEEP_SECONDS = 30  # the clock may jump, or the machine be suspended
+
+
+class Request(NamedTuple):
+    name: str
+    module: str | None
+    options: RunOptions
+    every: str | None
+    granularity: str | None
+    timezone: str | None
+    first: str | None
+    last: str | None
+    once: bool
+    keep_going: bool
+    dry_run: bool
+
+
+class Scheduler:
+    def __init__(self, request: Request) -> None:
+        if request.last and not request.first:
+            raise UsageError("--to needs --from. Give the time at which the backfill starts.")
+        for name in DagContext._fields:
+            if name in (request.options.set or {}):
+                raise UsageError(f"the schedule gives {name}, so it cannot be --set. Use --from and --to.")
+        self._request = request
+        self._was_wired: bool | None = None
+        self._load()
+        project, options = Project.find(), request.options
+        identity = {"source": project.relative(self._source), "env": options.env, "set": options.set or {}}
+        self._ledger = Ledger(project, self._definition.name, identity)
+
+    def run(self) -> int:
+        """Gives the exit code."""
+        request = self._request
+        if request.dry_run:
+            self._ledger.read()
+            for interval in self._pending(_now()):
+                print(self._shown(interval))
+            return 0
+        while True:
+            now = _now()
+            with self._ledger.held(wait=not request.once or bool(request.first)) as is_ours:
+                if not is_ours:
+                    self._say("another scheduler is running it, so this one does nothing")
+                    return 0
+                code = self._run_each(self._pending(now))
+            # What cannot even be wired at the start is a mistake to tell now, and not to try again.
+            if request.once or request.first or code == reporting.INTERRUPTED or self._was_wired is False:
+                return code
+            self._was_wired = True
+            self._sleep_until(self._schedule.following(self._schedule.last_complete(now)[1])[1])
+            try:
+                self._load()
+            except DbndError as error:
+                reporting.complain(f"{error}\nThe flow goes on as it was last read.")
+
+    def _load(self) -> None:
+        request = self._request
+        flow = (
+            load_flow(request.name, request.options.env) if request.name.lower().endswith((".yml", ".yaml")) else None
+        )
+        ticks = intervals.parse_ticks(request.every) if request.every else flow and flow.ticks
+        unit = intervals.parse_granularity(request.granularity) if request.granularity else flow and flow.granularity
+        zone = intervals.parse_zone(request.timezone) if request.timezone else flow.zone if flow else UTC
+        if not ticks:
+            advice = "Add a schedule_interval, or give" if flow else "Give"
+            raise UsageError(f"{request.name} has no schedule. {advice} --every, such as --every 1h or --every @daily.")
+        self._definition: Definition[..., Any]
+        if flow:
+            flow.ticks, flow.granularity, flow.zone = ticks, unit or None, zone
+            self._definition, self._source = flow.pipeline, os.path.realpath(flow.path)
+        else:
+            self._definition = launch.resolve(request.name, request.module)
+            self._source = f"{self._definition.__module__}.{self._definition.name}"
+        self._schedule = Schedule(ticks, unit or None, zone)
+
+    def _pending(self, now: datetime) -> Iterable[scheduler.Interval]:
+        request, ledger = self._request, self._ledger
+        if request.first:
+            first, last = self._moment("--from", request.first), request.last and self._moment("--to", request.last)
+            return scheduler.backfill(
+                self._schedule, None if request.options.force else ledger, first, last or None, now
+            )
+        is_new = ledger.since is None
+        pending = scheduler.due(self._schedule, ledger, now)
+        if is_new and not request.dry_run:
+            ledger.save()
+        return pending
+
+    def _run_each(self, pending: Iterable[scheduler.Interval]) -> int:
+        codes = []
+        for interval in pending:
+            self._say(self._shown(interval))
+            code = self._run_one(interval)
+            if code == reporting.INTERRUPTED:
+                return code
+            if code and not (self._request.keep_going and self._was_wired):
+                self._say("this interval failed. It is tried again next time, and later ones wait for it")
+                return code
+            self._ledger.add(*interval)
+            if code:
+                start, end = (moment.isoformat() for moment in interval)
+                self._say(f"this interval failed, and is passed over. To run it: --from {start} --to {end} --force")
+            codes.append(code)
+        if not codes:
+            self._say("these intervals have run; --force runs them again" if self._request.first else "nothing is due")
+        return max(codes, default=0)
+
+    def _run_one(self, interval: scheduler.Interval) -> int:
+        listeners = [progress.for_stderr(quiet_in_pipe=False)]
+        try:
+            execution = api.prepare(self._invocation(interval), self._request.options, listeners)
+            self._was_wired = True
+            run = execution.run()
+        except DbndError as error:  # such as an input file that has not come yet
+            self._was_wired = bool(self._was_wired)
+            reporting.complain(str(error))
+            return reporting.BAD_USAGE
+        code = launch.report(run, as_json=False)
+        sys.stdout.flush()
+        return code
+
+    def _invocation(self, interval: scheduler.Interval) -> Any:
+        context = DagContext(*(moment.astimezone(self._schedule.zone) for moment in (*interval, _now())))
+        return scheduler.invocation_for(self._definition, context)
+
+    def _sleep_until(self, tick: datetime) -> None:
+        if tick > _now():
+            self._say(f"next at {tick.astimezone(self._schedule.zone).isoformat(' ')}")
+        while (seconds := (tick - _now()).total_seconds()) > 0:
+            time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
+
+    def _moment(self, flag: str, text: str) -> datetime:
+        try:
+            return intervals.in_utc(datetime.fromisoformat(text), self._schedule.zone)
+        except (ValueError, OverflowError):
+            raise UsageError(f"{flag} cannot be {text!r}. Write 2026-03-01 or 2026-03-01T06:00.") from None
+
+    def _shown(self, interval: scheduler.Interval) -> str:
+        return " to ".join(moment.astimezone(self._schedule.zone).isoformat(" ") for moment in interval)
+
+    def _say(self, text: str) -> None:
+        print(printable(f"{self._definition.name}: {text}"), file=sys.stderr, flush=True)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

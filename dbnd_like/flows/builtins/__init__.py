@@ -1,0 +1,1 @@
+"""The functions that a flow calls as `typhoon.<module>.<function>`."""

@@ -1,0 +1,23 @@
+"""`typhoon.flow_control`, and the `typhoon.ifthen` component."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dbnd_like import flow_control
+
+__all__ = ["branch", "filter"]
+
+
+def branch(branches: Iterable[Any]) -> Iterator[Any]:
+    """Each item as a batch of its own."""
+    yield from flow_control._items.func(branches)
+
+
+def filter(filter_func: Any, data: Any) -> tuple[Any, bool]:
+    """`data`, and whether it goes on."""
+    return ifthen(filter_func, data)
+
+
+def ifthen(condition: Any, data: Any) -> tuple[Any, bool]:
+    """`data`, and whether it goes to `then`."""
+    return data, flow_control._test.func(data, condition)

@@ -1,0 +1,28 @@
+"""`typhoon.relational`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dbnd_like.connectors.relational import Params, RelationalHook
+from dbnd_like.connectors.rows import QueryResult
+
+__all__ = ["execute_query", "write_table"]
+
+
+def execute_query(
+    hook: RelationalHook, query: str, batch_size: int | None = None, metadata: Any = None, query_params: Params = None
+) -> Iterator[QueryResult]:
+    """`(metadata, columns, batch)` for each `batch_size` rows. A statement with no answer gives one empty batch."""
+    yield from hook.query(query, query_params, batch_size, metadata)
+
+
+def write_table(
+    hook: RelationalHook,
+    table_name: str,
+    data: Any,
+    columns: Sequence[str] | None = None,
+    if_exists: str = "append",
+    schema: str | None = None,
+) -> int:
+    """Write a frame, rows, or what `execute_query` gave. Gives the number of rows."""
+    return hook.write_table(table_name, data, columns=columns, if_exists=if_exists, schema=schema)

@@ -1,0 +1,62 @@
+"""The tasks that stand for a flow's steps: each evaluates the arguments for one batch, and calls the function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import CoroutineType, GeneratorType
+from typing import Any, NamedTuple
+
+from dbnd_like.connectors.documents import Place
+from dbnd_like.errors import DbndError
+from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate
+
+
+class Function(NamedTuple):
+    """What of a step a worker needs."""
+
+    name: str
+    function: Any
+    arguments: dict[str, Any]
+    place: Place
+
+    def evaluated(self, given: dict[str, Any]) -> dict[str, Any]:
+        given = {_key(self.name, name): value for name, value in given.items()}
+        return {name: evaluate(template, given) for name, template in self.arguments.items()}
+
+    def called(self, given: dict[str, Any]) -> Any:
+        result = self.function(**self.evaluated(given))
+        if isinstance(result, CoroutineType):
+            import asyncio
+
+            return asyncio.run(result)
+        return result
+
+
+def parameter_name(step: str, symbol: Symbol) -> str:
+    """How a symbol is shown in reports: a task's own batch needs no qualifier."""
+    return f"${symbol.kind}" if symbol.name == step and symbol.kind in (BATCH, POSITION) else symbol.key
+
+
+def _key(step: str, parameter: str) -> str:
+    return f"{parameter}.{step}" if parameter in (f"${BATCH}", f"${POSITION}") else parameter
+
+
+def call(function: Any, **given: Any) -> Any:
+    result = function.called(given)
+    if isinstance(result, GeneratorType):
+        raise DbndError(
+            f"{function.name} ({function.place}) returned a generator. "
+            "To fan out, write `yield from` in place of `return`; for one batch, return a list."
+        )
+    return result
+
+
+def fan_out(function: Any, **given: Any) -> Iterator[Any]:
+    result = function.called(given)
+    yield from result if isinstance(result, GeneratorType) else [result]
+
+
+def evaluate_only(function: Any, **given: Any) -> Any:
+    """The arguments of a @task, each as an output of its own."""
+    values = tuple(function.evaluated(given).values())
+    return values if len(values) > 1 else values[0]

@@ -1,0 +1,194 @@
+"""The `tests:` of a flow: a task's arguments, evaluated for a given batch and compared with what is expected."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dbnd_like.connectors.documents import Place, Problems, Section
+from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.flows.steps import Step
+from dbnd_like.flows.templates import (
+    BATCH,
+    CONTEXT_FIELDS,
+    HOOK,
+    POSITION,
+    VARIABLE,
+    Scope,
+    evaluate,
+    make_template,
+    symbols_in,
+)
+from dbnd_like.flows.variables import context_of
+from dbnd_like.graph.definitions import Pipeline
+from dbnd_like.params import convert
+from dbnd_like.params.source import Source
+from dbnd_like.redaction import redact
+
+if TYPE_CHECKING:
+    from dbnd_like.flows.flow import Flow
+
+_KEYS = ("batch", "batch_num", "component_input", "variables", "expected", *CONTEXT_FIELDS)
+
+
+class Case(NamedTuple):
+    name: str
+    step: Step
+    templates: dict[str, Any]
+    place: Place
+    expected_at: dict[str, Place]
+
+
+class Verdict(NamedTuple):
+    name: str
+    differences: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.differences
+
+
+class UnopenedHook:
+    """Stands for a hook: it equals another of the same id, and cannot be used."""
+
+    def __init__(self, conn_id: str) -> None:
+        self.conn_id = conn_id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UnopenedHook) and other.conn_id == self.conn_id
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"a test does not open hooks, so this one has no {name!r}")
+
+    def __repr__(self) -> str:
+        return f"!Hook {self.conn_id}"
+
+
+def read_cases(document: Section, steps: Sequence[Step], folders: Sequence[str], problems: Problems) -> list[Case]:
+    """A task has one case, or a list of them."""
+    tests, by_name = problems.section(document, "tests", "each task's name"), {step.name: step for step in steps}
+    tasks = document["tasks"] if isinstance(document.get("tasks"), Section) else {}
+    cases = []
+    for name, entry in tests.items():
+        if name not in by_name:
+            if name not in tasks:  # or else that task has a mistake, which has been told
+                problems.add(tests.at(name), f"there is no task {name!r} to test. {suggestion(str(name), by_name)}")
+            continue
+        step = by_name[name]
+        for number, case in enumerate(entry if isinstance(entry, list) else [entry], 1):
+            if not isinstance(case, Section) or not case.get("expected"):
+                problems.add(tests.at(name), f"the test of {name} expects nothing. Add arguments under `expected:`.")
+                continue
+            problems.check_keys(case, f"the test of {name}", _KEYS)
+            problems.section(case, "variables", "`name: value`")
+            expected = problems.section(case, "expected", "`argument: value`")
+            for argument in expected:
+                if argument not in step.arguments:
+                    advice = suggestion(str(argument), step.arguments)
+                    problems.add(expected.at(argument), f"{name} has no argument {argument!r}. {advice}")
+            label = f"{name}[{number}]" if isinstance(entry, list) else name
+            cases.append(Case(label, step, make_template(case, Scope(folders), problems), case.place, expected.places))
+    return cases
+
+
+def converted(pipeline: Pipeline[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as a run would read them."""
+    params, values = pipeline.signature.params, {}
+    for name, value in settings.items():
+        if name not in params:
+            raise UsageError(f"{pipeline.name} has no variable {name!r}. {suggestion(name, params)}")
+        try:
+            value = convert.convert(value, params[name], typed=True)
+        except convert.BadValue as error:
+            raise UsageError(f"{name}: {'the value does not fit.' if params[name].secret else error}") from None
+        values[name] = convert.load(value) if isinstance(value, Source) else value
+    return values
+
+
+def judge(case: Case, flow: Flow, arguments: dict[str, Any]) -> Verdict:
+    differences = []
+    for name, template in case.templates["expected"].items():
+        try:
+            evaluated = _Evaluator(case, flow, arguments)
+            found = difference(evaluated(template), evaluated(case.step.arguments[name]))
+        except PlanError as error:
+            found = str(error)
+        except Exception as error:
+            found = f"{type(error).__name__}: {error}"
+        if found:
+            differences.append(f"{case.expected_at[name]}: {name}: {found}")
+    values = {**flow.variables.defaults, **arguments}
+    secrets = [str(values.get(name, "")) for name, param in flow.pipeline.signature.params.items() if param.secret]
+    return Verdict(case.name, [redact(text, secrets) for text in differences])
+
+
+class _Evaluator:
+    def __init__(self, case: Case, flow: Flow, arguments: dict[str, Any]) -> None:
+        self._case = case
+        self._flow = flow
+        self._arguments = dict(arguments)
+        self._context = context_of(flow.schedule, flow.zone, arguments)
+        times = {name: self(case.templates[name]) for name in CONTEXT_FIELDS if name in case.templates}
+        variables = self(case.templates.get("variables") or {})
+        self._arguments.update({flow.variables.parameter(name): value for name, value in variables.items()})
+        if times:
+            self._context = context_of(flow.schedule, flow.zone, converted(flow.pipeline, times))
+
+    def __call__(self, template: Any) -> Any:
+        symbols, problems, given = symbols_in(template), Problems(), self._case.templates
+        values = self._flow.variables.symbol_values(symbols, self._arguments, self._context, problems)
+        for symbol in symbols:
+            if symbol.kind == HOOK:
+                values[symbol.key] = UnopenedHook(symbol.name)
+            elif symbol.kind == VARIABLE:
+                values[symbol.key] = copy.deepcopy(values[symbol.key])
+            elif symbol.kind == POSITION:
+                values[symbol.key] = self(given.get("batch_num", 1)) - 1
+            elif symbol.kind == BATCH:
+                is_outer = symbol.name != self._case.step.name and "component_input" in given
+                if not is_outer and "batch" not in given:
+                    problems.add(self._case.place, "the test gives no batch. Add `batch:`.")
+                values[symbol.key] = self(given.get("component_input" if is_outer else "batch"))
+        problems.raise_any()
+        return evaluate(template, values)
+
+
+def difference(expected: Any, actual: Any, where: str = "") -> str | None:
+    """The first place at which two values differ, in words. YAML has no tuples, so a list may stand for one."""
+    lead = f"at {where}: " if where else ""
+    if type(expected) is dict and isinstance(actual, dict) and expected.keys() == actual.keys():
+        inner = (difference(expected[key], actual[key], f"{where}[{key!r}]") for key in expected)
+        return next(filter(None, inner), None)
+    if isinstance(expected, list | tuple) and isinstance(actual, list | tuple) and len(expected) == len(actual):
+        inner = (difference(one, actual[index], f"{where}[{index}]") for index, one in enumerate(expected))
+        return next(filter(None, inner), None)
+    if any(getattr(one, "ndim", 0) for one in (expected, actual)):
+        try:
+            _assert_same_table(expected, actual)
+        except AssertionError as error:
+            return f"{lead}{str(error).strip()}\nexpected:\n{expected!r}\ngot:\n{actual!r}"
+        return None
+    if expected is actual or (repr(expected) == repr(actual) and type(expected) is type(actual) is float):  # NaN
+        return None
+    try:
+        is_same = expected.equals(actual) if hasattr(expected, "equals") else bool(expected == actual)
+    except (TypeError, ValueError):  # NA or an array, which is neither true nor false
+        is_same = False
+    if is_same and not (bool in (type(expected), type(actual)) and {type(expected), type(actual)} & {int, float}):
+        return None
+    return f"{lead}expected {expected!r}, got {actual!r}"
+
+
+def _assert_same_table(expected: Any, actual: Any) -> None:
+    if type(expected) is not type(actual):
+        raise AssertionError(f"expected a {type(expected).__name__}, got a {type(actual).__name__}")
+    if hasattr(expected, "iloc"):
+        testing = sys.modules["pandas"].testing
+        check = testing.assert_frame_equal if expected.ndim == 2 else testing.assert_series_equal
+        check(expected, actual, check_exact=True)
+    else:
+        from numpy.testing import assert_array_equal
+
+        assert_array_equal(actual, expected, strict=True)

@@ -1,0 +1,185 @@
+"""A flow's file, read and checked, as a pipeline."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, tzinfo
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dbnd_like.config.project import Project
+from dbnd_like.connectors.connections import Connections
+from dbnd_like.connectors.documents import Place, Problems, Section, read_document
+from dbnd_like.connectors.hook import Hook
+from dbnd_like.errors import PlanError, UsageError
+from dbnd_like.flows import cases, intervals
+from dbnd_like.flows.reading import Reader
+from dbnd_like.flows.steps import Kind, Port, Step
+from dbnd_like.flows.templates import HOOK, POSITION, TAGS, Scope, Symbol, symbols_in
+from dbnd_like.flows.variables import Variables, context_of
+from dbnd_like.flows.wiring import Wirer
+from dbnd_like.graph.definitions import Pipeline, wiring
+from dbnd_like.graph.wiring import Abandoned
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.run import Run
+
+T = TypeVar("T")
+_KEYS = ("name", "description", "schedule_interval", "granularity", "timezone", "tasks", "output", "tests")
+_NEEDS = {"StorageHook": "a file store (local_storage, ftp or s3)", "RelationalHook": "a database (sqlite or postgres)"}
+
+
+def load_flow(path: str | os.PathLike[str], env: str | None = None) -> Flow:
+    """Read a flow. Raises PlanError with each mistake, by file and line."""
+    return Flow(os.path.abspath(path), env)
+
+
+class Flow:
+    def __init__(self, path: str, env: str | None) -> None:
+        self.path = path
+        self.env = env
+        folders = list(dict.fromkeys([os.path.dirname(path), Project.find().root]))
+        problems = Problems()
+        document = _read_flow(path, problems)
+        self.name = _setting(document, "name", str, problems) or os.path.splitext(os.path.basename(path))[0]
+        self.description = _setting(document, "description", str, problems)
+        self.granularity = _setting(document, "granularity", intervals.parse_granularity, problems)
+        self.zone: tzinfo = _setting(document, "timezone", intervals.parse_zone, problems) or UTC
+        self.ticks = _setting(document, "schedule_interval", intervals.parse_ticks, problems)
+
+        reader = Reader(folders, problems)
+        outlets = reader.read_tasks(document, _KEYS, Scope(folders))
+        self.steps = reader.steps
+        self._output = reader.output(document, "output", document, outlets)
+        self._symbols = symbols_in([step.arguments for step in self.steps if step.kind is not Kind.ENTRY])
+        self.cases = cases.read_cases(document, self.steps, folders, problems)
+        used = [[step.arguments for step in self.steps], [case.templates for case in self.cases]]
+        self.variables = Variables(folders, symbols_in(used), self.steps, problems)
+        _check_replacing(self.steps, problems)
+
+        hooks = [symbol for symbol in self._symbols if symbol.kind == HOOK]
+        self._connections = Connections.find(folders).path if hooks else None
+        if self._connections:  # without the file, the flow can still be tested
+            connections = Connections(self._connections)
+            for symbol in hooks:
+                with problems.noting(symbol.place):
+                    connections.check_id(symbol.name)
+        self.files = [one for one in (path, *reader.files, self.variables.file, self._connections) if one]
+        problems.raise_any()
+
+    @property
+    def schedule(self) -> intervals.Schedule | None:
+        ticks = self.ticks or (self.granularity and intervals.ticks_of(self.granularity))
+        return intervals.Schedule(ticks, self.granularity, self.zone) if ticks else None
+
+    @cached_property
+    def pipeline(self) -> Pipeline[..., Any]:
+        """Its parameters are the variables, and the fields of `$DAG_CONTEXT`."""
+        return self._pipeline(self.env)
+
+    def run(self, *, env: str | None = None, **options: Any) -> Run:
+        """Takes the options of a pipeline's `run`, such as `set` and `jobs`. Raises RunError on failure."""
+        return self._pipeline(env or self.env).task().run(**options)
+
+    def test(self, set: Mapping[str, Any] | None = None) -> list[cases.Verdict]:
+        """Try the cases under `tests:`. No function is called, and no hook opened."""
+        arguments = cases.converted(self.pipeline, set or {})
+        return [cases.judge(case, self, arguments) for case in self.cases]
+
+    def _pipeline(self, env: str | None) -> Pipeline[..., Any]:
+        def body(**arguments: Any) -> Any:
+            return self._wire(arguments, env)
+
+        body.__name__ = body.__qualname__ = self.name
+        body.__doc__ = self.description
+        body.__signature__ = self.variables.signature()  # type: ignore[attr-defined]
+        return Pipeline(body, {})
+
+    def _wire(self, arguments: dict[str, Any], env: str | None) -> Any:
+        graph = wiring.get()
+        if graph is None:
+            raise UsageError(f"{self.name} is a flow, and cannot be called. Use .run().")
+        is_root, problems = len(graph.pipelines) == 1, Problems()
+        context = context_of(self.schedule, self.zone, arguments)
+        hooks = self._hooks(env, problems)
+        given = self.variables.symbol_values(self._symbols, arguments, context, problems)
+        for hook in hooks.values():
+            graph.note_secret(hook.secrets)
+        try:
+            problems.raise_any()
+        except PlanError as error:
+            graph.problems += error.problems
+            raise Abandoned from None
+        wirer = Wirer(graph, {**given, **hooks}, context.interval_start and context.interval_start.date())
+        for step in self.steps:
+            wirer.add(step)
+        if graph.problems:
+            raise Abandoned
+        for step in self.steps if is_root else ():
+            first, *others = wirer.streams[Port(step.name)]
+            if step.kind is not Kind.ENTRY and first.node is not None and not others:
+                graph.root_outputs[step.name] = first.node
+        nodes = [stream.node for port in self._output for stream in wirer.streams[port]]
+        return nodes[0] if len(nodes) == 1 else nodes or None
+
+    def _hooks(self, env: str | None, problems: Problems) -> dict[str, Hook]:
+        connections, hooks = Connections(self._connections, env), {}
+        for symbol in self._symbols:
+            if symbol.kind == HOOK:
+                with problems.noting(symbol.place):
+                    hooks[symbol.key] = connections.hook(symbol.name)
+        for step in self.steps:
+            symbol, wanted = step.arguments.get("hook"), getattr(step.function, "__annotations__", {}).get("hook")
+            if not isinstance(wanted, type) or wanted.__name__ not in _NEEDS or "hook" not in step.arguments:
+                continue
+            if isinstance(symbol, str):
+                problems.add(step.places["hook"], f"the hook of {step.name} is text. Write `!Hook {symbol}`.")
+            elif isinstance(symbol, Symbol) and (hook := hooks.get(symbol.key)) and not isinstance(hook, wanted):
+                problem = f"{step.name} needs {_NEEDS[wanted.__name__]}, and {symbol.name} is {hook.conn_type}"
+                problems.add(symbol.place, f"{problem}. Name another connection.")
+        return hooks
+
+    def __repr__(self) -> str:
+        return f"<flow {self.name}>"
+
+
+def _read_flow(path: str, problems: Problems) -> Section:
+    try:
+        return read_document(path, problems, TAGS)
+    except PlanError:
+        # Indented tasks with no `tasks:` above them are not YAML at all, and YAML's own words do not say why.
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read()
+        task = re.search(r"(?m)^ +([\w-]+):\s*\n(?: +\w+:.*\n)*? +(?:function|component):", text)
+        if task is None or re.search(r"(?m)^\s*tasks *:", text):
+            raise
+        place = Place(path, text.count("\n", 0, task.start()) + 1)
+        raise PlanError([f"{place}: the `tasks:` line is missing. Add it above {task[1]!r}."]) from None
+
+
+def _setting(document: Section, key: str, parse: Callable[[str], T], problems: Problems) -> T | None:
+    if document.get(key) is not None:
+        with problems.noting(document.at(key)):
+            if key not in document.spelled or isinstance(document[key], tuple):
+                raise UsageError(f"{key} must be plain text. Put it in quotes.")
+            return parse(document.spelled[key])
+    return None
+
+
+def _check_replacing(steps: list[Step], problems: Problems) -> None:
+    """Batches of one query that each replace the table would leave only the last of them."""
+    in_batches: dict[str, str] = {}
+    for step in steps:
+        module, name = (getattr(step.function, key, "") for key in ("__module__", "__name__"))
+        built_in = name if module == "dbnd_like.flows.builtins.relational" else None
+        source = next((in_batches[port.step] for port in step.inputs if port.step in in_batches), None)
+        if source and built_in == "write_table" and step.arguments.get("if_exists") in ("replace", "delete_rows"):
+            if not any(symbol.kind == POSITION for symbol in symbols_in(step.arguments.get("table_name"))):
+                advice = "Empty the table in an earlier task and append, or leave out batch_size."
+                problems.add(step.places["if_exists"], f"each batch of {source} would replace the one before. {advice}")
+        elif built_in == "execute_query" and step.arguments.get("batch_size"):
+            in_batches[step.name] = step.name
+        elif source and step.kind is not Kind.GENERATOR:
+            in_batches[step.name] = source

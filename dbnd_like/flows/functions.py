@@ -1,0 +1,107 @@
+"""What a task's `function` names, and whether the task's arguments fit it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from dbnd_like.connectors.documents import Problems, Section
+from dbnd_like.connectors.names import resolve_name
+from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.flows.builtins import flow_control
+from dbnd_like.flows.steps import Kind
+from dbnd_like.graph.definitions import Pipeline, Task
+
+_BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
+
+
+def find_function(name: str, folders: Sequence[str]) -> tuple[Any, Kind]:
+    """Raises UsageError."""
+    function = _built_in(name) if name.startswith("typhoon.") else resolve_name(name, folders)
+    if isinstance(function, Pipeline):
+        raise UsageError(f"{name} is a pipeline. Name a function or a @task, or write the pipeline as a component.")
+    if not callable(function):
+        raise UsageError(f"{name} is a {type(function).__name__}, which cannot be called. Name a function.")
+    if isinstance(function, Task):
+        return function, Kind.TASK
+    if function is flow_control.filter:
+        return function, Kind.CONDITION
+    return function, Kind.GENERATOR if _gives_generator(function) else Kind.PLAIN
+
+
+def _built_in(name: str) -> Any:
+    module, _, function = name.removeprefix("typhoon.").partition(".")
+    if module in _BUILT_IN_MODULES and function in _module(module).__all__:
+        return getattr(_module(module), function)
+    if name == "typhoon.ifthen":
+        raise UsageError("typhoon.ifthen is a component. Write `component: typhoon.ifthen`.")
+    known = [f"typhoon.{module}.{function}" for module in _BUILT_IN_MODULES for function in _module(module).__all__]
+    raise UsageError(f"there is no built-in {name}. {suggestion(name, known)}")
+
+
+def _module(name: str) -> Any:
+    return import_module(f"dbnd_like.flows.builtins.{name}")
+
+
+def _gives_generator(function: Any) -> bool:
+    """Whether it yields, or is seen to return a generator. The graph's shape is settled before anything runs."""
+    inner = inspect.unwrap(function)
+    if inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(inner):
+        return True
+    if not inspect.isfunction(inner) or inner.__module__.startswith("dbnd_like."):
+        return False
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(inner))).body[0]
+    except (OSError, SyntaxError):
+        return False
+    generators = {name for name in inner.__code__.co_names if inspect.isgeneratorfunction(inner.__globals__.get(name))}
+    pending, returned = list(ast.iter_child_nodes(definition)), []
+    for node in pending:
+        if isinstance(node, ast.Return):
+            returned.append(node.value)
+        elif not isinstance(node, ast.FunctionDef):
+            pending += ast.iter_child_nodes(node)
+        elif any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)):
+            generators.add(node.name)
+    return any(
+        isinstance(value, ast.GeneratorExp) or (isinstance(value, ast.Call) and ast.unparse(value.func) in generators)
+        for value in returned
+    )
+
+
+def check_arguments(name: str, function: Any, given: Section, problems: Problems) -> None:
+    """A @task may also get arguments from settings, so what it lacks is found when it is wired."""
+    if isinstance(function, Task):
+        signature = function.signature
+        known, takes_any = [*signature.params, *signature.output_names], signature.extra is not None
+        known.append("task_version")
+        known += [one for one in given if str(one).removesuffix("__target") in known]
+        needed = []
+    else:
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except (ValueError, TypeError):  # some functions written in C do not tell
+            return
+        known = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters)
+        is_free = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
+        needed = [one.name for one in parameters if one.default is one.empty and one.kind not in is_free]
+    check_names(name, given, None if takes_any else known, needed, problems)
+
+
+def check_names(name: str, given: Section, known: list[str] | None, needed: list[str], problems: Problems) -> None:
+    for argument in given:
+        if not isinstance(argument, str):
+            problems.add(given.at(argument), f"YAML reads this argument's name as {argument!r}. Put it in quotes.")
+        elif known is not None and argument not in known:
+            advice = suggestion(argument, known)
+            if argument in needed:
+                advice = "It takes that by position only: call it from a function of your own."
+            problems.add(given.at(argument), f"{name} has no argument {argument!r}. {advice}")
+    for argument in needed:
+        if argument not in given:
+            problems.add(given.place, f"{name} needs the argument {argument!r}. Add it under `args:`.")

@@ -1,0 +1,36 @@
+"""A flow's tasks, with its components spread out into theirs."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any, NamedTuple
+
+from dbnd_like.connectors.documents import Place
+
+SIDES = ("then", "otherwise")
+
+
+class Kind(Enum):
+    PLAIN = "a function that gives one batch"
+    GENERATOR = "a function that yields batches"
+    TASK = "a @task, wired as it is"
+    CONDITION = "a function that gives a batch, and which side it takes"
+    ENTRY = "the way into a component, which passes batches on"
+
+
+class Port(NamedTuple):
+    """Where batches come from. Only a condition has an `otherwise` side."""
+
+    step: str
+    side: str = "then"
+
+
+class Step(NamedTuple):
+    name: str  # inside a component, `component.task`
+    kind: Kind
+    function: Any
+    arguments: dict[str, Any]  # templates
+    inputs: list[Port]
+    options: dict[str, Any]
+    place: Place
+    places: dict[str, Place]  # of the arguments

@@ -1,0 +1,108 @@
+"""From steps to the graph that every front end builds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dbnd_like import flow_control
+from dbnd_like.flows import calling
+from dbnd_like.flows.steps import SIDES, Kind, Port, Step
+from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
+from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.plan import _missing_inputs as missing_inputs
+from dbnd_like.graph.wiring import Graph
+from dbnd_like.params.signature import TARGET_DATE
+
+
+class Stream(NamedTuple):
+    """Batches, and for each component around them, the batches that it was entered with."""
+
+    node: Node | None
+    entered: Mapping[str, Node | None]
+
+
+class Wirer:
+    """`given` has the values of the symbols that are the same for all batches."""
+
+    def __init__(self, graph: Graph, given: Mapping[str, Any], target_date: Any) -> None:
+        self.streams: dict[Port, list[Stream]] = {}
+        self._graph = graph
+        self._given = given
+        self._target_date = target_date
+        self._positions: dict[Node, Node] = {}
+
+    def add(self, step: Step) -> None:
+        """A step with several inputs is wired once for each."""
+        before = len(self._graph.problems)
+        for stream in [one for port in step.inputs for one in self.streams[port]] or [Stream(None, {})]:
+            batches = {**stream.entered, step.name: stream.node}
+            if step.kind is Kind.ENTRY:
+                outputs: tuple[Any, ...] = (stream.node,)
+                stream = Stream(stream.node, batches)
+            elif step.kind is Kind.CONDITION:
+                outputs = flow_control.ifthen(*self._plain(step, batches))
+            else:
+                outputs = (self._task(step, batches) if step.kind is Kind.TASK else self._plain(step, batches),)
+            for side, node in zip(SIDES, outputs, strict=False):
+                self.streams.setdefault(Port(step.name, side), []).append(Stream(node, stream.entered))
+        self._graph.problems[before:] = [f"{step.place}: {problem}" for problem in self._graph.problems[before:]]
+
+    def _plain(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
+        body = calling.fan_out if step.kind is Kind.GENERATOR else calling.call
+        settings = {**step.options, "result": "data,holds" if step.kind is Kind.CONDITION else None}
+        return self._evaluating(step.name, body, settings, step, batches)
+
+    def _task(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
+        """The user's own task, so that its inputs load and its results are reused. Code runs in a task before it."""
+        signature = step.function.signature
+        coded, arguments = {}, {}
+        for name, template in step.arguments.items():
+            symbols = symbols_in(template)
+            is_export = name in signature.output_names and name not in signature.params
+            if has_code(template) and not (is_export and all(symbol.key in self._given for symbol in symbols)):
+                coded[name] = template
+            else:
+                arguments[name] = evaluate(template, {one.key: self._value(one, batches) for one in symbols})
+        if coded:
+            settings = {"result": [f"argument_{number}" for number in range(len(coded))]}
+            only = step._replace(function=None, arguments=coded)
+            values = self._evaluating(f"{step.name}.args", calling.evaluate_only, settings, only, batches)
+            values.task.hidden = True
+            arguments.update(zip(coded, values if len(coded) > 1 else [values], strict=True))
+        if self._target_date and TARGET_DATE in signature.params:
+            arguments.setdefault(TARGET_DATE, self._target_date)
+        node = self._once_a_batch(step.function, {**arguments, "task_name": step.name}, batches[step.name])
+        node.task.options = node.task.options._replace(**step.options)
+        if not node.task.parents:  # the plan would find these too, but cannot say on which line
+            self._graph.problems += missing_inputs([node.task])
+        return node
+
+    def _evaluating(
+        self, name: str, body: Any, settings: dict[str, Any], step: Step, batches: Mapping[str, Node | None]
+    ) -> Node:
+        task: Task[..., Any] = Task(body, {**settings, "cache": False})
+        task.name = name
+        arguments = {
+            "function": calling.Function(step.name, step.function, step.arguments, step.place),
+            **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},
+        }
+        return self._once_a_batch(task, arguments, batches[step.name])
+
+    def _once_a_batch(self, task: Task[..., Any], arguments: dict[str, Any], batch: Node | None) -> Node:
+        node: Node = self._graph.add(task, (), arguments)
+        if batch is not None and batch.task not in node.task.parents:
+            node.task.parents.append(batch.task)
+        return node
+
+    def _value(self, symbol: Symbol, batches: Mapping[str, Node | None]) -> Any:
+        if symbol.kind not in (BATCH, POSITION):
+            return self._given[symbol.key]
+        batch = batches[symbol.name]
+        assert batch is not None
+        if symbol.kind == BATCH:
+            return batch
+        if batch not in self._positions:
+            self._positions[batch] = flow_control.position(batch)
+        return self._positions[batch]

@@ -1,0 +1,1 @@
+largest: 3
