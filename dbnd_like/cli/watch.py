@@ -8,15 +8,17 @@ import select
 import signal
 import subprocess
 import sys
+import termios
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.util import cache_from_source
 from typing import Any, NoReturn
 
 from dbnd_like.cli import watch_files as files
 from dbnd_like.cli.watch_files import State, Subject
+from dbnd_like.config.origins import is_installed
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.params.source import absolute
@@ -41,6 +43,7 @@ class Host:
 
     def __init__(self) -> None:
         self.installed = _installed()
+        self.read: dict[Subject, State] = {}  # what its libraries read as they loaded
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         command = [sys.executable, "-c", _HOST, str(requests), str(replies), *sys.path]
@@ -48,6 +51,10 @@ class Host:
         os.close(requests)
         os.close(replies)
         self._unread = b""
+
+    def is_fit(self) -> bool:
+        is_current = self.installed == _installed() and self.read == files.look_at_all(self.read)
+        return is_current and self.process.poll() is None
 
     def ask(self, **request: Any) -> None:
         with suppress(BrokenPipeError), open(self._requests, "w", closefd=False) as channel:
@@ -135,11 +142,12 @@ class Watcher:
     def watch(self) -> NoReturn:
         try:
             while True:
-                changed = self._run()
+                with _terminal_restored():
+                    changed = self._run()
                 self._options = self._options._replace(force=False)
                 self._warm_up()
                 if not changed:
-                    count = len({path for state in self._seen.values() for path in state})
+                    count = len({path for state in self._seen.values() for path in state if not is_installed(path)})
                     _say(f"watching {count:,} file{'s' * (count != 1)}; press Ctrl-C to stop")
                 self._announce(self._wait(changed))
         finally:
@@ -147,7 +155,7 @@ class Watcher:
 
     def _run(self) -> set[str]:
         """Gives what others changed while it ran."""
-        if self._host.process.poll() is not None or self._host.installed != _installed():
+        if not self._host.is_fit():
             self._replace_host()
         this = self._round = Round()
         self._host.ask(**self._request, options=self._options._asdict(), variables=self._variables)
@@ -203,7 +211,10 @@ class Watcher:
             self._host.ask(libraries=self._libraries)
             while not (answers := list(self._host.messages(_POLL_SECONDS))):
                 pass
-            if answers[0] != ["ready", True]:
+            if answers[0][:2] == ["ready", True]:
+                self._host.read = files.look_at_all((files.FILE, path) for path in answers[0][2]) | self._host.read
+                self._seen = self._host.read | self._seen
+            else:
                 self._may_preload = False
                 self._replace_host()
 
@@ -254,6 +265,15 @@ def keep_running(name: str, module: str | None, options: RunOptions, *, as_json:
     """Only an interrupt ends it."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Watcher(name, module, options, as_json).watch()
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """A run that is killed at a debugger's prompt leaves the terminal without echo."""
+    modes = termios.tcgetattr(0) if os.isatty(0) else None
+    yield
+    if modes and modes != termios.tcgetattr(0):
+        termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 def _installed() -> dict[str, State]:

@@ -38,6 +38,8 @@ def look(subject: Subject) -> State:
         return {}
     if kind == PROJECT:
         return _project(path)
+    if os.path.isdir(path):
+        return {path: _THERE}
     return {} if (found := stamp(path)) == MISSING_FILE else {path: found}
 
 

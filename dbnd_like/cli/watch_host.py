@@ -15,6 +15,7 @@ import threading
 import warnings
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from dbnd_like.cli import watch_run
 from dbnd_like.config import origins
@@ -33,12 +34,20 @@ def serve(requests: int, replies: int) -> None:
         os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run and the watcher
     may_fork = _may_fork()
+    host = os.getpid()
+    read: set[str] = set()  # by libraries as they load, such as a matplotlibrc
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and os.getpid() == host and isinstance(arguments[0], str):
+            read.add(os.path.abspath(arguments[0]))
+
+    sys.addaudithook(note)
     for line in open(requests):  # noqa: SIM115
         request = json.loads(line)
         if "libraries" in request:
             is_clean = _load(request["libraries"])
             may_fork = _may_fork()
-            send("ready", is_clean)
+            send("ready", is_clean, [path for path in list(read) if watch_run.is_users(path)])
         elif may_fork and (child := os.fork()):
             send("ended", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         else:

@@ -64,6 +64,12 @@ def libraries() -> list[str]:
     ]
 
 
+def is_users(path: str) -> bool:
+    return not (
+        origins.is_installed(path + "/") or path.startswith(_SYSTEM) or path in _DEVICES or path.endswith(".pyc")
+    )
+
+
 class Probe(Listener):
     """Reports what this process reads (code, settings, flows), and what tasks were seen to read, wherever they ran.
 
@@ -77,7 +83,7 @@ class Probe(Listener):
         self._send = send
         self._expected = expected
         self._project = Project.find()
-        self._ignored: tuple[str, ...] = (*_SYSTEM, os.path.join(self._project.store_folder, ""))
+        self._ignored: tuple[str, ...] = (os.path.join(self._project.store_folder, ""),)
         self._told: set[tuple[str, str]] = set()
         self._process = os.getpid()
         self._has_started = False
@@ -85,15 +91,16 @@ class Probe(Listener):
             "open": self._opened,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
-            "os.mkdir": lambda frame, path, *rest: self._tell("wrote", path),
-            "os.remove": lambda frame, path, *rest: self._tell("wrote", path),
-            "os.rename": lambda frame, *paths: self._tell("wrote", paths[0]) or self._tell("wrote", paths[1]),
+            "os.mkdir": self._made_folder,
+            "os.remove": self._removed,
+            "os.rename": self._renamed,
             "os.putenv": self._set_variable,
         }
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in self._events and os.getpid() == self._process:
-            self._events[event](sys._getframe().f_back, *arguments)
+            with suppress(OSError, ValueError):  # the call itself will complain, if it must
+                self._events[event](sys._getframe().f_back, *arguments)
 
     def run_started(self, execution: Execution) -> None:
         self._has_started = True
@@ -132,6 +139,18 @@ class Probe(Listener):
         if not _is_in(frame, "<frozen importlib", *origins.OWN_FOLDERS):
             self._tell(files.NAMES, "." if given is None else given)
 
+    def _made_folder(self, frame: FrameType | None, path: Any, *rest: Any) -> None:
+        if not os.path.lexists(path):  # all that is under it will count as the run's own
+            self._tell("wrote", path)
+
+    def _removed(self, frame: FrameType | None, path: Any, folder_descriptor: int) -> None:
+        if folder_descriptor < 0:
+            self._tell("wrote", path)
+
+    def _renamed(self, frame: FrameType | None, source: Any, destination: Any, *descriptors: int) -> None:
+        self._removed(frame, source, descriptors[0])
+        self._removed(frame, destination, descriptors[1])
+
     def _set_variable(self, frame: FrameType | None, name: bytes, value: bytes) -> None:
         while (
             frame and not _is_in(frame, "<frozen importlib") and not origins.is_project_file(frame.f_code.co_filename)
@@ -146,18 +165,13 @@ class Probe(Listener):
             self._send("start cold")
             os._exit(0)
 
-    def _tell(self, kind: str, given: Any) -> Any:
+    def _tell(self, kind: str, given: Any) -> None:
         if not isinstance(given, str | bytes | os.PathLike) or is_url(spelled := os.fsdecode(given)):
             return
         path = os.path.abspath(spelled)
         if (kind, path) not in self._told:
             self._told.add((kind, path))
-            if not (
-                origins.is_installed(path + "/")
-                or path.startswith(self._ignored)
-                or path in _DEVICES
-                or path.endswith(".pyc")
-            ):
+            if is_users(path) and not path.startswith(self._ignored):
                 self._send(kind, path)
 
 

@@ -236,6 +236,7 @@ def test_an_input_that_changes_during_a_run_starts_another(project, watch):
 
         @task
         def slow() -> str:
+            os.makedirs(os.getcwd(), exist_ok=True)
             text = open("in.txt").read()
             print("has read", flush=True)
             while open("in.txt").read() == "old":
@@ -312,3 +313,40 @@ def test_a_variable_set_before_an_import_reaches_the_library(project, watch, lib
     assert session.round() == "fast"
     project.edit("tasks.py", "fast", "slow")
     assert session.round() == "slow"
+
+
+def test_a_file_that_a_library_reads_as_it_loads_is_watched(project, watch, library):
+    folder = library("styled", "STYLE = open('stylerc').read()\n")
+    project.write("stylerc", "plain")
+    project.tasks("import styled\n@task(cache=False)\ndef ask() -> str:\n    return styled.STYLE + '1'\n")
+    session = watch("ask", PYTHONPATH=folder)
+    assert session.round() == "plain1"
+    project.edit("tasks.py", "'1'", "'2'")
+    assert session.round() == "plain2"
+    project.write("stylerc", "bold")
+    assert session.round() == "bold2"
+
+
+def test_a_yaml_flow_its_variables_and_its_functions_are_watched(project, watch):
+    project.write("functions/words.py", "def join(first, second):\n    return first + second\n")
+    project.write("variables.yml", "ending: b\n")
+    project.write(
+        "flow.yml",
+        """
+        tasks:
+          joined:
+            function: functions.words.join
+            args: {first: a, second: !Var ending}
+        output: joined
+        """,
+    )
+    session = watch("flow.yml")
+    assert session.round() == "ab"
+    for name, old, new, result in [
+        ("flow.yml", "first: a", "first: [", None),
+        ("flow.yml", "first: [", "first: c", "cb"),
+        ("variables.yml", "b", "d", "cd"),
+        ("functions/words.py", "first + second", "second + first", "dc"),
+    ]:
+        project.edit(name, old, new)
+        assert session.round() == result
