@@ -71,7 +71,7 @@ class HistoryWriter(Listener):
 
     def run_started(self, execution: Execution) -> None:
         self._execution, self._store, self._id = execution, execution.store, execution.id
-        self._packer = portable.Packer(self._store.values, self._holds_secret)
+        self._input_packer = portable.Packer(self._store.values, self._holds_secret)
         self._hidden_values: list[str] | None = None
         self._schedule = None if self._started else execution.schedule
         self._stop = threading.Event()
@@ -116,7 +116,7 @@ class HistoryWriter(Listener):
 
     def _keep_current(self) -> None:
         watch.this_thread.watch = False
-        while not self._stop.wait(_PERIOD_SECONDS):
+        while not self._stop.wait(_PERIOD_SECONDS) and self._execution.is_running:
             with _writing:
                 is_behind = self._ended or self._begun or time.time() - self._written > 5
                 if is_behind and not self._stop.is_set():
@@ -179,34 +179,33 @@ class HistoryWriter(Listener):
             for job in begun
         ]
         self._counts.update([job.status for job in ended if job.failure or not job.call.hidden])
-        origin, run_id, retries = self._started, self._id, self._retries
+        tiny = []
         for job in ended:
-            record, outputs = job.record, job.outputs
-            if (
-                record is None
-                or len(outputs) != 1
-                or job.items is not None
-                or (outputs[0].codec != PLAIN and (outputs[0].codec != INLINE or outputs[0].preview))
-                or record.journal
-                or record.observed
-                or record.version
-                or record.volatile
-                or job.call.exports
-                or job.warnings
-                or job.failure
-                or retries
-            ):
-                if not job.call.control or job.failure or job.call.exports:
-                    entries.append(self._full_entry(job))
-            else:  # as _full_entry, for the many tiny jobs that have nothing else to tell
-                entries.append((
-                    job.call.index, job.path, job.status, job.reason,
-                    int((job.started - origin) * 1e6) if job.started else 0, int(job.duration * 1e6),
-                    job.key, record.code, "" if record.run_id == run_id else record.run_id,
-                    job.arguments, (outputs[0].to_json(),),
-                ))  # fmt: skip
-        if entries:
-            self._add_part(JOBS, entries)
+            if not self._retries and _is_tiny(job):
+                tiny.append(job)
+            elif not job.call.control or job.failure or job.call.exports:
+                entries.append(self._full_entry(job))
+        if entries or tiny:
+            self._add_part(JOBS, (entries, self._columns(tiny)))
+
+    def _columns(self, jobs: list[Any]) -> list[list[Any]]:
+        """What `_full_entry` would give, by column: that takes half the time to make and encode."""
+        origin, run_id = self._started, self._id
+        records, outputs = [job.record for job in jobs], [job.outputs[0] for job in jobs]
+        return [
+            [job.call.index for job in jobs],
+            _unless_alike([job.path for job in jobs]),
+            _unless_alike([job.status for job in jobs]),
+            _unless_alike([job.reason for job in jobs]),
+            _unless_alike([job.started and int((job.started - origin) * 1e6) for job in jobs]),
+            _unless_alike([job.duration and int(job.duration * 1e6) for job in jobs]),
+            [job.key for job in jobs],
+            _unless_alike([record.code for record in records]),
+            _unless_alike([record.run_id if record.run_id != run_id else "" for record in records]),
+            [job.arguments for job in jobs],
+            [output.digest for output in outputs],
+            [output.data if output.codec == PLAIN else output for output in outputs],
+        ]
 
     def _offset(self, job: Job) -> int:
         return int((job.started - self._started) * 1e6) if job.started else 0
@@ -244,7 +243,7 @@ class HistoryWriter(Listener):
         if job.failure and job.keyed:
             from dbnd_like.runner.inputs import keep_inputs
 
-            inputs = keep_inputs(job, self._packer, self._store)
+            inputs = keep_inputs(job, self._input_packer, self._store)
         if not (job.record or journal or job.failure):
             return None
         body = _encode((
@@ -266,11 +265,13 @@ class HistoryWriter(Listener):
         """The values, each once; the number of the whole result; and that of each named output."""
         values: list[Any] = []
         numbers: dict[str, int] = {}
+        declared = [secret for secret in run.plan.secrets if redact(secret, [secret]) != secret]
+        packer = portable.Packer(self._store.values, lambda text: any(secret in text for secret in declared))
 
         def number(stored: Stored) -> int:
             if stored.digest not in numbers:
                 numbers[stored.digest] = len(values)
-                values.append(portable.to_json(self._packer.portable(stored)))
+                values.append(portable.to_json(packer.portable(stored)))
             return numbers[stored.digest]
 
         try:
@@ -314,6 +315,24 @@ class HistoryWriter(Listener):
 
     def _holds_secret(self, text: str) -> bool:
         return redact(text, self._secrets()) != text
+
+
+def _is_tiny(job: Job) -> bool:
+    """Whether it has one small output, and nothing else to tell."""
+    record, outputs = job.record, job.outputs
+    return (
+        record is not None
+        and len(outputs) == 1
+        and (outputs[0].codec == PLAIN or (outputs[0].codec == INLINE and not outputs[0].preview))
+        and job.items is None
+        and not (record.journal or record.observed or record.version)
+        and not (job.call.exports or job.warnings or job.failure)
+    )
+
+
+def _unless_alike(column: list[Any]) -> list[Any]:
+    """One value stands for a column that has no other."""
+    return column[:1] if column and column.count(column[0]) == len(column) else column
 
 
 def _drain(jobs: list[Job]) -> list[Job]:

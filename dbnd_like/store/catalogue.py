@@ -1,12 +1,18 @@
-"""The SQLite file: its schema and format version, and recovery from damage."""
+"""The SQLite file: its schema and format version, and recovery from damage.
+
+A commit goes to the write-ahead log, and so survives the death of the process without waiting for the disk. Only moving
+the log into the file waits, to survive a power cut; two rules keep that off the path of most runs. A short log is left
+for the next run to go on with, and a file that was made a moment ago has nothing to lose.
+"""
 
 from __future__ import annotations
 
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -38,6 +44,8 @@ INSERT INTO usage VALUES (0);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_SHORT_LOG_BYTES = 1 << 20
+_NEW_FILE_SECONDS = 2.0
 _UNDAMAGED = (
     "SQLITE_BUSY",
     "SQLITE_LOCKED",
@@ -46,6 +54,8 @@ _UNDAMAGED = (
     "SQLITE_READONLY",
     "SQLITE_CANTOPEN",
     "SQLITE_PERM",
+    "SQLITE_PROTOCOL",
+    "SQLITE_TOOBIG",
 )
 
 
@@ -80,6 +90,9 @@ class Catalogue:
         """Several statements, each with its rows, in one transaction."""
         with self._guard:
             try:
+                if 0 < self._new_until < time.monotonic():
+                    self._new_until = 0.0
+                    self._connection.execute("PRAGMA synchronous = NORMAL")
                 with self._connection:
                     self._connection.execute("BEGIN IMMEDIATE")
                     for sql, rows in steps:
@@ -88,10 +101,12 @@ class Catalogue:
                 self._recover(error)
 
     def shrink(self) -> None:
-        """Give free pages back to the disk."""
-        with suppress(StoreError):  # it takes room for a copy; without that, the pages are simply used again
-            self.execute("VACUUM")
-            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        """Give free pages, and the log's room, back to the disk."""
+        with self._guard, suppress(sqlite3.Error):  # it takes room for a copy; without that, the pages are used again
+            free, total = (self.execute(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count"))
+            if free > total / 10:
+                self._connection.execute("VACUUM")
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def recall(self, name: str) -> str | None:
         if name not in self._memo:
@@ -114,16 +129,24 @@ class Catalogue:
     def close(self) -> None:
         with self._guard:
             self.flush()
-            self._connection.close()
+            with ExitStack() as stack:
+                # The last connection to close moves the log, unless it may only read.
+                with suppress(OSError, sqlite3.Error):
+                    if not self._new_until and 0 < os.path.getsize(f"{self.path}-wal") < _SHORT_LOG_BYTES:
+                        stack.enter_context(closing(connect_read_only(self.path))).execute("PRAGMA user_version")
+                self._connection.close()
 
     def _connect(self) -> None:
         # SQLite does not wait for others when it switches to WAL, so first runs take turns.
         with self._locks.setting_up():
             self._connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
             self._inode = os.stat(self.path).st_ino
-            if not check_version(self._connection, self.path):
+            self._new_until = 0.0
+            if check_version(self._connection, self.path):
+                self._connection.execute("PRAGMA synchronous = NORMAL")
+            else:
                 self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
-            self._connection.execute("PRAGMA synchronous = NORMAL")
+                self._new_until = time.monotonic() + _NEW_FILE_SECONDS
 
     def _recover(self, error: Exception) -> None:
         """Set a damaged file aside and start anew: all that it held can be computed again."""
@@ -139,6 +162,11 @@ class Catalogue:
                     with suppress(FileNotFoundError):
                         os.replace(self.path + ending, f"{self.path}.damaged{ending}")
         self._connect()
+
+
+def connect_read_only(path: str) -> sqlite3.Connection:
+    escaped = os.fsencode(path).hex("%")
+    return sqlite3.connect(f"file:%{escaped}?mode=ro", uri=True, timeout=60, check_same_thread=False)
 
 
 def check_version(connection: sqlite3.Connection, path: str) -> bool:

@@ -156,15 +156,12 @@ def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list
         unused = [(name, survey.last_part) for name, holders in survey.details.items() if gone.issuperset(holders)]
         named = "SELECT 1 FROM run_parts WHERE number > ?2 AND instr(body, ?1)"
         steps.append((f"DELETE FROM details WHERE name = ?1 AND NOT EXISTS ({named})", unused))
-    catalogue = store.catalogue
-    catalogue.transact(steps)
-    free, total = (catalogue.execute(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count"))
-    if free > total / 10:
-        catalogue.shrink()
+    store.catalogue.transact(steps)
+    store.catalogue.shrink()
 
 
 def _catalogue_size(store: Store) -> int:
-    """Without its write-ahead log, which goes when the last run ends."""
+    """Without its write-ahead log, which stays small."""
     return math.prod(store.catalogue.execute(f"PRAGMA {name}")[0][0] for name in ("page_count", "page_size"))
 
 

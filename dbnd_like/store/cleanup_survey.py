@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from dbnd_like.errors import StoreError
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.history import History
-from dbnd_like.store.history_layout import JOBS
+from dbnd_like.store.history_layout import JOBS, job_entries
 from dbnd_like.store.history_types import RUNNING
 from dbnd_like.store.records import Record
 
@@ -71,7 +71,7 @@ class Survey:
         for kind, body, checksum in history.query("SELECT kind, body, checksum FROM run_parts WHERE run = ?", [run_id]):
             self.run_sizes[run_id] += len(body)
             with suppress(StoreError):  # what is damaged keeps nothing alive
-                for entry in history.decode(body, checksum) if kind == JOBS else ():
+                for entry in job_entries(history.decode(body, checksum)) if kind == JOBS else ():
                     key, code, _, _, *rest = entry[6:]
                     self.keys[key] = max(used, self.keys.get(key, 0))
                     self.codes.add(code)

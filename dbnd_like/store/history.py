@@ -16,7 +16,7 @@ from dbnd_like.config.settings import Settings
 from dbnd_like.errors import StoreError, UsageError, suggestion
 from dbnd_like.store.catalogue import check_version, checksum_of, connect_read_only
 from dbnd_like.store.history_graph import graph_calls
-from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, job_entries, run_lock
 from dbnd_like.store.history_types import (
     INTERRUPTED,
     PENDING,
@@ -112,7 +112,7 @@ class History:
             return RunDetails(summary, [], [], [])
         calls = graph_calls(graph)
         jobs = {}
-        for entry in (entry for kind, *part in parts if kind == JOBS for entry in self.decode(*part)):
+        for entry in (entry for kind, *part in parts if kind == JOBS for entry in job_entries(self.decode(*part))):
             number, path, status, reason, offset, micros, *rest = entry
             started, duration = summary.started + offset / 1e6 if offset else 0.0, micros / 1e6
             if status == RUNNING:

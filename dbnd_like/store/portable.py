@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import binascii
+import functools
 import sys
 from collections import namedtuple
 from collections.abc import Callable, Sequence
@@ -17,9 +19,10 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 
-FILLED = "filled"  # the first part is a pickle and its buffers; the others are what it refers to by number
+FILLED = "filled"  # a pickle that refers to the parts by number: in `data`, or with its buffers in an extra first part
 NAMED = "named"  # a NamedTuple; `data` is the module, name and fields of its class
 ABSENT = "absent"  # `data` says why it was not kept
+_LARGEST_INLINE = 64_000
 SECRET = Stored("", ABSENT, "it holds a secret", shown=MASK)
 
 
@@ -27,15 +30,14 @@ class Packer:
     def __init__(self, values: Values, holds_secret: Callable[[str], bool]) -> None:
         self._values = values
         self._holds_secret = holds_secret
+        self._saved: dict[int, tuple[bytes, Stored]] = {}
 
     def portable(self, stored: Stored) -> Stored:
-        if stored.codec == codecs.PLAIN:
-            return self.value(stored.data) if type(stored.data) not in (int, float, bool) else stored
-        if stored.codec == codecs.LIVE:
+        if stored.codec == codecs.PLAIN or stored.codec == codecs.LIVE:
             return self.value(stored.data)
         if not stored.parts and stored.codec != codecs.TEMPLATE:
             return stored
-        parts = [self.portable(part) for part in stored.parts]
+        parts = [part if self._is_fit(part) else self.portable(part) for part in stored.parts]
         if stored.codec == codecs.TEMPLATE:
             frozen, holes = stored.data
             filling = dict(zip(holes, parts, strict=True))
@@ -46,8 +48,23 @@ class Packer:
             return stored._replace(codec=NAMED, data=name, parts=parts)
         return stored._replace(parts=parts)
 
+    def _is_fit(self, stored: Stored) -> bool:
+        """A short cut for the many small parts of a gathered result."""
+        data = stored.data
+        return stored.codec == codecs.PLAIN and (
+            data.bit_length() < 64
+            if type(data) is int
+            else type(data) is float or (type(data) is str and not self._holds_secret(data))
+        )
+
     def filled(self, pickled: bytes, buffers: Sequence[Any], kept: Sequence[Stored], shown: str) -> Stored:
-        return Stored("", FILLED, None, shown=shown, parts=[self.value((pickled, list(buffers))), *kept])
+        if buffers or len(pickled) > _LARGEST_INLINE:
+            if id(pickled) not in self._saved:  # one large argument may be given to many jobs
+                self._saved[id(pickled)] = pickled, self.value((pickled, list(buffers)))
+            return Stored("", FILLED, None, shown=shown, parts=[self._saved[id(pickled)][1], *kept])
+        if self._holds_secret(pickled.decode(errors="replace")):
+            return SECRET
+        return Stored("", FILLED, binascii.b2a_base64(pickled).decode(), shown=shown, parts=kept)
 
     def value(self, value: Any) -> Stored:
         def notice(pickled: bytes) -> None:
@@ -78,11 +95,10 @@ def revived(stored: Stored, other: Callable[[Stored], Stored] = lambda stored: s
     stored = other(stored)
     if stored.codec == ABSENT:
         raise DbndError(f"it was not kept, because {stored.data}.")
-    if not stored.parts:
-        return stored
     stored = stored._replace(parts=[revived(part, other) for part in stored.parts])
     if stored.codec == FILLED:
-        return stored._replace(codec=codecs.TUPLE, data=_fill)
+        fill = functools.partial(_fill, (binascii.a2b_base64(stored.data), [])) if stored.data else _fill
+        return stored._replace(codec=codecs.TUPLE, data=fill)
     if stored.codec == NAMED:
         return stored._replace(codec=codecs.TUPLE, data=_named_class(*stored.data))
     return stored

@@ -46,7 +46,7 @@ def data(history: History, file: str) -> dict[str, Any]:
         for name, content in input_files(job, history.details(job)).items():
             inputs.setdefault((name, content), []).append(job.name)
         if not job.call.hidden:
-            pieces = code(job.code).items()
+            pieces = code(job.code).values()
             tasks.append(
                 {
                     "name": job.name,
@@ -54,7 +54,11 @@ def data(history: History, file: str) -> dict[str, Any]:
                     "made_by": job.made_by or run_id,
                     "parameters": parameters(job.parameters),
                     "code_digest": job.code,
-                    "code": [{"name": title, "where": where} for label, (_, title, where) in pieces if where],
+                    "code": [
+                        {"name": title.replace("the task's code", f"task {job.call.task}"), "where": where}
+                        for _, title, where in pieces
+                        if where
+                    ],
                     "libraries": sorted(_libraries(code(job.code))),
                 }
             )
@@ -173,7 +177,7 @@ def _writer_of(history: History, name: str, digest: str) -> str | None:
 
 def text(found: Mapping[str, Any]) -> str:
     tasks = found["tasks"]
-    code = dict.fromkeys((piece["name"], piece["where"]) for task in tasks for piece in task["code"])
+    code = {piece["where"]: piece["name"] for task in tasks for piece in task["code"]}
     libraries = sorted({library for task in tasks for library in task["libraries"]})
 
     def task_row(task: Mapping[str, Any]) -> tuple[str, str, str]:
@@ -189,7 +193,7 @@ def text(found: Mapping[str, Any]) -> str:
     return paragraphs(
         f"{cell(found['file'])} comes from {cell(headline(found))}\nThe file {_STATES[found['state']]}.",
         short_section("Tasks", [task_row(task) for task in tasks]),
-        short_section("Code", list(code)),
+        short_section("Code", [(name, where) for where, name in code.items()]),
         short_section("Libraries", [library.partition("=")[::2] for library in libraries]),
         short_section("Inputs", [input_row(one) for one in found["inputs"]]),
     )

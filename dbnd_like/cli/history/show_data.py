@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dbnd_like.cli.history.listing import run_data
@@ -21,7 +21,7 @@ def of_run(history: History, run: RunDetails) -> dict[str, Any]:
     return {
         **run_data(run.summary),
         "parameters": parameters(run.parameters),
-        "tasks": [_of_job(history, job) for job in run.jobs],
+        "tasks": [_of_job(history, run, job) for job in run.jobs],
         "outputs": _values(history, history.results(run.summary.id)[1]),
         "exports": list(dict.fromkeys(path for job in run.all_jobs for _, path in job.exports)),
     }
@@ -32,9 +32,9 @@ def of_named(history: History, run: RunDetails, name: str) -> dict[str, Any]:
     jobs = run.jobs
     about = {"run_id": run.summary.id}
     if exact := [job for job in jobs if job.name == name]:
-        return about | _of_job(history, exact[0])
+        return about | _of_job(history, run, exact[0])
     if items := [job for job in jobs if job.name.startswith(f"{name}[")]:
-        return about | {"name": name, "items": [_of_job(history, job) for job in items]}
+        return about | {"name": name, "items": [_of_job(history, run, job) for job in items]}
     known = {job.name if "[" in name else job.call.name for job in jobs}
     raise UsageError(f"run {run.summary.id} has no task {name!r}. {suggestion(name, known)}")
 
@@ -43,7 +43,16 @@ def parameters(found: Iterable[Parameter]) -> dict[str, Any]:
     return {one.name: {"value": one.value, "origin": one.origin, "files": list(one.files)} for one in found}
 
 
-def _of_job(history: History, job: JobEntry) -> dict[str, Any]:
+def _traced(run: RunDetails, job: JobEntry) -> Iterator[Parameter]:
+    """Code that passes on a parameter of the run is the usual case, and its origin the one that users look for."""
+    given = {one.name: one for one in run.parameters if one.origin != "code"} if run.pipelines else {}
+    for one in job.parameters:
+        if one.origin == "code" and one.name in given and given[one.name].value == one.value:
+            one = one._replace(origin=f"code, as {run.summary.name}.{one.name} ({given[one.name].origin})")
+        yield one
+
+
+def _of_job(history: History, run: RunDetails, job: JobEntry) -> dict[str, Any]:
     details = history.details(job)
     return {
         "name": job.name,
@@ -53,7 +62,7 @@ def _of_job(history: History, job: JobEntry) -> dict[str, Any]:
         "started": timestamp(job.started),
         "duration": job.duration if job.started else None,
         "made_by": job.made_by or None,
-        "parameters": parameters(job.parameters),
+        "parameters": parameters(_traced(run, job)),
         "metrics": job.metrics,
         "dataframes": details.tables,
         "artifacts": _values(history, details.artifacts),

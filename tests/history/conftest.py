@@ -1,0 +1,28 @@
+import json
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from dbnd_like.cli.app import app
+
+
+class Command:
+    """`dbnd`, in this process."""
+
+    def __call__(self, *arguments, code=0):
+        outcome = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert outcome.exit_code == code, outcome.output
+        return outcome.stderr if code else outcome.stdout
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json"), parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def dbnd(project, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    yield Command()
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(project.root)):
+            del sys.modules[name]

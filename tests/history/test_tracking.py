@@ -1,0 +1,237 @@
+import logging
+import random
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from dbnd_like import RunError, load_run, log_artifact, log_dataframe, log_metric, parameter, pipeline, task
+from dbnd_like.tracking.log import HEAD, TAIL, Log
+
+
+@task
+def noisy(label: str) -> str:
+    print("out", label)
+    print("err", label, file=sys.stderr)
+    logging.getLogger("shop").warning("logged %s", label)
+    log_metric("length", len(label))
+    log_dataframe("table", pd.DataFrame({"n": [1, 2, 6]}))
+    log_artifact("note", f"about {label}")
+    return label
+
+
+@pipeline
+def both():
+    return noisy("a"), noisy("bb")
+
+
+@pytest.mark.parametrize("executor", ["inline", "threads", "processes"])
+def test_each_task_keeps_its_own_notes_and_has_them_when_reused(executor):
+    first = both.task().run(executor=executor, jobs=1 if executor == "inline" else 2)
+    again = both.task().run()
+    assert [one.status for one in again.tasks] == ["reused", "reused"]
+    for run in (first, again, load_run()):
+        for one, label in zip(run.tasks, ("a", "bb"), strict=True):
+            assert one.log == f"out {label}\nerr {label}\nWARNING shop: logged {label}\n"
+            assert one.metrics == {"length": len(label)}
+            assert one.dataframes["table"]["columns"][0]["stats"]["mean"] == 3
+            assert one.artifacts["note"].read() == f"about {label}"
+    assert load_run()["noisy"].made_by == first.id
+
+
+def test_output_still_goes_where_it_went_and_the_streams_are_put_back(capsys, caplog):
+    before = sys.stdout, sys.stderr, logging.Logger.callHandlers
+    noisy.task("a").run()
+    assert (sys.stdout, sys.stderr, logging.Logger.callHandlers) == before
+    assert capsys.readouterr() == ("out a\n", "err a\n")
+    assert caplog.messages == ["logged a"]
+
+
+def test_a_plain_call_keeps_nothing(project):
+    assert noisy("a") == "a"
+    log_dataframe("no table", object())
+    log_artifact("no file", Path("missing"))
+    assert not list(project.root.iterdir())
+
+
+def test_logging_set_up_inside_a_task_works_and_is_kept_once(project):
+    project.tasks("""
+        @task
+        def first() -> int:
+            import logging
+            logging.basicConfig(level="INFO", format="%(message)s!")
+            logging.info("one")
+            return 1
+
+        @task
+        def second(n: int) -> int:
+            import logging
+            logging.info("two")
+            return n
+
+        @pipeline
+        def main():
+            return second(first())
+    """)
+    assert "two!" in project.run("main").stderr
+    assert [one.log for one in load_run().tasks] == ["one!\n", "INFO root: two\n"]
+
+
+def test_a_thread_of_the_task_counts_as_the_task():
+    @task
+    def threaded() -> int:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(log_metric, "inner", 1).result()
+            pool.submit(print, "hello").result()
+        return 1
+
+    (one,) = threaded.task().run().tasks
+    assert (one.metrics, one.log) == ({"inner": 1}, "hello\n")
+
+
+def test_tasks_that_print_at_the_same_time_are_kept_apart():
+    barrier = threading.Barrier(2, timeout=20)
+
+    @task(cache=False)
+    def chatty(word: str) -> str:
+        for _ in range(5):
+            barrier.wait()
+            print(word)
+        return word
+
+    run = pipeline(lambda: [chatty("a"), chatty("b")]).task().run(executor="threads", jobs=2)
+    assert [one.log for one in run.tasks] == ["a\n" * 5, "b\n" * 5]
+
+
+def test_metrics_become_plain_data(dbnd):
+    @task
+    def measure() -> int:
+        log_metric("numpy", np.float32(0.5))
+        log_metric("flag", np.bool_(True))
+        log_metric("decimal", Decimal("1.5"))
+        log_metric("nested", {"a": np.arange(2), 3: (None,)})
+        log_metric("series", pd.Series({"x": 1}))
+        log_metric("day", np.datetime64("2026-03-01"))
+        log_metric("frame", pd.DataFrame({"a": [1]}))
+        log_metric("nan", float("nan"))
+        return 1
+
+    measure.task().run()
+    metrics = dbnd.json("show", "last", "measure")["metrics"]
+    assert isinstance(metrics.pop("frame"), str)
+    assert metrics == {"numpy": 0.5, "flag": True, "decimal": 1.5, "nested": {"a": [0, 1], "3": [None]}, "series": {"x": 1}, "day": "2026-03-01", "nan": None}  # fmt: skip
+
+
+def profiled(table, **options):
+    @task(cache=False)
+    def look(data) -> int:
+        log_dataframe("t", data, **options)
+        return 1
+
+    look.task(table).run()
+    return load_run()["look"].dataframes["t"]
+
+
+def test_a_table_has_its_shape_schema_statistics_and_histograms():
+    frame = pd.DataFrame({"n": [1.0, 3.0, None, 8.0], "city": ["a", "b", "a", None]})
+    found = profiled(frame, with_histograms=True)
+    number, city = found["columns"]
+    assert found["shape"] == [4, 2]
+    assert (number["type"], number["nulls"]) == ("float64", 1)
+    assert number["stats"] == pytest.approx(frame.n.describe().drop("count").to_dict())
+    assert (sum(number["histogram"]["counts"]), number["histogram"]["edges"][-1]) == (3, 8)
+    assert (city["stats"], city["histogram"]) == ({"distinct": 2}, {"values": ["a", "b"], "counts": [2, 1]})
+    assert ["histogram" in one for one in profiled(frame, with_histograms=["city"])["columns"]] == [False, True]
+    assert profiled(pa.Table.from_pandas(frame))["columns"][0]["stats"] == number["stats"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame(),
+        pd.DataFrame({"a": pd.Series([], dtype=float), "b": pd.Series([], dtype=str)}),
+        pd.DataFrame([[1, [2], np.inf, 1j, 1e308], [None, {}, -np.inf, 2j, -1e308]], columns=["a", "a", 3, (4, 5), ""]),
+        pd.DataFrame({"t": pd.to_datetime(["2026-01-01", None], utc=True), "c": pd.Categorical([1, 2]), "b": [True, False], "i": pd.array([2**62, None]), "d": [Decimal(1), 2]}),
+        pd.Series([1, 2]),
+        np.ones((2, 3)),
+    ],
+)  # fmt: skip
+def test_odd_tables_are_described_too(table, dbnd):
+    assert profiled(table, with_histograms=True)["shape"][0] == len(table)
+    assert f"Table t: {len(table)} rows" in dbnd("show", "last", "look")
+
+
+def test_bad_calls_are_explained():
+    with pytest.raises(RunError, match=r"log_dataframe\('t'\): it takes a table, and got int"):
+        profiled(3)
+    with pytest.raises(RunError, match="no column 'cty'.*Did you mean 'city'"):
+        profiled(pd.DataFrame({"city": [1]}), with_histograms="cty")
+    with pytest.raises(RunError, match="there is no file or folder gone.png"):
+        task(lambda: log_artifact("plot", Path("gone.png"))).task().run()
+
+
+def test_artifacts_are_copies(project):
+    @task
+    def make() -> int:
+        Path("plots").mkdir(exist_ok=True)
+        Path("plots/a.txt").write_text("first")
+        log_artifact("file", "plots/a.txt")
+        log_artifact("folder", Path("plots"))
+        log_artifact("../raw.bin", b"\x00\xff")
+        log_artifact("value", {"weights": [1, 2]})
+        return 1
+
+    make.task().run()
+    assert make.task().run().tasks[0].status == "reused"
+    project.write("plots/a.txt", "second")
+    artifacts = load_run()["make"].artifacts
+    assert artifacts["file"].read() == Path(artifacts["folder"].path, "a.txt").read_text() == "first"
+    assert Path(artifacts["../raw.bin"].path).read_bytes() == b"\x00\xff"
+    assert artifacts["value"].load() == {"weights": [1, 2]}
+
+
+def test_secrets_are_nowhere_in_the_store(project, monkeypatch, dbnd):
+    monkeypatch.setenv("SHOP_TOKEN", "from-the-environment")
+
+    @task
+    def leaky(header: dict, url: str, rows: int, token: str = parameter(secret=True), other: str = "") -> int:
+        print(token[:5], end="")
+        print(token[5:], url, other)
+        logging.warning("using %s", token)
+        log_metric(token, {"token": token})
+        log_dataframe("t", pd.DataFrame({"a": [token]}), with_histograms=True)
+        log_artifact("text", f"it is {token}")
+        raise ValueError(token)
+
+    @pipeline
+    def main(url: str, other: str, token: str = parameter(secret=True)):
+        return leaky({"auth": f"Bearer {token}"}, url, 3, token, other)
+
+    secrets = ["declared-secret", "url-password", "from-the-environment"]
+    with pytest.raises(RunError):
+        main.task(f"postgres://me:{secrets[1]}@db/x", secrets[2], secrets[0]).run()
+    stored = b"".join(path.read_bytes() for path in (project / ".dbnd").rglob("*") if path.is_file())
+    shown = dbnd("show", "last", "--json")
+    assert [secret for secret in secrets if secret.encode() in stored or secret in shown] == []
+    inputs = load_run()["leaky"].inputs
+    assert dict(inputs) == {"rows": 3}
+    with pytest.raises(KeyError, match="it holds a secret"):
+        inputs["header"]
+
+
+def test_a_long_log_keeps_its_ends_and_no_piece_of_a_secret():
+    chance = random.Random(1)
+    for _ in range(30):
+        text = "start\n" + "".join(chance.choices(["QWERTYUIOP", "word ", "\n"], [5, 5, chance.random() / 50], k=20_000)) + "end\n"  # fmt: skip
+        log, position = Log(), 0
+        while position < len(text):
+            log.add("stdout", text[position : (position := position + chance.choice([1, 7, 900, 70_000]))])
+        kept = "".join(piece for _, piece in log.entries(["QWERTYUIOP"]))
+        assert kept.startswith("start\n") and kept.endswith("end\n") and "characters are left out" in kept
+        assert len(kept) < HEAD + TAIL + 100 and kept == kept.lower()
