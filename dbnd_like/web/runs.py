@@ -168,6 +168,7 @@ def _value(history: History, name: str, stored: Stored) -> Value:
     table = stored.preview or (stored.parts[0].preview if stored.codec == codecs.CHUNKS and stored.parts else None)
     size = sum(leaf.size for leaf in stored.leaves())
     is_file = stored.codec == codecs.FILE
+    text = stored.kind if is_file else text
     return Value(name, text[:_LONGEST_TEXT], table, size, history.is_kept(stored), is_file, _is_picture(stored))
 
 

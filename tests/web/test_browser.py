@@ -8,6 +8,7 @@ import pytest
 
 from dbnd_like import RunError, log_artifact, log_dataframe, log_metric, pipeline, task
 from dbnd_like.flow_control import branch, gather
+from dbnd_like.scenarios import create_scenario
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<b class=data>\"bold\" & 'quoted'</b>"
@@ -153,3 +154,15 @@ def test_text_from_users_stays_text(project, page):
         assert page.locator("b.data").count() == 0
         assert address.startswith("/?") or MARKUP in page.inner_text("main")
     expect(page.locator(".log")).to_have_text(MARKUP + r"\x1b[31m")
+
+
+def test_scenarios_are_set_side_by_side(page):
+    for weight in (1, 2, 4, 5, 8):
+        create_scenario(rate, name=f"{MARKUP} {weight}", weight=weight).submit()
+    page.goto("/scenarios")
+    columns = page.locator(".compare > thead th")
+    expect(columns).to_contain_text([f"{MARKUP} {weight}" for weight in (2, 4, 5, 8)])
+    expect(page.locator(".differs code")).to_contain_text(["2", "4", "5", "8", "0.5", "0.25", "0.2", "0.125"])
+    expect(page.locator(".compare > tbody > tr:not(.differs)").first).to_contain_text("count")
+    page.get_by_label(f"{MARKUP} 1").click()
+    expect(columns).to_have_count(6)
