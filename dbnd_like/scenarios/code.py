@@ -11,7 +11,6 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from contextvars import ContextVar
 from importlib import invalidate_caches
 from importlib.util import find_spec, module_from_spec
@@ -76,8 +75,9 @@ def _import(name: str) -> None:
         return
     module = sys.modules[name] = module_from_spec(spec)
     try:
-        with suppress(_ScriptBegins):
-            spec.loader.exec_module(module)
+        spec.loader.exec_module(module)
+    except _ScriptBegins:
+        vars(module)["__is_script__"] = True  # workers are sent its code, as importing it would run the rest
     except BaseException:
         del sys.modules[name]
         raise

@@ -263,7 +263,8 @@ class _Maker:
         digest = storage.summary(value)["digest"]
         if data.has_own_data():
             last = history.latest(self.catalogue, row) or {}
-            if last.get("source") != history.DEFAULT or last.get("default") == digest:
+            # Nobody can tell whether a table in the user's database was edited since.
+            if data.is_external or last.get("source") != history.DEFAULT or last.get("default") == digest:
                 return
         elif data.missing() is None:
             return

@@ -85,7 +85,7 @@ def _argument(name: str, value: Any) -> tuple[DataNodeConfig, Any]:
         return node_config(name), paths[0] if len(paths) == 1 else paths
     if value.kind is not Kind.TABLE:
         return node_config(name), convert.load(value)
-    found = formats.require(parts[0].path, target.config)[0] if not target.path.endswith(".sharded") else None
+    found = formats.detect(parts[0].path, target.config)[0]
     properties: dict[str, Any] = {"exposed_type": _table_class(value.hint)}
     if target.config.format:
         properties["default_format"] = formats.extension_for(target.config)

@@ -13,7 +13,7 @@ from dbnd_like.fingerprint.files import read_digest, stamp
 from dbnd_like.scenarios import filtering, sql
 from targets import Target, formats, tables
 
-TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "arrow", "sharded", sql.STORAGE_TYPE}
+TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "sharded", sql.STORAGE_TYPE}
 # These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.
 LOSSY_FORMATS = {"csv", "tsv", "excel", "json", "jsonl", "yaml", "txt"}
 _EXPOSED_TYPES = {
@@ -23,6 +23,7 @@ _EXPOSED_TYPES = {
     "polars": "polars.DataFrame",
 }
 _SHARDING = ("shard_key", "shards", "replicated")
+_ROW_GROUP = 1 << 17  # a filter skips whole groups, and the usual million rows are too coarse
 _ABSENT = object()
 
 
@@ -63,11 +64,11 @@ def load_options(properties: Mapping[str, Any]) -> dict[str, Any]:
     return {**options, **properties.get("load_options", {})}
 
 
-def save_options(properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        **{name: properties[name] for name in _SHARDING if name in properties},
-        **properties.get("save_options", {}),
-    }
+def save_options(format_name: str, properties: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: properties[name] for name in _SHARDING if name in properties}
+    if format_name == "parquet":
+        options["row_group_size"] = _ROW_GROUP
+    return {**options, **properties.get("save_options", {})}
 
 
 def read(

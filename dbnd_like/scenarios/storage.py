@@ -54,7 +54,7 @@ class Storage:
         return reading.format_of(storage_type)
 
     def has_own_data(self) -> bool:
-        return history.has_own_data(self.catalogue, self.node)
+        return history.has_own_data(self.catalogue, self.node) and (not self.is_external or self._own_table().exists())
 
     def start(self) -> Target | None:
         paths = history.start_paths(self.catalogue, self.node)
@@ -148,7 +148,7 @@ class Storage:
         assert config is not None
         # Options for reading describe the default_path, unless the node is told how to write the same kind of file.
         loading = reading.load_options(self.properties) if "save_options" in self.properties else {}
-        saving = reading.save_options(self.properties)
+        saving = reading.save_options(self.format, self.properties)
         return Target([path], config._replace(load_options={self.format: loading}, save_options={self.format: saving}))
 
     def _named_table(self) -> sql.Table:

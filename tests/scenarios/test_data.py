@@ -15,7 +15,7 @@ import dbnd_like.scenarios as tp
 from dbnd_like import UsageError
 from dbnd_like.scenarios import JoinOperator, Operator
 
-FORMATS = ["pickle", "csv", "csv.gz", "tsv", "parquet", "json", "excel", "sql", "sharded"]
+FORMATS = ["pickle", "csv", "csv.gz", "tsv", "parquet", "feather", "json", "jsonl", "yaml", "excel", "sql", "sharded"]
 COMPARE = dict(
     zip(Operator, (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge), strict=True)
 )
@@ -180,6 +180,20 @@ def test_a_sql_table_is_a_start_that_scenarios_do_not_change(node, project, ran)
     assert sql("SELECT name FROM sqlite_master") == [('my "sales"',)]
     node("sql", scope="GLOBAL", database="shop.db", table_name='my "sales"').write([{"qty": 9}])
     assert sql('SELECT * FROM "my ""sales"""') == [(9,)]
+
+
+def test_a_result_whose_file_or_table_is_gone_is_written_again(ran):
+    rows = tp.Config.configure_data_node("rows", "sql", "GLOBAL", database="shop.db")
+    size = tp.Config.configure_data_node("size")
+    tasks = [
+        tp.Config.configure_task("a", lambda: [{"n": 1}], None, rows),
+        tp.Config.configure_task("b", len, rows, size),
+    ]
+    scenario = tp.create_scenario(tp.Config.configure_scenario_from_tasks("s", tasks))
+    scenario.submit()
+    Path("shop.db").unlink(), Path(scenario.size.path).unlink()
+    assert not scenario.rows.is_written and scenario.size.last_edit_date is None
+    assert ran(scenario.submit()) == [] and (scenario.rows["n"].tolist(), scenario.size.read()) == ([1], 1)
 
 
 def test_a_keyed_table_answers_lookups(node, ran):
