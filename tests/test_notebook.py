@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from dbnd_like import pipeline, task
+from dbnd_like import parameter, pipeline, task
 from dbnd_like.runner.layout import BOX_HEIGHT, lay_out
 
 CELL = """
@@ -86,6 +86,15 @@ def test_a_table_result_is_previewed_and_a_long_chain_is_collapsed():
 
     assert re.search(r">height</th>.*>102</td>", chain.dbnd_run(2)._repr_html_())
     assert "2,000 calls" in chain.task(2000)._repr_html_()
+
+
+def test_a_secret_in_a_result_is_masked():
+    @task(token=parameter(secret=True))
+    def header(token: str) -> str:
+        return f"Bearer {token}"
+
+    html = header.dbnd_run("correct-horse")._repr_html_()
+    assert "Bearer ***" in html and "correct-horse" not in html
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -13,12 +13,13 @@ from dbnd_like.errors import PlanError
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import make_plan
-from dbnd_like.redaction import printable
+from dbnd_like.redaction import printable, redact
 from dbnd_like.runner import drawing
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.progress import duration
 from dbnd_like.store.history_graph import graph_calls, graph_columns
 from dbnd_like.store.stored import PLAIN
+from dbnd_like.tracking.secrets import secret_variables
 
 if TYPE_CHECKING:
     from dbnd_like.runner.run import Run
@@ -53,8 +54,8 @@ def run_html(run: Run) -> str:
         if table := stored.preview:
             shape = " × ".join(f"{size:,}" for size in table["shape"])
             parts += [_heading("result", shape), _table(table["columns"], table["rows"])]
-        elif shown := (repr(stored.data)[:200] if stored.codec == PLAIN else stored.shown):
-            parts.append(_heading("result", shown))
+        elif shown := (repr(stored.data) if stored.codec == PLAIN else stored.shown):
+            parts.append(_heading("result", redact(shown, [*run.plan.secrets, *secret_variables()])[:200]))
     return f"<div>{''.join(parts)}</div>"
 
 
