@@ -11,6 +11,7 @@ from dbnd_like.config import origins
 from dbnd_like.fingerprint import effects
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
+from targets.locations import is_pattern
 
 _STANDARD = origins.STANDARD_LIBRARY
 _OBSERVE = os.path.dirname(__file__)
@@ -103,6 +104,12 @@ def _listed(watch: Watch, frame: FrameType | None, given: Any) -> None:
         watch.looked_at(kinds.LISTED, path)
 
 
+def _globbed(watch: Watch, frame: FrameType | None, folder: Any, pattern: Any) -> None:
+    """From Python 3.13, pathlib tests the literal end of a pattern without listing its folder."""
+    if not is_pattern(os.path.basename(pattern)) and (path := _own_file(watch, frame, os.path.join(folder, pattern))):
+        watch.looked_at(kinds.READ_TREE if is_pattern(os.fspath(pattern)) else kinds.EXISTS, path)
+
+
 def _renamed(watch: Watch, frame: FrameType | None, source: Any, destination: Any, *descriptors: Any) -> None:
     if path := _own_file(watch, frame, destination):
         watch.moved(os.path.abspath(os.fsdecode(source)), path)
@@ -185,6 +192,7 @@ EVENTS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.listdir": _listed,
     "os.scandir": _listed,
+    "pathlib.Path.glob": _globbed,
     "os.rename": _renamed,
     "os.remove": _removed,
     "os.link": _linked,
