@@ -102,9 +102,7 @@ def measure(folder: Path) -> Iterator[Figure]:
             found[row[0]].append(dict(zip(names, row, strict=False)))
         return [found[key] for key in keys]
 
-    def our_batch(keys):
-        return retriever.get_records_by_keys([[key] for key in keys])
-
+    our_batch = retriever.get_records_by_keys
     sample = [*range(0, ROWS, ROWS // 200), -1]
     sides = [one_by_one(retriever), by_query(duck), by_query(lite), our_batch, lite_batch]
     assert all(side(sample) == our_batch(sample) for side in sides)

@@ -111,21 +111,30 @@ class RecordRetriever(Generic[R]):
 
         `expression` is a SQL condition on those records. `options` may have `sort_by`, `sort_order` and `limit`.
         """
-        if expression:
+        if expression and isinstance(key_values, list | tuple | Mapping):  # `one` refuses any other key
             return self.get_records_by_keys([key_values], expression, options)[0]
         found = self._answer(lambda version: version.search_for(key_values).one(key_values, options))
         log.debug("%s: %d records for one key", self.table_name, len(found))
         return found
 
     def get_records_by_keys(
-        self, keys: Iterable[Key], expression: str = "", options: Mapping[str, Any] | None = None
+        self, keys: Iterable[Any], expression: str = "", options: Mapping[str, Any] | None = None
     ) -> list[list[R]]:
-        """For each key, what `get_records_by_key` gives. All come from the same version of the table."""
+        """For each key, what `get_records_by_key` gives. All come from the same version of the table.
+
+        For a key of one column, `keys` may be its plain values, such as a list of numbers or a Series.
+        """
         if isinstance(keys, str | bytes | Mapping) or not isinstance(keys, Iterable):
             raise BadLookupError(f"keys is {keys!r:.80}. Give a list of keys, each a list or a dict.")
         if not isinstance(expression or "", str):
             raise BadLookupError(f"expression is {expression!r:.80}. Give a SQL condition as text.")
-        batch, condition = list(keys), (expression or "").strip()
+        if hasattr(keys, "columns"):  # a frame would be taken for the names of its columns
+            raise BadLookupError("keys is a table. Give one of its columns, or its rows as lists or dicts.")
+        is_array = getattr(getattr(keys, "dtype", None), "kind", None) in ("i", "u", "O", "U") and hasattr(
+            keys, "tolist"
+        )
+        batch = keys.tolist() if is_array else list(keys)  # type: ignore[attr-defined]
+        condition = (expression or "").strip()
         first = batch[0] if batch else None
         found = self._answer(lambda version: version.search_for(first).many(batch, condition, options))
         log.debug("%s: looked up %d keys", self.table_name, len(batch))

@@ -71,14 +71,12 @@ class Search:
         return records[: ordering.limit] if ordering else records
 
     def many(
-        self, keys: Sequence[Key], expression: str = "", options: Mapping[str, Any] | None = None
+        self, keys: Sequence[Any], expression: str = "", options: Mapping[str, Any] | None = None
     ) -> list[list[Any]]:
         ordering = None if options is None else Ordering(options, self._fields)
         if not keys:
             return []
-        if not set(map(type, keys)) <= {list, tuple} or set(map(len, keys)) != {len(self._key)}:
-            keys = list(map(self._in_order, keys))
-        asked = [column.asked(list(map(itemgetter(n), keys))) for n, column in enumerate(self._key)]
+        asked = list(map(KeyColumn.asked, self._key, self._by_column(keys)))
         rows, owners = self._gather(routing.fold(words for words, _ in asked) if asked else np.zeros(len(keys), "u8"))
         for position, (_, is_same) in zip(self._positions, asked, strict=True):
             if not (kept := is_same(rows.column(position), owners)).all():  # another key has the same tag
@@ -93,7 +91,18 @@ class Search:
             rows, owners = rows.take(positions), owners[positions]
 
         records = list(map(self._make, *map(columns.all_values, rows.columns, self._fields)))
+        if np.array_equal(owners, np.arange(len(keys))):
+            return [[record] for record in records]
         return [records[a:b] for a, b in pairwise(owners.searchsorted(np.arange(len(keys) + 1)).tolist())]
+
+    def _by_column(self, keys: Sequence[Any]) -> list[list[Any]]:
+        """The values of each key column. If there is only one, the keys may be its plain values."""
+        kinds = set(map(type, keys))
+        if len(self._key) == 1 and not any(issubclass(kind, list | tuple | Mapping) for kind in kinds):
+            return [list(keys)]
+        if not kinds <= {list, tuple} or set(map(len, keys)) != {len(self._key)}:
+            keys = list(map(self._in_order, keys))
+        return [list(map(itemgetter(n), keys)) for n in range(len(self._key))]
 
     def _gather(self, hashes: Any) -> tuple[pa.RecordBatch, Any]:
         """The rows that have each hash's tag, hash by hash, and for each row the position of its hash."""

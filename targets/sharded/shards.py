@@ -103,6 +103,11 @@ class Shard:
     def gather(self, tags: Any) -> tuple[pa.RecordBatch, Any]:
         """The rows of each tag in turn, and how many each has."""
         starts = self._tags.searchsorted(tags)
-        counts = self._tags.searchsorted(tags, "right") - starts
+        counts = np.zeros(len(tags), np.int64)
+        if len(self._tags):
+            # Most keys have one row, which their neighbour shows without a second search.
+            counts += self._tags.take(starts, mode="clip") == tags
+            several = np.flatnonzero(self._tags.take(starts + 1, mode="clip") == tags)
+            counts[several] = self._tags.searchsorted(tags[several], "right") - starts[several]
         positions = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
         return self.batch.select(range(len(self._fields))).take(positions), counts

@@ -56,6 +56,18 @@ def test_a_batch_answers_each_key_in_turn_with_records_of_its_own(orders):
     assert orders.get_records_by_keys([]) == []
 
 
+def test_a_batch_takes_the_plain_values_of_one_column(db):
+    db.write_table("t", ORDERS, ["id"], shards=2)
+    retriever = RecordRetriever(db, "t")
+    for keys in ([4, 9, 0], pd.Series([4, 9, 0]), pd.Series([4, None, 0], dtype="Int64"), pd.Index([4, 9, 0]).values):
+        assert list(map(ids, retriever.get_records_by_keys(keys))) == [[4], [], [0]]
+    for keys, message in [(["4"], "takes int"), ([[4], 0], "neither a list nor a dict"), (ORDERS, "keys is a table")]:
+        with pytest.raises(BadLookupError, match=message):
+            retriever.get_records_by_keys(keys)
+    with pytest.raises(BadLookupError, match="neither a list nor a dict"):
+        retriever.get_records_by_key(4, "true")
+
+
 @pytest.mark.parametrize(
     ("key", "message"),
     [
