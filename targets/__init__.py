@@ -3,6 +3,7 @@
 from targets.base import Target, target
 from targets.errors import TargetError
 from targets.formats import register_format
+from targets.tables import register_type
 from targets.types import Chunks
 
-__all__ = ["Chunks", "Target", "TargetError", "register_format", "target"]
+__all__ = ["Chunks", "Target", "TargetError", "register_format", "register_type", "target"]

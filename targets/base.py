@@ -5,16 +5,22 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import IO, Any, TypeVar, overload
 
 from targets import formats, streams, tables
-from targets.errors import MissingTargetError, TargetError
+from targets.errors import MissingTargetError, TargetError, explained, without_credentials
+from targets.files import File, files_of
 from targets.locations import Part, find_parts, is_url
 from targets.target_config import TargetConfig
+from targets.types import Chunks
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+Columns = Iterable[str] | None
+Filters = Sequence[Any] | None
+
+_TABLE_FORMATS = ("csv", "tsv", "parquet", "feather", "excel")
 
 
 class Target:
@@ -39,7 +45,7 @@ class Target:
         return self.path
 
     def __repr__(self) -> str:
-        return f"target({self.path!r})"
+        return f"target({','.join(map(without_credentials, self.paths))!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Target) and (self.paths, self.config) == (other.paths, other.config)
@@ -49,111 +55,186 @@ class Target:
 
     def parts(self, *, everything: bool = False) -> list[Part]:
         """The files behind this target, in the order in which they load."""
-        with self._explained("list", self.path):
-            return [part for path in self.paths for part in find_parts(path, everything=everything)]
+        if not self.paths:
+            raise MissingTargetError("the list of paths is empty. Give at least one.")
+        found = []
+        for path in self.paths:
+            try:
+                found += find_parts(path, everything=everything)
+            except MissingTargetError:
+                raise
+            except Exception:
+                with explained("reach", path):
+                    raise
+        return found
 
     def exists(self) -> bool:
         try:
-            return all((not is_url(path) and os.path.exists(path)) or find_parts(path) for path in self.paths)
+            elsewhere = [path for path in self.paths if is_url(path) or not os.path.exists(path)]
+            return bool(Target(elsewhere).parts() if elsewhere else self.paths)
         except MissingTargetError:
             return False
 
-    @contextmanager
-    def open(self, mode: str = "r", encoding: str | None = None) -> Iterator[IO[Any]]:
-        """The file, decompressed. What is written appears when the block ends without an error."""
-        opener = streams.writing if "w" in mode else streams.reading
-        with opener(self.path, formats.detect(self.path, self.config)[1]) as stream:
-            if "b" in mode:
-                yield stream
-            else:
-                usual = "utf-8" if "w" in mode else "utf-8-sig"
-                with io.TextIOWrapper(stream, encoding or usual, newline="") as text:
-                    yield text
+    def open(self, mode: str = "r", encoding: str | None = None, newline: str | None = "") -> IO[Any]:
+        """The file, decompressed. What is written appears when it is closed without an error."""
+        if len(self.paths) != 1:
+            raise TargetError(f"cannot open {self._name}: it is not one file. Load it, or open each path.")
+        with explained("open", self.path):
+            compression = formats.detect(self.path, self.config)[1]
+            file: IO[Any] = streams.opened(self.path, compression, mode, encoding, newline)
+        return file
 
     def read(self) -> str:
-        with self._explained("read", self.path), self.open() as file:
-            return str(file.read())
+        """The text, exactly; of several parts, end to end."""
+        return "".join(self._texts())
 
     def readlines(self) -> list[str]:
-        return io.StringIO(self.read(), newline=None).readlines()
+        return [line for text in self._texts() for line in io.StringIO(text, newline=None)]
 
     def write(self, content: str | bytes) -> None:
-        with self._explained("write", self.path), self.open("wb") as file:
+        with explained("write", self.path), self.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
 
     @overload
-    def load(self, hint: type[T], *, columns: Any = None, filters: Any = None) -> T: ...
+    def load(self, hint: type[T], *, columns: Columns = None, filters: Filters = None) -> T: ...
     @overload
-    def load(self, hint: Any = None, *, columns: Any = None, filters: Any = None) -> Any: ...
-    def load(self, hint: Any = None, *, columns: Any = None, filters: Any = None) -> Any:
-        """The content as `hint`, or as its format's natural type."""
+    def load(self, hint: Any = None, *, columns: Columns = None, filters: Filters = None) -> Any: ...
+    def load(self, hint: Any = None, *, columns: Columns = None, filters: Filters = None) -> Any:
+        """The content as `hint`, or as its format's natural type. `columns` and `filters` choose a part of a table."""
+        is_partial = columns is not None or bool(filters)
+        if is_partial and hint is not None and not tables.is_table_type(hint):
+            raise TargetError(f"cannot read {self._name}: columns and filters need a table. Ask for a DataFrame.")
         if hint is str:
             return self.read()
-        if whole := self._whole_format():
-            options = dict(self.config.load_options.get(whole.name, {}))
-            options |= {name: one for name, one in [("columns", columns), ("filters", filters)] if one is not None}
-            return formats.resolve(whole.reader)(self.path, hint, **options)
-        values = [self._load_part(part, hint) for part in self.parts()]
-        with self._explained("read", self.path):
-            value = values[0] if len(values) == 1 else tables.concatenate(values)
-            if hint is None and tables.is_table(value):
-                hint = type(value)
-            return tables.convert(value, hint, columns, filters) if tables.is_table_type(hint) else value
+        if hint is bytes:
+            return b"".join(content for _, content in self._contents())
+        if (whole := self._whole_format()) and whole.reader:
+            # A schema, a selection and chunks are applied here, so that they mean the same in every format.
+            is_plain = not is_partial and (hint is None or tables.class_of(hint) in (hint, list))
+            options = self.config.load_options.get(whole.name, {})
+            value = formats.resolve(whole.reader)(self.path, hint if is_plain else None, **options)
+            return tables.convert(value, hint or type(value), columns, filters) if not is_plain else value
+        with ExitStack() as stack:
+            files = files_of(self.parts(), self.config, stack)
+            is_table = is_partial or all(_holds_table(file) for file in files)
+            if not (tables.is_table_type(hint) or is_table):
+                return self._load_values(files, hint)
+            import pandas as pd
 
-    def _whole_format(self) -> Any:
-        found = formats.detect(self.path, self.config)[0]
-        return found if found and found.whole_path else None
+            from targets.loading import Load
+            from targets.selection import Selection
+
+            load = Load(
+                self._name, files, hint if tables.is_table_type(hint) else pd.DataFrame, Selection.of(columns, filters)
+            )
+            if tables.chunk_type(hint) is not None:
+                return Chunks(_closing(load.chunks(), stack.pop_all()))
+            return _as_plain(load.whole(), hint)
 
     def dump(self, value: Any) -> None:
-        if whole := self._whole_format():
+        """Write `value` in the target's format. A path that ends in `/`, or is a folder, gets a folder of parts."""
+        if len(self.paths) != 1:
+            raise TargetError(f"cannot write {self._name}: it is not one path. Give one.")
+        if (whole := self._whole_format()) and whole.writer:
             formats.resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
             return
+        is_split = any(options.get("partition_cols") for options in self.config.save_options.values())
+        if is_split or self.path.endswith("/") or os.path.isdir(self.path):
+            from targets.folders import write_folder
+
+            with explained("write", self.path):
+                return write_folder(value, self.path, self.config)
         found, compression = formats.require(self.path, self.config)
         if found.writer is None:
-            raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Choose another format.")
-        with self._explained("write", self.path), streams.writing(self.path, compression) as stream:
-            formats.resolve(found.writer)(value, stream, **self.config.save_options.get(found.name, {}))
+            raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Name a format, as in .csv.zip.")
+        with explained("write", self.path), streams.writing(self.path, compression) as stream:
+            if isinstance(value, Chunks) and not found.writes_chunks:
+                value = tables.concatenate(list(value))
+            options = self.config.save_options.get(found.name, {})
+            formats.resolve(found.writer)(value, stream, **options)
 
     def reading_recipe(self, parts: Iterable[Part]) -> list[Any]:
         """All besides their bytes that decides what `parts` load as. Raises for an unknown format."""
-        recipe: list[Any] = [formats.READER_VERSION]
+        recipe: list[Any] = [formats.READER_VERSION, tables.converters()]
         if whole := self._whole_format():
             return [*recipe, whole.name, self.config.load_options.get(whole.name)]
         for part in parts:
             found, compression = formats.require(part.path, self.config)
-            options = self.config.load_options.get(found.name)
-            recipe.append((found.name, compression, found.reader, options, part.partition))
+            if found is formats.ARCHIVE:
+                recipe.append((found.name, formats.readers(), self.config.load_options, part.partition))
+            else:
+                options = self.config.load_options.get(found.name)
+                recipe.append((found.name, compression, found.reader, options, part.partition))
         return recipe
 
     def copy_to(self, destination: str) -> None:
         """Copy the file or folder, byte for byte, to a path or URL."""
         import shutil
 
-        prefix = self.path.rstrip("/")
-        for part in self.parts(everything=True):
+        parts, prefix = self.parts(everything=True), self.path.rstrip("/")
+        if not all(part.path.startswith(prefix) for part in parts):  # a pattern, or a list
+            prefix = os.path.commonprefix([part.path for part in parts]).rpartition("/")[0]
+        for part in parts:
             with (
-                self._explained("copy", part.path),
+                explained("copy", part.path),
                 streams.reading(part.path) as source,
                 streams.writing(destination + part.path.removeprefix(prefix)) as copy,
             ):
                 shutil.copyfileobj(source, copy)
 
-    def _load_part(self, part: Part, hint: Any) -> Any:
-        found, compression = formats.require(part.path, self.config)
-        if found.reader is None:
-            raise TargetError(f"cannot read {part.path}: {found.name} has no reader. Choose another format.")
-        with self._explained("read", part.path), streams.reading(part.path, compression) as stream:
-            return formats.resolve(found.reader)(stream, hint, **self.config.load_options.get(found.name, {}))
+    @property
+    def _name(self) -> str:
+        return self.path if len(self.paths) < 4 else f"{self.paths[0]} and {len(self.paths) - 1:,} more"
 
-    @staticmethod
-    @contextmanager
-    def _explained(verb: str, path: str) -> Iterator[None]:
-        try:
-            yield
-        except TargetError:
-            raise
-        except Exception as error:
-            raise TargetError(f"cannot {verb} {path}: {error}. Check the file and its format.") from error
+    def _whole_format(self) -> formats.Format | None:
+        found = formats.detect(self.path, self.config)[0] if len(self.paths) == 1 else None
+        return found if found and found.whole_path else None
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        for part in self.parts():
+            compression = formats.detect(part.path, self.config)[1]
+            with explained("read", part.path), streams.reading(part.path, compression) as stream:
+                content = stream.read()
+            yield part.path, content
+
+    def _texts(self) -> Iterator[str]:
+        for path, content in self._contents():
+            found = formats.detect(path, self.config)[0]
+            options = self.config.load_options.get(found.name if found else "txt", {})
+            with explained("read", path):
+                text = content.decode(options.get("encoding") or "utf-8-sig")
+            yield text
+
+    def _load_values(self, files: list[File], hint: Any) -> Any:
+        values = [file.read(hint) for file in files]
+        if len(values) == 1:
+            return values[0]
+        if all(isinstance(value, list) for value in values):
+            return [item for value in values for item in value]
+        if all(isinstance(value, str) for value in values):
+            return "".join(values)
+        return tables.concatenate(values) if all(map(tables.is_table, values)) else values
+
+
+def _holds_table(file: File) -> bool:
+    return file.format.name in _TABLE_FORMATS and not callable(file.format.reader)
+
+
+def _as_plain(table: Any, hint: Any) -> Any:
+    """A table that was asked for as a plain list or dict: its records, or its columns."""
+    if tables.is_table_type(hint) or tables.class_of(hint) not in (list, dict):
+        return table
+    from targets.frames import to_lists
+
+    columns = dict(zip(table.columns, to_lists(table), strict=True))
+    if tables.class_of(hint) is dict:
+        return columns
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _closing(chunks: Iterator[T], stack: ExitStack) -> Iterator[T]:
+    with stack:
+        yield from chunks
 
 
 def target(
@@ -163,11 +244,28 @@ def target(
     load_options: Mapping[str, Mapping[str, Any]] | None = None,
     save_options: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Target:
-    """The data at a path, folder, glob or URL, or at several. `format` overrides the extension."""
-    override = formats.named(format) if format else TargetConfig()
-    if override is None:
-        raise TargetError(f"{format!r} is not a format. Use one of {', '.join(formats.format_names())}.")
-    override = override._replace(load_options=load_options or {}, save_options=save_options or {})
-    if isinstance(path, Target):
-        return Target(path.paths, path.config.overridden_by(override))
-    return Target([os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)], override)
+    """The data at a path, folder, glob or URL, or at several. `format` overrides the extension.
+
+    Options are by format: `load_options={"csv": {"sep": ";"}}`.
+    """
+    override = _named(format) if format else TargetConfig()
+    override = override._replace(load_options=_by_format(load_options), save_options=_by_format(save_options))
+    given = [path] if isinstance(path, str | os.PathLike) else list(path)
+    config = TargetConfig()
+    for one in given:
+        config = config.overridden_by(one.config) if isinstance(one, Target) else config
+    paths = [inner for one in given for inner in (one.paths if isinstance(one, Target) else [os.fspath(one)])]
+    return Target([os.path.expanduser(one) for one in paths], config.overridden_by(override))
+
+
+def _named(word: str) -> TargetConfig:
+    if (config := formats.named(word)) is None:
+        raise TargetError(f"{word!r} is not a format. Use one of {', '.join(formats.format_names())}.")
+    return config
+
+
+def _by_format(options: Mapping[str, Any] | None) -> dict[str, Mapping[str, Any]]:
+    for name, value in (options or {}).items():
+        if not isinstance(value, Mapping) or formats.named(name) is None:
+            raise TargetError(f"options go under a format's name. Write {{'csv': {{{name!r}: ...}}}}.")
+    return {_named(name).format or name: value for name, value in (options or {}).items()}

@@ -1,14 +1,59 @@
 """The errors of reading and writing data."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TargetError(Exception):
     """Data cannot be read or written. The message names the file, the cause and the next step."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))
+
 
 class MissingTargetError(TargetError, FileNotFoundError):
     """Nothing exists at the path."""
+
+
+def without_credentials(text: str) -> str:
+    """`text` with the user, password and query of each URL in it masked."""
+    if "://" not in text:
+        return text
+    text = re.sub(r"(?<=://)(?:[^\s/]*|[^\s/:]*:[^\s\d][^\s@]*)@", "***@", text)
+    return re.sub(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*?(?=[:.,]?(?:[\s'\"]|$))", r"\1***", text)
+
+
+@contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    """Give whatever goes wrong inside as a TargetError that names the file."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, TargetError) and str(error).startswith("cannot "):
+            raise
+        kind = MissingTargetError if isinstance(error, FileNotFoundError) else TargetError
+        # A library's own error may quote a URL whole, and a traceback would show it.
+        is_safe = without_credentials(path) == path
+        raise kind(f"cannot {verb} {path}: {_cause(error)}") from (error if is_safe else None)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TargetError):
+        return str(error)
+    if isinstance(error, UnicodeDecodeError):
+        return not_text("it", error.encoding)
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist. Check the path."
+    if isinstance(error, PermissionError):
+        return f"{error.strerror or error}. Check the permissions or credentials."
+    said = str(error).rstrip(". ") or type(error).__name__
+    return f"{said}. Check the file, its format and its options."
+
+
+def not_text(what: str, encoding: str = "utf-8") -> str:
+    name = encoding.upper().removesuffix("-SIG")
+    return f'{what} is not {name} text. Save it as UTF-8, or give the load option encoding=, such as "cp1252".'
 
 
 def closest(word: str, choices: Iterable[str]) -> str:

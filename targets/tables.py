@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Annotated, Any, get_args, get_origin
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from targets.errors import TargetError
+from targets.typed import schema as schemas
 from targets.types import Chunks
 
 _TABLE_TYPES = {
@@ -19,90 +20,122 @@ _TABLE_TYPES = {
 }
 
 
-def type_name(hint: Any) -> str:
-    """`library.Class` for a class or a hint built on one."""
+class TableType(NamedTuple):
+    from_frame: Callable[[Any], Any]
+    to_frame: Callable[[Any], Any] | None
+
+
+_REGISTERED: dict[type, TableType] = {}
+
+
+def register_type(cls: type, from_frame: Callable[[Any], Any], to_frame: Callable[[Any], Any] | None = None) -> None:
+    """Let `cls` load from every table format, given a DataFrame; with `to_frame`, be written to them too."""
+    _REGISTERED[cls] = TableType(from_frame, to_frame)
+
+
+def registered(cls: Any) -> TableType | None:
+    return _REGISTERED.get(cls) if isinstance(cls, type) else None
+
+
+def converters() -> list[TableType]:
+    """Users' code that may decide what a table loads as."""
+    return list(_REGISTERED.values())
+
+
+def class_of(hint: Any) -> Any:
     if get_origin(hint) is Annotated:
         hint = get_args(hint)[0]
-    cls = get_origin(hint) or hint
-    return f"{getattr(cls, '__module__', '').partition('.')[0]}.{getattr(cls, '__name__', '')}"
+    while (origin := get_origin(hint)) is not None or hasattr(hint, "__value__"):  # NDArray is an alias
+        hint = origin or hint.__value__
+    return hint
+
+
+def type_name(hint: Any) -> str:
+    """`library.Class` for a class or a hint built on one."""
+    cls = hint if type(hint) is type else class_of(hint)
+    return f"{(getattr(cls, '__module__', None) or '').partition('.')[0]}.{getattr(cls, '__name__', '')}"
 
 
 def is_table_type(hint: Any) -> bool:
     """Whether a path given for this hint is loaded."""
-    return type_name(hint) in _TABLE_TYPES or chunk_type(hint) is not None
+    if type_name(hint) in _TABLE_TYPES or chunk_type(hint) is not None or registered(class_of(hint)):
+        return True
+    return class_of(hint) is list and schemas.record_of(hint) is not None
 
 
 def is_table(value: object) -> bool:
-    return any(type_name(cls) in _TABLE_TYPES for cls in type(value).__mro__)
+    return type(value) in _REGISTERED or any(type_name(cls) in _TABLE_TYPES for cls in type(value).__mro__)
 
 
 def chunk_type(hint: Any) -> Any:
     """`T` for `Chunks[T]`, else None."""
+    if get_origin(hint) is Annotated:
+        inner, *notes = get_args(hint)
+        return Annotated[(chunk_type(inner), *notes)] if get_origin(inner) is Chunks else None
     return get_args(hint)[0] if get_origin(hint) is Chunks else None
+
+
+def pieces_of(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterator) else [value]
 
 
 def concatenate(tables: Sequence[Any]) -> Any:
     """Several tables as one, of the first one's type."""
+    import numpy as np
     import pandas as pd
+
+    from targets import combining, frames
 
     if not tables:
         return pd.DataFrame()
-    if type_name(type(tables[0])) == "numpy.ndarray":
-        import numpy as np
-
+    if all(isinstance(table, list) for table in tables):
+        return [row for table in tables for row in table]
+    if all(isinstance(table, np.ndarray) for table in tables):
         return np.concatenate(tables)
-    frames = [table if isinstance(table, pd.Series) else convert(table, pd.DataFrame) for table in tables]
-    return convert(pd.concat(frames, ignore_index=True), type(tables[0]))
+    if all(isinstance(table, pd.Series) for table in tables):
+        return pd.concat(tables, ignore_index=not all(map(frames.has_labels, tables)))
+    whole = combining.combine([frames.to_table(table) for table in tables])
+    return frames.to_type(whole, type(tables[0]) if is_table(tables[0]) else pd.DataFrame)
 
 
 def convert(value: Any, hint: Any, columns: Any = None, filters: Any = None) -> Any:
-    """A table, or a list or stream of them, as the type that `hint` names."""
-    if (piece := chunk_type(hint)) is not None:
-        return Chunks(
-            convert(table, piece, columns, filters)
-            for table in (value if isinstance(value, Chunks | list) else [value])
-        )
-    if isinstance(value, Chunks) or (isinstance(value, list | tuple) and all(map(is_table, value))):
-        value = concatenate(list(value))
-    if columns is not None or filters:
-        import pandas as pd
-
-        from targets.selection import Selection
-
-        table = value if type_name(type(value)) == "pyarrow.Table" else convert(value, pd.DataFrame)
-        value = Selection.of(columns, filters).apply(table)
-    wanted, given = type_name(hint), type_name(type(value))
-    if any(type_name(cls) == wanted for cls in type(value).__mro__):
+    """A table, or a list or stream of them, as what `hint` names: its type, and its schema if it has one."""
+    schema = schemas.schema_of(hint)
+    is_whole = columns is None and not filters
+    if is_whole and schema is None and chunk_type(hint) is None and isinstance(value, class_of(hint)):
         return value
-    import pandas as pd
+    if is_whole and schema and class_of(hint) is list and _are_records(value, schema.record):
+        return value
+    from targets.loading import Shaper
+    from targets.selection import Selection
 
-    if given == "polars.LazyFrame":
-        return convert(value.collect(), hint)
-    frame = pd.DataFrame(value.to_pandas() if hasattr(value, "to_pandas") else value)
-    if wanted.endswith("Series") and frame.shape[1] != 1:
-        raise TargetError(f"a Series has one column, and this table has {frame.shape[1]}. Ask for a DataFrame.")
-    if wanted == "pandas.DataFrame":
-        return frame
-    if wanted == "pandas.Series":
-        return frame.iloc[:, 0]
-    if wanted == "numpy.ndarray":
-        return frame.to_numpy(copy=True)
-    if wanted == "pyarrow.Table":
-        import pyarrow as pa
-
-        return pa.Table.from_pandas(frame)
-    import polars as pl
-
-    table = pl.from_pandas(frame)
-    return table.lazy() if wanted == "polars.LazyFrame" else table.to_series() if wanted == "polars.Series" else table
+    are_tables = isinstance(value, list | tuple) and bool(value) and all(map(is_table, value))
+    pieces = value if isinstance(value, Chunks) or are_tables else [value]
+    if (piece_hint := chunk_type(hint)) is not None:
+        return Chunks(map(Shaper(piece_hint, Selection.of(columns, filters)).of_value, pieces))
+    whole = concatenate(list(pieces)) if pieces is value else value
+    return Shaper(hint, Selection.of(columns, filters)).of_value(whole)
 
 
 def check_result(value: Any, hint: Any) -> None:
     """Raise TargetError if a table that a function gave is not what its hint promises."""
-    if chunk_type(hint) is not None and not is_table(value):
+    piece_hint = chunk_type(hint)
+    wants_records = class_of(piece_hint or hint) is list
+    if piece_hint is not None and not (is_table(value) or (wants_records and isinstance(value, list))):
         raise TargetError(f"a chunk must be a table, not {type(value).__name__}. Yield tables.")
+    if (schema := schemas.schema_of(hint)) is None or _are_records(value, schema.record):
+        return
+    if isinstance(value, list) and not all(isinstance(row, dict) or schemas.is_record(type(row)) for row in value):
+        raise TargetError(f"not every item is a {schema.record.__name__}. Return only those, or change the hint.")
+    from targets.typed.reader import check
+
+    check(value, schema)
 
 
 def schema_mismatch(produced: Any, consumed: Any) -> str | None:
     """Why a table of the first hint lacks what the second needs; None if it does not, or nobody can tell."""
-    return None
+    return schemas.mismatch(produced, consumed)
+
+
+def _are_records(value: Any, cls: type) -> bool:
+    return isinstance(value, list) and all(isinstance(row, cls) for row in value)

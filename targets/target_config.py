@@ -13,6 +13,12 @@ class FileFormat(StrEnum):
     json = "json"
     yaml = "yaml"
     pickle = "pickle"
+    feather = "feather"
+    jsonl = "jsonl"
+    excel = "excel"
+    npy = "npy"
+    bytes = "bytes"
+    sharded = "sharded"
 
 
 Options = Mapping[str, Mapping[str, Any]]

@@ -1,82 +1,55 @@
-"""Readers and writers of the built-in formats."""
+"""Text, bytes, numpy arrays and pickles."""
 
 from __future__ import annotations
 
-import json
+import io
 import pickle
-from typing import IO, Any
+from typing import IO, Any, get_origin
 
-from targets.tables import convert, is_table
-
-
-def _frame(value: Any) -> Any:
-    import pandas as pd
-
-    return convert(value, pd.DataFrame)
-
-
-def read_csv(stream: IO[bytes], hint: Any, **options: Any) -> Any:
-    import pandas as pd
-
-    return pd.read_csv(stream, **options)
-
-
-def write_csv(value: Any, stream: IO[bytes], **options: Any) -> None:
-    frame = _frame(value)
-    frame.to_csv(stream, **{"index": any(name is not None for name in frame.index.names), **options})
-
-
-def read_tsv(stream: IO[bytes], hint: Any, **options: Any) -> Any:
-    return read_csv(stream, hint, **{"sep": "\t", **options})
-
-
-def write_tsv(value: Any, stream: IO[bytes], **options: Any) -> None:
-    write_csv(value, stream, **{"sep": "\t", **options})
-
-
-def read_parquet(stream: IO[bytes], hint: Any, **options: Any) -> Any:
-    import pandas as pd
-
-    return pd.read_parquet(stream, **options).copy()
-
-
-def write_parquet(value: Any, stream: IO[bytes], **options: Any) -> None:
-    _frame(value).to_parquet(stream, **options)
+from targets import tables
+from targets.errors import TargetError
 
 
 def read_txt(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig") -> Any:
+    if tables.is_table_type(hint):
+        raise TargetError("it is text, not a table. Give its format, such as csv, or a pattern that leaves it out.")
     text = stream.read().decode(encoding)
-    return text.splitlines() if hint is list else text
+    if (get_origin(hint) or hint) is list:
+        return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
+    return text
 
 
 def write_txt(value: Any, stream: IO[bytes], encoding: str = "utf-8") -> None:
-    if is_table(value):
-        raise TypeError("a table is not text; choose a format such as csv")
-    text = "".join(f"{line}\n" for line in value) if isinstance(value, list | tuple) else str(value)
-    stream.write(text.encode(encoding))
+    if tables.is_table(value):
+        raise TargetError("a table is not text. Choose a format such as csv.")
+    text = "".join(f"{line}\n" for line in value) if isinstance(value, list | tuple) else value
+    stream.write(text if isinstance(text, bytes) else str(text).encode(encoding))
 
 
-def read_json(stream: IO[bytes], hint: Any, **options: Any) -> Any:
-    return json.load(stream, **options)
+def read_bytes(stream: IO[bytes], hint: Any) -> bytes:
+    return stream.read()
 
 
-def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
-    if is_table(value):
-        _frame(value).to_json(stream, **{"orient": "records", "date_format": "iso", **options})
-    else:
-        stream.write(json.dumps(value, **options).encode())
+def write_bytes(value: Any, stream: IO[bytes]) -> None:
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise TargetError(f"a {type(value).__name__} is not bytes. Choose another format.")
+    stream.write(value)
 
 
-def read_yaml(stream: IO[bytes], hint: Any) -> Any:
-    import yaml
+def read_npy(stream: IO[bytes], hint: Any, **options: Any) -> Any:
+    import numpy as np
 
-    return yaml.safe_load(stream)
+    # Shown only `read`, numpy does not go round a decompressor to the file's descriptor.
+    source: Any = type("Source", (), {"read": stream.read})
+    return np.lib.format.read_array(source, **{"allow_pickle": False, **options})
 
 
-def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
-    import yaml
+def write_npy(value: Any, stream: IO[bytes], **options: Any) -> None:
+    import numpy as np
 
-    yaml.safe_dump(value, stream, encoding="utf-8", **options)
+    array = tables.convert(value, np.ndarray) if tables.is_table(value) else np.asarray(value)
+    sink: Any = type("Sink", (), {"write": stream.write})
+    np.lib.format.write_array(sink, array, **{"allow_pickle": False, **options})
 
 
 def read_pickle(stream: IO[bytes], hint: Any, **options: Any) -> Any:

@@ -1,0 +1,288 @@
+"""A delimited file as blocks of text columns.
+
+Arrow parses blocks side by side. A block that it cannot vouch for (a ragged row, a cut inside quotes, a space before a
+quote) is read again a line at a time, from where the last good block ended. Both ways give the same rows.
+"""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import reduce
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from targets import limits
+from targets.delimited import headers, layout
+from targets.delimited.options import Options
+from targets.errors import TargetError, not_text
+from targets.files import File
+from targets.frames import TEXT
+from targets.threads import in_order
+
+R = TypeVar("R")
+
+BLOCK_BYTES = 2 << 20
+_FIRST_BYTES = 1 << 19
+_BYTES_A_COLUMN = 8 << 10  # a wide table needs larger blocks: each column of each block has a fixed cost
+_END = "\x01"
+_RAGGED_ADVICE = "Fix the line, or give a load option: sep=, skiprows=, skipfooter= or on_bad_lines=."
+
+
+class Block(NamedTuple):
+    offset: int
+    data: bytes
+
+
+class Scan:
+    """One pass over a file."""
+
+    def __init__(self, file: File, stream: IO[bytes], options: Options) -> None:
+        self._file = file
+        self._options = options
+        self._size = _FIRST_BYTES
+        self._lines_at: dict[int, int] = {}
+        self._blocks = self._cut(_utf8(stream, options))
+        sample = next(self._blocks, Block(0, b"")).data
+        skipped = options.get("skiprows", 0)
+        needed = 8 + (skipped if isinstance(skipped, int) else 0)
+        while len(sample) > _FIRST_BYTES // 4 and _count_lines(sample[: 64 * _FIRST_BYTES], needed) < needed:
+            if not (following := next(self._blocks, None)):
+                break
+            sample += following.data
+        body = sample.removeprefix(codecs.BOM_UTF8)
+        if b"\0" in body[:64]:
+            raise TargetError(not_text("it"))
+        self.layout = layout.find(body, options, file.format.separator or ",")
+        start = len(sample) - len(body) + self.layout.start
+        self._decode(Block(0, sample[:start]))
+        self._first = Block(start, sample[start:])
+        self._size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * self.layout.width), 16 * BLOCK_BYTES)
+        self._left = options.get("nrows")
+
+    def map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
+        """`work` of the columns at `positions`, for each block in order."""
+
+        def attempt(block: Block) -> tuple[Block, list[R]]:
+            columns = None if self._options.goes_by_line else self._parse(block.data, positions)
+            return block, [] if columns is None else [work(columns)]
+
+        if not self.layout.labels:
+            return
+        blocks = chain([self._first], self._blocks)
+        if self._options.goes_by_line:
+            yield from map(work, self._by_line(blocks, positions))
+            return
+        with closing(in_order(attempt, blocks)) as attempts:
+            for block, done in attempts:
+                following = (later for later, _ in attempts)
+                yield from done or map(work, islice(self._by_line(chain([block], following), positions), 1))
+
+    def _cut(self, read: Callable[[int], bytes]) -> Iterator[Block]:
+        """Blocks that end at the end of a line, and most likely outside quotes."""
+        offset, rest = 0, b""
+        while data := read(max(self._size, len(rest))):
+            end = len(data) if len(data) < self._size and data.endswith(b"\n") else _last_break(data, rest)
+            if not end:
+                rest += data
+                if len(rest) > limits.RECORD_BYTES:
+                    raise TargetError(f"a line is past the limit of {limits.RECORD_BYTES >> 20} MiB. Check the format.")
+                continue
+            block, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
+            yield Block(offset, block)
+            offset += len(block)
+        if rest:
+            yield Block(offset, rest)
+
+    def _parse(self, data: bytes, positions: Sequence[int]) -> list[Any] | None:
+        separator, width, named = self.layout.separator, self.layout.width, len(self.layout.labels)
+        has_quotes = b'"' in data
+        # If the block ends inside quotes, this last row is swallowed, and so missed.
+        ending = f"\n{separator.join([_END] * width)}\n".encode() if has_quotes else b"\n"
+        # Arrow's threads may let go of their input late, and must not need Python for that.
+        buffer = pa.allocate_buffer(len(data) + len(ending))
+        view = memoryview(buffer).cast("B")
+        view[: len(data)], view[len(data) :] = data, ending
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(buffer),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(buffer) + 1, column_names=[*map(str, range(width))]
+                ),
+                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+                arrow_csv.ConvertOptions(default_column_type=TEXT, null_values=[""], strings_can_be_null=True),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns]
+        if has_quotes:
+            if not len(table) or any(column[-1].as_py() != _END for column in (columns[0], columns[-1])):
+                return None
+            if _count_lines(data) > len(table) and _runaway_quote(data.decode(), separator):
+                return None
+            columns = [column[:-1] for column in columns]
+        if self._options.dialect["skipinitialspace"] and _has_padding(data, separator):
+            for index, column in enumerate(columns):
+                if pc.any(pc.starts_with(column, " ")).as_py():
+                    if has_quotes:
+                        return None
+                    columns[index] = _blank_as_null(pc.ascii_ltrim(column, " "))
+        if any(column.null_count < len(column) for column in columns[named:]):
+            return None
+        if all(column.null_count for column in columns):
+            is_empty = reduce(pc.and_, (column.is_null() for column in columns))
+            if pc.any(is_empty).as_py():
+                if has_quotes:
+                    return None
+                columns = [column.filter(pc.invert(is_empty)) for column in columns]
+        return [columns[index] if index < width else pa.nulls(len(columns[0]), TEXT) for index in positions]
+
+    def _by_line(self, blocks: Iterator[Block], positions: Sequence[int]) -> Iterator[list[Any]]:
+        """The columns so far, each time that a record ends where a block does."""
+        options, (separator, labels, least, width, *_) = self._options, self.layout
+        named, skip = len(labels), options.get("skiprows", 0)
+        start, count, at_edge = -1, 0, False
+
+        def lines() -> Iterator[str]:
+            nonlocal start, count, at_edge
+            held: deque[str] = deque()
+            for block in blocks:
+                start = block.offset if start < 0 else start
+                held.extend(io.StringIO(self._decode(block), newline=""))
+                while len(held) > options.get("skipfooter", 0):
+                    line, count = held.popleft(), count + 1
+                    at_edge = len(held) <= options.get("skipfooter", 0)
+                    index = self.layout.lines + count - 1
+                    if isinstance(skip, int) or not (skip(index) if callable(skip) else index in skip):
+                        yield line
+
+        def where() -> str:
+            return f"line {self._line_at(start) + count - len(records.raw):,}"
+
+        records = layout.Records(lines(), separator, options)
+        rows: list[list[str]] = []
+        doubtful, has_gap_at_end = 0, False
+        try:
+            for row in records:
+                if records.is_unclosed or (len(records.raw) > 1 and _runaway_quote("".join(records.raw), separator)):
+                    raise csv.Error
+                is_blank = not any(row) and (len(separator) > 1 or not records.raw[0].strip(f"{separator} \r\n"))
+                if is_blank or (len(row) == 1 < least and records.raw[0].isspace()):
+                    row = [] if options.get("skip_blank_lines", True) else [""] * named
+                elif len(row) < least or (len(row) > named and headers.filled(row) > named):
+                    problem = f"has {len(row)} field{'s' * (len(row) != 1)} and the header has {named}"
+                    row = self._ragged(row, lambda: f"{where()} {problem}")  # noqa: B023
+                elif len(row) > max(width, named) and row[named - 1] and not doubtful:
+                    doubtful = count - len(records.raw) + 1
+                elif len(row) == width == named and not row[-1]:
+                    has_gap_at_end = True
+                if doubtful and has_gap_at_end and options.get("on_bad_lines", "error") == "error":
+                    # Where rows may end in a gap, one field too many is as likely a separator inside a value.
+                    line = self._line_at(start) + doubtful - 1
+                    raise TargetError(f"line {line:,} has more fields than the header's {named}. {_RAGGED_ADVICE}")
+                if self._left is not None and self._left <= 0:
+                    break
+                if row:
+                    rows.append(row if len(row) >= named else row + [""] * (named - len(row)))
+                    self._left = self._left and self._left - 1
+                if at_edge or self._left == 0:
+                    yield _columns(rows, positions)
+                    rows = []
+                    if self._left == 0:
+                        return
+        except csv.Error:
+            raise TargetError(f"{where()} opens a quote that is not closed. Close it, or double it.") from None
+        yield _columns(rows, positions)
+
+    def _ragged(self, row: list[str], problem: Callable[[], str]) -> list[str]:
+        """What `on_bad_lines` makes of a row. As in pandas, it pads a short one."""
+        policy = self._options.get("on_bad_lines", "error")
+        if policy == "error":
+            raise TargetError(f"{problem()}. {_RAGGED_ADVICE}")
+        if len(row) < self.layout.least:
+            return row
+        if policy == "warn":
+            warnings.warn(f"{self._file.name}: {problem()}, and is skipped.", stacklevel=2)
+        return [*map(str, policy(row) or ())] if callable(policy) else []
+
+    def _decode(self, block: Block) -> str:
+        try:
+            return block.data.decode()
+        except UnicodeDecodeError as error:
+            raise TargetError(not_text(f"line {self._line_at(block.offset + error.start):,}")) from None
+
+    def _line_at(self, offset: int) -> int:
+        """Lines are counted only for a message, by reading the file again."""
+        if offset not in self._lines_at:
+            with self._file.open() as stream:
+                read, breaks, left, last = _utf8(stream, self._options), 0, offset, b""
+                while left > 0 and (data := read(BLOCK_BYTES)[:left]):
+                    breaks += data.count(b"\n") + data.count(b"\r") - (last + data).count(b"\r\n")
+                    left, last = left - len(data), data[-1:]
+            self._lines_at[offset] = breaks + 1
+        return self._lines_at[offset]
+
+
+def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:
+    encoding, errors = options.get("encoding", "utf-8"), options.get("encoding_errors", "strict")
+    ending = options.get("lineterminator", "\n")
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") and errors == "strict" and ending in "\r\n":
+        return stream.read
+    text = io.TextIOWrapper(stream, encoding, errors, newline="")
+    return lambda size: text.read(size).replace("\n" if ending in "\r\n" else ending, "\n").encode()
+
+
+def _last_break(data: bytes, before: bytes) -> int:
+    mark = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1
+    if not last or b'"' not in data:
+        return last
+    quotes = before.count(b'"') + np.count_nonzero(np.frombuffer(data, np.uint8, last) == ord('"'))
+    for _ in range(200):
+        if quotes % 2 == 0:
+            return end
+        if not (earlier := data.rfind(mark, 0, end - 1) + 1):
+            break
+        quotes, end = quotes - data.count(b'"', earlier, end), earlier
+    return last
+
+
+def _count_lines(data: bytes, most: int | None = None) -> int:
+    mark = b"\n" if b"\n" in data else b"\r"
+    if most is not None:
+        return sum(1 for _ in islice(re.finditer(mark, data), most))
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == mark[0])) + 1
+
+
+def _runaway_quote(text: str, separator: str) -> bool:
+    """Whether a stray quote runs over lines to another one, which would fold several rows into a field."""
+    edge = re.escape(separator) + r"\r\n"
+    fields = re.finditer(f'"(?<![^{edge}]")((?:[^"]++|"")*+)" *+([^{edge}]*+)', text)
+    return any(field[2] and ("\n" in field[1] or "\r" in field[1]) for field in fields)
+
+
+def _has_padding(data: bytes, separator: str) -> bool:
+    if b" " not in data:
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    before = codes[np.flatnonzero(codes == ord(" ")) - 1]
+    return data.startswith(b" ") or bool(((before == ord(separator)) | (before == 10) | (before == 13)).any())
+
+
+def _blank_as_null(column: Any) -> Any:
+    return pc.if_else(pc.equal(column, ""), pa.scalar(None, TEXT), column)
+
+
+def _columns(rows: list[list[str]], positions: Sequence[int]) -> list[Any]:
+    return [pa.array([row[index] or None for row in rows], TEXT) for index in positions]

@@ -1,0 +1,232 @@
+"""One type for a column, from the evidence of all its blocks. A type is chosen only if it changes no value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from targets.delimited import numbers
+from targets.delimited.numbers import EXACT, MISSING_WORDS
+from targets.delimited.options import Options
+from targets.errors import TargetError
+from targets.frames import TEXT
+
+_BOOLEAN = "bool"
+_MAY_BE_NUMBER = re.compile(r"[-+−.\d]|inf", re.IGNORECASE)
+_PHONE = r"^[+][0-9 ]{8,}$"
+# Whole numbers that are as likely a phone number, a postcode or a network address.
+_DOUBTFUL = r"[0-9] [0-9]|^[0-9]{1,3}(?:[.][0-2][0-9]{2}){3}$"
+
+
+class Span(NamedTuple):
+    """What a column holds under one reading."""
+
+    low: int = 0  # of the values that are written as integers
+    high: int = 0
+    has_fractions: bool = False
+    is_doubtful: bool = False
+
+    def __or__(self, other: Span) -> Span:
+        flags = self.has_fractions or other.has_fractions, self.is_doubtful or other.is_doubtful
+        return Span(min(self.low, other.low), max(self.high, other.high), *flags)
+
+    @property
+    def type(self) -> Any:
+        if self.has_fractions:
+            return pa.float64() if max(-self.low, self.high) <= EXACT else TEXT
+        if self.is_doubtful:
+            return TEXT
+        if self.low >= -(2**63) and self.high < 2**63:
+            return pa.int64()
+        return pa.uint64() if self.low >= 0 and self.high < 2**64 else TEXT
+
+
+class Evidence(NamedTuple):
+    readings: Mapping[str, Span] | None = None  # by decimal mark, or _BOOLEAN; empty for text; None before any value
+    marked: str = ""  # a value whose meaning depends on the decimal mark
+    has_gaps: bool = False
+    has_gap_words: bool = False  # such as NA
+
+    def __or__(self, other: Evidence) -> Evidence:
+        mine, theirs = self.readings, other.readings
+        if mine is not None and theirs is not None:
+            mine = {name: span | theirs[name] for name, span in mine.items() if name in theirs}
+        return Evidence(
+            theirs if mine is None else mine,
+            self.marked or other.marked,
+            self.has_gaps or other.has_gaps,
+            self.has_gap_words or other.has_gap_words,
+        )
+
+    @property
+    def settled_mark(self) -> str | None:
+        is_settled = self.marked and self.readings and len(self.readings) == 1
+        return next(iter(self.readings or ())) if is_settled else None
+
+
+class Decision(NamedTuple):
+    type: Any
+    mark: str = "."
+
+
+AS_TEXT = Decision(TEXT)
+
+
+class Examined(NamedTuple):
+    """A block's column, converted as the block alone suggests."""
+
+    evidence: Evidence
+    values: Any
+    mark: str = "."
+
+    def under(self, decision: Decision) -> Any:
+        """The values as decided for the whole column, or None if that takes their text."""
+        kind = self.values.type
+        if self.evidence.readings is None and (decision.type != TEXT or not self.evidence.has_gap_words):
+            return pa.nulls(len(self.values), decision.type)
+        if TEXT in (kind, decision.type):
+            return self.values if kind == decision.type else None
+        if self.evidence.marked and self.mark != decision.mark:
+            return None
+        return self.values if kind == decision.type else self.values.cast(decision.type)
+
+
+def with_gaps(text: Any, label: Any, options: Options) -> Any:
+    """The text with what the options call missing, and nothing else, as missing."""
+    if not options.has_default_gaps:
+        text = text.fill_null("")
+    return numbers.without(text, gaps) if (gaps := options.gaps(label)) else text
+
+
+def examine(text: Any, options: Options, separator: str) -> Examined:
+    if text.null_count == len(text):
+        return Examined(Evidence(has_gaps=len(text) > 0), text)
+    first = numbers.head(text)
+    if found := _as_plain(text, first, options, separator):
+        return found
+    words = {"true", "false", *map(str.lower, options.trues + options.falses), *MISSING_WORDS}
+    if not all(_MAY_BE_NUMBER.match(value) or value.lower() in words for value in map(str.strip, first)):
+        return Examined(Evidence({}, has_gaps=text.null_count > 0), text)
+    values = _bare(text, options)
+    gaps = {"has_gaps": values.null_count > 0, "has_gap_words": values.null_count > text.null_count}
+    if values.null_count == len(values):
+        return Examined(Evidence(**gaps), text)  # type: ignore[arg-type]
+    found = _as_plain(values, numbers.head(values), options, separator) or _as_spelled(values, options, separator)
+    return Examined(found.evidence._replace(**gaps), text if found.values is None else found.values, found.mark)  # type: ignore[arg-type]
+
+
+def decide(name: str, evidence: Evidence, other_marks: Collection[str], options: Options, separator: str) -> Decision:
+    """`other_marks` are the decimal marks that other columns of the same files have settled."""
+    readings = evidence.readings
+    if readings is None:
+        return Decision(TEXT if evidence.has_gap_words else pa.null())
+    if _BOOLEAN in readings:
+        return Decision(pa.bool_())
+    if not readings:
+        return AS_TEXT
+    mark = next(iter(readings))
+    if evidence.marked and len(readings) > 1:
+        if len(other_marks) == 1:
+            mark = next(iter(other_marks))
+        elif "," in evidence.marked and separator == ";":
+            raise TargetError(unsettled(name, evidence.marked))
+        elif "," in evidence.marked:
+            return AS_TEXT
+    elif mark == separator == "," and "." in other_marks and not options.get("decimal"):
+        return AS_TEXT  # beside numbers with a point, "1,5" is a list
+    return Decision(readings[mark].type, mark)
+
+
+def unsettled(name: str, value: str) -> str:
+    return (
+        f"nothing in column {name!r} shows whether {value!r} has a decimal mark or a thousands separator. "
+        "Give the load option decimal= or thousands=."
+    )
+
+
+def convert(text: Any, decision: Decision, options: Options) -> Any:
+    if decision.type == TEXT:
+        return text
+    if decision.type == pa.null() or text.null_count == len(text):
+        return pa.nulls(len(text), decision.type)
+    if decision.type == pa.bool_():
+        return _booleans(_bare(text, options), options)
+    if decision.mark == "." and not options.given and (found := numbers.plain(text, numbers.head(text))) is not None:
+        return found.cast(decision.type)
+    return numbers.normalised(_bare(text, options), decision.mark).cast(decision.type)
+
+
+def specimen(evidence: Evidence, decision: Decision) -> list[Any]:
+    """Two values that lead pandas to the dtype that the whole column would."""
+    span = (evidence.readings or {}).get(decision.mark, Span())
+    widest = max(span.low, span.high, key=abs) if pa.types.is_integer(decision.type) else 0
+    value = {TEXT: "", pa.bool_(): True, pa.null(): None}.get(decision.type, widest)
+    return [value, None if evidence.has_gaps else value]
+
+
+def _bare(text: Any, options: Options) -> Any:
+    values = pc.utf8_trim_whitespace(text)
+    return numbers.without(values, MISSING_WORDS, any_case=True) if options.has_default_gaps else values
+
+
+def _as_plain(text: Any, first: list[str], options: Options, separator: str) -> Examined | None:
+    if options.trues or options.falses or (values := numbers.plain(text, first)) is None:
+        return None
+    if values.type == pa.int64():
+        span = Span(*pc.min_max(values).as_py().values())
+        return Examined(Evidence(dict.fromkeys(options.marks, span), "", text.null_count > 0), values, options.marks[0])
+    may_group = separator != "," and all(re.search(numbers.pattern(","), value) for value in first)
+    if "." not in options.marks or (may_group and numbers.all_match(text, numbers.pattern(","))):
+        return None
+    return Examined(Evidence({".": Span(has_fractions=True)}, first[0], text.null_count > 0), values)
+
+
+def _booleans(values: Any, options: Options) -> Any:
+    """None unless every value is a truth value."""
+    lowered = pc.ascii_lower(values)
+    is_true, is_false = (
+        pc.or_(pc.equal(lowered, word), pc.is_in(values, pa.array(more, TEXT)))
+        for word, more in (("true", options.trues), ("false", options.falses))
+    )
+    return is_true if pc.all(pc.or_(is_true, is_false), min_count=0).as_py() else None
+
+
+def _as_spelled(values: Any, options: Options, separator: str) -> Examined:
+    if (booleans := _booleans(values, options)) is not None:
+        return Examined(Evidence({_BOOLEAN: Span()}), booleans)
+    thousands = options.get("thousands")
+    marks = [mark for mark in options.marks if numbers.all_match(values, numbers.pattern(mark, thousands))]
+    if not marks or numbers.any_match(values, _PHONE):
+        return Examined(Evidence({}), None)
+    marked = numbers.head(values.filter(pc.match_substring_regex(values, "[.,]")))
+    if separator == "," and len(marks) > 1 and marked and "." in marked[0]:
+        marks = ["."]
+    is_doubtful = not thousands and numbers.any_match(values, _DOUBTFUL)
+    spelled = {mark: numbers.normalised(values, mark) for mark in marks}
+    readings = {mark: span for mark, text in spelled.items() if (span := _span(text, is_doubtful))}
+    evidence = Evidence(readings, marked[0] if marked else "")
+    for mark, span in readings.items():
+        if span.type != TEXT:
+            return Examined(evidence, spelled[mark].cast(span.type), mark)
+    return Examined(evidence, None)
+
+
+def _span(text: Any, is_doubtful: bool) -> Span | None:
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+    whole = text.filter(is_whole)
+    if (pc.max(pc.binary_length(whole)).as_py() or 0) > 21:
+        return None
+    try:
+        low, high = (bound or 0 for bound in pc.min_max(whole.cast(pa.int64())).as_py().values())
+    except pa.ArrowInvalid:
+        low, high = map(int, pc.min_max(whole.cast(pa.decimal128(21))).as_py().values())
+    rest = text.filter(pc.invert(is_whole))
+    if numbers.any_match(rest, "[eE]"):
+        floats, digits = rest.cast(pa.float64()), pc.match_substring_regex(rest, "[0-9]")
+        if pc.any(pc.and_(pc.is_inf(floats), digits)).as_py():
+            return None  # a code such as 12E3456
+    return Span(low, high, len(rest) > 0, is_doubtful)

@@ -1,0 +1,152 @@
+"""From the start of a file: its separator, its header and where its rows begin."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from targets import limits
+from targets.delimited import headers
+from targets.delimited.options import Options
+from targets.errors import TargetError
+
+_SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_SAMPLE_BYTES = 1 << 18
+
+
+class Layout(NamedTuple):
+    separator: str
+    labels: list[Any]
+    least: int  # the fields that every row must have: those after them have no name
+    width: int  # the fields that most rows have, empty ones at the end included
+    start: int  # the offset of the first row
+    lines: int  # the lines before it
+    unnamed: frozenset[str] = frozenset()
+
+
+class Records(Iterator[list[str]]):
+    """The fields of each record in `lines`. `raw` is the text of the record last given."""
+
+    def __init__(self, lines: Iterable[str], separator: str, options: Options) -> None:
+        self.raw: list[str] = []
+        self.is_unclosed = False
+        source = self._kept(lines, options.get("comment"), options.get("quotechar", '"'))
+        csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+        self._rows: Iterator[list[str]]
+        if separator == r"\s+":
+            source = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in source)
+            self._rows = csv.reader(source, **{**options.dialect, "delimiter": " ", "skipinitialspace": True})
+        elif len(separator) > 1:
+            self._rows = (re.split(separator, line.strip()) for line in source)
+        else:
+            spaces = {"skipinitialspace": options.get("skipinitialspace", False)} if separator == " " else {}
+            self._rows = csv.reader(source, **{**options.dialect, "delimiter": separator, **spaces})
+        if options.get("quoting") == csv.QUOTE_NONNUMERIC and len(separator) == 1:
+            self._rows = csv.reader(source, **{**options.dialect, "delimiter": separator, "quoting": 0})
+
+    def __next__(self) -> list[str]:
+        self.raw = []
+        return next(self._rows)
+
+    def _kept(self, lines: Iterable[str], comment: str | None, quote: str) -> Iterator[str]:
+        stop, quote = re.escape(comment or ""), re.escape(quote)
+        before_comment = re.compile(f"(?:[^{quote}{stop}]|{quote}[^{quote}]*{quote})*+(?={stop})")
+        for line in lines:
+            if comment and not self.raw and (found := before_comment.match(line)):
+                line = found[0] + "\n"
+            self.raw.append(line)
+            yield line
+        self.is_unclosed = bool(self.raw)
+
+
+def find(sample: bytes, options: Options, usual: str) -> Layout:
+    skip = options.get("skiprows", 0)
+    skips: Callable[[int], Any] = (
+        skip if callable(skip) else (range(skip) if isinstance(skip, int) else skip).__contains__
+    )
+    announced = re.match(rb'"?sep=([^\r\n"])"?\1*(?=[\r\n])', sample) if not skip else None
+    if announced:  # Excel's own line
+        skips = range(1).__contains__
+    given = options.separator or (announced and announced[1].decode())
+    header = options.get("header", "infer")
+    if header == "infer" and "names" in options.given:
+        header = None
+    is_told = header != "infer" or "skiprows" in options.given
+    wanted = max(header if isinstance(header, list | tuple) else [header if isinstance(header, int) else 0])
+
+    lines: list[str] = []
+    ends: list[tuple[int, int]] = []
+    for number, line in enumerate(_LINE.finditer(sample)):
+        if len(lines) > wanted + 4 * headers.SAMPLE_ROWS or (len(lines) > wanted + 8 and line.start() > _SAMPLE_BYTES):
+            break
+        if not skips(number):
+            lines.append(line[0].decode(errors="replace"))
+            ends.append((line.end(), number + 1))
+    text = "".join(lines)
+
+    def reading(separator: str) -> tuple[tuple[Any, ...], str, list[list[str]], list[int], int]:
+        records, rows, counts = Records(lines, separator, options), [], [0]
+        for row in islice(records, wanted + headers.SAMPLE_ROWS):
+            rows.append(row)
+            counts.append(counts[-1] + len(records.raw))
+        used = [index for index, row in enumerate(rows) if "".join(row).strip() or (is_told and len(row) > 1)]
+        if not used:
+            return (), separator, [], counts, 0
+        is_prose = text.count(separator) == text.count(f"{separator} ")
+        at = used[min(wanted, len(used) - 1)] if is_told else headers.find(rows, is_prose=is_prose)
+        below = [rows[index] for index in used if index > at]
+        fit = sum(headers.fits(row, rows[at]) for row in below) / len(below) if below else 1
+        width = headers.filled(rows[at])
+        return (len(rows[at]) > 1, fit, -at, separator == usual == "\t", width), separator, rows, counts, at
+
+    candidates = [given] if given else [one for one in _SEPARATORS if one in text] or [usual]
+    best = max(map(reading, candidates), key=lambda found: found[0])
+    if not given and best[0] and not best[0][0] and best[1] != usual:
+        best = reading(usual)  # one column: the rest is punctuation
+    _, separator, rows, counts, at = best
+    if not rows:
+        labels = list(options.get("names", ()))
+        return Layout(separator, labels, len(labels), len(labels), len(sample), 0)
+    first_row = at if header is None else at + 1
+    if header is not None and counts[first_row] > 1 and '"' in lines[counts[at]] and first_row == len(rows):
+        _check_closed(lines[counts[at] :], separator, options)
+    start, passed = ends[counts[first_row] - 1] if counts[first_row] else (0, 0)
+    if header is None and isinstance(skip, int):  # the skipped lines come before the first row
+        start, passed = (ends[counts[at]][0] - len(lines[counts[at]].encode()), ends[counts[at]][1] - 1)
+    labels, least = _labels(rows, at, header, options)
+    widths = [len(row) for row in rows[first_row:] if len(row) >= least and headers.filled(row) <= len(labels)]
+    width = max(dict.fromkeys(widths), key=widths.count) if widths else len(labels)
+    is_own = header is not None and "names" not in options.given
+    unnamed = frozenset(
+        str(label) for label, cell in zip(labels, rows[at], strict=False) if is_own and not cell.strip()
+    )
+    return Layout(separator, labels, least, width, start, passed, unnamed)
+
+
+def _check_closed(lines: list[str], separator: str, options: Options) -> None:
+    records = Records(lines, separator, options)
+    next(records)
+    if records.is_unclosed:
+        raise TargetError("the header opens a quote that is never closed. Close it, or double it.")
+
+
+def _labels(rows: list[list[str]], at: int, header: Any, options: Options) -> tuple[list[Any], int]:
+    labels: list[Any]
+    if "names" in options.given:
+        labels = list(options.given["names"])
+        positions = options.get("usecols")
+        if isinstance(positions, list | tuple) and len(labels) == len(positions) < len(rows[at]):
+            named = dict(zip(sorted(positions), labels, strict=True))
+            labels = [named.get(index, f"Unnamed: {index}") for index in range(len(rows[at]))]
+        return labels, min(len(labels), len(rows[at]))
+    if header is None:
+        return list(range(len(rows[at]))), headers.filled(rows[at])
+    if isinstance(header, list | tuple) and len(header) > 1:
+        levels = [row for row in rows if len(row) > 1 or "".join(row).strip()]
+        labels = list(zip(*([cell.strip() for cell in levels[index]] for index in header), strict=True))
+        return labels, len(labels)
+    return headers.names(rows[at]), headers.filled(rows[at])

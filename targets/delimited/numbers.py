@@ -1,0 +1,105 @@
+"""How numbers, truth values and missing values are spelled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+EXACT = 2**53  # a float holds every integer up to here
+MISSING_WORDS = frozenset(
+    ["", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "#n/a n/a", "\\n"]
+    + [f"{sign}1.#{word}" for sign in ("", "-") for word in ("ind", "qnan")]
+)
+MARKS = (".", ",")  # a column's decimal mark; the other one may then separate its thousands
+PROBE = 16  # values tried in Python before a whole column is
+
+_SPACES = " \u00a0\u202f\u2009'’"
+_PLAIN = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_ZERO, _MINUS, _NINE = b"0-9"
+
+
+@cache
+def pattern(mark: str, thousands: str | None = None, padded: bool = False) -> str:
+    """What a number with this decimal mark looks like. `padded` allows leading zeros."""
+    whole = ["[0-9]+" if padded else "0|[1-9][0-9]*"]
+    for group in [thousands] if thousands else [".,".replace(mark, ""), _SPACES]:
+        group = "[" + group.replace("\\", "\\\\").replace("^", "\\^") + "]"
+        whole += [f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"]
+        if "," in group:
+            whole += ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"]  # lakhs and crores
+    fraction = f"(?:[{mark}][0-9]+)?" + ("|[.][0-9]+|(?:0|[1-9][0-9]*)[.]" if mark == "." else "")
+    return f"^[-+−]?(?:(?:(?:{'|'.join(whole)}){fraction})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+
+
+def head(column: Any) -> list[str]:
+    """The first few values that are not missing."""
+    values = [value for value in column[:PROBE].to_pylist() if value is not None]
+    return values or column.drop_null()[:PROBE].to_pylist()  # type: ignore[no-any-return]
+
+
+def all_match(column: Any, regex: str) -> bool:
+    if not all(re.search(regex, value) for value in head(column)):
+        return False
+    return pc.all(pc.match_substring_regex(column, regex), min_count=0).as_py()  # type: ignore[no-any-return]
+
+
+def any_match(column: Any, regex: str) -> bool:
+    return pc.any(pc.match_substring_regex(column, regex), min_count=0).as_py()  # type: ignore[no-any-return]
+
+
+def without(column: Any, words: Collection[str], *, any_case: bool = False) -> Any:
+    """The column with these words made missing."""
+    is_word = pc.is_in(pc.ascii_lower(column) if any_case else column, pa.array(list(words), column.type))
+    return pc.if_else(is_word, pa.scalar(None, column.type), column) if pc.any(is_word).as_py() else column
+
+
+def plain(column: Any, first: list[str]) -> Any:
+    """The usual case, quickly: int64 or float64 if each value is spelled as Python would take it, else None."""
+    if not all(map(_PLAIN.fullmatch, first)):
+        return None
+    kinds = [pa.int64()] * all(value.lstrip("-").isdigit() for value in first) + [pa.float64()]
+    for kind in kinds:
+        try:
+            numbers = column.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        if kind == pa.float64():
+            values = (numbers.fill_null(0) if numbers.null_count else numbers).to_numpy()
+            if not (values.min() > -EXACT and values.max() < EXACT and _starts_cleanly(column, True)):
+                return None  # a long id, or a word such as nan
+            return numbers
+        return numbers if _starts_cleanly(column, False) else None
+    return None
+
+
+def _starts_cleanly(column: Any, has_fractions: bool) -> bool:
+    """Whether no value has a leading zero, a 0x or a plus sign. Regular expressions would take longer than parsing."""
+    _, offset_bytes, data_bytes = column.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(column) + 1, 8 * column.offset)
+    data, starts, ends = np.frombuffer(data_bytes, np.uint8), offsets[:-1], offsets[1:]
+    firsts = data.take(starts, mode="clip")
+    if firsts.min() > _ZERO:
+        return True
+    if (firsts == ord("+")).any():
+        return False
+    if (is_negative := firsts == _MINUS).any():
+        starts = starts + is_negative
+        firsts = data.take(starts, mode="clip")
+    zeros = np.flatnonzero(firsts == _ZERO)
+    seconds = starts[zeros] + 1
+    following = data.take(seconds[seconds < ends[zeros]])
+    return not ((following >= _ZERO) & (following <= _NINE)).any() if has_fractions else not len(following)
+
+
+def normalised(column: Any, mark: str) -> Any:
+    """Numbers that match `pattern(mark)`, as Python spells them."""
+    if any_match(column, f"^[+]|[^-+0-9a-zA-Z{mark}]"):
+        column = pc.replace_substring(column, "−", "-")
+        column = pc.replace_substring_regex(column, f"^[+]|[^-+0-9a-zA-Z{mark}]", "")
+    return column if mark == "." else pc.replace_substring(column, mark, ".")

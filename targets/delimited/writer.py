@@ -1,0 +1,122 @@
+"""Delimited text, built a column at a time by Arrow, and spelled so that it reads back the same."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from targets import frames, tables
+from targets.errors import TargetError
+from targets.frames import TEXT
+from targets.threads import in_order
+
+_CELLS_A_SLICE = 400_000
+
+
+def write_csv(value: Any, stream: IO[bytes], sep: str = ",", index: bool | None = None, **options: Any) -> None:
+    """Options other than `sep`, `index` and `header=False` are passed to pandas, which is slower."""
+    header = options.pop("header", True)
+    names = None
+    for piece in tables.pieces_of(value):
+        frame, is_first = frames.to_flat_frame(piece, index), names is None
+        if names is None:
+            names = frame.columns
+        elif not frame.columns.equals(names):
+            if extra := [name for name in frame.columns if name not in names]:
+                raise TargetError(f"a later chunk has a column {extra[0]!r} that the first lacks. Give all the same.")
+            frame = frame.reindex(columns=names)
+        if options or not isinstance(header, bool) or isinstance(names, pd.MultiIndex):
+            _write_with_pandas(frame, stream, is_first, {**options, "sep": sep, "header": is_first and header})
+        elif len(names):
+            if is_first and header:
+                stream.write(_lines([_quoted(pa.array([str(name)], TEXT), f"{sep},;|\t") for name in names], sep))
+            # With one column, no other separator in a line shows that these are only punctuation.
+            special = sep if len(names) > 1 else f"{sep},;|\t"
+            columns = [_to_arrow(column) for _, column in frame.items()]
+            step = max(_CELLS_A_SLICE // len(names), 1_000)
+            slices = ([column[start : start + step] for column in columns] for start in range(0, len(frame), step))
+            for text in in_order(partial(_rows, separator=sep, special=special), slices):
+                stream.write(text)
+
+
+def write_tsv(value: Any, stream: IO[bytes], **options: Any) -> None:
+    write_csv(value, stream, **{"sep": "\t", **options})
+
+
+def _write_with_pandas(frame: Any, stream: IO[bytes], is_first: bool, options: dict[str, Any]) -> None:
+    encoding, errors = options.pop("encoding", "utf-8"), options.pop("errors", "strict")
+    data = frame.to_csv(index=False, **options).encode(encoding, errors)
+    stream.write(data if is_first else data.removeprefix("".encode(encoding)))  # one byte order mark
+
+
+def _to_arrow(column: Any) -> Any:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _to_arrow(pd.Series(dtype.categories)).take(pa.array(column.cat.codes, mask=column.isna().to_numpy()))
+    is_native = dtype.kind in "iubM" or (dtype.kind == "f" and dtype.itemsize in (4, 8)) or dtype == "str"
+    array = pa.array(
+        column if is_native else column.astype(object).map(str, na_action="ignore").astype("str"), from_pandas=True
+    )
+    array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    if pa.types.is_timestamp(array.type):
+        for unit in ["day"] * (array.type.tz is None) + ["s", "ms", "us"]:
+            if unit != "day" or pc.floor_temporal(array, unit="day").equals(array):
+                try:
+                    return array.cast(pa.date32() if unit == "day" else pa.timestamp(unit, array.type.tz))
+                except pa.ArrowInvalid:
+                    continue
+    return array
+
+
+def _rows(columns: list[Any], separator: str, special: str) -> Any:
+    arrays = [column.combine_chunks() for column in columns]
+    texts = [_spelled(array, special) for array in arrays]
+    if all(text.null_count for text in texts):
+        # A row of nothing but separators would be taken for an empty line.
+        is_empty = np.logical_and.reduce([text.is_null().to_numpy(zero_copy_only=False) for text in texts])
+        texts[0] = pc.if_else(is_empty, _text('""'), texts[0])
+    return _lines(texts, separator)
+
+
+def _spelled(array: Any, special: str) -> Any:
+    if pa.types.is_boolean(array.type):
+        return pc.if_else(array, _text("True"), _text("False"))
+    text = array.cast(TEXT)
+    if pa.types.is_floating(array.type) and pc.any(pc.equal(pc.trunc(array), array)).as_py():
+        is_bare = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # 1 would read back as an integer
+        text = pc.binary_join_element_wise(text, pc.if_else(is_bare, _text(".0"), _text("")), _text(""))
+    return _quoted(text, special) if frames.is_text(array.type) or special.strip(",;|\t") else text
+
+
+def _quoted(text: Any, special: str) -> Any:
+    codes = np.frombuffer(_bytes(text), np.uint8)
+    is_plain = not any((codes == code).any() for code in f'{special}"\r\n'.encode())
+    needs = pc.or_(pc.starts_with(text, " "), pc.equal(text, ""))
+    if not is_plain:
+        needs = pc.or_(needs, pc.match_substring_regex(text, "[" + re.sub(r"([\\\]^-])", r"\\\1", special) + '"\r\n]'))
+    if not pc.any(needs).as_py():
+        return text
+    inner = pc.replace_substring(text, '"', '""')
+    return pc.if_else(needs, pc.binary_join_element_wise(_text('"'), inner, _text('"'), _text("")), text)
+
+
+def _lines(texts: list[Any], separator: str) -> Any:
+    last = pc.binary_join_element_wise(texts[-1], _text(""), _text("\n"), null_handling="replace")
+    return _bytes(pc.binary_join_element_wise(*texts[:-1], last, _text(separator), null_handling="replace"))
+
+
+def _bytes(text: Any) -> Any:
+    """All the characters of a text array, end to end."""
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    return memoryview(data or b"")[bounds[0] : bounds[-1]]
+
+
+def _text(value: str) -> Any:
+    return pa.scalar(value, TEXT)

@@ -1,0 +1,149 @@
+"""Parquet and Feather (Arrow IPC)."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from targets import combining, frames, tables
+from targets.files import Request
+from targets.selection import COMPARISONS, Condition
+from targets.types import Chunks
+
+_CELLS_A_CHUNK = 2_000_000
+
+
+def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
+    with _seekable(stream) as source:
+        if options:
+            yield pd.read_parquet(source, **options).copy()
+            return
+        file = pq.ParquetFile(source, pre_buffer=False)
+        names = request.among(file.schema_arrow.names)
+        groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
+        if not request.streamed or not groups or not file.metadata.num_rows:
+            yield file.read_row_groups(groups, names, use_pandas_metadata=True)
+            return
+        for group in groups:
+            for batch in file.iter_batches(_rows_a_chunk(names), [group], names, use_pandas_metadata=True):
+                yield pa.Table.from_batches([batch])
+
+
+def write_parquet(value: Any, stream: IO[bytes], index: bool | None = None, **options: Any) -> None:
+    import pyarrow.parquet as pq
+
+    options.pop("engine", None)
+    rows = options.pop("row_group_size", None)
+    with _conformed(value, index) as (schema, pieces), pq.ParquetWriter(stream, schema, **options) as writer:
+        for piece in pieces:
+            writer.write_table(piece, rows)
+
+
+def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None = None) -> Iterator[Any]:
+    with _seekable(stream) as source:
+        is_file = source.read(6) == b"ARROW1"
+        source.seek(0)
+        reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+        index = [name for name in (reader.schema.pandas_metadata or {}).get("index_columns", []) if type(name) is str]
+        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *index]))
+        keep = (lambda table: table) if request.wanted is None and not columns else (lambda table: table.select(names))
+        if not request.streamed:
+            yield keep(reader.read_all())
+            return
+        yield keep(reader.schema.empty_table())
+        for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            yield keep(pa.Table.from_batches([batch]))
+
+
+def write_feather(value: Any, stream: IO[bytes], compression: str | None = None, chunksize: int = 65_536) -> None:
+    options = pa.ipc.IpcWriteOptions(compression=None if compression == "uncompressed" else compression)
+    with _conformed(value, None) as (schema, pieces):
+        if isinstance(value, Chunks):  # the file format allows one dictionary a column
+            plain = [one.with_type(one.type.value_type) if pa.types.is_dictionary(one.type) else one for one in schema]
+            schema = pa.schema(plain, schema.metadata)
+        with pa.ipc.new_file(stream, schema, options=options) as writer:
+            for piece in pieces:
+                writer.write_table(piece.cast(schema).unify_dictionaries(), chunksize)
+
+
+def _rows_a_chunk(names: list[str]) -> int:
+    return max(1_000, _CELLS_A_CHUNK // max(len(names), 8))
+
+
+@contextmanager
+def _seekable(stream: Any) -> Iterator[Any]:
+    if isinstance(getattr(stream, "raw", None), io.FileIO):
+        with pa.OSFile(stream.name) as file:
+            yield file
+    elif hasattr(stream, "fs"):  # remote: only the ranges that are asked for travel
+        from fsspec.caching import BaseCache
+
+        if hasattr(stream, "cache"):
+            stream.cache = BaseCache(stream.blocksize, stream._fetch_range, stream.size)
+        yield stream
+    else:
+        with tempfile.NamedTemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+            with pa.OSFile(copy.name) as file:
+                yield file
+
+
+@contextmanager
+def _conformed(value: Any, index: bool | None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """A schema, and tables that have it. Chunks wait on disk, since a later one may widen a column's type."""
+    if not isinstance(value, Chunks):
+        table = frames.to_arrow(value, index)
+        yield table.schema, iter([table])
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        sample, count = pa.table({}), 0
+        for count, piece in enumerate(tables.pieces_of(value), 1):
+            table = frames.to_arrow(piece, index)
+            sample = combining.specimen(combining.combine([sample, table]))
+            with pa.ipc.new_stream(f"{folder}/{count}", table.schema) as writer:
+                writer.write_table(table)
+
+        def piece_at(number: int) -> Any:
+            with pa.OSFile(f"{folder}/{number}") as file:
+                return combining.combine([sample, pa.ipc.open_stream(file).read_all()]).slice(len(sample))
+
+        yield sample.schema, map(piece_at, range(1, count + 1))
+
+
+def _may_match(group: Any, request: Request) -> bool:
+    """False only if a row group's statistics prove that no row in it passes the filters."""
+    if not request.filters:
+        return True
+    tested = {condition.column for conditions in request.filters for condition in conditions}
+    columns = (group.column(index) for index in range(group.num_columns))
+    known = {column.path_in_schema: column.statistics for column in columns if column.path_in_schema in tested}
+    return any(all(_in_range(one, known.get(one.column)) for one in conditions) for conditions in request.filters)
+
+
+def _in_range(condition: Condition, statistics: Any) -> bool:
+    op, values = condition.op, condition.value if condition.op == "in" else [condition.value]
+    if op in ("!=", "not in") or statistics is None or not statistics.has_min_max or any(map(pd.isna, values)):
+        return True
+    low, high = statistics.min, statistics.max
+    if statistics.physical_type == "FLOAT" or any(isinstance(one, Decimal) for one in (low, *values)):
+        return True  # Python compares these more exactly than pandas will
+    try:
+        if isinstance(low, date):
+            low, high, *values = (pd.Timestamp(str(one)) for one in (low, high, *values))
+        if op in ("==", "in"):
+            return any(low <= value <= high for value in values)
+        return bool(COMPARISONS[op](low if op.startswith("<") else high, values[0]))
+    except (TypeError, ValueError):
+        return True

@@ -1,0 +1,176 @@
+"""JSON, JSON Lines and YAML."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from itertools import islice
+from typing import IO, TYPE_CHECKING, Any
+from uuid import UUID
+
+from targets import limits, tables
+from targets.errors import TargetError
+from targets.typed.schema import is_record, values_of
+
+if TYPE_CHECKING:
+    from targets.files import Request
+
+_LINES_A_CHUNK = 50_000
+
+
+def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **options: Any) -> Any:
+    text = stream.read().decode(encoding)
+    if options and tables.is_table_type(hint):
+        import pandas as pd
+
+        return pd.read_json(io.StringIO(text), **{"dtype": False, "precise_float": True, **options})
+    try:
+        return _parsed(text, options)
+    except json.JSONDecodeError as error:
+        advice = "If it has a value a line, give the format jsonl" if error.msg == "Extra data" else "Fix the file"
+        raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
+
+
+def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
+    if tables.is_table(value) and options.keys() - {"indent", "sort_keys", "ensure_ascii"}:
+        from targets.frames import to_pandas
+
+        stream.write(to_pandas(value).to_json(**{"orient": "records", "date_format": "iso", **options}).encode())
+    else:
+        stream.write(json.dumps(value, **{"default": _plain, "ensure_ascii": False, **options}).encode())
+
+
+def read_jsonl(stream: IO[bytes], hint: Any, **options: Any) -> list[Any]:
+    return list(_lines(stream, **options))
+
+
+def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
+    from targets.frames import from_plain
+
+    values = _lines(stream, **options)
+    yield from_plain(list(islice(values, _LINES_A_CHUNK)))
+    while batch := list(islice(values, _LINES_A_CHUNK)):
+        yield from_plain(batch)
+
+
+def write_jsonl(value: Any, stream: IO[bytes], **options: Any) -> None:
+    encode = json.JSONEncoder(**{"default": _plain, "ensure_ascii": False, **options}).encode
+    for piece in tables.pieces_of(value):
+        rows = _plain(piece) if tables.is_table(piece) else piece if isinstance(piece, list | tuple) else [piece]
+        stream.write("".join(f"{encode(row)}\n" for row in rows).encode())
+
+
+def read_yaml(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig") -> Any:
+    import yaml
+
+    text = stream.read().decode(encoding)
+    base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        _check_yaml(yaml.parse(text, base))
+    except yaml.MarkedYAMLError as error:
+        if "nesting" in str(error.problem):
+            raise _too_deep() from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise TargetError(f"line {line:,} is not valid YAML ({error.problem}). Fix the file.") from None
+
+    class Loader(base):  # type: ignore[misc]
+        """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750. Here they stay text."""
+
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+            tag = super().resolve(kind, value, implicit)
+            if tag.endswith(":bool") and value.lower() not in ("true", "false"):
+                return self.DEFAULT_SCALAR_TAG
+            if tag.endswith((":int", ":float")) and (":" in value or (value[0] == "0" and value[1:2].isdigit())):
+                return self.DEFAULT_SCALAR_TAG
+            return tag
+
+    return yaml.load(text, Loader)
+
+
+def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    Dumper.add_representer(None, lambda dumper, one: dumper.represent_data(_plain(one)))  # type: ignore[arg-type]
+    stream.write(yaml.dump(value, None, Dumper, **{"sort_keys": False, "allow_unicode": True, **options}).encode())
+
+
+def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> Iterator[Any]:
+    with io.TextIOWrapper(stream, encoding) as text:
+        for number, line in enumerate(text, 1):
+            try:
+                if not line.isspace():
+                    yield _parsed(line, options)
+            except json.JSONDecodeError as error:
+                raise TargetError(f"line {number:,} is not valid JSON ({error.msg}). Fix or remove it.") from None
+
+
+def _parsed(text: str, options: dict[str, Any]) -> Any:
+    try:
+        value = json.loads(text, **options)
+    except RecursionError:
+        raise _too_deep() from None
+    level = [value] if len(text) > 2 * limits.NESTING and isinstance(value, dict | list) else []
+    for _ in range(limits.NESTING):
+        if not level:
+            break
+        members = (one.values() if isinstance(one, dict) else one for one in level)
+        level = [inner for values in members for inner in values if type(inner) in (dict, list)]
+    if level:
+        raise _too_deep()
+    return value
+
+
+def _too_deep() -> TargetError:
+    return TargetError(f"it nests deeper than the limit of {limits.NESTING} levels. Flatten it.")
+
+
+def _check_yaml(events: Iterator[Any]) -> None:
+    """Refuse deep nesting, and aliases that multiply a small file into a huge value, before anything is built."""
+    import yaml
+
+    sizes: dict[str, int] = {}
+    entered: list[tuple[str, int]] = []
+    total = 0
+    for written, event in enumerate(events):
+        total += sizes.get(str(event.anchor), 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            entered.append((event.anchor or "", total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = entered.pop()
+            sizes[anchor] = total - start
+        if len(entered) > limits.NESTING:
+            raise _too_deep()
+        if total > max(limits.FREE_NODES, limits.EXPANSION * written):
+            raise TargetError(f"its aliases expand past the limit of {limits.FREE_NODES:,} values. Use fewer.")
+
+
+def _plain(value: Any) -> Any:
+    """What stands for a value that JSON and YAML lack."""
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    if tables.is_table(value):
+        from targets.frames import to_flat_frame, to_lists
+
+        frame = to_flat_frame(value)
+        if not frame.columns.is_unique:
+            raise TargetError("two columns have one name, and a record cannot hold both. Rename one.")
+        return [dict(zip(frame.columns, row, strict=True)) for row in zip(*to_lists(frame), strict=True)]
+    if is_record(type(value)):
+        return values_of(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Decimal | UUID | timedelta | os.PathLike):
+        return str(value)
+    raise TargetError(f"this format cannot hold a {type(value).__name__}. Convert it, or choose pickle.")

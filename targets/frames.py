@@ -1,0 +1,182 @@
+"""Tables between pandas, Arrow, numpy, polars and plain Python, with no value changed on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from targets import tables
+from targets.delimited.numbers import EXACT
+from targets.errors import TargetError
+from targets.typed.schema import is_record, values_of
+
+TEXT = pa.large_string()
+
+
+def is_text(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def is_long(column: Any) -> bool:
+    """Whether an Arrow column has an integer that a float would round."""
+    if not pa.types.is_integer(column.type):
+        return False
+    return any(abs(bound or 0) > EXACT for bound in pc.min_max(column).as_py().values())
+
+
+def names_of(table: Any) -> list[Any]:
+    return list(table.columns if isinstance(table, pd.DataFrame) else table.column_names)
+
+
+def to_table(value: Any) -> Any:
+    """A pandas frame or an Arrow table, whichever is nearer."""
+    if isinstance(value, pd.DataFrame | pa.Table):
+        return value
+    if registered := tables.registered(type(value)):
+        if registered.to_frame is None:
+            raise TargetError(f"a {type(value).__name__} cannot be made a table. Give register_type a to_frame.")
+        return to_table(registered.to_frame(value))
+    if type(value).__module__.startswith("polars"):
+        value = value.collect() if hasattr(value, "collect") else value
+        return (value.to_frame() if hasattr(value, "to_frame") else value).to_arrow()
+    if isinstance(value, pd.Series | np.ndarray):
+        return pd.DataFrame(value)
+    return from_plain(value)
+
+
+def from_plain(value: Any) -> Any:
+    """A table from rows, or from a mapping of columns."""
+    if isinstance(value, Mapping):
+        if value and all(isinstance(column, Mapping) for column in value.values()):
+            labels = list(dict.fromkeys(label for column in value.values() for label in column))
+            table = from_plain({name: [column.get(label) for label in labels] for name, column in value.items()})
+            return table if all(str(label).isdigit() for label in labels) else to_pandas(table).set_axis(labels)
+        if not all(map(pd.api.types.is_list_like, value.values())):
+            raise TargetError("it is one mapping, not a table. Give a list of records, or a mapping of columns.")
+        if not all(type(column) is list for column in value.values()):
+            return pd.DataFrame(value)
+        columns = dict(value)
+    elif not isinstance(value, list | tuple):
+        raise TargetError(f"a {type(value).__name__} is not a table. Give a table, or a list of records.")
+    else:
+        rows = [row if type(row) is dict or not is_record(type(row)) else values_of(row) for row in value]
+        if not all(type(row) is dict for row in rows):
+            if any(type(row) is dict for row in rows):
+                number, odd = next((n, row) for n, row in enumerate(rows, 1) if type(row) is not dict)
+                raise TargetError(f"row {number:,} is {odd!r:.40}, and others are records. Fix or remove it.")
+            return pd.DataFrame(rows)
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = {name: [row.get(name) for row in rows] for name in names}
+    arrays = {name: _array(cells) for name, cells in columns.items()}
+    if all(isinstance(name, str) and isinstance(array, pa.Array) for name, array in arrays.items()):
+        return pa.table(arrays)
+    return pd.DataFrame({name: to_series(one) if isinstance(one, pa.Array) else one for name, one in arrays.items()})
+
+
+def _array(cells: list[Any]) -> Any:
+    """An Arrow array if that holds the cells exactly, else a column of the objects themselves."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if any(issubclass(kind, Enum) for kind in kinds):
+        return _array([cell.value if isinstance(cell, Enum) else cell for cell in cells])
+    if kinds == {int, float} or (
+        len(kinds) < 2 and not any(issubclass(kind, dict | list | tuple | set) for kind in kinds)
+    ):
+        try:
+            return pa.array(cells, TEXT if kinds == {str} else None)
+        except (pa.ArrowException, OverflowError):
+            pass
+    return pd.Series(cells, dtype=object)
+
+
+def to_series(column: Any) -> Any:
+    return to_pandas(pa.table({"": column})).iloc[:, 0].rename(None)
+
+
+def to_pandas(value: Any) -> Any:
+    """A writable frame, with the dtypes that pandas would choose unless they would round an integer."""
+    table = to_table(value)
+    if isinstance(table, pd.DataFrame):
+        return table
+    kinds = set(table.schema.types)
+    if pa.null() in kinds and len(table):
+        described = table.schema.metadata and b"pandas" in table.schema.metadata
+        if not described:
+            table = table.cast(
+                pa.schema(one.with_type(pa.float64()) if one.type == pa.null() else one for one in table.schema)
+            )
+    frame = table.to_pandas()
+    if not kinds <= {pa.int64(), pa.float64(), pa.bool_(), pa.string(), TEXT, pa.null()} or table.schema.metadata:
+        frame = frame.copy()  # other types may still point into Arrow's read-only memory
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and is_long(column) and name in frame and frame[name].dtype.kind == "f":
+            frame[name] = (pd.UInt64Dtype() if column.type == pa.uint64() else pd.Int64Dtype()).__from_arrow__(column)
+    return frame
+
+
+def to_arrow(value: Any, index: bool | None = None) -> Any:
+    """An Arrow table. By default an index comes along only if it has a name or is not made of integers."""
+    table = to_table(value)
+    if isinstance(table, pa.Table):
+        return table
+    try:
+        return pa.Table.from_pandas(table, preserve_index=has_labels(table) if index is None else index)
+    except (pa.ArrowException, OverflowError) as error:
+        said = "; ".join(map(str, error.args))
+        raise TargetError(f"a column has no single type ({said}). Convert it, as with astype(str).") from None
+
+
+def has_labels(frame: Any) -> bool:
+    """Whether the index says more than where a row once stood."""
+    return any(name is not None for name in frame.index.names) or (
+        len(frame) > 0 and frame.index.dtype.kind not in "iu"
+    )
+
+
+def to_flat_frame(value: Any, index: bool | None = None) -> Any:
+    """A frame for a format without an index, which goes into columns if it says anything. Integers stay integers."""
+    table = to_table(value)
+    if isinstance(table, pa.Table):
+        whole = {kind: pd.ArrowDtype(kind) for kind in table.schema.types if pa.types.is_integer(kind)}
+        table = table.to_pandas(types_mapper=whole.get)
+    return table.reset_index(allow_duplicates=True) if (has_labels(table) if index is None else index) else table
+
+
+def to_lists(frame: Any) -> list[list[Any]]:
+    """Each column as Python values, with None for what is missing."""
+    return [column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()]
+
+
+def to_type(value: Any, hint: Any) -> Any:
+    """A table as the class that `hint` names."""
+    cls, wanted = tables.class_of(hint), tables.type_name(hint)
+    if isinstance(value, cls):
+        return value
+    if registered := tables.registered(cls):
+        return registered.from_frame(to_pandas(value))
+    if wanted == "numpy.ndarray" and isinstance(value, list | tuple) and not any(type(row) is dict for row in value):
+        return np.array(value)
+    if wanted == "numpy.ndarray" and tables.type_name(type(value)).endswith("Series"):
+        return np.array(value)
+    table = to_table(value)
+    if wanted.endswith("Series") and table.shape[1] != 1:
+        raise TargetError(f"a Series has one column, and this table has {table.shape[1]}. Ask for a DataFrame.")
+    if wanted == "pyarrow.Table":
+        return to_arrow(table)
+    if wanted.startswith("polars"):
+        import polars as pl
+
+        frame = pl.DataFrame(to_arrow(table))
+        return (
+            frame.lazy() if wanted == "polars.LazyFrame" else frame.to_series() if wanted.endswith("Series") else frame
+        )
+    if wanted == "numpy.ndarray":
+        return to_pandas(table).to_numpy(copy=True)
+    return to_pandas(table).iloc[:, 0] if wanted == "pandas.Series" else to_pandas(table)

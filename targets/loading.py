@@ -1,0 +1,219 @@
+"""From files to one table, or to a stream of chunks: read, add the partitions, combine, select, convert."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from targets import combining, formats, frames, partitions, tables
+from targets.delimited import reader as delimited
+from targets.errors import TargetError, explained
+from targets.files import File, Request
+from targets.locations import is_url
+from targets.selection import Selection
+from targets.threads import in_order
+from targets.typed.schema import loosely, schema_of
+
+
+class Shaper:
+    """Gives tables the schema, selection and type that were asked for."""
+
+    def __init__(self, hint: Any, selection: Selection) -> None:
+        self.hint = hint
+        self.selection = selection
+        self.schema = schema_of(hint)
+        if self.schema:
+            from targets.typed import reader
+
+            selection.check(field.name for field in self.schema.fields)
+            self.typed = reader.Reader(self.schema, selection.needed)
+
+    def of_value(self, value: Any) -> Any:
+        if self.schema:
+            return self.of_table(self.typed.whole(value))
+        return self.of_table(value if self.selection.is_everything else frames.to_table(value))
+
+    def of_table(self, table: Any) -> Any:
+        """The last steps, for a table that already fits the schema."""
+        table = self.selection.apply(table)
+        if not self.schema:
+            return frames.to_type(table, self.hint)
+        from targets.typed.reader import finish
+
+        return finish(table, self.hint, self.schema)
+
+
+class Load:
+    def __init__(self, name: str, files: Sequence[File], hint: Any, selection: Selection) -> None:
+        self._name = name
+        with explained("read", name):
+            self._shaper = Shaper(tables.chunk_type(hint) or hint, selection)
+            self._schema = self._shaper.schema
+            self._partitions = partitions.table_of([file.partition for file in files], as_text=bool(self._schema))
+            kept = self._unpruned(len(files))
+        self._files = [files[index] for index in kept]
+        if len(kept) < len(files):
+            self._partitions = self._partitions.take(kept)
+        self._is_remote = is_url(files[0].name)
+        needed = selection.needed
+        if self._schema:
+            fields = [field for field in self._schema.fields if needed is None or field.name in needed]
+            headings = {loosely(name) for field in fields for name in (field.name, field.heading)}
+            self._request = Request(lambda name: loosely(name) in headings)
+        else:
+            self._request = Request(None if needed is None else set(map(str, needed)).__contains__, selection.filters)
+
+    def whole(self) -> Any:
+        if self._schema:
+            return self._whole_typed()
+        others = [file for file in self._files if not file.format.separator]
+        found = list(in_order(lambda file: list(self._values(file, self._request)), others, waits=self._is_remote))
+        texts = [file for file in self._files if file.format.separator]
+        with explained("read", self._name):
+            values = [value for pieces in found for value in pieces]
+            if not texts and not self._partitions.num_columns and self._shaper.selection.is_everything:
+                is_native = all(isinstance(value, tables.class_of(self._shaper.hint)) for value in values)
+                if is_native or (len(values) == 1 and not isinstance(values[0], pa.Table)):
+                    return self._shaper.of_table(values[0] if len(values) == 1 else tables.concatenate(values))
+            read = iter([[frames.to_table(value) for value in pieces] for pieces in found])
+            known = {name for value in values if texts for name in combining.text_columns(frames.to_table(value))}
+            parsed = iter(delimited.Reader(texts, self._request, known).read() if texts else ())
+            table = combining.combine(
+                [
+                    partitions.attach(piece, self._partitions, index)
+                    for index, file in enumerate(self._files)
+                    for piece in ([next(parsed)] if file.format.separator else next(read))
+                ]
+            )
+            if texts and not table.shape[1]:
+                raise TargetError("it is empty. A table needs at least a header.")
+            return self._shaper.of_table(table)
+
+    def chunks(self) -> Iterator[Any]:
+        """Reads everything twice: first to settle each column's type, so that every chunk has the same."""
+        request = self._request._replace(streamed=True)
+        start, empty = 0, []
+        with explained("read", self._name):
+            for table in self._typed_chunks(request) if self._schema else self._inferred_chunks(request):
+                for piece in self._sized(table):
+                    chunk = self._shaper.of_table(piece)
+                    if isinstance(chunk, pd.DataFrame | pd.Series) and not frames.has_labels(chunk):
+                        chunk.index = pd.RangeIndex(start, start + len(chunk))
+                    if rows := len(piece) if tables.type_name(type(chunk)) == "polars.LazyFrame" else len(chunk):
+                        start += rows
+                        yield chunk
+                    else:
+                        empty = [chunk]
+            yield from () if start else empty
+
+    def _sized(self, table: Any) -> Iterator[Any]:
+        step = self._files[0].options.get("chunksize") or len(table) or 1
+        for start in range(0, len(table) or 1, step):
+            yield table.iloc[start : start + step] if isinstance(table, pd.DataFrame) else table.slice(start, step)
+
+    def _inferred_chunks(self, request: Request) -> Iterator[Any]:
+        specimens: dict[int, Any] = {}
+        for index, file in enumerate(self._files):
+            for value in () if file.format.separator else self._values(file, request):
+                both = [specimens.get(index, pa.table({})), combining.specimen(frames.to_table(value))]
+                specimens[index] = combining.specimen(combining.combine(both))
+        texts = {index: file for index, file in enumerate(self._files) if file.format.separator}
+        known = {name for table in specimens.values() for name in combining.text_columns(table)}
+        reader = delimited.Reader(list(texts.values()), request, known)
+        positions = {index: position for position, index in enumerate(texts)}
+        specimens |= dict(zip(texts, reader.survey() if texts else (), strict=True))
+        attached = [partitions.attach(specimens[index], self._partitions, index) for index in sorted(specimens)]
+        sample = combining.specimen(combining.combine(attached))
+        wants_pandas = not tables.type_name(self._shaper.hint).startswith(("pyarrow", "polars"))
+        for index, file in enumerate(self._files):
+            for value in reader.chunks(positions[index]) if index in texts else self._values(file, request):
+                # Behind the specimen, a chunk gets the columns and dtypes that the whole table would have.
+                piece = partitions.attach(frames.to_table(value), self._partitions, index)
+                if index in texts and isinstance(piece, pd.DataFrame):
+                    yield _like(piece, frames.to_pandas(sample), reader.converted(positions[index]))
+                    continue
+                both = combining.combine([sample, piece])
+                if wants_pandas or isinstance(both, pd.DataFrame):
+                    yield frames.to_pandas(both).iloc[len(sample) :]
+                else:
+                    yield both.slice(len(sample))
+
+    def _typed_chunks(self, request: Request) -> Iterator[Any]:
+        typed = self._shaper.typed
+        for piece in (piece for index in range(len(self._files)) for piece in self._pieces(index, request)):
+            with explained("read", piece.source):
+                typed.survey(piece)
+        for piece in (piece for index in range(len(self._files)) for piece in self._pieces(index, request)):
+            with explained("read", piece.source):
+                frame = typed.convert(piece)
+            yield frame
+
+    def _whole_typed(self) -> Any:
+        typed, surveyed, converted = self._shaper.typed, [], []
+        indexes = range(len(self._files))
+        for pieces in in_order(lambda index: list(self._pieces(index, self._request)), indexes, waits=self._is_remote):
+            for piece in pieces:
+                with explained("read", piece.source):
+                    surveyed.append((piece, typed.survey(piece)))
+        surveyed.reverse()
+        while surveyed:
+            piece, columns = surveyed.pop()
+            with explained("read", piece.source):
+                converted.append(typed.convert(piece, columns))
+        with explained("read", self._name):
+            return self._shaper.of_table(combining.combine(converted))
+
+    def _pieces(self, index: int, request: Request) -> Iterator[Any]:
+        from targets.typed.reader import Piece
+
+        file = self._files[index]
+        values = self._values(file, request)
+        for value, separator in (
+            delimited.text_of(file, request) if file.format.separator else ((v, None) for v in values)
+        ):
+            with explained("read", file.name):
+                table = frames.to_table(value)
+                own = set(map(loosely, frames.names_of(table)))
+                extra = self._partitions.select([n for n in self._partitions.column_names if loosely(n) not in own])
+            yield Piece(partitions.attach(table, extra, index), file.name, file.options, separator)
+
+    def _values(self, file: File, request: Request) -> Iterator[Any]:
+        if file.format.scanner is None:
+            value = file.read(self._shaper.hint)
+            with explained("read", file.name):
+                is_kept = tables.is_table(value) or tables.type_name(self._shaper.hint) == "numpy.ndarray"
+                value = value if is_kept else frames.to_table(value)
+            yield value
+            return
+        with file.reading() as stream:
+            yield from formats.resolve(file.format.scanner)(stream, request, **file.options)
+
+    def _unpruned(self, count: int) -> list[int]:
+        """The files whose folders do not rule out the filters. One stays in any case, to give the columns."""
+        selection, values = self._shaper.selection, self._partitions
+        known = {}
+        if selection.filters and self._schema:
+            from targets.typed.reader import Reader
+
+            with suppress(TargetError):
+                names = list(self._schema.match(values.column_names))
+                known = dict(Reader(self._schema, names).whole(values).items()) if names else {}
+        elif selection.filters:
+            known = {name: frames.to_series(values[name]) for name in values.column_names}
+        if not known:
+            return list(range(count))
+        # A file outside such a folder may hold the column itself.
+        is_outside = pd.DataFrame(known).isna().any(axis=1).to_numpy()
+        return (selection.mask(known, unknown_matches=True) | is_outside).nonzero()[0].tolist() or [0]
+
+
+def _like(piece: Any, sample: Any, decided: set[str]) -> Any:
+    """A chunk that pandas' own options have shaped, with the whole table's dtypes in its other columns."""
+    dtypes = {
+        name: sample[str(name)].dtype for name in piece.columns if str(name) in sample and str(name) not in decided
+    }
+    return piece.astype({name: dtype for name, dtype in dtypes.items() if not hasattr(piece[name].dtype, "na_value")})

@@ -1,0 +1,50 @@
+"""The columns that `key=value` folders stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote, unquote
+
+import pandas as pd
+import pyarrow as pa
+
+from targets import frames
+from targets.delimited import numbers
+from targets.frames import TEXT
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def folder_name(key: str, value: Any) -> str:
+    return f"{quote(key, safe=' ')}={_NULL if pd.isna(value) else quote(str(value), safe=' ')}"
+
+
+def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool) -> Any:
+    """A row for each file. A column is text unless all of its values are plain integers, or all truth values."""
+    rows = [{unquote(key): None if value == _NULL else unquote(value) for key, value in one} for one in partitions]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: pa.array([row.get(name) for row in rows], TEXT) for name in names}
+    return pa.table(columns if as_text else {name: _typed(column) for name, column in columns.items()})
+
+
+def attach(table: Any, values: Any, row: int) -> Any:
+    """`table` with one row of `values` as further columns. A column of the file's own wins."""
+    if not values.num_columns or not table.shape[1]:
+        return table
+    own = {*frames.names_of(table), *(table.index.names if isinstance(table, pd.DataFrame) else ())}
+    for name, column in zip(values.column_names, values.columns, strict=True):
+        if name in own:
+            continue
+        repeated = pa.repeat(column[row], len(table))
+        if isinstance(table, pa.Table):
+            table = table.append_column(name, repeated)
+        else:
+            table = table.assign(**{name: frames.to_series(repeated).array})
+    return table
+
+
+def _typed(column: Any) -> Any:
+    if numbers.all_match(column, "^(?:0|-?[1-9][0-9]{0,17})$"):
+        return column.cast(pa.int64())
+    return column.cast(pa.bool_()) if numbers.all_match(column, "^(?:[Tt]rue|[Ff]alse)$") else column

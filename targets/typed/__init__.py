@@ -1,0 +1,1 @@
+"""Typed tables: an attrs class or a dataclass says which columns a table has, and their types."""

@@ -1,0 +1,243 @@
+import csv
+import io
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from targets import Chunks, TargetError, target
+
+SHOPS = {"shop": ["North", "South"], "units": [3, 4]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shop,units\nNorth,3\nSouth,4",
+        "shop;units\r\nNorth;3\r\nSouth;4\r\n",
+        "shop\tunits\rNorth\t3\rSouth\t4\r",
+        "shop|units\nNorth|3\r\nSouth|4\n\n\n",
+        '\ufeff"shop","units"\n"North","3"\n"South","4"\n',
+        "sep=;\nshop;units\nNorth;3\nSouth;4\n",
+        " shop , units \nNorth, 3\nSouth, 4 \n",
+        'units, shop\n3, "North"\n4, "South"\n',
+        "shop,units,\nNorth,3,\nSouth,4,\n",
+        "shop,units\nNorth,3,\nSouth,4,\n",
+        "shop,units\nNorth,3\nSouth,4,,\n",
+        "shop,units,\nNorth,3\nSouth,4\n",
+        "\n,\nshop,units\n\nNorth,3\n,\n  \nSouth,4\n,\n",
+        "Sales\nshop,units\nNorth,3\nSouth,4\n",
+        "Sales,\n,\nshop,units\nNorth,3\nSouth,4\n",
+        "Sales, by shop\n\nshop;units\nNorth;3\nSouth;4\n",
+        "Sales\nExported,2026-01-31\nBy,Kim\n\nshop,units\nNorth,3\nSouth,4\n",
+        "Exported,2026-01-31\n\nshop,units\nNorth,3\nSouth,4\n",
+        "# made by, for, with\n# version 2\nshop,units\nNorth,3\nSouth,4\n",
+        ",,\n,shop,units\n,North,3\n,South,4\n",
+    ],
+)
+def test_layouts(load, cells, text):
+    assert cells(load(text)) == SHOPS
+
+
+@pytest.mark.parametrize(
+    ("values", "expected", "dtype"),
+    [
+        (["00501", "10001"], ["00501", "10001"], "str"),
+        (["0", "-0.5", "10"], [0, -0.5, 10], "float64"),
+        (["-01", "2"], ["-01", "2"], "str"),
+        (["0x1F", "2"], ["0x1F", "2"], "str"),
+        (["+4712345678", "+4787654321"], ["+4712345678", "+4787654321"], "str"),
+        (["+1", "−2"], [1, -2], "int64"),
+        (["9007199254740993", ""], [9007199254740993, None], "Int64"),
+        (["9007199254740993", "NULL"], [9007199254740993, None], "Int64"),
+        (["18446744073709551615", "1"], [2**64 - 1, 1], "uint64"),
+        (["123456789012345678901234", "1"], ["123456789012345678901234", "1"], "str"),
+        (["9007199254740993", "1.5"], ["9007199254740993", "1.5"], "str"),
+        (["12E3456", "1"], ["12E3456", "1"], "str"),
+        (["1e20", "inf", "nan"], [1e20, np.inf, None], "float64"),
+        (["NA", "US", "", "null"], ["NA", "US", None, "null"], "str"),
+        (["NA", "NA"], ["NA", "NA"], "str"),
+        (["NA", "1", "n/a", "#N/A"], [None, 1, None, None], "float64"),
+        (["TRUE", "false"], [True, False], "bool"),
+        (["True", "NA"], [True, None], "object"),
+        (["True", "1"], ["True", "1"], "str"),
+        (["", ""], [None, None], "float64"),
+        (["2026-01-31", "2026-02-01"], ["2026-01-31", "2026-02-01"], "str"),
+        (["1,5", "12"], [1.5, 12], "float64"),
+        (["1.234,5", "2.000"], [1234.5, 2000], "float64"),
+        (["1,234.5", "2,000"], [1234.5, 2000], "float64"),
+        (["1,234,567", "2,000"], [1234567, 2000], "int64"),
+        (["1 234,5", "1\u00a0000"], [1234.5, 1000], "float64"),
+        (["1'234.5", "2"], [1234.5, 2], "float64"),
+        (["555 123 456", "555 000 111"], ["555 123 456", "555 000 111"], "str"),
+        (["192.168.100.200", "172.100.101.102"], ["192.168.100.200", "172.100.101.102"], "str"),
+        (["1.234", "2.500"], [1.234, 2.5], "float64"),
+        (["1.5", "2,5"], ["1.5", "2,5"], "str"),
+    ],
+)
+@pytest.mark.parametrize("rows_before", [0, 300])
+def test_a_column_has_one_type_wherever_the_evidence_is(load, cells, tiny_blocks, values, expected, dtype, rows_before):
+    rows = [values[-1]] * rows_before + values
+    text = "n;x\n" + "".join(f"{n};{value}\n" for n, value in enumerate(rows))
+    frame = load(text)
+    assert cells(frame)["x"] == [expected[-1]] * rows_before + expected
+    assert frame["x"].dtype == dtype
+    chunks = list(load(text, Chunks[pd.DataFrame]))
+    assert {str(chunk["x"].dtype) for chunk in chunks} == {dtype}
+    assert_frame_equal(pd.concat(chunks), frame)
+
+
+def test_other_columns_settle_a_separator(load, cells):
+    assert cells(load("a;b;c\n1.234;1,5;2,500\n")) == {"a": [1234], "b": [1.5], "c": [2.5]}
+    assert cells(load('a,b,c\n"1,234",1.5,"1,2"\n')) == {"a": [1234], "b": [1.5], "c": ["1,2"]}
+    assert cells(load('a,b\n"1,234",1\n'))["a"] == ["1,234"]
+    with pytest.raises(TargetError, match=r"'1,234'.*decimal="):
+        load("a;b\n1,234;1\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c,d,e\n1,1.5,x,True,2026-01-01\n,,,False,\n",
+        "a,a,a.1,,a\n1,2,3,4,5\n",
+        "a,b\n",
+        ",a\n0,x\n1,y\n",
+        "id,tags\n1,a|b|c\n2,d|e|f\n",
+        "full name\nKim Lee\nMo; Jo\nAl\n",
+        "country,2020,2021\nNO,1,2\n",
+        "name,city\nKim,Paris\n\nMo,Rome\n",
+        'a,b\n5" disk,1\n"x ""y""",2\n" padded",3\n',
+        '"two\nlines",b\n1,2\n',
+    ],
+)
+def test_a_clean_file_is_as_pandas_reads_it(load, text):
+    expected = pd.read_csv(io.StringIO(text))
+    assert_frame_equal(load(text), expected, check_dtype=len(expected) > 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3,4,5\n", "line 3 has 3 fields and the header has 2"),
+        ("a,b\n1,2,3\n4,5,6\n", "line 2 has 3 fields"),
+        ("a,b\nx,y,z\np,q,r\n", "line 2 has 3 fields"),
+        ("a,b\n1,2\n3\n", "line 3 has 1 field and"),
+        ("full name\nSmith, John\nDoe, Jane\n", "line 2 has 2 fields"),
+        ("a,b\n1,2\n\nx,y,z\n1,2,3\n", "line 4 has 3 fields"),
+        ('Title\n\na,b\n"x\ny",1\n1,2,3\n', "line 6 has 3 fields"),
+        ("a,b,c\nKim,1,\nMo,2,x\nLee, Al,3,\n", "line 4 has more fields"),
+        ('a,b\n1,"x\n2,y\n', "line 2 opens a quote"),
+        ('a,b\n1,"x\n2,"y\n3,z\n', "line 2 opens a quote"),
+        ('a,"b\n1,2\n', "opens a quote"),
+        ("a,b\r\n" + "1,2\r\n" * 1202 + "1,2,3\r\n", "line 1,204 has 3 fields"),
+        (b"a,b\n" + b"1,2\n" * 500 + "1,thé\n".encode("cp1252"), "line 502 is not UTF-8.*encoding="),
+        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8.*encoding="),
+        ("", "empty"),
+    ],
+    ids=range(15),
+)
+def test_errors_name_the_line(load, tiny_blocks, text, message):
+    with pytest.raises(TargetError, match=f"data.csv.*{message}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("a:b\n007:NA\n", {"sep": ":"}, {"a": ["007"], "b": ["NA"]}),
+        ("a  b\n007 \t1\n", {"sep": r"\s+"}, {"a": ["007"], "b": [1]}),
+        ("a::b\n007::1\n", {"sep": "::"}, {"a": ["007"], "b": [1]}),
+        ("é;b\n007;1,5\n".encode("cp1252"), {"encoding": "cp1252"}, {"é": ["007"], "b": [1.5]}),
+        ("é\tb\n007\t1\n".encode("utf-16"), {"encoding": "utf-16"}, {"é": ["007"], "b": [1]}),
+        ("a;b\n007;1,234\n", {"decimal": ","}, {"a": ["007"], "b": [1.234]}),
+        ("a;b\n007;1,234\n", {"thousands": ","}, {"a": ["007"], "b": [1234]}),
+        ("007,1\n008,2\n", {"header": None}, {0: ["007", "008"], 1: [1, 2]}),
+        ("007,1\n", {"names": ["a", "b"]}, {"a": ["007"], "b": [1]}),
+        ("x,y\n007,1\n", {"names": ["a", "b"], "header": 0}, {"a": ["007"], "b": [1]}),
+        ("x,y\n007,1\n", {"names": ["a", "b"], "skiprows": 1}, {"a": ["007"], "b": [1]}),
+        ("x,y\na,b\n007,1\n", {"header": 1}, {"a": ["007"], "b": [1]}),
+        ("x,y\na;b\n007;1\n", {"skiprows": 1}, {"a": ["007"], "b": [1]}),
+        ("a,b\nkg,m\n007,1\n", {"skiprows": [1]}, {"a": ["007"], "b": [1]}),
+        ("a,b\n007,1\nTotal\n", {"skipfooter": 1}, {"a": ["007"], "b": [1]}),
+        ("a,b\n007,1\nragged\n", {"nrows": 1}, {"a": ["007"], "b": [1]}),
+        ("a,b\n# note\n007,1# more\n", {"comment": "#"}, {"a": ["007"], "b": [1]}),
+        ("a,b\n007,1\n1,2,3\n", {"on_bad_lines": "skip"}, {"a": ["007"], "b": [1]}),
+        ("a,b,c\n007,1,2\n", {"usecols": ["b", "a"]}, {"a": ["007"], "b": [1]}),
+        ("a,b\n007,1.50\n", {"dtype": {"b": str}}, {"a": ["007"], "b": ["1.50"]}),
+        ("a,b\n007,007\n", {"dtype": {"b": "int8"}}, {"a": ["007"], "b": [7]}),
+        ("a,b\nNA,1\n", {"dtype": str}, {"a": ["NA"], "b": ["1"]}),
+        ("a,b\n007,x\n", {"converters": {"b": str.upper}}, {"a": ["007"], "b": ["X"]}),
+        ("a,b\n007,2026-01-31\n", {"parse_dates": ["b"]}, {"a": ["007"], "b": [pd.Timestamp("2026-01-31")]}),
+        ("a,b\nNA,-\n-,1\n", {"na_values": ["-"]}, {"a": ["NA", None], "b": [None, 1]}),
+        ("a,b\n,NA\nx,1\n", {"keep_default_na": False}, {"a": ["", "x"], "b": ["NA", "1"]}),
+        ("a,b\n007,ja\n", {"true_values": ["ja"]}, {"a": ["007"], "b": [True]}),
+        ("a,b\n'0,7',1\n", {"quotechar": "'", "decimal": "."}, {"a": ["0,7"], "b": [1]}),
+        ('a,b\n"x,1\n', {"quoting": csv.QUOTE_NONE}, {"a": ['"x'], "b": [1]}),
+        ("a,b\n1, x\n", {"skipinitialspace": False}, {"a": [1], "b": [" x"]}),
+        ("a,a\nx,y\n007,1\n", {"header": [0, 1]}, {("a", "x"): ["007"], ("a", "y"): [1]}),
+    ],
+)
+def test_an_option_overrides_only_its_own_decision(load, cells, text, options, expected):
+    assert cells(load(text, **options)) == expected
+    assert cells(pd.concat(load(text, Chunks[pd.DataFrame], **options))) == expected
+
+
+def test_index_col_and_unknown_options(load):
+    assert load("a,b\n007,1\n", index_col=0).loc["007", "b"] == 1
+    with pytest.raises(TargetError, match="Did you mean 'skiprows'"):
+        load("a\n1\n", skip_rows=1)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_text_survives_any_block_boundary(load, cells, tiny_blocks, seed):
+    chance = random.Random(seed)
+    pieces = ["x", "é", ",", ";", '"', "\n", "\r\n", "\r", " ", "NA", "0", "\t"]
+    rows = [["t" + "".join(chance.choices(pieces, k=chance.randrange(6))) for _ in range(3)] for _ in range(150)]
+    text = io.StringIO()
+    quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    csv.writer(text, delimiter=chance.choice(",;\t|"), quoting=quoting).writerows([["a", "b", "c"], *rows])
+    assert load(text.getvalue()).to_numpy().tolist() == rows
+
+
+def test_stray_quotes_beside_quoted_newlines(load, tiny_blocks):
+    frame = load("a,b\n" + '5" disk,"two\nlines"\n' * 200)
+    assert frame.to_numpy().tolist() == [['5" disk', "two\nlines"]] * 200
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz"])
+def test_an_export_reads_back_the_same(seed, name):
+    chance = np.random.default_rng(seed)
+    words = ["x", " lead", 'q"', "a,b", "l\nm", "NA", "007", "t\tt", "é;", None]
+    frame = pd.DataFrame(
+        {
+            "int": chance.integers(-(2**62), 2**62, 50),
+            "whole, float": chance.integers(0, 5, 50).astype(float),
+            "float": chance.normal(size=50) * 10.0 ** chance.integers(-30, 30, 50),
+            "gaps": chance.choice([1.5, np.nan, np.inf, 1e15, -0.0], 50),
+            "flag": chance.random(50) > 0.5,
+            "text": pd.Series(chance.choice(np.array(words), 50), dtype="str"),
+        }
+    )
+    for table in (frame, frame[["text"]], frame[["gaps", "text"]]):
+        target(name).dump(table)
+        assert_frame_equal(target(name).load(), table, check_exact=True)
+
+
+def test_export_spells_values_as_pandas_does():
+    frame = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2026-01-31", None]),
+            "at": pd.to_datetime(["2026-01-31 10:30", "2026-02-01 00:00"]),
+            "kind": pd.Categorical(["a", None]),
+            "n": pd.array([1, None], "Int64"),
+            "any": [[1, 2], "x"],
+        },
+        index=pd.Index(["p", "q"], name="key"),
+    )
+    target("out.csv").dump(frame)
+    assert target("out.csv").read() == frame.to_csv(lineterminator="\n")
+    target("out.csv", save_options={"csv": {"sep": ";", "na_rep": "-", "index": False}}).dump(frame)
+    assert target("out.csv").read() == frame.to_csv(sep=";", na_rep="-", index=False)
