@@ -71,8 +71,10 @@ class HistoryWriter(Listener):
 
     def run_started(self, execution: Execution) -> None:
         self._execution, self._store, self._id = execution, execution.store, execution.id
-        self._input_packer = portable.Packer(self._store.values, self._holds_secret)
-        self._hidden_values: list[str] | None = None
+        self._packer = portable.Packer(self._store.values)
+        self._variables = secret_variables()
+        self._known_secrets = len(execution.plan.secrets)
+        self._note_secrets()
         self._schedule = None if self._started else execution.schedule
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_current, name="dbnd-history", daemon=True)
@@ -102,7 +104,7 @@ class HistoryWriter(Listener):
         self._stop.set()
         try:
             with _writing:
-                if self._execution.schedule is not self._schedule:
+                if self._execution.schedule is not self._schedule or len(run.plan.secrets) > self._known_secrets:
                     self._start_over()
                 if any(call.axes for call in run.plan.calls):
                     self._ended += [job for job in run.jobs if job.call.axes and not job.path]
@@ -135,7 +137,7 @@ class HistoryWriter(Listener):
                 keep_within_budget(self._store, self._cache_size)
 
     def _start_over(self) -> None:
-        """A new pass has undone jobs, so what was written of them may no longer hold."""
+        """For when a new pass has undone jobs, or something that was written of them has become a secret."""
         self._add("DELETE FROM run_parts WHERE run = ? AND kind != ?", self._id, GRAPH)
         self._add("DELETE FROM metrics WHERE run = ?", self._id)
         self._ended[:] = self._execution.schedule.jobs.values()
@@ -179,6 +181,7 @@ class HistoryWriter(Listener):
             for job in begun
         ]
         self._counts.update([job.status for job in ended if job.failure or not job.call.hidden])
+        self._note_secrets()
         tiny = []
         for job in ended:
             if not self._retries and _is_tiny(job):
@@ -192,6 +195,7 @@ class HistoryWriter(Listener):
         """What `_full_entry` would give, by column: that takes half the time to make and encode."""
         origin, run_id = self._started, self._id
         records, outputs = [job.record for job in jobs], [job.outputs[0] for job in jobs]
+        outputs = [one if type(one.data) is not str else self._packer.masked(one) for one in outputs]
         return [
             [job.call.index for job in jobs],
             _unless_alike([job.path for job in jobs]),
@@ -243,11 +247,11 @@ class HistoryWriter(Listener):
         if job.failure and job.keyed:
             from dbnd_like.runner.inputs import keep_inputs
 
-            inputs = keep_inputs(job, self._input_packer, self._store)
+            inputs = keep_inputs(job, self._packer, self._store)
         if not (job.record or journal or job.failure):
             return None
         body = _encode((
-            [[one.to_json() for one in item] for item in items],
+            [[self._packer.masked(one).to_json() for one in item] for item in items],
             job.record.observed if job.record else job.observed,
             journal,
             job.failure.traceback if job.failure else "",
@@ -265,13 +269,11 @@ class HistoryWriter(Listener):
         """The values, each once; the number of the whole result; and that of each named output."""
         values: list[Any] = []
         numbers: dict[str, int] = {}
-        declared = [secret for secret in run.plan.secrets if redact(secret, [secret]) != secret]
-        packer = portable.Packer(self._store.values, lambda text: any(secret in text for secret in declared))
 
         def number(stored: Stored) -> int:
             if stored.digest not in numbers:
                 numbers[stored.digest] = len(values)
-                values.append(portable.to_json(packer.portable(stored)))
+                values.append(portable.to_json(self._packer.portable(stored)))
             return numbers[stored.digest]
 
         try:
@@ -295,11 +297,13 @@ class HistoryWriter(Listener):
             return "", ",".join(map(self._shown_path, value.target.paths))
         if type(value) is Node:
             return "", repr(value)
-        if type(value) is str and len(value) >= SHORTEST_VARIABLE and value in self._variable_values():
+        if type(value) is str and (
+            value == MASK or (len(value) >= SHORTEST_VARIABLE and value in self._variable_values())
+        ):
             return "", MASK
         if type(value) is Frozen:
-            return value.digest, redact(value.shown, self._secrets())
-        shown = redact(describe(value.value if isinstance(value, Opaque) else value), self._secrets())
+            return value.digest, redact(value.shown, self._packer.secrets)
+        shown = redact(describe(value.value if isinstance(value, Opaque) else value), self._packer.secrets)
         return checksum_of(repr(value)) if isinstance(value, str | bytes) and shown[0] == "<" else "", shown
 
     def _variable_values(self) -> list[str]:
@@ -308,13 +312,9 @@ class HistoryWriter(Listener):
     def _shown_path(self, path: str) -> str:
         return redact(self._execution.project.relative(path.rstrip("/")), self._execution.plan.secrets)
 
-    def _secrets(self) -> list[str]:
-        if self._hidden_values is None:
-            self._hidden_values = secret_variables()
-        return [*self._execution.plan.secrets, *self._hidden_values]
-
-    def _holds_secret(self, text: str) -> bool:
-        return redact(text, self._secrets()) != text
+    def _note_secrets(self) -> None:
+        """A run learns of more as it goes: a task's result may turn out to be another's secret argument."""
+        self._packer.secrets = [*self._execution.plan.secrets, *self._variables]
 
 
 def _is_tiny(job: Job) -> bool:

@@ -45,7 +45,8 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
         if isinstance(argument, Source):
             if id(argument) not in states:
                 return Stored("", portable.ABSENT, "it is a pipe or a device")
-            return _keep_source(argument, *states[id(argument)][:2], packer, store)
+            files, digests = states[id(argument)][:2]
+            return _keep_source(argument, files, digests, packer, store)
         if isinstance(argument, Default):
             return packer.value(param.default)
         return packer.value(argument.value if isinstance(argument, Opaque) else argument)

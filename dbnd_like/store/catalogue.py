@@ -69,6 +69,7 @@ class Catalogue:
         self._memo: dict[str, str | None] = {}
         self._unsaved: dict[str, str] = {}
         self._inode = 0
+        self._new_until = 0.0  # until when the file counts as new
         try:
             self._connect()
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:

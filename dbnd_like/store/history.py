@@ -187,7 +187,7 @@ class History:
         """What a job's code was made of, as `CodePrint.summary` gave it."""
         rows = self.query("SELECT value FROM memo WHERE name = ?", (name := f"print:{digest}",))
         value, _, checksum = str(rows[0][0] if rows else "").rpartition("#")
-        return json.loads(value) if checksum == checksum_of(name + value) else {}  # type: ignore[no-any-return]
+        return json.loads(value) if checksum == checksum_of(name + value) else {}
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         path = f"{self.folder}/catalogue.sqlite"

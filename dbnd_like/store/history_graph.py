@@ -62,5 +62,5 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
         names = ", ".join([calls[one].name for one in givers[:3]] + ["..."] * (len(givers) > 3))
         is_item = calls[giver].hidden and len(calls[number].axes) > len(calls[giver].axes)
         origin = f"result of {names}" if names else "item of a branch" if is_item else "code"
-        calls[number].origins[parameter] = origin  # type: ignore[index]
+        calls[number].origins[parameter] = origin
     return calls

@@ -6,7 +6,7 @@ import binascii
 import functools
 import sys
 from collections import namedtuple
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,8 @@ from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Unhashable
-from dbnd_like.redaction import MASK
+from dbnd_like.graph.frozen import describe
+from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
@@ -27,22 +28,40 @@ SECRET = Stored("", ABSENT, "it holds a secret", shown=MASK)
 
 
 class Packer:
-    def __init__(self, values: Values, holds_secret: Callable[[str], bool]) -> None:
+    def __init__(self, values: Values) -> None:
+        self.secrets: Collection[str] = ()
         self._values = values
-        self._holds_secret = holds_secret
         self._saved: dict[int, tuple[bytes, Stored]] = {}
+
+    def masked(self, stored: Stored) -> Stored:
+        """A task's output, with no secret in what is shown of it. Text that holds one is left out."""
+        if stored.codec == codecs.PLAIN:
+            if type(stored.data) is not str or not self._holds_secret(stored.data):
+                return stored
+            return SECRET._replace(digest=stored.digest, shown=describe(redact(stored.data, self.secrets)))
+        if stored.parts:
+            return stored._replace(parts=[self.masked(part) for part in stored.parts])
+        if self._holds_secret(stored.shown):
+            stored = stored._replace(shown=redact(stored.shown, self.secrets))
+        if stored.preview and self.secrets and self._holds_secret(repr(stored.preview["rows"])):
+            rows = [[redact(cell, self.secrets) for cell in row] for row in stored.preview["rows"]]
+            stored = stored._replace(preview={**stored.preview, "rows": rows})
+        return stored
+
+    def _holds_secret(self, text: str) -> bool:
+        return redact(text, self.secrets) != text
 
     def portable(self, stored: Stored) -> Stored:
         if stored.codec == codecs.PLAIN or stored.codec == codecs.LIVE:
             return self.value(stored.data)
         if not stored.parts and stored.codec != codecs.TEMPLATE:
-            return stored
+            return self.masked(stored)
         parts = [part if self._is_fit(part) else self.portable(part) for part in stored.parts]
         if stored.codec == codecs.TEMPLATE:
             frozen, holes = stored.data
             filling = dict(zip(holes, parts, strict=True))
             kept = [filling.get(id(one)) or self.value(one) for one in frozen.kept]
-            return self.filled(frozen.pickled, frozen.buffers, kept, stored.shown)
+            return self.filled(frozen.pickled, frozen.buffers, kept, redact(stored.shown, self.secrets))
         if stored.codec == codecs.TUPLE and (cls := stored.data):
             name = origins.module_name(cls.__module__), cls.__qualname__, cls._fields
             return stored._replace(codec=NAMED, data=name, parts=parts)

@@ -58,7 +58,7 @@ class Journal:
         if not self.entries and self._log is None:
             return None
         hidden = sorted({*secrets, *secret_variables()}, key=len, reverse=True)
-        found = {kind: _masked(self.entries[kind], hidden) for kind in ("metrics", "tables") if kind in self.entries}
+        found = {kind: _masked(notes, hidden) for kind, notes in list(self.entries.items()) if kind != "artifacts"}
         for key, artifact in list(self.entries.get("artifacts", {}).items()):
             key = redact(key, hidden)
             with suppress(DbndError, OSError):  # a full disk must not hide how the task ended

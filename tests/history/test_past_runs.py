@@ -14,6 +14,7 @@ from dbnd_like.flow_control import branch, gather
 from dbnd_like.runner import api
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.store.history import History
+from targets import target
 
 
 class Halves(NamedTuple):
@@ -116,8 +117,8 @@ def test_a_failed_task_has_the_inputs_that_it_was_given(project):
         main.task().run()
     (failed,) = load_run().failed
     assert failed.error == "ValueError: no" and "in fragile" in failed.traceback
-    before = dict(failed.inputs)
-    assert before.pop("orders").to_dict("list") == {"n": [7], "day": [1]}
+    before, orders = dict(failed.inputs), target("orders/").load(pd.DataFrame)
+    assert before.pop("orders").equals(orders) and orders.n.tolist() == [7]
     assert before == {"arrow": pa.table({"n": [0, 1]}), "mixed": {"k": [9]}, "day": date(2026, 3, 1), "memo": "hi", "path": project / "settings.txt", "rate": 0.5}  # fmt: skip
     with pytest.raises(ValueError, match="no"):
         fragile(**failed.inputs)
@@ -125,7 +126,7 @@ def test_a_failed_task_has_the_inputs_that_it_was_given(project):
     project.write("orders/day=1/a.csv", "n\n8\n")
     project.write("orders/day=2/a.csv", "n\n9\n")
     project.write("settings.txt", "b")
-    assert failed.inputs["orders"].to_dict("list") == {"n": [7], "day": [1]}
+    assert failed.inputs["orders"].equals(orders)
     with pytest.raises(DbndError, match=r"settings\.txt has changed since"):
         failed.inputs["path"]
     with pytest.raises(DbndError, match="has no result: its status is failed"):

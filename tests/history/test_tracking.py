@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dbnd_like import RunError, load_run, log_artifact, log_dataframe, log_metric, parameter, pipeline, task
+from dbnd_like import DbndError, RunError, load_run, log_artifact, log_dataframe, log_metric, parameter, pipeline, task
 from dbnd_like.tracking.log import HEAD, TAIL, Log
 
 
@@ -223,6 +223,32 @@ def test_secrets_are_nowhere_in_the_store(project, monkeypatch, dbnd):
     assert dict(inputs) == {"rows": 3}
     with pytest.raises(KeyError, match="it holds a secret"):
         inputs["header"]
+
+
+def test_a_result_that_holds_a_secret_is_not_shown(dbnd):
+    @task
+    def fetch() -> str:
+        return "hunter2-hunter2"
+
+    @task
+    def pause() -> int:
+        return 1
+
+    @task(result="text,listed,table")
+    def use(token: str = parameter(secret=True)) -> tuple[str, list, pd.DataFrame]:
+        return f"x {token}", [token], pd.DataFrame({"a": [token]})
+
+    @pipeline
+    def main():
+        token = fetch()
+        pause()  # the history is written before the token is known to be one
+        return use(token)
+
+    main.task().run()
+    assert "hunter2" not in dbnd("show", "--json")
+    assert "'x ***'" in dbnd("show", "last", "use")
+    with pytest.raises(DbndError, match="it holds a secret"):
+        load_run()["fetch"].result  # noqa: B018
 
 
 def test_a_long_log_keeps_its_ends_and_no_piece_of_a_secret():

@@ -41,7 +41,8 @@ def data(history: History, file: str) -> dict[str, Any]:
         raise UsageError(f"{path} was written by run {run_id}, which is no longer in the history. Run it again.")
     run = history.run(run_id)
     code = functools.cache(history.code)
-    tasks, inputs = [], {}
+    tasks = []
+    inputs: dict[tuple[str, str], list[str]] = {}
     for job in _upstream(run, writer):
         for name, content in input_files(job, history.details(job)).items():
             inputs.setdefault((name, content), []).append(job.name)
@@ -153,7 +154,7 @@ def _upstream(run: RunDetails, is_writer: Callable[[JobEntry], bool]) -> list[Jo
 
 
 def _shared_depth(first: CallEntry, second: CallEntry) -> int:
-    return len(os.path.commonprefix([list(first.axes), list(second.axes)]))  # type: ignore[type-var]
+    return len(os.path.commonprefix([list(first.axes), list(second.axes)]))
 
 
 def _state(project: Project, name: str, digest: str) -> str:
