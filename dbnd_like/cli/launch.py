@@ -84,5 +84,6 @@ def _report_failures(run: Run) -> None:
         shown.add(frames)
     if len(run.failures) > _MOST_FAILURES_SHOWN:
         reporting.complain(f"{len(run.failures) - _MOST_FAILURES_SHOWN:,} more tasks failed.")
-    if any(job.status is Status.SUCCEEDED for job in run.jobs) and run.failures:
+    kept = (job.record and not job.record.volatile and job.call.options.cache is not False for job in run.jobs)
+    if run.failures and any(kept):
         print("Finished results are kept: the same command goes on from here.", file=sys.stderr)

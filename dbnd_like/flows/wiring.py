@@ -11,7 +11,7 @@ from dbnd_like.flows.steps import SIDES, Kind, Port, Step
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Node
-from dbnd_like.graph.plan import _missing_inputs as missing_inputs
+from dbnd_like.graph.plan import missing_inputs as missing_inputs
 from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
 
@@ -83,7 +83,7 @@ class Wirer:
         self, name: str, body: Any, settings: dict[str, Any], step: Step, batches: Mapping[str, Node | None]
     ) -> Node:
         task: Task[..., Any] = Task(body, {**settings, "cache": False})
-        task.name = name
+        vars(task).update(name=name, why_uncached="a plain function always runs")
         arguments = {
             "function": calling.Function(step.name, step.function, step.arguments, step.place),
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},

@@ -118,6 +118,8 @@ class Definition(Generic[P, R_co]):
 class Task(Definition[P, R_co]):
     """A function whose inputs are loaded, and whose results are kept."""
 
+    why_uncached = "cache=False"  # a front end that sets the option for its user words the reason itself
+
 
 class Pipeline(Definition[P, R_co]):
     """A function that wires tasks."""

@@ -62,7 +62,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         calls = _with_axes(graph, _in_order(graph.calls))
     except UsageError as error:
         raise _failure(graph, [*problems, str(error)]) from None
-    problems += _missing_inputs(calls) + _clashing_exports(calls)
+    problems += missing_inputs(calls) + _clashing_exports(calls)
     if problems:
         raise _failure(graph, problems)
     return Plan(definition.name, graph, calls, result)
@@ -196,7 +196,7 @@ def _joined_axes(call: Call) -> tuple[Call, ...]:
     return axes
 
 
-def _missing_inputs(calls: list[Call]) -> list[str]:
+def missing_inputs(calls: list[Call]) -> list[str]:
     """A call with predecessors is checked when it becomes ready: they may be what writes its files."""
     problems = []
     checked: set[tuple[Any, ...]] = set()

@@ -17,8 +17,10 @@ def preview(value: Any) -> dict[str, Any] | None:
     if name == "pandas.DataFrame":
         head = value.iloc[:_ROWS, :_COLUMNS]
         columns = [(label, cells.dtype, cells.tolist()) for label, cells in head.items()]
-        if type(head.index).__name__ != "RangeIndex" and any(label is not None for label in head.index.names):
-            columns.insert(0, (", ".join(map(str, head.index.names)), "index", head.index.tolist()))
+        if head.index.dtype.kind not in "iu" or head.index.name is not None:
+            columns.insert(
+                0, (", ".join(str(one) for one in head.index.names if one is not None), "index", head.index.tolist())
+            )
     elif name == "pyarrow.Table":
         fields = list(value.schema)[:_COLUMNS]
         columns = [(field.name, field.type, value[n][:_ROWS].to_pylist()) for n, field in enumerate(fields)]
