@@ -11,7 +11,7 @@ from dbnd_like.flows.steps import SIDES, Kind, Port, Step
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Node
-from dbnd_like.graph.plan import missing_inputs as missing_inputs
+from dbnd_like.graph.plan import missing_inputs
 from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
 
