@@ -49,7 +49,7 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
             return _keep_source(argument, files, digests, packer, store)
         if isinstance(argument, Default):
             return packer.value(param.default)
-        return packer.value(argument.value if isinstance(argument, Opaque) else argument)
+        return portable.unstorable(argument.value) if isinstance(argument, Opaque) else packer.value(argument)
 
     inputs = {}
     for name, argument in job.keyed.arguments.items():

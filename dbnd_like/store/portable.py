@@ -13,7 +13,6 @@ from typing import Any
 from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs
@@ -94,8 +93,12 @@ class Packer:
             return self._values.save(value, notice)
         except _Secret:
             return SECRET
-        except Unhashable:
-            return Stored("", ABSENT, f"a {type(value).__name__} cannot be stored", shown=f"<{type(value).__name__}>")
+        except Exception:  # it is the user's object, and the history must not fail the run
+            return unstorable(value)
+
+
+def unstorable(value: Any) -> Stored:
+    return Stored("", ABSENT, f"a {type(value).__name__} cannot be stored", shown=f"<{type(value).__name__}>")
 
 
 class _Secret(Exception):

@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from datetime import date
 from pathlib import Path
@@ -133,6 +135,38 @@ def test_a_failed_task_has_the_inputs_that_it_was_given(project):
         load_run().result  # noqa: B018
     with pytest.raises(DbndError, match="did not fail"):
         load_run()["table"].inputs  # noqa: B018
+
+
+def test_what_cannot_be_stored_is_said_to_be_missing():
+    @task
+    def connect() -> object:
+        return threading.Lock()
+
+    @task
+    def use(made: object, given: object, n: int) -> int:
+        raise ValueError(n)
+
+    connect.task().run()
+    with pytest.raises(DbndError, match="a lock cannot be stored"):
+        load_run().result  # noqa: B018
+    with pytest.raises(RunError):
+        pipeline(lambda: use(connect(), threading.Lock(), 1)).task().run()
+    assert dict(load_run()["use"].inputs) == {"n": 1}
+
+
+def test_damage_is_reported_and_the_next_run_starts_anew(project, dbnd):
+    square.task(2).run()
+    for path in (project / ".dbnd").glob("catalogue.sqlite*"):
+        path.write_bytes(b"rubbish" * 1000)
+    assert "cannot read .dbnd/catalogue.sqlite" in dbnd("runs", code=2)
+    assert [square.task(3).run().id] == [run.id for run in history.runs()]
+
+
+def test_a_copy_of_the_project_has_the_whole_history(project):
+    for n in range(40):
+        square.task(n).run()
+    shutil.copytree(project / ".dbnd", project / "copy")
+    assert [run.result for run in history.runs(store="copy")] == [n * n for n in reversed(range(40))]
 
 
 def test_a_retried_run_is_one_run(project):
