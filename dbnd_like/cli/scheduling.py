@@ -9,13 +9,15 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import typer
+
 from dbnd_like.cli import launch, reporting
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.flows import intervals, load_flow, scheduler
 from dbnd_like.flows.intervals import DagContext, Schedule
 from dbnd_like.flows.ledger import Ledger
-from dbnd_like.graph.definitions import Definition
+from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.redaction import printable
 from dbnd_like.runner import api, progress
 from dbnd_like.runner.options import RunOptions
@@ -45,7 +47,7 @@ class Scheduler:
             if name in (request.options.set or {}):
                 raise UsageError(f"the schedule gives {name}, so it cannot be --set. Use --from and --to.")
         self._request = request
-        self._was_wired: bool | None = None
+        self._was_wired: bool | None = None  # None until that has been tried
         self._load()
         project, options = Project.find(), request.options
         identity = {"source": project.relative(self._source), "env": options.env, "set": options.set or {}}
@@ -129,20 +131,19 @@ class Scheduler:
         return max(codes, default=0)
 
     def _run_one(self, interval: scheduler.Interval) -> int:
-        listeners = [progress.for_stderr(quiet_in_pipe=False)]
         try:
-            execution = api.prepare(self._invocation(interval), self._request.options, listeners)
-            self._was_wired = True
-            run = execution.run()
-        except DbndError as error:  # such as an input file that has not come yet
+            with reporting.explained():  # what stops one run, such as a file that has not come yet, stops no other
+                listeners = [progress.for_stderr(quiet_in_pipe=False)]
+                execution = api.prepare(self._invocation(interval), self._request.options, listeners)
+                self._was_wired = True
+                return launch.report(execution.run(), as_json=False)
+        except typer.Exit as stop:
             self._was_wired = bool(self._was_wired)
-            reporting.complain(str(error))
-            return reporting.BAD_USAGE
-        code = launch.report(run, as_json=False)
-        sys.stdout.flush()
-        return code
+            return stop.exit_code
+        finally:
+            sys.stdout.flush()
 
-    def _invocation(self, interval: scheduler.Interval) -> Any:
+    def _invocation(self, interval: scheduler.Interval) -> Invocation:
         context = DagContext(*(moment.astimezone(self._schedule.zone) for moment in (*interval, _now())))
         return scheduler.invocation_for(self._definition, context)
 

@@ -111,7 +111,7 @@ def _make_hook(conn_id: str, fields: Section) -> Hook:
     given: dict[str, Any] = {name: text(fields, name) for name in _TEXT_FIELDS}
     conn_type, port = (text(fields, "conn_type") or "").lower(), text(fields, "port")
     section = problems.section(fields, "extra", "`name: value`")
-    extra = {
+    extra: dict[str, Any] = {
         str(name): plain(value) if value is None or isinstance(value, bool | list | dict) else text(section, name)
         for name, value in section.items()
     }

@@ -13,6 +13,7 @@ from targets.extras import require
 
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
+_NO_TYPE_YET = "dbnd_like: typed by its first value"
 
 
 class PostgresHook(RelationalHook):
@@ -67,6 +68,21 @@ class PostgresHook(RelationalHook):
         # Held by the session, so that the transaction begins after the last writer's and sees its table.
         connection.execute("SELECT pg_advisory_lock(hashtext(%s))", [quoted(table, schema)])
         connection.commit()
+
+    def _settle_types(self, connection: Any, table: str, columns: list[Column], is_new: bool) -> None:
+        """Such a column gets its type from the first batch with a value in it. As text, it would swallow numbers."""
+        marked = (
+            "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND col_description(attrelid, attnum) = %s"
+        )
+        waiting = {row[0] for row in connection.execute(marked, [table, _NO_TYPE_YET])}
+        for column in columns:
+            name = quoted(column.name)
+            if is_new and column.is_blank:
+                connection.execute(f"COMMENT ON COLUMN {table}.{name} IS '{_NO_TYPE_YET}'")
+            elif column.name in waiting and not column.is_blank:
+                sql_type = self.sql_types[column.kind]
+                connection.execute(f"ALTER TABLE {table} ALTER {name} TYPE {sql_type} USING {name}::{sql_type}")
+                connection.execute(f"COMMENT ON COLUMN {table}.{name} IS NULL")
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         # A list is an array or JSON, as the column says.

@@ -123,6 +123,7 @@ class RelationalHook(Hook):
             if not exists:
                 definitions = ", ".join(f"{quoted(one.name)} {self.sql_types[one.kind]}" for one in found)
                 connection.execute(f"CREATE TABLE {name} ({definitions})")
+            self._settle_types(connection, name, found, is_new=not exists)
             self._insert(connection, name, ", ".join(quoted(one.name) for one in found), found)
         return len(found[0].values)
 
@@ -144,6 +145,9 @@ class RelationalHook(Hook):
     def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
         """Start a transaction in which no other writer can make or drop the table."""
         raise NotImplementedError
+
+    def _settle_types(self, connection: Any, table: str, columns: list[Column], is_new: bool) -> None:
+        """Deal with columns that held only nulls when the table was made."""
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         raise NotImplementedError

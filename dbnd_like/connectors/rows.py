@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -31,9 +32,16 @@ class Column(NamedTuple):
     kind: str  # a value of _KINDS, "instant" for a datetime with a zone, or "any"
     values: Sequence[Any]
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing tells its type."""
+        return self.kind == "any" and all(value is None for value in self.values)
+
 
 def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
     """`data` is a frame, an Arrow table, a QueryResult, mappings, or rows that `names` describes."""
+    if names is not None and not isinstance(names, list | tuple):
+        raise HookError(f"columns cannot be {names!r}. Give a list of names.")
     if isinstance(data, QueryResult):
         data, names = data.batch, names or data.columns
     if hasattr(data, "iloc"):
@@ -60,11 +68,11 @@ def _from_rows(rows: Any, names: Sequence[str] | None) -> list[Column]:
         if rows:
             raise HookError("the rows have no column names. Give `columns`, or each row as a mapping.")
         return []
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, list | tuple) or len(row) != len(names):
-            raise HookError(f"row {number} does not have {len(names)} values. Give one for each column.")
-    values = zip(*rows, strict=True) if rows else [()] * len(names)
-    return [_column(name, one) for name, one in zip(names, values, strict=True)]
+    if not set(map(type, rows)) <= {list, tuple} or not set(map(len, rows)) <= {len(names)}:
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, list | tuple) or len(row) != len(names):
+                raise HookError(f"row {number} does not have {len(names)} values. Give one for each column.")
+    return [_column(name, list(map(itemgetter(index), rows))) for index, name in enumerate(names)]
 
 
 def _from_series(name: str, series: Any) -> Column:

@@ -7,7 +7,7 @@ import os
 import pickle
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -62,9 +62,9 @@ class SqliteHook(RelationalHook):
         from tempfile import SpooledTemporaryFile
 
         is_new = not os.path.exists(self.database)
-        bound: Any = [_storable(value) for value in params or ()]
+        bound: Any = [_parameter(value) for value in params or ()]
         if isinstance(params, Mapping):
-            bound = {name: _storable(value) for name, value in params.items()}
+            bound = {name: _parameter(value) for name, value in params.items()}
         with SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
             count = 0
             with self.transaction() as connection:
@@ -110,6 +110,13 @@ class SqliteHook(RelationalHook):
         connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks})", zip(*values, strict=True))
 
 
+def _parameter(value: Any) -> Any:
+    """SQLite compares times as text, and its own are in UTC with no offset."""
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    return _storable(value)
+
+
 def _storable(value: Any) -> Any:
     if isinstance(value, _NATIVE):
         return value
@@ -117,6 +124,8 @@ def _storable(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value.astimezone(UTC))
     if isinstance(value, date | time | Decimal | UUID):
         return str(value)
     return value.item() if type(value).__module__ == "numpy" else value

@@ -178,9 +178,16 @@ class FtpHook(StorageHook):
                 raise
 
     def _list(self, path: str) -> list[str]:
+        from ftplib import Error
+
         with self._session() as ftp:
             ftp.cwd(path)  # NLST would take its argument for a pattern
-            return ftp.nlst()  # type: ignore[no-any-return]
+            try:
+                return ftp.nlst()  # type: ignore[no-any-return]
+            except Error as error:
+                if "no files" in str(error).lower():  # how some servers say that a folder is empty
+                    return []
+                raise
 
 
 class S3Hook(StorageHook):

@@ -21,7 +21,7 @@ from dbnd_like.flows.templates import HOOK, POSITION, TAGS, Scope, Symbol, symbo
 from dbnd_like.flows.variables import Variables, context_of
 from dbnd_like.flows.wiring import Wirer
 from dbnd_like.graph.definitions import Pipeline, wiring
-from dbnd_like.graph.wiring import Abandoned
+from dbnd_like.graph.wiring import Abandoned, Graph
 
 if TYPE_CHECKING:
     from dbnd_like.runner.run import Run
@@ -117,12 +117,19 @@ class Flow:
             wirer.add(step)
         if graph.problems:
             raise Abandoned
-        for step in self.steps if is_root else ():
+        if is_root:
+            self._publish(graph, wirer)
+        nodes = [stream.node for port in self._output for stream in wirer.streams[port]]
+        return nodes[0] if len(nodes) == 1 else nodes or None
+
+    def _publish(self, graph: Graph, wirer: Wirer) -> None:
+        """Make each task's batches an output of the run, under the task's own name."""
+        for step in self.steps:
             first, *others = wirer.streams[Port(step.name)]
             if step.kind is not Kind.ENTRY and first.node is not None and not others:
                 graph.root_outputs[step.name] = first.node
-        nodes = [stream.node for port in self._output for stream in wirer.streams[port]]
-        return nodes[0] if len(nodes) == 1 else nodes or None
+            if step.name == self.name and step.name in wirer.calls:  # it got a number, as the flow has that name
+                wirer.calls[step.name].name = step.name
 
     def _hooks(self, env: str | None, problems: Problems) -> dict[str, Hook]:
         connections, hooks = Connections(self._connections, env), {}
@@ -131,14 +138,7 @@ class Flow:
                 with problems.noting(symbol.place):
                     hooks[symbol.key] = connections.hook(symbol.name)
         for step in self.steps:
-            symbol, wanted = step.arguments.get("hook"), getattr(step.function, "__annotations__", {}).get("hook")
-            if not isinstance(wanted, type) or wanted.__name__ not in _NEEDS or "hook" not in step.arguments:
-                continue
-            if isinstance(symbol, str):
-                problems.add(step.places["hook"], f"the hook of {step.name} is text. Write `!Hook {symbol}`.")
-            elif isinstance(symbol, Symbol) and (hook := hooks.get(symbol.key)) and not isinstance(hook, wanted):
-                problem = f"{step.name} needs {_NEEDS[wanted.__name__]}, and {symbol.name} is {hook.conn_type}"
-                problems.add(symbol.place, f"{problem}. Name another connection.")
+            _check_hook(step, hooks, problems)
         return hooks
 
     def __repr__(self) -> str:
@@ -166,6 +166,17 @@ def _setting(document: Section, key: str, parse: Callable[[str], T], problems: P
                 raise UsageError(f"{key} must be plain text. Put it in quotes.")
             return parse(document.spelled[key])
     return None
+
+
+def _check_hook(step: Step, hooks: Mapping[str, Hook], problems: Problems) -> None:
+    given, wanted = step.arguments.get("hook"), getattr(step.function, "__annotations__", {}).get("hook")
+    if not isinstance(wanted, type) or wanted.__name__ not in _NEEDS:
+        return
+    if isinstance(given, str):
+        problems.add(step.places["hook"], f"the hook of {step.name} is text. Write `!Hook {given}`.")
+    elif isinstance(given, Symbol) and (hook := hooks.get(given.key)) and not isinstance(hook, wanted):
+        problem = f"{step.name} needs {_NEEDS[wanted.__name__]}, and {given.name} is {hook.conn_type}"
+        problems.add(given.place, f"{problem}. Name another connection.")
 
 
 def _check_replacing(steps: list[Step], problems: Problems) -> None:

@@ -51,7 +51,7 @@ class Variables:
 
     def signature(self) -> inspect.Signature:
         """`--set` reads a variable as the type that it has in variables.yml."""
-        entries = []
+        entries: list[tuple[str, Any, Any, Any]] = []
         for name, spelled in self._parameters.items():
             hint = list[str] if self.defaults[name] is unset and name in self._lists else Any
             entries.append((spelled, self.defaults[name], hint, parameter(secret=bool(_SECRET.search(name)))))

@@ -10,7 +10,7 @@ from dbnd_like.flows import calling
 from dbnd_like.flows.steps import SIDES, Kind, Port, Step
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
-from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import missing_inputs
 from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
@@ -28,6 +28,7 @@ class Wirer:
 
     def __init__(self, graph: Graph, given: Mapping[str, Any], target_date: Any) -> None:
         self.streams: dict[Port, list[Stream]] = {}
+        self.calls: dict[str, Call] = {}  # the first of each name
         self._graph = graph
         self._given = given
         self._target_date = target_date
@@ -92,6 +93,7 @@ class Wirer:
 
     def _once_a_batch(self, task: Task[..., Any], arguments: dict[str, Any], batch: Node | None) -> Node:
         node: Node = self._graph.add(task, (), arguments)
+        self.calls.setdefault(arguments.get("task_name", task.name), node.task)
         if batch is not None and batch.task not in node.task.parents:
             node.task.parents.append(batch.task)
         return node

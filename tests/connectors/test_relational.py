@@ -128,3 +128,15 @@ def test_a_wrong_password_is_named_and_not_shown(postgres):
     with pytest.raises(HookError, match=r"postgres: cannot connect.*password authentication failed") as caught:
         PostgresHook(**{**postgres, "password": "not-the-one"}).execute("SELECT 1")
     assert "not-the-one" not in str(caught.value)
+
+
+def test_a_column_that_starts_with_nulls_keeps_the_type_of_later_values(hook):
+    for value in (None, None, 7, None, 8):
+        hook.write_table("t", [{"n": value}])
+    assert hook.execute("SELECT n FROM t WHERE n IS NOT NULL") == [(7,), (8,)]
+
+
+def test_an_interval_selects_from_its_start_up_to_its_end(hook):
+    hook.write_table("t", [{"at": datetime(2026, 1, 2, hour, tzinfo=UTC), "hour": hour} for hour in range(4)])
+    interval = [datetime.fromisoformat(f"2026-01-02T0{hour}:00+02:00") for hour in (3, 5)]
+    assert hook.execute(f"SELECT hour FROM t WHERE at >= {mark(hook)} AND at < {mark(hook)}", interval) == [(1,), (2,)]

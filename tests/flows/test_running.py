@@ -110,6 +110,7 @@ def test_a_task_loads_its_inputs_and_is_reused(flow, project):
     project.write("a.csv", "n\n1\n2\n")
     project.write("b.csv", "n\n5\n")
     loaded = flow("""
+    name: sums
     tasks:
       names: {function: typhoon.flow_control.branch, args: {branches: [a, b]}}
       sums:
@@ -300,7 +301,7 @@ def test_a_task_is_never_stale_behind_a_hook_or_a_lambda(project, connections):
 
     @task
     def counted(hook) -> int:
-        return len(hook.read_table("t"))
+        return len(hook.execute("SELECT * FROM t"))
     """
     project.tasks(source, "functions/hooked.py")
     project.write("transformations/text.py", "def styled(text):\n    return text.upper()\n")
