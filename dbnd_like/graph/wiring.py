@@ -54,11 +54,12 @@ class Graph:
             return self._expand(definition, binding)
         assert isinstance(definition, Task)
         signature = binding.signature
+        arguments = binding.arguments(self._inherited)  # first, since an argument may be a call to wire
         call = Call(binding.name, len(self.calls), signature.output_names)
         call.definition, call.options, call.fans_out = definition, definition.options, signature.fans_out
         call.origins, call.version = binding.origins, binding.version()
         call.scope = self._scope[-1] if self._scope else ""
-        self._attach(call, binding.arguments(self._inherited))
+        self._attach(call, arguments)
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given

@@ -63,6 +63,10 @@ def test_several_outputs(options, hint, names):
     assert {name: output.load(int) for name, output in run.outputs.items()} == dict(zip(names, (1, 2), strict=True))
 
 
+def test_a_prepared_call_can_be_an_argument():
+    assert scale.task(scale.task(2)).run().result == 8
+
+
 def test_the_wrong_number_of_outputs_is_an_error():
     with pytest.raises(RunError, match=r"declares 2 outputs \(a, b\)"):
         task(result="a,b")(lambda: 1).dbnd_run()
