@@ -114,7 +114,8 @@ class DataNode(Entity):
             value = storage.read()
             if isinstance(value, list | tuple) and columns is None and not isinstance(key, int | slice):
                 return [row for row, is_kept in zip(value, key, strict=True) if is_kept]
-            if columns is None or not (tables.is_table(value) or isinstance(value, list | tuple)):
+            has_fields = isinstance(value, list | tuple) or (tables.is_table(value) and len(value.shape) == 2)
+            if columns is None or not has_fields:
                 return value[key]
             with storage.explained("read"):
                 frame = filtering.select(value, columns, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Recipe(NamedTuple):
     exposed_type: Any = None
     has_exact_copy: bool = False
     table: sql.Table | None = None
+    dates: Sequence[str] = ()  # columns that were written as dates
 
 
 def format_of(storage_type: str) -> str:
@@ -71,6 +73,17 @@ def save_options(format_name: str, properties: Mapping[str, Any]) -> dict[str, A
     return {**options, **properties.get("save_options", {})}
 
 
+def column_kinds(frame: Any) -> dict[str, list[str]]:
+    """What a CSV file does not tell of a table, and should still hold after somebody has edited a cell of it."""
+    from pandas.api.types import infer_dtype
+
+    kinds = {name: infer_dtype(column) for name, column in frame.items() if isinstance(name, str)}
+    return {
+        "text_columns": [name for name, kind in kinds.items() if kind == "string"],
+        "date_columns": [name for name, kind in kinds.items() if kind == "datetime64"],
+    }
+
+
 def read(
     files: Target | None, recipe: Recipe, columns: Sequence[Any] | None = None, filters: filtering.Filters | None = None
 ) -> Any:
@@ -96,9 +109,14 @@ def _selected(
     assert files is not None
     value = _exact_copy(files.path) if recipe.has_exact_copy else _ABSENT
     if value is _ABSENT and recipe.is_table:
-        from pandas import DataFrame
+        import pandas as pd
 
-        return files.load(DataFrame, columns=columns, filters=filters or None)
+        frame = files.load(pd.DataFrame, columns=columns, filters=filters or None)
+        for name in recipe.dates:
+            if name in frame and pd.api.types.is_string_dtype(frame[name].dtype):
+                with suppress(ValueError):  # the edit made it a column of something else
+                    frame[name] = pd.to_datetime(frame[name], format="ISO8601")
+        return frame
     return filtering.select(files.load() if value is _ABSENT else value, columns, filters)
 
 

@@ -89,7 +89,8 @@ class Storage:
             return None, recipe._replace(table=self._named_table())
         if self.format == sql.STORAGE_TYPE:
             return None, recipe._replace(table=self._own_table())
-        return self._file(self.path), recipe._replace(has_exact_copy=self.format in reading.LOSSY_FORMATS)
+        dates = self.node.fields.get("date_columns", [])
+        return self._file(self.path), recipe._replace(has_exact_copy=self.format in reading.LOSSY_FORMATS, dates=dates)
 
     def read(self, columns: list[Any] | None = None, filters: filtering.Filters | None = None) -> Any:
         with self.explained("read"):
@@ -104,15 +105,20 @@ class Storage:
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
             if isinstance(value, Chunks):
                 value = tables.concatenate(list(value))
+            elif tables.type_name(type(value)) == "polars.LazyFrame":
+                value = value.collect()
             if self.format in reading.TABLE_FORMATS:
                 value = filtering.as_frame(value)
             edit = {"source": source, **summary(value), **details}
+            facts: dict[str, Any] = {"made": made} if made else {}
+            if self.format in ("csv", "tsv"):
+                facts |= reading.column_kinds(value)
             try:
                 make_folder(draft)
                 homes, checksum = self._fill(draft, value)
                 self._before_replacing(homes, is_computed=made is not None)
                 with self.catalogue.writing():
-                    self.catalogue.update(self.node.id, **{"made": made} if made else {})  # fails if it was deleted
+                    self.catalogue.update(self.node.id, **facts)  # fails if it was deleted meanwhile
                     self._note_outside_edit()
                     edit |= self._put_in_place(draft, value, checksum)
                     self.catalogue.add_edit(self.node.id, {**edit, "time": time.time()})
@@ -148,6 +154,8 @@ class Storage:
         assert config is not None
         # Options for reading describe the default_path, unless the node is told how to write the same kind of file.
         loading = reading.load_options(self.properties) if "save_options" in self.properties else {}
+        if texts := self.node.fields.get("text_columns"):
+            loading.setdefault("dtype", dict.fromkeys(texts, "str"))
         saving = reading.save_options(self.format, self.properties)
         return Target([path], config._replace(load_options={self.format: loading}, save_options={self.format: saving}))
 

@@ -124,8 +124,10 @@ def test_a_csv_node_keeps_types_and_is_a_plain_csv_file(node):
     data = node("csv", default_data=frame)
     pd.testing.assert_frame_equal(data.read(), frame)
     assert list(pd.read_csv(data.path)) == ["zip", "day", "n"]
-    Path(data.path).write_bytes(b"\xef\xbb\xbfzip,n\r\nx,5\r\n")
-    assert data.read().to_dict("records") == [{"zip": "x", "n": 5}]
+    Path(data.path).write_bytes(b"\xef\xbb\xbfzip,day,n\r\n17,2026-03-04,5\r\n")
+    assert data.read().to_dict("records") == [{"zip": "17", "day": pd.Timestamp(2026, 3, 4), "n": 5}]
+    Path(data.path).write_text("other\n1\n")
+    assert data.read().to_dict("records") == [{"other": 1}]
 
 
 def test_options_and_exposed_types(node, project):

@@ -53,7 +53,7 @@ def test_a_scripts_scenario_is_read_and_submitted_elsewhere_with_todays_code(pro
     assert script("[one] = tp.get_scenarios(); print(one.second.read())") == "Plan(size=4)"
     assert script("print(*(task.status for task in tp.submit(tp.get_scenarios()[0]).tasks))") == "reused reused"
     project.edit("work/plans.py", "* 2", "* 30")
-    assert script("[one] = tp.get_scenarios(); tp.submit(tp.get(one.id)); print(one.third.read())") == "60"
+    assert script("[one] = tp.get_scenarios(); tp.submit(tp.get(one.id), jobs=2); print(one.third.read())") == "60"
     assert len(tp.get_scenarios()) == 1
     assert project.python("work/plans.py").stderr == ""
     project.edit("work/plans.py", "grow", "expand")
