@@ -16,6 +16,8 @@ def class_member(name: str, value: Any) -> Any:
     """What counts of a class attribute. Libraries hang caches and validators on classes under dunder names."""
     if name in _CLASS_NOISE:
         return ABSENT
+    if name == "__hash__" and getattr(getattr(value, "__code__", None), "co_filename", "").startswith("<attrs"):
+        return "generated"  # attrs builds a salt of this process into it
     if name in _CLASS_DATA:
         if name == "__annotations__":
             return {field: _hint_form(hint) for field, hint in value.items()}

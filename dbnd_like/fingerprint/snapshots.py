@@ -96,6 +96,7 @@ def _compactly(value: Any) -> Any:
     return NotImplemented
 
 
+# Stored pickles name these two functions and `origins.find_object`, so all three stay where they are.
 def _viewed(array: Any, dtype: Any) -> Any:
     return array.view(dtype)
 

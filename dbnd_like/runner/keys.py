@@ -29,7 +29,7 @@ from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
-from targets import TargetError, formats
+from targets import TargetError, formats, tables
 from targets.locations import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
@@ -81,7 +81,7 @@ class Keys:
             is_inside = self._project.contains(file) and origins.is_project_file(file)
             place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
-            code = self.code.of([Body(task.func), task.signature.outline()])
+            code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
             self._identities[id(task)] = Identity(name, code, f"{_PYTHON} {name} {code.digest} ")
         return self._identities[id(task)]
 

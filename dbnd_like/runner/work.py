@@ -190,10 +190,19 @@ class _Execution:
     def _argument(self, argument: Any, param: Param) -> Any:
         try:
             value = self._loaded(argument, param)
+            if type(value) is Chunks and isinstance(argument, Source):
+                return Chunks(self._explained(value, param))
             if param.kind is Kind.TABLE and value is not None and not isinstance(argument, Source):
                 return tables.convert(value, param.hint)
             return tables.concatenate(list(value)) if type(value) is Chunks and param.kind is not Kind.TABLE else value
         except (TargetError, UsageError) as error:
+            raise UsageError(f"{self.work.name}.{param.name}: {error}") from error
+
+    def _explained(self, chunks: Iterable[Any], param: Param) -> Generator[Any, None, None]:
+        """A stream is read while the task runs, and what is wrong with it is still the input's fault."""
+        try:
+            yield from chunks
+        except TargetError as error:
             raise UsageError(f"{self.work.name}.{param.name}: {error}") from error
 
     def _loaded(self, argument: Any, param: Param) -> Any:

@@ -318,7 +318,7 @@ def test_classes_of_every_kind_are_the_same_in_each_process(project):
             level: typing.Optional[Flags] = Flags.A
             @functools.cached_property
             def first(self): return self.tags[0]
-        @attrs.define
+        @attrs.frozen
         class Order:
             n: int = attrs.field(default=1, validator=attrs.validators.gt(0), converter=int)
             notes: list = attrs.Factory(list)
