@@ -11,7 +11,7 @@ from benchmarks.harness import Figure, Process, python, timed
 
 STEPS = """
 def spin(seed: int) -> int:
-    for _ in range(12_000_000):
+    for _ in range(16_000_000):
         seed = (seed * 31 + 7) % 1_000_003
     return seed
 

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import heapq
 import os
-import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
 from dbnd_like.config.project import Project
@@ -25,6 +24,7 @@ from dbnd_like.runner import routing
 from dbnd_like.runner.executors import executor_name, make_executor
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.handle import Handle
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
 from dbnd_like.runner.listener import Listener
@@ -54,7 +54,7 @@ class _Attempt:
         self.is_locked = is_locked
 
 
-class Execution:
+class Execution(Handle):
     """A handle on a run: `run()` in this thread, or `start()` in another; then `wait`, `cancel` and `retry`."""
 
     def __init__(
@@ -65,6 +65,7 @@ class Execution:
         open_store: Callable[[], Store],
         listeners: Sequence[Listener] = (),
     ) -> None:
+        super().__init__(plan.name)
         self.id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         self.plan = plan
         self.project = project
@@ -72,90 +73,21 @@ class Execution:
         self.executor_name = executor_name(options)
         self.schedule = Schedule(plan.calls)
         self.listeners = list(listeners)
-        self.is_cancelled = False
         self._open_store = open_store
-        self._events: SimpleQueue[Any] = SimpleQueue()  # (work id, event), or something to call in the loop's thread
         self._attempts: dict[int, _Attempt] = {}
         self._suspended: list[_Attempt] = []
         self._unstarted: list[tuple[int, tuple[int, ...], int, Job]] = []  # generators, deepest first
         self._timers: list[tuple[float, int, Job]] = []
         self._locked: dict[str, list[Job]] = {}  # the keys being computed, and the equal jobs that wait for each
-        self._retries: list[Collection[Call] | None] = []
         self._earlier = Earlier()
         self._is_behind = self._last_missed = False
         self._busy = 0
         self._serial = 0
         self._is_stopping = False
-        self._guard = threading.Lock()
-        self._idle = threading.Event()
-        self._idle.set()
-        self._error: BaseException | None = None
 
-    def run(self) -> Run:
-        """Run to the end in this thread. Only Ctrl-C and a store that cannot be opened raise."""
-        self._idle.clear()
-        self._drive()
-        if self._error:
-            raise self._error
-        return self.report
-
-    def start(self) -> Execution:
-        self._idle.clear()
-        threading.Thread(target=self._drive, name="dbnd-loop").start()
-        return self
-
-    def wait(self, timeout: float | None = None) -> Run:
-        if not self._idle.wait(timeout):
-            raise TimeoutError(f"{self.plan.name} is still running after {timeout:g} s.")
-        if self._error:
-            raise self._error
-        return self.report
-
-    @property
-    def is_running(self) -> bool:
-        return not self._idle.is_set()
-
-    def cancel(self) -> None:
-        """Start nothing more, and stop what can be stopped."""
-        with self._guard:
-            self.is_cancelled = True
-            self._retries.clear()
-        self._events.put(lambda: None)
-
-    def retry(self, calls: Collection[Call] | None = None) -> None:
-        """Run failed and cancelled jobs again, all or those of `calls`, and then what depends on them."""
-        with self._guard:
-            self._retries.append(calls)
-            if self.is_running:
-                self._events.put(self._retry_in_passing)
-            else:
-                self._begin_retries()
-                self.start()
-
-    def _retry_in_passing(self) -> None:
-        with self._guard:
-            if not self.is_cancelled:  # else the cancellation is carried out first
-                self._begin_retries()
-
-    def _begin_retries(self) -> None:
-        wanted, self._retries = self._retries, []
-        if wanted:
-            self.is_cancelled = self._is_stopping = False
-            over = set(Status) - DONE - UNFINISHED
-            self._new_pass(lambda job: job.status in over and any(one is None or job.call in one for one in wanted))
-
-    def _drive(self) -> None:
-        self._error = None
-        while True:
-            try:
-                self._session()
-            except BaseException as error:
-                self._error = error
-            with self._guard:  # a retry may have come in as the loop ended
-                if self._error or not self._retries:
-                    self._idle.set()
-                    return
-                self._begin_retries()
+    def _undo(self, calls: Collection[Call] | None) -> None:
+        self._is_stopping, over = False, set(Status) - DONE - UNFINISHED
+        self._new_pass(lambda job: job.status in over and (calls is None or job.call in calls))
 
     def _session(self) -> None:
         with ExitStack() as stack:
@@ -248,12 +180,15 @@ class Execution:
             if isinstance(event, tuple) and type(event[1]) is Outcome and not event[1].failure:
                 self._handle(event)
         for attempt in self._attempts.values():
+            attempt.job.duration = time.time() - attempt.job.started
             if not self.schedule.owns(attempt.job):
                 attempt.job.status = Status.CANCELLED
         for key in self._locked:
             self.store.locks.release(key)
         self._attempts, self._locked, self._busy = {}, {}, 0
         self._suspended, self._unstarted, self._timers = [], [], []
+        if self._is_stopping and not any(job.failure for job in self.schedule.jobs.values()):
+            self.is_cancelled = True  # the failure went with an earlier pass; the run must not look successful
         for job in list(self.schedule.jobs.values()):
             if job.status in UNFINISHED:
                 verdict = self.schedule.judge(job.inputs) if self._is_stopping else None
@@ -416,7 +351,7 @@ class Execution:
                 self._later(job, options.retry_delay)
         else:
             job.failure = failure
-            self._is_stopping |= self.options.fail_fast
+            self._is_stopping |= self.options.fail_fast and self.schedule.owns(job)
             self._finish(job, Status.FAILED, failure.message.partition("\n")[0])
             if self.options.pdb and failure.traceback:
                 from dbnd_like.runner.executors.debugger import examine

@@ -13,7 +13,7 @@ from dbnd_like import RunError, UsageError, task
 SCRIPT = """\
 from __future__ import annotations
 
-import dataclasses, decimal, enum, functools, os, sys, threading
+import dataclasses, decimal, enum, functools, logging, os, sys, threading
 from decimal import Decimal
 from dbnd_like import pipeline, task
 from dbnd_like.flow_control import branch, gather
@@ -23,6 +23,7 @@ import helpers
 print("top of the script")
 decimal.getcontext().prec = 3
 register_format("shout", ["shout"], lambda stream, hint: stream.read().decode().upper())
+logging.basicConfig(level="INFO", format="%(levelname)s %(message)s")
 LOCK, UNSET = threading.Lock(), object()
 
 class Size(enum.Enum):
@@ -37,9 +38,15 @@ class Order:
 class Rejected(Exception):
     pass
 
+@functools.singledispatch
+def exact(n):
+    raise TypeError
+
+exact.register(int, Decimal)
+
 @functools.cache
 def third(n):
-    return Decimal(n) / 3
+    return exact(n) / 3
 
 @task
 def order(n: int, note=UNSET) -> Order:
@@ -52,6 +59,7 @@ def count_large(orders: list[Order], note=UNSET) -> int:
 
 @task
 def reject():
+    logging.info("about to")
     raise Rejected("no")
 
 @pipeline
@@ -67,6 +75,7 @@ try:
     reject.task().run(**options)
 except Exception as error:
     assert type(error.__cause__) is Rejected
+decimal.getcontext().prec = 9
 """
 
 
@@ -75,8 +84,8 @@ def test_a_script_needs_no_guard_and_gets_its_own_classes_back(project, executor
     project.write("helpers.py", "def double(x): return 2 * x")
     project.write("script.py", SCRIPT)
     first, second = (project.python("script.py", name) for name in (executor, "inline"))
-    assert (first.stderr, first.stdout) == ("", "top of the script\nsucceeded\n")
-    assert (second.stderr, second.stdout) == ("", "top of the script\nreused\n")
+    assert (first.stderr, first.stdout) == ("[reject] INFO about to\n", "top of the script\nsucceeded\n")
+    assert (second.stderr, second.stdout) == ("INFO about to\n", "top of the script\nreused\n")
 
 
 def test_a_notebooks_tasks_run_in_workers(project):

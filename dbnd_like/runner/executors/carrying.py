@@ -6,6 +6,7 @@ they do in the client, imports inside functions find them, and results name thei
 
 from __future__ import annotations
 
+import ast
 import functools
 import io
 import linecache
@@ -15,7 +16,7 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
 
 _MEMOISED = type(functools.cache(len))
+_DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 
 
@@ -47,14 +49,20 @@ class _Globals:
         return self.reduced
 
 
-def running_modules() -> set[str]:
-    """The script, and modules that are still being imported: importing one would start the run again."""
-    found = {"__main__"}
+def running_modules() -> dict[str, int]:
+    """Scripts, and modules that are still being imported, with the line that each has reached.
+
+    Importing one in a worker would start the run again.
+    """
+    found = {"__main__": sys.maxsize}
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and vars(module).get("__is_script__") is True:
+            found[name] = sys.maxsize
     for frame in list(sys._current_frames().values()):
         current: types.FrameType | None = frame
         while current:
             if current.f_code.co_name == "<module>":
-                found.add(current.f_globals.get("__name__", "__main__"))
+                found[current.f_globals.get("__name__", "__main__")] = current.f_lineno
             current = current.f_back
     return found
 
@@ -62,7 +70,7 @@ def running_modules() -> set[str]:
 class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
     """Carries the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
 
-    def __init__(self, running: Collection[str], whole: bool, stand_in: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, running: Mapping[str, int], whole: bool, stand_in: Callable[[Any], Any] | None = None) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream, protocol=5)
         self.names_project_code = False
@@ -73,6 +81,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._wanted: set[int] = set()
         self._spelled: set[str] = set()
         self._constants: set[tuple[str, str]] = set()
+        self._setups: list[tuple[Home, list[str]]] = []
         self._sources: dict[str, Any] = {}
 
     def pack(self, value: Any, reached: Iterable[Any] = ()) -> bytes:
@@ -89,7 +98,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             if not members and count == (len(self._homes), len(self._wanted)):
                 break
         self.dump(None)
-        self.dump((self._sources, [(home, _setup_of(home)) for home in self._homes.values()]))
+        self.dump((self._sources, self._setups))
         return self._stream.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
@@ -142,6 +151,15 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         if _has_name(func) and not self._carries(func.__module__):
             return NotImplemented
         self._wanted.add(id(func))
+        if func.__code__ is _DISPATCHING:
+            return (
+                functools.singledispatch,
+                (vars(func)["__wrapped__"],),
+                dict(vars(func)["registry"]),
+                None,
+                None,
+                _register,
+            )
         self._imports_of(func)
         if (filename := func.__code__.co_filename) in linecache.cache and linecache.cache[filename][1:2] == (None,):
             self._sources[filename] = linecache.cache[filename]  # a notebook's cell
@@ -181,7 +199,9 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
                 key: namespace[key] for key in ("__file__", "__package__") if key in namespace
             }
             home = self._homes[name] = Home(name, attributes, name not in self._running)
-            self._constants.update((name, used) for _, names in _setup_of(home) for used in names)
+            statements = _setup_of(name, self._running.get(name, sys.maxsize))
+            self._constants.update((name, used) for _, names in statements for used in names)
+            self._setups.append((home, [text for text, _ in statements]))
         return self._homes[name]
 
     def _members(self) -> Iterator[tuple[Home, str, Any]]:
@@ -199,8 +219,20 @@ def _has_name(value: Any) -> bool:
     return found is value
 
 
-def _setup_of(home: Home) -> list[tuple[str, list[str]]]:
-    return setup_statements(home.attributes.get("__file__") or "")
+def _setup_of(module: str, line: int) -> list[tuple[str, list[str]]]:
+    """The top-level statements before `line` that configure a library, and the names in each."""
+    namespace = vars(sys.modules[module])
+    found = []
+    for text, names in setup_statements(namespace.get("__file__") or ""):
+        subject = namespace.get(re.split(r"\W", text)[0])
+        owner = subject.__name__ if isinstance(subject, types.ModuleType) else getattr(subject, "__module__", None)
+        if owner and not origins.is_project_module(owner):  # the project's own objects come as they are now
+            found.append((text, names))
+    if not found:
+        return []
+    with open(namespace["__file__"], "rb") as file:
+        done = [ast.unparse(one) for one in ast.parse(file.read()).body if one.lineno < line]
+    return [(text, dict(found)[text]) for text in done if text in dict(found)]
 
 
 # What follows runs in a worker, which serves a single run.
@@ -220,7 +252,7 @@ def unpack(content: bytes) -> Any:
     for home, statements in setups:
         if home.name not in _set_up:  # such as the `pd.set_option(...)` at the top of a script
             _set_up.add(home.name)
-            for statement, _ in statements:
+            for statement in statements:
                 exec(statement, vars(_module(home)))
     return value
 
@@ -269,6 +301,11 @@ def _set_function(func: types.FunctionType, state: tuple[dict[str, Any], dict[st
     attributes, slots = state
     _bind(func.__globals__, slots["__globals__"])
     _function_setstate(func, (attributes, {**slots, "__globals__": {}}))
+
+
+def _register(dispatcher: Any, registry: Mapping[type, Any]) -> None:
+    for cls, func in registry.items():
+        dispatcher.register(cls, func)
 
 
 def _memoised(func: Any, parameters: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ worker, so Dask never runs a task again on its own: that is for `retries=` to sa
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import threading
@@ -27,7 +28,7 @@ from targets import TargetError
 from targets.extras import require
 
 CONNECT_SECONDS = 10.0
-WORKER_SECONDS = 60.0  # how long a task waits for a worker that can take it
+WORKER_SECONDS = 60.0  # how long a cluster may be without workers
 _SURVEY_SECONDS = 0.5
 _CLOSE_SECONDS = 1.0
 
@@ -69,6 +70,7 @@ class Cluster:
         self._places: dict[int, _Place] = {}
         self._idle: dict[str, list[_Place]] = {}
         self._workers: dict[str, dict[str, Any]] = {}
+        self._last_staffed = time.monotonic()
         self._closed = threading.Event()
         with ExitStack() as stack:
             mark = site.store.blobs.scratch()  # a worker that finds it has the same disk
@@ -92,8 +94,8 @@ class Cluster:
     def take(self, work: Work) -> Link:
         wanted = work.options.resources or {}
         with self._guard:
-            patience = WORKER_SECONDS if self._address and not (wanted and self._workers) else 0
-            self._guard.wait_for(lambda: self._offering(wanted) or self._closed.is_set(), patience)
+            patience = 0 if self._workers else max(0, self._last_staffed + WORKER_SECONDS - time.monotonic())
+            self._guard.wait_for(lambda: self._workers or self._closed.is_set(), patience)
             if not (addresses := self._offering(wanted)):
                 need = f" with the resources {dict(wanted)}" if wanted else ""
                 raise DbndError(f"{work.name} found no Dask worker{need}. Start one, and run again.")
@@ -142,6 +144,9 @@ class Cluster:
             self._client.run(hosting.leave, self.visit.id, on_error="ignore", callback_timeout=_CLOSE_SECONDS)
 
     def _connect(self, stack: ExitStack) -> None:
+        chatter = logging.getLogger("distributed")  # else a script's basicConfig shows Dask's every step
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(chatter.level or logging.ERROR)
         target: Any = self._address
         if not target:
             # Its worker can be threads of this process, as tasks get processes of their own in any case.
@@ -158,8 +163,10 @@ class Cluster:
             )
             stack.callback(_close_quickly, target)
         try:
+            if self._address:  # a Client that is given a malformed address hangs when Python exits
+                self._distributed.comm.get_address_host_port(self._address)
             self._client = self._distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, NotImplementedError) as error:
             raise UsageError(
                 f"cannot reach a Dask scheduler at {redact(str(self._address))}: {redact(str(error))}. Check --address."
             ) from None
@@ -179,6 +186,8 @@ class Cluster:
         found = self._client.sync(self._client.scheduler.identity, n_workers=-1, callback_timeout=WORKER_SECONDS)
         with self._guard:
             self._workers = found["workers"]
+            if self._workers:
+                self._last_staffed = time.monotonic()
             self._guard.notify_all()
 
     def _keep_surveying(self) -> None:

@@ -13,5 +13,5 @@ def examine(name: str, failure: Failure) -> bool:
     print(f"{name} failed:\n{failure.traceback}Type c to go on with the run, or q to stop it.", file=sys.stderr)
     debugger = pdb.Pdb(nosigint=True)
     debugger.reset()
-    debugger.interaction(None, failure.exception and failure.exception.__traceback__)
+    debugger.interaction(None, failure.exception.__traceback__ if failure.exception else None)
     return debugger.quitting

@@ -17,6 +17,30 @@ from dbnd_like.runner.work import Item, Outcome, Site
 RESUME = pickle.dumps(None)
 
 
+class Logging(NamedTuple):
+    """As much of the client's logging as makes a task's messages show: they go to the worker's stderr."""
+
+    levels: dict[str, int]
+    format: str | None  # None if the root logger has no handler
+
+    @classmethod
+    def current(cls) -> Logging | None:
+        if (root := getattr(sys.modules.get("logging"), "root", None)) is None:
+            return None
+        loggers = {**root.manager.loggerDict, "": root}
+        levels = {name: logger.level for name, logger in loggers.items() if getattr(logger, "level", 0) or not name}
+        layouts = [str(getattr(handler.formatter, "_fmt", "")) for handler in root.handlers]
+        return cls(levels, (layouts[0] if "%(message)s" in layouts[0] else "%(message)s") if layouts else None)
+
+    def apply(self) -> None:
+        import logging
+
+        for name, level in self.levels.items():
+            logging.getLogger(name).setLevel(level)
+        if self.format:
+            logging.basicConfig(format=self.format)
+
+
 class Setup(NamedTuple):
     """The client's surroundings, which a worker takes on as far as it can see them."""
 
@@ -27,6 +51,7 @@ class Setup(NamedTuple):
     script: str | None
     store_folder: str
     store_url: str | None
+    logging: Logging | None
     own_folder: str | None = None  # for a worker that must not open the client's catalogue
     sees_disk: bool = True
 
@@ -35,7 +60,9 @@ class Setup(NamedTuple):
         path = [one for one in map(os.path.abspath, sys.path) if not origins.is_installed(os.path.join(one, ""))]
         script = getattr(sys.modules["__main__"], "__file__", None)
         url = getattr(site.store, "url", None)
-        return cls(site.project.root, os.getcwd(), path, list(sys.argv), script, site.store.folder, url)
+        return cls(
+            site.project.root, os.getcwd(), path, list(sys.argv), script, site.store.folder, url, Logging.current()
+        )
 
 
 class Aside(NamedTuple):

@@ -21,7 +21,7 @@ from dbnd_like.runner.executors.messages import Aside, Request
 from dbnd_like.runner.work import Filled, Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
-from targets import formats
+from targets import formats, tables
 
 if TYPE_CHECKING:
     from dbnd_like.fingerprint.pieces import CodePrint
@@ -36,6 +36,7 @@ class Contents(NamedTuple):
     task: Task[..., Any]
     roots: list[list[Any]]  # of the code in its arguments
     formats: list[Any]  # those that users registered
+    table_types: dict[Any, Any]
     expected: list[str]
     libraries: dict[str, str]
     has_probes: bool
@@ -113,7 +114,9 @@ class Shipper:
         own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
         has_probes = any(one.probes for one in code)
         carrier = Carrier(self._running, whole)
-        contents = Contents(task, roots, own_formats, description(task, code), libraries_of(code), has_probes)
+        contents = Contents(
+            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code), has_probes
+        )
         content = carrier.pack(contents, reached)
         places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}
         is_whole = not carrier.names_project_code

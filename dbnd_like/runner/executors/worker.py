@@ -29,6 +29,7 @@ from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, st
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
+from targets import formats, tables
 
 _worker: _Worker
 
@@ -141,8 +142,6 @@ class _Worker:
         self._steps = perform(self._work, self.site, self._probes.get(request.parcel, ()))
 
     def _receive(self, number: int, content: bytes) -> None:
-        from targets import formats
-
         is_whole, bound = content[0], carrying.count_bound()
         try:
             contents: Contents = carrying.unpack(content[1:])
@@ -155,6 +154,9 @@ class _Worker:
         if not is_same:
             raise _Declined(child.DIFFERS, "its worker has other code")
         formats._FORMATS.update({one.name: one for one in contents.formats})
+        tables._REGISTERED.update(contents.table_types)
+        if self._setup.logging:
+            self._setup.logging.apply()
         self.parcels[number] = contents
 
     def _prints(self, contents: Contents) -> list[CodePrint]:
