@@ -96,7 +96,8 @@ def read_document(path: str, problems: Problems, tags: Tags | None = None) -> Se
     """The mapping in a file. `tags` make objects of tagged values. Raises PlanError if it is not YAML at all."""
     try:
         with open(path, "rb") as file:
-            loader = _Loader(file.read())
+            source = file.read()
+        loader = _Loader(source)
         node = loader.get_single_node()
         content = node and _Reader(path, loader, problems, tags or {}).value(node, 0)
     except OSError as error:
@@ -105,15 +106,23 @@ def read_document(path: str, problems: Problems, tags: Tags | None = None) -> Se
         place = Place(path, error.problem_mark.line + 1 if error.problem_mark else 1)
         begun = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{begun})" if error.context else ""
-        advice = "Indent with spaces, and quote a value that holds ': ' or ' #', or starts with one of @ * { ["
+        advice = _advice(b"\n".join(source.splitlines()[max(0, place.line - 2) : place.line]))
         raise PlanError([f"{place}: this is not valid YAML: {error.problem}{context}. {advice}."]) from None
     except yaml.reader.ReaderError as error:
-        with open(path, "rb") as file:
-            place = Place(path, file.read(error.position).count(b"\n") + 1)
+        place = Place(path, source.count(b"\n", 0, error.position) + 1)
         raise PlanError([f"{place}: this is not UTF-8 text ({error.reason}). Save the file as UTF-8."]) from None
     if content is not None and not isinstance(content, Section):
         raise PlanError([f"{Place(path, node.start_mark.line + 1)}: expected a mapping. Write `key: value` lines."])
     return content or Section(Place(path, 1))
+
+
+def _advice(lines: bytes) -> str:
+    """The parser's words do not name characters that cannot be seen."""
+    if re.search(rb"(?m)^ *\t", lines):
+        return "Indent with spaces, and not with tabs"
+    if "\N{NO-BREAK SPACE}".encode() in lines:
+        return "Replace the no-break space on this line, or the one before, with a plain space"
+    return "Check the indentation, and quote a value that holds ': ' or ' #', or starts with one of @ * ` { ["
 
 
 class _Reader:

@@ -86,7 +86,7 @@ def read_cases(document: Section, steps: Sequence[Step], folders: Sequence[str],
             expected = problems.section(case, "expected", "`argument: value`")
             for argument in expected:
                 if argument not in step.arguments:
-                    advice = suggestion(str(argument), step.arguments)
+                    advice = suggestion(str(argument), map(str, step.arguments))
                     problems.add(expected.at(argument), f"{name} has no argument {argument!r}. {advice}")
             label = f"{name}[{number}]" if isinstance(entry, list) else name
             cases.append(Case(label, step, make_template(case, Scope(folders), problems), case.place, expected.places))

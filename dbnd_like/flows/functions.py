@@ -58,7 +58,7 @@ def _gives_generator(function: Any) -> bool:
         definition = ast.parse(textwrap.dedent(inspect.getsource(inner))).body[0]
     except (OSError, SyntaxError):
         return False
-    generators = {name for name in inner.__code__.co_names if inspect.isgeneratorfunction(inner.__globals__.get(name))}
+    generators = set()  # those defined inside it
     pending, returned = list(ast.iter_child_nodes(definition)), []
     for node in pending:
         if isinstance(node, ast.Return):
@@ -67,8 +67,17 @@ def _gives_generator(function: Any) -> bool:
             pending += ast.iter_child_nodes(node)
         elif any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)):
             generators.add(node.name)
+
+    def is_generator_function(dotted: str) -> bool:
+        first, *rest = dotted.split(".")
+        found = inner.__globals__.get(first)
+        for name in rest:
+            found = inspect.getattr_static(found, name, None)
+        return dotted in generators or inspect.isgeneratorfunction(found)
+
     return any(
-        isinstance(value, ast.GeneratorExp) or (isinstance(value, ast.Call) and ast.unparse(value.func) in generators)
+        isinstance(value, ast.GeneratorExp)
+        or (isinstance(value, ast.Call) and is_generator_function(ast.unparse(value.func)))
         for value in returned
     )
 

@@ -162,7 +162,7 @@ class Reader:
         document = read_document(path, self._problems, TAGS)
         defaults, known = self._declared_arguments(document)
         functions.check_names(name, given, known, [one for one in known if one not in defaults], self._problems)
-        entry = entry._replace(arguments={**dict.fromkeys(known), **defaults, **entry.arguments})
+        entry = entry._replace(arguments={name: {**defaults, **entry.arguments}.get(name) for name in known})
         self.steps.append(entry)
         scope = Scope(self._folders, arguments=entry.arguments, component=entry.name if has_batch else None)
         self._open_components.append(path)
@@ -170,6 +170,8 @@ class Reader:
         self._open_components.pop()
         output, place = document.get("output"), document.at("output")
         if isinstance(output, Section):
+            for label in [label for label in output if not output[label]]:
+                self._problems.add(output.at(label), f"the output {label} names no task. Write one after it.")
             ports = {str(label): self.output(output, label, document, inner) for label in output}
         else:
             ports = {name: self._ports(name, place, inner, document) for name in self._names(document, "output")}

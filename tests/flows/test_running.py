@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dbnd_like import RunError
+from dbnd_like import RunError, pipeline
 from dbnd_like.connectors.sqlite import SqliteHook
 
 FUNCTIONS = """
@@ -15,6 +15,9 @@ def count(n):
 
 def lazily(n):
     return (number for number in range(n))
+
+def handed_on(n):
+    return count(n)
 
 def hiddenly(n):
     made = count(n)
@@ -66,6 +69,7 @@ def statuses(run):
     [
         ("functions.plain.count", "{n: 2}", [(1, 0), (2, 1)]),
         ("functions.plain.lazily", "{n: 2}", [(1, 0), (2, 1)]),
+        ("functions.plain.handed_on", "{n: 1}", [(1, 0)]),
         ("functions.plain.count", "{n: 0}", []),
         ("functions.typed.pieces", "{text: a b}", [(1, "a"), (2, "b")]),
         ("typhoon.flow_control.branch", "{branches: [a, [b]]}", [(1, "a"), (2, ["b"])]),
@@ -324,3 +328,21 @@ def test_a_task_is_never_stale_behind_a_hook_or_a_lambda(project, connections):
     assert project.run("flow.yml").result == ["TWO", 1]
     project.edit("transformations/text.py", "upper", "title")
     assert project.run("flow.yml").result == ["Two", 1]
+
+
+def test_a_flow_can_be_part_of_a_pipeline(flow):
+    inner = flow("{tasks: {a: {function: functions.plain.count, args: {n: !Var n}}}, output: a}").pipeline
+
+    @pipeline
+    def twice():
+        return inner(n=1), inner(n=2)
+
+    assert twice.task().run().result == ([0], [0, 1])
+
+
+def test_a_secret_variable_stays_out_of_errors_and_the_store(flow, project):
+    loaded = flow("tasks: {a: {function: functions.plain.same, args: {data: !Py int($VARIABLE.api_token)}}}")
+    with pytest.raises(RunError, match="invalid literal") as caught:
+        loaded.run(set={"api_token": "open-sesame"})
+    assert "open-sesame" not in str(caught.value)
+    assert not [path for path in project.root.rglob("*") if path.is_file() and b"open-sesame" in path.read_bytes()]
