@@ -29,8 +29,8 @@ def test_workers_with_no_shared_disk_and_other_code_work_through_the_store(
     cluster, s3, other_disk, load, project, handed_back
 ):
     stale = cluster.folder / "first" / "rates.py"
-    stale.write_text("def rate(): return 1000")
-    project.write("rates.py", "def rate(): return 2")
+    stale.write_text("import os\nos.environ['BONUS'] = '5'\ndef rate(): return 1000")
+    project.write("rates.py", "import os\ndef rate(): return 2 + int(os.environ.get('BONUS', 0))")
     project.write("seed.txt", "ab")
     tasks = load("""
         from rates import rate
@@ -79,6 +79,28 @@ def test_other_library_versions_are_refused(cluster, load, monkeypatch):
     monkeypatch.setattr("dbnd_like.fingerprint.libraries._version", lambda folder: "0.0.1")
     with pytest.raises(RunError, match=r"and the client xxhash=0\.0\.1\. Install the same versions"):
         tasks.one.task().run(address=cluster.address)
+
+
+def test_dasks_own_traffic_is_not_taken_for_that_of_a_task_in_the_client(cluster, load):
+    tasks = load("""
+        @task
+        def remote() -> int:
+            wait_for("begun")
+            mark("ended")
+            return 1
+
+        @task(local=True)
+        def here() -> int:
+            mark("begun")
+            wait_for("ended")
+            return 2
+
+        @pipeline
+        def flow():
+            return remote(), here()
+    """)
+    run = tasks.flow.task().run(address=cluster.address)
+    assert [job.record.volatile for job in run.jobs] == ["", ""]
 
 
 def test_resources_choose_the_worker(cluster, load):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
@@ -61,6 +62,24 @@ def test_a_teammates_checkout_reuses_results_and_their_files(project, s3, tmp_pa
     assert (report.result, report.ran) == (2000, [])
     assert (theirs / "outputs/repeat/copy").read_text() == "word " * 2000
     assert not [name for name in files(s3)[1] if "sqlite" in name]
+
+
+def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, write, tmp_path):
+    write("""
+        @task(cache=True)
+        def draw(meeting: str = parameter(significant=False)) -> str:
+            mark(f"{meeting}/{os.getpid()}")
+            while len(os.listdir(meeting)) < 2:
+                time.sleep(0.01)
+            return os.urandom(20_000).hex()
+    """)
+    (tmp_path / "meeting").mkdir()
+    checkouts = [shutil.copytree(project.root, tmp_path / name) for name in "ab"]
+    arguments = ("draw", "--set", f"meeting={tmp_path}/meeting", "--store", f"file://{tmp_path}/shared")
+    with ThreadPoolExecutor() as pool:
+        drawn = {one.result for one in pool.map(lambda folder: project.run(*arguments, cwd=folder), checkouts)}
+    third = project.run(*arguments)
+    assert (len(drawn), third.result in drawn, third.ran) == (2, True, [])
 
 
 @pytest.mark.parametrize("part", ["objects", "records"])

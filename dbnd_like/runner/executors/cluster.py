@@ -21,7 +21,7 @@ from dbnd_like.observe.watch import this_thread
 from dbnd_like.redaction import redact
 from dbnd_like.runner.executors import child, hosting
 from dbnd_like.runner.executors.child import Reply
-from dbnd_like.runner.executors.messages import Setup
+from dbnd_like.runner.executors.messages import Setup, project_sources
 from dbnd_like.runner.executors.processes import Link
 from dbnd_like.runner.work import Site, Work
 from targets import TargetError
@@ -43,7 +43,8 @@ class _Place:
         self.link = Link(self.exchange, set())
         self.resources: Mapping[str, float] | None = None
         self.is_active = True
-        self._visit: hosting.Visit | None = cluster.visit  # sent with the first request
+        setup = cluster.visit.setup._replace(sources=project_sources())
+        self._visit: hosting.Visit | None = cluster.visit._replace(setup=setup)  # sent with the first request
 
     def exchange(self, request: bytes | None, limit: float | None) -> Reply:
         self.is_active, reply = True, Reply(child.LOST)
@@ -146,7 +147,7 @@ class Cluster:
     def _connect(self, stack: ExitStack) -> None:
         chatter = logging.getLogger("distributed")  # else a script's basicConfig shows Dask's every step
         stack.callback(chatter.setLevel, chatter.level)
-        chatter.setLevel(chatter.level or logging.ERROR)
+        chatter.setLevel(logging.DEBUG if chatter.level == logging.DEBUG else logging.ERROR)
         target: Any = self._address
         if not target:
             # Its worker can be threads of this process, as tasks get processes of their own in any case.

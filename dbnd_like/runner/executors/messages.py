@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.fingerprint.files import read_digest
 from dbnd_like.runner.work import Item, Outcome, Site
 
 RESUME = pickle.dumps(None)
@@ -54,6 +56,7 @@ class Setup(NamedTuple):
     logging: Logging | None
     own_folder: str | None = None  # for a worker that must not open the client's catalogue
     sees_disk: bool = True
+    sources: Mapping[str, str] | None = None  # for a worker on another disk: module -> the digest of its file
 
     @classmethod
     def of(cls, site: Site) -> Setup:
@@ -63,6 +66,15 @@ class Setup(NamedTuple):
         return cls(
             site.project.root, os.getcwd(), path, list(sys.argv), script, site.store.folder, url, Logging.current()
         )
+
+
+def project_sources() -> dict[str, str]:
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and origins.is_project_file(file) and os.path.isfile(file):
+            found[name] = read_digest(file)
+    return found
 
 
 class Aside(NamedTuple):

@@ -7,13 +7,15 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
 from typing import Any
 
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.fingerprint.files import read_digest
 from dbnd_like.fingerprint.pieces import CodePrint
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
@@ -36,6 +38,18 @@ _worker: _Worker
 
 class _Declined(Exception):
     """The work was not begun. Its arguments are the kind of reply and the reason."""
+
+
+class _OnlyEqualCopies:
+    """Another version of a project module is not even imported, since its top level might configure a library."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._sources = sources
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        spec = PathFinder.find_spec(name, path) if name in self._sources else None
+        if spec and spec.origin and read_digest(spec.origin) != self._sources[name]:
+            raise ImportError(f"{spec.origin} on {os.uname().nodename} differs from the client's copy. Update it.")
 
 
 def main() -> None:
@@ -92,6 +106,8 @@ class _Worker:
         if setup.script:
             sys.modules["__main__"].__file__ = setup.script
         bytecode.import_fresh_code()
+        if not setup.sees_disk:
+            sys.meta_path.insert(0, _OnlyEqualCopies(setup.sources or {}))
         store: Store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
         self.site = Site(project, store)
         self._keys = Keys(project, store, set())
