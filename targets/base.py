@@ -224,12 +224,9 @@ def _as_plain(table: Any, hint: Any) -> Any:
     """A table that was asked for as a plain list or dict: its records, or its columns."""
     if tables.is_table_type(hint) or tables.class_of(hint) not in (list, dict):
         return table
-    from targets.frames import to_lists
+    from targets.frames import to_lists, to_records
 
-    columns = dict(zip(table.columns, to_lists(table), strict=True))
-    if tables.class_of(hint) is dict:
-        return columns
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return to_records(table) if tables.class_of(hint) is list else dict(zip(table, to_lists(table), strict=True))
 
 
 def _closing(chunks: Iterator[T], stack: ExitStack) -> Iterator[T]:

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from targets import compression, formats, streams
 from targets.errors import TargetError, explained
-from targets.locations import Part
+from targets.locations import Part, is_url
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class File(NamedTuple):
     options: Mapping[str, Any]
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     partition: tuple[tuple[str, str], ...] = ()
+    is_plain: bool = False  # local and not compressed, so `name` is the path of its bytes
 
     @contextmanager
     def reading(self) -> Iterator[IO[bytes]]:
@@ -57,7 +58,8 @@ def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> l
                 files += _members(part, found, config, stack if len(parts) == 1 else None)
         else:
             opener = partial(streams.reading, part.path, packing)
-            files.append(File(part.path, found, config.load_options.get(found.name, {}), opener, part.partition))
+            options, is_plain = config.load_options.get(found.name, {}), not (packing or is_url(part.path))
+            files.append(File(part.path, found, options, opener, part.partition, is_plain))
     return files
 
 

@@ -10,8 +10,6 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from xxhash import xxh3_128
-
 from targets import formats, frames, partitions, streams, tables
 from targets.errors import MissingTargetError, TargetError
 from targets.locations import find_parts, is_url
@@ -41,7 +39,7 @@ def write_folder(value: Any, path: str, config: TargetConfig) -> None:
             names = (f"{folder}part-{n:05}{formats.extension_for(config)}" for n in numbers.setdefault(folder, count()))
             part = next(one for one in names if one not in others)
             Target([f"{drafts}/{part}"], config).dump(table)
-            written[part] = _digest(f"{drafts}/{part}")
+            written[part] = streams.digest(f"{drafts}/{part}")
         # Listed first, so that the parts of an export that is cut short are still known to be ours.
         _list(root, {part: [one for one in (ours.get(part), written.get(part)) if one] for part in ours | written})
         for part, digest in written.items():
@@ -89,18 +87,10 @@ def _earlier_parts(root: str) -> dict[str, str]:
             listed = json.load(stream)["parts"]
         except (ValueError, KeyError, TypeError):
             raise TargetError(f"its {MANIFEST} is not a list of parts. Move it, or choose another folder.") from None
-    digests = {part: _digest(f"{root}/{part}") for part in listed if part in present}
+    digests = {part: streams.digest(f"{root}/{part}") for part in listed if part in present}
     return {part: digest for part, digest in digests.items() if digest in listed[part]}
 
 
 def _list(root: str, parts: dict[str, list[str]]) -> None:
     with streams.writing(f"{root}/{MANIFEST}") as stream:
         stream.write(json.dumps({"version": _VERSION, "parts": parts}, indent=1, sort_keys=True).encode())
-
-
-def _digest(path: str) -> str:
-    state = xxh3_128()
-    with streams.reading(path) as stream:
-        while block := stream.read(1 << 20):
-            state.update(block)
-    return state.hexdigest()

@@ -100,6 +100,12 @@ def to_series(column: Any) -> Any:
     return to_pandas(pa.table({"": column})).iloc[:, 0].rename(None)
 
 
+def to_nullable(column: Any) -> Any:
+    """A pandas column whose integers or truth values stay such beside gaps."""
+    dtypes = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    return column.to_pandas(types_mapper=dtypes.get).copy() if column.type in dtypes else to_series(column)
+
+
 def to_pandas(value: Any) -> Any:
     """A writable frame, with the dtypes that pandas would choose unless they would round an integer."""
     table = to_table(value)
@@ -117,7 +123,7 @@ def to_pandas(value: Any) -> Any:
         frame = frame.copy()  # other types may still point into Arrow's read-only memory
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and is_long(column) and name in frame and frame[name].dtype.kind == "f":
-            frame[name] = (pd.UInt64Dtype() if column.type == pa.uint64() else pd.Int64Dtype()).__from_arrow__(column)
+            frame[name] = to_nullable(column).array
     return frame
 
 
@@ -152,6 +158,14 @@ def to_flat_frame(value: Any, index: bool | None = None) -> Any:
 def to_lists(frame: Any) -> list[list[Any]]:
     """Each column as Python values, with None for what is missing."""
     return [column.astype(object).where(column.notna(), None).tolist() for _, column in frame.items()]
+
+
+def to_records(value: Any) -> list[dict[Any, Any]]:
+    frame = to_flat_frame(value)
+    if not frame.columns.is_unique:
+        raise TargetError("two columns have one name, and a record cannot hold both. Rename one.")
+    names = list(frame.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*to_lists(frame), strict=True)]
 
 
 def to_type(value: Any, hint: Any) -> Any:

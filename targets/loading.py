@@ -11,12 +11,15 @@ import pyarrow as pa
 
 from targets import combining, formats, frames, partitions, tables
 from targets.delimited import reader as delimited
+from targets.delimited import shortcut
 from targets.errors import TargetError, explained
 from targets.files import File, Request
 from targets.locations import is_url
 from targets.selection import Selection
 from targets.threads import in_order
 from targets.typed.schema import loosely, schema_of
+
+_EMPTY = "it is empty. A table needs at least a header."
 
 
 class Shaper:
@@ -59,6 +62,7 @@ class Load:
         if len(kept) < len(files):
             self._partitions = self._partitions.take(kept)
         self._is_remote = is_url(files[0].name)
+        self._wants_pandas = not tables.type_name(self._shaper.hint).startswith(("pyarrow", "polars"))
         needed = selection.needed
         if self._schema:
             fields = [field for field in self._schema.fields if needed is None or field.name in needed]
@@ -70,6 +74,9 @@ class Load:
     def whole(self) -> Any:
         if self._schema:
             return self._whole_typed()
+        if (clean := self._clean_frames()) is not None:
+            with explained("read", self._name):
+                return self._shaper.of_table(combining.combine(clean))
         others = [file for file in self._files if not file.format.separator]
         found = list(in_order(lambda file: list(self._values(file, self._request)), others, waits=self._is_remote))
         texts = [file for file in self._files if file.format.separator]
@@ -90,7 +97,7 @@ class Load:
                 ]
             )
             if texts and not table.shape[1]:
-                raise TargetError("it is empty. A table needs at least a header.")
+                raise TargetError(_EMPTY)
             return self._shaper.of_table(table)
 
     def chunks(self) -> Iterator[Any]:
@@ -110,6 +117,22 @@ class Load:
                         empty = [chunk]
             yield from () if start else empty
 
+    def _clean_frames(self) -> list[Any] | None:
+        """Each file as a frame, if all are large and clean, and agree on which columns are text."""
+        wants_all = self._request.wanted is None and self._wants_pandas
+        if not (wants_all and all(file.format.separator and shortcut.applies(file) for file in self._files)):
+            return None
+        found = []
+        kinds: dict[str, Any] = {}
+        for index, file in enumerate(self._files):
+            if (frame := shortcut.read(file)) is None:
+                return None
+            for name, dtype in frame.dtypes.items() if len(self._files) > 1 else ():
+                if kinds.setdefault(name, dtype) != dtype:
+                    return None
+            found.append(partitions.attach(frame, self._partitions, index))
+        return found
+
     def _sized(self, table: Any) -> Iterator[Any]:
         step = self._files[0].options.get("chunksize") or len(table) or 1
         for start in range(0, len(table) or 1, step):
@@ -128,7 +151,8 @@ class Load:
         specimens |= dict(zip(texts, reader.survey() if texts else (), strict=True))
         attached = [partitions.attach(specimens[index], self._partitions, index) for index in sorted(specimens)]
         sample = combining.specimen(combining.combine(attached))
-        wants_pandas = not tables.type_name(self._shaper.hint).startswith(("pyarrow", "polars"))
+        if texts and not sample.shape[1]:
+            raise TargetError(_EMPTY)
         for index, file in enumerate(self._files):
             for value in reader.chunks(positions[index]) if index in texts else self._values(file, request):
                 # Behind the specimen, a chunk gets the columns and dtypes that the whole table would have.
@@ -137,7 +161,7 @@ class Load:
                     yield _like(piece, frames.to_pandas(sample), reader.converted(positions[index]))
                     continue
                 both = combining.combine([sample, piece])
-                if wants_pandas or isinstance(both, pd.DataFrame):
+                if self._wants_pandas or isinstance(both, pd.DataFrame):
                     yield frames.to_pandas(both).iloc[len(sample) :]
                 else:
                     yield both.slice(len(sample))
@@ -153,18 +177,13 @@ class Load:
             yield frame
 
     def _whole_typed(self) -> Any:
-        typed, surveyed, converted = self._shaper.typed, [], []
         indexes = range(len(self._files))
-        for pieces in in_order(lambda index: list(self._pieces(index, self._request)), indexes, waits=self._is_remote):
-            for piece in pieces:
-                with explained("read", piece.source):
-                    surveyed.append((piece, typed.survey(piece)))
-        surveyed.reverse()
-        while surveyed:
-            piece, columns = surveyed.pop()
-            with explained("read", piece.source):
-                converted.append(typed.convert(piece, columns))
+        found = in_order(lambda index: list(self._pieces(index, self._request)), indexes, waits=self._is_remote)
+        pieces = [piece for some in found for piece in some]
+        converted = self._shaper.typed.together(pieces)
         with explained("read", self._name):
+            if all(piece.separator and not piece.table.shape[1] for piece in pieces):
+                raise TargetError(_EMPTY)
             return self._shaper.of_table(combining.combine(converted))
 
     def _pieces(self, index: int, request: Request) -> Iterator[Any]:

@@ -59,6 +59,16 @@ def staged(path: str) -> Iterator[str]:
             os.unlink(draft)
 
 
+def digest(path: str) -> str:
+    from xxhash import xxh3_128
+
+    state = xxh3_128()
+    with reading(path) as stream:
+        while block := stream.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         if is_url(path):

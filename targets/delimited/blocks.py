@@ -34,7 +34,7 @@ from targets.threads import in_order
 R = TypeVar("R")
 
 BLOCK_BYTES = 2 << 20
-_FIRST_BYTES = 1 << 19
+_FIRST_BYTES = 1 << 18
 _BYTES_A_COLUMN = 8 << 10  # a wide table needs larger blocks: each column of each block has a fixed cost
 _END = "\x01"
 _RAGGED_ADVICE = "Fix the line, or give a load option: sep=, skiprows=, skipfooter= or on_bad_lines=."
@@ -62,10 +62,11 @@ class Scan:
                 break
             sample += following.data
         body = sample.removeprefix(codecs.BOM_UTF8)
-        if b"\0" in body[:64]:
+        if b"\0" in body[:4]:
             raise TargetError(not_text("it"))
         self.layout = layout.find(body, options, file.format.separator or ",")
-        start = len(sample) - len(body) + self.layout.start
+        self.start = start = len(sample) - len(body) + self.layout.start
+        self.ends_lines_with_newline = sample[:start].endswith(b"\n")
         self._decode(Block(0, sample[:start]))
         self._first = Block(start, sample[start:])
         self._size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * self.layout.width), 16 * BLOCK_BYTES)
@@ -276,8 +277,9 @@ def _has_padding(data: bytes, separator: str) -> bool:
     if b" " not in data:
         return False
     codes = np.frombuffer(data, np.uint8)
-    before = codes[np.flatnonzero(codes == ord(" ")) - 1]
-    return data.startswith(b" ") or bool(((before == ord(separator)) | (before == 10) | (before == 13)).any())
+    found = (codes[:-1] == ord(separator)) | (codes[:-1] <= ord("\r"))
+    found &= codes[1:] == ord(" ")
+    return data.startswith(b" ") or bool(found.any())
 
 
 def _blank_as_null(column: Any) -> Any:

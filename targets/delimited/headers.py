@@ -109,8 +109,8 @@ def _is_note(row: Sequence[str], below: Rows) -> bool:
 def _follows_notes(row: Sequence[str], above: Rows, below: Rows, is_apart: bool, is_prose: bool) -> bool:
     if 2 * sum(fits(one, row) for one in below) < len(below):
         return False
-    if all(one[0].startswith("#") for one in above):
-        return True
+    if all(one[0].startswith("#") for one in above):  # but the last of them may be the header itself
+        return len(above[-1]) != len(row) or _heads_figures(row, below)
     are_titles = all(len(_cells(one)) == 1 for one in above)
     if not below:
         return are_titles and is_apart

@@ -114,9 +114,9 @@ def examine(text: Any, options: Options, separator: str) -> Examined:
     values = _bare(text, options)
     gaps = {"has_gaps": values.null_count > 0, "has_gap_words": values.null_count > text.null_count}
     if values.null_count == len(values):
-        return Examined(Evidence(**gaps), text)  # type: ignore[arg-type]
+        return Examined(Evidence(**gaps), text)
     found = _as_plain(values, numbers.head(values), options, separator) or _as_spelled(values, options, separator)
-    return Examined(found.evidence._replace(**gaps), text if found.values is None else found.values, found.mark)  # type: ignore[arg-type]
+    return Examined(found.evidence._replace(**gaps), text if found.values is None else found.values, found.mark)
 
 
 def decide(name: str, evidence: Evidence, other_marks: Collection[str], options: Options, separator: str) -> Decision:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     start: int  # the offset of the first row
     lines: int  # the lines before it
     unnamed: frozenset[str] = frozenset()
+    sample: Sequence[list[str]] = ()  # the first rows
 
 
 class Records(Iterator[list[str]]):
@@ -36,17 +37,18 @@ class Records(Iterator[list[str]]):
         self.is_unclosed = False
         source = self._kept(lines, options.get("comment"), options.get("quotechar", '"'))
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
-        self._rows: Iterator[list[str]]
+        dialect: dict[str, Any] = {**options.dialect, "delimiter": separator}
+        if dialect.get("quoting") == csv.QUOTE_NONNUMERIC:  # types are decided later
+            dialect["quoting"] = csv.QUOTE_MINIMAL
         if separator == r"\s+":
             source = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in source)
-            self._rows = csv.reader(source, **{**options.dialect, "delimiter": " ", "skipinitialspace": True})
-        elif len(separator) > 1:
-            self._rows = (re.split(separator, line.strip()) for line in source)
-        else:
-            spaces = {"skipinitialspace": options.get("skipinitialspace", False)} if separator == " " else {}
-            self._rows = csv.reader(source, **{**options.dialect, "delimiter": separator, **spaces})
-        if options.get("quoting") == csv.QUOTE_NONNUMERIC and len(separator) == 1:
-            self._rows = csv.reader(source, **{**options.dialect, "delimiter": separator, "quoting": 0})
+            dialect |= {"delimiter": " ", "skipinitialspace": True}
+        elif separator == " ":
+            dialect["skipinitialspace"] = options.get("skipinitialspace", False)
+        is_pattern = len(dialect["delimiter"]) > 1
+        self._rows: Iterator[list[str]] = (
+            (re.split(separator, line.strip()) for line in source) if is_pattern else csv.reader(source, **dialect)
+        )
 
     def __next__(self) -> list[str]:
         self.raw = []
@@ -124,7 +126,7 @@ def find(sample: bytes, options: Options, usual: str) -> Layout:
     unnamed = frozenset(
         str(label) for label, cell in zip(labels, rows[at], strict=False) if is_own and not cell.strip()
     )
-    return Layout(separator, labels, least, width, start, passed, unnamed)
+    return Layout(separator, labels, least, width, start, passed, unnamed, [row for row in rows[first_row:-1] if row])
 
 
 def _check_closed(lines: list[str], separator: str, options: Options) -> None:

@@ -40,7 +40,7 @@ def pattern(mark: str, thousands: str | None = None, padded: bool = False) -> st
 def head(column: Any) -> list[str]:
     """The first few values that are not missing."""
     values = [value for value in column[:PROBE].to_pylist() if value is not None]
-    return values or column.drop_null()[:PROBE].to_pylist()  # type: ignore[no-any-return]
+    return values or column.drop_null()[:PROBE].to_pylist()
 
 
 def all_match(column: Any, regex: str) -> bool:
@@ -78,11 +78,22 @@ def plain(column: Any, first: list[str]) -> Any:
     return None
 
 
+def spans(column: Any) -> tuple[Any, Any, Any]:
+    """The bytes behind a text array, and where each value starts and ends in them."""
+    _, offset_bytes, data = column.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(column) + 1, 8 * column.offset)
+    return np.frombuffer(data or b"", np.uint8), offsets[:-1], offsets[1:]
+
+
+def characters(column: Any) -> Any:
+    """The bytes of all values, end to end."""
+    data, starts, ends = spans(column)
+    return data[starts[0] : ends[-1]] if len(column) else data[:0]
+
+
 def _starts_cleanly(column: Any, has_fractions: bool) -> bool:
     """Whether no value has a leading zero, a 0x or a plus sign. Regular expressions would take longer than parsing."""
-    _, offset_bytes, data_bytes = column.buffers()
-    offsets = np.frombuffer(offset_bytes, np.int64, len(column) + 1, 8 * column.offset)
-    data, starts, ends = np.frombuffer(data_bytes, np.uint8), offsets[:-1], offsets[1:]
+    data, starts, ends = spans(column)
     firsts = data.take(starts, mode="clip")
     if firsts.min() > _ZERO:
         return True

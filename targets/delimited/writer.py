@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import frames, tables
+from targets.delimited.numbers import characters
 from targets.errors import TargetError
 from targets.frames import TEXT
 from targets.threads import in_order
@@ -95,7 +96,7 @@ def _spelled(array: Any, special: str) -> Any:
 
 
 def _quoted(text: Any, special: str) -> Any:
-    codes = np.frombuffer(_bytes(text), np.uint8)
+    codes = characters(text)
     is_plain = not any((codes == code).any() for code in f'{special}"\r\n'.encode())
     needs = pc.or_(pc.starts_with(text, " "), pc.equal(text, ""))
     if not is_plain:
@@ -108,14 +109,7 @@ def _quoted(text: Any, special: str) -> Any:
 
 def _lines(texts: list[Any], separator: str) -> Any:
     last = pc.binary_join_element_wise(texts[-1], _text(""), _text("\n"), null_handling="replace")
-    return _bytes(pc.binary_join_element_wise(*texts[:-1], last, _text(separator), null_handling="replace"))
-
-
-def _bytes(text: Any) -> Any:
-    """All the characters of a text array, end to end."""
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    return memoryview(data or b"")[bounds[0] : bounds[-1]]
+    return characters(pc.binary_join_element_wise(*texts[:-1], last, _text(separator), null_handling="replace")).data
 
 
 def _text(value: str) -> Any:

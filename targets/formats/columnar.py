@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from targets import combining, frames, tables
 from targets.files import Request
-from targets.selection import COMPARISONS, Condition
+from targets.selection import COMPARISONS, Condition, Selection
 from targets.types import Chunks
 
 _CELLS_A_CHUNK = 2_000_000
+_LEAST_TO_NARROW = 50_000  # rows in a group, for which reading the tested columns twice may pay
 
 
 def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
@@ -32,6 +33,9 @@ def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterato
         file = pq.ParquetFile(source, pre_buffer=False)
         names = request.among(file.schema_arrow.names)
         groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
+        if request.filters and groups and not request.streamed:
+            yield pa.concat_tables(_matching_stretch(file, group, names, request) for group in groups)
+            return
         if not request.streamed or not groups or not file.metadata.num_rows:
             yield file.read_row_groups(groups, names, use_pandas_metadata=True)
             return
@@ -55,9 +59,11 @@ def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None 
         is_file = source.read(6) == b"ARROW1"
         source.seek(0)
         reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
-        index = [name for name in (reader.schema.pandas_metadata or {}).get("index_columns", []) if type(name) is str]
-        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *index]))
-        keep = (lambda table: table) if request.wanted is None and not columns else (lambda table: table.select(names))
+        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *_index_of(reader.schema)]))
+
+        def keep(table: Any) -> Any:
+            return table.select(names) if request.wanted or columns else table
+
         if not request.streamed:
             yield keep(reader.read_all())
             return
@@ -120,6 +126,39 @@ def _conformed(value: Any, index: bool | None) -> Iterator[tuple[Any, Iterator[A
                 return combining.combine([sample, pa.ipc.open_stream(file).read_all()]).slice(len(sample))
 
         yield sample.schema, map(piece_at, range(1, count + 1))
+
+
+def _matching_stretch(file: Any, group: int, names: list[str], request: Request) -> Any:
+    """A row group from its first row that may pass the filters to its last. What lies after is not decoded."""
+    metadata = file.metadata.row_group(group)
+    filters = [[one for one in conditions if _is_numeric_test(one, file)] for conditions in request.filters]
+    if metadata.num_rows < _LEAST_TO_NARROW or not all(filters):
+        return file.read_row_group(group, names, use_pandas_metadata=True)
+    selection = Selection(None, tuple(map(tuple, filters)))
+    tested = file.read_row_group(group, selection.tested)
+    rows = selection.mask({name: frames.to_series(tested[name]) for name in selection.tested}).nonzero()[0]
+    start, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+    batches = file.iter_batches(max(stop, 1), [group], names, use_pandas_metadata=True)
+    found = [next(batches)]
+    while sum(map(len, found)) < stop:
+        found.append(next(batches))
+    return pa.Table.from_batches(found).slice(start, stop - start)
+
+
+def _is_numeric_test(condition: Condition, file: Any) -> bool:
+    """Whether the answer is the same whatever type the other parts give this column."""
+    schema = file.schema_arrow
+    values = condition.value if condition.op.endswith("in") else [condition.value]
+    if condition.column not in schema.names or condition.column in _index_of(schema):
+        return False
+    kind = schema.field(condition.column).type
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return all(isinstance(value, date) for value in values)
+    return kind in (pa.int32(), pa.int64(), pa.float64()) and all(type(value) in (int, float) for value in values)
+
+
+def _index_of(schema: Any) -> list[str]:
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if type(name) is str]
 
 
 def _may_match(group: Any, request: Request) -> bool:

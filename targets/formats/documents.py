@@ -98,7 +98,7 @@ def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
     class Dumper(yaml.SafeDumper):
         pass
 
-    Dumper.add_representer(None, lambda dumper, one: dumper.represent_data(_plain(one)))  # type: ignore[arg-type]
+    Dumper.add_representer(None, lambda dumper, one: dumper.represent_data(_plain(one)))
     stream.write(yaml.dump(value, None, Dumper, **{"sort_keys": False, "allow_unicode": True, **options}).encode())
 
 
@@ -157,12 +157,9 @@ def _plain(value: Any) -> Any:
     if type(value).__module__ == "numpy":
         return value.tolist()
     if tables.is_table(value):
-        from targets.frames import to_flat_frame, to_lists
+        from targets.frames import to_records
 
-        frame = to_flat_frame(value)
-        if not frame.columns.is_unique:
-            raise TargetError("two columns have one name, and a record cannot hold both. Rename one.")
-        return [dict(zip(frame.columns, row, strict=True)) for row in zip(*to_lists(frame), strict=True)]
+        return to_records(value)
     if is_record(type(value)):
         return values_of(value)
     if isinstance(value, date | time):

@@ -87,9 +87,8 @@ class Column:
         if (values := self._quick) is None:
             values = self._numbers(marks) if self._kind in NUMBERS else self._each(self._bare, self._parser(orders))
         if isinstance(values, pa.Array):
-            nullable = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
-            dtype = nullable.get(values.type) if self._field.optional or values.null_count else None
-            values = pd.Series(dtype.__from_arrow__(values)).copy() if dtype else frames.to_series(values)
+            may_lack = self._field.optional or values.null_count
+            values = frames.to_nullable(values) if may_lack else frames.to_series(values)
         return self._complete(values)
 
     def _complete(self, column: Any) -> Any:

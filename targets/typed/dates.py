@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, time
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 
@@ -67,7 +67,7 @@ def _written_out(text: str) -> datetime:
     first, second = (parser.parse(text, default=datetime(n, n - 2000, n - 2000), tzinfos=_zone) for n in (2001, 2003))
     if first != second:
         raise ValueError
-    return first
+    return cast(datetime, first)
 
 
 def _zone(name: str | None, offset: int | None) -> Any:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from targets import frames, tables
 from targets.delimited.options import Options
-from targets.errors import TargetError, closest
+from targets.errors import TargetError, closest, explained
 from targets.typed.columns import Column, Habits, Misfit
 from targets.typed.schema import Field, Schema, is_record
 
@@ -68,6 +68,37 @@ class Reader:
         }:
             frame.index = piece.table.index
         return frame
+
+    def together(self, pieces: list[Piece]) -> list[Any]:
+        """Frames for all the pieces, which settle each other's spellings."""
+        if len(pieces) > 1 and (frame := self._as_one(pieces)) is not None:
+            return [frame]
+        surveyed = []
+        converted: list[Any] = []
+        for piece in pieces:
+            with explained("read", piece.source):
+                surveyed.append(self.survey(piece))
+        for piece in pieces:
+            with explained("read", piece.source):
+                converted.append(self.convert(piece, surveyed[len(converted)]))
+            surveyed[len(converted) - 1] = {}
+        return converted
+
+    def _as_one(self, pieces: list[Piece]) -> Any:
+        """Many like parts in one go. None if they differ, or if an error has to be traced to its part."""
+        first = pieces[0]
+        for piece in pieces:
+            is_alike = isinstance(piece.table, pa.Table) and piece.table.schema.equals(first.table.schema)
+            if not is_alike or (piece.options, piece.separator) != (first.options, first.separator):
+                return None
+        whole = first._replace(table=pa.concat_tables(piece.table for piece in pieces))
+        trial = Reader(self.schema, [field.name for field in self._fields])
+        try:
+            columns = trial.survey(whole)
+            has_commas = any("," in habits.marks for habits in trial._overall.values())
+            return None if has_commas and first.separator != ";" else trial.convert(whole, columns)
+        except TargetError:
+            return None
 
     def whole(self, value: Any) -> Any:
         piece = Piece(frames.to_table(value))

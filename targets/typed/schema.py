@@ -6,6 +6,7 @@ import re
 import sys
 import types
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from targets.errors import TargetError
@@ -49,6 +50,7 @@ class Schema(NamedTuple):
         return found
 
 
+@lru_cache(maxsize=20_000)
 def loosely(name: Any) -> str:
     return re.sub(r"[\s_.-]+", "", str(name)).casefold()
 

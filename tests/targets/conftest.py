@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from targets import target
-from targets.delimited import blocks, reader
+from targets.delimited import blocks, reader, shortcut
 
 
 @pytest.fixture
@@ -30,4 +30,6 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
     monkeypatch.setattr(blocks, "_FIRST_BYTES", 400)
     monkeypatch.setattr(blocks, "_BYTES_A_COLUMN", 1)
+    monkeypatch.setattr(shortcut, "LEAST_BYTES", 400)
+    monkeypatch.setattr(shortcut, "_STEP", 97)
     monkeypatch.setattr(reader, "_CELLS_A_CHUNK", 100)

@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
+from targets.delimited import shortcut
 
 SHOPS = {"shop": ["North", "South"], "units": [3, 4]}
 
@@ -106,6 +107,7 @@ def test_other_columns_settle_a_separator(load, cells):
         ",a\n0,x\n1,y\n",
         "id,tags\n1,a|b|c\n2,d|e|f\n",
         "full name\nKim Lee\nMo; Jo\nAl\n",
+        "#name,city\nKim,Paris\nMo,Rome\n",
         "country,2020,2021\nNO,1,2\n",
         "name,city\nKim,Paris\n\nMo,Rome\n",
         'a,b\n5" disk,1\n"x ""y""",2\n" padded",3\n',
@@ -199,6 +201,30 @@ def test_any_text_survives_any_block_boundary(load, cells, tiny_blocks, seed):
     quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
     csv.writer(text, delimiter=chance.choice(",;\t|"), quoting=quoting).writerows([["a", "b", "c"], *rows])
     assert load(text.getvalue()).to_numpy().tolist() == rows
+
+
+LATE_ROWS = [
+    *(f"{n},1.5,x,1" for n in ["007", "-07", '"007"', " 007", "+4712345678", "+1", "NA", "na", "x", "1e999", "1.5"]),
+    *(f"1,{x},x,1" for x in ["00.5", "-01.5", "9007199254740993", '"1,5"', "inf", "True", "", "0x1", "1_0", "1d5"]),
+    *(f"1,1.5,{s},1" for s in ["007", "NA", " x", '" x"', '"a,b"', '"a\nb"', '"a\n1,1,"b', "a\0b", '"a,01"', ""]),
+    *["1,1.5,x,", "1,1.5,x", "1,1.5,x,1,", "1,1.5,x,1,2", ",,,", "  ", "", '1,1.5,"a,b"', "1,1,x,1\r07,1,x,1"],
+]
+
+
+@pytest.mark.parametrize("late", LATE_ROWS)
+def test_large_files_follow_the_same_rules(load, tiny_blocks, monkeypatch, late):
+    def outcome(text):
+        try:
+            frame = load(text)
+        except TargetError as error:
+            return str(error)
+        return frame.dtypes.tolist(), frame.map(repr).to_dict("list")
+
+    usual = "12,0.25,2026-01-02 09:00,3\n"
+    texts = [f"n,x,s,last\n{usual * 90}{late}{ending}" for ending in ("", f"\n{usual}")]
+    quick = list(map(outcome, texts))
+    monkeypatch.setattr(shortcut, "LEAST_BYTES", 10**9)
+    assert quick == list(map(outcome, texts))
 
 
 def test_stray_quotes_beside_quoted_newlines(load, tiny_blocks):

@@ -113,7 +113,8 @@ ROWS = pd.DataFrame(
         ([("id", "in", [])], []),
     ],
 )
-def test_filters_find_the_same_rows_in_every_format(cells, ending, filters, ids):
+def test_filters_find_the_same_rows_in_every_format(monkeypatch, cells, ending, filters, ids):
+    monkeypatch.setattr("targets.formats.columnar._LEAST_TO_NARROW", 1)
     file = target(f"t.{ending}", save_options={"parquet": {"row_group_size": 2}})
     file.dump(ROWS)
     assert cells(file.load(pd.DataFrame, columns=["id"], filters=filters)) == {"id": ids}

@@ -1,0 +1,179 @@
+"""A large, clean file, parsed by pandas and then shown to hold nothing that pandas misreads.
+
+pandas' parser is about twice as fast as reading columns as text, but it keeps no trace of how a number was spelled.
+A pass over the bytes looks for that meanwhile. On any doubt the result is dropped, and the general reader takes over.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from contextvars import copy_context
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from targets.delimited import numbers
+from targets.delimited.blocks import Scan
+from targets.delimited.numbers import EXACT, MISSING_WORDS
+from targets.delimited.options import Options
+from targets.files import File
+
+LEAST_BYTES = 1 << 20
+_STEP = 1 << 18  # a piece and its masks fit the processor's cache
+_SAMPLE_CELLS = 20_000
+_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"]
+_WORDS = {"true", "false", *MISSING_WORDS}
+_NOT_A_NUMBER = re.compile(r"[a-dg-hj-mo-su-xzA-DG-HJ-MO-SU-XZ:/_@]|[0-9]-")
+_USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|-?[1-9][0-9]*")
+
+
+class Tally(NamedTuple):
+    zeros: int  # fields that may start with a zero and another digit
+    has_signs: bool  # a field may start with +
+    has_quotes: bool
+    has_nuls: bool
+
+
+def applies(file: File) -> bool:
+    return file.is_plain and set(file.options) <= {"sep"} and os.path.getsize(file.name) >= LEAST_BYTES
+
+
+def read(file: File) -> Any:
+    """The frame that the general reader would give, or None."""
+    with file.reading() as stream:
+        options = Options(file.options)
+        layout = (scan := Scan(file, stream, options)).layout
+        names, separator = layout.labels, layout.separator
+        if (
+            options.goes_by_line
+            or layout.lines != 1
+            or layout.start < 2
+            or layout.width != len(names)
+            or not layout.sample
+        ):
+            return None
+        rows = layout.sample[: max(4, _SAMPLE_CELLS // len(names))]
+        if len(rows[0]) != len(names) or not scan.ends_lines_with_newline:
+            return None
+        text, gaps = set(), {}
+        for name, cells in zip(names, zip_longest(*rows, fillvalue=""), strict=False):
+            odd = [cell for cell in cells if not _USUAL.fullmatch(cell) and cell.lower() not in _WORDS]
+            if odd and not any(_is_text(cell) and not cell.replace(".", "").isdigit() for cell in odd):
+                return None  # such as 1,5 or 007
+            if odd:
+                text.add(name)
+            has_values = any(cell.lower() not in MISSING_WORDS for cell in cells)
+            gaps[name] = _GAPS if has_values and not odd else [""]
+    from concurrent.futures import ThreadPoolExecutor
+
+    # A column that turns out mixed is noticed below.
+    warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
+    with ThreadPoolExecutor(1) as pool:
+        tally = pool.submit(copy_context().run, _tally, file, scan.start, ord(separator))
+        try:
+            frame = pd.read_csv(
+                os.path.abspath(file.name),
+                sep=separator,
+                header=0,
+                names=names,
+                keep_default_na=False,
+                na_values=_GAPS if all(words is _GAPS for words in gaps.values()) else gaps,
+                compression=None,
+            )
+        except (ValueError, OverflowError):
+            return None
+    return frame if _is_faithful(frame, text, tally.result(), file, scan) else None
+
+
+def _is_text(cell: str) -> bool:
+    if (cell := cell.strip()).lower() in _WORDS:
+        return False
+    return bool(_NOT_A_NUMBER.search(cell)) or not any(re.search(numbers.pattern(mark), cell) for mark in numbers.MARKS)
+
+
+def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan) -> bool:
+    layout = scan.layout
+    if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
+        return False
+    zeros, chunks, measured = 0, [], []
+    for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
+        if isinstance(dtype, pd.StringDtype):
+            array = pa.chunked_array(frame[name].array.__arrow_array__())
+            if name not in text and not any(map(_is_text, numbers.head(array))):
+                return False
+            chunks += [chunk.cast(pa.large_string()) for chunk in array.chunks]
+        elif name in text or dtype.kind not in "ifb" or (name in layout.unnamed and frame[name].isna().all()):
+            return False
+        elif dtype.kind == "f" or (tally.has_signs and dtype.kind == "i"):
+            measured.append(name)
+    # Many columns are quicker to copy into one array than to visit.
+    for part in [frame[measured]] if len(measured) > 100 else (frame[name] for name in measured):
+        values = part.to_numpy()
+        largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
+        if largest >= (10**7 if tally.has_signs else EXACT):  # a phone number, or a rounded id
+            return False
+    for chunk in chunks:
+        data, starts, ends = numbers.spans(chunk)
+        if not len(data):
+            continue
+        firsts = data.take(starts, mode="clip")
+        if (firsts == ord(" ")).any() or (tally.has_quotes and _breaks_lines(numbers.characters(chunk))):
+            return False
+        if tally.zeros:
+            at = np.flatnonzero((firsts == ord("0")) & (ends - starts > 1))
+            zeros += int(np.count_nonzero(data[starts[at] + 1] - ord("0") < 10))
+    if zeros != tally.zeros:  # some leading zero is not in a column of text
+        return False
+    if not frame.iloc[:, -1].hasnans:
+        return True
+    # pandas pads a short row with gaps, and keeps a row of nothing but separators.
+    if frame.iloc[:, 0].hasnans and frame[frame.iloc[:, 0].isna()].isna().all(axis=1).any():
+        return False
+    code = ord(layout.separator)
+    inside = (
+        sum(int(np.count_nonzero(numbers.characters(chunk) == code)) for chunk in chunks) if tally.has_quotes else 0
+    )
+    between = sum(int(np.count_nonzero(codes[2:-1] == code)) for _, codes in _pieces(file, scan.start)) - inside
+    return bool(between == len(frame) * (frame.shape[1] - 1))
+
+
+def _breaks_lines(codes: Any) -> bool:
+    return len(codes) > 0 and codes.min() <= ord("\r") and bool(((codes == ord("\n")) | (codes == ord("\r"))).any())
+
+
+def _pieces(file: File, start: int) -> Any:
+    """The bytes from `start`, each piece with the two bytes before it and the one after it."""
+    buffer = bytearray(_STEP + 3)
+    with open(file.name, "rb", buffering=0) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        for offset in range(start, size, _STEP):
+            stream.seek(offset - 2)
+            count = stream.readinto(buffer)
+            if offset + _STEP >= size:
+                buffer = buffer[:count] + b"\n"
+            yield buffer, np.frombuffer(buffer, np.uint8)
+
+
+def _tally(file: File, start: int, separator: int) -> Tally:
+    zeros, has_signs, has_quotes, has_nuls = 0, False, False, False
+    for data, codes in _pieces(file, start):
+        # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
+        # separator, or after two such bytes: that leaves out the month of a date.
+        is_edge = (codes == separator) | (codes <= ord("\r"))
+        is_low = codes < ord(".")
+        if separator >= ord("."):
+            is_low |= is_edge
+        found = is_low[:-3] & is_low[1:-2]
+        found |= is_edge[1:-2]
+        if not has_signs and b"+" in data:
+            has_signs = bool((found & (codes[2:-1] == ord("+"))).any())
+        found &= codes[2:-1] == ord("0")
+        found &= codes[3:] - ord("0") < 10
+        zeros += int(np.count_nonzero(found))
+        has_quotes, has_nuls = has_quotes or b'"' in data, has_nuls or b"\0" in data
+    return Tally(zeros, has_signs, has_quotes, has_nuls)
