@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError
-from dbnd_like.scenarios import code
+from dbnd_like.scenarios import scripts
 from dbnd_like.store.locks import Locks
+from targets.durable import make_folder
 
 FORMAT_VERSION = 1
 SCENARIO, PIPELINE, TASK, NODE, CYCLE = "SCENARIO", "PIPELINE", "TASK", "DATANODE", "CYCLE"
@@ -54,22 +55,6 @@ def new_id(kind: str, config_id: str) -> str:
     return f"{kind}_{config_id}_{os.urandom(6).hex()}"
 
 
-def sync(path: str) -> None:
-    """Put a file's bytes, or a folder's names, on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def make_folder(path: str) -> None:
-    if not os.path.isdir(path):
-        make_folder(os.path.dirname(path))
-        os.makedirs(path, exist_ok=True)
-        sync(os.path.dirname(path))
-
-
 class Catalogue:
     """Holds nothing open, so it is safe across threads and processes. Only `writing` creates anything."""
 
@@ -84,7 +69,7 @@ class Catalogue:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction, with no other writer. It is on the disk when the block ends."""
-        code.stop_if_importing()
+        scripts.stop_if_importing()
         if self.path in _thread.sessions:
             yield
             return
@@ -179,6 +164,7 @@ class Catalogue:
             closing(sqlite3.connect(address, _LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)) as connection,
         ):
             connection.execute("PRAGMA synchronous = EXTRA")
+            connection.execute("PRAGMA fullfsync = ON")
             connection.execute(f"BEGIN {mode}")
             _thread.sessions[self.path] = connection
             try:

@@ -1,7 +1,6 @@
 """Finding the project's functions and classes again, from another process.
 
-Only names are stored, so that a scenario always runs today's code. The file that defines them may be a script with
-no `__main__` guard: importing it is stopped at its first attempt to change a scenario.
+Only names are stored, so that a scenario always runs today's code.
 """
 
 from __future__ import annotations
@@ -11,8 +10,8 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
@@ -20,22 +19,13 @@ from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.scenarios import scripts
 
-Homes = dict[str, str]  # a project module -> the folder that it is imported from
+Homes = dict[str, str]  # a project module -> the folder that it is imported from, or the file of a script
 
-_is_importing = ContextVar("importing", default=False)
 # What has no importable name, such as a lambda or a closure: by the entity that uses it, and by its config.
 _by_entity: dict[str, Any] = {}
 _by_config: dict[tuple[str, str, str], Any] = {}
-
-
-class _ScriptBegins(BaseException):
-    """A module that is imported only for its definitions has reached the part that uses them."""
-
-
-def stop_if_importing() -> None:
-    if _is_importing.get():
-        raise _ScriptBegins
 
 
 def homes_of(modules: Iterable[str], project: Project) -> Homes:
@@ -44,11 +34,16 @@ def homes_of(modules: Iterable[str], project: Project) -> Homes:
         module = sys.modules.get("__main__" if name == origins.module_name("__main__") else name)
         file = getattr(module, "__file__", None)
         if file and origins.is_project_file(file) and os.path.isfile(file):
-            folder = os.path.realpath(file)
-            for _ in range(name.count(".") + 1 + (os.path.basename(file) == "__init__.py")):
-                folder = os.path.dirname(folder)
-            found[name] = project.relative(folder)
+            is_script = module is sys.modules["__main__"] or "__is_script__" in vars(module)
+            file = os.path.realpath(file)
+            found[name] = project.relative(file if is_script and file.endswith(".py") else _folder_of(name, file))
     return found
+
+
+def _folder_of(module: str, file: str) -> str:
+    for _ in range(module.count(".") + 1 + (os.path.basename(file) == "__init__.py")):
+        file = os.path.dirname(file)
+    return file
 
 
 def import_all(homes: Mapping[str, str], project: Project) -> None:
@@ -56,32 +51,34 @@ def import_all(homes: Mapping[str, str], project: Project) -> None:
     for name, home in homes.items():
         if name in sys.modules or name == origins.module_name("__main__"):
             continue
-        if project.absolute(home) not in sys.path:
-            sys.path.insert(0, project.absolute(home))
+        path = project.absolute(home)
+        was_run = path.endswith(".py") and not os.path.isdir(path)
+        folder = _folder_of(name, path) if was_run else path
+        if folder not in sys.path:
+            sys.path.insert(0, folder)
         invalidate_caches()
-        token = _is_importing.set(True)
-        try:
-            _import(name)
-        finally:
-            _is_importing.reset(token)
+        _import(name, was_run)
 
 
-def _import(name: str) -> None:
+def _import(name: str, was_run: bool = False) -> None:
+    package, _, last = name.rpartition(".")
+    if package and package not in sys.modules:
+        _import(package)
     try:
         spec = find_spec(name)
     except ModuleNotFoundError:
         return
-    if spec is None or spec.loader is None or name in sys.modules:
+    if spec is None or name in sys.modules:
+        return
+    if not isinstance(spec.loader, SourceFileLoader):
+        import_module(name)
         return
     module = sys.modules[name] = module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
-    except _ScriptBegins:
-        vars(module)["__is_script__"] = True  # workers are sent its code, as importing it would run the rest
+        scripts.run(module, spec.loader.get_source(name) or "", was_run=was_run)
     except BaseException:
         del sys.modules[name]
         raise
-    package, _, last = name.rpartition(".")
     if package:
         setattr(sys.modules[package], last, module)
 
@@ -128,6 +125,7 @@ def resolve(reference: Mapping[str, Any], entity_id: str, project: Project) -> A
         found = _lookup(module, qualname) if reference["is_named"] else None
     if found is None:
         found = _by_config.get((config, module, qualname))
+    scripts.check(module, qualname if reference["is_named"] else None)
     if not callable(found):
         raise UsageError(
             f"cannot find {module}.{qualname}, the function of {config}. Define it under that name at the top level "

@@ -13,7 +13,7 @@ from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.params.source import absolute
 from dbnd_like.scenarios import catalogue as kinds
-from dbnd_like.scenarios import code, cycles, decorated, history, sql, storage
+from dbnd_like.scenarios import code, cycles, decorated, history, scripts, sql, storage
 from dbnd_like.scenarios.catalogue import Catalogue, Row, new_id
 from dbnd_like.scenarios.config import (
     DataNodeConfig,
@@ -98,7 +98,7 @@ def create_pipeline(config: PipelineConfig) -> Pipeline:
 def of_function(
     definition: Definition[..., Any], inputs: dict[str, Any], name: Any, creation_date: date | None, frequency: Any
 ) -> Scenario:
-    code.stop_if_importing()
+    scripts.stop_if_importing()
     moment = _moment(creation_date)
     frequency = None if frequency is None else member(Frequency, frequency, definition.name)
     arguments = decorated.arguments(definition, inputs, moment.date())
@@ -263,7 +263,7 @@ class _Maker:
         digest = storage.summary(value)["digest"]
         if data.has_own_data():
             last = history.latest(self.catalogue, row) or {}
-            # Nobody can tell whether a table in the user's database was edited since.
+            # A table in the user's database is theirs once it has been filled.
             if data.is_external or last.get("source") != history.DEFAULT or last.get("default") == digest:
                 return
         elif data.missing() is None:

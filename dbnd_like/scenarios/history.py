@@ -43,6 +43,12 @@ def own_path(catalogue: Catalogue, node: Row) -> str:
     return os.path.join(catalogue.node_folder(node.id), node.fields["file"])
 
 
+def witness(catalogue: Catalogue, node: Row) -> str:
+    """The file that a write replaces last. A keyed table's folder may also hold what a killed writer left."""
+    path = own_path(catalogue, node)
+    return os.path.join(path, "table.json") if node.fields["storage_type"] == "sharded" else path
+
+
 def start_paths(catalogue: Catalogue, node: Row) -> list[str]:
     return [catalogue.project.absolute(path) for path in node.fields["default_path"]]
 
@@ -67,7 +73,7 @@ def checksum_of(path: str) -> str:
 
 def unrecorded(catalogue: Catalogue, node: Row, last: dict[str, Any] | None) -> dict[str, Any] | None:
     """The edit that explains the node's file, if `last` does not."""
-    path = own_path(catalogue, node)
+    path = witness(catalogue, node)
     if files := _files([path]) if os.path.exists(path) else []:
         now = stamp_of(path)
         if last and last.get("stamp") == now:
@@ -78,17 +84,21 @@ def unrecorded(catalogue: Catalogue, node: Row, last: dict[str, Any] | None) -> 
         changed = max(map(os.path.getmtime, files))
         if last and changed <= last["time"]:  # an old file was put in its place
             changed = max(*map(os.path.getctime, files), last["time"] + 1e-6)
-        return {"time": changed, "source": OUTSIDE, "text": "edited outside", "stamp": now, "checksum": checksum}
+        return {**outside_edit(changed, checksum), "stamp": now}
     return None
 
 
+def outside_edit(time: float, checksum: str) -> dict[str, Any]:
+    return {"time": time, "source": OUTSIDE, "text": "edited outside", "checksum": checksum}
+
+
 def _start(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
-    """The default_path as an edit. A remote one is not asked for its date."""
+    """The default_path as an edit. What is elsewhere is not asked: its date is the one last noted."""
     paths, shown = start_paths(catalogue, node), ", ".join(node.fields["default_path"])
     if sql.is_external(node.fields):
         shown = shown or f"the table {node.fields['table']['name']}"
     if any(map(is_url, paths)) or (sql.is_external(node.fields) and not paths):
-        time = node.fields["created"]
+        time = node.fields.get("start_seen", {}).get("time", node.fields["created"])
     elif files := _files(paths):
         time = max(map(os.path.getmtime, files))
     else:
@@ -99,7 +109,7 @@ def _start(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
 def has_own_data(catalogue: Catalogue, node: Row) -> bool:
     if sql.is_external(node.fields):
         return bool(catalogue.edits(node.id, newest=1))
-    return os.path.exists(own_path(catalogue, node))
+    return os.path.exists(witness(catalogue, node))
 
 
 def edits(catalogue: Catalogue, node: Row, *, newest: int = -1) -> list[dict[str, Any]]:

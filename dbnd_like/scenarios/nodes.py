@@ -61,12 +61,14 @@ class DataNode(Entity):
 
     @property
     def last_edit_date(self) -> datetime | None:
+        self._storage.notice_changes()
         edit = history.latest(self._catalogue, self._row) if self.is_written else None
         return Edit.of(edit).date if edit else None
 
     @property
     def edits(self) -> list[Edit]:
         """Oldest first. Of several outside edits in a row, only the last is known."""
+        self._storage.notice_changes()
         found = history.edits(self._catalogue, self._row) if self.is_written else self._catalogue.edits(self.id)
         return list(map(Edit.of, found))
 

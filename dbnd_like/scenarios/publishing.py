@@ -15,8 +15,11 @@ from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.routing import output_of
 from dbnd_like.scenarios import history
-from dbnd_like.scenarios.storage import Storage, sync_tree
+from dbnd_like.scenarios.reading import KEPT_FILES
+from dbnd_like.scenarios.storage import Storage
+from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.stored import Stored
+from targets.durable import sync_tree
 
 if TYPE_CHECKING:
     from dbnd_like.runner.loop import Execution
@@ -77,10 +80,12 @@ class Publisher(Listener):
         if self._stands(output, made, [job for job in jobs if job.status is Status.SUCCEEDED]):
             return
         values, run_id = self._execution.store.values, self._execution.id
+        files, digests = os.path.join(storage.folder, KEPT_FILES), set[str]()
 
         def kept(file: Stored) -> Any:
             """A file that a task wrote is copied out of the cache."""
-            folder = os.path.join(storage.folder, "files", file.digest)
+            digests.add(file.digest)
+            folder = os.path.join(files, file.digest)
             with storage.explained("write"):
                 path = values.copy_out(file, folder)
                 sync_tree(os.path.dirname(folder))
@@ -89,6 +94,8 @@ class Publisher(Listener):
         task = output.makers[0].name if len(output.makers) == 1 else self._execution.plan.name
         details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
         storage.write(values.load(stored, kept, mapped=True), history.JOB, made=made, **details)
+        for name in set(os.listdir(files) if os.path.isdir(files) else ()) - digests:
+            remove_tree(os.path.join(files, name))
 
     def _stands(self, output: _Output, made: str, ran: list[Job]) -> bool:
         """Whether the node stays as it is. A hand edit outlasts the very result that it replaced, and no other."""
@@ -97,6 +104,8 @@ class Publisher(Listener):
             return False
         if any(job.reason == "forced" or job.call.options.cache is False for job in ran):
             return False
+        if ran:
+            output.storage.notice_changes()
         return not ran or (history.latest(catalogue, node) or {}).get("source") != history.JOB
 
 

@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
@@ -25,6 +26,7 @@ _EXPOSED_TYPES = {
 }
 _SHARDING = ("shard_key", "shards", "replicated")
 _ROW_GROUP = 1 << 17  # a filter skips whole groups, and the usual million rows are too coarse
+KEPT_FILES = "files"  # beside a node's own file: the files that its task wrote
 _ABSENT = object()
 
 
@@ -98,7 +100,23 @@ def read(
             break
     if error:
         raise error
+    if files and is_local and os.path.isdir(kept := os.path.join(os.path.dirname(files.paths[0]), KEPT_FILES)):
+        value = _relocated(value, kept)
     return value if columns is not None else _exposed(value, recipe.exposed_type)
+
+
+def _relocated(value: Any, kept: str) -> Any:
+    """Paths of a node's kept files, as they are now: the project may have been moved or copied."""
+    if isinstance(value, Path):
+        _, found, rest = str(value).partition(os.sep.join(["", *kept.split(os.sep)[-3:], ""]))
+        return Path(kept, rest) if found else value
+    if type(value) is dict:
+        return {name: _relocated(one, kept) for name, one in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_relocated(one, kept) for one in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(_relocated(one, kept) for one in value)
+    return value
 
 
 def _selected(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from dbnd_like.connectors.relational import RelationalHook
 
 STORAGE_TYPE = "sql"
+_BATCH = 10_000
 _LONGEST_PREFIX = 48  # with the node's 13 characters, within PostgreSQL's 63 bytes
 
 
@@ -41,6 +44,24 @@ class Table(NamedTuple):
 
     def read(self) -> Any:
         return self.hook.read_table(self.name, self.schema)
+
+    def checksum(self) -> str:
+        """Of the columns and the rows, in any order: a database may give the same rows in another."""
+        from xxhash import xxh3_128_intdigest
+
+        from dbnd_like.connectors.relational import quoted
+
+        total, names = 0, []
+        for _, columns, rows in self.hook.query(f"SELECT * FROM {quoted(self.name, self.schema)}", None, _BATCH):
+            names = columns
+            total += sum(xxh3_128_intdigest(ascii(tuple(row)).encode()) for row in rows)
+        return f"{(total + xxh3_128_intdigest(ascii(names).encode())) % 2**128:032x}"
+
+    def changed_by(self) -> float:
+        """A time no earlier than its last change. Databases keep none for a table, but SQLite's files have one."""
+        database = getattr(self.hook, "database", None)
+        files = [file for file in (database, f"{database}-wal") if database and os.path.isfile(file)]
+        return max(map(os.path.getmtime, files), default=time.time())
 
     def write(self, frame: Any, *, keeps_definition: bool = False) -> None:
         if not len(frame.columns) and not self.exists():

@@ -13,14 +13,17 @@ from functools import cached_property
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError, UsageError
-from dbnd_like.fingerprint.values import Hasher, Unhashable
+from dbnd_like.fingerprint.files import read_digest
+from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
-from dbnd_like.scenarios import code, filtering, history, reading, sql
-from dbnd_like.scenarios.catalogue import Catalogue, Row, make_folder, sync
+from dbnd_like.scenarios import code, filtering, history, reading, scripts, sql
+from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
 from targets import Chunks, Target, TargetError, formats, tables
+from targets.durable import make_folder, sync, sync_tree
+from targets.locations import is_url
 from targets.target_config import TargetConfig
 
 _LONGEST_TEXT = 200
@@ -100,7 +103,7 @@ class Storage:
 
     def write(self, value: Any, source: str, *, made: str | None = None, **details: Any) -> None:
         """`made` identifies the computation that gave the value."""
-        code.stop_if_importing()
+        scripts.stop_if_importing()
         draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
             if isinstance(value, Chunks):
@@ -125,6 +128,19 @@ class Storage:
             finally:
                 remove_tree(draft)
             self._tidy()
+
+    def notice_changes(self) -> None:
+        """Record a change in a database or at a URL. Only its content shows one, so this may read all of it."""
+        is_elsewhere = self.is_external or any(map(is_url, self.node.fields["default_path"]))
+        if not is_elsewhere or scripts.is_importing() or not os.access(self.catalogue.path, os.W_OK):
+            return
+        with self.explained("read"):
+            if not self.has_own_data():
+                if self.missing() is None:
+                    self._note_start()
+            elif self.is_external and self._table_edit(self.catalogue.edits(self.node.id, newest=1)[0]):
+                with self.catalogue.writing():  # a write may have been between its table and its record
+                    self._note_outside_edit()
 
     def remove(self) -> None:
         """Its own copy only: never what it started from."""
@@ -213,12 +229,11 @@ class Storage:
         if self.is_external:
             table = self._own_table()
             table.write(value, keeps_definition=table == self._named_table())
-            return {}
+            return {"checksum": table.checksum()}
         if self._is_written_in_place:
             self._file(self.path).dump(value)
-            sync_tree(self.path)
-            sync(self.folder)
-            return {"stamp": history.stamp_of(self.path), "checksum": history.checksum_of(self.path)}
+            witness = history.witness(self.catalogue, self.node)
+            return {"stamp": history.stamp_of(witness), "checksum": history.checksum_of(witness)}
         names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
         for name in names:
             os.replace(os.path.join(draft, name), os.path.join(self.folder, name))
@@ -230,8 +245,31 @@ class Storage:
 
     def _note_outside_edit(self) -> None:
         last = next(iter(self.catalogue.edits(self.node.id, newest=1)), None)
-        if outside := history.unrecorded(self.catalogue, self.node, last):
+        outside = self._table_edit(last) if self.is_external else history.unrecorded(self.catalogue, self.node, last)
+        if outside:
             self.catalogue.add_edit(self.node.id, outside)
+
+    def _table_edit(self, last: dict[str, Any] | None) -> dict[str, Any] | None:
+        """The edit that explains what its own table holds, if `last` does not."""
+        if last is None or not (table := self._own_table()).exists():
+            return None
+        checksum = table.checksum()
+        if last.get("checksum", checksum) == checksum:
+            return None
+        return history.outside_edit(max(table.changed_by(), last["time"] + 1e-6), checksum)
+
+    def _note_start(self) -> None:
+        start = self.start()
+        if start and not start.is_local:
+            checksum, date = " ".join(part.mark or read_digest(part.path) for part in start.parts()), time.time()
+        elif not start and self.is_external:
+            checksum, date = self._named_table().checksum(), self._named_table().changed_by()
+        else:
+            return
+        seen = self.catalogue.row(self.node.id).fields.get("start_seen", {"time": 0})
+        if seen.get("checksum") != (checksum := text_digest(checksum)):
+            seen = {"time": max(date, seen["time"] + 1e-6), "checksum": checksum}
+            self.catalogue.update(self.node.id, start_seen=seen)
 
     def _tidy(self) -> None:
         """Remove the drafts of writers that were killed."""
@@ -239,12 +277,6 @@ class Storage:
             for name in os.listdir(self.folder):
                 if name.startswith(".draft-") and not self.catalogue.is_held(name):
                     remove_tree(os.path.join(self.folder, name))
-
-
-def sync_tree(path: str) -> None:
-    for folder, _, names in os.walk(path):
-        for name in (*names, "."):
-            sync(os.path.join(folder, name))
 
 
 def summary(value: Any) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from dbnd_like.graph import definitions
 from dbnd_like.graph.nodes import Node
 from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
-from dbnd_like.scenarios import code, creation, decorated, reading
+from dbnd_like.scenarios import code, creation, decorated, reading, scripts
 from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.scenarios.config import as_task, in_order
 from dbnd_like.scenarios.entities import Pipeline, Scenario, Submittable, Task
@@ -44,7 +44,7 @@ def execute(
     from dbnd_like.runner.options import RunOptions
     from dbnd_like.scenarios.publishing import Publisher
 
-    code.stop_if_importing()
+    scripts.stop_if_importing()
     if not isinstance(entity, Submittable):
         raise UsageError(f"cannot submit a {type(entity).__name__}. Give what create_scenario or get returns.")
     for name in options.keys() - set(_OPTIONS):

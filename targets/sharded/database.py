@@ -17,6 +17,7 @@ from targets.sharded.manifest import Manifest
 from targets.sharded.places import place
 
 EXTENSION = ".sharded"
+_LONGEST_FILE_NAME = 255
 
 
 @attrs.frozen
@@ -102,7 +103,7 @@ class Database:
 
     def folder(self, name: str) -> TableFolder:
         if not _is_name(name):
-            raise TableError(f"{name!r} cannot name a table. Use printable text with no slash and no leading dot.")
+            raise TableError(f"{name!r} cannot name a table. Use short, printable text with no slash or leading dot.")
         return TableFolder(self._place.child(name + EXTENSION))
 
     def manifest(self, name: str) -> Manifest:
@@ -121,4 +122,6 @@ class Database:
 
 
 def _is_name(name: object) -> bool:
-    return isinstance(name, str) and name.isprintable() and name[:1] not in "." and not {"/", "\\"} & set(name)
+    if not isinstance(name, str) or not name.isprintable() or len((name + EXTENSION).encode()) > _LONGEST_FILE_NAME:
+        return False
+    return name[:1] not in "." and not {"/", "\\"} & set(name)

@@ -17,6 +17,7 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from targets.errors import closest
+from targets.locations import is_url
 from targets.sharded import columns, shards
 from targets.sharded.errors import DamagedTableError, MissingTableError, TableError
 from targets.sharded.manifest import HEAD, MANIFEST, SHARD_FILE, Manifest, ShardFile
@@ -42,7 +43,9 @@ class TableFolder:
         count: int | None = None,
         replicated: bool = False,
         workers: Sequence[Location] | None = None,
+        writer: str = "",
     ) -> None:
+        """With a `writer`, the only table that is replaced is one that the same writer left."""
         from targets.sharded import frames
 
         try:
@@ -54,18 +57,21 @@ class TableFolder:
             count = _shard_count(table, count, bool(key), replicated, len(holders))
             split = shards.Split(shards.whole_columns(table), key, count)
             with self.home.writing():
-                self._current()  # before any work, refuse a table of a later release
+                _check_writer(self._current(), writer)  # this also refuses a table of a later release
                 files = self._put_shards(split, count, holders, replicated)
                 paths = tuple(holder.path for holder in holders)
                 names = tuple(column.name for column in key)
                 manifest = Manifest(
-                    table.schema, names, bool(replicated), files, paths, str(self.home) if paths else ""
+                    table.schema, names, bool(replicated), files, paths, str(self.home) if paths else "", writer
                 )
                 replaced = self._current()
                 self.home.put(MANIFEST, manifest.encode())
                 self._clear_away(replaced)
-        except (TableError, OSError, pa.ArrowException) as error:
+        except (TableError, pa.ArrowException) as error:
             raise TableError(f"cannot write {self.home}: {error}") from error
+        except OSError as error:
+            advice = "Check the path, that you may write there, and that the disk has room."
+            raise TableError(f"cannot write {self.home}: {error}. {advice}") from error
 
     def drop(self) -> None:
         with self.home.writing():
@@ -116,6 +122,7 @@ class TableFolder:
         file = manifest.shards[number]
         given = _from_owner([self._on(worker) for worker in workers], number)
         written = _from_owner([self._on(place(worker)) for worker in manifest.workers], number)
+        written += _from_owner(self._moved_workers(manifest), number)
         own = [self.home, *written] if manifest.replicated else [*written, self.home]
         problems = []
         for holder in [*given, *own]:
@@ -136,6 +143,13 @@ class TableFolder:
             log.info("opened shard %d in %s", number, holder)
             return batch
         raise DamagedTableError(f"cannot read {problems[0].rstrip('.')}. Restore the file, or write the table again.")
+
+    def _moved_workers(self, manifest: Manifest) -> list[Place]:
+        """Where the workers are if they were moved along with the table, as in a project that is moved."""
+        if manifest.owner == str(self.home) or is_url(self.home.path) or is_url(manifest.owner):
+            return []
+        relative = [os.path.relpath(worker, manifest.owner) for worker in manifest.workers if not is_url(worker)]
+        return [self._on(place(os.path.join(self.home.path, path))) for path in relative]
 
     def _on(self, worker: Place) -> Place:
         return worker.child(self.home.path.rpartition("/")[2])
@@ -200,6 +214,15 @@ def worker_places(workers: Sequence[Location] | None) -> list[Place]:
     if not isinstance(workers, list | tuple) or not all(isinstance(one, str | os.PathLike) for one in workers):
         raise TableError("workers must be a list of folders or URLs, such as ['/disk1/tables', '/disk2/tables'].")
     return [place(worker) for worker in workers]
+
+
+def _check_writer(current: Manifest | None, writer: str) -> None:
+    if writer and current and current.writer != writer:
+        origin = f"comes from {current.writer}" if current.writer else f"was not written by {writer}"
+        raise TableError(
+            f"the table there {origin}, so it is kept. Move or drop it, or name the place for this result, "
+            "as with --set result=NAME.sharded."
+        )
 
 
 def _from_owner(holders: list[Place], number: int) -> list[Place]:

@@ -15,17 +15,15 @@ from targets.sharded.errors import TableError
 from targets.sharded.folder import Location, TableFolder
 from targets.sharded.places import place
 
-_SAVE_OPTIONS = ("shard_key", "shards", "replicated", "workers")
+_SAVE_OPTIONS = ("shard_key", "shards", "replicated", "workers", "writer")
 _LOAD_OPTIONS = ("columns", "filters")
 
 
 def dump(value: Any, path: Location, **options: Any) -> None:
-    """Replace the table in the folder `path`. The options are those of `Database.write_table`."""
+    """Replace the table in the folder `path`. The options are those of `Database.write_table`, and `writer`."""
     for name in options.keys() - _SAVE_OPTIONS:
         raise TableError(f"cannot write {place(path)}: there is no option {name!r}. {closest(name, _SAVE_OPTIONS)}")
-    TableFolder(place(path)).write(
-        value, options.get("shard_key"), options.get("shards"), options.get("replicated", False), options.get("workers")
-    )
+    TableFolder(place(path)).write(value, count=options.pop("shards", None), **options)
 
 
 def load(path: Location, hint: Any = None, **options: Any) -> Any:

@@ -34,9 +34,12 @@ class Manifest:
     shards: tuple[ShardFile, ...]
     workers: tuple[str, ...] = ()
     owner: str = ""  # the folder that put shards on the workers; a copy of it must not remove them
+    writer: str = ""  # what wrote it unasked, such as a task; empty if a user named the table
 
     def encode(self) -> bytes:
         content = attrs.asdict(self) | {"schema": b64encode(self.schema.serialize()).decode()}
+        if not self.writer:
+            del content["writer"]
         return json.dumps({"format": FORMAT, "digest": _digest(content), **content}, indent=1).encode() + b"\n"
 
     @classmethod
@@ -56,6 +59,7 @@ class Manifest:
                 tuple(ShardFile(**shard) for shard in content["shards"]),
                 tuple(content["workers"]),
                 content["owner"],
+                content.get("writer", ""),
             )
         except (ValueError, KeyError, TypeError, OSError) as error:
             raise DamagedTableError(

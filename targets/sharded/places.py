@@ -14,14 +14,17 @@ from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
+from targets import durable
 from targets.locations import filesystem, is_url
 from targets.sharded.errors import TableError
 
-DRAFT = re.compile(r"\.[0-9a-f]{16}\.draft")
+DRAFT = re.compile(durable.DRAFT_PATTERN)
 _LONGEST_WRITE = 24 * 3600  # seconds
 
 
 def place(location: str | os.PathLike[str]) -> Place:
+    if not isinstance(location, str | os.PathLike):
+        raise TableError(f"{location!r:.80} is no place for tables. Give the path of a folder, or a URL.")
     path = os.fspath(location).removeprefix("file://")
     return RemotePlace(path.rstrip("/")) if is_url(path) else LocalPlace(os.path.abspath(os.path.expanduser(path)))
 
@@ -57,18 +60,7 @@ class LocalPlace:
         return _mapped(f"{self.path}/{name}")
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
-        _make_folder(self.path)
-        draft = f"{self.path}/.{os.urandom(8).hex()}.draft"
-        try:
-            with open(draft, "xb") as file:
-                file.write(content)
-                file.flush()
-                _sync(file.fileno())
-            os.replace(draft, f"{self.path}/{name}")
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
-        _sync_folder(self.path)
+        durable.write_file(f"{self.path}/{name}", content)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -82,7 +74,7 @@ class LocalPlace:
     def writing(self) -> Iterator[None]:
         """Writers take turns. The lock is on the folder itself, and ends with the process."""
         while True:
-            _make_folder(self.path)
+            durable.make_folder(self.path)
             with suppress(FileNotFoundError):
                 descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -184,26 +176,3 @@ def _without_secrets(text: str) -> str:
 def _mapped(path: str) -> pa.Buffer:
     with pa.memory_map(path) as file:  # the mapping outlives the descriptor, and the file's name
         return file.read_buffer()
-
-
-def _make_folder(path: str) -> None:
-    if not os.path.isdir(path):
-        parent = os.path.dirname(path)
-        _make_folder(parent)
-        os.makedirs(path, exist_ok=True)
-        _sync_folder(parent)
-
-
-def _sync(descriptor: int) -> None:
-    if full := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
-        fcntl.fcntl(descriptor, full)
-    else:
-        os.fsync(descriptor)
-
-
-def _sync_folder(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        _sync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -14,6 +14,7 @@ import pytest
 import dbnd_like.scenarios as tp
 from dbnd_like import UsageError
 from dbnd_like.scenarios import JoinOperator, Operator
+from targets import target
 
 FORMATS = ["pickle", "csv", "csv.gz", "tsv", "parquet", "feather", "json", "jsonl", "yaml", "excel", "sql", "sharded"]
 COMPARE = dict(
@@ -209,3 +210,35 @@ def test_a_keyed_table_answers_lookups(node, ran):
     assert retriever.get_records_by_key([1]) == [{"id": 1, "v": "b"}]
     assert ran(scenario.submit()) == ["count"] and scenario.size.read() == 2
     assert [edit.source for edit in data.edits] == ["default", "write"]
+
+
+@pytest.mark.parametrize("scope", ["GLOBAL", "SCENARIO"])
+def test_an_outside_edit_of_a_sql_table_has_a_date(node, scope):
+    def sql(statement):
+        with closing(sqlite3.connect("shop.db")) as connection, connection:
+            connection.execute(statement)
+
+    sql("CREATE TABLE sales AS SELECT 1 AS qty")
+    data = node("sql", scope=scope, database="shop.db", table_name="sales")
+    dates = [data.last_edit_date]
+    sql("UPDATE sales SET qty = 2")
+    dates.append(data.last_edit_date)
+    data.write([{"qty": 3}])
+    dates.append(data.last_edit_date)
+    sql(f"UPDATE {data.table_name} SET qty = 4")
+    dates.append(data.last_edit_date)
+    sql("CREATE TABLE unrelated (x)")
+    assert dates == sorted(set(dates)) and data.last_edit_date == dates[-1]
+    sql(f"UPDATE {data.table_name} SET qty = 5")
+    data.write([{"qty": 6}])
+    assert [edit.source for edit in data.edits] == ["write", "outside", "outside", "write"]
+
+
+def test_a_change_at_a_url_has_a_date(node, project):
+    remote = target(f"memory://{project.root}/sales.csv")
+    remote.write("qty\n1\n")
+    data = node(default_path=remote.path)
+    before = data.last_edit_date
+    assert data.last_edit_date == before
+    remote.write("qty\n2\n")
+    assert data.last_edit_date > before and data["qty"].tolist() == [2]

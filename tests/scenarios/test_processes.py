@@ -61,6 +61,110 @@ def test_a_scripts_scenario_is_read_and_submitted_elsewhere_with_todays_code(pro
         tp.submit(tp.get_scenarios()[0])
 
 
+SCRIPT = """
+from __future__ import annotations
+import logging, os, pathlib
+import dbnd_like.scenarios as tp
+from dbnd_like import pipeline, task
+
+log, RATE, EXTRA = logging.getLogger("demo"), 2, {"fee": 0}
+print("starting")
+pathlib.Path("sample.txt").write_text("sample")
+with open("runs.txt", "a") as file:
+    file.write("ran ")
+os.system("echo started >> runs.txt")
+
+def waive():
+    EXTRA["fee"] = 1
+
+@task
+def cost(units: int) -> int:
+    log.debug("costing")
+    return units * RATE + EXTRA["fee"]
+
+@pipeline
+def costs(units: int):
+    return cost(units)
+
+units = tp.create_scenario(costs, units=1, name="early")
+log.info("made")
+LATE = 10
+
+@pipeline
+def later(units: int):
+    return cost(units + LATE)
+
+tp.create_scenario(later, units=1, name="late")
+"""
+
+
+def test_a_scripts_own_work_is_not_done_again(project, script):
+    project.write("demo.py", SCRIPT)
+    assert project.python("demo.py").stdout == "starting\n"
+    project.write("sample.txt", "edited")
+    assert script("print(*(tp.submit(one).result for one in tp.get_scenarios()))") == "2 22"
+    made = project.python("-m", "dbnd_like", "scenarios", "create", "costs", "--set", "units=3")
+    assert made.stdout.split() == [tp.get_scenarios()[2].id] and len(tp.get_scenarios()) == 3
+    assert [(project / name).read_text() for name in ("sample.txt", "runs.txt")] == ["edited", "ran started\n"]
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ("RATE = 3", "RATE"),
+        ("for RATE in (3, 4): pass", "RATE"),
+        ("EXTRA.update(fee=1)", "EXTRA"),
+        ("waive()", "EXTRA"),
+        ("def cost(units): return 0", "cost"),
+    ],
+)
+def test_a_function_that_needs_the_rest_of_its_script_is_refused(project, change, name):
+    project.write("demo.py", SCRIPT)
+    import demo
+
+    scenario = demo.units
+    del sys.modules["demo"], demo
+    project.write("demo.py", SCRIPT + change)
+    with pytest.raises(UsageError, match=rf"need {name}, which demo\.py:{len(SCRIPT.splitlines()) + 1} changes"):
+        tp.submit(scenario)
+    assert scenario.units.read() == 1
+
+
+def test_a_file_that_a_task_wrote_moves_with_the_project(project, monkeypatch, tmp_path):
+    project.write(
+        "reports.py",
+        "from pathlib import Path\nfrom dbnd_like import output, pipeline, task\n"
+        "@task(file=output[Path])\ndef report(n: int, file: Path):\n    file.write_text(str(n))\n"
+        "@pipeline\ndef reports(n: int):\n    return {'one': report(n)}\n",
+    )
+    import reports
+
+    scenario = tp.create_scenario(reports.reports, n=1)
+    scenario.submit()
+    first = scenario.one.read()
+    scenario.n.write(2)
+    scenario.submit()
+    assert not first.exists()
+    moved = shutil.copytree(project.root, tmp_path / "moved")
+    monkeypatch.chdir(moved)
+    monkeypatch.setenv("DBND_HOME", str(moved))
+    for path in (tp.get(scenario.id).one.read(), tp.get(scenario.id).result.read()["one"]):
+        assert path.is_relative_to(moved) and path.read_text() == "2"
+
+
+def test_a_keyed_table_is_unchanged_by_a_killed_writer(node):
+    data = node("sharded", shard_key=["k"])
+    folder = Path(data.path)
+    folder.mkdir(parents=True)
+    litter = folder / f"shard-0000-{'0' * 32}.arrow"
+    litter.write_bytes(b"half")
+    assert not data.is_written and data.last_edit_date is None
+    data.write([{"k": 1}])
+    edits = data.edits
+    litter.write_bytes(b"half")
+    assert data.edits == edits and [edit.source for edit in edits] == ["write"]
+
+
 def test_data_outlives_the_cache_and_a_move(my_config, project, script, tmp_path):
     scenario = tp.create_scenario(my_config.monthly_scenario_cfg)
     tp.submit(scenario)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from targets.sharded import DamagedTableError, Database, MissingTableError, RecordRetriever, TableError
+from targets.sharded import DamagedTableError, Database, MissingTableError, RecordRetriever, TableError, format
 
 KEYS = [[n] for n in range(40)]
 
@@ -271,3 +271,30 @@ def test_a_database_on_a_web_server(db):
                 write(remote, 2)
         finally:
             server.shutdown()
+
+
+def test_workers_move_with_their_project(project):
+    write(Database("old/tables"), 1, workers=["old/disk1", "old/disk2"])
+    os.rename("old", "new")
+    assert versions(RecordRetriever("new/tables", "t")) == {1}
+
+
+def test_a_writer_replaces_only_its_own_table():
+    def dump(version, writer):
+        frame = pd.DataFrame({"key": range(40), "version": version})
+        format.dump(frame, "db/t.sharded", shard_key=["key"], writer=writer)
+
+    dump(1, "a"), dump(2, "a")
+    with pytest.raises(TableError, match="comes from a, so it is kept"):
+        dump(3, "b")
+    assert versions(RecordRetriever("db", "t")) == {2}
+    write(Database("db"), 4)
+    with pytest.raises(TableError, match="was not written by a"):
+        dump(5, "a")
+    assert versions(RecordRetriever("db", "t")) == {4}
+
+
+@pytest.mark.parametrize(("place", "name", "message"), [(None, "t", "no place for tables"), ("db", "x" * 300, "short")])
+def test_an_impossible_place_or_name_is_explained(place, name, message):
+    with pytest.raises(TableError, match=message):
+        RecordRetriever(place, name)

@@ -46,7 +46,7 @@ def show(scenario: Ref, as_json: AsJson = False) -> None:
     from dbnd_like.cli import reporting
 
     with reporting.explained():
-        [found] = _overview([_scenario(scenario).id])
+        [found] = _fresh_overview([_scenario(scenario)])
     rows = [
         (label, node["scope"], node["storage_type"], _moment(node["last_edit_date"]), _shown(node))
         for label, node in found["data_nodes"].items()
@@ -166,7 +166,7 @@ def compare(
     with reporting.explained(), reporting.stdout_to_stderr():
         entities = list(map(_scenario, scenarios))
         verdicts = comparator_results(entities)
-        by_id = {one["id"]: one for one in _overview([one.id for one in entities])}
+        by_id = {one["id"]: one for one in _fresh_overview(entities)}
     found = [by_id[one.id] for one in entities]
     rows = [("", "NODE", *(one["name"] for one in found))]
     for label in dict.fromkeys(label for one in found for label in one["data_nodes"]):
@@ -202,6 +202,19 @@ def _overview(only: list[str] | None = None) -> list[dict[str, Any]]:
     from dbnd_like.scenarios.overview import overview
 
     return overview(Project.find(), only)
+
+
+def _fresh_overview(scenarios: list[Any]) -> list[dict[str, Any]]:
+    """A database or URL that cannot be reached is shown as it was last seen."""
+    from contextlib import suppress
+
+    from dbnd_like.errors import DbndError
+
+    for scenario in scenarios:
+        for node in scenario.data_nodes.values():
+            with suppress(DbndError):
+                node._storage.notice_changes()
+    return _overview([one.id for one in scenarios])
 
 
 def _print(content: Any, as_json: bool, rows: list[Any]) -> None:
@@ -246,11 +259,18 @@ def _config(source: str) -> Any:
 
     project = Project.find()
     module, _, name = source.rpartition(":" if ":" in source else ".")
-    if not module or source.endswith(".py"):
+    if source.endswith(".py"):
         return discovery.find(source)
-    if os.path.isfile(module):
-        folder, dotted = import_location(module)
-        code.import_all({dotted: folder}, project)
+    files = (
+        [module, module.replace(".", os.sep) + ".py"]
+        if module
+        else [one.file for one in discovery.search(project, name)]
+    )
+    if len(files := [file for file in dict.fromkeys(files) if os.path.isfile(file)]) == 1:
+        folder, dotted = import_location(files[0])
+        code.import_all({dotted: folder}, project)  # an ordinary import would run a script's own scenarios
+    if not module:
+        return discovery.find(source)
     members = vars(discovery.load_module(module, project))
     known: dict[str, Any] = {one.id: one for one in members.values() if isinstance(one, ScenarioConfig)}
     known |= {key: one for key, one in members.items() if isinstance(one, ScenarioConfig | Definition)}
