@@ -31,7 +31,7 @@ def _arrow(column: Any) -> Any:
 
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
     content, shape, nulls = xxh3_128(), xxh3_128(), xxh3_128()
-    kind = column.type
+    kind, length = column.type, 0
     is_text = kind in (pa.large_string(), pa.string())
     is_fixed = pa.types.is_primitive(kind) and kind not in (pa.bool_(), pa.null()) and not column.null_count
     if is_text or is_fixed:
@@ -41,7 +41,9 @@ def _arrow(column: Any) -> Any:
                 content.update(buffers[1][start * kind.byte_width : stop * kind.byte_width])
                 continue
             offsets = np.frombuffer(buffers[1], "i8" if kind == pa.large_string() else "i4", stop + 1)[start:]
-            shape.update(np.diff(offsets).data)
+            ends = offsets[1:].astype("i8", copy=False)  # as they would be in one unsliced chunk
+            shift, length = length - int(offsets[0]), length + int(offsets[-1] - offsets[0])
+            shape.update((ends + shift if shift else ends).data)
             content.update(buffers[2][offsets[0] : offsets[-1]] if buffers[2] else b"")
             if column.null_count:
                 nulls.update(chunk.is_null().to_numpy(zero_copy_only=False).data)

@@ -123,7 +123,7 @@ class HistoryWriter(Listener):
                 is_behind = self._ended or self._begun or time.time() - self._written > 5
                 if is_behind and not self._stop.is_set():
                     self._write()
-                    self._store.catalogue.flush()
+                    self._store.flush()
                     if self._unchecked_bytes > (self._cache_size or budget.DEFAULT_BYTES) / 20:
                         self._keep_within_budget()
 

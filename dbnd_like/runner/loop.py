@@ -93,7 +93,7 @@ class Execution(Handle):
         with ExitStack() as stack:
             stack.enter_context(hooks.installed())
             self.store = stack.enter_context(self._open_store())
-            self.store.blobs.clear_abandoned()
+            self.store.clear_abandoned()
             watch.forget_shared_state()
             self._keys = Keys(self.project, self.store, self.plan.secrets)
             self._reuse = Reuse(self.project, self.store, self._keys, self.options.force)
@@ -140,7 +140,7 @@ class Execution(Handle):
             elif has_room and (self._suspended or self._unstarted):
                 self._advance_generator()
             elif self._busy or timers:
-                self.store.catalogue.flush()
+                self.store.flush()
                 # Never for long: a cluster may have grown, and a signal may have gone to another thread.
                 pause = min(_LONGEST_PAUSE, timers[0][0] - time.monotonic()) if timers else _LONGEST_PAUSE
                 with suppress(Empty):
@@ -184,7 +184,7 @@ class Execution(Handle):
             if not self.schedule.owns(attempt.job):
                 attempt.job.status = Status.CANCELLED
         for key in self._locked:
-            self.store.locks.release(key)
+            self.store.unlock(key)
         self._attempts, self._locked, self._busy = {}, {}, 0
         self._suspended, self._unstarted, self._timers = [], [], []
         if self._is_stopping and not any(job.failure for job in self.schedule.jobs.values()):
@@ -198,6 +198,7 @@ class Execution(Handle):
                 )
         if not self.options.dry_run:
             self._reuse.precedents.save()
+        self.store.flush()
         self.report = Run(self)
         for listener in self.listeners:
             listener.run_finished(self.report)
@@ -247,7 +248,7 @@ class Execution(Handle):
             found = self._reuse.find(job, keyed)
             if found[0] is not None or self.options.dry_run:
                 return found
-        if self.store.locks.acquire(keyed.key):
+        if self.store.lock(keyed.key):
             self._locked[keyed.key] = []
         self._last_missed = False
         try:
@@ -259,7 +260,7 @@ class Execution(Handle):
         return found
 
     def _unlock(self, key: str) -> None:
-        self.store.locks.release(key)
+        self.store.unlock(key)
         for twin in self._locked.pop(key):
             self._hand_out_again(twin)
 

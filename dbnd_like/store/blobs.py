@@ -16,7 +16,7 @@ from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import stamp
 
 T = TypeVar("T")
-_LARGE = 4 << 20
+LARGE = 4 << 20
 _MOST_MAPS = 64  # each holds a file descriptor
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
@@ -53,37 +53,52 @@ class Blobs:
         """A new path on the store's disk. The process id lets a later run clear what a killed one left."""
         return f"{self.folder}/tmp/{os.getpid()}-{os.urandom(8).hex()}"
 
-    def write(self, pieces: Sequence[Any], meanwhile: Callable[[], T]) -> tuple[str, T]:
-        """Store the bytes of `pieces`, and call `meanwhile`; for large ones, on two cores at once."""
-        draft = self.scratch()
+    def write(self, files: Sequence[Sequence[Any]], meanwhile: Callable[[], T]) -> tuple[list[str], T]:
+        """Store files, each given as pieces, and call `meanwhile`. Large ones are written on two cores at once.
+
+        A file that this process has already read or written is not written again.
+        """
+        names = [""] * len(files)
+        pending = sorted(range(len(files)), key=lambda number: sum(map(len, files[number])))
         errors: list[OSError] = []
 
-        def copy() -> None:
+        def work() -> None:
+            with suppress(IndexError):
+                while not errors:
+                    number = pending.pop()
+                    try:
+                        names[number] = self._write(files[number])
+                    except OSError as error:
+                        errors.append(error)
+
+        is_large = sum(map(len, files[pending[-1]])) > LARGE
+        helper = threading.Thread(target=work, name="dbnd-write") if is_large else None
+        if helper:
+            helper.start()
+        try:
+            outcome = meanwhile()
+            work()
+        finally:
+            pending.clear()
+            if helper:
+                helper.join()
+        for error in errors:
+            advice = "Free some space, and run again."
+            raise StoreError(f"cannot write to {self.folder}: {error.strerror}. {advice}") from error
+        return names, outcome
+
+    def _write(self, pieces: Sequence[Any]) -> str:
+        name = _checksum(pieces)
+        if self._sound.get(name) != stamp(self.path(name)):
+            draft = self.scratch()
             try:
                 with open(draft, "wb") as file:
                     file.writelines(pieces)
-            except OSError as error:
-                errors.append(error)
-
-        writer = threading.Thread(target=copy, name="dbnd-write") if sum(map(len, pieces)) > _LARGE else None
-        try:
-            (writer.start if writer else copy)()
-            try:
-                name, outcome = _checksum(pieces), meanwhile()
+                self.adopt(draft, name)
             finally:
-                if writer:
-                    writer.join()
-            for error in errors:
-                raise error
-            self.adopt(draft, name)
-        except OSError as error:
-            raise StoreError(
-                f"cannot write to {self.folder}: {error.strerror}. Free some space, and run again."
-            ) from error
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
-        return name, outcome
+                with suppress(FileNotFoundError):
+                    os.unlink(draft)
+        return name
 
     def adopt(self, draft: str, name: str) -> None:
         """Move in a finished file whose checksum is `name`."""
@@ -105,7 +120,7 @@ class Blobs:
             with open(path, "rb", buffering=0) as file:
                 size = os.fstat(file.fileno()).st_size
                 content: Any
-                if mapped and size > _LARGE and len(_maps) < _MOST_MAPS:
+                if mapped and size > LARGE and len(_maps) < _MOST_MAPS:
                     _maps.add(content := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
                 else:
                     content, filled = bytearray(size), 0
@@ -132,10 +147,9 @@ class Blobs:
             with suppress(FileNotFoundError):
                 os.unlink(self.path(name))
 
-    def clear_abandoned(self) -> None:
-        for entry in os.scandir(f"{self.folder}/tmp"):
-            if not _is_alive(entry.name.partition("-")[0]):
-                remove_tree(entry.path)
+    def abandoned(self) -> list[str]:
+        """The scratch paths of processes that are gone."""
+        return [entry.path for entry in os.scandir(f"{self.folder}/tmp") if not _is_alive(entry.name.partition("-")[0])]
 
 
 def remove_tree(path: str) -> None:

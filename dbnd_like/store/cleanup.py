@@ -68,6 +68,7 @@ def clean(store: Store, policy: Policy) -> Report:
         runs = _runs_to_forget(survey, policy, allowed if before > allowed else None, history)
         rows_freed = sum(survey.run_sizes[run] for run in runs)
         target = policy.max_size if policy.max_size is not None else allowed * (_ROOM_MADE if before > allowed else 1)
+        store.clear_abandoned()
         with pinned(store.blobs, store.locks) as in_use:
             doomed, results = _choose(survey, in_use, policy, before - rows_freed - target)
             if not policy.dry_run:
@@ -158,6 +159,9 @@ def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list
         steps.append((f"DELETE FROM details WHERE name = ?1 AND NOT EXISTS ({named})", unused))
     store.catalogue.transact(steps)
     store.catalogue.shrink()
+    kept = {run.id for run in survey.runs} - set(runs)
+    for path in (path for path, run in survey.drafts.items() if run not in kept):
+        remove_tree(path)
 
 
 def _catalogue_size(store: Store) -> int:

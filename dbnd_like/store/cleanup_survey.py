@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import StoreError
+from dbnd_like.store import history_drafts
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.history import History
 from dbnd_like.store.history_layout import JOBS, job_entries
@@ -46,6 +47,7 @@ class Survey:
         self.began = time.time()
         self.last_part = history.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
         self.blobs, self.copies = stored_files(history.folder)
+        self.drafts = history_drafts.listed(history.folder)
         self.runs = history.runs(None)
         self.live = {run.id for run in self.runs if run.status == RUNNING}
         self.horizon = min((run.started for run in self.runs if run.id in self.live), default=math.inf) - _CLOCK_SLACK
@@ -139,7 +141,7 @@ class Survey:
 
 def _blobs_in(body: str) -> list[str]:
     """The files of every Stored in a JSON text, whatever it is nested in."""
-    return re.findall(r'","(?:blob|file)","([0-9a-f]{32})"', str(body))
+    return re.findall(r'(?:","(?:blob|file)"|\[\d+),"([0-9a-f]{32})"', str(body))
 
 
 def stored_files(folder: str) -> tuple[dict[str, File], list[File]]:

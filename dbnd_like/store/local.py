@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import FileDigests
-from dbnd_like.store.blobs import Blobs
+from dbnd_like.store import batch
+from dbnd_like.store.batch import Batch
+from dbnd_like.store.blobs import Blobs, remove_tree
 from dbnd_like.store.catalogue import Catalogue, checksum_of
 from dbnd_like.store.locks import Locks
 from dbnd_like.store.pins import Pins
@@ -37,9 +40,12 @@ class Store:
         self.blobs = Blobs(self.folder)
         self.values = Values(self.blobs)
         self.pins = Pins(self.blobs, self.locks)
+        self.batch = Batch(self.catalogue, self.locks, self.blobs)
 
     def get(self, key: str) -> list[Record]:
         """Newest first. A damaged record is left out."""
+        if key in self.batch.waiting:
+            self.flush()
         rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ?", (key,))
         if not rows:
             return rows
@@ -51,8 +57,29 @@ class Store:
             for name in stored.blobs() if stored.codec != PLAIN else ():
                 self.files.vouch(self.blobs.path(name), name)
         body = record.encode()
-        row = (record.key, record.variant, record.created, checksum_of(record.key + body), body)
-        self.catalogue.execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", row)
+        self.batch.add((record.key, record.variant, record.created, checksum_of(record.key + body), body))
+
+    def lock(self, key: str) -> bool:
+        """Claim a key, if nobody else is computing it."""
+        if key in self.batch.waiting:
+            self.flush()
+        return self.locks.acquire(key)
+
+    def unlock(self, key: str) -> None:
+        self.batch.unlock(key)
+
+    def flush(self) -> None:
+        """Let other processes see all that was put and remembered."""
+        with suppress(StoreError):  # on a full disk those tasks run again
+            self.batch.commit()
+        self.catalogue.flush()
+
+    def clear_abandoned(self) -> None:
+        """Keep the records, and drop the drafts, that killed processes left."""
+        for path in self.blobs.abandoned():
+            if path.endswith(batch.ENDING):
+                self.batch.take_over(path)
+            remove_tree(path)
 
     def holds(self, stored: Stored) -> bool:
         """Whether a value's files are there and sound. It reads only those that were touched since last time."""
@@ -64,6 +91,7 @@ class Store:
 
     def close(self) -> None:
         try:
+            self.flush()
             self.pins.close()
             self.catalogue.close()
         finally:

@@ -50,10 +50,10 @@ def pinned(blobs: Blobs, locks: Locks) -> Iterator[set[str]]:
     while not locks.acquire(_LOCK):
         time.sleep(_POLL_SECONDS)
     try:
-        blobs.clear_abandoned()
+        dead = blobs.abandoned()
         names: set[str] = set()
         for entry in os.scandir(f"{blobs.folder}/tmp"):
-            if entry.name.endswith(_ENDING):
+            if entry.name.endswith(_ENDING) and entry.path not in dead:
                 with suppress(FileNotFoundError), open(entry.path) as file:
                     names.update(file.read().split())
         yield names

@@ -99,17 +99,16 @@ class SharedStore(Store):
 
     def holds(self, stored: Stored) -> bool:
         """It downloads nothing: a blob is checked when it is loaded."""
-        for leaf in stored.leaves():
-            self.pins.add(leaf.blobs())
-            for name in leaf.blobs():
-                is_here = self.files.of_file(self.blobs.path(name)) == name
+        self.pins.add(stored.blobs())
+        for name, size in stored.files():
+            is_here = self.files.of_file(self.blobs.path(name)) == name
+            if not is_here:
+                Blobs.discard(self.blobs, [name])
+            if not self.blobs.is_published(name, size):
                 if not is_here:
-                    Blobs.discard(self.blobs, [name])
-                if not self.blobs.is_published(name, leaf.size):
-                    if not is_here:
-                        return False
-                    with suppress(StoreError):
-                        self.blobs.publish([name])
+                    return False
+                with suppress(StoreError):
+                    self.blobs.publish([name])
         return True
 
     def _bodies(self, key: str) -> list[str]:

@@ -30,6 +30,7 @@ class Stored(NamedTuple):
     references: Sequence[Sequence[str]] = ()  # the code that it needs, as (module, qualified name)
     parts: Sequence[Stored] = ()
     preview: Any = None  # a table's columns, types and first rows, as plain data
+    apart: Sequence[Sequence[Any]] = ()  # the large buffers of a BLOB, each a file: (its position, name, size)
 
     @classmethod
     def of_parts(cls, codec: str, parts: Iterable[Stored], data: Any = None, kind: str = "") -> Stored:
@@ -55,4 +56,11 @@ class Stored(NamedTuple):
 
     def blobs(self) -> list[str]:
         """The names of the files that hold it."""
-        return [leaf.data for leaf in self.leaves() if leaf.codec in (BLOB, FILE)]
+        return [name for name, _ in self.files()]
+
+    def files(self) -> Iterator[tuple[str, int]]:
+        """The name and size of each."""
+        for leaf in self.leaves():
+            if leaf.codec in (BLOB, FILE):
+                yield leaf.data, leaf.size - sum(size for _, _, size in leaf.apart)
+                yield from ((name, size) for _, name, size in leaf.apart)

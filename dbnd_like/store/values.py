@@ -14,7 +14,7 @@ from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text
 from dbnd_like.graph.frozen import describe
 from dbnd_like.params.source import is_location
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.blobs import Blobs, Damaged
+from dbnd_like.store.blobs import LARGE, Blobs, Damaged
 from dbnd_like.store.preview import preview
 from dbnd_like.store.stored import Stored
 from targets.tables import type_name
@@ -47,8 +47,11 @@ class Values:
             raise Unhashable(str(error)) from error
         if notice:
             notice(os.fsencode(value) if isinstance(value, os.PathLike) else snapshot.pickled)
-        pieces = _pack(snapshot)
-        size = sum(map(len, pieces))
+        # Each large buffer is a file of its own, so that the columns that a step passes on are stored once.
+        large = {number: buffer for number, buffer in enumerate(snapshot.buffers) if len(buffer) > LARGE}
+        pieces = _pack([snapshot.pickled, *(b"" if n in large else one for n, one in enumerate(snapshot.buffers))])
+        size = sum(map(len, [*pieces, *large.values()]))
+        apart = []
 
         def digest() -> str:
             hasher = Hasher()
@@ -61,9 +64,11 @@ class Values:
         if size <= _LARGEST_INLINE:
             codec, data, found = codecs.INLINE, binascii.b2a_base64(b"".join(pieces), newline=False).decode(), digest()
         else:
-            codec, (data, found) = codecs.BLOB, self.blobs.write(pieces, digest)
+            (data, *names), found = self.blobs.write([pieces, *([buffer] for buffer in large.values())], digest)
+            codec, apart = codecs.BLOB, [(n, name, len(large[n])) for n, name in zip(large, names, strict=True)]
         kind = "path" if is_location(value) else type_name(type(value))
-        return Stored(found, codec, data, kind, describe(value), size, sorted(snapshot.references), (), preview(value))
+        references = sorted(snapshot.references)
+        return Stored(found, codec, data, kind, describe(value), size, references, (), preview(value), apart)
 
     def save_written(self, path: str, name: str) -> Stored:
         """Move in the file or folder that a task wrote."""
@@ -86,9 +91,10 @@ class Values:
         if codec == codecs.PLAIN or codec == codecs.LIVE:
             return stored.data
         if codec == codecs.INLINE:
-            return _unpack(memoryview(bytearray(binascii.a2b_base64(stored.data))))
+            return _unpack(memoryview(bytearray(binascii.a2b_base64(stored.data))), {})
         if codec == codecs.BLOB:
-            return _unpack(self.blobs.read(stored.data, mapped=mapped))
+            apart = {number: self.blobs.read(name, mapped=mapped) for number, name, _ in stored.apart}
+            return _unpack(self.blobs.read(stored.data, mapped=mapped), apart)
         if codec in (codecs.FILE, codecs.FOLDER):
             from pathlib import Path
 
@@ -118,9 +124,8 @@ class Values:
         return path
 
 
-def _pack(snapshot: snapshots.Snapshot) -> list[Any]:
+def _pack(sections: list[Any]) -> list[Any]:
     """A count, that many lengths, the pickle, then each buffer at an aligned offset."""
-    sections: list[Any] = [snapshot.pickled, *snapshot.buffers]
     pieces: list[Any] = [struct.pack(f"<{len(sections) + 1}Q", len(sections), *map(len, sections)), sections[0]]
     offset = len(pieces[0]) + len(sections[0])
     for section in sections[1:]:
@@ -130,7 +135,7 @@ def _pack(snapshot: snapshots.Snapshot) -> list[Any]:
     return pieces
 
 
-def _unpack(content: memoryview) -> Any:
+def _unpack(content: memoryview, apart: dict[int, memoryview]) -> Any:
     (count,) = struct.unpack_from("<Q", content)
     offset = 8 * (count + 1)
     sections: list[memoryview] = []
@@ -138,4 +143,4 @@ def _unpack(content: memoryview) -> Any:
         offset += -offset % _ALIGNMENT if sections else 0
         sections.append(content[offset : offset + length])
         offset += length
-    return snapshots.restore(sections[0], sections[1:])
+    return snapshots.restore(sections[0], [apart.get(number, one) for number, one in enumerate(sections[1:])])

@@ -224,3 +224,18 @@ def test_a_store_from_a_newer_release_is_refused_and_left_alone(project):
     connection.close()
     assert "newer dbnd_like" in project.run("chain", code=2).stderr
     assert not list((project / ".dbnd").glob("*.damaged"))
+
+
+def test_quick_tasks_finished_just_before_a_kill_are_kept(project):
+    project.tasks("""
+        @task(cache=True)
+        def quick(n: int, last: int = parameter(significant=False)) -> int:
+            if n == last:
+                os.kill(os.getpid(), 9)
+            return n
+        @pipeline
+        def flow(last: int): return [quick(n, last) for n in range(400)]
+    """)
+    assert project.dbnd("run", "flow", "--set", "last=399").returncode == -signal.SIGKILL
+    report = project.run("flow", "--set", "last=-1")
+    assert (report.result, report.ran) == (list(range(400)), ["quick_400"])

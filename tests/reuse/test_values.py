@@ -214,3 +214,20 @@ def test_an_insignificant_parameter_stays_out_of_the_key():
         return threads
 
     assert [work.dbnd_run(threads=n).result for n in (2, 3)] == [2, 2]
+
+
+def test_columns_that_a_step_passes_on_are_stored_once_and_survive_clean_up(project):
+    @task
+    def source():
+        return pd.DataFrame({"n": np.arange(1_000_000)})
+
+    @task
+    def widened(frame):
+        return frame.assign(twice=frame.n * 2)
+
+    flow = pipeline(lambda: widened(source()))
+    flow.dbnd_run()
+    assert 16e6 < sum(path.stat().st_size for path in (project / ".dbnd/objects").glob("*/*")) < 17e6
+    assert project.dbnd("gc").returncode == 0
+    again = flow.dbnd_run()
+    assert ({one.status for one in again.tasks}, again.result.twice.iloc[-1]) == ({"reused"}, 1_999_998)

@@ -147,7 +147,7 @@ class Shipper:
 
     def _aside(self, content: bytes) -> Aside:
         # The random start gives it a name that nothing else has, so that it can be removed after the run.
-        name, _ = self._store.blobs.write([os.urandom(NONCE), content], lambda: None)
+        (name,), _ = self._store.blobs.write([[os.urandom(NONCE), content]], lambda: None)
         self._blobs.append(name)
         if self._is_remote:
             self._store.blobs.publish([name])
