@@ -103,7 +103,7 @@ def _read(uri: Any, raw_ranges: Any, buffers: Any, layout: str, names: Any, name
 
 
 # The version stands for this module's code in keys: raise it when a read could give another result.
-_task: Task[..., Any] = Task(_read, {"task_class_version": "1"})
+_task: Task[..., Any] = Task(_read, {"task_class_version": "2"})
 _task.name = "array_read"
 
 
@@ -136,7 +136,15 @@ def _cells(array: Any, raw_ranges: Any, buffers: Any, layout: str) -> dict[str, 
         dims=[name for name in dimensions if name in wanted] or False,
         order=_ORDERS["R" if layout == "U" and not schema.sparse else layout],
     )
-    found = query.multi_index[ranges]
+    indexer = query.multi_index
+    found = indexer[ranges]
+    for name in wanted:
+        if name in attributes and attributes[name].isnullable:
+            import numpy as np
+
+            # `multi_index` drops the marks of nulls, and gives whatever lies in their cells.
+            is_valid = indexer.pyquery.results()[name or "__attr"][2] if found[name].size else np.ones(0)
+            found[name] = np.ma.array(found[name], mask=is_valid.reshape(found[name].shape) == 0)
     # The library gives dense cells the shape of the ranges in any order, which is right only for row-major.
     if layout == "C":
         return {name: found[name].reshape(found[name].shape[::-1]) for name in wanted}

@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from dbnd_like.errors import DbndError
+from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.observe import hooks
+from dbnd_like.redaction import redact
 from targets import Target, TargetError
 from targets.extras import require
 from targets.locations import is_pattern, is_url
@@ -47,10 +48,15 @@ class Query(NamedTuple):
     init_commands: Sequence[str]
     parameters: list[Any] | dict[str, Any]
     tables: dict[str, Any]
+    secrets: list[str]
 
     @property
     def script(self) -> str:
         return "\n;\n".join([*self.init_commands, self.text])
+
+    @property
+    def leaves_urls_to_us(self) -> bool:
+        return not re.search(r"(?i)\b(load|install)\s|\bsecret\b", "\n".join(self.init_commands))
 
     def texts(self) -> Iterator[str]:
         """The string literals and the parameters that are text."""
@@ -76,7 +82,11 @@ def run(query: Query, fetch: Callable[[Any], Any]) -> Any:
             _add_file_systems(session, query)
             return _execute(session, query, fetch)
     except duckdb.Error as error:
-        raise DbndError(f"DuckDB could not run the query. {error}") from error
+        # DuckDB quotes only a part of the line, so a secret in it could not be masked.
+        cause = str(error).partition("\n\nLINE ")[0] if query.secrets else str(error)
+        raise DbndError(redact(f"DuckDB could not run the query. {cause}", query.secrets)) from None
+    except TargetError as error:
+        raise UsageError(f"{error} In a query, give DuckDB's options, as in read_csv(PATH, skip=2).") from error
 
 
 def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
@@ -119,8 +129,22 @@ def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
     for name, table in query.tables.items():
         session.register(name, table)
     for command in query.init_commands:
-        session.execute(command)
-    return fetch(session.sql(query.text, params=query.parameters or None))
+        session.execute(_with_our_reader(session, query, command, []))
+    text = _with_our_reader(session, query, query.text, query.parameters)
+    return fetch(session.sql(text, params=query.parameters or None))
+
+
+def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> str:
+    """The last statement of `text`, made to read CSV files as tasks do. Those before it are run."""
+    if not re.search("(?i)[ct]sv", text):
+        return text
+    from dbnd_like.connectors.csv_tables import Rewriter, statements
+
+    session.extract_statements(text)  # so that a syntax error quotes what the user wrote
+    *earlier, last = list(statements(text)) or [[]]
+    for tokens in earlier:
+        session.execute(Rewriter(session, tokens, [], loads_urls=query.leaves_urls_to_us).text())
+    return Rewriter(session, last, parameters, loads_urls=query.leaves_urls_to_us).text()
 
 
 def _check_repeatable(session: Any, script: str) -> None:
@@ -158,7 +182,7 @@ def _declared(given: str) -> set[str]:
 
 def _add_file_systems(session: Any, query: Query) -> None:
     """URLs go through fsspec, with the credentials that tasks use, unless the query loads an extension for them."""
-    if re.search(r"(?i)\b(load|install)\s|\bsecret\b", "\n".join(query.init_commands)):
+    if not query.leaves_urls_to_us:
         return
     urls = (re.match(r"(s3|gs|gcs|az|abfs|https?)://", text) for text in query.texts())
     for protocol in {url[1] for url in urls if url}:

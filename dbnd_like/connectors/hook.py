@@ -11,6 +11,7 @@ from dbnd_like.errors import DbndError
 from dbnd_like.redaction import redact
 
 SECRET_NAME = re.compile("(?i)secret|passw|token|credential|key(_id)?$")
+SECRET_INPUT = re.compile("(?i)secret|passw|token(?!s|iz)|api_?key")  # narrower, as a `sort_key` is no secret
 
 
 class HookError(DbndError):

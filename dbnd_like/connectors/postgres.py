@@ -14,6 +14,10 @@ from targets.extras import require
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
 _NO_TYPE_YET = "dbnd_like: typed by its first value"
+_KINDS = {
+    "int2": "int", "int4": "int", "int8": "int", "float4": "float", "float8": "float",
+    "numeric": "decimal", "date": "date", "timestamp": "datetime",
+}  # fmt: skip
 
 
 class PostgresHook(RelationalHook):
@@ -83,6 +87,11 @@ class PostgresHook(RelationalHook):
                 sql_type = self.sql_types[column.kind]
                 connection.execute(f"ALTER TABLE {table} ALTER {name} TYPE {sql_type} USING {name}::{sql_type}")
                 connection.execute(f"COMMENT ON COLUMN {table}.{name} IS NULL")
+
+    def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
+        described = connection.execute(f"SELECT * FROM {table} LIMIT 0").description
+        kinds = {one.name: _KINDS.get(one.type_display.partition("(")[0]) for one in described}
+        return [column.fitted(kinds.get(column.name)) for column in columns]
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         # A list is an array or JSON, as the column says.

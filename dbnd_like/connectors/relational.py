@@ -62,6 +62,8 @@ class RelationalHook(Hook):
         self, sql: str, params: Params = None, batch_size: int | None = None, metadata: Any = None
     ) -> Iterator[QueryResult]:
         """The answer, `batch_size` rows at a time, or else as one batch. With no answer, that batch is empty."""
+        if not isinstance(sql, str) or not sql.strip():
+            raise HookError(f"cannot run {sql!r:.60} as a query. Give the SQL as text.")
         if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
             raise HookError(f"cannot use batch_size={batch_size!r}. Give a whole number above 0.")
         if not isinstance(params, list | tuple | Mapping | None):
@@ -124,6 +126,8 @@ class RelationalHook(Hook):
                 definitions = ", ".join(f"{quoted(one.name)} {self.sql_types[one.kind]}" for one in found)
                 connection.execute(f"CREATE TABLE {name} ({definitions})")
             self._settle_types(connection, name, found, is_new=not exists)
+            if exists:
+                found = self._fitted(connection, name, found)
             self._insert(connection, name, ", ".join(quoted(one.name) for one in found), found)
         return len(found[0].values)
 
@@ -148,6 +152,10 @@ class RelationalHook(Hook):
 
     def _settle_types(self, connection: Any, table: str, columns: list[Column], is_new: bool) -> None:
         """Deal with columns that held only nulls when the table was made."""
+
+    def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
+        """The columns, each fitted to the type that it has in the table."""
+        raise NotImplementedError
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         raise NotImplementedError

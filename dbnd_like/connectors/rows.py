@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import io
+import pickle
+import re
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -17,6 +20,7 @@ _KINDS: dict[type, str] = {
     datetime: "datetime", date: "date", time: "time", timedelta: "duration", UUID: "uuid", dict: "json", list: "json",
 }  # fmt: skip
 _DTYPE_KINDS = {"b": "bool", "i": "int", "u": "int", "f": "float", "M": "datetime", "m": "duration"}
+_CODE = re.compile(r"0\d+")  # as a number, it would lose its zeros
 
 
 class QueryResult(NamedTuple):
@@ -25,6 +29,27 @@ class QueryResult(NamedTuple):
     metadata: Any
     columns: list[str]
     batch: list[tuple[Any, ...]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows go as one block: the store's look at each value would cost more than the query."""
+        try:
+            return _unpacked, (self.metadata, self.columns, packed(self.batch))
+        except (pickle.PicklingError, AttributeError, TypeError, ValueError):  # not a driver's plain values
+            return QueryResult, tuple(self)
+
+
+def packed(rows: Any) -> bytes:
+    """A pickle with no memo, which is quicker, and the same for equal rows."""
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, 5)
+    pickler.fast = True
+    pickler.dump(rows)
+    return stream.getvalue()
+
+
+def _unpacked(metadata: Any, columns: list[str], rows: bytes) -> QueryResult:
+    """Stored results name this function."""
+    return QueryResult(metadata, columns, pickle.loads(rows))
 
 
 class Column(NamedTuple):
@@ -36,6 +61,26 @@ class Column(NamedTuple):
     def is_blank(self) -> bool:
         """Whether nothing tells its type."""
         return self.kind == "any" and all(value is None for value in self.values)
+
+    def fitted(self, kind: str | None) -> Column:
+        """For a table's column of that kind. Refuses values that the database would change without a word."""
+        changed = None
+        if kind in ("int", "float", "decimal") and self.kind in ("text", "any"):
+            changed = next((one for one in self.values if isinstance(one, str) and _CODE.fullmatch(one)), None)
+        elif kind == "float" and self.kind == "int":
+            changed = next((one for one in self.values if one and float(one) != one), None)
+        elif kind == "date" and self.kind in ("datetime", "instant", "any"):
+            changed = next((one for one in self.values if isinstance(one, datetime) and one.time() != time()), None)
+        elif kind == "int" and self.kind == "float":  # pandas makes floats of whole numbers with gaps
+            return self._replace(values=[int(one) if one is not None and one % 1 == 0 else one for one in self.values])
+        elif kind == "datetime" and self.kind == "instant":  # else the zone would just be dropped
+            return self._replace(values=[one.astimezone(UTC) if one and one.tzinfo else one for one in self.values])
+        if changed is not None:
+            raise HookError(
+                f"the table's {kind} column {self.name!r} would change {str(changed)!r}. "
+                "Convert the values first, or give the column another type."
+            )
+        return self
 
 
 def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:

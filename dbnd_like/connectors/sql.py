@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.nodes import Node
+from targets.formats import READER_VERSION
 
 RESULT_FORMATS = ("arrow", "json")
+# In CREATE SECRET, SET and a connection string.
+_SECRET_WORD = "secret|password|token|access_key|encryption_key|connection_string"
+_SECRET_LITERAL = rf"(?i)(?:{_SECRET_WORD})\s*(?:=|to\b)?\s*'((?:[^']|'')+)'"
+_SECRET_SETTING = r"(?i)\b(?:password|passwd|pwd)=([^\s';]+)"
 
 
 def sql(
@@ -30,6 +36,8 @@ def sql(
     `result_format="json"` a list of dicts. It is reused until a file that the query read changes.
     """
     check_query(query, init_commands, parameters, tables, result_format, Node)
+    if graph := wiring.get():
+        graph.note_secret(_secrets(query, init_commands))
     keywords = {name: value for name, value in (("task_name", task_name), ("task_version", task_version)) if value}
     return _task(query, list(init_commands), parameters, dict(tables or {}), result_format, **keywords)
 
@@ -48,6 +56,11 @@ def check_query(query: Any, init_commands: Any, parameters: Any, tables: Any, re
         raise UsageError(f"{result_format!r} is no result_format. {suggestion(str(result_format), RESULT_FORMATS)}")
 
 
+def _secrets(query: str, init_commands: Sequence[str]) -> list[str]:
+    script = "\n".join([*init_commands, query])
+    return [*re.findall(_SECRET_LITERAL, script), *re.findall(_SECRET_SETTING, script)]
+
+
 def _check_parameters(parameters: Any) -> None:
     if not isinstance(parameters, list | tuple | dict):
         raise UsageError(f"parameters must be a list with a value for each ?, not a {type(parameters).__name__}.")
@@ -62,11 +75,12 @@ def _run(query: str, init_commands: Any, parameters: Any, tables: Any, result_fo
     else:
         bound = _bindable(parameters)
     loaded = {name: _as_arrow(name, table) for name, table in tables.items()}
-    return duck.run(duck.Query(query, init_commands, bound, loaded), _rows if result_format == "json" else _table)
+    whole = duck.Query(query, init_commands, bound, loaded, _secrets(query, init_commands))
+    return duck.run(whole, _rows if result_format == "json" else _table)
 
 
 # The version stands for this module's code in keys: raise it when a query could give another result.
-_task: Task[..., Any] = Task(_run, {"task_class_version": "1"})
+_task: Task[..., Any] = Task(_run, {"task_class_version": f"2.{READER_VERSION}"})
 _task.name = "sql"
 
 

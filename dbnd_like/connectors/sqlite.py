@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, date, datetime, time, timedelta
@@ -14,7 +15,9 @@ from uuid import UUID
 
 from dbnd_like.connectors.hook import HookError
 from dbnd_like.connectors.relational import LOOKS_LIKE_QUERY, Batch, Params, RelationalHook, fetched, quoted
-from dbnd_like.connectors.rows import Column
+from dbnd_like.connectors.rows import Column, packed
+from dbnd_like.fingerprint.effects import DATABASE
+from dbnd_like.observe.hooks import always_run
 
 _BUSY_SECONDS = 600
 _SPOOLED_IN_MEMORY = 4 << 20
@@ -48,6 +51,7 @@ class SqliteHook(RelationalHook):
             raise HookError(f"{self.conn_id}: tasks cannot share a database in memory. Give the path of a file.")
 
     def has_table(self, table: str, schema: str | None = None) -> bool:
+        always_run(DATABASE)  # also if there is no file yet
         return os.path.exists(self.database) and super().has_table(table, schema)
 
     def _driver(self) -> Any:
@@ -69,7 +73,7 @@ class SqliteHook(RelationalHook):
             count = 0
             with self.transaction() as connection:
                 for batch in fetched(self._run(connection, sql, bound, is_new), size):
-                    pickle.dump(batch, spool)
+                    spool.write(packed(batch))
                     count += 1
             spool.seek(0)
             for _ in range(count):
@@ -94,20 +98,36 @@ class SqliteHook(RelationalHook):
 
     def _whole_table(self, connection: Any, name: str) -> Batch:
         names, rows = super()._whole_table(connection, name)
-        declared = {row[1]: row[2].upper() for row in connection.execute(f"PRAGMA table_info({name})")}
-        readers = [_READERS.get(declared.get(column, "")) for column in names]
+        declared = _declared_types(connection, name)
+        readers = [_READERS.get(declared.get(column.lower(), "")) for column in names]
         if rows and any(readers):
             rows = list(zip(*map(_restored, readers, zip(*rows, strict=True)), strict=True))
         return names, rows
 
     def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+        names = [column.name.encode().lower() for column in columns]  # SQLite ignores the case of ASCII letters
+        if twice := [column.name for column, name in zip(columns, names, strict=True) if names.count(name) > 1]:
+            raise HookError(f"cannot write the table {table}: two columns are called {twice[0]!r}. Rename one.")
         connection.execute("BEGIN IMMEDIATE")
+
+    def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
+        kinds = {}
+        for name, declared in _declared_types(connection, table).items():
+            if re.search("INT|REAL|FLOA|DOUB", declared):  # SQLite's rule for columns that convert to numbers
+                kinds[name] = "int" if "INT" in declared else "float"
+        # An integer column takes any float as it is.
+        return [one if one.kind == "float" else one.fitted(kinds.get(one.name.lower())) for one in columns]
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         is_native = ("bool", "int", "float", "text", "bytes")
         values = [one.values if one.kind in is_native else map(_storable, one.values) for one in columns]
         marks = ", ".join("?" * len(columns))
         connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks})", zip(*values, strict=True))
+
+
+def _declared_types(connection: Any, table: str) -> dict[str, str]:
+    bare = table.removeprefix('"main".')  # the only schema here, and PRAGMA takes none
+    return {row[1].lower(): row[2].upper() for row in connection.execute(f"PRAGMA table_info({bare})")}
 
 
 def _parameter(value: Any) -> Any:

@@ -215,6 +215,8 @@ class S3Hook(StorageHook):
         return OSError, require("botocore.exceptions", "s3").BotoCoreError
 
     def _located(self, path: Location) -> str:
+        if "?versionId=" in os.fspath(path):  # s3fs would cut it off, and use another file
+            raise HookError(f"{self.conn_id}: cannot use {path}, as S3 takes ?versionId= for a version. Rename it.")
         return posixpath.normpath(f"{self.extra['bucket']}/{super()._located(path)}")
 
     def _read(self, path: str) -> bytes:
@@ -226,8 +228,11 @@ class S3Hook(StorageHook):
     def _list(self, path: str) -> list[str]:
         filesystem = self._filesystem()
         try:
-            return [name for name in filesystem.ls(path) if name.rstrip("/") != path]
+            entries = filesystem.ls(path, detail=True)
         except FileNotFoundError:  # a prefix with nothing under it is an empty folder
             if filesystem.exists(self.extra["bucket"]):
                 return []
             raise
+        if [(entry["name"], entry["type"]) for entry in entries] == [(path, "file")]:
+            raise NotADirectoryError("Not a directory")
+        return [entry["name"] for entry in entries if entry["name"].rstrip("/") != path]

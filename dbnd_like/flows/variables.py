@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from dbnd_like.connectors.documents import Problems, find_file, plain, read_document
+from dbnd_like.connectors.hook import SECRET_INPUT
 from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
 from dbnd_like.flows.intervals import DagContext, Schedule, in_utc
@@ -17,7 +18,6 @@ from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import CONTEXT_FIELDS, DAG_CONTEXT, VARIABLE, Symbol
 from dbnd_like.params.builder import parameter
 
-_SECRET = re.compile("(?i)secret|passw|token|api_?key")
 _CONTEXT_HELP = {
     "interval_start": "by default, of the last complete interval",
     "interval_end": "by default, of the last complete interval",
@@ -54,7 +54,7 @@ class Variables:
         entries: list[tuple[str, Any, Any, Any]] = []
         for name, spelled in self._parameters.items():
             hint = list[str] if self.defaults[name] is unset and name in self._lists else Any
-            entries.append((spelled, self.defaults[name], hint, parameter(secret=bool(_SECRET.search(name)))))
+            entries.append((spelled, self.defaults[name], hint, parameter(secret=bool(SECRET_INPUT.search(name)))))
         entries += [
             (name, None, datetime | None, parameter(description=_CONTEXT_HELP[name])) for name in CONTEXT_FIELDS
         ]

@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from dbnd_like import task
 from dbnd_like.connectors.hook import HookError
 from dbnd_like.connectors.postgres import PostgresHook
 from dbnd_like.connectors.sqlite import SqliteHook
@@ -140,3 +141,45 @@ def test_an_interval_selects_from_its_start_up_to_its_end(hook):
     hook.write_table("t", [{"at": datetime(2026, 1, 2, hour, tzinfo=UTC), "hour": hour} for hour in range(4)])
     interval = [datetime.fromisoformat(f"2026-01-02T0{hour}:00+02:00") for hour in (3, 5)]
     assert hook.execute(f"SELECT hour FROM t WHERE at >= {mark(hook)} AND at < {mark(hook)}", interval) == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, "007"), (0.5, 2**60 + 1)])
+def test_a_later_batch_is_not_changed_to_fit_the_table(hook, first, later):
+    hook.write_table("t", [{"v": first}])
+    with pytest.raises(HookError, match=f"column 'v' would change '{later}'"):
+        hook.write_table("t", [{"v": later}])
+    assert hook.execute("SELECT v FROM t") == [(first,)]
+
+
+def test_whole_numbers_with_gaps_join_an_integer_column(hook):
+    for values in ([1], [2, None]):
+        hook.write_table("t", pd.DataFrame({"v": values}))
+    assert hook.execute("SELECT v FROM t") == [(1,), (2,), (None,)]
+
+
+def test_postgres_drops_neither_a_time_nor_a_zone(postgres):
+    hook, noon = PostgresHook(**postgres), datetime(2026, 1, 2, 12)
+    hook.write_table("t", [{"day": noon.date(), "at": noon}])
+    hook.write_table("t", [{"at": datetime.fromisoformat("2026-01-02T15:00+03:00")}])
+    assert hook.execute("SELECT DISTINCT at FROM t") == [(noon,)]
+    with pytest.raises(HookError, match="would change '2026-01-02 12:00:00'"):
+        hook.write_table("t", [{"day": noon}])
+
+
+def test_a_column_given_twice_and_a_query_that_is_no_text_are_refused(hook):
+    hook.write_table("t", [{"v": 1}])
+    with pytest.raises(HookError, match=r"two columns|more than once"):
+        hook.write_table("t", [(1, 2)], columns=["v", "v"])
+    with pytest.raises(HookError, match="Give the SQL as text"):
+        hook.execute(["SELECT 1"])
+
+
+def test_a_task_sees_a_database_appear():
+    @task
+    def is_ready(hook) -> bool:
+        return hook.has_table("t")
+
+    hook = SqliteHook("later.db")
+    assert not is_ready.task(hook).run().result
+    hook.write_table("t", [{"v": 1}])
+    assert is_ready.task(hook).run().result

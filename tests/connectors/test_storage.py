@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -26,6 +27,11 @@ def test_files_are_written_listed_and_read(hook):
     assert (hook.exists("/deep/er"), hook.exists("/none/x")) == (True, False)
     with pytest.raises(HookError, match=r"cannot read /none\.csv"):
         hook.read_bytes("/none.csv")
+    with pytest.raises(HookError, match="Not a directory"):
+        hook.list_directory("/a2.csv")
+    with suppress(HookError):
+        hook.write_bytes("/a10.csv?versionId=1", b"another file")
+    assert hook.read_bytes("/a10.csv") == b"/a10.csv\r\n\0"
 
 
 def test_a_file_appears_only_if_its_block_succeeds(hook):

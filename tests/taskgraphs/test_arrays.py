@@ -110,3 +110,23 @@ def test_a_name_with_no_path_never_reaches_the_library(project, monkeypatch, uri
 def test_a_bad_read_says_why(grid, uri, settings, message):
     with pytest.raises(UsageError, match=message):
         array_read(uri, **settings)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_nulls_stay_nulls(project, sparse):
+    domain = tiledb.Domain(*(tiledb.Dim(name, (1, 4), 2, dtype=np.int32) for name in ("row", "col")))
+    attributes = [tiledb.Attr("n", dtype=np.int32, nullable=True), tiledb.Attr("s", dtype=str, nullable=True)]
+    tiledb.Array.create(str(project / "gaps"), tiledb.ArraySchema(domain, attributes, sparse=sparse))
+    cells = {"n": np.ma.masked_equal(np.int32([1, 2, 3, 4]), 2), "s": np.array(["a", "b", None, "d"], dtype=object)}
+    if sparse:  # the library writes such an array's nulls from None
+        cells["n"] = np.array([1, None, 3, 4], dtype=object)
+    with tiledb.open(str(project / "gaps"), "w") as array:
+        array[([1, 1, 2, 2], [1, 2, 1, 2]) if sparse else (slice(1, 3), slice(1, 3))] = cells
+    graph = TaskGraphBuilder()
+    read = graph.array_read("gaps", raw_ranges=[[1, 2], [1, 2]], layout="C")
+    rows = graph.sql("select n, s from t", tables={"t": read}, result_format="json")
+    for _ in range(2):
+        done = execute(graph)
+        assert done.node(read).result()["n"].ravel().tolist() == [1, 3, None, 4]
+        assert [tuple(row.values()) for row in done.node(rows).result()] == [(1, "a"), (3, None), (None, "b"), (4, "d")]
+    assert not array_read("gaps", raw_ranges=[[4, 4], [4, 4]])["n"].count()

@@ -76,7 +76,7 @@ def test_it_is_reused_until_a_file_that_it_read_changes(project, query, init_com
 @pytest.mark.parametrize("name", ["b.csv", ".hidden.csv", "deep/er/c.csv", ".deep/c.csv"])
 def test_a_new_match_of_a_glob_reruns_it(project, name):
     project.write("data/a.csv", "a\n1\n")
-    query = "select sum(a) from 'data/**/*.csv'"
+    query = "select sum(a) from read_csv('data/**/*.csv', header=true)"
     assert run(query) == (1, "succeeded")
     project.write(f"data/{name}", "a\n2\n")
     assert [run(query), run(query)] == [(3, "succeeded"), (3, "reused")]
@@ -88,7 +88,7 @@ def test_paths_that_a_file_lists_are_followed_however_many(project):
         project.write("list.csv", "name\n" + "".join(f"{n}.csv\n" for n in range(count)))
         for n in range(count):
             project.write(f"{n}.csv", "a\n1\n")
-        results = [run("select sum(a) from read_csv(getvariable('files'))", commands) for _ in range(2)]
+        results = [run("select sum(a) from read_csv(getvariable('files'), header=true)", commands) for _ in range(2)]
         assert results == [(count, "succeeded"), (count, status)]
 
 
@@ -162,3 +162,15 @@ def test_a_bad_query_says_why(query, tables, message):
     with pytest.raises(RunError, match=message) as raised:
         run(query, tables=tables)
     assert isinstance(raised.value.__cause__, DbndError)
+
+
+def test_secrets_in_commands_and_inputs_are_neither_shown_nor_stored(project):
+    graph = TaskGraphBuilder()
+    graph.sql("select 1", ["create secret s (type http, bearer_token 'hunter2-a' oops)"])
+    graph.sql("attach 'host=127.0.0.1 password=hunter2-b' oops")
+    graph.udf(lambda given: 1 / 0, args(graph.input("db_password")))
+    tokens = graph.udf(lambda n: n + 1, args(graph.input("token_count", 1)))
+    done = execute(graph, db_password="hunter2-c", token_count=5)
+    summary = done.wait().summary()
+    assert "syntax error" in summary and "hunter2" not in summary and done.node(tokens).result() == 6
+    assert not [path for path in (project / ".dbnd").rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
