@@ -147,6 +147,8 @@ class Target:
         found, compression = formats.require(self.path, self.config)
         if found.writer is None:
             raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Name a format, as in .csv.zip.")
+        if found.name == "excel" and self.path.lower().endswith(tuple(f".{one}" for one in found.extensions[1:])):
+            raise TargetError(f"cannot write {self.path}: spreadsheets are written only as xlsx. Name it .xlsx.")
         with explained("write", self.path), streams.writing(self.path, compression) as stream:
             if isinstance(value, Chunks) and not found.writes_chunks:
                 value = tables.concatenate(list(value))

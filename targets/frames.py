@@ -17,6 +17,7 @@ from targets.errors import TargetError
 from targets.typed.schema import is_record, values_of
 
 TEXT = pa.large_string()
+NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def is_text(kind: Any) -> bool:
@@ -34,6 +35,11 @@ def is_long(column: Any) -> bool:
 
 def names_of(table: Any) -> list[Any]:
     return list(table.columns if isinstance(table, pd.DataFrame) else table.column_names)
+
+
+def index_of(schema: Any) -> list[str]:
+    """The columns of an Arrow table that were the index of a frame."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if type(name) is str]
 
 
 def to_table(value: Any) -> Any:
@@ -65,7 +71,8 @@ def from_plain(value: Any) -> Any:
             return pd.DataFrame(value)
         columns = dict(value)
     elif not isinstance(value, list | tuple):
-        raise TargetError(f"a {type(value).__name__} is not a table. Give a table, or a list of records.")
+        found = "nothing" if value is None else f"a {type(value).__name__}"
+        raise TargetError(f"it holds {found}, not a table. Give a table, or a list of records.")
     else:
         rows = [row if type(row) is dict or not is_record(type(row)) else values_of(row) for row in value]
         if not all(type(row) is dict for row in rows):
@@ -102,8 +109,7 @@ def to_series(column: Any) -> Any:
 
 def to_nullable(column: Any) -> Any:
     """A pandas column whose integers or truth values stay such beside gaps."""
-    dtypes = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    return column.to_pandas(types_mapper=dtypes.get).copy() if column.type in dtypes else to_series(column)
+    return column.to_pandas(types_mapper=NULLABLE.get).copy() if column.type in NULLABLE else to_series(column)
 
 
 def to_pandas(value: Any) -> Any:
@@ -179,7 +185,15 @@ def to_type(value: Any, hint: Any) -> Any:
         return np.array(value)
     if wanted == "numpy.ndarray" and tables.type_name(type(value)).endswith("Series"):
         return np.array(value)
+    if (
+        wanted == "pandas.Series"
+        and isinstance(value, dict)
+        and not any(map(pd.api.types.is_list_like, value.values()))
+    ):
+        return pd.Series(value)
     table = to_table(value)
+    if wanted == "pandas.Series":
+        table = to_pandas(table)  # its index is not a column
     if wanted.endswith("Series") and table.shape[1] != 1:
         raise TargetError(f"a Series has one column, and this table has {table.shape[1]}. Ask for a DataFrame.")
     if wanted == "pyarrow.Table":

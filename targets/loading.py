@@ -28,6 +28,7 @@ class Shaper:
     def __init__(self, hint: Any, selection: Selection) -> None:
         self.hint = hint
         self.selection = selection
+        self.wants_pandas = not tables.type_name(hint).startswith(("pyarrow", "polars"))
         self.schema = schema_of(hint)
         if self.schema:
             from targets.typed import reader
@@ -42,6 +43,8 @@ class Shaper:
 
     def of_table(self, table: Any) -> Any:
         """The last steps, for a table that already fits the schema."""
+        if self.wants_pandas and isinstance(table, pa.Table) and frames.index_of(table.schema):
+            table = frames.to_pandas(table)  # a frame keeps its index, whichever columns are chosen
         table = self.selection.apply(table)
         if not self.schema:
             return frames.to_type(table, self.hint)
@@ -62,7 +65,6 @@ class Load:
         if len(kept) < len(files):
             self._partitions = self._partitions.take(kept)
         self._is_remote = is_url(files[0].name)
-        self._wants_pandas = not tables.type_name(self._shaper.hint).startswith(("pyarrow", "polars"))
         needed = selection.needed
         if self._schema:
             fields = [field for field in self._schema.fields if needed is None or field.name in needed]
@@ -119,7 +121,7 @@ class Load:
 
     def _clean_frames(self) -> list[Any] | None:
         """Each file as a frame, if all are large and clean, and agree on which columns are text."""
-        wants_all = self._request.wanted is None and self._wants_pandas
+        wants_all = self._request.wanted is None and self._shaper.wants_pandas
         if not (wants_all and all(file.format.separator and shortcut.applies(file) for file in self._files)):
             return None
         found = []
@@ -161,7 +163,7 @@ class Load:
                     yield _like(piece, frames.to_pandas(sample), reader.converted(positions[index]))
                     continue
                 both = combining.combine([sample, piece])
-                if self._wants_pandas or isinstance(both, pd.DataFrame):
+                if self._shaper.wants_pandas or isinstance(both, pd.DataFrame):
                     yield frames.to_pandas(both).iloc[len(sample) :]
                 else:
                     yield both.slice(len(sample))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -106,7 +107,7 @@ def examine(text: Any, options: Options, separator: str) -> Examined:
     if text.null_count == len(text):
         return Examined(Evidence(has_gaps=len(text) > 0), text)
     first = numbers.head(text)
-    if found := _as_plain(text, first, options, separator):
+    if found := _as_plain(text, first, options, separator) or _as_plain_commas(text, first, options):
         return found
     words = {"true", "false", *map(str.lower, options.trues + options.falses), *MISSING_WORDS}
     if not all(_MAY_BE_NUMBER.match(value) or value.lower() in words for value in map(str.strip, first)):
@@ -183,6 +184,25 @@ def _as_plain(text: Any, first: list[str], options: Options, separator: str) -> 
     if "." not in options.marks or (may_group and numbers.all_match(text, numbers.pattern(","))):
         return None
     return Examined(Evidence({".": Span(has_fractions=True)}, first[0], text.null_count > 0), values)
+
+
+def _as_plain_commas(text: Any, first: list[str], options: Options) -> Examined | None:
+    """Decimal commas and nothing else unusual, where the first values show that they do not separate thousands."""
+    marked = next((one for one in first if "," in one and not re.search(numbers.pattern("."), one)), None)
+    if marked is None or "," not in options.marks or not re.search(numbers.pattern(","), marked):
+        return None
+    data, starts, ends = numbers.spans(text)
+    commas = np.flatnonzero(data == ord(","))
+    is_between_digits = all((data.take(commas + step, mode="clip") - ord("0") < 10).all() for step in (-1, 1))
+    is_at_edge = any(((data.take(at, mode="clip") == ord(",")) & (ends > starts)).any() for at in (starts, ends - 1))
+    if is_at_edge or not is_between_digits or (data == ord(".")).any():
+        return None
+    pointed = data.copy()
+    pointed[commas] = ord(".")
+    column = pa.Array.from_buffers(TEXT, len(text), [*text.buffers()[:2], pa.py_buffer(pointed)], offset=text.offset)
+    if (values := numbers.plain(column, numbers.head(column))) is None:
+        return None
+    return Examined(Evidence({",": Span(has_fractions=True)}, marked, text.null_count > 0), values, ",")
 
 
 def _booleans(values: Any, options: Options) -> Any:

@@ -107,17 +107,21 @@ class Options:
         if not (converted or index or self.get("dtype_backend")) and all(type(label) is str for label in labels):
             return table
         by_name = {str(label): label for label in labels}
-        frame = frames.to_pandas(table).set_axis(pd.Index([by_name[name] for name in table.column_names]), axis=1)
-        if backend := self.get("dtype_backend"):
-            whole = [by_name[one.name] for one in table.schema if pa.types.is_integer(one.type)]
-            frame = frame.convert_dtypes(convert_integer=False, dtype_backend=backend)
-            frame = frame.astype(dict.fromkeys(whole, "Int64" if backend == "numpy_nullable" else "int64[pyarrow]"))
+        frame = self._to_pandas(table).set_axis(pd.Index([by_name[name] for name in table.column_names]), axis=1)
         for label in converted.keys() & set(frame.columns):
             frame[label] = self._convert(frame[label], label, converted[label], mark)
         if not index:
             return frame
         frame = frame.set_index(index)
         return frame.rename_axis([None if str(name).startswith("Unnamed: ") else name for name in frame.index.names])
+
+    def _to_pandas(self, table: Any) -> Any:
+        if self.get("dtype_backend") == "pyarrow":
+            return table.to_pandas(types_mapper=pd.ArrowDtype)
+        if self.get("dtype_backend"):
+            dtypes = {**frames.NULLABLE, pa.float64(): pd.Float64Dtype(), frames.TEXT: pd.StringDtype()}
+            return table.to_pandas(types_mapper=dtypes.get).copy()
+        return frames.to_pandas(table)
 
     def _convert(self, text: Any, label: Any, how: dict[str, Any], mark: str) -> Any:
         if "converters" in how:

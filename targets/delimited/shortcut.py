@@ -35,6 +35,7 @@ _USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|
 class Tally(NamedTuple):
     zeros: int  # fields that may start with a zero and another digit
     has_signs: bool  # a field may start with +
+    has_padding: bool  # or with a space
     has_quotes: bool
     has_nuls: bool
 
@@ -119,10 +120,12 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
             return False
     for chunk in chunks:
         data, starts, ends = numbers.spans(chunk)
-        if not len(data):
+        if tally.has_quotes and _breaks_lines(numbers.characters(chunk)):
+            return False
+        if not len(data) or not (tally.zeros or tally.has_padding):
             continue
         firsts = data.take(starts, mode="clip")
-        if (firsts == ord(" ")).any() or (tally.has_quotes and _breaks_lines(numbers.characters(chunk))):
+        if (firsts == ord(" ")).any():
             return False
         if tally.zeros:
             at = np.flatnonzero((firsts == ord("0")) & (ends - starts > 1))
@@ -160,20 +163,24 @@ def _pieces(file: File, start: int) -> Any:
 
 
 def _tally(file: File, start: int, separator: int) -> Tally:
-    zeros, has_signs, has_quotes, has_nuls = 0, False, False, False
+    zeros = 0
+    starts: set[int] = set()
+    held: set[int] = set()
     for data, codes in _pieces(file, start):
         # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
         # separator, or after two such bytes: that leaves out the month of a date.
-        is_edge = (codes == separator) | (codes <= ord("\r"))
+        before, here = codes[1:-2], codes[2:-1]
         is_low = codes < ord(".")
         if separator >= ord("."):
-            is_low |= is_edge
+            is_low |= codes == separator
         found = is_low[:-3] & is_low[1:-2]
-        found |= is_edge[1:-2]
-        if not has_signs and b"+" in data:
-            has_signs = bool((found & (codes[2:-1] == ord("+"))).any())
-        found &= codes[2:-1] == ord("0")
-        found &= codes[3:] - ord("0") < 10
+        found |= np.equal(before, separator, out=(mask := is_low[:-3]))
+        found |= np.less_equal(before, ord("\r"), out=mask)
+        for code in set(b"+ ") - starts:
+            if code in data and np.logical_and(np.equal(here, code, out=mask), found, out=mask).any():
+                starts.add(code)
+        held.update(code for code in set(b'"\0') - held if code in data)
+        found &= np.equal(here, ord("0"), out=mask)
+        found &= np.less(np.subtract(codes[3:], ord("0"), out=mask.view(np.uint8)), 10, out=mask)
         zeros += int(np.count_nonzero(found))
-        has_quotes, has_nuls = has_quotes or b'"' in data, has_nuls or b"\0" in data
-    return Tally(zeros, has_signs, has_quotes, has_nuls)
+    return Tally(zeros, ord("+") in starts, ord(" ") in starts, ord('"') in held, 0 in held)

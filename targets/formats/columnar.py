@@ -30,7 +30,7 @@ def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterato
         if options:
             yield pd.read_parquet(source, **options).copy()
             return
-        file = pq.ParquetFile(source, pre_buffer=False)
+        file = pq.ParquetFile(source, pre_buffer=hasattr(source, "fs") and not request.streamed)
         names = request.among(file.schema_arrow.names)
         groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
         if request.filters and groups and not request.streamed:
@@ -59,7 +59,7 @@ def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None 
         is_file = source.read(6) == b"ARROW1"
         source.seek(0)
         reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
-        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *_index_of(reader.schema)]))
+        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *frames.index_of(reader.schema)]))
 
         def keep(table: Any) -> Any:
             return table.select(names) if request.wanted or columns else table
@@ -93,11 +93,8 @@ def _seekable(stream: Any) -> Iterator[Any]:
         with pa.OSFile(stream.name) as file:
             yield file
     elif hasattr(stream, "fs"):  # remote: only the ranges that are asked for travel
-        from fsspec.caching import BaseCache
-
-        if hasattr(stream, "cache"):
-            stream.cache = BaseCache(stream.blocksize, stream._fetch_range, stream.size)
-        yield stream
+        with stream.fs.open(stream.path, "rb", cache_type="none") as file:
+            yield file
     else:
         with tempfile.NamedTemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
@@ -149,16 +146,12 @@ def _is_numeric_test(condition: Condition, file: Any) -> bool:
     """Whether the answer is the same whatever type the other parts give this column."""
     schema = file.schema_arrow
     values = condition.value if condition.op.endswith("in") else [condition.value]
-    if condition.column not in schema.names or condition.column in _index_of(schema):
+    if condition.column not in schema.names or condition.column in frames.index_of(schema):
         return False
     kind = schema.field(condition.column).type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return all(isinstance(value, date) for value in values)
     return kind in (pa.int32(), pa.int64(), pa.float64()) and all(type(value) in (int, float) for value in values)
-
-
-def _index_of(schema: Any) -> list[str]:
-    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if type(name) is str]
 
 
 def _may_match(group: Any, request: Request) -> bool:

@@ -30,10 +30,14 @@ def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **optio
 
         return pd.read_json(io.StringIO(text), **{"dtype": False, "precise_float": True, **options})
     try:
-        return _parsed(text, options)
+        value = _parsed(text, options)
     except json.JSONDecodeError as error:
         advice = "If it has a value a line, give the format jsonl" if error.msg == "Extra data" else "Fix the file"
         raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
+    is_split = isinstance(value, dict) and {"columns", "data"} <= value.keys() <= {"columns", "data", "index"}
+    return (
+        read_json(io.BytesIO(text.encode()), hint, orient="split") if is_split and tables.is_table_type(hint) else value
+    )
 
 
 def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:

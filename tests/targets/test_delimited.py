@@ -66,6 +66,8 @@ def test_layouts(load, cells, text):
         (["True", "1"], ["True", "1"], "str"),
         (["", ""], [None, None], "float64"),
         (["2026-01-31", "2026-02-01"], ["2026-01-31", "2026-02-01"], "str"),
+        (["1,", "1,5"], ["1,", "1,5"], "str"),
+        (["01,5", "1,5"], ["01,5", "1,5"], "str"),
         (["1,5", "12"], [1.5, 12], "float64"),
         (["1.234,5", "2.000"], [1234.5, 2000], "float64"),
         (["1,234.5", "2,000"], [1234.5, 2000], "float64"),
@@ -188,6 +190,7 @@ def test_an_option_overrides_only_its_own_decision(load, cells, text, options, e
 
 def test_index_col_and_unknown_options(load):
     assert load("a,b\n007,1\n", index_col=0).loc["007", "b"] == 1
+    assert load("a,b\n007,1\nx,\n", dtype_backend="numpy_nullable").dtypes.tolist() == ["string", "Int64"]
     with pytest.raises(TargetError, match="Did you mean 'skiprows'"):
         load("a\n1\n", skip_rows=1)
 

@@ -97,6 +97,7 @@ def test_yaml_keeps_codes_as_text(load):
 def test_json_tables(load, cells):
     assert cells(load('\ufeff[{"a": 1, "b": [1]}, {"a": "x"}]', name="t.json")) == {"a": [1, "x"], "b": [[1], None]}
     assert cells(load('{"a": {"0": 1, "1": 2}}', name="t.json")) == cells(load('{"a": [1, 2]}', name="t.json"))
+    assert cells(load('{"columns": ["a"], "data": [["007"]]}', name="t.json")) == {"a": ["007"]}
     with pytest.raises(TargetError, match=r"t\.jsonl: line 3 is not valid JSON"):
         load('{"a": 1}\n\n{"a"\n', name="t.jsonl")
 

@@ -123,6 +123,12 @@ def test_filters_find_the_same_rows_in_every_format(monkeypatch, cells, ending, 
     assert cells(tables.convert(ROWS, pd.DataFrame, columns=["id"], filters=filters)) == {"id": ids}
 
 
+@pytest.mark.parametrize("ending", ["parquet", "feather"])
+def test_chosen_columns_keep_a_named_index(ending):
+    target(f"t.{ending}").dump(frame := ROWS.set_index("id"))
+    assert_frame_equal(target(f"t.{ending}").load(columns=["x"], filters=[("id", ">", 2)]), frame.iloc[3:, :1])
+
+
 def test_what_filters_rule_out_is_not_read(project, cells):
     project.write("d/year=2025/p.parquet", "not parquet")
     (project / "d/year=2026").mkdir()
