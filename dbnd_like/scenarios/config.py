@@ -82,8 +82,19 @@ class Config:
     ) -> DataNodeConfig:
         """`storage_type` is a format of `targets` or "sql"; by default that of `default_path`, or else "pickle"."""
         owner = f"data node {_identifier(id)!r}"
-        listed = [default_path] if isinstance(default_path, str | os.PathLike) else default_path or ()
-        paths = [os.fspath(path) for path in listed]
+        listed = (
+            [default_path]
+            if isinstance(default_path, str | os.PathLike)
+            else ()
+            if default_path is None
+            else default_path
+        )
+        try:
+            paths = [os.fspath(path) for path in listed]
+        except TypeError:
+            raise UsageError(
+                f"{owner}: its default_path is no path. To start from a value, give default_data."
+            ) from None
         if "path" in properties:
             raise UsageError(f"{owner} is kept in dbnd-data/. Give the file that it starts from as default_path.")
         if not isinstance(cacheable, bool):
@@ -151,6 +162,8 @@ class Config:
         listed = _distinct(_listed(properties.pop("pipeline_configs", pipelines), PipelineConfig, owner), owner)
         tasks = _distinct([task for pipeline in listed for task in pipeline.tasks], owner)
         nodes = _check_wiring(tasks, owner, across_pipelines=True)
+        if not isinstance(comparators, Mapping | None):
+            raise UsageError(f"{owner}: comparators must be a dict. Write {{'data node id': function}}.")
         functions: dict[str, list[Any]] = {}
         for node, given in (comparators or {}).items():
             if node not in nodes:

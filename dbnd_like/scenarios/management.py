@@ -20,7 +20,7 @@ from dbnd_like.scenarios.storage import Storage
 def get(entity_id: str) -> Any:
     """The scenario, pipeline, task, data node, cycle or job with this id."""
     if not isinstance(entity_id, str):
-        raise UsageError(f"get() takes an id, not a {type(entity_id).__name__}. Give its .id.")
+        raise UsageError(f"{entity_id!r:.80} is not an id. Give an entity's .id.")
     catalogue = Catalogue()
     query = "SELECT node_id, fields FROM edits WHERE job_id = ? ORDER BY position"
     if entity_id.startswith("JOB_") and (writes := catalogue.execute(query, entity_id)):
@@ -35,9 +35,15 @@ def _all(kind: str, **wanted: str) -> list[Any]:
     return [entity_of(catalogue, row) for row in catalogue.find(kind=kind, **wanted)]
 
 
+def _checked(cycle: Cycle) -> Cycle:
+    if not isinstance(cycle, Cycle):
+        raise UsageError(f"{cycle!r:.80} is not a cycle. Give scenario.cycle, or one of get_cycles().")
+    return cycle
+
+
 def get_scenarios(cycle: Cycle | None = None) -> list[Scenario]:
     """All scenarios, or those of one cycle, in the order in which they were made."""
-    return _all(kinds.SCENARIO, parent_id=cycle.id) if cycle else _all(kinds.SCENARIO)
+    return _all(kinds.SCENARIO, parent_id=_checked(cycle).id) if cycle else _all(kinds.SCENARIO)
 
 
 def get_pipelines() -> list[Pipeline]:
@@ -57,7 +63,7 @@ def get_cycles() -> list[Cycle]:
 
 
 def get_primary(cycle: Cycle) -> Scenario | None:
-    catalogue = cycle._catalogue
+    catalogue = _checked(cycle)._catalogue
     with catalogue.reading():
         primary = cycle._row.fields["primary"]
         return Scenario(catalogue, catalogue.row(primary)) if primary else None

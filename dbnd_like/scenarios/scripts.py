@@ -28,7 +28,10 @@ _ACTIONS = frozenset({
     "os.truncate", "shutil.rmtree", "socket.connect", "sqlite3.connect", "subprocess.Popen",
 })  # fmt: skip
 # No audit event tells of native writers, or of a look at a command line that is not the script's.
-_UNSEEN = ("write_", "sink_", "execute", "parse_args", "parse_known_args", "argv")
+_UNSEEN = (
+    "to_parquet", "to_feather", "to_orc", "to_hdf", "to_sql", "write_", "sink_", "save", "execute",
+    "parse_args", "parse_known_args", "argv",
+)  # fmt: skip
 _CREATORS = {"create_scenario", "create_pipeline"}
 _STEP, _GO = "__dbnd_step__", "__dbnd_go__"
 

@@ -59,8 +59,8 @@ class Table(NamedTuple):
 
     def changed_by(self) -> float:
         """A time no earlier than its last change. Databases keep none for a table, but SQLite's files have one."""
-        database = getattr(self.hook, "database", None)
-        files = [file for file in (database, f"{database}-wal") if database and os.path.isfile(file)]
+        database = str(getattr(self.hook, "database", ""))
+        files = [file for file in (database, f"{database}-wal") if os.path.isabs(file) and os.path.isfile(file)]
         return max(map(os.path.getmtime, files), default=time.time())
 
     def write(self, frame: Any, *, keeps_definition: bool = False) -> None:
@@ -81,6 +81,9 @@ class Table(NamedTuple):
 
 
 def check(properties: Mapping[str, Any], owner: str) -> None:
+    for name in ("table_name", "database", "connection"):
+        if not isinstance(properties.get(name, ""), str | os.PathLike):
+            raise UsageError(f"{owner}: cannot use {name}={properties[name]!r}. Give text.")
     foreign = [name for name in properties if name.startswith("db_") or name.endswith(("_query", "_query_builder"))]
     if foreign or ("connection" in properties and "database" in properties):
         raise UsageError(

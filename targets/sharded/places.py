@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from targets import durable
+from targets.errors import without_credentials
 from targets.locations import filesystem, is_url
 from targets.sharded.errors import TableError
 
@@ -100,7 +101,7 @@ class RemotePlace:
         self._connected: tuple[int, Any, str] | None = None
 
     def __str__(self) -> str:
-        return _without_secrets(self.path)
+        return without_credentials(self.path)
 
     def child(self, name: str) -> RemotePlace:
         return RemotePlace(f"{self.path}/{quote(name) if self._is_web else name}")
@@ -162,15 +163,11 @@ class RemotePlace:
         except FileNotFoundError:
             raise FileNotFoundError(f"{self} does not exist") from None
         except Exception as error:  # each file system has errors of its own
-            cause = _without_secrets(str(error)).rstrip(".")
+            cause = str(error).rstrip(".")
             raise TableError(f"cannot {verb} {self}: {cause}. Check the address and your access to it.") from None
 
 
 Place = LocalPlace | RemotePlace
-
-
-def _without_secrets(text: str) -> str:
-    return re.sub(r"(://[^/\s:]*):[^/\s]*@", r"\1:***@", text)
 
 
 def _mapped(path: str) -> pa.Buffer:

@@ -170,3 +170,18 @@ def test_bad_configs_are_refused():
     ]:
         with pytest.raises(UsageError, match=message):
             action()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tp.get_scenarios("monthly"), "is not a cycle"),
+        (lambda: tp.get_primary(None), "is not a cycle"),
+        (lambda: tp.Config.configure_data_node("a", default_path=3), "give default_data"),
+        (lambda: tp.Config.configure_data_node("a", "sql", database=3), "database=3"),
+        (lambda: tp.Config.configure_scenario("a", comparators=[len]), "must be a dict"),
+    ],
+)
+def test_an_argument_of_another_type_is_explained(call, message):
+    with pytest.raises(UsageError, match=message):
+        call()

@@ -70,6 +70,8 @@ from dbnd_like import pipeline, task
 log, RATE, EXTRA = logging.getLogger("demo"), 2, {"fee": 0}
 print("starting")
 pathlib.Path("sample.txt").write_text("sample")
+if "NATIVE" in os.environ:
+    __import__("pandas").DataFrame({"a": [1]}).to_parquet("sample.txt")
 with open("runs.txt", "a") as file:
     file.write("ran ")
 os.system("echo started >> runs.txt")
@@ -98,10 +100,11 @@ tp.create_scenario(later, units=1, name="late")
 """
 
 
-def test_a_scripts_own_work_is_not_done_again(project, script):
+def test_a_scripts_own_work_is_not_done_again(project, script, monkeypatch):
     project.write("demo.py", SCRIPT)
     assert project.python("demo.py").stdout == "starting\n"
     project.write("sample.txt", "edited")
+    monkeypatch.setenv("NATIVE", "1")
     assert script("print(*(tp.submit(one).result for one in tp.get_scenarios()))") == "2 22"
     made = project.python("-m", "dbnd_like", "scenarios", "create", "costs", "--set", "units=3")
     assert made.stdout.split() == [tp.get_scenarios()[2].id] and len(tp.get_scenarios()) == 3

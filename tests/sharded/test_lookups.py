@@ -252,7 +252,7 @@ def test_a_table_without_a_key_is_searched_by_any_columns(db):
         ({"shard_key": ["id"], "shards": 10**9}, "from 1 to 4096"),
         ({"shards": 2}, "Give shard_key"),
         ({"shard_key": ["id"], "workers": "disk"}, "list of folders"),
-        ({"shard_key": ["id"], "workers": ["memory://me:hunter2@here"]}, r"password in memory://(me:)?\*\*\*@here"),
+        ({"shard_key": ["id"], "workers": ["memory://me:hunter2@here"]}, r"password in memory://\*\*\*@here"),
     ],
 )
 def test_bad_arguments_to_write_table_are_explained(db, arguments, message):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from dbnd_like import RunError, output, task
 from targets.sharded import DamagedTableError, Database, MissingTableError, RecordRetriever, TableError, format
 
 KEYS = [[n] for n in range(40)]
@@ -102,7 +103,8 @@ def test_readers_see_whole_versions_while_writers_race(db):
 KILLED_WRITER = """
     import os, signal, sys
     import pyarrow as pa
-    from targets.sharded import Database
+    from dbnd_like import RunError, output, task
+from targets.sharded import Database
 
     def replace(draft, path, replace=os.replace):
         if sys.argv[1] in path and sys.argv[2] == "before":
@@ -277,6 +279,25 @@ def test_workers_move_with_their_project(project):
     write(Database("old/tables"), 1, workers=["old/disk1", "old/disk2"])
     os.rename("old", "new")
     assert versions(RecordRetriever("new/tables", "t")) == {1}
+
+
+@task(result=output.sharded.save_options("sharded", shard_key=["key"]))
+def versioned(version: int) -> pd.DataFrame:
+    return pd.DataFrame({"key": range(40), "version": version})
+
+
+def test_a_task_replaces_its_own_table_without_the_cache_and_keeps_a_users(project):
+    db = Database("dbnd-data/tables")
+    versioned.task(1).run()
+    shutil.rmtree(project / ".dbnd")
+    versioned.task(2).run()
+    assert versions(RecordRetriever(db, "versioned")) == {2}
+    write(db, 3, "versioned")
+    with pytest.raises(RunError, match="so it is kept"):
+        versioned.task(2).run()
+    assert versions(RecordRetriever(db, "versioned")) == {3}
+    versioned.task(2).run(set={"result": "dbnd-data/tables/versioned.sharded"})
+    assert versions(RecordRetriever(db, "versioned")) == {2}
 
 
 def test_a_writer_replaces_only_its_own_table():
