@@ -136,9 +136,9 @@ def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
 
 def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> str:
     """The last statement of `text`, made to read CSV files as tasks do. Those before it are run."""
-    if not re.search("(?i)[ct]sv", text):
+    if not re.search("(?i)[ct]sv|json", text):
         return text
-    from dbnd_like.connectors.csv_tables import Rewriter, statements
+    from dbnd_like.connectors.text_tables import Rewriter, statements
 
     session.extract_statements(text)  # so that a syntax error quotes what the user wrote
     *earlier, last = list(statements(text)) or [[]]

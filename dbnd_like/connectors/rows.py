@@ -64,7 +64,7 @@ class Column(NamedTuple):
 
     def fitted(self, kind: str | None) -> Column:
         """For a table's column of that kind. Refuses values that the database would change without a word."""
-        changed = None
+        changed: Any = None
         if kind in ("int", "float", "decimal") and self.kind in ("text", "any"):
             changed = next((one for one in self.values if isinstance(one, str) and _CODE.fullmatch(one)), None)
         elif kind == "float" and self.kind == "int":

@@ -21,6 +21,7 @@ from dbnd_like.observe.hooks import always_run
 
 _BUSY_SECONDS = 600
 _SPOOLED_IN_MEMORY = 4 << 20
+_VALUES_A_STATEMENT = 900
 _NATIVE = (int, float, str, bytes, memoryview, type(None))
 # How a value comes back from a column of a declared type that SQLite lacks.
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -121,8 +122,14 @@ class SqliteHook(RelationalHook):
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         is_native = ("bool", "int", "float", "text", "bytes")
         values = [one.values if one.kind in is_native else map(_storable, one.values) for one in columns]
-        marks = ", ".join("?" * len(columns))
-        connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks})", zip(*values, strict=True))
+        width, flat = len(columns), [None] * (len(columns) * len(columns[0].values))
+        for index, one in enumerate(values):
+            flat[index::width] = one
+        # A statement for many rows takes half the time of one for each.
+        row, step = f"({', '.join('?' * width)})", max(1, _VALUES_A_STATEMENT // width) * width
+        for start in range(0, len(flat), step):
+            some = flat[start : start + step]
+            connection.execute(f"INSERT INTO {table} ({names}) VALUES {','.join([row] * (len(some) // width))}", some)
 
 
 def _declared_types(connection: Any, table: str) -> dict[str, str]:

@@ -19,6 +19,10 @@ class Function(NamedTuple):
     arguments: dict[str, Any]
     place: Place
 
+    def __describe__(self) -> str:
+        """In reports, so that a failure names its line."""
+        return f"<{getattr(self.function, '__name__', 'arguments')} at {self.place}>"
+
     def evaluated(self, given: dict[str, Any]) -> dict[str, Any]:
         given = {_key(self.name, name): value for name, value in given.items()}
         return {name: evaluate(template, given) for name, template in self.arguments.items()}

@@ -183,3 +183,9 @@ def test_a_task_sees_a_database_appear():
     assert not is_ready.task(hook).run().result
     hook.write_table("t", [{"v": 1}])
     assert is_ready.task(hook).run().result
+
+
+def test_many_rows_arrive_in_order(hook):
+    rows = [(n, f"r{n}", date(2026, 1, 1) + timedelta(n)) for n in range(1001)]
+    hook.write_table("t", rows, columns=["n", "text", "day"])
+    assert list(hook.read_table("t").itertuples(index=False, name=None)) == rows

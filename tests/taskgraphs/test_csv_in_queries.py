@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, time
 import pytest
 
 from dbnd_like import UsageError, sql
-from dbnd_like.connectors import csv_tables
+from dbnd_like.connectors import text_tables
 
 UNTIDY = "Sales report,\nid,amount\n#1,2\n3,NA\n5,4\n"
 
@@ -55,7 +55,7 @@ def test_a_ragged_file_is_refused(project):
 
 @pytest.mark.parametrize("limit", [0, 1 << 20])
 def test_only_iso_dates_become_dates(project, monkeypatch, limit):
-    monkeypatch.setattr(csv_tables, "_MOST_BYTES_IN_MEMORY", limit)
+    monkeypatch.setattr(text_tables, "_MOST_BYTES_IN_MEMORY", limit)
     project.write(
         "a.csv",
         "a,b,c,d,e,f,g\n2026-01-02,2026-01-02 03:04,2026-01-02T03:00:00+01:00,03:04:05,01/02/2026,2026-02-30,\n",
@@ -72,3 +72,23 @@ def test_what_only_duckdb_does_still_works(project):
     assert rows("select n, year from 'part/*/*.csv'") == [(1, 2026)]
     assert rows("from 'bare.csv'", tables={"bare.csv": [{"n": 9}]}) == [(9,)]
     assert rows("from t", ["create table t (a int, b int)", "copy t from 'bare.csv'"]) == [(1, 2), (3, 4)]
+
+
+def test_years_may_be_headings_and_a_name_in_the_query_wins_over_a_file(project):
+    project.write("a.csv", "Report,,\nname,2025,2026\nx,1,2\n")
+    assert rows("select \"2026\" from 'a.csv'") == [(2,)]
+    assert rows('with "a.csv" as (select 7) from "a.csv"') == [(7,)]
+
+
+@pytest.mark.parametrize(
+    "source", ["'a.json'", "a.json", "read_json_auto('a.json') a", "read_ndjson('a.json', sample_size=-1) a"]
+)
+def test_json_is_neither_rounded_nor_given_a_guessed_date(project, source):
+    project.write("a.json", '{"n":1,"d":"01-02-2026"}\n' * 30_000 + '{"n":0.5}\n')
+    assert rows(f"select sum(a.n), max(d) from {source}") == [(30_000.5, "01-02-2026")]
+
+
+def test_duckdbs_reader_guesses_no_order_of_day_and_month(project):
+    project.write("a.csv", "a,b,c\n01/02/2026,01/02/2026 03:04:05,2026-01-02\n")
+    assert rows("from read_csv('a.csv', header=true)") == [("01/02/2026", "01/02/2026 03:04:05", date(2026, 1, 2))]
+    assert rows("select a from read_csv('a.csv', date_format='%m/%d/%Y')") == [(date(2026, 1, 2),)]

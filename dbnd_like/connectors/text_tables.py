@@ -2,7 +2,7 @@
 
 DuckDB's reader guesses from a sample, and says nothing: it drops the lines above a longer one, takes `#1` for a
 comment, and rounds a late 1.5 in a column of whole numbers. So a statement is rewritten to select from tables that our
-reader loads. A call of `read_csv` with options stays DuckDB's, with those guesses turned off.
+reader loads. JSON, and a `read_csv` with options, stay DuckDB's, with such guesses turned off.
 """
 
 from __future__ import annotations
@@ -23,8 +23,10 @@ from targets.errors import MissingTargetError
 from targets.locations import is_url
 
 _CSV_NAME = re.compile(r"(?is).*\.[ct]sv(\.gz|\.zst)?")
-_READERS = ("read_csv", "read_csv_auto")
-_NO_GUESSES = {"sample_size": "-1", "comment": "''", "skip": "0"}
+_JSON_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson)(\.gz|\.zst)?")
+_READER = re.compile(r'"?read_(csv|json|ndjson)(_auto)?"?')
+_NO_GUESSES = {"sample_size": "-1", "dateformat": "'%Y-%m-%d'"}
+_NO_CSV_GUESSES = {**_NO_GUESSES, "timestampformat": "'iso'", "comment": "''", "skip": "0"}
 _MOST_BYTES_IN_MEMORY = 512 << 20
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ISO_TYPES = {
@@ -70,11 +72,11 @@ class Rewriter:
         # From the end, so that a call inside another's argument is rewritten first.
         for index in reversed(range(len(self._words))):
             word, following = self._words[index], self._words[index + 1 : index + 3]
-            if word.strip('"') in _READERS and following[:1] == ["("]:
+            if _READER.fullmatch(word) and following[:1] == ["("]:
                 self._call(index)
-            elif word[0] in "'\"" and _CSV_NAME.fullmatch(word[1:-1]):
+            elif word[0] in "'\"" and (_CSV_NAME.fullmatch(word[1:-1]) or _JSON_NAME.fullmatch(word[1:-1])):
                 self._bare_name(index, index + 1, self._tokens[index].strip()[1:-1].replace(word[0] * 2, word[0]))
-            elif following in ([".", "csv"], [".", "tsv"]):
+            elif following in ([".", "csv"], [".", "tsv"], [".", "json"], [".", "jsonl"]):
                 self._bare_name(index, index + 3, "".join(map(str.strip, self._tokens[index : index + 3])))
         return "".join(self._tokens)
 
@@ -83,10 +85,14 @@ class Rewriter:
         if not self._parses(start, end, f"{lead}f() WITH ORDINALITY"):  # which only a table's place allows
             return
         known = "SELECT 1 FROM information_schema.tables WHERE ? IN (table_name, table_schema || '.' || table_name)"
-        if self._session.execute(known, [path]).fetchall():
+        is_defined_here = re.search(
+            rf"{re.escape(self._words[start])} as (not )?(materialized )?\(", " ".join(self._words)
+        )
+        if is_defined_here or self._session.execute(known, [path]).fetchall():
             return
         literal = path.replace("'", "''")
-        source = self._loaded([path]) or f"read_csv('{literal}'{self._options([])})"
+        reader = "read_csv" if _CSV_NAME.fullmatch(path) else "read_json"
+        source = (reader == "read_csv" and self._loaded([path])) or f"{reader}('{literal}'{_options(reader, [])})"
         self._replace(start, end, lead + source, os.path.basename(path).lstrip(".").partition(".")[0])
 
     def _call(self, start: int) -> None:
@@ -97,18 +103,16 @@ class Rewriter:
                 commas.append(end)
             if not depth:
                 break
-        if not commas and self._parses(start, end + 1, "(SELECT 1)"):
+        reader = self._words[start].strip('"')
+        if "csv" in reader and not commas and self._parses(start, end + 1, "(SELECT 1)"):
             paths = self._evaluated(start + 2, end)
             if paths and (name := self._loaded(paths)):
                 argument = "".join(self._tokens[start + 2 : end])  # it stays, so that its parameters are still taken
                 source = f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)"
-                self._replace(start, end + 1, source, self._words[start].strip('"'))
+                self._replace(start, end + 1, source, reader)
                 return
         if not depth:
-            self._tokens[end - 1] += self._options([self._words[comma + 1].strip('"') for comma in commas])
-
-    def _options(self, given: list[str]) -> str:
-        return "".join(f", {name}={value}" for name, value in _NO_GUESSES.items() if name not in given)
+            self._tokens[end - 1] += _options(reader, [self._words[comma + 1].strip('"') for comma in commas])
 
     def _evaluated(self, start: int, end: int) -> list[str] | None:
         """The paths that some tokens stand for, if they need no more than the statement's parameters."""
@@ -151,8 +155,7 @@ class Rewriter:
             for chunk in chunks:
                 self._session.from_arrow(chunk).insert_into(f"{name}_read")
         names = [one.lower() for one in first.column_names]
-        has_no_header = any(re.fullmatch(r"-?\d+(\.\d+)?|" + _DAY, one) for one in names)
-        if has_no_header or ("filename" in self._words and "filename" not in names):
+        if _is_data(names) or ("filename" in self._words and "filename" not in names):
             return None  # DuckDB alone keeps such a first line as a row, and knows each row's file
         casts = [
             f"{quoted(one.name)}::{kind} AS {quoted(one.name)}"
@@ -189,3 +192,16 @@ class Rewriter:
         except duckdb.ParserException:
             return False
         return True
+
+
+def _options(reader: str, given: list[str]) -> str:
+    spelled = {name.replace("_format", "format") for name in given}
+    defaults = _NO_CSV_GUESSES if "csv" in reader else _NO_GUESSES
+    return "".join(f", {name}={value}" for name, value in defaults.items() if name not in spelled)
+
+
+def _is_data(headings: list[str]) -> bool:
+    """Whether a first line holds numbers or dates, other than a run of years."""
+    values = [one for one in headings if re.fullmatch(rf"-?\d+(\.\d+)?|{_DAY}", one)]
+    are_years = len(values) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in values)
+    return bool(values) and not are_years
