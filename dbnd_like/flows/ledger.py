@@ -16,6 +16,7 @@ from dbnd_like.connectors.documents import shown
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.store.locks import Locks
+from targets import durable
 
 FORMAT = 1
 _LOCK_POLL_SECONDS = 0.2
@@ -35,7 +36,7 @@ class Ledger:
     @contextmanager
     def held(self, *, wait: bool) -> Iterator[bool]:
         """Read it, and keep other schedulers out. Gives False if one has it and `wait` is off."""
-        os.makedirs(self._folder, exist_ok=True)
+        durable.make_folder(self._folder)
         with closing(Locks.open(os.path.join(self._folder, ".lock"))) as locks:
             key = os.path.basename(self.path)
             while not locks.acquire(key):
@@ -84,18 +85,8 @@ class Ledger:
 
     def save(self) -> None:
         content = {"format": FORMAT, "name": self._name, "since": self.since, "done": self.done}
-        draft = f"{self.path}.part"
         try:
-            with open(draft, "w", encoding="utf-8") as file:
-                file.write(json.dumps(content, indent=1, default=datetime.isoformat) + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, self.path)
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            durable.write_file(self.path, f"{json.dumps(content, indent=1, default=datetime.isoformat)}\n".encode())
         except OSError as error:
             raise StoreError(f"cannot write {shown(self.path)}: {error.strerror}. Make room, or fix access.") from None
 

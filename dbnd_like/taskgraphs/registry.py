@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError, suggestion
+from targets import durable
 
 if TYPE_CHECKING:
     from dbnd_like.graph.definitions import Pipeline
@@ -81,25 +82,9 @@ def write(kind: str, name: str, namespace: str | None, content: dict[str, Any]) 
     folder = _folder(kind, name, namespace)
     text = json.dumps({"format": FORMAT, "content": content}, indent=1, allow_nan=False)
     versions, mark = _versions(folder), os.urandom(4).hex()
-    staged = os.path.join(folder, f".{mark}.partial")
+    number = _number(versions[-1]) + 1 if versions else 1
     try:
-        os.makedirs(folder, exist_ok=True)
-        try:
-            with open(staged, "w", encoding="ascii") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(staged, os.path.join(folder, f"{_number(versions[-1]) + 1 if versions else 1}-{mark}.json"))
-        finally:
-            if os.path.exists(staged):
-                os.remove(staged)
-        for _ in range(5 if os.name == "posix" else 0):  # up to the project's root: each may be new
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-            folder = os.path.dirname(folder)
+        durable.write_file(os.path.join(folder, f"{number}-{mark}.json"), f"{text}\n".encode())
     except OSError as error:
         raise StoreError(f"cannot register {name} in {folder}: {error.strerror}. Earlier versions are kept.") from error
 

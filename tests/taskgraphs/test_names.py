@@ -20,17 +20,17 @@ def test_both_spellings_find_an_installed_function():
 @pytest.mark.parametrize("with_init", [True, False])
 def test_two_projects_do_not_get_each_others_modules(tmp_path, with_init):
     for name in "ab":
-        write(tmp_path / name / "functions/text.py", "import named_helper\ndef who(): return named_helper.NAME\n")
+        write(tmp_path / name / "named_parts/text.py", "import named_helper\ndef who(): return named_helper.NAME\n")
         write(tmp_path / name / "named_helper.py", f"NAME = {name!r}\n")
         if with_init:
-            write(tmp_path / name / "functions/__init__.py", "")
-    assert [resolve_name("functions.text.who", [str(tmp_path / name)])() for name in "abab"] == list("abab")
-    assert resolve_name("functions.text.who", [str(tmp_path / "b")]) is resolve_name(
-        "functions.text:who", [str(tmp_path / "b")]
+            write(tmp_path / name / "named_parts/__init__.py", "")
+    assert [resolve_name("named_parts.text.who", [str(tmp_path / name)])() for name in "abab"] == list("abab")
+    assert resolve_name("named_parts.text.who", [str(tmp_path / "b")]) is resolve_name(
+        "named_parts.text:who", [str(tmp_path / "b")]
     )
     (tmp_path / "c").mkdir()
-    with pytest.raises(UsageError, match="no module 'functions'"):
-        resolve_name("functions.text.who", [str(tmp_path / "c")])
+    with pytest.raises(UsageError, match="no module 'named_parts'"):
+        resolve_name("named_parts.text.who", [str(tmp_path / "c")])
 
 
 @pytest.mark.parametrize(
