@@ -6,6 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
+
+from dbnd_like import task
+from dbnd_like.cli.app import app
 
 
 @pytest.fixture
@@ -33,7 +37,7 @@ def complete(project):
     def offered(line):
         words = line.split(" ")
         variables = {"_DBND_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(words) - 1)}
-        process = project.dbnd(env=variables)
+        process = CliRunner().invoke(app, env=variables, prog_name="dbnd", catch_exceptions=False)
         assert not process.stderr
         assert not (project / "imported").exists()
         return process.stdout.split()
@@ -54,6 +58,17 @@ def test_parameter_names(complete):
     assert complete("dbnd run nothing --set ") == []
 
 
+def test_runs_and_their_tasks(complete):
+    @task
+    def count() -> int:
+        return 1
+
+    assert (complete("dbnd show "), complete("dbnd show last ")) == (["last"], [])
+    odd, run = count.task(task_name="two words; more").run(), count.dbnd_run()
+    assert complete("dbnd show ") == complete("dbnd diff last ") == ["last", "count", run.id, odd.id]
+    assert (complete("dbnd show last "), complete("dbnd show last~1 ")) == (["count"], [])
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not installed")
 def test_the_script_works_in_bash(project, complete):
     script = project.dbnd(env={"_DBND_COMPLETE": "source_bash"}).stdout
@@ -61,3 +76,4 @@ def test_the_script_works_in_bash(project, complete):
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     shell = subprocess.run(["bash", "-c", script], env={**os.environ, "PATH": path}, capture_output=True, text=True)
     assert shell.stdout == "predict\n"
+    assert not (project / "imported").exists()

@@ -31,6 +31,6 @@ def test_each_test_gets_an_empty_store_and_the_projects_own_is_left_alone(projec
             assert "DBND__STORE" not in os.environ
         """,
     )
-    process = project.python("-m", "pytest")
+    process = project.python("-m", "pytest", "-q", "--assert=plain")
     assert "5 passed" in process.stdout, process.stdout
     assert not (project / ".dbnd").exists()

@@ -1,6 +1,6 @@
 """Watch mode: from saving the last step of a pandas pipeline to its result.
 
-Each peer restarts its script, and reuses the earlier steps from its cache.
+Each peer restarts its script, and reuses the earlier steps from its cache. Only the two that restart fastest take part.
 """
 
 import itertools
@@ -34,13 +34,6 @@ def report(totals: pd.DataFrame) -> int:
 {main}
 """
 CHAIN = "report(totals(orders('orders.csv')))"
-HAMILTON = """
-if __name__ == "__main__":
-    import steps
-    from hamilton import driver
-    flow = driver.Builder().with_modules(steps).with_cache().build()
-    print(flow.execute(["report"], inputs={"path": "orders.csv"})["report"])
-"""
 REDUN = """
 from redun import Scheduler, task
 from redun.config import Config
@@ -51,7 +44,6 @@ scheduler.load()
 OURS = ("from dbnd_like import pipeline, task", "@task", f"@pipeline\ndef whole():\n    return {CHAIN}")
 RIVALS = {
     "joblib": ("import joblib\nmemory = joblib.Memory('cache', verbose=0)", "@memory.cache", f"print({CHAIN})"),
-    "Hamilton": ("", "", HAMILTON),
     "redun": (REDUN, "@task()", f"print(scheduler.run({CHAIN}))"),
     "plain script": ("", "", f"print({CHAIN})"),
 }
@@ -83,9 +75,10 @@ def _compare(folder: Path, orders: pd.DataFrame) -> tuple[float, dict[str, float
         expected = save(side)
         assert int(python(folder / side, "-B", "steps.py").stdout) == expected
 
+    content = orders.to_csv(index=False)
     for side in sides:
         (folder / side).mkdir(parents=True)
-        orders.to_csv(folder / side / "orders.csv", index=False)
+        (folder / side / "orders.csv").write_text(content)
     for rival in RIVALS:
         restart(rival)
     theirs = timed(*(lambda rival=rival: restart(rival) for rival in RIVALS), repeat=3)
@@ -102,7 +95,7 @@ def _compare(folder: Path, orders: pd.DataFrame) -> tuple[float, dict[str, float
 
         try:
             samples = []
-            for _ in range(9):
+            for _ in range(7):
                 next(line for line in watcher.stderr if line.startswith("watching"))
                 time.sleep(0.1)
                 samples += timed(edit, repeat=1)

@@ -179,6 +179,9 @@ class Watcher:
             subjects |= self._seen.keys() | self._possible_cures()
         now = files.look_at_all(subjects)
         changed = self._changes_during_run(now)
+        for path in files.differences(self._seen, now, this.began_ns) - changed:
+            if not this.is_own(path):
+                _say(f"{self._project.relative(path)} changes in every run, so it counts as output until you save it")
         self._echoes = Counter({path: self._echoes[path] + 1 for path in changed if not path.endswith(".py")})
         self._seen = now
         return changed

@@ -13,13 +13,13 @@ from dbnd_like.errors import PlanError
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import make_plan
-from dbnd_like.redaction import printable, redact
+from dbnd_like.redaction import printable, redact, secret_variables
 from dbnd_like.runner import drawing
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.progress import duration
 from dbnd_like.store.history_graph import graph_calls, graph_columns
+from dbnd_like.store.portable import masked_preview
 from dbnd_like.store.stored import PLAIN
-from dbnd_like.tracking.secrets import secret_variables
 
 if TYPE_CHECKING:
     from dbnd_like.runner.run import Run
@@ -51,11 +51,13 @@ def run_html(run: Run) -> str:
     if run.failures:
         parts.append(f"<pre>{_text(run.summary())}</pre>")
     elif stored := run.stored(run.plan.result):
-        if table := stored.preview:
+        secrets = [*run.plan.secrets, *secret_variables()]
+        if stored.preview:
+            table = masked_preview(stored.preview, secrets)
             shape = " × ".join(f"{size:,}" for size in table["shape"])
             parts += [_heading("result", shape), _table(table["columns"], table["rows"])]
         elif shown := (repr(stored.data) if stored.codec == PLAIN else stored.shown):
-            parts.append(_heading("result", redact(shown, [*run.plan.secrets, *secret_variables()])[:200]))
+            parts.append(_heading("result", redact(shown, secrets)[:200]))
     return f"<div>{''.join(parts)}</div>"
 
 

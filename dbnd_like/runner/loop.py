@@ -198,6 +198,7 @@ class Execution(Handle):
                 )
         if not self.options.dry_run:
             self._reuse.precedents.save()
+        self._keys.generators.close()
         self.store.flush()
         self.report = Run(self)
         for listener in self.listeners:
@@ -288,8 +289,9 @@ class Execution(Handle):
         native = prints[0].native if len(prints) == 1 else [use for code in prints for use in code.native]
         places = place_names(call) if call.definition.signature.places else {}
         work = Work(
-            self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets
-        )
+            self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets,
+            self.id,
+        )  # fmt: skip
         self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1

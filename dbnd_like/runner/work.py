@@ -60,6 +60,7 @@ class Work(NamedTuple):
     places: dict[str, str]  # output argument -> its file name
     native: Sequence[tuple[str, Any, str]]  # as in CodePrint
     secrets: Iterable[str]
+    run_id: str = ""
 
 
 class Item(NamedTuple):
@@ -113,7 +114,7 @@ class _Execution:
         self.work = work
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder, probes)
-        self.journal = Journal(work.name, site.store)
+        self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
         self.warnings: list[str] = []
         self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
         self.scratch = ""
@@ -123,7 +124,7 @@ class _Execution:
         watch = self.watch
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()]
         duration = time.perf_counter() - self.started
-        journal = self.journal.finish(self.secrets())
+        journal = self.journal.finish()
         return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal)
 
     def secrets(self) -> list[str]:

@@ -20,6 +20,8 @@ def parse_size(given: object, what: str) -> int:
         return UNLIMITED
     if not (match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text)):
         raise UsageError(f"cannot use {given!r} as {what}. Give a size such as 500MB or 2GiB, or unlimited.")
+    if text[-1].isdigit() and 0 < float(match[1]) < 1000:
+        raise UsageError(f"{what} of {text} would be that many bytes. Give a unit, as in {text}GB.")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _PREFIXES.index(match[2] or " "))
 
 

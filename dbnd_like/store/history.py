@@ -8,12 +8,13 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import StoreError, UsageError, suggestion
+from dbnd_like.store import history_drafts
 from dbnd_like.store.catalogue import check_version, checksum_of, connect_read_only
 from dbnd_like.store.history_graph import graph_calls
 from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, job_entries, run_lock
@@ -51,6 +52,13 @@ def store_folder(given: str | os.PathLike[str] | None = None) -> str:
         if not is_on_network(location):
             return location
     return Project.find().store_folder
+
+
+def existing_folder(given: str | None) -> str:
+    """As `store_folder`, but a path that the user has typed must be there."""
+    if given and "://" not in given and not os.path.isdir(given):
+        raise UsageError(f"there is no store at {given}. Check the path.")
+    return store_folder(given)
 
 
 class History:
@@ -101,6 +109,12 @@ class History:
             raise UsageError(f"no run is recorded in {self.folder}. Start one with dbnd run.")
         raise UsageError(f"there is no run {reference!r}. dbnd runs lists them, and `last` names the newest.")
 
+    def previous(self, run: RunSummary) -> str | None:
+        """The id of the run of the same name that came before it."""
+        earlier = "name = ? AND number < (SELECT number FROM runs WHERE id = ?)"
+        rows = self.query(f"SELECT id FROM runs WHERE {earlier} ORDER BY number DESC LIMIT 1", (run.name, run.id))
+        return rows[0][0] if rows else None
+
     def run(self, reference: str) -> RunDetails:
         summary = self.find(reference)
         parts = self.query(
@@ -120,6 +134,8 @@ class History:
                 status = RUNNING if summary.status == RUNNING else INTERRUPTED
             path = tuple(path)
             jobs[number, path] = JobEntry(calls[number], path, status, reason, started, duration, *rest)
+        if summary.id in (drafts := history_drafts.listed(self.folder)).values():
+            jobs = {place: self._with_draft(job, summary.id, drafts) for place, job in jobs.items()}
         begun = {number for number, _ in jobs}
         waiting = (PENDING, "") if summary.status == RUNNING else ("cancelled", "the run was interrupted")
         for call in calls:
@@ -128,7 +144,23 @@ class History:
         pipelines = [(name, parameters_of(arguments, origins)) for name, arguments, origins in graph["pipelines"]]
         return RunDetails(summary, calls, [jobs[place] for place in sorted(jobs)], pipelines)
 
+    def _with_draft(self, job: JobEntry, run_id: str, drafts: Collection[str]) -> JobEntry:
+        """A job that has not come to an end of its own has only the draft of what it logged."""
+        if job.status in ("succeeded", "reused"):
+            return job
+        path = history_drafts.path_of(self.folder, run_id, job.name)
+        if path not in drafts or not (draft := history_drafts.read(path)):
+            return job
+        return job._replace(notes={"metrics": draft.get("metrics", {}), **job.notes, "draft": draft})
+
     def details(self, job: JobEntry) -> JobDetails:
+        found = self._recorded_details(job)
+        if "draft" not in job.notes:
+            return found
+        draft = JobDetails.of_journal(job.notes["draft"])
+        return found._replace(log=found.log or draft.log, tables=found.tables or draft.tables)
+
+    def _recorded_details(self, job: JobEntry) -> JobDetails:
         held = job.held
         if not isinstance(held, str):
             return JobDetails([[Stored.from_json(list(one)) for one in held]] if held else ())

@@ -137,6 +137,16 @@ class RunDetails(NamedTuple):
             return self.pipelines[0][1]
         return next((job.parameters for job in self.all_jobs if job.call.name == self.summary.name), [])
 
+    def traced_parameters(self, job: JobEntry) -> list[Parameter]:
+        """Code that passes on a parameter of the run is the usual case, and its origin the one that users look for."""
+        given = {one.name: one for one in self.parameters if one.origin != "code"} if self.pipelines else {}
+        return [
+            one._replace(origin=f"code, as {self.summary.name}.{one.name} ({given[one.name].origin})")
+            if one.origin == "code" and one.name in given and given[one.name].value == one.value
+            else one
+            for one in job.parameters
+        ]
+
     @property
     def edges(self) -> list[tuple[int, int]]:
         return visible_edges(self.calls)

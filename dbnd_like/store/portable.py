@@ -6,7 +6,7 @@ import binascii
 import functools
 import sys
 from collections import namedtuple
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from dbnd_like.fingerprint import snapshots
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs
+from dbnd_like.store.preview import WIDTH
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 
@@ -42,9 +43,8 @@ class Packer:
             return stored._replace(parts=[self.masked(part) for part in stored.parts])
         if self._holds_secret(stored.shown):
             stored = stored._replace(shown=redact(stored.shown, self.secrets))
-        if stored.preview and self.secrets and self._holds_secret(repr(stored.preview["rows"])):
-            rows = [[redact(cell, self.secrets) for cell in row] for row in stored.preview["rows"]]
-            stored = stored._replace(preview={**stored.preview, "rows": rows})
+        if stored.preview and self.secrets:
+            stored = stored._replace(preview=masked_preview(stored.preview, self.secrets))
         return stored
 
     def _holds_secret(self, text: str) -> bool:
@@ -95,6 +95,20 @@ class Packer:
             return SECRET
         except Exception:  # it is the user's object, and the history must not fail the run
             return unstorable(value)
+
+
+def masked_preview(preview: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:
+    """A long cell has been cut, so it may end in just the start of a secret."""
+    longest_first = sorted(secrets, key=len, reverse=True)
+
+    def masked(text: str) -> str:
+        for start in range(len(text) - 3) if len(text) == WIDTH else ():
+            if any(secret.startswith(text[start:]) for secret in secrets):
+                return redact(text[:start], longest_first) + MASK
+        return redact(text, longest_first)
+
+    rows = [list(map(masked, row)) for row in preview["rows"]]
+    return {**preview, "columns": list(map(masked, preview["columns"])), "rows": rows}
 
 
 def unstorable(value: Any) -> Stored:

@@ -7,7 +7,7 @@ from typing import Any
 from dbnd_like.redaction import redact
 from targets.tables import type_name
 
-_ROWS, _COLUMNS, _WIDTH = 10, 20, 80
+_ROWS, _COLUMNS, WIDTH = 10, 20, 80
 
 
 def preview(value: Any) -> dict[str, Any] | None:
@@ -33,7 +33,7 @@ def preview(value: Any) -> dict[str, Any] | None:
         "columns": [str(label) for label, _, _ in columns],
         "types": [str(dtype) for _, dtype, _ in columns],
         "rows": [
-            [redact(str(cell))[:_WIDTH] for cell in row]
+            [redact(str(cell))[:WIDTH] for cell in row]
             for row in zip(*(cells for _, _, cells in columns), strict=True)
         ],
     }

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.values import Unhashable
+from dbnd_like.redaction import redact
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
+from dbnd_like.store.portable import Packer
 from dbnd_like.store.stored import Stored
 from targets import Target
 
@@ -29,7 +31,7 @@ def keep(key: str, artifact: Any, store: Store) -> Stored:
             raise DbndError(f"{os.fspath(artifact)} holds the store itself. Give a folder inside it, or a file.")
         return _written(os.path.basename(path), lambda draft: copy(path, draft), store)
     if isinstance(artifact, bytes):
-        return keep_bytes(key, "", artifact, store)
+        return _keep_bytes(key, "", artifact, store)
     if hasattr(artifact, "savefig"):
         return _written(_file_name(key, ".png"), artifact.savefig, store)
     try:
@@ -38,7 +40,16 @@ def keep(key: str, artifact: Any, store: Store) -> Stored:
         raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
 
 
-def keep_bytes(key: str, ending: str, content: bytes, store: Store) -> Stored:
+def masked(key: str, artifact: str | Stored, secrets: Sequence[str], store: Store) -> Stored:
+    """A text becomes a file without the secrets. Of anything else, what is shown is masked."""
+    if isinstance(artifact, str):
+        return _keep_bytes(key, ".txt", redact(artifact, secrets).encode(errors="replace"), store)
+    packer = Packer(store.values)
+    packer.secrets = secrets
+    return packer.masked(artifact)._replace(kind=redact(artifact.kind, secrets))
+
+
+def _keep_bytes(key: str, ending: str, content: bytes, store: Store) -> Stored:
     return _written(_file_name(key, ending), lambda draft: Path(draft).write_bytes(content), store)
 
 

@@ -137,6 +137,7 @@ def _forked() -> None:
     global _guard
     _guard = threading.RLock()
     _running.clear()
+    this_thread.journal = None  # nobody would read it, and its lock may be held by a thread that is gone
 
 
 os.register_at_fork(after_in_child=_forked)

@@ -9,10 +9,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
-from dbnd_like.redaction import redact
-from dbnd_like.tracking import capture
+from dbnd_like.redaction import SHORTEST_VARIABLE, redact, secret_variables
+from dbnd_like.store import history_drafts
+from dbnd_like.store.portable import masked_preview
+from dbnd_like.tracking import capture, drafting
 from dbnd_like.tracking.capture import this_thread
-from dbnd_like.tracking.secrets import secret_variables
 
 if TYPE_CHECKING:
     from dbnd_like.store.local import Store
@@ -25,22 +26,34 @@ _MOST_MEMBERS = 1000
 class Journal:
     """Entered around the task's own code, each time that this runs."""
 
-    __slots__ = ("_guard", "_log", "_outer", "entries", "name", "store")
+    __slots__ = (
+        "__weakref__", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
+        "_variables", "entries", "name", "store",
+    )  # fmt: skip
 
-    def __init__(self, name: str, store: Store) -> None:
+    def __init__(self, name: str, store: Store, run_id: str, secrets: Iterable[str], variables: Sequence[str]) -> None:
+        """`variables` are the values of the environment variables that the task reads; the list grows as it does."""
         self.name = name
         self.store = store
         self.entries: dict[str, Any] = {}  # metrics, tables and artifacts, each by key
+        self._run_id = run_id  # empty once no draft is wanted
+        self._secrets = secrets
+        self._variables = variables
         self._log: Log | None = None
         self._guard = threading.RLock()
+        self._draft = ""  # the file, if there is one
+        self._is_drafted = True  # whether it is up to date
 
     def __enter__(self) -> None:
         self._outer, this_thread.journal = this_thread.journal, self
         capture.begin(self)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         capture.end(self)
         this_thread.journal = self._outer
+        if kind and not self._is_drafted and not issubclass(kind, Exception):  # as at Ctrl-C: `finish` may not come
+            with suppress(OSError):
+                self.draft()
 
     def write(self, stream: str, text: str) -> None:
         with self._guard:
@@ -49,27 +62,56 @@ class Journal:
 
                 self._log = Log()
             self._log.add(stream, text)
+            self._changed()
 
     def note(self, kind: str, key: str, value: Any) -> None:
-        self.entries.setdefault(kind, {})[str(key)] = value
+        with self._guard:
+            self.entries.setdefault(kind, {})[str(key)] = value
+            self._changed()
 
-    def finish(self, secrets: Iterable[str]) -> dict[str, Any] | None:
+    def _changed(self) -> None:
+        if self._is_drafted and self._run_id:
+            self._is_drafted = False
+            drafting.notice(self)
+
+    def draft(self) -> None:
+        """Write down the log, metrics and tables so far, unless the task has ended."""
+        with self._guard:
+            if self._run_id:
+                self._is_drafted = True
+                self._draft = history_drafts.path_of(self.store.folder, self._run_id, self.name)
+                history_drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self._hidden()))
+
+    def finish(self) -> dict[str, Any] | None:
         """The entries as plain data, fit to be stored."""
         if not self.entries and self._log is None:
             return None
-        hidden = sorted({*secrets, *secret_variables()}, key=len, reverse=True)
-        found = {kind: _masked(notes, hidden) for kind, notes in list(self.entries.items()) if kind != "artifacts"}
+        hidden = self._hidden()
+        with self._guard:
+            self._run_id = ""
+            found = self._notes(hidden)
         for key, artifact in list(self.entries.get("artifacts", {}).items()):
+            from dbnd_like.tracking.artifacts import masked
+
             key = redact(key, hidden)
             with suppress(DbndError, OSError):  # a full disk must not hide how the task ended
-                if isinstance(artifact, str):
-                    from dbnd_like.tracking.artifacts import keep_bytes
+                found.setdefault("artifacts", {})[key] = masked(key, artifact, hidden, self.store).to_json()
+        if self._draft:
+            with suppress(OSError):
+                os.unlink(self._draft)
+        return found
 
-                    artifact = keep_bytes(key, ".txt", redact(artifact, hidden).encode(errors="replace"), self.store)
-                found.setdefault("artifacts", {})[key] = artifact.to_json()
+    def _hidden(self) -> list[str]:
+        variables = [value for value in self._variables if len(value) >= SHORTEST_VARIABLE]
+        return sorted({*self._secrets, *variables, *secret_variables()}, key=len, reverse=True)
+
+    def _notes(self, hidden: Sequence[str]) -> dict[str, Any]:
+        found = {kind: _masked(notes, hidden) for kind, notes in self.entries.items() if kind != "artifacts"}
+        for key, table in self.entries.get("tables", {}).items():
+            if table["preview"]:
+                found["tables"][redact(key, hidden)]["preview"] = masked_preview(table["preview"], hidden)
         if self._log is not None:
-            with self._guard:
-                found["log"] = self._log.entries(hidden)
+            found["log"] = self._log.entries(hidden)
         return found
 
 
@@ -143,7 +185,8 @@ def _plain(value: Any, depth: int = 0) -> Any:
             return {str(key): _plain(member, depth + 1) for key, member in value.items()}
         return [_plain(member, depth + 1) for member in value]
     if isinstance(value, float) or type(value).__name__ in ("Decimal", "Fraction"):
-        return float(value)
+        with suppress(ValueError, OverflowError):
+            return float(value)
     return str(value)
 
 

@@ -13,7 +13,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.redaction import printable
 from dbnd_like.runner.drawing import LOOKS
-from dbnd_like.store.history import History, store_folder
+from dbnd_like.store.history import History, existing_folder
 from dbnd_like.web import metrics, runs, scenarios, wording
 
 _HEADERS = {
@@ -26,9 +26,7 @@ _HEADERS = {
 
 
 def create_app(store: str | None = None) -> Flask:
-    project, folder = Project.find(), store_folder(store)
-    if store and "://" not in store and not os.path.isdir(folder):
-        raise UsageError(f"there is no store at {store}. Check the path.")
+    project, folder = Project.find(), existing_folder(store)
     app = Flask(__name__)
     # Any other name may be a foreign site's, which has been pointed at this machine to read these pages.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]

@@ -95,7 +95,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         context["members"] = members[(page - 1) * PAGE : page * PAGE]
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
     elif box and (chosen := _chosen(run, choice) if box.is_stack else next(iter(jobs_in(box)), None)):
-        context.update(_job(history, chosen))
+        context.update(_job(history, chosen), job_parameters=run.traced_parameters(chosen))
     return context
 
 

@@ -177,6 +177,8 @@ def test_bad_limits_drop_nothing(project, dbnd, monkeypatch):
         run_all(1)
 
 
-@pytest.mark.parametrize(("text", "size"), [("0", 0), (12, 12), ("1.5 kB", 1500), ("2G", 2 * 10**9), ("1MiB", 1 << 20)])
+@pytest.mark.parametrize(
+    ("text", "size"), [("0", 0), (1200, 1200), ("1.5 kB", 1500), ("2G", 2 * 10**9), ("1MiB", 1 << 20)]
+)
 def test_sizes(text, size):
     assert budget.parse_size(text, "a size") == size

@@ -206,3 +206,43 @@ def test_graph_draws_without_running_or_needing_inputs(project, dbnd):
     assert len(dbnd.json("graph", "many", "--set", "n=3")["tasks"]) == 3
     assert "no graph format 'png'" in dbnd("graph", "main", "-f", "png", code=2)
     assert not (project / ".dbnd").exists()
+
+
+def test_one_run_is_compared_with_the_one_of_its_name_before_it(dbnd):
+    @task
+    def other() -> int:
+        return 0
+
+    @task
+    def double(x: int) -> int:
+        return 2 * x
+
+    first = double.dbnd_run(1)
+    assert "is the first run of double" in dbnd("diff", code=2)
+    other.dbnd_run()
+    second = double.dbnd_run(2)
+    for arguments in ([], ["last"], ["double"]):
+        found = dbnd.json("diff", *arguments)
+        assert (found["before"]["run_id"], found["after"]["run_id"]) == (first.id, second.id)
+
+
+def test_a_mistyped_store_and_a_size_without_a_unit_are_refused(dbnd):
+    for command in ("runs", "show", "gc"):
+        assert "there is no store at nowhere" in dbnd(command, "--store", "nowhere", code=2)
+    assert "Give a unit, as in 5GB" in dbnd("gc", "--max-size", "5", code=2)
+
+
+def test_a_wide_fan_out_is_shown_in_short_with_its_failures_first(dbnd):
+    @task
+    def invert(number: int) -> float:
+        return 1 / (number - 77)
+
+    @pipeline
+    def wide():
+        return gather(invert(branch(list(range(100)))))
+
+    with pytest.raises(RunError):
+        wide.dbnd_run()
+    lines = dbnd("show", "last", "invert").splitlines()
+    assert "1 failed, 99 ran" in lines[0] and "invert[77]" in lines[1] and "60 more" in lines[-1]
+    assert len(dbnd.json("show", "last", "invert")["items"]) == 100

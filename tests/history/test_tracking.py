@@ -261,3 +261,18 @@ def test_a_long_log_keeps_its_ends_and_no_piece_of_a_secret():
         kept = "".join(piece for _, piece in log.entries(["QWERTYUIOP"]))
         assert kept.startswith("start\n") and kept.endswith("end\n") and "characters are left out" in kept
         assert len(kept) < HEAD + TAIL + 100 and kept == kept.lower()
+
+
+@pytest.mark.parametrize("token", ["SECRET-short", "SECRET-" + "long" * 40])
+def test_no_part_of_a_secret_is_shown_in_a_table_or_an_artifact(dbnd, token):
+    @task(token=parameter(secret=True))
+    def leaky(token: str) -> pd.DataFrame:
+        frame = pd.DataFrame({"cell": [token, "x" * 70 + token], token: 1})
+        log_dataframe("table", frame, with_histograms=True)
+        for number, artifact in enumerate([frame, {"token": token}, [token], token]):
+            log_artifact(str(number), artifact)
+        return frame
+
+    run = leaky.dbnd_run(token)
+    for shown in (dbnd("show", "last", "leaky"), dbnd("show", "--json"), run._repr_html_()):
+        assert "***" in shown and "SECRET" not in shown

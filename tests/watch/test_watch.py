@@ -209,7 +209,9 @@ def test_a_file_that_a_subprocess_rewrites_does_not_loop_for_ever(project, watch
             os.system("echo fetched > copy.txt")
             return open("copy.txt").read()
     """)
-    assert watch("fetch").round() == "fetched\n"
+    session = watch("fetch")
+    assert session.round() == "fetched\n"
+    assert "copy.txt changes in every run" in session.text
 
 
 def test_an_edit_stops_a_run_of_the_old_code(project, watch):

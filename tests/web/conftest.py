@@ -1,12 +1,14 @@
 import shutil
+import socket
 import threading
+from contextlib import ExitStack
 
 import pytest
 
 from dbnd_like.web.app import create_app
 from dbnd_like.web.server import open_server
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
 
 
 @pytest.fixture
@@ -15,29 +17,46 @@ def client():
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, because opening one costs as much as a test. Its pages refresh ten times as often."""
     api = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed: `chromium` is not on PATH")
     api.expect.set_options(timeout=30_000)
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    with socket.create_server(("127.0.0.1", 0)) as listener, api.sync_playwright() as playwright:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(base_url=address)
+        page.add_init_script("const later = setTimeout; window.setTimeout = (call, pause) => later(call, pause / 10);")
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        yield page, listener, faults
 
 
 @pytest.fixture
-def page(browser):
-    """A tab on a real server. The test fails if a page has an error, or asks anything of another address."""
-    server = open_server(0)
-    thread = threading.Thread(target=server.serve_forever, args=(0.01,), name="dbnd-ui")
-    thread.start()
-    address = f"http://127.0.0.1:{server.port}/"
-    page = browser.new_page(base_url=address)
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+def serve():
+    """Starts a real server, and gives its port and key."""
+    with ExitStack() as stack:
+
+        def start():
+            server, key = open_server(0)
+            thread = threading.Thread(target=server.serve_forever, args=(0.01,), name="dbnd-ui")
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(server.shutdown)
+            return server.port, key
+
+        yield start
+
+
+@pytest.fixture
+def page(tab, serve, monkeypatch):
+    """The tab, on this project's server. The test fails if a page has an error, or asks anything of another address."""
+    page, listener, faults = tab
+    monkeypatch.setattr("dbnd_like.web.server._listening", lambda port: listener.dup())
+    serve()
+    faults.clear()
     yield page
-    page.close()
-    server.shutdown()
-    thread.join()
+    page.goto("about:blank")
     assert not faults

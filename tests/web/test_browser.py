@@ -86,6 +86,7 @@ def test_a_run_is_followed_while_it_goes_on(project, page, ending):
             process.stdout.readline()
             page.goto("/runs/last")
             expect(page.locator(".box.running")).to_contain_text("wait")
+            expect(page.locator(".log")).to_have_text("waiting")
             expect(page.locator(".box.pending")).to_contain_text("after")
             project.write("go", "") if ending == "succeeded" else process.kill()
             expect(page.locator("h1 .badge")).to_have_text(ending)

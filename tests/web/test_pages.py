@@ -10,8 +10,10 @@ import sys
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from typer.testing import CliRunner
 
 from dbnd_like import log_artifact, log_metric, parameter, pipeline, task
+from dbnd_like.cli.app import app
 from dbnd_like.flow_control import branch, gather
 from dbnd_like.web.app import create_app
 
@@ -36,13 +38,17 @@ def test_the_command_serves_on_loopback_and_creates_nothing(project):
     assert not list(project.root.iterdir())
 
 
-def test_a_taken_port_a_missing_store_and_a_missing_extra_are_explained(project):
+def test_a_taken_port_a_missing_store_and_a_missing_extra_are_explained(monkeypatch):
+    def complaint(*arguments):
+        outcome = CliRunner().invoke(app, ["ui", *map(str, arguments)])
+        assert outcome.exit_code == 2
+        return outcome.stderr
+
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        process = project.dbnd("ui", "--port", taken.getsockname()[1])
-    assert (process.returncode, "Choose another with --port" in process.stderr) == (2, True)
-    assert "there is no store at nowhere" in project.dbnd("ui", "--store", "nowhere").stderr
-    without_flask = "import sys; sys.modules['flask'] = None; from dbnd_like.cli import main; main()"
-    assert "[ui]" in project.python("-c", without_flask, "ui").stderr
+        assert "Choose another with --port" in complaint("--port", taken.getsockname()[1])
+    assert "there is no store at nowhere" in complaint("--store", "nowhere")
+    monkeypatch.setitem(sys.modules, "flask", None)
+    assert "[ui]" in complaint()
 
 
 def test_other_hosts_and_methods_are_refused(client):
@@ -101,8 +107,9 @@ def test_a_picture_is_shown_and_any_other_artifact_is_a_download(project, client
     assert "no longer in the store" in client.get("/runs/last").text
 
 
-def test_runs_come_a_page_at_a_time(client):
-    ids = [measured.dbnd_run().id for _ in range(53)]
+def test_runs_come_a_page_at_a_time(client, monkeypatch):
+    monkeypatch.setattr("dbnd_like.web.runs.PAGE", 5)
+    ids = [measured.dbnd_run().id for _ in range(8)]
     pages = [re.findall(r'href="/runs/([\w-]+)"', client.get(f"/?page={page}").text) for page in (1, 2)]
     assert pages == [ids[:2:-1], ids[2::-1]]
 

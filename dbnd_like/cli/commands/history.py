@@ -18,6 +18,18 @@ def register(app: typer.Typer) -> None:
     app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(graph)
 
 
+def run_references() -> list[tuple[str, str]]:
+    from dbnd_like.cli.history import completion
+
+    return completion.run_references()
+
+
+def run_tasks(context: typer.Context) -> list[str]:
+    from dbnd_like.cli.history import completion
+
+    return completion.tasks_of(context.params.get("run") or "last")
+
+
 def runs(
     name: Annotated[str | None, Argument(help="Only runs of this task or pipeline.", autocompletion=task_names)] = None,
     status: Annotated[str | None, Option(help="running, succeeded, failed, cancelled or interrupted.")] = None,
@@ -40,8 +52,8 @@ def runs(
 
 
 def show(
-    run: Annotated[str, Argument(help=_RUN)] = "last",
-    task: Annotated[str | None, Argument(help="One of its tasks, such as fit or fit[3].")] = None,
+    run: Annotated[str, Argument(help=_RUN, autocompletion=run_references)] = "last",
+    task: Annotated[str | None, Argument(help="One of its tasks: fit, or fit[3].", autocompletion=run_tasks)] = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -57,16 +69,16 @@ def show(
 
 
 def diff(
-    before: Annotated[str, Argument(help=_RUN)] = "last~1",
-    after: Annotated[str, Argument(help="The run to compare it with.")] = "last",
+    before: Annotated[str | None, Argument(help=_RUN, autocompletion=run_references)] = None,
+    after: Annotated[str | None, Argument(help="The run to compare it with.", autocompletion=run_references)] = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Compare the parameters, code, inputs and metrics of two runs."""
+    """Compare the parameters, code, inputs and metrics of two runs, or of one and the run before it."""
     from dbnd_like.cli.history import comparison, output
 
     with output.reading(store) as history:
-        output.emit(comparison.data(history, history.run(before), history.run(after)), comparison.text, as_json)
+        output.emit(comparison.data(history, *comparison.pair(history, before, after)), comparison.text, as_json)
 
 
 def lineage(

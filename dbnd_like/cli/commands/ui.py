@@ -21,11 +21,16 @@ def ui(
 
     with reporting.explained():
         require("flask", "ui")
+        from dbnd_like.web.access import tells_users_apart
         from dbnd_like.web.server import open_server
 
-        server = open_server(port, store)
-    address = f"http://127.0.0.1:{server.port}/"
+        server, key = open_server(port, store)
+    plain = f"http://127.0.0.1:{server.port}/"
+    keyed = f"{plain}?key={key}"
+    address = plain if tells_users_apart() else keyed
     print(f"dbnd ui is at {address} (Ctrl-C stops it)", flush=True)
+    if address != keyed:
+        print(f"Only you can open it. From another account, use {keyed}", flush=True)
     if in_browser:
         typer.launch(address)
     server.serve_forever()

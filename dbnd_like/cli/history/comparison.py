@@ -8,6 +8,7 @@ from typing import Any
 
 from dbnd_like.cli.history.listing import headline, run_data
 from dbnd_like.cli.history.output import cell, paragraphs, short_section
+from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import MISSING_FILE
 from dbnd_like.observe import dependencies
 from dbnd_like.store.history import History
@@ -17,6 +18,16 @@ from dbnd_like.store.reasons import code_changes
 Change = dict[str, Any]
 _SECTIONS = ("parameters", "code", "inputs", "metrics", "outputs", "tasks")
 _DONE = ("succeeded", "reused")
+
+
+def pair(history: History, before: str | None, after: str | None) -> tuple[RunDetails, RunDetails]:
+    """One run alone is compared with the run of the same task or pipeline that came before it."""
+    if before is not None and after is not None:
+        return history.run(before), history.run(after)
+    run = history.run("last" if before is None else before)
+    if (earlier := history.previous(run.summary)) is None:
+        raise UsageError(f"{run.summary.id} is the first run of {run.summary.name}. Give two runs to compare.")
+    return history.run(earlier), run
 
 
 def data(history: History, before: RunDetails, after: RunDetails) -> dict[str, Any]:

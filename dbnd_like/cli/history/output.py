@@ -10,7 +10,7 @@ from typing import Any
 
 from dbnd_like.cli import reporting
 from dbnd_like.redaction import printable
-from dbnd_like.store.history import History
+from dbnd_like.store.history import History, existing_folder
 
 _LONGEST_CELL = 200
 _MOST_ROWS = 40
@@ -18,7 +18,7 @@ _MOST_ROWS = 40
 
 @contextmanager
 def reading(store: str | None) -> Iterator[History]:
-    with reporting.explained(), History(store) as history:
+    with reporting.explained(), History(existing_folder(store)) as history:
         yield history
 
 

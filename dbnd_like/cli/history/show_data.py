@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dbnd_like.cli.history.listing import run_data
@@ -43,15 +43,6 @@ def parameters(found: Iterable[Parameter]) -> dict[str, Any]:
     return {one.name: {"value": one.value, "origin": one.origin, "files": list(one.files)} for one in found}
 
 
-def _traced(run: RunDetails, job: JobEntry) -> Iterator[Parameter]:
-    """Code that passes on a parameter of the run is the usual case, and its origin the one that users look for."""
-    given = {one.name: one for one in run.parameters if one.origin != "code"} if run.pipelines else {}
-    for one in job.parameters:
-        if one.origin == "code" and one.name in given and given[one.name].value == one.value:
-            one = one._replace(origin=f"code, as {run.summary.name}.{one.name} ({given[one.name].origin})")
-        yield one
-
-
 def _of_job(history: History, run: RunDetails, job: JobEntry) -> dict[str, Any]:
     details = history.details(job)
     return {
@@ -62,7 +53,7 @@ def _of_job(history: History, run: RunDetails, job: JobEntry) -> dict[str, Any]:
         "started": timestamp(job.started),
         "duration": job.duration if job.started else None,
         "made_by": job.made_by or None,
-        "parameters": parameters(_traced(run, job)),
+        "parameters": parameters(run.traced_parameters(job)),
         "metrics": job.metrics,
         "dataframes": details.tables,
         "artifacts": _values(history, details.artifacts),

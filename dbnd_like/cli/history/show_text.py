@@ -16,6 +16,7 @@ from dbnd_like.store.budget import size_text
 Data = Mapping[str, Any]
 _MOST_ITEMS = 20
 _MOST_FAILURES = 3
+_URGENT = ("failed", "running", "interrupted")
 _FIGURES = ("mean", "std", "min", "50%", "max", "distinct")
 _BARS = " ▁▂▃▄▅▆▇█"
 
@@ -27,7 +28,7 @@ def of_run(run: Data) -> str:
         if len(jobs) > _MOST_ITEMS:
             took = duration(sum(job["duration"] or 0 for job in jobs))
             rows.append((f"{len(jobs):,} items", f"{name}[]", took, tally(Counter(job["status"] for job in jobs))))
-            jobs = [job for job in jobs if job["status"] in ("failed", "running", "interrupted")][:_MOST_ITEMS]
+            jobs = [job for job in jobs if job["status"] in _URGENT][:_MOST_ITEMS]
         tasks += jobs
         rows += map(_task_row, jobs)
     failed = [task for task in tasks if task["error"]][:_MOST_FAILURES]
@@ -45,9 +46,11 @@ def of_run(run: Data) -> str:
 
 def of_task(task: Data) -> str:
     if "items" in task:
+        items = sorted(task["items"], key=lambda item: item["status"] not in _URGENT)
+        counts = tally(Counter(item["status"] for item in items))
         return paragraphs(
-            section(f"{cell(task['name'])} in run {task['run_id']}", map(_task_row, task["items"])),
-            section("Metrics", _metric_rows(task["items"])),
+            short_section(f"{cell(task['name'])} in run {task['run_id']}: {counts}", list(map(_task_row, items))),
+            short_section("Metrics", list(_metric_rows(items))),
         )
     lines = [f"{cell(task['name'])} in run {task['run_id']}: {task['status']}"]
     lines += [f"reason: {cell(task['reason'])}"] * bool(task["reason"])

@@ -1,0 +1,37 @@
+"""What a task has logged so far, as a file. It is there while the task runs, and stays if its process is killed."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+FOLDER = "drafts"
+
+
+def path_of(store_folder: str, run_id: str, job_name: str) -> str:
+    return f"{store_folder}/{FOLDER}/{run_id}.{xxh3_64_hexdigest(job_name.encode(errors='backslashreplace'))}"
+
+
+def listed(store_folder: str) -> dict[str, str]:
+    """Path -> the run that it belongs to."""
+    folder = f"{store_folder}/{FOLDER}"
+    return {f"{folder}/{name}": name.rpartition(".")[0] for name in os.listdir(folder)} if os.path.isdir(folder) else {}
+
+
+def write(path: str, scratch: str, journal: dict[str, Any]) -> None:
+    with open(scratch, "w") as file:
+        json.dump(journal, file)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    os.replace(scratch, path)
+
+
+def read(path: str) -> dict[str, Any]:
+    """Empty if there is none."""
+    try:
+        with open(path) as file:
+            return dict(json.load(file))
+    except (OSError, ValueError):
+        return {}
