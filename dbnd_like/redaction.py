@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import re
 from collections.abc import Iterable
 
 MASK = "***"
 SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
+_WORDS = ("TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY", "APIKEY", "_PASS", "_PWD", "_DSN")
 _SHORTEST_SECRET = 4  # masking shorter text would garble every message and hide nothing
 
 
@@ -16,7 +19,7 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
     if "://" in text:
-        text = re.sub(r"(?<=://)[^\s/]+@", f"{MASK}@", text)
+        text = re.sub(r"(?<=://)([^\s/]+|[^\s/:]+:(?!\d+/)[^\s@]+)@", f"{MASK}@", text)
         text = re.sub(
             r"(?i)([?&][\w-]*(?:token|sig|signature|key|secret|password|credential)\w*=)[^&\s'\"]+", r"\1***", text
         )
@@ -25,4 +28,15 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a terminal shows them and does not obey them."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda match: repr(match[0])[1:-1], text)
+
+
+def secret_variables() -> list[str]:
+    """The values of environment variables whose names say that they are secret. A module may have read them early."""
+    values = [os.environ.get(name, "") for name in _secret_names(tuple(os.environ))]
+    return [value for value in values if len(value) >= SHORTEST_VARIABLE and not value.startswith("/")]
+
+
+@functools.lru_cache(1)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if any(word in name.upper() for word in _WORDS)]

@@ -63,7 +63,9 @@ def find(name: str, module: str | None = None) -> Definition[..., Any]:
         raise UsageError(f"say which task of {module} to run, as {module}:NAME. {suggestion('', defined)}")
     found = getattr(loaded, name, None)
     if not isinstance(found, Definition):
-        advice = "Put @task or @pipeline on it." if callable(found) else suggestion(name, defined)
+        advice = (
+            "Put @task or @pipeline on it, above any other decorator." if callable(found) else suggestion(name, defined)
+        )
         raise UsageError(f"{module} has no task or pipeline {name!r}. {advice}")
     return found
 
@@ -75,7 +77,7 @@ def load_module(module: str, project: Project) -> ModuleType:
         if folder not in sys.path and os.path.isdir(folder):
             sys.path.insert(0, folder)
     if module.endswith(".py"):
-        return _load_file(module)
+        return _load_file(module, project)
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -86,11 +88,15 @@ def load_module(module: str, project: Project) -> ModuleType:
         raise
 
 
-def _load_file(path: str) -> ModuleType:
+def _load_file(path: str, project: Project) -> ModuleType:
     if not os.path.isfile(path):
         raise UsageError(f"{path} does not exist. Check the path.")
     path = os.path.abspath(path)
     folder, name = import_location(path)
+    with open(path, "rb") as file:
+        is_relative = re.search(rb"(?m)^\s*from \.", file.read())
+    if is_relative and "." not in name and project.contains(path):  # a package without __init__.py
+        return import_module(project.relative(path).removeprefix("src/").removesuffix(".py").replace("/", "."))
     sys.path.insert(0, folder)
     if "." in name and "." not in os.path.basename(path).removesuffix(".py"):
         return import_module(name)

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from dbnd_like.errors import DbndError, PlanError
-from dbnd_like.redaction import printable, redact
+from dbnd_like.redaction import printable, redact, secret_variables
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -31,8 +31,11 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
     try:
         yield
         return
-    except (typer.Exit, BrokenPipeError):
+    except typer.Exit:
         raise
+    except BrokenPipeError:  # whoever reads the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        raise typer.Exit(0) from None
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
@@ -41,7 +44,8 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
     except Exception as error:  # from a module's top level, or a pipeline's body
         from dbnd_like.runner.failures import user_traceback
 
-        problems = [f"the run could not be set up:\n{user_traceback(error).rstrip()}"]
+        secrets = getattr(error, "secrets", None) or secret_variables()
+        problems = [f"the run could not be set up:\n{redact(user_traceback(error).rstrip(), secrets)}"]
     for problem in problems:
         complain(problem)
     if as_json:

@@ -39,7 +39,7 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
     return is_stale
 
 
-def _project_sources() -> Iterator[tuple[str, str | None]]:
+def project_sources() -> Iterator[tuple[str, str | None]]:
     for module in list(sys.modules.values()):
         namespace = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
         file = namespace.get("__file__")
@@ -49,7 +49,7 @@ def _project_sources() -> Iterator[tuple[str, str | None]]:
 
 def refuse_stale_imports() -> None:
     """For modules that were imported before we had a say."""
-    if stale := [os.path.relpath(source) for source, cached in _project_sources() if _discard_if_stale(source, cached)]:
+    if stale := [os.path.relpath(source) for source, cached in project_sources() if _discard_if_stale(source, cached)]:
         raise UsageError(
             f"{', '.join(stale)} was edited, but Python loaded its old cached bytecode. That is now removed: run again."
         )

@@ -2,29 +2,75 @@
 
 from __future__ import annotations
 
+import os
+import re
+import sys
 import types
+from enum import Enum
+from functools import cache
 from typing import Any
 
+from dbnd_like.config import origins
 from dbnd_like.fingerprint.pieces import ABSENT
-from dbnd_like.fingerprint.values import PLAIN
+from dbnd_like.fingerprint.values import PLAIN, is_code
 
-_CLASS_DATA = {"__annotations__", "__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__"}
-_CLASS_NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
+_FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}
+_NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
+_EXTENSIBLE = {"pandas": ("DataFrame", "Series", "Index"), "polars": ("DataFrame", "LazyFrame", "Series", "Expr")}
 
 
-def class_member(name: str, value: Any) -> Any:
-    """What counts of a class attribute. Libraries hang caches and validators on classes under dunder names."""
-    if name in _CLASS_NOISE:
+def class_content(cls: type) -> dict[str, Any]:
+    namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+    members = {name: _member(name, value, namespace) for name, value in sorted(vars(cls).items())}
+    if issubclass(cls, Enum):
+        members = {name: value for name, value in members.items() if not name.startswith("_") or callable(value)}
+        members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
+    return {name: value for name, value in members.items() if value is not ABSENT}
+
+
+def settings_variables(cls: type) -> list[tuple[str, str]]:
+    """The environment variables that a pydantic-settings class may read. It copies all, so watching cannot tell."""
+    if not any(base.__module__.startswith("pydantic_settings") for base in cls.__mro__):
+        return []
+    fields = getattr(cls, "__pydantic_fields__", {})
+    words = " ".join(f"{name} {field.alias} {field.validation_alias}" for name, field in fields.items()).upper()
+    wanted = set(re.findall(r"\w+", words)) - {"NONE"}
+    return sorted((name, value) for name, value in os.environ.items() if any(word in name.upper() for word in wanted))
+
+
+def library_extensions() -> dict[str, list[Any]]:
+    """Project code that has been hung on a library's table classes, such as a pandas accessor, by attribute name."""
+    found: dict[str, list[Any]] = {}
+    for package, names in _EXTENSIBLE.items():
+        for cls in filter(None, (getattr(sys.modules.get(package), name, None) for name in names)):
+            for attribute, value in vars(cls).items():
+                if type(value) is not types.FunctionType:
+                    held = getattr(value, "__dict__", {})
+                    value = held.get("_accessor") or held.get("_ns") or getattr(value, "fget", None)
+                if value is not None and _is_project_module(getattr(value, "__module__", None)):
+                    found.setdefault(attribute, []).append(value)
+    return found
+
+
+@cache
+def _is_project_module(name: str | None) -> bool:
+    return name is not None and origins.is_project_module(name)
+
+
+def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
+    """Libraries hang caches and compiled validators on classes under dunder names; only what they came from counts."""
+    if name in _NOISE:
         return ABSENT
     if name == "__hash__" and getattr(getattr(value, "__code__", None), "co_filename", "").startswith("<attrs"):
         return "generated"  # attrs builds a salt of this process into it
-    if name in _CLASS_DATA:
-        if name == "__annotations__":
-            return {field: _hint_form(hint) for field, hint in value.items()}
-        wanted = ("name", "default", "default_factory", "converter", "validator", "compare", "kw_only", "alias")
-        fields = value.values() if isinstance(value, dict) else value
-        forms = [[getattr(field, attribute, None) for attribute in wanted] for field in fields]
-        return [(form, list(getattr(field, "metadata", ()))) for form, field in zip(forms, fields, strict=True)]
+    if name == "__annotations__":
+        return {field: _hint(hint, namespace) for field, hint in value.items()}
+    if name in _FIELDS:
+        fields = value.items() if isinstance(value, dict) else enumerate(value)
+        return [(key, _field(field, namespace)) for key, field in fields]
+    if name == "__pydantic_decorators__":
+        groups = (getattr(value, group) for group in value.__dataclass_fields__)
+        return [(key, decorator.info) for group in groups for key, decorator in group.items()]
     if type(value).__name__ == "_tuplegetter":
         return name
     is_behaviour = isinstance(value, types.FunctionType | classmethod | staticmethod | property)
@@ -32,7 +78,24 @@ def class_member(name: str, value: Any) -> Any:
     return ABSENT if is_private_data and type(value) not in PLAIN - {dict, list} else value
 
 
-def _hint_form(hint: Any) -> Any:
-    if isinstance(hint, type | str) or not hasattr(hint, "__args__"):
-        return hint if isinstance(hint, type | str) else repr(hint)
-    return getattr(hint, "__origin__", None), [_hint_form(one) for one in hint.__args__]
+def _field(field: Any, namespace: dict[str, Any]) -> dict[str, Any]:
+    slots = (slot for base in type(field).__mro__ for slot in vars(base).get("__slots__", ()) if slot[0] != "_")
+    form = {slot: getattr(field, slot, None) for slot in slots if slot not in ("description", "doc")}
+    return {slot: _hint(value, namespace) if slot in ("type", "annotation") else value for slot, value in form.items()}
+
+
+def _hint(hint: Any, namespace: dict[str, Any]) -> Any:
+    hint = getattr(hint, "__forward_arg__", hint)
+    if isinstance(hint, str):
+        return hint, [namespace[word] for word in re.findall(r"\w+", hint) if _is_own_class(namespace.get(word))]
+    if not hasattr(hint, "__args__") or (isinstance(hint, type) and not isinstance(hint, types.GenericAlias)):
+        return hint if is_code(hint) or isinstance(hint, Enum) else repr(hint)
+    notes = [
+        _field(note, namespace) if hasattr(note, "annotation") else note for note in getattr(hint, "__metadata__", ())
+    ]
+    origin = getattr(hint, "__origin__", None)
+    return _hint(origin, namespace), [_hint(one, namespace) for one in hint.__args__], notes
+
+
+def _is_own_class(value: Any) -> bool:
+    return isinstance(value, type) and _is_project_module(value.__module__)

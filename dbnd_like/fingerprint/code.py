@@ -7,7 +7,6 @@ import marshal
 import sys
 import types
 from collections.abc import Iterable, Sequence
-from enum import Enum
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -15,17 +14,17 @@ from xxhash import xxh3_128_hexdigest
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import effects
-from dbnd_like.fingerprint.classes import class_member
+from dbnd_like.fingerprint.classes import class_content, library_extensions, settings_variables
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.pieces import ABSENT, Body, Library, Named, Piece, identity_of, member_of
+from dbnd_like.fingerprint.pieces import Body, Library, Named, Piece, identity_of, member_of
 from dbnd_like.fingerprint.pieces import CodePrint as CodePrint
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name
 from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, is_code, text_digest
 
-_ANALYSIS_VERSION = f"1:{sys.version_info[:3]}"
+_ANALYSIS_VERSION = f"2:{sys.version_info[:3]}"
 _OURS = ("dbnd_like", "targets")
 
 
@@ -36,6 +35,7 @@ class Fingerprinter:
         self._project = project
         self._memo = memo
         self._libraries = Libraries(memo, files)
+        self._extensions = library_extensions()
         self._sources: Any = None
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
         self._setups: dict[int, list[Named]] = {}
@@ -106,6 +106,11 @@ class Fingerprinter:
             known = effects.of_name(effects.package_of(cls.__module__), [cls.__name__], [])
             piece.effects.append(known or f"{piece.title or label} cannot be fingerprinted ({error})")
         piece.children += hasher.reached
+        for held in hasher.reached:
+            if not isinstance(held, type | types.ModuleType) and not origins.is_project_module(
+                (name := foreign_name(held))[0]
+            ):
+                piece.effects += filter(None, [effects.of_value(*name)] * bool(piece.title))
         return piece
 
     def _library(self, package: str) -> Piece:
@@ -141,11 +146,9 @@ class Fingerprinter:
         module = origins.module_name(cls.__module__)
         piece = Piece(f"{module}.{cls.__qualname__}", f"class {cls.__name__}", module)
         piece.file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-        members = {name: class_member(name, value) for name, value in sorted(vars(cls).items())}
-        if issubclass(cls, Enum):
-            members = {name: value for name, value in members.items() if not name.startswith("_") or callable(value)}
-            members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
-        content = {name: value for name, value in members.items() if value is not ABSENT}
+        content = class_content(cls)
+        if variables := settings_variables(cls):
+            piece.children.append(Named("the environment of", module, cls.__name__, variables))
         piece.probes.append((id(cls), lambda: _shallow_state(cls)))
         return self._holding("", (piece.label, type(cls), cls.__bases__, content), piece)
 
@@ -183,6 +186,8 @@ class Fingerprinter:
         piece = Piece(
             f"{module}.{code.co_qualname}", title, f"{self._project.relative(code.co_filename)}:{code.co_firstlineno}"
         )
+        if code.co_filename.startswith(("<string>", "<attrs")):  # generated; its class is named instead
+            piece.title = ""
         piece.file = code.co_filename
         uses = Uses(piece, func, module, facts, is_task)
         for scope, first, *rest in facts["chains"]:
@@ -190,6 +195,8 @@ class Fingerprinter:
         for level, name, path, spelled in facts["imports"]:
             uses.local_import(level, name, path, spelled)
         uses.finish()
+        for attribute in facts["attributes"] if self._extensions else ():
+            piece.children += self._extensions.get(attribute, ())
         piece.children += self._setup(func, module)
         defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
         # A literal path into the project means another file once the project has been copied.

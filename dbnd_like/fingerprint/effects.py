@@ -11,6 +11,7 @@ DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"
 NETWORK = "opens a network connection"
 CLOCK = "reads the clock"
+READS_TIME_WORDS = "parses times, among which are now and today"
 BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
 
@@ -36,7 +37,7 @@ _BY_NAME = _table(
         "multiprocessing.Process multiprocessing.get_context concurrent.ProcessPoolExecutor joblib.Parallel "
         "asyncio.create_subprocess_exec asyncio.create_subprocess_shell distributed.Client dask.Client",
         BY_NAME: "builtins.__import__ importlib.spec_from_file_location importlib.SourceFileLoader runpy.run_path "
-        "runpy.run_module",
+        "runpy.run_module sys.path",
         "reads standard input": "builtins.input sys.stdin getpass.getpass fileinput.input",
         "reads the command line": "sys.argv",
     }
@@ -82,6 +83,28 @@ def of_name(package: str, names: list[str], texts: list[str]) -> str | None:
     return _BY_PACKAGE.get(package)
 
 
+def marks(package: str, names: list[str]) -> list[str]:
+    """What matters only together with other facts: "draws from X", "seeds X", and READS_TIME_WORDS."""
+    if package == "random" or (package == "numpy" and {"random", "RandomState"}.intersection(names[:-1])):
+        is_own = names[-1:] and names[-1] in ("default_rng", "Generator", "RandomState", "Random", "SystemRandom")
+        return [] if is_own else [f"{'seeds' if names[-1:] == ['seed'] else 'draws from'} {package}"]
+    if package in ("sklearn", "scipy"):
+        return ["draws from numpy"]
+    return [READS_TIME_WORDS] if _READS_TIME_WORDS.intersection(names) else []
+
+
+def of_value(module: str, name: str) -> str | None:
+    """Why code always runs that holds a library's function as a value, where no call of it can be read."""
+    package = package_of(module)
+    if native_use(package, name.rpartition(".")[2]):
+        return unwatchable(f"{package}.{name}")
+    return of_name(package, name.split("."), [])
+
+
+def is_native_package(module: str) -> bool:
+    return package_of(module) in _NATIVE_PACKAGES.split()
+
+
 def of_method(name: str) -> str | None:
     return CLOCK if name in _CLOCK_NAMES else DATABASE if name in ("to_sql", "write_database") else None
 
@@ -89,7 +112,7 @@ def of_method(name: str) -> str | None:
 def native_use(package: str, name: str) -> NativeUse | None:
     if (package, name) == ("os", "access"):
         return NativeUse("read", 0)
-    if package not in _NATIVE_PACKAGES.split():
+    if not is_native_package(package):
         return None
     if package == "duckdb" and name in _SQL:
         return NativeUse("sql", 0)

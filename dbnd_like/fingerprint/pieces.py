@@ -28,7 +28,7 @@ class Library(NamedTuple):
 
 
 class Piece:
-    __slots__ = ("children", "digest", "effects", "file", "label", "native", "probes", "title", "where")
+    __slots__ = ("children", "digest", "effects", "file", "label", "marks", "native", "probes", "title", "where")
 
     def __init__(self, label: str, title: str = "", where: str = "") -> None:
         self.label = label
@@ -38,6 +38,7 @@ class Piece:
         self.digest = ""
         self.children: list[Any] = []
         self.effects: list[str] = []
+        self.marks: list[str] = []  # as in effects.marks
         self.native: list[tuple[str, Any, str]] = []  # (mode, a path or its template, the function's name)
         self.probes: list[tuple[Any, Callable[[], Any]]] = []
 
@@ -49,6 +50,7 @@ class CodePrint:
         self.objects = objects
         self.roots = roots
         self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
+        self.marks = {mark for piece in pieces for mark in piece.marks}
         self.native = [use for piece in pieces for use in piece.native]
         # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
         self.probes = [probe for piece in pieces for probe in piece.probes]

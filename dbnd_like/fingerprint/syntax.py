@@ -18,6 +18,9 @@ from dbnd_like.fingerprint.values import Hasher, text_digest
 
 _FUTURE_ANNOTATIONS = 0x1000000
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_EVALUATING = {
+    "query", "eval", "evaluate", "sql", "ols", "wls", "glm", "logit", "mixedlm", "from_formula", "dmatrix", "dmatrices",
+}  # fmt: skip
 _PATH_KEYWORDS = ("source", "path", "file", "where", "uri", "filename", "query", "dest")
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -106,10 +109,12 @@ def _body(function: Function) -> list[Any]:
 
 
 def _dump(function: Function) -> str:
-    """The body and the argument names. Decorators and defaults count by their values, elsewhere."""
+    """The body, the argument names, and the arguments of others' decorators. Defaults count by value, elsewhere."""
     given = function.args
     shape = (len(given.posonlyargs), len(given.args), bool(given.vararg), bool(given.kwarg), type(function).__name__)
-    pending: list[Any] = [_body(function)]
+    decorators = [one for one in getattr(function, "decorator_list", ()) if isinstance(one, ast.Call)]
+    others = [one for one in decorators if (_dotted(one.func) or "").rpartition(".")[2] not in ("task", "pipeline")]
+    pending: list[Any] = [_body(function), others]
     words = [repr(shape), *(argument.arg for argument in _arguments(function))]
     for item in pending:
         if isinstance(item, list):
@@ -179,7 +184,10 @@ def _names_used(outer: CodeType) -> dict[str, Any]:
         # An import that is never used is there for what the module does when it loads.
         for use in [load for load in loads if load[1] == alias] or [("local", alias)]
     ]
+    evaluates = sorted(_EVALUATING.intersection([*attributes, *(load[-1] for load in loads)]))
     return {
+        "evaluates": evaluates,
+        "strings": [one for code in _nested(outer) for one in code.co_consts if evaluates and type(one) is str],
         "chains": [list(load) for load in loads if load[0] != "local"],
         "imports": imports,
         "attributes": list(attributes),
@@ -198,9 +206,18 @@ def _dotted(node: ast.AST) -> str | None:
 def _call_sites(function: Function) -> tuple[dict[str, Any], list[str]]:
     """For each name that is only ever called, templates of its first two arguments; and the methods called."""
     nodes = [node for statement in _body(function) for node in _walk(statement)]
-    rebound = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
-    rebound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     parameters = {argument.arg for argument in _arguments(function)}
+
+    stores = [node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)]
+    stores += [node.arg for node in nodes if isinstance(node, ast.arg)]
+    stores += [name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names]
+    assigned_once = {
+        node.targets[0].id: node.value
+        for node in nodes
+        if isinstance(node, ast.Assign)
+        and isinstance(node.targets[0], ast.Name)
+        and stores.count(node.targets[0].id) == 1
+    }
 
     def template(node: ast.AST | None) -> Any:
         if isinstance(node, ast.Constant):
@@ -214,8 +231,15 @@ def _call_sites(function: Function) -> tuple[dict[str, Any], list[str]]:
                 template(one) for one in (node.values if isinstance(node, ast.JoinedStr) else (node.left, node.right))
             ]
             return ["/" if isinstance(getattr(node, "op", None), ast.Div) else "+", *pieces] if all(pieces) else None
+        if isinstance(node, ast.Call) and _dotted(node.func) == "os.path.join":
+            pieces = [template(one) for one in node.args]
+            return ["/", *pieces] if all(pieces) else None
         name = _dotted(node) if node else None
-        if name is None or name.partition(".")[0] in rebound:
+        if name in assigned_once and name not in parameters:
+            value = assigned_once.pop(name)  # out of reach meanwhile, in case it names itself
+            found, assigned_once[name] = template(value), value
+            return found
+        if name is None or name.partition(".")[0] in stores:
             return None
         if name.partition(".")[0] in parameters:
             return None if "." in name else ["parameter", name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 import sys
 import types
 from importlib import import_module
@@ -60,6 +61,9 @@ class Uses:
         self._follow("constant", self.module, start, value, rest, spelled)
 
     def finish(self) -> None:
+        self._names_in_text(self.facts["strings"])
+        if "sample" in self.facts["methods"]:
+            self.piece.marks.append("draws from numpy")
         for method in self.facts["methods"]:
             self._effect(effects.of_method(method))
             if (use := effects.native_method(method)) and method not in self._native_names:
@@ -76,12 +80,47 @@ class Uses:
                 ((self.module, name), lambda name=name: id(cells_of(func).get(name, func.__globals__.get(name))))  # type: ignore[misc]
             )
 
+    def _names_in_text(self, texts: list[str]) -> None:
+        """`frame.query("a > @LIMIT")`, a model formula and SQL over a frame all name globals in text."""
+        namespace = self.func.__globals__
+        pattern = r"@(\w+)" if self.facts["evaluates"] == ["query"] else r"[A-Za-z_]\w*"
+        for name in re.findall(pattern, " ".join(texts)) if self.facts["evaluates"] else ():
+            value = namespace.get(name, ABSENT)
+            is_module = isinstance(value, types.ModuleType) and f"@{name}" not in " ".join(texts)
+            if (
+                value is not ABSENT
+                and value is not self.func
+                and not is_module
+                and not hasattr(type(value), "__fingerprint__")
+            ):
+                self.piece.children.append(member_of("constant", self.module, name, value))
+
+    def _replacement(self, module: types.ModuleType, names: list[str]) -> None:
+        """A test may have put a fake in place of a library's function."""
+        value: Any = module
+        for name in names:
+            value = vars(value).get(name) if isinstance(value, types.ModuleType | type) else None
+            if type(value).__module__ == "unittest.mock":
+                self._effect(f"uses a mock of {name}")
+            elif (
+                isinstance(value, types.FunctionType)
+                and value.__code__.co_filename[:1] == "/"
+                and origins.is_project_file(value.__code__.co_filename)
+            ):
+                self.piece.children.append(value)
+
     def _follow(self, what: str, module: str, name: str, value: Any, rest: list[str], spelled: str) -> None:
         while rest and isinstance(value, types.ModuleType) and origins.is_project_module(value.__name__):
             if rest[0].startswith("__") or (inner := getattr(value, rest[0], ABSENT)) is ABSENT:
                 break
             what, module, name, value, rest = "constant", origins.module_name(value.__name__), rest[0], inner, rest[1:]
         self.piece.children.append(member_of(what, module, name, value))
+        if type(value) is str:
+            self._names_in_text([value])
+        elif isinstance(value, types.ModuleType) and not origins.is_project_module(value.__name__):
+            self._replacement(value, rest)
+            if not rest and effects.is_native_package(value.__name__):  # as in getattr(polars, name)
+                self._effect(effects.unwatchable(value.__name__))
         if is_code(value) or isinstance(value, types.MethodType):  # multiprocessing.Pool is a method
             owner, own_name = foreign_name(value)
             if not origins.is_project_module(owner):
@@ -91,6 +130,7 @@ class Uses:
         package = effects.package_of(module)
         self.piece.children.append(Library(module.partition(".")[0]))
         self._effect(effects.of_name(package, names, self.facts["texts"]))
+        self.piece.marks += effects.marks(package, [*module.split(".")[1:], *filter(None, names)])
         last = names[-1] if names else ""
         if use := effects.native_use(package, last):
             self._native_names.add(last)

@@ -11,8 +11,10 @@ import functools
 import os
 import pickle
 import sys
+import threading
 import types
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import PurePath
 from typing import Any
 
@@ -25,7 +27,7 @@ SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
 # Objects whose state never decides a result.
-_INERT_MODULES = {"_thread", "threading", "_contextvars", "logging", "loguru", "structlog", "tqdm", "_abc"}
+_INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
 _INERT_TYPES = {"os._Environ", "rich.Console", "_frozen_importlib.ModuleSpec", "builtins.object"}
 
 
@@ -158,10 +160,19 @@ def code_form(code: types.CodeType) -> Any:
     return code.co_code, code.co_exceptiontable, code.co_consts, counts, names
 
 
+def _current(variable: ContextVar[Any]) -> Any:
+    try:
+        return [variable.get()]
+    except LookupError:
+        return None
+
+
 _FORMS: dict[type, Callable[[Any], Any]] = {
     types.CodeType: code_form,
     types.MethodType: lambda method: (method.__func__, method.__self__),
     types.MappingProxyType: dict,
+    ContextVar: _current,
+    threading.local: vars,
     types.MemberDescriptorType: lambda slot: slot.__name__,
     types.GetSetDescriptorType: lambda slot: slot.__name__,
     property: lambda attribute: (attribute.fget, attribute.fset, attribute.fdel),

@@ -47,6 +47,9 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         raise _failure(graph, bare + graph.problems) from None
     except UsageError as error:
         raise _failure(graph, [*graph.problems, f"{error}{_place(error)}"]) from None
+    except Exception as error:
+        error.secrets = graph.secrets  # type: ignore[attr-defined]  # for whoever shows it
+        raise
     finally:
         wiring.reset(token)
     if not isinstance(result, Node) or result.task.out_axes or result.task.index != 0 or len(graph.calls) > 1:

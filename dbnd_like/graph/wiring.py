@@ -21,7 +21,7 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
-from dbnd_like.redaction import MASK, redact
+from dbnd_like.redaction import MASK, redact, secret_variables
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig
 
@@ -37,7 +37,7 @@ class Graph:
     def __init__(self, settings: Settings, overrides: Overrides) -> None:
         self.calls: list[Call] = []
         self.problems: list[str] = []
-        self.secrets: set[str] = set()
+        self.secrets: set[str] = set(secret_variables())
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
         self.root_outputs: dict[str, Node] = {}
         self.settings = settings
@@ -163,8 +163,11 @@ class Graph:
         if isinstance(value, dict | list | tuple):
             for item in value.values() if isinstance(value, dict) else value:
                 self.note_secret(item)
-        elif isinstance(value, str | int | float) and not isinstance(value, bool):
-            self.secrets.add(str(value))
+        elif isinstance(value, str | bytes | int | float) and not isinstance(value, bool):
+            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            self.secrets.update((text, text.strip()))
+        elif fields := convert.field_names(type(value)):
+            self.note_secret([getattr(value, name, None) for name in fields])
 
     def _publish(self, binding: _Binding, result: Any) -> None:
         """Name what a pipeline returns, and wire the exports of it."""
@@ -266,6 +269,16 @@ class _Binding:
             return value
         try:
             value = convert.convert(value, param, typed=typed, folder=folder)
+            if param.secret:  # read now, so that it is known wherever it would be shown
+                value = (
+                    convert.load(value)
+                    if isinstance(value, Source) and value.kind in (Kind.TEXT, Kind.VALUE)
+                    else value
+                )
+                self.graph.note_secret(value)
+        except TargetError as error:
+            self.graph.complain(f"{self.name}.{param.name}: {error}")
+            return None
         except convert.BadValue as error:
             problem = f"the value is not a valid {hints.describe(param.hint)}." if param.secret else str(error)
             self.graph.complain(redact(f"{self.name}.{param.name}{error.where}: {problem}", self.graph.secrets))

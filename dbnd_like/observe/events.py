@@ -32,6 +32,8 @@ _VARIABLE_READS = {
     "", "get", "getenv", "getenvb", "__contains__", "__iter__", "copy", "setdefault", "pop", "__or__", "expandvars",
     "expanduser", "home", "getuser",
 }  # fmt: skip
+# Libraries that read the environment for the project, not for themselves.
+_SETTINGS_LIBRARIES = ("/decouple.py", "/environs/", "/dynaconf/", "/omegaconf/", "/starlette/config.py")
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
@@ -39,6 +41,8 @@ def _by_machinery(frame: FrameType | None, *also: str) -> bool:
     """Whether imports, logging or the like lie between the event and the nearest project code."""
     while frame is not None and not frame.f_code.co_filename.endswith("/runner/work.py"):
         filename = frame.f_code.co_filename
+        if frame.f_back and frame.f_back.f_code.co_filename == _STANDARD + "pkgutil.py":
+            return False  # it reads a package's data through the loader
         if filename.startswith((*_OWN_ENDS, *also)) or filename.endswith("/font_manager.py"):
             return True
         if origins.is_project_file(filename):
@@ -57,9 +61,10 @@ def _asked_by_project(frame: FrameType | None) -> tuple[bool, str]:
         if origins.is_project_file(filename):
             return True, called
         is_standard = filename.startswith(("<frozen", _STANDARD)) and "-packages/" not in filename
-        if not is_standard and not filename.startswith((origins.OWN_FOLDERS[1], _OBSERVE)):
+        is_settings = not is_standard and any(name in filename for name in _SETTINGS_LIBRARIES)
+        if not (is_standard or is_settings or filename.startswith((origins.OWN_FOLDERS[1], _OBSERVE))):
             break
-        called, frame = frame.f_code.co_name, frame.f_back
+        called, frame = "getenv" if is_settings else frame.f_code.co_name, frame.f_back
     return False, ""
 
 
@@ -166,6 +171,10 @@ def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = Non
         watch.note(*((kinds.VARIABLE_NAMES,) if name is None else (kinds.VARIABLE, os.fsdecode(name))))
 
 
+def _set_variable(watch: Watch, frame: FrameType | None, name: bytes, *value: bytes) -> None:
+    watch.sets_variable(os.fsdecode(name))
+
+
 def _native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
     if (isinstance(given, str) and "://" in given) or _own_file(watch, frame, given):
         declared(watch, frame, given, is_write)
@@ -194,6 +203,8 @@ EVENTS: dict[str, Callable[..., None]] = {
     "os.scandir": _listed,
     "pathlib.Path.glob": _globbed,
     "os.rename": _renamed,
+    "os.putenv": _set_variable,
+    "os.unsetenv": _set_variable,
     "os.remove": _removed,
     "os.link": _linked,
     "os.symlink": _linked,

@@ -32,8 +32,8 @@ class Watch:
     """Entered around the task's own code, each time that this runs. Paths given to it are absolute."""
 
     __slots__ = (
-        "_before", "_created", "_outer", "_probes", "_stamps", "_temporary", "_written", "effects", "files",
-        "ignored", "project", "seen", "variable_values",
+        "_before", "_created", "_outer", "_probes", "_stamps", "_temporary", "_variables_set", "_written",
+        "effects", "files", "ignored", "project", "seen", "variable_values",
     )  # fmt: skip
 
     def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
@@ -47,6 +47,7 @@ class Watch:
         self._written: dict[str, str] = {}
         self._created: set[str] = set()
         self._temporary: tuple[str, ...] = ()
+        self._variables_set: dict[str, str] = {}
         self._probes = probes
         self._before = [read() for _, read in probes]
 
@@ -89,12 +90,18 @@ class Watch:
     def made_temporary(self, path: str) -> None:
         self._temporary += (path,)
 
+    def sets_variable(self, name: str) -> None:
+        """What a later run can compare is the value from before, as when the task loads a .env file."""
+        self._variables_set.setdefault(name, kinds.variable_state(os.environ.get(name)))
+
     def note(self, kind: str, name: str = "") -> None:
         """A dependency that is not a file."""
         if (kind, name) not in self.seen:
             self.seen[kind, name] = "" if kind == kinds.CODE else state(kind, name, self.project, self.files)
             if kind == kinds.VARIABLE:
                 self.variable_values.append(os.environ.get(name, ""))
+                if name in self._variables_set:
+                    self.seen[kind, name] = self._variables_set[name]
 
     @property
     def wrote_files(self) -> bool:

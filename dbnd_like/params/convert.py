@@ -169,9 +169,9 @@ class _Converter:
         if isinstance(value, str) and not hints.fits(value, hint):
             if self.sources and not value.lstrip().startswith("{") and formats.detect(value, self.config)[0]:
                 return Source(locate(value, self.config, self.folder), hint)
-            if not _field_names(hint):
+            if not field_names(hint):
                 raise self._wrong(value, f"a {hints.describe(hint)}, or a file that holds one")
-        if _field_names(hint) and isinstance(value, str | dict):
+        if field_names(hint) and isinstance(value, str | dict):
             return self._record(self._mapping(value, Any, Any), hint)
         return value
 
@@ -233,7 +233,7 @@ class _Converter:
         }
 
     def _record(self, given: dict[str, Any], cls: Any) -> Any:
-        names, field_hints = _field_names(cls), hints.field_hints(cls)
+        names, field_hints = field_names(cls), hints.field_hints(cls)
         for unknown in given.keys() - set(names):
             raise BadValue(f"{cls.__name__} has no field {unknown!r}. {suggestion(str(unknown), names)}")
         inner = _Converter(self.config, self.folder, self.typed, sources=False)
@@ -271,7 +271,7 @@ def as_path(path: str, hint: Any) -> Any:
     return Path(path) if (get_origin(hint) or hint) is os.PathLike else path
 
 
-def _field_names(cls: Any) -> list[str]:
+def field_names(cls: Any) -> list[str]:
     if hasattr(cls, "__attrs_attrs__"):
         return [field.alias for field in cls.__attrs_attrs__]
     return list(getattr(cls, "__dataclass_fields__", None) or getattr(cls, "_fields", None) or ())

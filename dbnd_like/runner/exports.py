@@ -17,6 +17,7 @@ from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import Target, TargetError, formats
+from targets.target_config import TargetConfig
 
 
 class Exporter:
@@ -39,8 +40,11 @@ class Exporter:
         recipe = Hasher().digest(
             (stored.digest, export.config.format, export.config.compression, export.config.save_options)
         )
-        path = export.path or self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
         owner = f"{export.folder or holder.name}.{export.name}"
+        path = export.path or self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
+        if not export.path and export.config.format == "sharded":  # it then refuses to replace another's table
+            signed = TargetConfig(save_options={"sharded": {"writer": owner}})
+            export = export._replace(config=export.config.overridden_by(signed))
         if self._claimed.setdefault(path, owner) != owner:
             raise DbndError(f"{self._claimed[path]} and {owner} are both written to {redact(path)}. Give each its own.")
         written, written_from = self._last_written(path)

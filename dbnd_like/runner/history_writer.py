@@ -23,7 +23,7 @@ from dbnd_like.graph.frozen import Frozen, Opaque, describe
 from dbnd_like.graph.nodes import Node
 from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, printable, redact
+from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, printable, redact, secret_variables
 from dbnd_like.runner.jobs import Failure, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget, portable
@@ -32,7 +32,6 @@ from dbnd_like.store.history_graph import graph_columns
 from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.records import artifacts_of
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
-from dbnd_like.tracking.secrets import secret_variables
 
 if TYPE_CHECKING:
     from dbnd_like.runner.loop import Execution

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
+from dbnd_like.fingerprint import effects, generators
 from dbnd_like.fingerprint.code import Fingerprinter
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.pieces import Body, CodePrint
@@ -42,6 +43,7 @@ class Identity(NamedTuple):
     name: str  # its file and qualified name
     code: CodePrint
     prefix: str  # the start of its keys
+    seed: str  # the state of the seeded global generators that it draws from
 
 
 class Keyed:
@@ -64,6 +66,7 @@ class Keyed:
 class Keys:
     def __init__(self, project: Project, store: Store, secrets: set[str]) -> None:
         self.code = Fingerprinter(project, store.catalogue, store.files)
+        self.generators = generators.Generators()
         self._project = project
         self._store = store
         self._secrets = secrets
@@ -82,7 +85,11 @@ class Keys:
             place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
-            self._identities[id(task)] = Identity(name, code, f"{_PYTHON} {name} {code.digest} ")
+            drawn = (one for one in generators.PACKAGES if f"draws from {one}" in code.marks)
+            seeds = [self.generators.token(one) for one in drawn if f"seeds {one}" not in code.marks]
+            self._identities[id(task)] = Identity(
+                name, code, f"{_PYTHON} {name} {code.digest} {''.join(seeds)}", "".join(seeds)
+            )
         return self._identities[id(task)]
 
     def of(self, job: Job, schedule: Schedule) -> Keyed:
@@ -96,6 +103,8 @@ class Keys:
             param = signature.param(name)
             if type(argument) in SCALARS:
                 entry: list[Any] = [scalar_digest(argument), self._shown(argument)]
+                if argument in ("now", "today") and effects.READS_TIME_WORDS in keyed.identity.code.marks:
+                    keyed.effects = [*keyed.effects, f"{effects.CLOCK} ({name}={argument!r})"]
             else:
                 try:
                     argument, entry = self._resolve(argument, param, keyed, job, schedule)

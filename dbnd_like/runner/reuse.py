@@ -46,7 +46,8 @@ class Reuse:
 
     def explain(self, job: Job, keyed: Keyed) -> str:
         identity = keyed.identity
-        return self.precedents.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
+        found = self.precedents.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
+        return found or ("the global random seed changed" if identity.seed else "its seed or declared outputs changed")
 
     def state(self, kind: str, name: str) -> str:
         if kind == dependencies.CODE:

@@ -162,9 +162,9 @@ def remove_tree(path: str) -> None:
 def _is_alive(process: str) -> bool:
     try:
         os.kill(int(process), 0)
-    except (ProcessLookupError, ValueError):
+    except ProcessLookupError:
         return False
-    except PermissionError:
+    except (PermissionError, ValueError, OverflowError):  # what has no process id in its name is not ours
         pass
     return True
 

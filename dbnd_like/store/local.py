@@ -24,7 +24,7 @@ class Store:
     def __init__(self, folder: str) -> None:
         self.folder = os.path.abspath(folder)
         try:
-            if not os.path.isdir(f"{self.folder}/tmp"):
+            if not (os.path.isdir(f"{self.folder}/tmp") and os.path.exists(f"{self.folder}/catalogue.sqlite")):
                 self._create()
             self.locks = Locks.open(f"{self.folder}/locks")
         except OSError as error:
@@ -105,10 +105,12 @@ class Store:
 
     def _create(self) -> None:
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
-        if not set(os.listdir(self.folder)) - {".gitignore", "locks", "tmp"} or self.folder.endswith("/.dbnd"):
-            os.chmod(self.folder, 0o700)
-            with open(f"{self.folder}/.gitignore", "w") as file:
-                file.write("*\n")
-        elif not os.path.exists(f"{self.folder}/catalogue.sqlite"):
+        names = os.listdir(self.folder)
+        if names and not os.path.isfile(f"{self.folder}/locks") and not self.folder.endswith("/.dbnd"):
             raise StoreError(f"{self.folder} holds other files, and is no store. Give a new or empty folder.")
+        with suppress(FileExistsError):  # first, since it is what marks the folder as a store
+            os.close(os.open(f"{self.folder}/locks", os.O_CREAT | os.O_EXCL, 0o600))
+        os.chmod(self.folder, 0o700)
+        with open(f"{self.folder}/.gitignore", "w") as file:
+            file.write("*\n")
         os.makedirs(f"{self.folder}/tmp", exist_ok=True)

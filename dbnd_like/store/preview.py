@@ -33,7 +33,6 @@ def preview(value: Any) -> dict[str, Any] | None:
         "columns": [str(label) for label, _, _ in columns],
         "types": [str(dtype) for _, dtype, _ in columns],
         "rows": [
-            [redact(str(cell))[:WIDTH] for cell in row]
-            for row in zip(*(cells for _, _, cells in columns), strict=True)
+            [redact(str(cell))[:WIDTH] for cell in row] for row in zip(*(cells for _, _, cells in columns), strict=True)
         ],
     }

@@ -49,7 +49,7 @@ class Precedents:
         changes = self._code(last, code) + argument_changes(last.arguments, arguments)
         if last.version != version:
             changes.append(f"version {last.version or 'none'} -> {version or 'none'}")
-        return listed(changes) or "its outputs are declared differently"
+        return listed(changes)
 
     def _keys(self, task: str) -> dict[str, str]:
         if task not in self._earlier:

@@ -105,6 +105,45 @@ CHANGES = {
         "import random\nSEED = 1\nrandom.seed(SEED)\n@task\ndef t(): return random.randrange(100)",
         ("tasks.py", "SEED = 1", "SEED = 2"), 17, 7, "top-level setup changed",
     ),
+    "a seed in a pipeline": (
+        "import random\n@task\ndef draw(): return random.randrange(100)\n@pipeline\ndef t():\n    random.seed(1)\n    return draw()",
+        ("tasks.py", "seed(1)", "seed(2)"), 17, 7, "the global random seed changed",
+    ),
+    "numpy's seed in a function": (
+        "import numpy as np\ndef setup(): np.random.seed(1)\nsetup()\n@task\ndef t(): return np.random.randint(100)",
+        ("tasks.py", "seed(1)", "seed(2)"), 37, 40, "seed",
+    ),
+    "a global in a query": (
+        "import pandas as pd\nLIMIT = 1\n@task\ndef t(): return len(pd.DataFrame({'a': [2, 3]}).query('a > @LIMIT'))",
+        ("tasks.py", "LIMIT = 1", "LIMIT = 2"), 2, 1, "constant LIMIT",
+    ),
+    "a pandas accessor": (
+        "import pandas as pd\n@pd.api.extensions.register_dataframe_accessor('own')\nclass Own:\n    def __init__(self, frame): ...\n"
+        "    def n(self): return 1\n@task\ndef t(): return pd.DataFrame().own.n()",
+        ("tasks.py", "return 1", "return 2"), 1, 2, "Own.n()",
+    ),
+    "a replaced library function": (
+        "import json\njson.fake = lambda: 1\n@task\ndef t(): return json.fake()", ("tasks.py", ": 1", ": 2"), 1, 2, "lambda",
+    ),
+    "a field's metadata": (
+        "import dataclasses as d\n@d.dataclass\nclass C:\n    n: int = d.field(metadata={'unit': 'kg'})\n@task\ndef t(): return d.fields(C)[0].metadata['unit']",
+        ("tasks.py", "kg", "lb"), "kg", "lb", "class C",
+    ),
+    "a nested pydantic model": (
+        "from pydantic import BaseModel\nclass Inner(BaseModel):\n    x: int = 1\nclass C(BaseModel):\n    a: 'Inner'\n@task\ndef t(): return C(a={}).a.x",
+        ("tasks.py", "= 1", "= 2"), 1, 2, "class Inner",
+    ),
+    "a pydantic validator": (
+        "import typing, pydantic\ndef f(n): return n + 1\nclass C(pydantic.BaseModel):\n    a: list[typing.Annotated[int, pydantic.AfterValidator(f)]]\n"
+        "    _b: int = 0\n    @pydantic.field_validator('a')\n    def same(cls, a): return a\n@task\ndef t(): return C(a=[0]).a[0]",
+        ("tasks.py", "n + 1", "n + 2"), 1, 2, "helper f()",
+    ),
+    "a context variable": (
+        "import contextvars\nR = contextvars.ContextVar('r', default=1)\n@task\ndef t(): return R.get()", ("tasks.py", "=1", "=2"), 1, 2, "constant R",
+    ),
+    "package data": (
+        "import pkgutil\n@task\ndef t(): return int(pkgutil.get_data('helpers', 'rate.txt'))", ("rate.txt", "1", "9"), 1, 9, "rate.txt changed",
+    ),
     "the class version": ("@task(task_class_version=1)\ndef t(): return 0", ("tasks.py", "=1", "=2"), 0, 0, "version 1 -> 2"),
 }  # fmt: skip
 

@@ -239,3 +239,32 @@ def test_quick_tasks_finished_just_before_a_kill_are_kept(project):
     assert project.dbnd("run", "flow", "--set", "last=399").returncode == -signal.SIGKILL
     report = project.run("flow", "--set", "last=-1")
     assert (report.result, report.ran) == (list(range(400)), ["quick_400"])
+
+
+def test_secrets_in_files_records_constants_and_pipeline_bodies(project):
+    project.write("token", "hush-file\n")
+    project.tasks("""
+        TOKEN = os.environ["MY_TOKEN"]
+        @task
+        def call(header: str, url: str, token: str = parameter(secret=True), login: dict = parameter(secret=True)):
+            raise ValueError(f"{token.strip()} {login['password']} {TOKEN} {url}")
+        @pipeline
+        def flow(word: str = parameter.value("")(secret=True)):
+            if word:
+                raise ValueError(word)
+            return call("Bearer " + TOKEN, "pg://me:a/hush-url@db/x")
+    """)
+    env = {"MY_TOKEN": "hush-constant"}
+    failed = project.run(
+        "flow", "--set", "call.token=@token", "--set", 'call.login={"password": "hush-member"}', env=env, code=1
+    )
+    shown = failed.stderr + str(failed.json) + project.run("flow", "--word", "hush-body", env=env, code=2).stderr
+    assert shown.count("ValueError: ***") == 3 and "hush" not in shown.replace('a/hush-url@db/x")', "")
+    assert [path for path in (project / ".dbnd").rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
+
+
+def test_a_folder_of_other_files_is_not_taken_for_a_store(project):
+    project.tasks(CHAIN)
+    mine = project.write("mine/tmp/1-notes", "")
+    assert "holds other files" in project.run("chain", "--store", "mine", code=2).stderr
+    assert mine.exists()

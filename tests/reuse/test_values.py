@@ -231,3 +231,18 @@ def test_columns_that_a_step_passes_on_are_stored_once_and_survive_clean_up(proj
     assert project.dbnd("gc").returncode == 0
     again = flow.dbnd_run()
     assert ({one.status for one in again.tasks}, again.result.twice.iloc[-1]) == ({"reused"}, 1_999_998)
+
+
+def test_randomness_is_drawn_once_within_one_process_too():
+    @task
+    def seeds() -> float:
+        np.random.seed(1)
+        return np.random.rand()
+
+    @task
+    def draws() -> float:
+        return np.random.rand() + random.random()
+
+    flow = pipeline(lambda: (seeds(), draws()))
+    first, again = flow.dbnd_run(), flow.dbnd_run()
+    assert (again.result, {one.status for one in again.tasks}) == (first.result, {"reused"})

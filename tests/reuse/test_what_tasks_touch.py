@@ -28,6 +28,7 @@ READERS = {
     "arrow_constant": "pq.read_table(HERE / 'n.parquet')['n'][0].as_py()",
     "arrow_parameter": "pq.read_table(path)['n'][0].as_py()",
     "polars_literal": "pl.read_csv('n.csv')['n'][0]",
+    "polars_joined": "pl.read_csv(os.path.join(HERE, 'n.csv'))['n'][0]",
     "polars_glob": "pl.scan_parquet('parts/*.parquet').collect()['n'][0]",
     "duckdb_literal": "duckdb.sql(\"select n from 'n.csv'\").fetchall()[0][0]",
     "duckdb_parameter": "duckdb.sql(f\"select n from '{path}'\").fetchall()[0][0]",
@@ -37,6 +38,8 @@ UNWATCHABLE = {
     "arrow_in_helper": "native(path)",
     "arrow_passed_on": "list(map(pq.read_table, [path]))[0]['n'][0].as_py()",
     "polars_computed": "pl.read_parquet(name('parquet'))['n'][0]",
+    "polars_held": "READ['csv']('n.csv')['n'][0]",
+    "polars_by_getattr": "getattr(pl, 'read_' + path[2:])(path)['n'][0]",
     "duckdb_computed": "duckdb.sql('from ' + repr(name('csv'))).fetchall()[0][0]",
 }
 PRELUDE = """
@@ -47,6 +50,7 @@ from pandas import read_parquet
 from targets import target
 HERE = Path(__file__).parent
 KEPT = {}
+READ = {"csv": pl.read_csv}
 def name(ending): return f"n.{ending}"
 def helper(path): return int(open(path).read())
 cached = functools.cache(helper)
@@ -326,3 +330,24 @@ def test_declared_inputs_count_by_content(project):
     os.unlink("d/b.csv")
     project.edit("tasks.py", "@task\ndef total", "@task(data=parameter.load_options('csv', nrows=0))\ndef total")
     assert project.run("both").result == [0, "a.csv", 0, 0]
+
+
+def test_settings_classes_and_variables_that_a_task_sets(project):
+    pytest.importorskip("pydantic_settings")
+    project.tasks("""
+        from pydantic_settings import BaseSettings
+        class Settings(BaseSettings):
+            rate: int = 1
+        @task
+        def configured(): return Settings().rate
+        @task
+        def loads_dotenv():
+            os.environ.setdefault("LOADED", "1")
+            os.environ["OWN"] = "2"
+            return os.environ["LOADED"] + os.environ["OWN"]
+        @pipeline
+        def both(): return configured(), loads_dotenv()
+    """)
+    assert project.run("both", env={"RATE": "2"}).result == [2, "12"]
+    assert project.run("both", env={"RATE": "2", "OTHER": "x"}).ran == []
+    assert project.run("both", env={"RATE": "3", "LOADED": "3"}).result == [3, "32"]
