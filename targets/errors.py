@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_CLIENTS = ("aiohttp", "botocore")
+
 
 class TargetError(Exception):
     """Data cannot be read or written. The message names the file, the cause and the next step."""
@@ -35,10 +37,10 @@ def explained(verb: str, path: str) -> Iterator[None]:
         kind = MissingTargetError if isinstance(error, FileNotFoundError) else TargetError
         # A library's own error may quote a URL whole, and a traceback would show it.
         is_safe = without_credentials(path) == path
-        raise kind(f"cannot {verb} {path}: {_cause(error)}") from (error if is_safe else None)
+        raise kind(f"cannot {verb} {path}: {_cause(error, path)}") from (error if is_safe else None)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, path: str) -> str:
     if isinstance(error, TargetError):
         return str(error)
     if isinstance(error, UnicodeDecodeError):
@@ -48,6 +50,10 @@ def _cause(error: Exception) -> str:
     if isinstance(error, PermissionError):
         return f"{error.strerror or error}. Check the permissions or credentials."
     said = str(error).rstrip(". ") or type(error).__name__
+    if isinstance(error, OSError) and error.strerror and "://" not in path:
+        return f"{error.strerror}. Check the path and the disk."
+    if "://" in path and (isinstance(error, ConnectionError) or type(error).__module__.startswith(_CLIENTS)):
+        return f"{said}. Check the address, the server and the credentials."
     return f"{said}. Check the file, its format and its options."
 
 

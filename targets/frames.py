@@ -174,6 +174,14 @@ def to_records(value: Any) -> list[dict[Any, Any]]:
     return [dict(zip(names, row, strict=True)) for row in zip(*to_lists(frame), strict=True)]
 
 
+def _to_numpy(frame: Any) -> Any:
+    """An array of objects where a common float type would round an integer."""
+    array = frame.to_numpy(copy=True)
+    if array.dtype.kind == "f" and any(is_long(pa.array(one)) for _, one in frame.items() if one.dtype.kind in "iu"):
+        return frame.astype(object).to_numpy(copy=True)
+    return array
+
+
 def to_type(value: Any, hint: Any) -> Any:
     """A table as the class that `hint` names."""
     cls, wanted = tables.class_of(hint), tables.type_name(hint)
@@ -206,5 +214,5 @@ def to_type(value: Any, hint: Any) -> Any:
             frame.lazy() if wanted == "polars.LazyFrame" else frame.to_series() if wanted.endswith("Series") else frame
         )
     if wanted == "numpy.ndarray":
-        return to_pandas(table).to_numpy(copy=True)
+        return _to_numpy(to_pandas(table))
     return to_pandas(table).iloc[:, 0] if wanted == "pandas.Series" else to_pandas(table)

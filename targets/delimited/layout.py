@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from targets import limits
@@ -15,6 +15,7 @@ from targets.errors import TargetError
 
 _SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_NEEDLESSLY_QUOTED = re.compile(r'"[\w.+-]+"')
 _SAMPLE_BYTES = 1 << 18
 
 
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     lines: int  # the lines before it
     unnamed: frozenset[str] = frozenset()
     sample: Sequence[list[str]] = ()  # the first rows
+    text: frozenset[str] = frozenset()  # the columns that quotes mark as text
 
 
 class Records(Iterator[list[str]]):
@@ -126,7 +128,31 @@ def find(sample: bytes, options: Options, usual: str) -> Layout:
     unnamed = frozenset(
         str(label) for label, cell in zip(labels, rows[at], strict=False) if is_own and not cell.strip()
     )
-    return Layout(separator, labels, least, width, start, passed, unnamed, [row for row in rows[first_row:-1] if row])
+    marked: Iterable[int] = ()
+    if is_own and '"' in lines[counts[at]] and len(separator) == 1:
+        records = ["".join(lines[first:last]) for first, last in pairwise(counts[at:])]
+        marked = _marked_as_text(records, separator)
+    sample_rows = [row for row in rows[first_row:-1] if row]
+    text_columns = frozenset(str(labels[index]) for index in marked if index < len(labels))
+    return Layout(separator, labels, least, width, start, passed, unnamed, sample_rows, text_columns)
+
+
+def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
+    """The columns that are quoted from the header down, without need, beside a header that is bare.
+
+    Our export marks text that looks like numbers so. Programs that quote everything, all text or only what needs it
+    do not, and their numbers stay numbers.
+    """
+    edge = re.escape(separator)
+    field = re.compile(f'(?:^|{edge}) *("(?:[^"]|"")*+"|[^{edge}\\r\\n]*)')
+    names = field.findall(records[0])
+    if all(not name.strip() or name.startswith('"') for name in names):
+        return
+    rows = [field.findall(record) for record in records[1:]]
+    for index, name in enumerate(names):
+        cells = [name, *(row[index] for row in rows if index < len(row) and row[index])]
+        if all(cell.startswith('"') for cell in cells) and any(map(_NEEDLESSLY_QUOTED.fullmatch, cells)):
+            yield index
 
 
 def _check_closed(lines: list[str], separator: str, options: Options) -> None:

@@ -16,11 +16,13 @@ MISSING_WORDS = frozenset(
     ["", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "#n/a n/a", "\\n"]
     + [f"{sign}1.#{word}" for sign in ("", "-") for word in ("ind", "qnan")]
 )
+WORDS = MISSING_WORDS | {"true", "false"}
 MARKS = (".", ",")  # a column's decimal mark; the other one may then separate its thousands
 PROBE = 16  # values tried in Python before a whole column is
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _PLAIN = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_NOT_A_NUMBER = re.compile(r"[a-dg-hj-mo-su-xzA-DG-HJ-MO-SU-XZ:/_@]|[0-9]-")
 _ZERO, _MINUS, _NINE = b"0-9"
 
 
@@ -35,6 +37,13 @@ def pattern(mark: str, thousands: str | None = None, padded: bool = False) -> st
             whole += ["[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"]  # lakhs and crores
     fraction = f"(?:[{mark}][0-9]+)?" + ("|[.][0-9]+|(?:0|[1-9][0-9]*)[.]" if mark == "." else "")
     return f"^[-+−]?(?:(?:(?:{'|'.join(whole)}){fraction})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+
+
+def is_text(cell: str) -> bool:
+    """Whether this one value makes its column text."""
+    if (cell := cell.strip()).lower() in WORDS:
+        return False
+    return bool(_NOT_A_NUMBER.search(cell)) or not any(re.search(pattern(mark), cell) for mark in MARKS)
 
 
 def head(column: Any) -> list[str]:

@@ -38,6 +38,7 @@ class Sheet:
         used = options.used(scan.layout.labels)
         self.labels = [scan.layout.labels[index] for index in used]
         self.converted = set(map(str, options.converted(self.labels)))
+        self.as_text = self.converted | scan.layout.text
         positions = {str(label): index for label, index in zip(self.labels, used, strict=True)}
         index = set(map(str, options.index(self.labels)))
         names = set(request.among(list(positions))) | index if request.wanted else positions
@@ -136,7 +137,7 @@ class Reader:
         def examine(sheet: Sheet, text: dict[str, Any]) -> dict[str, Examined]:
             found = {
                 name: Examined(Evidence({}), column)
-                if name in sheet.converted or name in self._text_columns
+                if name in sheet.as_text or name in self._text_columns
                 else inference.examine(column, sheet.options, sheet.separator)
                 for name, column in text.items()
             }
@@ -157,7 +158,8 @@ class Reader:
             return sheet, [examine(sheet, text) if done is None else done for _, text, done in blocks], False
 
         results = in_order(scanned, self._files, waits=is_url(self._files[0].name))
-        for (is_small, *_), alike in groupby(results, lambda one: (one[2], one[0].habit, [*one[0].positions])):
+        groups = groupby(results, lambda one: (one[2], one[0].habit, [*one[0].positions], one[0].as_text))
+        for (is_small, *_), alike in groups:
             for batch in _batched(alike, is_small):
                 sheets = [sheet for sheet, _, _ in batch]
                 run = Run(sheets, batch[0][1])

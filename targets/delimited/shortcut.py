@@ -19,16 +19,14 @@ import pyarrow as pa
 
 from targets.delimited import numbers
 from targets.delimited.blocks import Scan
-from targets.delimited.numbers import EXACT, MISSING_WORDS
+from targets.delimited.numbers import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.delimited.options import Options
 from targets.files import File
 
 LEAST_BYTES = 1 << 20
-_STEP = 1 << 18  # a piece and its masks fit the processor's cache
+_STEP = 1 << 19  # a piece and its masks fit the processor's cache
 _SAMPLE_CELLS = 20_000
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"]
-_WORDS = {"true", "false", *MISSING_WORDS}
-_NOT_A_NUMBER = re.compile(r"[a-dg-hj-mo-su-xzA-DG-HJ-MO-SU-XZ:/_@]|[0-9]-")
 _USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|-?[1-9][0-9]*")
 
 
@@ -56,6 +54,7 @@ def read(file: File) -> Any:
             or layout.start < 2
             or layout.width != len(names)
             or not layout.sample
+            or layout.text
         ):
             return None
         rows = layout.sample[: max(4, _SAMPLE_CELLS // len(names))]
@@ -63,8 +62,8 @@ def read(file: File) -> Any:
             return None
         text, gaps = set(), {}
         for name, cells in zip(names, zip_longest(*rows, fillvalue=""), strict=False):
-            odd = [cell for cell in cells if not _USUAL.fullmatch(cell) and cell.lower() not in _WORDS]
-            if odd and not any(_is_text(cell) and not cell.replace(".", "").isdigit() for cell in odd):
+            odd = [cell for cell in cells if not _USUAL.fullmatch(cell) and cell.lower() not in WORDS]
+            if odd and not any(is_text(cell) and not cell.replace(".", "").isdigit() for cell in odd):
                 return None  # such as 1,5 or 007
             if odd:
                 text.add(name)
@@ -91,12 +90,6 @@ def read(file: File) -> Any:
     return frame if _is_faithful(frame, text, tally.result(), file, scan) else None
 
 
-def _is_text(cell: str) -> bool:
-    if (cell := cell.strip()).lower() in _WORDS:
-        return False
-    return bool(_NOT_A_NUMBER.search(cell)) or not any(re.search(numbers.pattern(mark), cell) for mark in numbers.MARKS)
-
-
 def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan) -> bool:
     layout = scan.layout
     if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
@@ -105,7 +98,7 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
             array = pa.chunked_array(frame[name].array.__arrow_array__())
-            if name not in text and not any(map(_is_text, numbers.head(array))):
+            if name not in text and not any(map(is_text, numbers.head(array))):
                 return False
             chunks += [chunk.cast(pa.large_string()) for chunk in array.chunks]
         elif name in text or dtype.kind not in "ifb" or (name in layout.unnamed and frame[name].isna().all()):
@@ -162,11 +155,30 @@ def _pieces(file: File, start: int) -> Any:
             yield buffer, np.frombuffer(buffer, np.uint8)
 
 
+def _is_calm(data: bytearray, codes: Any, masks: Any) -> bool:
+    """A glance, for a separator up to the comma: true only if no field starts with a sign, a space or 0 and a digit."""
+    here = codes[2:-1]
+    found, mask = masks[:, : len(here)]
+    np.equal(here, ord("0"), out=found)
+    found &= np.greater_equal(codes[3:], ord("0"), out=mask)
+    for code in b"-+ ":
+        if code in data:
+            found |= np.equal(here, code, out=mask)
+    found &= np.less_equal(codes[1:-2], ord(","), out=mask)
+    return not found.any()
+
+
 def _tally(file: File, start: int, separator: int) -> Tally:
     zeros = 0
     starts: set[int] = set()
     held: set[int] = set()
+    masks = np.empty((2, _STEP + 64), bool)
+    is_calm = separator <= ord(",")
     for data, codes in _pieces(file, start):
+        held.update(code for code in set(b'"\0') - held if code in data)
+        # A file that needed a close look once will again, so the glance is not repeated.
+        if is_calm := is_calm and _is_calm(data, codes, masks):
+            continue
         # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
         # separator, or after two such bytes: that leaves out the month of a date.
         before, here = codes[1:-2], codes[2:-1]
@@ -179,7 +191,6 @@ def _tally(file: File, start: int, separator: int) -> Tally:
         for code in set(b"+ ") - starts:
             if code in data and np.logical_and(np.equal(here, code, out=mask), found, out=mask).any():
                 starts.add(code)
-        held.update(code for code in set(b'"\0') - held if code in data)
         found &= np.equal(here, ord("0"), out=mask)
         found &= np.less(np.subtract(codes[3:], ord("0"), out=mask.view(np.uint8)), 10, out=mask)
         zeros += int(np.count_nonzero(found))

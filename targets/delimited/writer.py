@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import frames, tables
-from targets.delimited.numbers import characters
+from targets.delimited.numbers import characters, head, is_text
 from targets.errors import TargetError
 from targets.frames import TEXT
 from targets.threads import in_order
@@ -23,7 +23,7 @@ _CELLS_A_SLICE = 400_000
 def write_csv(value: Any, stream: IO[bytes], sep: str = ",", index: bool | None = None, **options: Any) -> None:
     """Options other than `sep`, `index` and `header=False` are passed to pandas, which is slower."""
     header = options.pop("header", True)
-    names = None
+    names, marked = None, []
     for piece in tables.pieces_of(value):
         frame, is_first = frames.to_flat_frame(piece, index), names is None
         if names is None:
@@ -35,14 +35,21 @@ def write_csv(value: Any, stream: IO[bytes], sep: str = ",", index: bool | None 
         if options or not isinstance(header, bool) or isinstance(names, pd.MultiIndex):
             _write_with_pandas(frame, stream, is_first, {**options, "sep": sep, "header": is_first and header})
         elif len(names):
+            columns = [_to_arrow(column) for _, column in frame.items()]
+            if is_first:
+                marked = [
+                    header and _passes_for_numbers(column, array)
+                    for (_, column), array in zip(frame.items(), columns, strict=True)
+                ]
             if is_first and header:
-                stream.write(_lines([_quoted(pa.array([str(name)], TEXT), f"{sep},;|\t") for name in names], sep))
+                titles = (pa.array([str(name)], TEXT) for name in names)
+                quoted = [_quoted(one, f"{sep},;|\t", mark) for one, mark in zip(titles, marked, strict=True)]
+                stream.write(_lines(quoted, sep))
             # With one column, no other separator in a line shows that these are only punctuation.
             special = sep if len(names) > 1 else f"{sep},;|\t"
-            columns = [_to_arrow(column) for _, column in frame.items()]
             step = max(_CELLS_A_SLICE // len(names), 1_000)
             slices = ([column[start : start + step] for column in columns] for start in range(0, len(frame), step))
-            for text in in_order(partial(_rows, separator=sep, special=special), slices):
+            for text in in_order(partial(_rows, separator=sep, special=special, marked=marked), slices):
                 stream.write(text)
 
 
@@ -75,9 +82,16 @@ def _to_arrow(column: Any) -> Any:
     return array
 
 
-def _rows(columns: list[Any], separator: str, special: str) -> Any:
+def _passes_for_numbers(column: Any, array: Any) -> bool:
+    """Whether a column is text that would be read as something else, unless quotes mark it."""
+    if not frames.is_text(array.type) or not (first := head(array)) or any(map(is_text, first)):
+        return False
+    return isinstance(column.iloc[column.notna().argmax()], str)  # not a Decimal, say
+
+
+def _rows(columns: list[Any], separator: str, special: str, marked: list[bool]) -> Any:
     arrays = [column.combine_chunks() for column in columns]
-    texts = [_spelled(array, special) for array in arrays]
+    texts = [_spelled(array, special, mark) for array, mark in zip(arrays, marked, strict=True)]
     if all(text.null_count for text in texts):
         # A row of nothing but separators would be taken for an empty line.
         is_empty = np.logical_and.reduce([text.is_null().to_numpy(zero_copy_only=False) for text in texts])
@@ -85,20 +99,22 @@ def _rows(columns: list[Any], separator: str, special: str) -> Any:
     return _lines(texts, separator)
 
 
-def _spelled(array: Any, special: str) -> Any:
+def _spelled(array: Any, special: str, is_marked: bool) -> Any:
     if pa.types.is_boolean(array.type):
         return pc.if_else(array, _text("True"), _text("False"))
     text = array.cast(TEXT)
     if pa.types.is_floating(array.type) and pc.any(pc.equal(pc.trunc(array), array)).as_py():
         is_bare = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # 1 would read back as an integer
         text = pc.binary_join_element_wise(text, pc.if_else(is_bare, _text(".0"), _text("")), _text(""))
-    return _quoted(text, special) if frames.is_text(array.type) or special.strip(",;|\t") else text
+    return (
+        _quoted(text, special, is_marked) if is_marked or frames.is_text(array.type) or special.strip(",;|\t") else text
+    )
 
 
-def _quoted(text: Any, special: str) -> Any:
+def _quoted(text: Any, special: str, always: bool) -> Any:
     codes = characters(text)
     is_plain = not any((codes == code).any() for code in f'{special}"\r\n'.encode())
-    needs = pc.or_(pc.starts_with(text, " "), pc.equal(text, ""))
+    needs = text.is_valid() if always else pc.or_(pc.starts_with(text, " "), pc.equal(text, ""))
     if not is_plain:
         needs = pc.or_(needs, pc.match_substring_regex(text, "[" + re.sub(r"([\\\]^-])", r"\\\1", special) + '"\r\n]'))
     if not pc.any(needs).as_py():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from targets.files import Request
 
 _LINES_A_CHUNK = 50_000
+_CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
 
 
 def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **options: Any) -> Any:
@@ -30,7 +33,7 @@ def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **optio
 
         return pd.read_json(io.StringIO(text), **{"dtype": False, "precise_float": True, **options})
     try:
-        value = _parsed(text, options)
+        value = _parsed(text, _decoder(**(_as_table(options) if tables.is_table_type(hint) else options)))
     except json.JSONDecodeError as error:
         advice = "If it has a value a line, give the format jsonl" if error.msg == "Extra data" else "Fix the file"
         raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
@@ -56,7 +59,7 @@ def read_jsonl(stream: IO[bytes], hint: Any, **options: Any) -> list[Any]:
 def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
     from targets.frames import from_plain
 
-    values = _lines(stream, **options)
+    values = _lines(stream, **_as_table(options))
     yield from_plain(list(islice(values, _LINES_A_CHUNK)))
     while batch := list(islice(values, _LINES_A_CHUNK)):
         yield from_plain(batch)
@@ -74,13 +77,6 @@ def read_yaml(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig") -> Any:
 
     text = stream.read().decode(encoding)
     base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    try:
-        _check_yaml(yaml.parse(text, base))
-    except yaml.MarkedYAMLError as error:
-        if "nesting" in str(error.problem):
-            raise _too_deep() from None
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise TargetError(f"line {line:,} is not valid YAML ({error.problem}). Fix the file.") from None
 
     class Loader(base):  # type: ignore[misc]
         """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750. Here they stay text."""
@@ -89,11 +85,32 @@ def read_yaml(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig") -> Any:
             tag = super().resolve(kind, value, implicit)
             if tag.endswith(":bool") and value.lower() not in ("true", "false"):
                 return self.DEFAULT_SCALAR_TAG
-            if tag.endswith((":int", ":float")) and (":" in value or (value[0] == "0" and value[1:2].isdigit())):
+            if tag.endswith((":int", ":float")) and _CODE.match(value):
                 return self.DEFAULT_SCALAR_TAG
             return tag
 
-    return yaml.load(text, Loader)
+        def flatten_mapping(self, node: Any) -> None:
+            # Before the first merge only: a key may override one that `<<` brings in.
+            if not hasattr(node, "is_checked"):
+                node.is_checked, seen = True, set()
+                for key, _ in node.value:
+                    if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                        if (key.tag, key.value) in seen:
+                            problem = f"the key {key.value!r} is there twice"
+                            raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                        seen.add((key.tag, key.value))
+            super().flatten_mapping(node)
+
+    try:
+        _check_yaml(yaml.parse(text, base))
+        return yaml.load(text, Loader)
+    except yaml.MarkedYAMLError as error:
+        if "nesting" in str(error.problem):
+            raise _too_deep() from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "another document" in str(error.problem):
+            raise TargetError(f"line {line:,} starts a second document. Make them one list, or two files.") from None
+        raise TargetError(f"line {line:,} is not valid YAML ({error.problem}). Fix the file.") from None
 
 
 def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
@@ -107,18 +124,37 @@ def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
 
 
 def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> Iterator[Any]:
+    decoder = _decoder(**options)
     with io.TextIOWrapper(stream, encoding) as text:
         for number, line in enumerate(text, 1):
             try:
                 if not line.isspace():
-                    yield _parsed(line, options)
+                    yield _parsed(line, decoder)
             except json.JSONDecodeError as error:
                 raise TargetError(f"line {number:,} is not valid JSON ({error.msg}). Fix or remove it.") from None
+            except TargetError as error:
+                raise TargetError(f"line {number:,}: {error}") from None
 
 
-def _parsed(text: str, options: dict[str, Any]) -> Any:
+def _decoder(cls: Any = json.JSONDecoder, **options: Any) -> Any:
+    return cls(**options)
+
+
+def _as_table(options: dict[str, Any]) -> dict[str, Any]:
+    return options if "object_hook" in options else {"object_pairs_hook": _record, **options}
+
+
+def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise TargetError(f"a record has the key {key!r} twice, so a value would be lost. Rename or remove one.")
+    return record
+
+
+def _parsed(text: str, decoder: Any) -> Any:
     try:
-        value = json.loads(text, **options)
+        value = decoder.decode(text)
     except RecursionError:
         raise _too_deep() from None
     level = [value] if len(text) > 2 * limits.NESTING and isinstance(value, dict | list) else []

@@ -73,6 +73,9 @@ def _text(cell: Any) -> str:
 def _one_type(cells: list[Any]) -> list[Any]:
     values = [None if isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS else cell for cell in cells]
     kinds = {type(value) for value in values if value is not None}
+    if str in kinds and len(kinds) > 1:  # a cell cannot hold infinity, so it is written as text
+        values = [float(value) if value in ("inf", "-inf") else value for value in values]
+        kinds = {type(value) for value in values if value is not None}
     if kinds and kinds <= {int, float}:
         is_whole = all(value is None or (abs(value) <= EXACT and value == int(value)) for value in values)
         return [value if value is None else int(value) if is_whole else float(value) for value in values]

@@ -39,6 +39,10 @@ class Misfit(Exception):
         self.problem = problem
 
 
+class _TooLarge(Exception):
+    pass
+
+
 class Habits:
     """What a file's values have shown of how it writes one column."""
 
@@ -211,7 +215,7 @@ class Column:
             has_comma = "," in digits[row].as_py()
             if self._is_text and len(shown) == 1:
                 marks = list(shown)
-            elif not self._is_text or not (has_comma or (self._kind is int and self._separator == ";")):
+            elif not self._is_text or not (has_comma or (self._kind is int and self._separator != ",")):
                 marks = ["."]
             elif self._kind is int and has_comma and self._separator != ";":
                 marks = ["."]  # in a whole number, a comma separates thousands
@@ -271,6 +275,12 @@ class Column:
                     f"nothing shows whether {spelling!r} has its day or its month first. Give the format: "
                     f'the load option date_format="{dates.DAY_FIRST}" or "{dates.MONTH_FIRST}"',
                 ) from None
+            except dates.OtherOrder:
+                problem = f"{spelling!r} has its day and month in the other order than the rest. Write all one way"
+                raise Misfit(pc.index(encoded.indices, code).as_py(), problem) from None
+            except _TooLarge:
+                problem = f"{spelling!r:.80} does not fit in 64 bits. Make the field a str or a Decimal"
+                raise Misfit(pc.index(encoded.indices, code).as_py(), problem) from None
             except (ValueError, KeyError, ArithmeticError):
                 raise self._wrong(pc.index(encoded.indices, code).as_py()) from None
         known = {int: pa.int64(), bool: pa.bool_(), timedelta: pa.duration("us"), date: pa.timestamp("us")}
@@ -293,8 +303,10 @@ class Column:
 
 def _whole(text: str) -> int:
     number = Decimal(text)
-    if not -(2**63) <= number < 2**63 or number != number.to_integral_value():
+    if not number.is_finite() or number != number.to_integral_value():
         raise ValueError
+    if not -(2**63) <= number < 2**63:
+        raise _TooLarge
     return int(number)
 
 

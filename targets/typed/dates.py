@@ -29,6 +29,10 @@ class Ambiguous(ValueError):
     pass
 
 
+class OtherOrder(ValueError):
+    pass
+
+
 def parse(text: str, order: str | None, format: str | None = None) -> datetime:
     if format:
         return datetime.strptime(text, format)
@@ -45,6 +49,8 @@ def parse(text: str, order: str | None, format: str | None = None) -> datetime:
         if order is None:
             raise Ambiguous if 0 < int(first) <= 12 and 0 < int(second) <= 12 else ValueError
         day, month = (int(first), int(second)) if order == DAY_FIRST else (int(second), int(first))
+        if day <= 12 < month <= 31:
+            raise OtherOrder
         year = int(last) if len(last) == 4 else datetime.strptime(last, "%y").year
     midnight = datetime(year, month, day)
     return datetime.combine(midnight, parse_time(clock)) if clock else midnight

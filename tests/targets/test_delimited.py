@@ -223,8 +223,8 @@ def test_large_files_follow_the_same_rules(load, tiny_blocks, monkeypatch, late)
             return str(error)
         return frame.dtypes.tolist(), frame.map(repr).to_dict("list")
 
-    usual = "12,0.25,2026-01-02 09:00,3\n"
-    texts = [f"n,x,s,last\n{usual * 90}{late}{ending}" for ending in ("", f"\n{usual}")]
+    usuals = ["12,0.25,2026-01-02 09:00,3\n", "12,0.25,2026-01-02,3\n"]
+    texts = [f"n,x,s,last\n{usual * 90}{late}{ending}" for usual in usuals for ending in ("", f"\n{usual}")]
     quick = list(map(outcome, texts))
     monkeypatch.setattr(shortcut, "LEAST_BYTES", 10**9)
     assert quick == list(map(outcome, texts))
@@ -270,3 +270,27 @@ def test_export_spells_values_as_pandas_does():
     assert target("out.csv").read() == frame.to_csv(lineterminator="\n")
     target("out.csv", save_options={"csv": {"sep": ";", "na_rep": "-", "index": False}}).dump(frame)
     assert target("out.csv").read() == frame.to_csv(sep=";", na_rep="-", index=False)
+
+
+@pytest.mark.parametrize("values", [["1", "2"], ["1.10", None], ["NA", "1"], ["True", "False"], ["1,5", "2,5"]])
+@pytest.mark.parametrize("dtype", ["str", object, "category"])
+def test_exported_text_that_looks_like_numbers_stays_text(tiny_blocks, values, dtype):
+    frame = pd.DataFrame({"code": pd.Series(values * 100, dtype=dtype), "n": range(200)})
+    expected = frame.astype({"code": "str"})
+    for name in ("out.csv", "out.tsv"):
+        target(name).dump(frame)
+        assert_frame_equal(target(name).load(), expected)
+    assert_frame_equal(pd.concat(target("out.csv").load(Chunks[pd.DataFrame])), expected)
+
+
+def test_a_column_marked_as_text_in_one_part_is_text_in_all(project):
+    project.write("parts/1.csv", "code,n\n1.50,1\n")
+    target("parts/2.csv").dump(pd.DataFrame({"code": ["2"], "n": [2]}))
+    assert target("parts").load(pd.DataFrame)["code"].tolist() == ["1.50", "2"]
+
+
+@pytest.mark.parametrize(
+    "text", ['"a","b"\n"1","2"\n', '"a","b"\n"1",2\n', 'a,b\n"1",2\n', '"a",b\n1,2\n', '"a a",b\n"1,200.5",2\n']
+)
+def test_the_quotes_of_other_programs_leave_numbers_numbers(load, text):
+    assert [dtype.kind in "if" for dtype in load(text).dtypes] == [True, True]

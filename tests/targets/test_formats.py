@@ -208,3 +208,33 @@ def test_plain_values_import_no_table_library():
     code = "import sys, targets as t; t.target('v.json').dump([1]); t.target('v.json').load(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pandas", "numpy", "pyarrow", "fsspec", "attr", "dataclasses"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.json", '[{"a": 1, "a": 2}]', "key 'a' twice"),
+        ("a.jsonl", '{"a": 1}\n{"a": 1, "a": 2}', "line 2.*key 'a' twice"),
+        ("a.yaml", "- a: 1\n  a: 2", "line 2.*key 'a' is there twice"),
+        ("a.yaml", "a: [1]\n---\na: [2]", "line 2 starts a second document"),
+    ],
+)
+def test_no_value_of_a_document_is_dropped(load, name, text, message):
+    with pytest.raises(TargetError, match=message):
+        load(text, name=name)
+
+
+def test_yaml_keeps_codes_and_lets_a_key_override_a_merged_one(load):
+    text = "- &x {a: +4712345678, b: -010}\n- &y {<<: *x, b: c}\n- {<<: *y}"
+    assert load(text, name="a.yaml").to_dict("list") == {"a": ["+4712345678"] * 3, "b": ["-010", "c", "c"]}
+
+
+def test_an_array_keeps_long_ids_beside_fractions(load):
+    assert load("a,b\n9007199254740993,1.5\n", np.ndarray).tolist() == [[9007199254740993, 1.5]]
+    assert load("a,b\n1,1.5\n", np.ndarray).dtype == float
+
+
+def test_infinity_comes_back_from_excel():
+    frame = pd.DataFrame({"x": [np.inf, 1.5, -np.inf]})
+    target("a.xlsx").dump(frame)
+    assert_frame_equal(target("a.xlsx").load(), frame)

@@ -123,7 +123,7 @@ def test_a_generator_streams_one_table(project, tiny_blocks):
 
     project.write("in.csv", "sku,units\n" + "1,1\n" * 500 + "007,2\n")
     doubled_units.task(data="in.csv").run(set={"result": "out.csv"})
-    assert (project / "out.csv").read_text() == "sku,units\n" + "1,2\n" * 500 + "007,4\n"
+    assert (project / "out.csv").read_text() == '"sku",units\n' + '"1",2\n' * 500 + '"007",4\n'
 
 
 def test_a_remote_input_is_reused_until_it_changes(s3):

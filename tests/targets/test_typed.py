@@ -98,7 +98,7 @@ def test_usual_spellings(load, kind, values, expected):
         (float, ["1,234"], "'1,234'.*decimal="),
         (float, ["$1", "€1"], "row 2.*'€1'"),
         (date, ["01/01/2026", "03/04/2026"], "row 2, column 'x'.*'03/04/2026'.*date_format="),
-        (date, ["13/04/2026", "04/13/2026"], "row 2.*'04/13/2026' is not a date"),
+        (date, ["13/04/2026", "04/13/2026"], "row 2.*'04/13/2026'.*other order"),
         (date, ["2026-02-30"], "'2026-02-30' is not a date"),
         (date, ["March 2026"], "is not a date"),
         (date, ["2026-03-04 10:30"], "is not a date"),
@@ -164,3 +164,15 @@ def test_a_lacking_column_is_known_from_the_hints():
     assert tables.schema_mismatch(Orders, list[Units]) is None
     assert tables.schema_mismatch(pd.DataFrame, Orders) is None
     assert "'order_id', 'day', 'price'" in tables.schema_mismatch(Chunks[Annotated[pd.DataFrame, Units]], Orders)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "message"),
+    [
+        (int, "x\ty\n1.000\t1\n", "decimal= or thousands="),
+        (int, "x\n99999999999999999999\n", "64 bits"),
+    ],
+)
+def test_a_refusal_names_its_cause(load, kind, text, message):
+    with pytest.raises(TargetError, match=message):
+        load(text, list[make_dataclass("Row", [("x", kind)])])
