@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any
@@ -64,12 +65,17 @@ def from_plain(value: Any) -> Any:
         if value and all(isinstance(column, Mapping) for column in value.values()):
             labels = list(dict.fromkeys(label for column in value.values() for label in column))
             table = from_plain({name: [column.get(label) for label in labels] for name, column in value.items()})
-            return table if all(str(label).isdigit() for label in labels) else to_pandas(table).set_axis(labels)
+            if all(re.fullmatch("0|[1-9][0-9]{0,17}", str(label)) for label in labels):
+                labels = list(map(int, labels))
+            return table if labels == list(range(len(labels))) else to_pandas(table).set_axis(labels)
         if not all(map(pd.api.types.is_list_like, value.values())):
             raise TargetError("it is one mapping, not a table. Give a list of records, or a mapping of columns.")
         if not all(type(column) is list for column in value.values()):
             return pd.DataFrame(value)
         columns = dict(value)
+        if len(set(map(len, columns.values()))) > 1:
+            short, *_, long = sorted(columns, key=lambda name: len(columns[name]))
+            raise TargetError(f"column {short!r} has fewer values than {long!r}. Give every column one for each row.")
     elif not isinstance(value, list | tuple):
         found = "nothing" if value is None else f"a {type(value).__name__}"
         raise TargetError(f"it holds {found}, not a table. Give a table, or a list of records.")
@@ -79,13 +85,24 @@ def from_plain(value: Any) -> Any:
             if any(type(row) is dict for row in rows):
                 number, odd = next((n, row) for n, row in enumerate(rows, 1) if type(row) is not dict)
                 raise TargetError(f"row {number:,} is {odd!r:.40}, and others are records. Fix or remove it.")
-            return pd.DataFrame(rows)
+            return _from_rows(rows)
         names = dict.fromkeys(name for row in rows for name in row)
         columns = {name: [row.get(name) for row in rows] for name in names}
     arrays = {name: _array(cells) for name, cells in columns.items()}
     if all(isinstance(name, str) and isinstance(array, pa.Array) for name, array in arrays.items()):
         return pa.table(arrays)
     return pd.DataFrame({name: to_series(one) if isinstance(one, pa.Array) else one for name, one in arrays.items()})
+
+
+def _from_rows(rows: list[Any]) -> Any:
+    """A frame from rows without names: each a list of values, or one value."""
+    frame = pd.DataFrame(rows)
+    rounded = [name for name, one in frame.items() if one.dtype.kind == "f" and (one.abs() >= EXACT).any()]
+    cells = pd.DataFrame(rows, dtype=object) if rounded else frame
+    for name in rounded:
+        exact = _array(cells[name].tolist())
+        frame[name] = (to_series(exact) if isinstance(exact, pa.Array) else exact).array
+    return frame
 
 
 def _array(cells: list[Any]) -> Any:
@@ -190,7 +207,11 @@ def to_type(value: Any, hint: Any) -> Any:
     if registered := tables.registered(cls):
         return registered.from_frame(to_pandas(value))
     if wanted == "numpy.ndarray" and isinstance(value, list | tuple) and not any(type(row) is dict for row in value):
-        return np.array(value)
+        array = np.array(value)
+        if array.dtype.kind == "f" and (abs(array) >= EXACT).any():
+            objects = np.array(value, dtype=object)
+            return objects if any(type(cell) is int and abs(cell) > EXACT for cell in objects.flat) else array
+        return array
     if wanted == "numpy.ndarray" and tables.type_name(type(value)).endswith("Series"):
         return np.array(value)
     if (

@@ -104,6 +104,12 @@ def _one_file(folder: Path) -> Iterator[Figure]:
     yield Figure("Load a clean CSV, 2 million rows", ours, "pd.read_csv", theirs, 1.25)
     yield Figure("Load a clean CSV, 2 million rows", ours, "a tenth of the rows", ours_small, 15)
 
+    packed = folder / "small.csv.gz"
+    target(packed).dump(tenth)
+    assert_frame_equal(target(packed).load(), pd.read_csv(packed))
+    ours, theirs = timed(target(packed).load, lambda: pd.read_csv(packed), repeat=5)
+    yield Figure("Load a clean gzipped CSV, 200,000 rows", ours, "pd.read_csv", theirs, 1.25)
+
     messy.write_bytes(b"Sales by shop\n\n" + small.read_bytes().replace(b",", b";").replace(b".", b","))
 
     def told() -> pd.DataFrame:

@@ -43,7 +43,9 @@ def find(rows: Rows, *, is_prose: bool = False) -> int:
         if (reach > widest or (reach == widest and is_apart)) and _could_name(row):
             above, below = [rows[one] for one in used[:position]], [rows[one] for one in used[position + 1 :]]
             if reach > widest:
-                is_header = _follows_notes(row, above, below, is_apart, is_prose)
+                is_header = _follows_notes(row, above, below, is_apart, is_prose) and not (
+                    _has_remark(row, rows[header], below) and not (is_apart and _heads_figures(row, below))
+                )
             else:
                 since = above[used.index(header) + 1 :]
                 are_notes = _is_note(rows[header], since) or (header != used[0] and len(above) < 10)
@@ -104,6 +106,12 @@ def _is_note(row: Sequence[str], below: Rows) -> bool:
     if len(cells) == 1:
         return any(len(one) > 1 for one in (row, *below)) or (" " in cells[0] and not below)
     return _is_figure(cells[1]) if len(cells) == 2 else not below and filled(row) < len(row)
+
+
+def _has_remark(row: Sequence[str], header: Sequence[str], below: Rows) -> bool:
+    """Whether a row may be data under `header`, and is wider only by a remark that most rows after it lack."""
+    is_wider = [filled(one) > filled(header) for one in below]
+    return len(_cells(header)) > 1 and not _is_note(header, [row]) and 2 * sum(is_wider) < len(is_wider)
 
 
 def _follows_notes(row: Sequence[str], above: Rows, below: Rows, is_apart: bool, is_prose: bool) -> bool:

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import warnings
+from contextlib import suppress
 from contextvars import copy_context
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ from targets.delimited import numbers
 from targets.delimited.blocks import Scan
 from targets.delimited.numbers import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.delimited.options import Options
+from targets.errors import TargetError
 from targets.files import File
 
 LEAST_BYTES = 1 << 20
@@ -39,7 +42,8 @@ class Tally(NamedTuple):
 
 
 def applies(file: File) -> bool:
-    return file.is_plain and set(file.options) <= {"sep"} and os.path.getsize(file.name) >= LEAST_BYTES
+    least = LEAST_BYTES if file.is_plain else LEAST_BYTES // 4
+    return set(file.options) <= {"sep"} and os.path.isfile(file.name) and os.path.getsize(file.name) >= least
 
 
 def read(file: File) -> Any:
@@ -47,7 +51,7 @@ def read(file: File) -> Any:
     with file.reading() as stream:
         options = Options(file.options)
         layout = (scan := Scan(file, stream, options)).layout
-        names, separator = layout.labels, layout.separator
+        names = layout.labels
         if (
             options.goes_by_line
             or layout.lines != 1
@@ -69,8 +73,23 @@ def read(file: File) -> Any:
                 text.add(name)
             has_values = any(cell.lower() not in MISSING_WORDS for cell in cells)
             gaps[name] = _GAPS if has_values and not odd else [""]
+    if file.is_plain:
+        return _parsed(file, scan, text, gaps)
+    import tempfile
+
+    # pandas spreads only a plain file over the cores. With no room for one, the general reader streams.
+    with suppress(OSError, TargetError), tempfile.NamedTemporaryFile() as copy:
+        with file.reading() as stream:
+            shutil.copyfileobj(stream, copy, _STEP)
+        copy.flush()
+        return _parsed(file._replace(name=copy.name), scan, text, gaps)
+    return None
+
+
+def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
+    names, separator = scan.layout.labels, scan.layout.separator
     # A column that turns out mixed is noticed below.
     warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
     with ThreadPoolExecutor(1) as pool:
@@ -108,7 +127,8 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     # Many columns are quicker to copy into one array than to visit.
     for part in [frame[measured]] if len(measured) > 100 else (frame[name] for name in measured):
         values = part.to_numpy()
-        largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
+        if np.isnan(largest := max(float(values.max()), -float(values.min()))):  # the slower way passes over gaps
+            largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
         if largest >= (10**7 if tally.has_signs else EXACT):  # a phone number, or a rounded id
             return False
     for chunk in chunks:

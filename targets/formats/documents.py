@@ -38,9 +38,17 @@ def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **optio
         advice = "If it has a value a line, give the format jsonl" if error.msg == "Extra data" else "Fix the file"
         raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
     is_split = isinstance(value, dict) and {"columns", "data"} <= value.keys() <= {"columns", "data", "index"}
-    return (
-        read_json(io.BytesIO(text.encode()), hint, orient="split") if is_split and tables.is_table_type(hint) else value
-    )
+    return _from_split(**value) if is_split and tables.is_table_type(hint) else value
+
+
+def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = None) -> Any:
+    """What pandas writes with `orient="split"`."""
+    import pandas as pd
+
+    from targets.frames import from_plain, to_pandas
+
+    frame = to_pandas(from_plain(data)).set_axis(columns, axis=1) if data else pd.DataFrame(columns=columns)
+    return frame if index is None else frame.set_axis(index)
 
 
 def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
@@ -60,7 +68,9 @@ def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[
     from targets.frames import from_plain
 
     values = _lines(stream, **_as_table(options))
-    yield from_plain(list(islice(values, _LINES_A_CHUNK)))
+    first = list(islice(values, _LINES_A_CHUNK))
+    is_array = len(first) == 1 and type(first[0]) is list and all(type(one) is dict for one in first[0])
+    yield from_plain(first[0] if is_array else first)  # JSON on one line, under this extension
     while batch := list(islice(values, _LINES_A_CHUNK)):
         yield from_plain(batch)
 

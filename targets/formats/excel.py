@@ -32,6 +32,8 @@ def read_excel(stream: IO[bytes], hint: Any, sheet_name: str | int = 0, **option
     rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
     sample = [[_text(cell).strip() for cell in row] for row in rows[: headers.SAMPLE_ROWS]]
     if not any(map(any, sample)):
+        if others := [one for one in book.sheet_names if one != name]:
+            raise TargetError(f"its sheet {name!r} is empty. Give the load option sheet_name=, such as {others[0]!r}.")
         return frames.from_plain([])
     start = headers.find(sample)
     body = [row for row in rows[start + 1 :] if any(cell != "" for cell in row)]

@@ -294,3 +294,16 @@ def test_a_column_marked_as_text_in_one_part_is_text_in_all(project):
 )
 def test_the_quotes_of_other_programs_leave_numbers_numbers(load, text):
     assert [dtype.kind in "if" for dtype in load(text).dtypes] == [True, True]
+
+
+@pytest.mark.parametrize("text", ["a,b,\nKim,x,\nMo,y,late\nAl,3,\n", "a,b,\nKim,x,\n,,\nMo,y,late\nAl,z,\n"])
+def test_a_remark_beside_a_row_does_not_make_it_the_header(load, text):
+    assert load(text)["a"].tolist() == ["Kim", "Mo", "Al"]
+
+
+@pytest.mark.parametrize("last", ["1", "007"])
+def test_a_large_compressed_file_follows_the_same_rules(tiny_blocks, last):
+    text = "n,x\n" + "".join(f"{n},{n * 7919}\n" for n in range(300)) + f"1,{last}\n"
+    for name in ("a.csv", "a.csv.gz"):
+        target(name).write(text)
+    assert_frame_equal(target("a.csv.gz").load(), target("a.csv").load())

@@ -238,3 +238,28 @@ def test_infinity_comes_back_from_excel():
     frame = pd.DataFrame({"x": [np.inf, 1.5, -np.inf]})
     target("a.xlsx").dump(frame)
     assert_frame_equal(target("a.xlsx").load(), frame)
+
+
+@pytest.mark.parametrize(
+    "text", ["[[9007199254740993], [null]]", '{"columns": ["id"], "data": [[9007199254740993], [null]]}']
+)
+def test_rows_of_json_keep_long_ids(load, text):
+    assert load(text, name="a.json").iloc[:, 0].tolist() == [9007199254740993, pd.NA]
+    assert load("[[9007199254740993, 1.5]]", np.ndarray, name="a.json").tolist() == [[9007199254740993, 1.5]]
+
+
+def test_json_keeps_row_labels_of_digits(load):
+    assert load('{"n": {"00501": 1, "10001": 2}}', name="a.json").index.tolist() == ["00501", "10001"]
+    assert load('{"n": {"2020": 1, "2021": 2}}', name="a.json").index.tolist() == [2020, 2021]
+
+
+def test_json_lines_may_be_one_array(load):
+    assert load('[{"a": 1}, {"a": 2}]', name="a.jsonl").to_dict("list") == {"a": [1, 2]}
+
+
+def test_an_empty_first_sheet_points_to_the_next():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        book.add_worksheet("Cover")
+        book.add_worksheet("Data").write_column(0, 0, ["a", 1])
+    with pytest.raises(TargetError, match=r"'Cover' is empty.*sheet_name=.*'Data'"):
+        target("a.xlsx").load(pd.DataFrame)
