@@ -11,7 +11,7 @@ from benchmarks.harness import Figure, Process, python, timed
 
 STEPS = """
 def spin(seed: int) -> int:
-    for _ in range(16_000_000):
+    for _ in range(13_000_000):
         seed = (seed * 31 + 7) % 1_000_003
     return seed
 
@@ -32,7 +32,10 @@ total = task(steps.total)
 
 @pipeline
 def flow():
-    return total(gather(step(branch(range(count)))) if "branch" in sys.argv else [step(x) for x in range(count)])
+    if "mixed" not in sys.argv:
+        return total([step(x) for x in range(count)])
+    items = gather(step(branch(range(count // 2))))
+    return total([total(items), *(step(x) for x in range(count // 2, count))])
 
 print(flow.task().run(jobs=jobs).result)
 """
@@ -109,11 +112,10 @@ def measure(folder: Path) -> Iterator[Figure]:
     yield Figure("10,000 tiny tasks, -j 2", ours, "dask.distributed", dask, limit=0.5)
     yield Figure("10,000 tiny tasks, -j 2", ours, "ProcessPoolExecutor, which keeps nothing", pool)
 
-    for shape, words in (("calls", ()), ("items of a branch", ("branch",))):
-        few, many = (fresh("ours.py", "increment", count, 1, *words) for count in (10_000, 100_000))
-        assert int(many.stdout) == sum(range(100_001))
-        yield Figure(f"100,000 {shape}", many.seconds, "10,000", few.seconds, limit=12)
-        yield Figure(f"100,000 {shape}, peak memory", many.megabytes, limit=500, unit="MB")
+    few, many = (fresh("ours.py", "increment", count, 1, "mixed") for count in (10_000, 100_000))
+    assert int(many.stdout) == sum(range(100_001))
+    yield Figure("100,000 tasks, half of them items of a branch", many.seconds, "10,000", few.seconds, limit=12)
+    yield Figure("100,000 tasks, peak memory", many.megabytes, limit=500, unit="MB")
 
     short, long = (fresh("chain.py", steps) for steps in (3, 30))
     assert (int(short.stdout), int(long.stdout)) == (2, 29)

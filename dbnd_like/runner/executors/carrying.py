@@ -17,6 +17,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import Context, ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ import cloudpickle
 from cloudpickle.cloudpickle import _dynamic_class_reduce, _function_setstate
 
 from dbnd_like.config import origins
+from dbnd_like.fingerprint.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
@@ -70,11 +72,14 @@ def running_modules() -> dict[str, int]:
 class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
     """Carries the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
 
-    def __init__(self, running: Mapping[str, int], whole: bool, stand_in: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, running: Mapping[str, int], context: Context, whole: bool, stand_in: Callable[[Any], Any] | None = None
+    ) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream, protocol=5)
         self.names_project_code = False
         self._running = running
+        self._context = context
         self._whole = whole
         self._stand_in = stand_in
         self._homes: dict[str, Home] = {}
@@ -89,6 +94,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         carried = [one for one in reached if self._note(one)]
         self.dump(value)
         self.dump(carried)
+        self.dump(_extensions(self._wanted) if reached else [])
         sent: set[tuple[str, str]] = set()
         while self._homes:
             count = len(self._homes), len(self._wanted)
@@ -121,11 +127,32 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             return object.__new__, (cls,), {**vars(value), "signature": value.signature, "_enclosing": {}}
         if cls is _MEMOISED and (self._carries(value.__module__) or not _has_name(value)):
             return _memoised, (value.__wrapped__, value.cache_parameters())
+        if cls is ContextVar:
+            return self._variable(value)
         if cls is object:
             return _sentinel, (id(value),)
         if cls is threading.Condition:  # a copy of an event or a queue would signal to nobody
             raise pickle.PicklingError("it holds a thread's event, queue or condition")
         return (_LOCKS[cls], ()) if cls in _LOCKS else super().reducer_override(value)
+
+    def _variable(self, variable: ContextVar[Any]) -> Any:
+        """A context variable, with the value that it had when the run began."""
+        made: tuple[Any, ...] | None = next(
+            (
+                (getattr, (module, name))
+                for home, module in list(sys.modules.items())
+                if type(module) is types.ModuleType
+                for name, value in list(vars(module).items())
+                if value is variable and not origins.is_project_module(home)
+            ),
+            None,
+        )
+        try:
+            default = {"default": Context().run(variable.get)}
+        except LookupError:
+            default = {}
+        made = made or (_new_variable, (id(variable), variable.name, default))
+        return (*made, [self._context[variable]], None, None, _set_variable) if variable in self._context else made
 
     def _carries(self, module: Any) -> bool:
         if module not in sys.modules or not origins.is_project_module(module):
@@ -212,6 +239,15 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
                     yield home, name, value
 
 
+def _extensions(wanted: set[int]) -> list[tuple[type, str, Any]]:
+    """What hangs the wanted code on a library's classes, such as a pandas accessor. No import need do it again."""
+    names = [name for name, held in library_extensions().items() if any(id(one) in wanted for one in held)]
+    classes = [
+        getattr(sys.modules.get(package), name, object) for package, all_ in _EXTENSIBLE.items() for name in all_
+    ]
+    return [(cls, name, vars(cls)[name]) for cls in classes for name in names if name in vars(cls)]
+
+
 def _has_name(value: Any) -> bool:
     found: Any = sys.modules.get(getattr(value, "__module__", None) or "")
     for name in getattr(value, "__qualname__", "").split("."):
@@ -239,11 +275,15 @@ def _setup_of(module: str, line: int) -> list[tuple[str, list[str]]]:
 
 _bound: set[tuple[str, str]] = set()
 _set_up: set[str] = set()
+_variables: dict[int, ContextVar[Any]] = {}
 
 
 def unpack(content: bytes) -> Any:
     load = pickle.Unpickler(io.BytesIO(content)).load
     value, _ = load(), load()
+    for cls, name, member in load():
+        _bound.add((f"{cls.__module__}.{cls.__name__}", name))
+        setattr(cls, name, member)
     while (members := load()) is not None:
         for home, name, member in members:
             _bind(vars(_module(home)), {name: member})
@@ -301,6 +341,14 @@ def _set_function(func: types.FunctionType, state: tuple[dict[str, Any], dict[st
     attributes, slots = state
     _bind(func.__globals__, slots["__globals__"])
     _function_setstate(func, (attributes, {**slots, "__globals__": {}}))
+
+
+def _new_variable(identity: int, name: str, default: dict[str, Any]) -> ContextVar[Any]:
+    return _variables.setdefault(identity, ContextVar(name, **default))
+
+
+def _set_variable(variable: ContextVar[Any], state: list[Any]) -> None:
+    variable.set(state[0])
 
 
 def _register(dispatcher: Any, registry: Mapping[type, Any]) -> None:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint.generators import Generators
+from dbnd_like.fingerprint.pieces import CodePrint, Named
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.frozen import Opaque
+from dbnd_like.runner.executors import draws
 from dbnd_like.runner.executors.inline import Inline
 from dbnd_like.runner.executors.lanes import Crew, Lanes
 from dbnd_like.runner.failures import failure_of
@@ -17,7 +23,6 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
     from dbnd_like.runner.executors import Post
 
 
@@ -25,11 +30,17 @@ class Dispatcher:
     def __init__(self, crew: Crew | None, site: Site, post: Post, *, has_processes: bool) -> None:
         self._site = site
         self._post = post
-        self._inline = Inline(site, self._post_own)
-        self._chosen = Lanes(crew, post, self._hand_back) if crew else None
+        self._inline = Inline(site, self._post_event)
+        self._chosen = Lanes(crew, self._post_event, self._hand_back) if crew else None
         self._stoppable = self._chosen if has_processes else None
         self._lanes = [self._chosen] if self._chosen else []
         self._notes: dict[int, str] = {}
+        self._generators = Generators()
+        self._drawing: set[int] = set()
+        self._turns: deque[Callable[[], None]] = deque()  # the first is being taken
+        self._locals: dict[CodePrint, str] = {}
+        self._held: deque[tuple[Work, Sequence[CodePrint]]] = deque()
+        self._told: set[int] = set()
         self._is_closed = False
 
     @property
@@ -37,16 +48,53 @@ class Dispatcher:
         return self._chosen.crew.capacity if self._chosen else 1
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
+        if not (packages := draws.shared_by(code, self._generators)):
+            self._submit(work, code)
+            return
+        if self._turns and id(work.task) not in self._told:
+            self._told.add(id(work.task))
+            self._notes[work.id] = (
+                f"{work.name} waited its turn, since it may draw from the global generator of {packages[0]}, which "
+                "was seeded outside it. Move that seed into the tasks, and they run side by side."
+            )
+        self._drawing.add(work.id)
+        self._in_turn(partial(self._submit, work, code))
+
+    def resume(self, work: Work) -> None:
+        resume = next((lanes for lanes in self._lanes if lanes.holds(work)), self._inline).resume
+        if work.id in self._drawing:
+            self._in_turn(partial(resume, work))
+        else:
+            resume(work)
+
+    def use_pause(self) -> bool:
+        if not self._held:
+            return False
+        self._inline.submit(*self._held.popleft())
+        return True
+
+    def _in_turn(self, action: Callable[[], None]) -> None:
+        self._turns.append(action)
+        if len(self._turns) == 1:
+            action()
+
+    def _next_turn(self) -> None:
+        self._turns.popleft()
+        if self._turns and not self._is_closed:
+            self._turns[0]()
+
+    def _submit(self, work: Work, code: Sequence[CodePrint]) -> None:
         bound = _bound_argument(work)
-        if work.options.timeout is None:
+        if work.options.timeout is None and self._chosen and (name := self._thread_local(code)):
+            self._keep(work, code, f"{name} holds values of the main thread")
+        elif self._chosen and not self._stoppable and not bound and not work.options.local and draws.is_seeded_by(code):
+            self._processes(False).submit(work, code)  # threads would draw from each other's stream
+        elif work.options.timeout is None:
             (self._chosen if self._chosen and not bound and not work.options.local else self._inline).submit(work, code)
         elif bound:
             self._keep(work, code, f"its argument {bound!r} cannot be copied")
         else:
             self._processes(work.options.local).submit(work, code)
-
-    def resume(self, work: Work) -> None:
-        next((lanes for lanes in self._lanes if lanes.holds(work)), self._inline).resume(work)
 
     def close(self) -> None:
         self._is_closed = True
@@ -54,6 +102,19 @@ class Dispatcher:
             stack.callback(self._inline.close)
             for lanes in self._lanes:
                 stack.callback(lanes.close)
+
+    def _thread_local(self, code: Sequence[CodePrint]) -> str:
+        """The name of a filled `threading.local` in the code. Its values are in the key, but in no other thread."""
+        for one in code:
+            if one not in self._locals:
+                named = (found for found in one.objects if type(found) is Named)
+                filled = (
+                    found.name for found in named if isinstance(found.value, threading.local) and vars(found.value)
+                )
+                self._locals[one] = next(filled, "")
+            if self._locals[one]:
+                return self._locals[one]
+        return ""
 
     def _processes(self, is_local: bool) -> Lanes:
         """Only a process can be stopped, so a task with a timeout gets one on every executor."""
@@ -63,7 +124,7 @@ class Dispatcher:
             from dbnd_like.runner.executors.processes import Pool, Processes
 
             crew = Processes(self._site, Pool(self._site, self.capacity))
-            self._lanes.append(Lanes(crew, self._post, self._hand_back))
+            self._lanes.append(Lanes(crew, self._post_event, self._hand_back))
         return self._lanes[-1]
 
     def _hand_back(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
@@ -76,13 +137,15 @@ class Dispatcher:
             return
         problem = f"{work.name} has a timeout, which needs a process of its own, but {why}."
         error = DbndError(f"{problem} Make that object inside the task, or drop the timeout.")
-        self._post((work.id, Outcome(failure=failure_of(error, work.secrets))))
+        self._post_event((work.id, Outcome(failure=failure_of(error, work.secrets))))
 
-    def _post_own(self, message: Any) -> None:
+    def _post_event(self, message: Any) -> None:
         number, event = message
         if type(event) is Outcome and number in self._notes:
             event = event._replace(warnings=[*event.warnings, self._notes.pop(number)])
         self._post((number, event))
+        if number in self._drawing:
+            self._post(self._next_turn)
 
 
 def members(argument: Any) -> Iterator[Any]:

@@ -13,10 +13,8 @@ from typing import Any, NamedTuple
 from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.fingerprint.files import read_digest
 from dbnd_like.runner.work import Item, Outcome, Site
-
-RESUME = pickle.dumps(None)
+from targets import streams
 
 
 class Logging(NamedTuple):
@@ -73,7 +71,7 @@ def project_sources() -> dict[str, str]:
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if isinstance(file, str) and origins.is_project_file(file) and os.path.isfile(file):
-            found[name] = read_digest(file)
+            found[name] = streams.digest(file)
     return found
 
 
@@ -87,6 +85,7 @@ class Request(NamedTuple):
     parcel: int
     code: bytes | Aside | None  # the parcel, for a worker that does not have it yet
     work: bytes | Aside
+    is_simple: bool  # whether plain pickle made `work`
 
 
 class WorkerTraceback(Exception):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import pickle
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dbnd_like.errors import DbndError
-from dbnd_like.runner.executors import child, messages
+from dbnd_like.fingerprint.generators import Generators
+from dbnd_like.runner.executors import child, draws, messages
 from dbnd_like.runner.executors.child import Child, Reply
 from dbnd_like.runner.executors.lanes import CannotLeave
 from dbnd_like.runner.executors.output import Labelled
@@ -87,6 +90,7 @@ class Processes:
     def __init__(self, site: Site, supply: Supply) -> None:
         self.supply = supply
         self.shipper = Shipper(site.store, is_remote=supply.is_remote)
+        self.generators = Generators()
 
     @property
     def capacity(self) -> int:
@@ -109,14 +113,18 @@ class _Conversation:
         self._supply, self._shipper = crew.supply, crew.shipper
         self._work = work
         self._code = code
+        self._drawn = draws.shared_by(code, crew.generators)
         self._link: Link | None = None
+        self._started = time.monotonic()
         self._time_left = work.options.timeout
         self._output: dict[str, Labelled] = {}
 
     def step(self) -> Item | Outcome:
-        reply = self._ask(messages.RESUME) if self._link else self._begin()
+        reply = self._ask(None) if self._link else self._begin()
         if reply.kind == child.ANSWER:
-            event = messages.unpack_event(reply.body)
+            content, states = reply.body
+            draws.restore(states)
+            event = messages.unpack_event(content)
             if type(event) is not Item:
                 self._end()
             return event
@@ -125,7 +133,7 @@ class _Conversation:
             error = TimeoutError(f"{self._work.name} was stopped at its timeout of {self._work.options.timeout:g} s.")
         else:
             error = DbndError(f"{self._work.name} did not finish: its worker {reply.body}.")
-        return Outcome(failure=Failure(str(error), error), duration=reply.seconds)
+        return Outcome(failure=Failure(str(error), error), duration=reply.seconds or time.monotonic() - self._started)
 
     def _begin(self) -> Reply:
         parcel = self._shipper.parcel(self._work.task, self._code)
@@ -143,17 +151,19 @@ class _Conversation:
             self._end()
             raise
 
-    def _ask(self, request: bytes | None) -> Reply:
+    def _ask(self, request: messages.Request | None) -> Reply:
+        """Begin the work, or with None resume it."""
         assert self._link is not None
+        message: bytes | None = pickle.dumps((request, draws.states(self._drawn)), 5)
         while True:
-            reply = self._link.exchange(request, self._time_left)
+            reply = self._link.exchange(message, self._time_left)
             for name, text in reply.output:
                 if name not in self._output:
                     self._output[name] = Labelled(self._work.name, partial(getattr, sys, name))
                 self._output[name].write(text)
             if reply.kind != child.WAITING:
                 break
-            request = None
+            message = None
         for stream in self._output.values():
             stream.finish()
         if self._time_left is not None:

@@ -11,6 +11,7 @@ import os
 import pickle
 import threading
 from collections.abc import Collection, Sequence
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.fingerprint.values import SCALARS, is_code
@@ -18,6 +19,7 @@ from dbnd_like.runner.executors.carrying import Carrier, running_modules
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.lanes import CannotLeave
 from dbnd_like.runner.executors.messages import Aside, Request
+from dbnd_like.runner.executors.settings import Settings
 from dbnd_like.runner.work import Filled, Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
@@ -40,6 +42,7 @@ class Contents(NamedTuple):
     expected: list[str]
     libraries: dict[str, str]
     has_probes: bool
+    settings: Settings
 
 
 class Parcel(NamedTuple):
@@ -71,6 +74,8 @@ class Shipper:
         self._store = store
         self._is_remote = is_remote
         self._running = running_modules()
+        self._context = copy_context()  # packing goes on in other threads
+        self._settings = Settings.current()
         self._guard = threading.RLock()
         self._numbers = itertools.count()
         self._parcels: dict[tuple[int, ...], Parcel | str] = {}
@@ -91,7 +96,7 @@ class Shipper:
             raise CannotLeave(known)
         return known
 
-    def request(self, work: Work, parcel: Parcel, known: Collection[int]) -> bytes:
+    def request(self, work: Work, parcel: Parcel, known: Collection[int]) -> Request:
         options = work.options if work.options.result is None else work.options._replace(result=None)
         bare = work._replace(task=None, options=options)  # type: ignore[arg-type]
         is_simple = all(map(_is_simple, work.arguments.values()))
@@ -103,7 +108,7 @@ class Shipper:
             stored = [one for value in work.arguments.values() for one in members(value) if type(one) is Stored]
             self._store.blobs.publish(blob for one in stored for blob in one.blobs())
         code = None if parcel.number in known else parcel.content
-        return pickle.dumps((Request(parcel.number, code, self._small(content)), is_simple), 5)
+        return Request(parcel.number, code, self._small(content), is_simple)
 
     def close(self) -> None:
         self._store.blobs.discard(self._blobs)
@@ -113,10 +118,11 @@ class Shipper:
         reached = [found for one in code for found in one.objects]
         own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
         has_probes = any(one.probes for one in code)
-        carrier = Carrier(self._running, whole)
+        carrier = Carrier(self._running, self._context, whole)
         contents = Contents(
-            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code), has_probes
-        )
+            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code), has_probes,
+            self._settings,
+        )  # fmt: skip
         content = carrier.pack(contents, reached)
         places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}
         is_whole = not carrier.names_project_code
@@ -132,7 +138,7 @@ class Shipper:
                 return literal_from_store, (self._literal(value), value.kept)
             return None
 
-        return Carrier(self._running, parcel.carries_all, stand_in)
+        return Carrier(self._running, self._context, parcel.carries_all, stand_in)
 
     def _literal(self, value: Filled) -> Aside:
         """A large argument is written once, however many calls it is given to."""

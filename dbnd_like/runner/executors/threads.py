@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.output import Labelled
+from dbnd_like.runner.executors.settings import Settings
 from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ class Threads:
     def __init__(self, site: Site, capacity: int) -> None:
         self.capacity = capacity
         self._site = site
+        self._context = copy_context()
+        self._settings = Settings.current()
         self._guard = threading.Lock()
         self._working: set[int] = set()
         self._streams = {name: _ByThread(getattr(sys, name)) for name in ("stdout", "stderr")}
@@ -46,6 +50,8 @@ class Threads:
             setattr(sys, name, stream)
 
     def perform(self, work: Work, code: Sequence[CodePrint]) -> Callable[[], Item | Outcome]:
+        self._settings.apply_to_thread()
+        context = self._context.copy()
         steps, thread = perform(work, self._site, probes_of(code)), threading.get_ident()
 
         def advance() -> Item | Outcome:
@@ -53,7 +59,7 @@ class Threads:
                 stream.labelled[thread] = Labelled(work.name, partial(getattr, stream, "stream"))
             self._working.add(thread)
             try:
-                return step(steps)
+                return context.run(step, steps)
             finally:
                 with self._guard:
                     self._working.discard(thread)

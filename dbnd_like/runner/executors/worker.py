@@ -15,12 +15,11 @@ from typing import Any
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint.files import read_digest
-from dbnd_like.fingerprint.pieces import CodePrint
+from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
 from dbnd_like.params.source import Source
-from dbnd_like.runner.executors import carrying, child, messages, shipping
+from dbnd_like.runner.executors import carrying, child, draws, messages, shipping
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.messages import Aside, Request, Setup
@@ -31,7 +30,7 @@ from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, st
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
-from targets import formats, tables
+from targets import formats, streams, tables
 
 _worker: _Worker
 
@@ -48,7 +47,7 @@ class _OnlyEqualCopies:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         spec = PathFinder.find_spec(name, path) if name in self._sources else None
-        if spec and spec.origin and read_digest(spec.origin) != self._sources[name]:
+        if spec and spec.origin and streams.digest(spec.origin) != self._sources[name]:
             raise ImportError(f"{spec.origin} on {os.uname().nodename} differs from the client's copy. Update it.")
 
 
@@ -68,7 +67,10 @@ def main() -> None:
                     _worker.serve(request)
     import atexit
 
+    threading._shutdown()  # type: ignore[attr-defined]  # as Python does; it ends pools such as joblib's
     atexit._run_exitfuncs()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.killpg(0, signal.SIGTERM)  # whatever tasks left running
     os._exit(0)  # the client waits, and taking libraries apart is slow
 
 
@@ -114,12 +116,16 @@ class _Worker:
 
     def serve(self, message: bytes) -> None:
         event: Item | Outcome
+        request, states = pickle.loads(message)
         try:
-            if message != messages.RESUME:
-                self._begin(*pickle.loads(message))
+            if request:
+                self._begin(request)
+            draws.restore(states)  # only now, since importing a module may have seeded them again
             if self._work.options.timeout is not None:
                 self._reply(child.STARTED, None)
-            event = self._checked(step(self._steps))
+            event = self._step()
+            states = draws.states(states)
+            event = self._checked(event)
             with suppress(*() if self._setup.own_folder else (StoreError,)):  # else the client has them, and tries too
                 self.site.store.blobs.publish_new()
         except _Declined as declined:
@@ -127,7 +133,13 @@ class _Worker:
             return
         except DbndError as error:
             event = Outcome(failure=failure_of(error))
-        self._reply(child.ANSWER, messages.pack_event(event))
+        self._reply(child.ANSWER, (messages.pack_event(event), states))
+
+    def _step(self) -> Item | Outcome:
+        try:
+            return step(self._steps)
+        except BaseException as error:  # Ctrl-C does not come here, so even a KeyboardInterrupt is the task's own
+            return Outcome(failure=failure_of(error, self._work.secrets))
 
     def content(self, given: bytes | Aside) -> bytes:
         return bytes(self.site.store.blobs.read(given.blob)[shipping.NONCE :]) if isinstance(given, Aside) else given
@@ -136,7 +148,7 @@ class _Worker:
         _flush()
         child.write_frame(self._replies, pickle.dumps((kind, body), 5))
 
-    def _begin(self, request: Request, is_simple: bool) -> None:
+    def _begin(self, request: Request) -> None:
         os.chdir(self._folder)
         if request.code is not None:
             with _silenced():  # the client has shown what these modules print when they are imported
@@ -145,7 +157,7 @@ class _Worker:
             raise _Declined(child.DIFFERS, "its worker could not load its code")
         contents = self.parcels[request.parcel]
         try:
-            work = (pickle.loads if is_simple else carrying.unpack)(self.content(request.work))
+            work = (pickle.loads if request.is_simple else carrying.unpack)(self.content(request.work))
         except DbndError:
             raise
         except Exception as error:
@@ -161,6 +173,7 @@ class _Worker:
         is_whole, bound = content[0], carrying.count_bound()
         try:
             contents: Contents = carrying.unpack(content[1:])
+            contents.settings.apply_to_process()
             if carrying.count_bound() != bound:  # names have new values, so earlier prints are out of date
                 self._keys, self._probes = Keys(self.site.project, self.site.store, set()), {}
             is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
@@ -180,7 +193,7 @@ class _Worker:
 
     def _check_libraries(self, contents: Contents) -> None:
         for package, wanted in contents.libraries.items():
-            found = shipping.libraries_of([self._keys.code.of_references([(package, "")])]).get(package, "")
+            found = shipping.libraries_of([self._keys.code.of([Library(package)])]).get(package, "")
             if found != wanted:
                 ours, theirs = (sorted(set(a.split()) - set(b.split())) for a, b in ((found, wanted), (wanted, found)))
                 raise DbndError(

@@ -1,0 +1,127 @@
+"""What a script has set up outside its tasks reaches them on every executor."""
+
+import contextvars
+import decimal
+import random
+import subprocess
+import threading
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dbnd_like import RunError, pipeline, task
+from dbnd_like.flow_control import branch, gather
+
+
+def test_a_seeded_generator_is_one_stream(anywhere):
+    @task
+    def first():
+        yield random.random()
+        yield random.random()
+
+    @task(timeout=60)
+    def limited(after) -> float:
+        return random.random()
+
+    @task
+    def item(number: int, after) -> float:
+        return random.random()
+
+    @pipeline
+    def flow():
+        start = gather(first())
+        middle = limited(start)
+        return start, middle, gather(item(branch([0, 1, 2]), middle))
+
+    random.seed(7)
+    expected = [random.random() for _ in range(7)]
+    random.seed(7)
+    start, middle, items = flow.task().run(**anywhere).result
+    assert [*start, middle, *items, random.random()] == expected
+
+
+def test_tasks_that_seed_themselves_do_not_share_a_stream_on_threads(load):
+    tasks = load("""
+        import random
+
+        @task
+        def draw(seed: int) -> float:
+            random.seed(seed)
+            mark(str(seed))
+            wait_for(str(1 - seed))
+            return random.random()
+
+        @pipeline
+        def flow():
+            return gather(draw(branch([0, 1])))
+    """)
+    assert tasks.flow.task().run(executor="threads", jobs=2).result == [random.Random(n).random() for n in (0, 1)]
+
+
+def test_context_variables_decimals_and_warning_filters(side_by_side):
+    scale, unset = contextvars.ContextVar("scale", default=1), contextvars.ContextVar("unset", default=5)
+
+    @task
+    def third():
+        with pytest.raises(UserWarning):
+            warnings.warn("loud", stacklevel=1)
+        return str(decimal.Decimal(scale.get()) / 3), unset.get()
+
+    scale.set(4)
+    with decimal.localcontext(prec=3), warnings.catch_warnings():
+        warnings.filterwarnings("error", "loud")
+        assert third.task().run(**side_by_side).result == ("1.33", 5)
+
+
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_settings_and_accessors_of_libraries(executor, monkeypatch):
+    sklearn = pytest.importorskip("sklearn")
+    monkeypatch.setattr(pd.DataFrame, "thirds", None, raising=False)  # so that it is removed afterwards
+    del pd.DataFrame.thirds
+
+    @pd.api.extensions.register_dataframe_accessor("thirds")
+    class Thirds:
+        def __init__(self, frame):
+            self.values = frame.a / 3
+
+    @task
+    def show():
+        values = pd.DataFrame({"a": [1]}).thirds.values
+        return values.to_string(index=False), str(values.to_numpy()), sklearn.get_config()["transform_output"]
+
+    with (
+        pd.option_context("display.precision", 2),
+        np.printoptions(precision=3),
+        sklearn.config_context(transform_output="pandas"),
+    ):
+        assert show.task().run(executor=executor).result == ("0.33", "[0.333]", "pandas")
+
+
+def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side):
+    state = threading.local()
+    state.rate = 3
+
+    @task
+    def rate() -> int:
+        return getattr(state, "rate", 0)
+
+    assert rate.task().run(**side_by_side).result == 3
+
+
+def test_what_a_task_left_running_ends_with_the_run(in_processes, project, gone):
+    @task
+    def start() -> int:
+        return subprocess.Popen(["sleep", "600"]).pid
+
+    gone(project.write("pid", str(start.task().run(**in_processes).result)))
+
+
+def test_any_exception_on_a_worker_is_the_tasks_failure(in_processes):
+    @task
+    def stop() -> int:
+        raise KeyboardInterrupt("mine")
+
+    with pytest.raises(RunError, match="KeyboardInterrupt: mine"):
+        stop.task().run(**in_processes)
