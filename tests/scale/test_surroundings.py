@@ -4,6 +4,7 @@ import contextvars
 import decimal
 import random
 import subprocess
+import sys
 import threading
 import warnings
 
@@ -125,3 +126,34 @@ def test_any_exception_on_a_worker_is_the_tasks_failure(in_processes):
 
     with pytest.raises(RunError, match="KeyboardInterrupt: mine"):
         stop.task().run(**in_processes)
+
+
+def test_workers_end_when_their_client_is_killed(cluster, write, project, until, gone):
+    write("""
+        @task
+        def stay() -> int:
+            mark("pid", os.getpid())
+            wait_for("never")
+    """)
+    client = subprocess.Popen([sys.executable, "-m", "dbnd_like", "run", "stay", "--address", cluster.address])
+    try:
+        until((project / "pid").exists)
+    finally:
+        client.kill()
+        client.wait()
+    gone(project / "pid")
+
+
+def test_a_module_run_with_dash_m_keeps_its_package(write, project):
+    project.write("shop/__init__.py", "")
+    project.write("shop/rates.py", "VAT = 20")
+    source = """
+        @task
+        def vat() -> int:
+            from .rates import VAT
+            return VAT
+
+        print(vat.task().run(jobs=2).result)
+    """
+    write(source, "shop/main.py")
+    assert project.python("-m", "shop.main").stdout == "20\n"

@@ -318,6 +318,8 @@ def _module(home: Home) -> types.ModuleType:
         vars(module).update(home.attributes, __path__=[])
         if parent:
             setattr(_module(Home(parent, {}, True)), last, module)
+    elif home.name == "__main__":  # for relative imports under `python -m`
+        vars(sys.modules[home.name]).update(home.attributes)
     return sys.modules[home.name]
 
 

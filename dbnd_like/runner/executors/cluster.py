@@ -83,6 +83,7 @@ class Cluster:
             )
             site.store.catalogue.flush()
             self._connect(stack)
+            self._presence = self._client.submit(int, key=hosting.presence(self.visit.id))
             self._survey()
             self._resources = stack.pop_all()
         threading.Thread(target=self._keep_surveying, name="dbnd-cluster", daemon=True).start()
@@ -141,7 +142,7 @@ class Cluster:
         self._closed.set()
         with self._guard:
             self._guard.notify_all()
-        with self._resources, suppress(Exception):  # processes that are out of reach end with their lease
+        with self._resources, suppress(Exception):  # processes that are out of reach end when they find us gone
             self._client.run(hosting.leave, self.visit.id, on_error="ignore", callback_timeout=_CLOSE_SECONDS)
 
     def _connect(self, stack: ExitStack) -> None:
@@ -192,16 +193,11 @@ class Cluster:
             self._guard.notify_all()
 
     def _keep_surveying(self) -> None:
-        renewed = time.monotonic()
         while not self._closed.wait(_SURVEY_SECONDS):
             try:
                 self._survey()
             except Exception:
                 self._workers = {}
-            if time.monotonic() - renewed > hosting.LEASE_SECONDS / 6:
-                renewed = time.monotonic()
-                with suppress(Exception):
-                    self._client.run(hosting.renew, self.visit.id, on_error="ignore", callback_timeout=CONNECT_SECONDS)
 
 
 def _close_quickly(resource: Any) -> None:

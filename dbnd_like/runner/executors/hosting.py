@@ -6,11 +6,13 @@ another, and a task that is killed, hangs or runs out of memory takes nothing el
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dbnd_like import __version__
@@ -21,7 +23,8 @@ from dbnd_like.runner.executors.child import Child, Reply
 from dbnd_like.runner.executors.messages import Setup
 from dbnd_like.store.blobs import remove_tree
 
-LEASE_SECONDS = 120.0  # the processes of a client that has not been heard of for so long are stopped
+LEASE_SECONDS = 120.0  # a run's processes are stopped once the scheduler has been silent for so long
+_CHECK_SECONDS = 1.0
 # Variables that describe a machine, and so keep the worker's own values on another one.
 _OF_THE_MACHINE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "HOSTNAME", "TMPDIR", "DBND_HOME", "VIRTUAL_ENV")
 _OF_THE_MACHINE_PREFIXES = ("PYTHON", "LD_", "DYLD_", "CONDA", "XDG_", "SSH_", "SSL_CERT")
@@ -51,7 +54,6 @@ class _Guest:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.children: dict[str, Child] = {}
-        self.heard = time.monotonic()
         self.left = threading.Event()
 
 
@@ -70,9 +72,9 @@ def exchange(sealed: Sealed) -> Reply:
     return process.exchange(request, limit, patience) if process else Reply(child.LOST, "was restarted")
 
 
-def renew(visit_id: str) -> None:
-    if guest := _guests.get(visit_id):
-        guest.heard = time.monotonic()
+def presence(visit_id: str) -> str:
+    """The key of a Dask task that the client holds. The scheduler forgets it as soon as the client is gone."""
+    return f"dbnd-{visit_id}"
 
 
 def leave(visit_id: str) -> None:
@@ -100,7 +102,7 @@ def _start(visit: Visit, name: str) -> None:
         )
     if visit.id not in _guests:
         guest = _guests[visit.id] = _Guest(os.path.join(worker.local_directory, f"dbnd-{visit.id}"))
-        threading.Thread(target=_expire, args=(visit.id, guest), name="dbnd-lease", daemon=True).start()
+        threading.Thread(target=_expire, args=(visit.id, guest, worker), name="dbnd-lease", daemon=True).start()
     guest = _guests[visit.id]
     is_here = sees_disk and os.uname().nodename == visit.host
     shares_catalogue = is_here and (visit.is_local_cluster or not setup.store_url)
@@ -119,7 +121,13 @@ def _environment(clients: Mapping[str, str], is_here: bool) -> dict[str, str]:
     return {**os.environ, **{name: value for name, value in clients.items() if not is_own(name)}}
 
 
-def _expire(visit_id: str, guest: _Guest) -> None:
-    while not guest.left.wait(LEASE_SECONDS / 4):
-        if time.monotonic() - guest.heard > LEASE_SECONDS:
+def _expire(visit_id: str, guest: _Guest, worker: Any) -> None:
+    from distributed.utils import sync
+
+    key, heard = presence(visit_id), time.monotonic()
+    while not guest.left.wait(_CHECK_SECONDS):
+        with suppress(Exception):
+            found = sync(worker.loop, worker.scheduler.get_task_status, keys=[key], callback_timeout=LEASE_SECONDS)
+            heard = time.monotonic() if found[key] else -math.inf
+        if time.monotonic() - heard > LEASE_SECONDS:
             leave(visit_id)

@@ -41,6 +41,11 @@ def _decimal(decimal: Any) -> dict[str, Any]:
     return {**plain, "traps": dict(context.traps)}
 
 
+def _set_decimal(decimal: Any, new: dict[str, Any]) -> None:
+    for name, value in new.items():
+        setattr(decimal.getcontext(), name, value)
+
+
 def _pandas_defaults(pandas: Any) -> dict[str, Any]:
     config = pandas._config.config
     return {
@@ -49,9 +54,7 @@ def _pandas_defaults(pandas: Any) -> dict[str, Any]:
 
 
 _LIBRARIES = {
-    "decimal": _Library(
-        "decimal", _decimal, None, lambda lib, new: [setattr(lib.getcontext(), *one) for one in new.items()]
-    ),
+    "decimal": _Library("decimal", _decimal, None, _set_decimal),
     "numpy printing": _Library(
         "numpy", lambda lib: lib.get_printoptions(), None, lambda lib, new: lib.set_printoptions(**new)
     ),
