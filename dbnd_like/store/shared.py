@@ -8,18 +8,19 @@ record may be lost, which costs a rerun and no more.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from dbnd_like.errors import StoreError
-from dbnd_like.fingerprint.files import read_digest
-from dbnd_like.store.blobs import Blobs
+from dbnd_like.store.blobs import Blobs, Damaged
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
 from dbnd_like.store.shared_remote import Remote
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
+from targets import streams
 
 _MOST_VARIANTS = 32
 
@@ -41,7 +42,7 @@ class SharedBlobs(Blobs):
         path, draft = self.path(name), self.scratch()
         try:
             if not os.path.exists(path) and self._remote.download(_object(name), draft):
-                if read_digest(draft) == name:
+                if streams.digest(draft) == name:
                     super().adopt(draft, name)
                 else:  # so that whoever computes it next puts a sound one there
                     self._published.discard(name)
@@ -50,6 +51,11 @@ class SharedBlobs(Blobs):
             with suppress(FileNotFoundError):
                 os.unlink(draft)
         return path
+
+    def fetch_all(self, names: Iterable[str]) -> None:
+        """Every one is tried: a damaged copy that stayed on the far side would be taken for published."""
+        for name in [name for name in names if not os.path.exists(self.fetched(name))]:
+            raise Damaged(name)
 
     def is_published(self, name: str, size: int) -> bool:
         """`size` is 0 if it is not known."""
@@ -76,6 +82,13 @@ class SharedBlobs(Blobs):
                 self._remote.remove(_object(name))
 
 
+class SharedValues(Values):
+    def load(self, stored: Stored, place: Callable[[Stored], Any] | None = None, *, mapped: bool = False) -> Any:
+        if stored.apart:
+            self.blobs.fetch_all(stored.blobs())
+        return super().load(stored, place, mapped=mapped)
+
+
 class SharedStore(Store):
     blobs: SharedBlobs
 
@@ -84,7 +97,7 @@ class SharedStore(Store):
         self.url = remote.url
         self._remote = remote
         self.blobs = SharedBlobs(self.folder, remote)
-        self.values = Values(self.blobs)
+        self.values = SharedValues(self.blobs)
 
     def get(self, key: str) -> list[Record]:
         return [Record.decode(body) for body in self._bodies(key)]

@@ -68,9 +68,9 @@ def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, w
     write("""
         @task(cache=True)
         def draw(meeting: str = parameter(significant=False)) -> str:
-            mark(f"{meeting}/{os.getpid()}")
-            while len(os.listdir(meeting)) < 2:
-                time.sleep(0.01)
+            mark(f"{meeting}/{os.path.basename(os.getcwd())}")
+            for name in "ab":  # a listing would be a dependency, and depends on who comes first
+                wait_for(f"{meeting}/{name}")
             return os.urandom(20_000).hex()
     """)
     (tmp_path / "meeting").mkdir()
@@ -99,6 +99,31 @@ def test_a_damaged_final_result_is_computed_again(project, url):
     fs, (name,) = files(url, "objects")
     fs.pipe_file(name, fs.cat_file(name)[::-1])
     assert on_a_new_machine(project, url, letters.task(9000)).result == b"a" * 9000
+
+
+def test_all_the_damaged_files_of_one_result_are_mended_at_once(project, tmp_path):
+    import numpy as np
+
+    @task
+    def columns():
+        return {"a": np.zeros(1_000_000), "b": np.ones(1_000_000)}
+
+    @task(cache=False)
+    def add(table) -> float:
+        return float(table["a"].sum() + table["b"].sum())
+
+    @pipeline
+    def both():
+        return add(columns())
+
+    both.task().run(store=(url := f"file://{tmp_path}/shared"))
+    fs, names = files(url, "objects")
+    assert len(names) == 3
+    for name in names:
+        fs.pipe_file(name, b"x" * fs.size(name))
+    for status in ("succeeded", "reused"):
+        run = on_a_new_machine(project, url, both.task())
+        assert (run.result, run.tasks[0].status) == (1_000_000, status)
 
 
 def test_machines_that_read_different_files_each_keep_a_record(project, url):
