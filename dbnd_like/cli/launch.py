@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from dbnd_like.cli import discovery, reporting, results
+from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.runner import api, progress
 from dbnd_like.runner.jobs import Status
@@ -23,7 +24,8 @@ def resolve(name: str, module: str | None = None, env: str | None = None) -> Def
     if name.lower().endswith((".yml", ".yaml")):
         from dbnd_like.flows import load_flow
 
-        return load_flow(name, env=env).pipeline
+        flow: Definition[..., Any] = load_flow(name, env=env).pipeline
+        return flow
     try:
         return discovery.find(name, module)
     except discovery.NoSuchTask:
@@ -39,9 +41,9 @@ def launch(
 ) -> int:
     """Gives the exit code."""
     with reporting.stdout_to_stderr() if as_json else nullcontext():
-        execution = api.prepare(
-            resolve(name, module, options.env).task(), options, [progress.for_stderr(quiet_in_pipe=False), *listeners]
-        )
+        definition = resolve(name, module, options.env)
+        _refuse_ambiguous(definition, options)
+        execution = api.prepare(definition.task(), options, [progress.for_stderr(quiet_in_pipe=False), *listeners])
         try:
             run = execution.run()
         except KeyboardInterrupt:
@@ -49,6 +51,16 @@ def launch(
                 raise
             run = execution.report
     return report(run, as_json=as_json, dry_run=options.dry_run)
+
+
+def _refuse_ambiguous(definition: Definition[..., Any], options: RunOptions) -> None:
+    """`--store north` for a task with a parameter `store` could mean either."""
+    for name in definition.signature.params.keys() & set(RunOptions._fields) - {"set", *(options.set or ())}:
+        if getattr(options, name):
+            raise UsageError(
+                f"--{name.replace('_', '-')} is an option of dbnd run, and {name} a parameter of {definition.name}. "
+                f"Give the parameter as --set {name}=..., with or without the option."
+            )
 
 
 def report(run: Run, *, as_json: bool, dry_run: bool = False) -> int:

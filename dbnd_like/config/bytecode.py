@@ -17,9 +17,11 @@ _HEADER = 16
 
 
 def _discard_if_stale(source: str, cached: str | None) -> bool:
+    if not cached:
+        return False
     try:
         status = os.stat(source)
-        if not cached or os.stat(cached).st_mtime_ns > status.st_ctime_ns:
+        if os.stat(cached).st_mtime_ns > status.st_ctime_ns:
             return False
         with open(cached, "rb") as file:
             compiled = file.read()
@@ -36,7 +38,7 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
         return False
     with suppress(OSError):
         os.unlink(cached) if is_stale else os.utime(cached)
-    return is_stale
+    return bool(is_stale)
 
 
 def project_sources() -> Iterator[tuple[str, str | None]]:

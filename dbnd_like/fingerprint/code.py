@@ -42,25 +42,34 @@ class Fingerprinter:
         self._prints: dict[Any, CodePrint] = {}
 
     def of(self, roots: Iterable[Any]) -> CodePrint:
-        objects = list(roots)
-        wanted = tuple(map(identity_of, objects))
+        given = list(roots)
+        wanted = tuple(map(identity_of, given))
         if wanted not in self._prints:
-            numbers = {identity: number for number, identity in enumerate(wanted)}
-            pieces, lines = [], []
-            for current in objects:
-                piece = self._piece(current)
-                links = []
-                for child in piece.children:
-                    number = numbers.setdefault(identity_of(child), len(objects))
-                    if number == len(objects):
-                        objects.append(child)
-                    links.append(number)
-                pieces.append(piece)
-                lines.append(f"{piece.digest}{links}")
-            if any(piece.label == "reads docstrings" for piece in pieces):
-                lines += [str(one.__doc__) for one in (getattr(one, "func", one) for one in objects) if is_code(one)]
-            self._prints[wanted] = CodePrint(text_digest("\n".join(lines)), pieces, objects, objects[: len(wanted)])
+            found = self._closure(given, with_subclasses=False)
+            self._prints[wanted] = (
+                self._closure(given, with_subclasses=True) if "lists subclasses" in found.marks else found
+            )
         return self._prints[wanted]
+
+    def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodePrint:
+        objects = list(roots)
+        numbers = {identity_of(root): number for number, root in enumerate(roots)}
+        pieces, lines = [], []
+        for current in objects:
+            piece = self._piece(current)
+            children, links = piece.children, []
+            if with_subclasses and isinstance(current, type) and piece.title:
+                children = [*children, *type.__subclasses__(current)]
+            for child in children:
+                number = numbers.setdefault(identity_of(child), len(objects))
+                if number == len(objects):
+                    objects.append(child)
+                links.append(number)
+            pieces.append(piece)
+            lines.append(f"{piece.digest}{links}")
+        if any(piece.label == "reads docstrings" for piece in pieces):
+            lines += [str(one.__doc__) for one in (getattr(one, "func", one) for one in objects) if is_code(one)]
+        return CodePrint(text_digest("\n".join(lines)), pieces, objects, roots)
 
     def of_references(self, references: Iterable[Sequence[str]]) -> CodePrint:
         """The print of code that is known by name, as in a stored value."""

@@ -32,12 +32,12 @@ _BY_PACKAGE = _table(
 _BY_NAME = _table(
     {
         DATABASE: "pandas.read_sql pandas.read_sql_query pandas.read_sql_table polars.read_database "
-        "polars.read_database_uri duckdb.connect duckdb.DuckDBPyConnection duckdb.table",
+        "polars.read_database_uri polars.SQLContext duckdb.connect duckdb.DuckDBPyConnection duckdb.table",
         SUBPROCESS: "os.system os.popen os.fork os.posix_spawn os.spawnv os.spawnl os.execv multiprocessing.Pool "
         "multiprocessing.Process multiprocessing.get_context concurrent.ProcessPoolExecutor joblib.Parallel "
         "asyncio.create_subprocess_exec asyncio.create_subprocess_shell distributed.Client dask.Client",
         BY_NAME: "builtins.__import__ importlib.spec_from_file_location importlib.SourceFileLoader runpy.run_path "
-        "runpy.run_module sys.path",
+        "runpy.run_module sys.path pydoc.locate",
         "reads standard input": "builtins.input sys.stdin getpass.getpass fileinput.input",
         "reads the command line": "sys.argv",
     }
@@ -114,7 +114,7 @@ def native_use(package: str, name: str) -> NativeUse | None:
         return NativeUse("read", 0)
     if not is_native_package(package):
         return None
-    if package == "duckdb" and name in _SQL:
+    if package in ("duckdb", "polars") and name in _SQL:
         return NativeUse("sql", 0)
     if re.fullmatch(_NATIVE_WRITE_SECOND, name):
         return NativeUse("write", 1)
@@ -160,8 +160,10 @@ def fill(template: list[Any], lookup: Callable[[str, str], Any]) -> Any:
 
 def paths_in_sql(query: str) -> list[str] | None:
     """Everything in a DuckDB query that could name a file; None if the query does more than select from them."""
+    query = re.sub(r"('[^']*')|--.*|/\*(?s:.*?)\*/", lambda found: found[1] or " ", query)
     bare = re.sub(r"'[^']*'", "''", query)
     if re.search(_UNWATCHED_SQL, bare) or re.search(r"(?i)\b(now|today|current_\w+|concat|format|printf)\b", bare):
         return None
     words = re.findall(r"""'([^']*)'|"([^"]*)"|([\w/-]+\.[\w.]+)""", query)
-    return [word for found in words for word in found if "." in word or "/" in word.strip("/")]
+    named = re.findall(r"(?i)\b(?:read_\w+|\w+_scan|glob)\s*\(\s*'([^']+)'", query)
+    return named + [word for found in words for word in found if "." in word or "/" in word.strip("/")]

@@ -6,8 +6,6 @@ import os
 import stat
 import time
 
-from xxhash import xxh3_128
-
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, text_digest
 from targets import Target, streams
@@ -15,7 +13,6 @@ from targets.errors import MissingTargetError
 from targets.locations import Part, is_url
 
 MISSING_FILE = "missing"
-_BLOCK = 1 << 20
 
 
 def stamp(path: str) -> str:
@@ -54,7 +51,7 @@ class FileDigests:
         known_stamp, _, digest = (self._memo.recall(f"file:{path}") or "").partition(" ")
         if known_stamp != before:
             settled = _has_settled(status)
-            digest = read_digest(path)
+            digest = streams.digest(path)
             if settled and stamp(path) == before:
                 self._memo.remember(f"file:{path}", f"{before} {digest}")
         return digest
@@ -67,7 +64,7 @@ class FileDigests:
         if not is_url(part.path):
             return self.of_file(part.path)
         if part.mark is None:
-            return read_digest(part.path)
+            return streams.digest(part.path)
         return text_digest(f"{part.path} {part.mark}")  # a mark means something only for its own object
 
     def of_tree(self, path: str) -> str:
@@ -80,11 +77,3 @@ class FileDigests:
             return self.of_part(parts[0])
         start = len(os.path.commonprefix([path, *(part.path for part in parts)]))
         return text_digest(repr([(part.path[start:], self.of_part(part)) for part in parts]))
-
-
-def read_digest(path: str) -> str:
-    state = xxh3_128()
-    with streams.reading(path) as file:
-        while block := file.read(_BLOCK):
-            state.update(block)
-    return state.hexdigest()

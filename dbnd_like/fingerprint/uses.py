@@ -71,9 +71,7 @@ class Uses:
         if "__doc__" in self.facts["attributes"]:
             self.piece.children.append(Library("reads docstrings"))
         if "__subclasses__" in self.facts["attributes"]:
-            for cls in self.piece.children:
-                if isinstance(cls, type) and origins.is_project_module(cls.__module__):
-                    self.piece.children += type.__subclasses__(cls)
+            self.piece.marks.append("lists subclasses")
         func = self.func
         for name in self.facts["assigned"]:
             self.piece.probes.append(

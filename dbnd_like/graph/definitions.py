@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import date, timedelta
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from dbnd_like.config import origins
@@ -109,7 +110,14 @@ class Definition(Generic[P, R_co]):
         module, qualname = self.__module__, getattr(self, "__qualname__", "")
         if module != "__main__" and getattr(sys.modules.get(module), qualname, None) is self:
             return origins.find_object, (module, qualname)
-        return type(self), (self.func, self._settings, self._enclosing)
+        is_named = getattr(sys.modules.get(module), qualname, None) is self and isinstance(self.func, FunctionType)
+        func = self._named_func if is_named else self.func
+        return _rebuilt, (type(self), func, qualname, self._settings, self._enclosing)
+
+    @functools.cached_property
+    def _named_func(self) -> Any:
+        """A twin of a script's function that `pickle` can find, since its own name now leads to this object."""
+        return copy_of(self.func, qualname=f"{self.__qualname__}._named_func")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
@@ -118,7 +126,7 @@ class Definition(Generic[P, R_co]):
 class Task(Definition[P, R_co]):
     """A function whose inputs are loaded, and whose results are kept."""
 
-    why_uncached = "cache=False"  # a front end that sets the option for its user words the reason itself
+    why_uncached: str = "cache=False"  # a front end that sets the option for its user words the reason itself
 
 
 class Pipeline(Definition[P, R_co]):
@@ -163,6 +171,20 @@ class Invocation:
 
     def __repr__(self) -> str:
         return f"<{self.definition.name}, ready to run>"
+
+
+def copy_of(func: Any, *, qualname: str = "", closure: Any = None) -> Any:
+    made = FunctionType(func.__code__, func.__globals__, func.__name__, func.__defaults__, closure or func.__closure__)
+    made.__kwdefaults__, made.__annotations__, made.__doc__ = func.__kwdefaults__, func.__annotations__, func.__doc__
+    made.__module__, made.__qualname__ = func.__module__, qualname or func.__qualname__
+    made.__dict__.update(func.__dict__)
+    return made
+
+
+def _rebuilt(cls: Any, func: Any, qualname: str, settings: Mapping[str, Any], enclosing: dict[str, Any]) -> Any:
+    made = cls(func, settings, enclosing)
+    made.__qualname__ = qualname
+    return made
 
 
 def _argument_names(func: Any) -> tuple[str, ...]:

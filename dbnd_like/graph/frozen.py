@@ -45,6 +45,15 @@ class Frozen:
             return len(self.kept) - 1
         return None
 
+    def replacing(self, swaps: dict[int, Any]) -> Frozen:
+        """A copy with other holes or code in place of those with the given ids."""
+        copy = Frozen.__new__(Frozen)
+        copy.digest, copy.shown, copy.pickled, copy.buffers = self.digest, self.shown, self.pickled, self.buffers
+        copy.holes, copy.kept, copy.code = (
+            [swaps.get(id(one), one) for one in held] for held in (self.holes, self.kept, self.code)
+        )
+        return copy
+
     def thaw(self, fill: Callable[[Any], Any]) -> Any:
         """A new copy, with each hole replaced by what `fill` gives for it."""
 
@@ -118,4 +127,6 @@ def describe(value: Any) -> str:
         value, "_value_"
     ):
         return str(value)
+    if hasattr(cls, "__describe__"):
+        return str(value.__describe__())
     return f"<{getattr(value, '__name__', cls.__name__) if is_code(value) else cls.__name__}>"

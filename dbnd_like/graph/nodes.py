@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from dbnd_like.graph.definitions import Options, Task
 
 
+NO_VALUE = ": no value yet>"
+
+
 class Export(NamedTuple):
     """A copy of an output for people. Without a path it goes under `outputs/<folder>/`."""
 
@@ -130,3 +133,6 @@ class Node(Deferred):
 
     def __repr__(self) -> str:
         return f"<{self.task.name}{'' if self.output is None else '.' + self.task.output_names[self.output]}>"
+
+    def __str__(self) -> str:
+        return repr(self)[:-1] + NO_VALUE

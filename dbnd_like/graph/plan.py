@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,6 +49,8 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
     except UsageError as error:
         raise _failure(graph, [*graph.problems, f"{error}{_place(error)}"]) from None
     except Exception as error:
+        if isinstance(error, TypeError) and re.search(r"\b(Node|Source)\b", str(error)):
+            error.add_note("A pipeline only wires tasks: results and tables have no value in it. Do this in a task.")
         error.secrets = graph.secrets  # type: ignore[attr-defined]  # for whoever shows it
         raise
     finally:
@@ -60,7 +63,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         )
     elif result.task.fans_out:
         result = graph.control("collect", {"value": result}).result
-    problems = graph.overrides.problems(definition.name) + graph.problems
+    problems = graph.overrides.problems(definition.name) + graph.problems + list(graph.captures.settle())
     try:
         calls = _with_axes(graph, _in_order(graph.calls))
     except UsageError as error:
@@ -167,10 +170,7 @@ def _gather_holes(call: Call, gathered: Any) -> None:
     value = call.arguments["value"]
     swaps = {id(hole): gathered(hole, ()) for hole in holes_of(value) if isinstance(hole, Node) and hole.task.out_axes}
     if isinstance(value, Frozen) and swaps:
-        copy = call.arguments["value"] = value.__class__.__new__(Frozen)
-        for name in Frozen.__slots__:
-            setattr(copy, name, getattr(value, name))
-        copy.holes, copy.kept = ([swaps.get(id(one), one) for one in held] for held in (value.holes, value.kept))
+        call.arguments["value"] = value.replacing(swaps)
     elif swaps:
         call.arguments["value"] = swaps[id(value)]
     call.parents = list({hole.task: None for hole in holes_of(call.arguments["value"]) if isinstance(hole, Node)})
@@ -216,6 +216,8 @@ def missing_inputs(calls: list[Call]) -> list[str]:
                     except TargetError as error:
                         is_format = "cannot tell the format" in str(error)
                         advice = f" For example: --set {call.name}.{name}__target=csv" if is_format else ""
+                        if hole.kind is Kind.PATH and isinstance(error, FileNotFoundError):
+                            advice = f" If the task writes it, declare it as {name}=output[Path]."
                         problems.append(f"{call.name}.{name}: {error}{advice}")
     return problems
 

@@ -12,9 +12,10 @@ from dbnd_like.config.origins import is_project_file
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
+from dbnd_like.graph.captures import Captures
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, Pipeline, Task
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
-from dbnd_like.graph.nodes import Call, Export, Node
+from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
 from dbnd_like.graph.overrides import Overrides
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
@@ -43,6 +44,7 @@ class Graph:
         self.settings = settings
         self.overrides = overrides
         self.freezer = Freezer()
+        self.captures = Captures()
         self._counts: dict[str, int] = {}
         self._scope: list[str] = []
         self._inherited: dict[str, Any] = {}
@@ -60,6 +62,8 @@ class Graph:
         call.origins, call.version = binding.origins, binding.version()
         call.scope = self._scope[-1] if self._scope else ""
         self._attach(call, arguments)
+        if self._scope:
+            self.captures.note(call)
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given
@@ -246,6 +250,10 @@ class _Binding:
                     continue
             if param.secret:
                 self.graph.note_secret(value)
+            if type(value) is str and NO_VALUE in value:
+                self.graph.complain(
+                    f"{self.name}.{name} is text made from a node, which has no value yet. Do that in a task."
+                )
             if (type(value) is param.hint and param.hint in (int, float, bool)) or (
                 param.kind is Kind.ANY and type(value) in SCALARS and not typed
             ):
@@ -327,11 +335,9 @@ class _Binding:
             if name not in known:
                 self.graph.complain(f"{self.name} has no parameter {name!r}. {suggestion(name, self.signature.params)}")
         for owner in self._owners:
-            for name, setting in self.graph.settings.tables.get(owner, {}).items():
-                if name.removesuffix("__target") not in (*known, *self._asked):
-                    self.graph.complain(
-                        f"{setting.origin}: {owner} has no parameter {name!r}. {suggestion(name, known)}"
-                    )
+            for name, origin in self.graph.settings.given_to(owner, is_root=self.is_root):
+                if name.lower().removesuffix("__target") not in map(str.lower, (*known, *self._asked)):
+                    self.graph.complain(f"{origin}: {owner} has no parameter {name!r}. {suggestion(name, known)}")
 
     def _lookup(self, name: str) -> tuple[Any, bool, str | None]:
         """A value, whether it was typed as text would be, and the folder that its paths start from."""
@@ -345,7 +351,7 @@ class _Binding:
             self.origins[name] = "--set"
             return value, True, None
         for owner in self._owners if in_code is MISSING else ():
-            if setting := self.graph.settings.parameter(owner, name):
+            if setting := self.graph.settings.parameter(owner, name, is_root=self.is_root):
                 self.origins[name] = setting.origin
                 return setting.value, True, setting.folder
         return in_code, False, None

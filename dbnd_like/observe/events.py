@@ -76,7 +76,7 @@ def _own_file(watch: Watch, frame: FrameType | None, given: Any) -> str | None:
     path = os.path.abspath(spelled)
     if path == "/dev/stdin":
         watch.effects.append("reads standard input")
-    is_system = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
+    is_system = (path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")) or "/joblib_memmapping_folder_" in path
     if is_system or path.startswith(watch.ignored) or origins.is_installed(path) or "/__pycache__" in path:
         return None
     if _by_machinery(frame):
@@ -130,6 +130,11 @@ def _removed_tree(watch: Watch, frame: FrameType | None, given: Any, *descriptor
         watch.wrote(path, kinds.WROTE_TREE)
 
 
+def _made_folder(watch: Watch, frame: FrameType | None, given: Any, *details: Any) -> None:
+    if _asked_by_project(frame)[0] and (path := _own_file(watch, frame, given)):
+        watch.made_folder(path)
+
+
 def _linked(watch: Watch, frame: FrameType | None, source: Any, destination: Any, *descriptors: Any) -> None:
     _removed(watch, frame, destination)
 
@@ -176,12 +181,13 @@ def _set_variable(watch: Watch, frame: FrameType | None, name: bytes, *value: by
 
 
 def _native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
-    if (isinstance(given, str) and "://" in given) or _own_file(watch, frame, given):
-        declared(watch, frame, given, is_write)
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if (isinstance(one, str) and "://" in one) or _own_file(watch, frame, one):
+            declared(watch, frame, one, is_write)
 
 
 def declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
-    spelled = os.fspath(given)
+    spelled = os.path.expanduser(given)
     path = os.path.abspath(spelled)
     if "://" in spelled:
         watch.effects.append(effects.NETWORK)
@@ -205,6 +211,7 @@ EVENTS: dict[str, Callable[..., None]] = {
     "os.rename": _renamed,
     "os.putenv": _set_variable,
     "os.unsetenv": _set_variable,
+    "os.mkdir": _made_folder,
     "os.remove": _removed,
     "os.link": _linked,
     "os.symlink": _linked,

@@ -32,8 +32,8 @@ class Watch:
     """Entered around the task's own code, each time that this runs. Paths given to it are absolute."""
 
     __slots__ = (
-        "_before", "_created", "_outer", "_probes", "_stamps", "_temporary", "_variables_set", "_written",
-        "effects", "files", "ignored", "project", "seen", "variable_values",
+        "_before", "_created", "_folders", "_outer", "_probes", "_stamps", "_temporary", "_variables_set",
+        "_written", "effects", "files", "ignored", "project", "seen", "variable_values",
     )  # fmt: skip
 
     def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
@@ -48,6 +48,7 @@ class Watch:
         self._created: set[str] = set()
         self._temporary: tuple[str, ...] = ()
         self._variables_set: dict[str, str] = {}
+        self._folders: tuple[str, ...] = ()
         self._probes = probes
         self._before = [read() for _, read in probes]
 
@@ -87,6 +88,10 @@ class Watch:
             self.effects.append(f"moves {self.project.relative(source)}")
         self.wrote(destination, kinds.WROTE_TREE if os.path.isdir(source) else kinds.WROTE)
 
+    def made_folder(self, path: str) -> None:
+        if not path.startswith(self._temporary):
+            self._folders += (path,)
+
     def made_temporary(self, path: str) -> None:
         self._temporary += (path,)
 
@@ -122,6 +127,10 @@ class Watch:
                 self.effects.append(f"{name} changed while it ran")
         if self._probes:
             self._share_state()
+        for path in self._folders:
+            if os.path.isdir(path):
+                name = self.project.relative(path)
+                self.seen.setdefault((kinds.EXISTS, name), state(kinds.EXISTS, name, self.project, self.files))
         for path, kind in self._written.items():
             name = self.project.relative(path)
             found = state(kind, name, self.project, self.files)

@@ -56,7 +56,7 @@ def convert(value: Any, param: Param, *, typed: bool = False, folder: str | None
         return Source(locate(value[1:], param.config, folder), param.hint)
     if param.inferred and param.kind is not Kind.TABLE and not isinstance(value, str | Source | Target):
         return value
-    return converter.convert(value, param.hint, param.optional)
+    return converter.convert(value, int | float if param.inferred and param.hint is int else param.hint, param.optional)
 
 
 def load(source: Source) -> Any:
@@ -166,6 +166,13 @@ class _Converter:
             return self._scalar(value, hint, *parser)
         if hint is bytes and isinstance(value, str):
             return value.encode()
+        is_json = isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+        if is_json and hasattr(hint, "model_validate"):
+            try:
+                return hint.model_validate(self._mapping(value, Any, Any))
+            except ValueError as error:
+                problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())  # type: ignore[attr-defined]
+                raise BadValue(f"cannot make a {hint.__name__}: {problems}") from None
         if isinstance(value, str) and not hints.fits(value, hint):
             if self.sources and not value.lstrip().startswith("{") and formats.detect(value, self.config)[0]:
                 return Source(locate(value, self.config, self.folder), hint)

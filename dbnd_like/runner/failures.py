@@ -29,5 +29,9 @@ def failure_of(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     if isinstance(error, DbndError):
         damaged = error.blob if isinstance(error, Damaged) else ""
         return Failure(redact(str(error), secrets), error, "", isinstance(error, UsageError), damaged)
+    while (
+        (first := error.__traceback__) and first.tb_next and first.tb_frame.f_code.co_filename.startswith(OWN_FOLDERS)
+    ):
+        error.__traceback__ = first.tb_next
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
     return Failure(redact(message, secrets), error, redact(user_traceback(error), secrets))

@@ -7,7 +7,7 @@ import shutil
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint.files import FileDigests, read_digest
+from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.graph.frozen import Opaque
 from dbnd_like.graph.plan import source_parts
@@ -24,7 +24,7 @@ from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
-from targets import Chunks, Target, TargetError, tables
+from targets import Chunks, Target, TargetError, streams, tables
 from targets.locations import Part, is_url
 
 SOURCE = "source"  # the first part is its paths, format, hint, and each file with its digest; the others are copies
@@ -90,7 +90,7 @@ def _copy(path: str, digest: str, store: Store) -> int:
     if not os.path.exists(blob) and os.path.exists(path):
         draft = store.blobs.scratch()
         try:
-            if read_digest(shutil.copyfile(path, draft)) == digest:
+            if streams.digest(shutil.copyfile(path, draft)) == digest:
                 store.blobs.adopt(draft, digest)
         finally:
             remove_tree(draft)

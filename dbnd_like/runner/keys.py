@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from enum import Enum
 from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
@@ -20,6 +21,7 @@ from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
+from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, redact
@@ -140,9 +142,9 @@ class Keys:
     ) -> tuple[Any, list[Any]]:
         if type(argument) is Node:
             stored = output_of(argument, schedule.source(argument.task, job.path))
-            if not _names_files(stored, param, is_whole):
+            if not _names_files(stored, param, is_whole) and not (is_whole and _is_unparsed(stored, param)):
                 return stored, self._stored(stored, param, keyed)
-            # A path that an upstream task gave counts as one given in code: by its content.
+            # Text or a path from an upstream task counts as if given in code: parsed, or by its content.
             value = self._store.values.load(stored)
             argument = Freezer().freeze(
                 convert.convert(value, param) if is_whole else convert.convert(value, _member_param(param))
@@ -202,6 +204,7 @@ class Keys:
         names = [redact(self._project.relative(part.path)) for part in parts]
         how: Any = (names, self._shown_paths(source), source.target.config)
         if source.kind is Kind.TABLE:
+            self._refuse_own_exports(source, names)
             how = source.target.reading_recipe(parts), "pandas"
         elif source.kind is not Kind.PATH:
             how = (
@@ -221,6 +224,18 @@ class Keys:
             else {self._shown_paths(source): digest}
         )
         return [text_digest(digest + code), self._shown_paths(source), files]
+
+    def _refuse_own_exports(self, source: Source, names: list[str]) -> None:
+        """`**/*.csv` would take in the results of the last run, and grow with each."""
+        if any(self._project.relative(path).startswith("outputs") for path in source.target.paths):
+            return
+        for name in names:
+            if name.startswith("outputs/") and self._store.catalogue.execute(
+                "SELECT 1 FROM exports WHERE path = ?", (name,)
+            ):
+                raise UsageError(
+                    f"{self._shown_paths(source)} takes in {name}, which a task exported. Narrow the path."
+                )
 
     def _source_state(self, source: Source) -> Any:
         parts = source_parts(source)
@@ -258,6 +273,11 @@ def _member_param(param: Param) -> Param:
     member = Param(param.name, members[-1] if members and param.kind is not Kind.TABLE else param.hint)
     member.config = param.config
     return member
+
+
+def _is_unparsed(stored: Stored, param: Param) -> bool:
+    is_text = stored.codec == codecs.PLAIN and type(stored.data) is str and not stored.data.startswith("@")
+    return is_text and not param.inferred and bool(scalar_parser(param.hint) or hints.is_subclass(param.hint, Enum))
 
 
 def _names_files(stored: Stored, param: Param, is_whole: bool) -> bool:

@@ -31,7 +31,7 @@ class Reuse:
         ):
             return "forced"
         if call.options.cache is False:
-            return call.definition.why_uncached
+            return str(call.definition.why_uncached)
         return keyed.unkeyable or (keyed.effects[0] if keyed.effects and not is_trusted(job) else "")
 
     def find(self, job: Job, keyed: Keyed) -> tuple[Record | None, str]:

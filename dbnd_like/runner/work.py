@@ -107,6 +107,20 @@ def step(steps: Generator[Item, None, Outcome]) -> Item | Outcome:
         return stop.value  # type: ignore[no-any-return]
 
 
+def _awaited(coroutine: Any) -> Any:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook; a thread can run only one loop
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, coroutine).result()
+    return asyncio.run(coroutine)
+
+
 class _Execution:
     __slots__ = ("copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
 
@@ -147,9 +161,7 @@ class _Execution:
                     self._declare_native(arguments)
                 result = signature.call(work.task.func, arguments)
                 if signature.is_async:
-                    import asyncio
-
-                    result = asyncio.run(result)
+                    result = _awaited(result)
         finally:
             if token:
                 wiring.reset(token)
@@ -264,6 +276,11 @@ class _Execution:
         return path
 
     def _save_place(self, name: str, path: str) -> Stored:
+        if beside := sorted(set(os.listdir(os.path.dirname(path))) - {os.path.basename(path)}):
+            raise DbndError(
+                f"{self.work.name} wrote {', '.join(beside)} beside its output {name!r}, where nothing is kept. "
+                f"Give the output a path with that extension, or declare {name}=output.folder[Path] for several files."
+            )
         if not os.path.exists(path):
             raise DbndError(f"{self.work.name} did not write its output {name!r}. Write to the path that it is given.")
         stored = self.copies[path] = self.site.store.values.save_written(path, os.path.basename(path))
@@ -317,5 +334,10 @@ class _Execution:
             return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
 
     def _notice(self, pickled: bytes) -> None:
+        if self.scratch and os.fsencode(os.path.basename(self.scratch)) in pickled:
+            raise DbndError(
+                f"{self.work.name} returns the path of a private copy, which is gone when it ends. Take an output "
+                "from its node instead, as in node.NAME, or return the file's name or content."
+            )
         if os.fsencode(self.site.project.root) in pickled:
             self.watch.note(dependencies.ROOT)

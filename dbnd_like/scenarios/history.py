@@ -10,11 +10,12 @@ import os
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dbnd_like.fingerprint.files import read_digest, stamp
+from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import sql
 from dbnd_like.scenarios.catalogue import Catalogue, Row
+from targets import streams
 from targets import Target
 from targets.errors import MissingTargetError
 from targets.locations import is_url
@@ -67,7 +68,7 @@ def stamp_of(path: str) -> str:
 
 
 def checksum_of(path: str) -> str:
-    digests = [read_digest(file) for file in _files([path])]
+    digests = [streams.digest(file) for file in _files([path])]
     return digests[0] if len(digests) == 1 else text_digest(" ".join(digests))
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.fingerprint.files import read_digest, stamp
+from dbnd_like.fingerprint.files import stamp
 from dbnd_like.scenarios import filtering, sql
+from targets import streams
 from targets import Target, formats, tables
 
 TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "sharded", sql.STORAGE_TYPE}
@@ -140,7 +141,7 @@ def _selected(
 
 def _exact_copy(path: str) -> Any:
     try:
-        with open(exact_path(path, read_digest(path)), "rb") as file:
+        with open(exact_path(path, streams.digest(path)), "rb") as file:
             return pickle.load(file)
     except Exception:  # the file was edited, or the copy is from libraries that are gone: the file itself is the data
         return _ABSENT

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError, UsageError
-from dbnd_like.fingerprint.files import read_digest
+from targets import streams
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
@@ -261,7 +261,7 @@ class Storage:
     def _note_start(self) -> None:
         start = self.start()
         if start and not start.is_local:
-            checksum, date = " ".join(part.mark or read_digest(part.path) for part in start.parts()), time.time()
+            checksum, date = " ".join(part.mark or streams.digest(part.path) for part in start.parts()), time.time()
         elif not start and self.is_external:
             checksum, date = self._named_table().checksum(), self._named_table().changed_by()
         else:

@@ -56,7 +56,7 @@ class Batch:
             if not self.waiting:
                 return
             try:
-                self._catalogue.execute_many(_INSERT, sorted(self.waiting.values()))
+                self._catalogue.execute_many(_INSERT, [self.waiting[key] for key in sorted(self.waiting)])
             finally:
                 self.waiting = {}
                 while self._unlocked:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.fingerprint.files import read_digest
 from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.params.source import is_location
@@ -17,6 +16,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import LARGE, Blobs, Damaged
 from dbnd_like.store.preview import preview
 from dbnd_like.store.stored import Stored
+from targets import streams
 from targets.tables import type_name
 from targets.types import Chunks
 
@@ -81,7 +81,7 @@ class Values:
             import shutil
 
             path = shutil.copyfile(path, self.blobs.scratch())
-        checksum, size = read_digest(path), os.path.getsize(path)
+        checksum, size = streams.digest(path), os.path.getsize(path)
         self.blobs.adopt(path, checksum)
         return Stored(text_digest(f"{name} {checksum}"), codecs.FILE, checksum, name, f"<file {name}>", size)
 
@@ -118,7 +118,7 @@ class Values:
             self.copy_out(part, path)
         if stored.codec == codecs.FILE:
             source = self.blobs.fetched(stored.data)
-            if not os.path.exists(source) or read_digest(shutil.copyfile(source, path)) != stored.data:
+            if not os.path.exists(source) or streams.digest(shutil.copyfile(source, path)) != stored.data:
                 self.blobs.read(stored.data)
                 raise Damaged(stored.data)
         return path

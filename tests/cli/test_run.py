@@ -165,3 +165,23 @@ def test_bad_input_gets_one_message_and_loses_nothing(project, arguments, messag
     assert (process.returncode, process.stdout, process.stderr.count("error:")) == (2, "", 1), process.stderr
     assert message in process.stderr and "Traceback" not in process.stderr
     assert (project / "in.csv").read_text() == "a\n1\n"
+
+
+def test_a_parameter_named_like_an_option_must_be_set(project):
+    project.tasks("@task\ndef sales(store: str = 'all'): return store")
+    assert "--set store=" in project.run("sales", "--store", "north", code=2).stderr
+    assert project.run("sales", "--set", "store=north").result == "north"
+
+
+def test_settings_that_reach_nothing_are_errors(tasks):
+    tasks.write("params.yml", "n: 4")
+    assert tasks.run("flow", "--config", "params.yml").result["inverse"] == 0.25
+    assert "greet has no parameter 'n'" in tasks.run("greet", "--name", "x", "--config", "params.yml", code=2).stderr
+    assert "DBND__GREET__TIMS" in tasks.run("flow", env={"DBND__GREET__TIMS": "2"}, code=2).stderr
+    tasks.write("pyproject.toml", "[tool.dbnd]\njob = 2")
+    assert "Did you mean 'jobs'" in tasks.run("flow", code=2).stderr
+
+
+def test_a_scripts_task_pickles_like_its_function(project):
+    project.tasks("import pickle\n@task\ndef double(n): return 2 * n\nprint(pickle.loads(pickle.dumps(double))(2))")
+    assert project.python("tasks.py").stdout == "4\n"

@@ -225,3 +225,54 @@ def test_type_checkers_see_the_signature(project):
     arguments = ["--strict", "--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports", "calls.py"]
     report = project.python("-m", "mypy", *arguments, env={"MYPYPATH": str(Path(dbnd_like.__file__).parents[1])}).stdout
     assert [line.split(":")[1] for line in report.splitlines() if "error:" in line] == ["7", "8"], report
+
+
+SETTINGS = {"k": 0}
+
+
+def test_a_closure_variable_is_taken_as_it_is_at_the_call():
+    @task
+    def apply(function):
+        return function(1)
+
+    @pipeline
+    def sweep():
+        results = []
+        for k in (1, 2):
+            results += [apply(lambda x: x * k), task(lambda: k * 10)()]  # noqa: B023
+        return results
+
+    assert sweep.dbnd_run().result == [1, 10, 2, 20]
+
+
+def test_a_global_that_changes_between_calls_is_refused():
+    @task
+    def read():
+        return SETTINGS["k"]
+
+    @pipeline
+    def sweep():
+        for k in (1, 2):
+            SETTINGS["k"] = k
+            read()
+
+    with pytest.raises(PlanError, match="SETTINGS changes after read is called"):
+        sweep.dbnd_run()
+
+
+def test_text_made_from_a_node_is_refused():
+    with pytest.raises(PlanError, match="text made from a node"):
+        pipeline(lambda: same("out_" + str(scale(1)))).dbnd_run()
+
+
+def test_upstream_text_is_parsed_and_a_coroutine_runs_under_a_loop():
+    import asyncio
+
+    @task
+    async def year(day: date) -> int:
+        return day.year
+
+    async def as_in_a_notebook():
+        return pipeline(lambda: year(same("2026-01-02"))).dbnd_run().result
+
+    assert asyncio.run(as_in_a_notebook()) == 2026

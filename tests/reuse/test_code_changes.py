@@ -141,6 +141,10 @@ CHANGES = {
     "a context variable": (
         "import contextvars\nR = contextvars.ContextVar('r', default=1)\n@task\ndef t(): return R.get()", ("tasks.py", "=1", "=2"), 1, 2, "constant R",
     ),
+    "a subclass": (
+        "class B:\n    @classmethod\n    def every(cls): return [one.V for one in cls.__subclasses__()]\nclass A(B):\n    V = 1\n@task\ndef t(): return B.every()",
+        ("tasks.py", "V = 1", "V = 2"), [1], [2], "class A",
+    ),
     "package data": (
         "import pkgutil\n@task\ndef t(): return int(pkgutil.get_data('helpers', 'rate.txt'))", ("rate.txt", "1", "9"), 1, 9, "rate.txt changed",
     ),

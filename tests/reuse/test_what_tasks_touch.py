@@ -31,6 +31,7 @@ READERS = {
     "polars_joined": "pl.read_csv(os.path.join(HERE, 'n.csv'))['n'][0]",
     "polars_glob": "pl.scan_parquet('parts/*.parquet').collect()['n'][0]",
     "duckdb_literal": "duckdb.sql(\"select n from 'n.csv'\").fetchall()[0][0]",
+    "duckdb_comment": "duckdb.sql(\"-- it's 'a\\nfrom 'n.csv'\").fetchall()[0][0]",
     "duckdb_parameter": "duckdb.sql(f\"select n from '{path}'\").fetchall()[0][0]",
 }
 UNWATCHABLE = {
@@ -282,7 +283,9 @@ def test_ordinary_tasks_keep_their_reuse(project):
         def clusters():
             from sklearn.cluster import KMeans
             from sklearn.ensemble import RandomForestRegressor
+            from sklearn.model_selection import cross_val_score
             points = np.random.rand(20, 2)
+            cross_val_score(KMeans(2, n_init=1), points, cv=2, n_jobs=2)
             return KMeans(2, n_init=1).fit(points), RandomForestRegressor(2, n_jobs=2).fit(points, points[:, 0])
 
         @task

@@ -109,3 +109,18 @@ def test_a_folder_replaces_its_own_files_and_no_others(project):
     for count in (3, 1):
         assert pipeline(lambda count: rows(parts(count, "out"))).dbnd_run(count).result == count
     assert sorted(path.name for path in (project / "out").iterdir()) == ["0.csv", "notes.txt"]
+
+
+def test_what_would_be_lost_with_a_place_is_an_error():
+    with pytest.raises(RunError, match=r"wrote out.meta beside its output"):
+        task(out=output[Path])(lambda out: [out.touch(), out.with_suffix(".meta").touch()]).dbnd_run()
+    with pytest.raises(RunError, match="private copy"):
+        task(out=output[Path])(lambda out: {"path": out, "made": out.touch()}).dbnd_run()
+
+
+def test_a_wide_glob_may_not_take_in_exports(project):
+    project.write("a.csv", "n\n1\n")
+    table.dbnd_run()
+    with pytest.raises(RunError, match=r"takes in outputs/table/result.csv"):
+        dtype.dbnd_run("**/*.csv")
+    assert dtype.dbnd_run("outputs/**/*.csv").result == "int64"
