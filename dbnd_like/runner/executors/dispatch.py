@@ -39,7 +39,6 @@ class Dispatcher:
         self._drawing: set[int] = set()
         self._turns: deque[Callable[[], None]] = deque()  # the first is being taken
         self._locals: dict[CodePrint, str] = {}
-        self._held: deque[tuple[Work, Sequence[CodePrint]]] = deque()
         self._told: set[int] = set()
         self._is_closed = False
 
@@ -66,12 +65,6 @@ class Dispatcher:
             self._in_turn(partial(resume, work))
         else:
             resume(work)
-
-    def use_pause(self) -> bool:
-        if not self._held:
-            return False
-        self._inline.submit(*self._held.popleft())
-        return True
 
     def _in_turn(self, action: Callable[[], None]) -> None:
         self._turns.append(action)
