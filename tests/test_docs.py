@@ -59,7 +59,7 @@ def test_links_lead_somewhere():
     links = [
         (page, link)
         for page in PAGES
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text()))
+        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub("`[^`]*`", "", BLOCK.sub("", page.read_text())))
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
     assert set(PAGES[1:]) <= {(page.parent / link).resolve() for page, link in links}

@@ -140,6 +140,8 @@ class Execution(Handle):
             elif has_room and (self._suspended or self._unstarted):
                 self._advance_generator()
             elif self._busy or timers:
+                if executor.use_pause():
+                    continue
                 self.store.flush()
                 # Never for long: a cluster may have grown, and a signal may have gone to another thread.
                 pause = min(_LONGEST_PAUSE, timers[0][0] - time.monotonic()) if timers else _LONGEST_PAUSE

@@ -92,7 +92,9 @@ def perform(work: Work, site: Site, probes: Sequence[Probe] = ()) -> Generator[I
     try:
         outputs = yield from execution.run()
         return execution.outcome(outputs, None)
-    except (Exception, SystemExit) as error:
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
         return execution.outcome((), failure_of(error, execution.secrets()))
     finally:
         if execution.scratch:

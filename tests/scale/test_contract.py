@@ -309,3 +309,32 @@ def test_a_result_that_cannot_leave_its_worker_is_explained(in_processes, load):
             return sqlite3.connect(":memory:")
     """)
     assert "local=True" in str(failed(tasks.connect.task(), **in_processes))
+
+
+def test_workers_are_busy_while_a_local_task_runs(side_by_side, load):
+    tasks = load("""
+        @task(local=True)
+        def here() -> int:
+            wait_for("begun")
+            return 1
+
+        @task
+        def there() -> int:
+            mark("begun")
+            return 2
+
+        @pipeline
+        def flow():
+            return here(), there()
+    """)
+    assert tasks.flow.task().run(**side_by_side).result == (1, 2)
+
+
+def test_a_cancelled_coroutine_is_a_failure(anywhere):
+    import asyncio
+
+    @task
+    async def fetch() -> int:
+        raise asyncio.CancelledError
+
+    assert statuses(failed(fetch.task(), **anywhere).run) == {"fetch": "failed"}

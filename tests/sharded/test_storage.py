@@ -103,8 +103,7 @@ def test_readers_see_whole_versions_while_writers_race(db):
 KILLED_WRITER = """
     import os, signal, sys
     import pyarrow as pa
-    from dbnd_like import RunError, output, task
-from targets.sharded import Database
+    from targets.sharded import Database
 
     def replace(draft, path, replace=os.replace):
         if sys.argv[1] in path and sys.argv[2] == "before":

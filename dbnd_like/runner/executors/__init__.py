@@ -33,6 +33,9 @@ class Executor(Protocol):
 
     def resume(self, work: Work) -> None: ...
 
+    def use_pause(self) -> bool:
+        """The loop has nothing to do but wait. Do some work that needs its thread, and say whether there was any."""
+
     def close(self) -> None:
         """Stop whatever is still going on."""
 

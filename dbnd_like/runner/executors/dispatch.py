@@ -39,6 +39,7 @@ class Dispatcher:
         self._drawing: set[int] = set()
         self._turns: deque[Callable[[], None]] = deque()  # the first is being taken
         self._locals: dict[CodePrint, str] = {}
+        self._held: deque[tuple[Work, Sequence[CodePrint]]] = deque()
         self._told: set[int] = set()
         self._is_closed = False
 
@@ -66,6 +67,12 @@ class Dispatcher:
         else:
             resume(work)
 
+    def use_pause(self) -> bool:
+        if not self._held:
+            return False
+        self._inline.submit(*self._held.popleft())
+        return True
+
     def _in_turn(self, action: Callable[[], None]) -> None:
         self._turns.append(action)
         if len(self._turns) == 1:
@@ -82,8 +89,10 @@ class Dispatcher:
             self._keep(work, code, f"{name} holds values of the main thread")
         elif self._chosen and not self._stoppable and not bound and not work.options.local and draws.is_seeded_by(code):
             self._processes(False).submit(work, code)  # threads would draw from each other's stream
+        elif work.options.timeout is None and self._chosen and (bound or work.options.local):
+            self._held.append((work, code))  # it will hold up the loop, so the workers get their work first
         elif work.options.timeout is None:
-            (self._chosen if self._chosen and not bound and not work.options.local else self._inline).submit(work, code)
+            (self._chosen or self._inline).submit(work, code)
         elif bound:
             self._keep(work, code, f"its argument {bound!r} cannot be copied")
         else:

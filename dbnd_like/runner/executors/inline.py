@@ -27,6 +27,9 @@ class Inline:
     def resume(self, work: Work) -> None:
         self._advance(work, self._suspended.pop(work.id))
 
+    def use_pause(self) -> bool:
+        return False
+
     def close(self) -> None:
         while self._suspended:
             self._suspended.popitem()[1].close()
