@@ -1,10 +1,21 @@
 """Hints that say how a function wants its data."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import NewType, TypeVar
+from typing import TYPE_CHECKING, NewType, TypeVar
 
 __all__ = ["Chunks", "Path", "PathStr"]
+
+if TYPE_CHECKING:
+    from pathlib import Path
+else:
+
+    def __getattr__(name):  # pathlib is slow to import, and many programs never ask for it
+        if name != "Path":
+            raise AttributeError(f"module 'targets.types' has no attribute {name!r}")
+        from pathlib import Path
+
+        return Path
+
 
 T = TypeVar("T")
 

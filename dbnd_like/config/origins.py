@@ -83,3 +83,8 @@ def is_project_name(module: str) -> bool:
     if spec is None or spec.origin in ("built-in", "frozen"):
         return False
     return is_project_file(spec.origin or os.path.join(next(iter(spec.submodule_search_locations or ())), ""))
+
+
+def is_pathlib(cls: Any) -> bool:
+    """Whether it is one of pathlib's classes or built on one, without importing pathlib."""
+    return "pathlib" in sys.modules and isinstance(cls, type) and issubclass(cls, sys.modules["pathlib"].PurePath)

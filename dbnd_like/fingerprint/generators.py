@@ -13,7 +13,7 @@ from dbnd_like.config.bytecode import project_sources
 from dbnd_like.fingerprint.values import Hasher
 
 PACKAGES = ("random", "numpy")
-_SEEDS_RANDOM = re.compile(rb"(?<![.\w])(random\.)?seed\(|\b(seed_everything|set_seed)\(")
+_SEEDS_RANDOM = rb"(?<![.\w])(random\.)?seed\(|\b(seed_everything|set_seed)\("
 
 # Package -> the state that the last run left, and what stood for it at that run's start. Drawing by tasks is no change.
 _after_run: dict[str, tuple[str, str]] = {}
@@ -48,7 +48,7 @@ def _is_seeded(package: str) -> bool:
     for source, _ in project_sources():  # its state does not tell
         try:
             with open(source, "rb") as file:
-                if _SEEDS_RANDOM.search(file.read()):
+                if re.search(_SEEDS_RANDOM, file.read()):
                     return True
         except OSError:
             continue

@@ -8,7 +8,7 @@ _SETTERS = (
     rb"seed|manual_seed|set_seed|set_option|set_config|set_printoptions|seterr|setlocale|set_theme|set_style"
     rb"|style\.use|rcParams|options\.|getcontext|Config\."
 )
-_STATEMENT = re.compile(rb"(?m)^(?:\w+\.)*(?:%s)[\w.]*\s*[.(\[=]" % _SETTERS)
+_STATEMENT = rb"(?m)^(?:\w+\.)*(?:%s)[\w.]*\s*[.(\[=]" % _SETTERS
 
 
 def setup_statements(file: str) -> list[tuple[str, list[str]]]:
@@ -16,7 +16,7 @@ def setup_statements(file: str) -> list[tuple[str, list[str]]]:
     try:
         with open(file, "rb") as stream:
             source = stream.read()
-        lines = {source.count(b"\n", 0, found.start()) + 1 for found in _STATEMENT.finditer(source)}
+        lines = {source.count(b"\n", 0, found.start()) + 1 for found in re.finditer(_STATEMENT, source)}
         if not lines:
             return []
         import ast

@@ -15,12 +15,11 @@ import threading
 import types
 from collections.abc import Callable
 from contextvars import ContextVar
-from pathlib import PurePath
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from dbnd_like.config.origins import is_project_module
+from dbnd_like.config.origins import is_pathlib, is_project_module
 from dbnd_like.config.project import Project
 
 SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
@@ -105,7 +104,7 @@ class Hasher:
 
     def _canonical(self, value: Any) -> Any:
         cls: Any = type(value)
-        if cls is str or isinstance(value, PurePath):
+        if cls is str or is_pathlib(cls):
             return self._path(value)
         if isinstance(value, self._hole_types):
             self.holes.append(value)
@@ -128,7 +127,7 @@ class Hasher:
             self._seen[id(value)] = (len(self._seen), value)
         return None
 
-    def _path(self, value: str | PurePath) -> Any:
+    def _path(self, value: str | os.PathLike[str]) -> Any:
         text = os.fspath(value)
         if self._project and self._project.contains(text):
             return type(value).__name__.encode(), os.fsencode(self._project.relative(text))

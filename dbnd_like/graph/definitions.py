@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date, timedelta
 from types import FunctionType
@@ -158,7 +160,8 @@ class Invocation:
         **more: Any,
     ) -> Run:
         """Run, and wait for the end. `force` is True for all tasks, or names some. Raises RunError on failure."""
-        from dbnd_like.runner.api import run
+        with collection_paused():
+            from dbnd_like.runner.api import run
 
         return run(self, jobs=jobs, executor=executor, force=force, set=set, store=store, **more)
 
@@ -171,6 +174,18 @@ class Invocation:
 
     def __repr__(self) -> str:
         return f"<{self.definition.name}, ready to run>"
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """For building many objects that all stay, as importing and wiring do: looking for garbage would find none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def copy_of(func: Any, *, qualname: str = "", closure: Any = None) -> Any:

@@ -28,7 +28,7 @@ _hooked = False
 def _watches() -> list[Watch]:
     watch = this_thread.watch
     if watch is None:
-        return [] if threading.current_thread().name.startswith(_FOR_US) else list(running.values())
+        return [] if threading.current_thread().name.startswith(_FOR_US) else list(running)
     return [watch] if isinstance(watch, Watch) else []
 
 

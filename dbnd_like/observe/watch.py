@@ -25,7 +25,7 @@ class _Thread(threading.local):
 
 
 this_thread = _Thread()
-running: dict[int, Watch] = {}
+running: dict[Watch, None] = {}
 
 
 class Watch:
@@ -50,14 +50,14 @@ class Watch:
         self._variables_set: dict[str, str] = {}
         self._folders: tuple[str, ...] = ()
         self._probes = probes
-        self._before = [read() for _, read in probes]
+        self._before = [read() for _, read in probes] if probes else []
 
     def __enter__(self) -> None:
         self._outer, this_thread.watch = this_thread.watch, self
-        running[id(self)] = self
+        running[self] = None
 
     def __exit__(self, *error: object) -> None:
-        running.pop(id(self), None)
+        running.pop(self, None)
         this_thread.watch = self._outer
 
     def looked_at(self, kind: str, path: str) -> None:

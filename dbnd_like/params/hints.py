@@ -7,9 +7,9 @@ import sys
 import types
 from collections import abc
 from enum import Enum
-from pathlib import PurePath
 from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin
 
+from dbnd_like.config.origins import is_pathlib
 from dbnd_like.params.builder import Builder
 from targets import Target, tables
 from targets.types import PathStr
@@ -103,7 +103,7 @@ def kind_of(hint: Any) -> Kind:
         return Kind.ANY
     if hint is str:
         return Kind.TEXT
-    if hint is PathStr or is_subclass(hint, (PurePath, Target)) or (get_origin(hint) or hint) is os.PathLike:
+    if hint is PathStr or is_pathlib(hint) or is_subclass(hint, Target) or (get_origin(hint) or hint) is os.PathLike:
         return Kind.PATH
     return Kind.TABLE if tables.is_table_type(hint) else Kind.VALUE
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
+import os
 from collections.abc import Callable
 from datetime import date
-from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING, Builder, combine
+from dbnd_like.params.declared import EXTRA, KEYWORD_ONLY, POSITIONAL_ONLY, REST, Declared
 from dbnd_like.params.hints import Kind
 from targets import tables
 
 TARGET_DATE = "task_target_date"
-_P = inspect.Parameter
 
 
 class Param:
@@ -58,15 +57,11 @@ class Signature:
         self, name: str, func: Callable[..., Any], builders: dict[str, Builder], result: Any, enclosing: dict[str, Any]
     ) -> None:
         self.name = name
-        inner = inspect.unwrap(func)
-        namespace = getattr(inner, "__globals__", {})
-        try:
-            native = inspect.signature(func)
-        except ValueError:  # some built-in functions do not tell
-            native = inspect.signature(lambda *args, **kwargs: None)
+        native = Declared(func)
+        defaults = {entry[0]: entry[2] for entry in native.entries}
 
         def hint_of(annotation: Any) -> Any:
-            return Any if annotation is _P.empty else hints.resolve(annotation, namespace, enclosing)
+            return Any if annotation is MISSING else hints.resolve(annotation, native.namespace, enclosing)
 
         self.params: dict[str, Param] = {}
         self.places: dict[str, Param] = {}
@@ -74,46 +69,45 @@ class Signature:
         self.positional_only = 0
         self.rest: str | None = None
         self.extra: Param | None = None
-        for entry in native.parameters.values():
-            self._add(entry, hint_of(entry.annotation), builders.get(entry.name))
-        for unknown in builders.keys() - native.parameters.keys():
-            raise UsageError(f"{name} has no parameter {unknown!r}. {suggestion(unknown, native.parameters)}")
+        for argument, kind, default, annotation in native.entries:
+            self._add(argument, kind, default, hint_of(annotation), builders.get(argument))
+        for unknown in builders.keys() - defaults.keys():
+            raise UsageError(f"{name} has no parameter {unknown!r}. {suggestion(unknown, defaults)}")
         # Defaults that only a builder knows, which a plain call has to fill in.
         self.builder_defaults = {
             param.name: param.default
             for param in (*self.params.values(), *self.places.values())
-            if param.name != self.rest and native.parameters[param.name].default is not param.default
-            if param.default is not MISSING or isinstance(native.parameters[param.name].default, Builder)
+            if param.name != self.rest and defaults[param.name] is not param.default
+            if param.default is not MISSING or isinstance(defaults[param.name], Builder)
         }
 
-        returned = hint_of(native.return_annotation)
-        self.is_async = inspect.iscoroutinefunction(inner)
+        returned = hint_of(native.returns)
+        self.is_async = native.is_async
         self.streams = tables.chunk_type(returned) is not None
-        self.fans_out = inspect.isgeneratorfunction(inner) and not self.streams
+        self.fans_out = native.is_generator and not self.streams
         self.returns_nothing = returned is None or returned is hints.NoneType
         self.result_class: Any = None
         self.results = self._results(hints.item_hint(returned) if self.fans_out else returned, result)
         self.output_names = [*(param.name for param in self.results), *self.places]
 
-    def _add(self, entry: inspect.Parameter, hint: Any, builder: Builder | None) -> None:
-        if entry.kind is _P.VAR_KEYWORD:
-            self.extra = Param(entry.name, hint)
+    def _add(self, name: str, kind: int, default: Any, hint: Any, builder: Builder | None) -> None:
+        if kind == EXTRA:
+            self.extra = Param(name, hint)
             return
-        default = MISSING if entry.default is _P.empty else entry.default
         builders = [one for one in (default, builder) if isinstance(one, Builder)]
-        if entry.kind is _P.VAR_POSITIONAL:
-            self.rest, hint, default = entry.name, tuple[hint, ...], ()
-        elif entry.kind is not _P.KEYWORD_ONLY:
-            self.positional.append(entry.name)
-            self.positional_only += entry.kind is _P.POSITIONAL_ONLY
-        if entry.name == TARGET_DATE and hint is Any:
+        if kind == REST:
+            self.rest, hint, default = name, tuple[hint, ...], ()
+        elif kind != KEYWORD_ONLY:
+            self.positional.append(name)
+            self.positional_only += kind == POSITIONAL_ONLY
+        if name == TARGET_DATE and hint is Any:
             hint = date
-        param = Param(entry.name, hint, MISSING if isinstance(default, Builder) else default, builders)
+        param = Param(name, hint, MISSING if isinstance(default, Builder) else default, builders)
         if param.is_output and param.kind is not Kind.PATH:
             if param.kind not in (Kind.ANY, Kind.TEXT):
-                raise UsageError(f"{self.name}.{entry.name} is a place to write to. Declare it as output[Path].")
-            param.hint, param.kind = (str if param.kind is Kind.TEXT else Path), Kind.PATH
-        (self.places if param.is_output else self.params)[entry.name] = param
+                raise UsageError(f"{self.name}.{name} is a place to write to. Declare it as output[Path].")
+            param.hint, param.kind = (str if param.kind is Kind.TEXT else os.PathLike), Kind.PATH
+        (self.places if param.is_output else self.params)[name] = param
 
     def _results(self, returned: Any, declared: Any) -> list[Param]:
         builders = [declared] if isinstance(declared, Builder) else []

@@ -9,7 +9,7 @@ from typing import Any
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError, suggestion
-from dbnd_like.graph.definitions import Invocation
+from dbnd_like.graph.definitions import Invocation, collection_paused
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.runner import progress
 from dbnd_like.runner.history_writer import HistoryWriter
@@ -25,7 +25,8 @@ def prepare(invocation: Invocation, options: RunOptions, listeners: Sequence[Lis
     """Wire and check the graph; nothing runs yet. Raises PlanError."""
     project = Project.find()
     settings = Settings(project, options.config)
-    plan = make_plan(invocation, settings, options.set or {})
+    with collection_paused():
+        plan = make_plan(invocation, settings, options.set or {})
     options = _with_settings(options, settings)
     _check_forced(plan, options)
     if not options.dry_run:

@@ -13,7 +13,7 @@ from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import effects, generators
 from dbnd_like.fingerprint.code import Fingerprinter
 from dbnd_like.fingerprint.files import FileDigests, stamp
-from dbnd_like.fingerprint.pieces import Body, CodePrint
+from dbnd_like.fingerprint.pieces import Body, CodePrint, Library
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Freezer, Frozen, Opaque, describe
@@ -36,6 +36,7 @@ from targets import TargetError, formats, tables
 from targets.locations import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
+_CONFIGURABLE = {"decimal", "pandas", "sklearn"}
 _MOST_FILES_NAMED = 2000
 
 
@@ -45,7 +46,7 @@ class Identity(NamedTuple):
     name: str  # its file and qualified name
     code: CodePrint
     prefix: str  # the start of its keys
-    seed: str  # the state of the seeded global generators that it draws from
+    ambient: list[str]  # what global state of the process is in its keys
 
 
 class Keyed:
@@ -77,10 +78,11 @@ class Keys:
             for name, value in os.environ.items()
             if len(value) >= SHORTEST_VARIABLE and not name.startswith("DBND_")
         }
-        self._identities: dict[int, Identity] = {}
+        self._library_settings: dict[str, str] = {}
+        self._identities: dict[Task[..., Any], Identity] = {}
 
     def identity(self, task: Task[..., Any]) -> Identity:
-        if id(task) not in self._identities:
+        if task not in self._identities:
             module = sys.modules.get(task.__module__)
             file = os.path.realpath(getattr(module, "__file__", None) or "/")
             is_inside = self._project.contains(file) and origins.is_project_file(file)
@@ -89,10 +91,21 @@ class Keys:
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
             drawn = (one for one in generators.PACKAGES if f"draws from {one}" in code.marks)
             seeds = [self.generators.token(one) for one in drawn if f"seeds {one}" not in code.marks]
-            self._identities[id(task)] = Identity(
-                name, code, f"{_PYTHON} {name} {code.digest} {''.join(seeds)}", "".join(seeds)
-            )
-        return self._identities[id(task)]
+            ambient = {"the global random seed": "".join(seeds), "a library's settings": self._settings(code)}
+            prefix = text_digest(f"{_PYTHON} {name} {code.digest} {ambient}")
+            self._identities[task] = Identity(name, code, prefix, [what for what in ambient if ambient[what]])
+        return self._identities[task]
+
+    def _settings(self, code: CodePrint) -> str:
+        packages = sorted({one.package for one in code.objects if type(one) is Library} & _CONFIGURABLE)
+        if not packages:
+            return ""
+        from dbnd_like.runner.executors.settings import result_settings
+
+        for package in packages:
+            if package not in self._library_settings:
+                self._library_settings[package] = result_settings(package)
+        return "".join(self._library_settings[package] for package in packages)
 
     def of(self, job: Job, schedule: Schedule) -> Keyed:
         """Raises UsageError for an input that is missing or unfit."""

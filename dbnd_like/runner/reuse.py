@@ -47,7 +47,7 @@ class Reuse:
     def explain(self, job: Job, keyed: Keyed) -> str:
         identity = keyed.identity
         found = self.precedents.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
-        return found or ("the global random seed changed" if identity.seed else "its seed or declared outputs changed")
+        return found or f"{' or '.join(identity.ambient) or 'a seed, a library setting or an output'} changed"
 
     def state(self, kind: str, name: str) -> str:
         if kind == dependencies.CODE:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from dbnd_like.params.convert import as_path
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
@@ -19,7 +20,7 @@ def whole(stored: Stored, values: Values, export_of: Callable[[Stored], Target |
 
     def place(file: Stored) -> Any:
         export = export_of(file)
-        return values.load(file) if export is None else Path(export.path) if export.is_local else export
+        return values.load(file) if export is None else as_path(export.path, os.PathLike) if export.is_local else export
 
     return values.load(stored, place)
 
@@ -50,7 +51,7 @@ class StoredTarget(Target):
         return (
             self._export.exists()
             if self._export
-            else all(Path(self._values.blobs.fetched(one)).exists() for one in self._stored.blobs())
+            else all(os.path.exists(self._values.blobs.fetched(one)) for one in self._stored.blobs())
         )
 
     def load(self, hint: Any = None, **selection: Any) -> Any:

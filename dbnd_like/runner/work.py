@@ -138,7 +138,7 @@ class _Execution:
 
     def outcome(self, outputs: Sequence[Stored], failure: Failure | None) -> Outcome:
         watch = self.watch
-        observed = [(kind, name, state) for (kind, name), state in watch.seen.items()]
+        observed = [(kind, name, state) for (kind, name), state in watch.seen.items()] if watch.seen else ()
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()
         return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal)
@@ -153,9 +153,10 @@ class _Execution:
             name: argument if type(argument) in SCALARS else self._argument(argument, signature.param(name))
             for name, argument in work.arguments.items()
         }
-        places = {name: self._place(signature.places[name], file) for name, file in work.places.items()}
-        for name, path in places.items():
-            arguments[name] = self._as_path(path, signature.places[name])
+        places = {}
+        for name, file in work.places.items():
+            places[name] = self._place(signature.places[name], file)
+            arguments[name] = self._as_path(places[name], signature.places[name])
         token = wiring.set(None) if wiring.get() else None
         try:
             with self.watch, self.journal:
@@ -174,7 +175,7 @@ class _Execution:
                 yield Item(self._save_results(item))
         elif signature.streams:
             outputs = [self._save_chunks(result, signature.results[0])]
-        written = [self._save_place(name, path) for name, path in places.items()]
+        written = [self._save_place(name, path) for name, path in places.items()] if places else []
         if not signature.fans_out and not signature.streams:
             outputs = self._save_results(result)
         self.watch.finish()

@@ -15,8 +15,7 @@ from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import sql
 from dbnd_like.scenarios.catalogue import Catalogue, Row
-from targets import streams
-from targets import Target
+from targets import Target, streams
 from targets.errors import MissingTargetError
 from targets.locations import is_url
 

@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError, UsageError
-from targets import streams
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
@@ -21,7 +20,7 @@ from dbnd_like.scenarios import code, filtering, history, reading, scripts, sql
 from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
-from targets import Chunks, Target, TargetError, formats, tables
+from targets import Chunks, Target, TargetError, formats, streams, tables
 from targets.durable import make_folder, sync, sync_tree
 from targets.locations import is_url
 from targets.target_config import TargetConfig

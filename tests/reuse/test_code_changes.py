@@ -113,6 +113,10 @@ CHANGES = {
         "import numpy as np\ndef setup(): np.random.seed(1)\nsetup()\n@task\ndef t(): return np.random.randint(100)",
         ("tasks.py", "seed(1)", "seed(2)"), 37, 40, "seed",
     ),
+    "a library setting in a function": (
+        "import decimal\ndef setup(): decimal.getcontext().prec = 1\nsetup()\n@task\ndef t(): return str(decimal.Decimal(1) / 3)",
+        ("tasks.py", "= 1", "= 2"), "0.3", "0.33", "a library's settings changed",
+    ),
     "a global in a query": (
         "import pandas as pd\nLIMIT = 1\n@task\ndef t(): return len(pd.DataFrame({'a': [2, 3]}).query('a > @LIMIT'))",
         ("tasks.py", "LIMIT = 1", "LIMIT = 2"), 2, 1, "constant LIMIT",

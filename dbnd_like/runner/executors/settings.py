@@ -75,6 +75,12 @@ _LIBRARIES = {
 _PER_THREAD = ("scikit-learn",)  # the rest are global, or in context variables
 
 
+def result_settings(package: str) -> str:
+    """The settings of a library that can change a result and are not as it sets them, as text."""
+    changed = [one for library in _LIBRARIES.values() if library.module == package for one in library.changed().items()]
+    return "".join(repr(one) for one in changed if not one[0].startswith(("display", "styler", "plotting")))
+
+
 class Settings(NamedTuple):
     changed: dict[str, dict[str, Any]]  # only what is not the default, so that a worker imports no library in vain
     filters: list[tuple[str, str, tuple[str, str], str, int]]  # of warnings, with each category by name
