@@ -25,6 +25,7 @@ from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name
 from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, is_code, text_digest
 
 _ANALYSIS_VERSION = f"2:{sys.version_info[:3]}"
+_decode = json.JSONDecoder().raw_decode
 _OURS = ("dbnd_like", "targets")
 
 
@@ -207,12 +208,14 @@ class Fingerprinter:
         for attribute in facts["attributes"] if self._extensions else ():
             piece.children += self._extensions.get(attribute, ())
         piece.children += self._setup(func, module)
-        defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
         # A literal path into the project means another file once the project has been copied.
         anchored = [self._project.contains(text) for text in facts["texts"]]
-        return self._holding(
-            "", (facts["digest"], func.__name__, defaults, _attributes(func), anchored, uses.seen), piece
-        )
+        plain = f"{facts['digest']} {func.__name__} {anchored} {uses.seen}"
+        defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
+        if func.__dict__ or (defaults and any(defaults)):
+            return self._holding("", (plain, defaults, _attributes(func)), piece)
+        piece.digest = text_digest(plain)
+        return piece
 
     def _setup(self, func: types.FunctionType, module: str) -> list[Named]:
         namespace = func.__globals__
@@ -226,7 +229,7 @@ class Fingerprinter:
     def _facts(self, code: types.CodeType) -> dict[str, Any]:
         name = f"code:{_ANALYSIS_VERSION}:{xxh3_128_hexdigest(marshal.dumps(code, 2))}"
         if known := self._memo.recall(name):
-            return json.loads(known)  # type: ignore[no-any-return]
+            return _decode(known)[0]  # type: ignore[no-any-return]
         if self._sources is None:
             from dbnd_like.fingerprint.syntax import SourceFiles
 

@@ -46,7 +46,10 @@ _CLOCK_NAMES = {"now", "utcnow", "today"}
 _CLOCK_WITHOUT_ARGUMENT = {"time.localtime", "time.gmtime", "time.ctime", "time.asctime", "time.strftime"}
 _READS_TIME_WORDS = {"Timestamp", "to_datetime", "datetime64", "date_range", "Period"}
 
-_NATIVE_PACKAGES = "pyarrow polars duckdb tiledb h5py netCDF4 xarray cv2 geopandas pyogrio fiona rasterio soundfile"
+_NATIVE_PACKAGES = {
+    "pyarrow", "polars", "duckdb", "tiledb", "h5py", "netCDF4", "xarray", "cv2", "geopandas", "pyogrio", "fiona",
+    "rasterio", "soundfile",
+}  # fmt: skip
 _NATIVE_READ = (
     r"(read|scan)(_(?!schema$).*)?|open(_.*)?|from_(csv_auto|parquet)|read_schema|dataset|memory_map|input_stream|OSFile"
     r"|Parquet(File|Dataset)|ORCFile|LocalFileSystem|S3FileSystem|File|Dataset|imread|load_dataset|(Dense|Sparse)Array"
@@ -102,7 +105,7 @@ def of_value(module: str, name: str) -> str | None:
 
 
 def is_native_package(module: str) -> bool:
-    return package_of(module) in _NATIVE_PACKAGES.split()
+    return package_of(module) in _NATIVE_PACKAGES
 
 
 def of_method(name: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import re
 import sys
 import types
@@ -15,6 +14,7 @@ from dbnd_like.fingerprint import effects
 from dbnd_like.fingerprint.pieces import ABSENT, Library, Piece, member_of
 from dbnd_like.fingerprint.values import is_code
 
+_TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__"}  # the rest say nothing about reuse
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
 
 
@@ -27,7 +27,7 @@ class Uses:
         self.module = module
         self.facts = facts
         self.is_task = is_task
-        self.cells = cells_of(func)
+        self.cells = cells_of(func) if func.__closure__ else {}
         self.seen: list[str] = []
         self._native_names: set[str] = set()
 
@@ -35,7 +35,7 @@ class Uses:
         spelled = ".".join([first, *rest])
         value = (self.cells if scope == "closure" else self.func.__globals__).get(first, ABSENT)
         if value is ABSENT:
-            if hasattr(builtins, first):
+            if first in _TELLING_BUILTINS:
                 self._library_name("builtins", [first], spelled)
         elif first == "__name__":
             self.seen.append(self.module)
@@ -80,9 +80,11 @@ class Uses:
 
     def _names_in_text(self, texts: list[str]) -> None:
         """`frame.query("a > @LIMIT")`, a model formula and SQL over a frame all name globals in text."""
+        if not self.facts["evaluates"]:
+            return
         namespace = self.func.__globals__
         pattern = r"@(\w+)" if self.facts["evaluates"] == ["query"] else r"[A-Za-z_]\w*"
-        for name in re.findall(pattern, " ".join(texts)) if self.facts["evaluates"] else ():
+        for name in re.findall(pattern, " ".join(texts)):
             value = namespace.get(name, ABSENT)
             is_module = isinstance(value, types.ModuleType) and f"@{name}" not in " ".join(texts)
             if (
@@ -119,6 +121,8 @@ class Uses:
             self._replacement(value, rest)
             if not rest and effects.is_native_package(value.__name__):  # as in getattr(polars, name)
                 self._effect(effects.unwatchable(value.__name__))
+        if type(value) is types.FunctionType and value.__globals__ is self.func.__globals__:
+            return
         if is_code(value) or isinstance(value, types.MethodType):  # multiprocessing.Pool is a method
             owner, own_name = foreign_name(value)
             if not origins.is_project_module(owner):

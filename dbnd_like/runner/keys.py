@@ -296,6 +296,8 @@ def _is_unparsed(stored: Stored, param: Param) -> bool:
 def _names_files(stored: Stored, param: Param, is_whole: bool) -> bool:
     if param.kind is Kind.ANY or param.kind is Kind.TEXT or param.inferred:
         return False
+    if stored.codec == codecs.PLAIN and type(stored.data) is not str:
+        return False
     if not all(
         leaf.kind == "path" or (leaf.codec == codecs.PLAIN and type(leaf.data) is str) for leaf in stored.leaves()
     ):

@@ -17,6 +17,7 @@ from typing import Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
+from dbnd_like.graph.definitions import collection_paused
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
@@ -110,9 +111,10 @@ class Execution(Handle):
             try:
                 for listener in self.listeners:
                     listener.run_started(self)
-                for call in self.plan.calls:  # before any task can change a global
-                    if not call.control:
-                        self._keys.identity(call.definition)
+                with collection_paused():
+                    for call in self.plan.calls:  # before any task can change a global
+                        if not call.control:
+                            self._keys.identity(call.definition)
                 self._turn_until_done()
             except BaseException:
                 self.is_cancelled = True

@@ -20,8 +20,8 @@ from dbnd_like.store.locks import Locks
 
 ENDING = ".records"
 _INSERT = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)"
-_QUICK_SECONDS = 0.002
-_QUICK_IN_A_ROW = 8
+_QUICK_SECONDS = 0.005
+_QUICK_IN_A_ROW = 3
 _MOST_WAITING = 256
 
 
