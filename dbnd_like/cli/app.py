@@ -1,11 +1,8 @@
 """Commands and their options. What a command needs is imported only when it runs."""
 
-import os
-from importlib import import_module
-
 import typer
 
-from dbnd_like.cli import commands
+from dbnd_like.cli.commands import flows, graphs, history, lookup, running, scenarios, ui
 
 # Help is plain text: drawing it with Rich would take longer than all the rest of the start.
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -26,6 +23,5 @@ def _main(
     """Run typed Python functions as pipelines, and reuse every result that is still right."""
 
 
-for _file in sorted(os.listdir(commands.__path__[0])):
-    if _file.endswith(".py") and not _file.startswith("_"):
-        import_module(f"{commands.__name__}.{_file[:-3]}").register(app)
+for _group in (running, history, ui, flows, graphs, scenarios, lookup):  # as --help lists them
+    _group.register(app)

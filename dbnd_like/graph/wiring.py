@@ -179,7 +179,8 @@ class Graph:
             export = binding.export(param, binding.name)
             if export or binding.is_root:
                 call = self.control("collect", {"value": value})
-                call.exports = {0: export} if export else {}
+                if export:
+                    call.name, call.exports = f"{binding.name}.{param.name}", {0: export}
                 if binding.is_root:
                     self.root_outputs[param.name] = Node(call, 0)
 

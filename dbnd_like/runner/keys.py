@@ -257,7 +257,8 @@ class Keys:
         return parts, [files.of_part(part) for part in parts], stamps
 
     def _shown_paths(self, source: Source) -> str:
-        return redact(",".join(self._project.relative(path.rstrip("/")) for path in source.target.paths), self._secrets)
+        paths = [self._project.relative(path.rstrip("/")) for path in source.target.paths]
+        return redact(",".join(paths) if len(paths) < 4 else f"{paths[0]} and {len(paths) - 1:,} more", self._secrets)
 
     def _shown(self, value: Any) -> str:
         if type(value) is str and value in self._variables:
