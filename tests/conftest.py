@@ -1,5 +1,6 @@
 """Every test works in an empty project of its own."""
 
+import compileall
 import json
 import os
 import shutil
@@ -75,6 +76,12 @@ class Report:
         self.ran = [name for name, status in self.statuses.items() if status == "succeeded"]
 
 
+def pytest_sessionstart():
+    """Tests start hundreds of processes, which should not each compile the packages."""
+    for package in ("dbnd_like", "targets"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     root = Path(os.path.realpath(tmp_path)) / "project"
@@ -82,6 +89,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(root)
     for name in [name for name in os.environ if name.startswith("DBND_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests edit files faster than a .pyc can tell
     return Project(root)
 
 

@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
-from dbnd_like.config import origins
+from dbnd_like.config import bytecode, origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
 
@@ -70,6 +70,7 @@ def search_first(folders: Sequence[str], wanted: str) -> list[str]:
 
     Modules of other projects that would hide theirs are forgotten.
     """
+    bytecode.import_fresh_code()
     root = Project.find().root
     places = [os.path.realpath(folder) for folder in (*folders, root, os.path.join(root, "src"))]
     places = [place for place in dict.fromkeys(places) if os.path.isdir(place)]
