@@ -161,7 +161,9 @@ class Catalogue:
         address = f"{Path(self.path).as_uri()}?mode={'rwc' if mode == 'IMMEDIATE' else 'rw'}"
         with (
             self._explained(sqlite3.DatabaseError),
-            closing(sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)) as connection,
+            closing(
+                sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)
+            ) as connection,
         ):
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA fullfsync = ON")
