@@ -4,15 +4,15 @@ import compileall
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import textwrap
-import time
 import uuid
 from pathlib import Path
 
 import pytest
+
+from benchmarks import servers
 
 HEADER = """\
 import os
@@ -93,61 +93,18 @@ def project(tmp_path, monkeypatch):
     return Project(root)
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="session")
 def free_port():
-    return _free_port
+    return servers.free_port
 
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    """SeaweedFS on loopback. The environment leads s3fs to it, in this process and in those that it starts."""
-    s3fs = pytest.importorskip("s3fs")
+    pytest.importorskip("s3fs")
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS is not installed: `weed` is not on PATH")
-    folder = tmp_path_factory.mktemp("s3")
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": "test", "secretKey": "test-secret"}],
-        "actions": ["Admin"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": _free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    command = ["weed", "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json", "-ip=127.0.0.1"]
-    command += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=200", "-master.raftHashicorp"]
-    command += ["-master.telemetry=false", "-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())]
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-    with open(folder / "log", "w") as log, pytest.MonkeyPatch.context() as patch:
-        server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
-        patch.setenv("AWS_ENDPOINT_URL", url)
-        patch.setenv("AWS_ACCESS_KEY_ID", "test")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "test-secret")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        try:
-            deadline = time.monotonic() + 90
-            while True:
-                try:
-                    socket.create_connection(("127.0.0.1", ports["s3.port"]), 1).close()
-                    fs = s3fs.S3FileSystem(skip_instance_cache=True)
-                    fs.makedirs("tests", exist_ok=True)
-                    fs.pipe("tests/ready", b"x" * 10_000)
-                    break
-                except OSError:
-                    assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()[-3000:]
-                    time.sleep(0.2)
-            s3fs.S3FileSystem.clear_instance_cache()
-            yield url
-        finally:
-            server.kill()
-            server.wait()
+    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as url:
+        yield url
 
 
 @pytest.fixture

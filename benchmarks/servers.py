@@ -1,0 +1,59 @@
+"""A real S3 server on loopback, for the benchmark and the tests."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def seaweedfs(folder: Path) -> Iterator[str]:
+    """It has the bucket `tests`. The environment leads s3fs to it, in this process and in those that it starts."""
+    import s3fs
+
+    keys = {"accessKey": "test", "secretKey": "test-secret"}
+    identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    command = ["weed", "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json", "-ip=127.0.0.1"]
+    command += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=200", "-master.raftHashicorp"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())]
+    url = f"http://127.0.0.1:{ports['s3.port']}"
+    environment = {
+        "AWS_ENDPOINT_URL": url,
+        "AWS_ACCESS_KEY_ID": keys["accessKey"],
+        "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    with open(folder / "log", "w") as log, mock.patch.dict(os.environ, environment):
+        server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+        try:
+            deadline = time.monotonic() + 90
+            while True:
+                try:
+                    socket.create_connection(("127.0.0.1", ports["s3.port"]), 1).close()
+                    fs = s3fs.S3FileSystem(skip_instance_cache=True)
+                    fs.makedirs("tests", exist_ok=True)
+                    fs.pipe("tests/ready", b"x" * 10_000)
+                    break
+                except OSError:
+                    assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()[-3000:]
+                    time.sleep(0.2)
+            s3fs.S3FileSystem.clear_instance_cache()
+            yield url
+        finally:
+            server.kill()
+            server.wait()
