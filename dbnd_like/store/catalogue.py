@@ -148,6 +148,8 @@ class Catalogue:
             else:
                 self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
                 self._new_until = time.monotonic() + _NEW_FILE_SECONDS
+            # Keys are random, so a long run touches pages all over the file: keep more of them, and move them seldom.
+            self._connection.executescript("PRAGMA cache_size = -64000; PRAGMA wal_autocheckpoint = 16000")
 
     def _recover(self, error: Exception) -> None:
         """Set a damaged file aside and start anew: all that it held can be computed again."""
