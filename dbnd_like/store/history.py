@@ -203,18 +203,6 @@ class History:
         )
         return [MetricPoint(*row[:4], json.loads(row[4])) for row in reversed(rows)]  # type: ignore[call-arg]
 
-    def metrics_of(self, runs: Sequence[RunSummary]) -> list[tuple[str, MetricPoint]]:
-        """Every metric of these runs, with its name, in the order of the runs."""
-        places = {run.id: number for number, run in enumerate(runs)}
-        rows = self.query(
-            "SELECT run, call || item, name, value FROM metrics WHERE run IN (SELECT value FROM json_each(?))",
-            (json.dumps(list(places)),),
-        )
-        return [
-            (name, MetricPoint(run_id, runs[places[run_id]].name, runs[places[run_id]].started, job, json.loads(value)))
-            for run_id, job, name, value in sorted(rows, key=lambda row: places[row[0]])
-        ]
-
     def code(self, digest: str) -> dict[str, list[str]]:
         """What a job's code was made of, as `CodePrint.summary` gave it."""
         rows = self.query("SELECT value FROM memo WHERE name = ?", (name := f"print:{digest}",))
