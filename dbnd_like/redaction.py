@@ -31,6 +31,13 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda match: repr(match[0])[1:-1], text)
 
 
+def variable_values() -> set[str]:
+    """Text that equals one of these came from the environment, and is masked. `DBND_` variables are parameters."""
+    return {
+        value for name, value in os.environ.items() if len(value) >= SHORTEST_VARIABLE and not name.startswith("DBND_")
+    }
+
+
 def secret_variables() -> list[str]:
     """The values of environment variables whose names say that they are secret. A module may have read them early."""
     values = [os.environ.get(name, "") for name in _secret_names(tuple(os.environ))]

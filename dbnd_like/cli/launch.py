@@ -14,9 +14,7 @@ from dbnd_like.runner import api, progress
 from dbnd_like.runner.jobs import Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.run import Run, describe_failure
-
-_MOST_FAILURES_SHOWN = 10
+from dbnd_like.runner.run import MOST_FAILURES_SHOWN, Run, describe_failure
 
 
 def resolve(name: str, module: str | None = None, env: str | None = None) -> Definition[..., Any]:
@@ -89,13 +87,13 @@ def report(run: Run, *, as_json: bool, dry_run: bool = False) -> int:
 
 def _report_failures(run: Run) -> None:
     shown: set[str] = set()
-    for job in run.failures[:_MOST_FAILURES_SHOWN]:
+    for job in run.failures[:MOST_FAILURES_SHOWN]:
         assert job.failure is not None
         frames = job.failure.traceback.removesuffix(job.failure.message + "\n")
         reporting.complain(describe_failure(job, with_traceback=frames not in shown))
         shown.add(frames)
-    if len(run.failures) > _MOST_FAILURES_SHOWN:
-        reporting.complain(f"{len(run.failures) - _MOST_FAILURES_SHOWN:,} more tasks failed.")
+    if len(run.failures) > MOST_FAILURES_SHOWN:
+        reporting.complain(f"{len(run.failures) - MOST_FAILURES_SHOWN:,} more tasks failed.")
     kept = (job.record and not job.record.volatile and job.call.options.cache is not False for job in run.jobs)
     if run.failures and any(kept):
         print("Finished results are kept: the same command goes on from here.", file=sys.stderr)

@@ -23,7 +23,7 @@ from dbnd_like.graph.frozen import Frozen, Opaque, describe
 from dbnd_like.graph.nodes import Node
 from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, printable, redact, secret_variables
+from dbnd_like.redaction import MASK, printable, redact, secret_variables, variable_values
 from dbnd_like.runner.jobs import Failure, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget, portable
@@ -296,17 +296,12 @@ class HistoryWriter(Listener):
             return "", ",".join(map(self._shown_path, value.target.paths))
         if type(value) is Node:
             return "", repr(value)
-        if type(value) is str and (
-            value == MASK or (len(value) >= SHORTEST_VARIABLE and value in self._variable_values())
-        ):
+        if type(value) is str and (value == MASK or value in variable_values()):
             return "", MASK
         if type(value) is Frozen:
             return value.digest, redact(value.shown, self._packer.secrets)
         shown = redact(describe(value.value if isinstance(value, Opaque) else value), self._packer.secrets)
         return checksum_of(repr(value)) if isinstance(value, str | bytes) and shown[0] == "<" else "", shown
-
-    def _variable_values(self) -> list[str]:
-        return [value for name, value in os.environ.items() if not name.startswith("DBND_")]
 
     def _shown_path(self, path: str) -> str:
         return redact(self._execution.project.relative(path.rstrip("/")), self._execution.plan.secrets)

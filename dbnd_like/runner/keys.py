@@ -24,7 +24,7 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, SHORTEST_VARIABLE, redact
+from dbnd_like.redaction import MASK, redact, variable_values
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
@@ -73,11 +73,7 @@ class Keys:
         self._project = project
         self._store = store
         self._secrets = secrets
-        self._variables = {
-            value
-            for name, value in os.environ.items()
-            if len(value) >= SHORTEST_VARIABLE and not name.startswith("DBND_")
-        }
+        self._variables = variable_values()
         self._library_settings: dict[str, str] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dbnd_like.store.history_types import JobDetails
     from dbnd_like.store.values import Values
 
-_MOST_FAILURES_SHOWN = 10
+MOST_FAILURES_SHOWN = 10
 
 
 class Logged:
@@ -167,7 +167,7 @@ class Run:
         """What went wrong, naming each failed task with its arguments."""
         if not self.failures:
             return "the run was cancelled." if self.status is Status.CANCELLED else ""
-        lines = [describe_failure(job, tracebacks) for job in self.failures[:_MOST_FAILURES_SHOWN]]
+        lines = [describe_failure(job, tracebacks) for job in self.failures[:MOST_FAILURES_SHOWN]]
         more = len(self.failures) - len(lines)
         return "\n".join(lines + [f"{more:,} more failed."] * (more > 0))
 
