@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import IO, Any, TypeVar, overload
 
 from targets import formats, streams, tables
-from targets.errors import MissingTargetError, TargetError, explained, without_credentials
+from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained, without_credentials
 from targets.files import File, files_of
 from targets.locations import Part, find_parts, is_url
 from targets.target_config import TargetConfig
@@ -259,7 +259,7 @@ def target(
 
 def _named(word: str) -> TargetConfig:
     if (config := formats.named(word)) is None:
-        raise TargetError(f"{word!r} is not a format. Use one of {', '.join(formats.format_names())}.")
+        raise UnknownFormatError(f"{word!r} is not a format. Use one of {', '.join(formats.format_names())}.")
     return config
 
 

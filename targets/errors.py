@@ -18,6 +18,10 @@ class MissingTargetError(TargetError, FileNotFoundError):
     """Nothing exists at the path."""
 
 
+class UnknownFormatError(TargetError):
+    """A file's extension, or an override, names no format."""
+
+
 def without_credentials(text: str) -> str:
     """`text` with the user, password and query of each URL in it masked."""
     if "://" not in text:

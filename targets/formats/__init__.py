@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from targets.compression import BY_EXTENSION
-from targets.errors import TargetError
+from targets.errors import UnknownFormatError
 from targets.locations import file_name
 from targets.target_config import TargetConfig
 
@@ -109,7 +109,7 @@ def detect(path: str, config: TargetConfig) -> tuple[Format | None, str | None]:
 def require(path: str, config: TargetConfig) -> tuple[Format, str | None]:
     found, compression = detect(path, config)
     if found is None and compression != "zip":
-        raise TargetError(
+        raise UnknownFormatError(
             f"cannot tell the format of {path} from its extension. "
             f"Rename it, or give the format: one of {', '.join(format_names())}."
         )
