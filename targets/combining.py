@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import frames
-from targets.delimited.numbers import EXACT
+from targets.delimited.spelling import EXACT
 from targets.frames import TEXT
 
 _SHORT_CHUNK = 1_000

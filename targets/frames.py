@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import tables
-from targets.delimited.numbers import EXACT
+from targets.delimited.spelling import EXACT
 from targets.errors import TargetError
 from targets.typed.schema import is_record, values_of
 

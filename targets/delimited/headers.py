@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from targets.delimited.numbers import MISSING_WORDS
+from targets.delimited.spelling import MISSING_WORDS
 
 SAMPLE_ROWS = 80
 _MOST_NOTES = 60  # rows of titles and metadata

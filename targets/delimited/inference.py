@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.delimited import numbers
-from targets.delimited.numbers import EXACT, MISSING_WORDS
 from targets.delimited.options import Options
+from targets.delimited.spelling import EXACT, MISSING_WORDS, pattern
 from targets.errors import TargetError
 from targets.frames import TEXT
 
@@ -180,16 +180,16 @@ def _as_plain(text: Any, first: list[str], options: Options, separator: str) -> 
     if values.type == pa.int64():
         span = Span(*pc.min_max(values).as_py().values())
         return Examined(Evidence(dict.fromkeys(options.marks, span), "", text.null_count > 0), values, options.marks[0])
-    may_group = separator != "," and all(re.search(numbers.pattern(","), value) for value in first)
-    if "." not in options.marks or (may_group and numbers.all_match(text, numbers.pattern(","))):
+    may_group = separator != "," and all(re.search(pattern(","), value) for value in first)
+    if "." not in options.marks or (may_group and numbers.all_match(text, pattern(","))):
         return None
     return Examined(Evidence({".": Span(has_fractions=True)}, first[0], text.null_count > 0), values)
 
 
 def _as_plain_commas(text: Any, first: list[str], options: Options) -> Examined | None:
     """Decimal commas and nothing else unusual, where the first values show that they do not separate thousands."""
-    marked = next((one for one in first if "," in one and not re.search(numbers.pattern("."), one)), None)
-    if marked is None or "," not in options.marks or not re.search(numbers.pattern(","), marked):
+    marked = next((one for one in first if "," in one and not re.search(pattern("."), one)), None)
+    if marked is None or "," not in options.marks or not re.search(pattern(","), marked):
         return None
     data, starts, ends = numbers.spans(text)
     commas = np.flatnonzero(data == ord(","))
@@ -219,7 +219,7 @@ def _as_spelled(values: Any, options: Options, separator: str) -> Examined:
     if (booleans := _booleans(values, options)) is not None:
         return Examined(Evidence({_BOOLEAN: Span()}), booleans)
     thousands = options.get("thousands")
-    marks = [mark for mark in options.marks if numbers.all_match(values, numbers.pattern(mark, thousands))]
+    marks = [mark for mark in options.marks if numbers.all_match(values, pattern(mark, thousands))]
     if not marks or numbers.any_match(values, _PHONE):
         return Examined(Evidence({}), None)
     marked = numbers.head(values.filter(pc.match_substring_regex(values, "[.,]")))

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from targets import frames
-from targets.delimited.numbers import MARKS, MISSING_WORDS
+from targets.delimited.spelling import MARKS, MISSING_WORDS
 from targets.errors import TargetError, closest
 
 _DIALECT = ("quotechar", "quoting", "doublequote", "escapechar", "skipinitialspace")

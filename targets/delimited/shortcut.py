@@ -21,8 +21,8 @@ import pyarrow as pa
 
 from targets.delimited import numbers
 from targets.delimited.blocks import Scan
-from targets.delimited.numbers import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.delimited.options import Options
+from targets.delimited.spelling import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.errors import TargetError
 from targets.files import File
 

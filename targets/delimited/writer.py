@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import frames, tables
-from targets.delimited.numbers import characters, head, is_text
+from targets.delimited.numbers import characters, head
+from targets.delimited.spelling import is_text
 from targets.errors import TargetError
 from targets.frames import TEXT
 from targets.threads import in_order

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from targets import compression, frames
 from targets.delimited import headers
-from targets.delimited.numbers import EXACT, MISSING_WORDS
+from targets.delimited.spelling import EXACT, MISSING_WORDS
 from targets.errors import TargetError, closest
 from targets.extras import require
 

@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from targets import frames
 from targets.delimited import inference, numbers
 from targets.delimited.options import Options
+from targets.delimited.spelling import MISSING_WORDS, pattern
 from targets.frames import TEXT
 from targets.typed import dates
 from targets.typed.schema import Field
@@ -146,7 +147,7 @@ class Column:
 
     @cached_property
     def _bare(self) -> Any:
-        words = numbers.MISSING_WORDS - set(map(str.lower, choices(self._kind) or ()))
+        words = MISSING_WORDS - set(map(str.lower, choices(self._kind) or ()))
         return numbers.without(pc.utf8_trim_whitespace(self._text), words, any_case=True)
 
     @cached_property
@@ -201,7 +202,7 @@ class Column:
         return None
 
     def _pattern(self, mark: str) -> str:
-        return numbers.pattern(mark, self._options.get("thousands"), padded=True)
+        return pattern(mark, self._options.get("thousands"), padded=True)
 
     def _numbers(self, shown: set[str]) -> Any:
         digits = self._digits
