@@ -19,7 +19,10 @@ def free_port() -> int:
 
 @contextmanager
 def seaweedfs(folder: Path) -> Iterator[str]:
-    """It has the bucket `tests`. The environment leads s3fs to it, in this process and in those that it starts."""
+    """It has the bucket `tests`. The environment leads s3fs to it, in this process and in those that it starts.
+
+    SeaweedFS 4.18 holds up all writes but the first until it is 15 s old, whatever its settings; 4.09 does not.
+    """
     import s3fs
 
     keys = {"accessKey": "test", "secretKey": "test-secret"}
@@ -28,7 +31,7 @@ def seaweedfs(folder: Path) -> Iterator[str]:
     parts = ("master", "volume", "filer", "s3")
     ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
     command = ["weed", "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json", "-ip=127.0.0.1"]
-    command += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=200", "-master.raftHashicorp"]
+    command += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=200", "-master.peers=none"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())]
     url = f"http://127.0.0.1:{ports['s3.port']}"
     environment = {

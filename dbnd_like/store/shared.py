@@ -3,26 +3,36 @@
 Records and blobs are on the far side; the local folder keeps the catalogue, the locks and a cache of blobs. Blobs go
 up before the record that names them. Nothing is locked between machines: when two write one key at once, one's
 record may be lost, which costs a rerun and no more.
+
+A round trip can take longer than a task. So records are asked for ahead, and those of quick tasks go up in the
+background, while their keys stay locked for the other runs on this machine.
 """
 
 from __future__ import annotations
 
 import os
+import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from dbnd_like.errors import StoreError
 from dbnd_like.store.blobs import Blobs, Damaged
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
-from dbnd_like.store.shared_remote import Remote
-from dbnd_like.store.stored import Stored
+from dbnd_like.store.shared_remote import AT_ONCE, Errand, Remote, overlapped
+from dbnd_like.store.stored import CHUNKS, Stored
 from dbnd_like.store.values import Values
 from targets import streams
 
 _MOST_VARIANTS = 32
+_SMALL = 1 << 20  # sending so much costs about as much as asking whether it is there
+_QUICK_SECONDS = 1.0
+_FRESH_SECONDS = 5.0  # how long an answer stands for what another machine may have added since
+_MOST_ANSWERS = 1024
 
 
 class SharedBlobs(Blobs):
@@ -32,10 +42,12 @@ class SharedBlobs(Blobs):
         super().__init__(folder)
         self._remote = remote
         self._published: set[str] = set()
+        self._written: set[str] = set()
         self._new: list[str] = []
 
     def adopt(self, draft: str, name: str) -> None:
         super().adopt(draft, name)
+        self._written.add(name)
         self._new.append(name)
 
     def fetched(self, name: str) -> str:
@@ -54,7 +66,9 @@ class SharedBlobs(Blobs):
 
     def fetch_all(self, names: Iterable[str]) -> None:
         """Every one is tried: a damaged copy that stayed on the far side would be taken for published."""
-        for name in [name for name in names if not os.path.exists(self.fetched(name))]:
+        absent = [name for name in dict.fromkeys(names) if not os.path.exists(self.path(name))]
+        overlapped(self.fetched, absent)
+        for name in [name for name in absent if not os.path.exists(self.path(name))]:
             raise Damaged(name)
 
     def is_published(self, name: str, size: int) -> bool:
@@ -64,16 +78,30 @@ class SharedBlobs(Blobs):
         return name in self._published
 
     def publish(self, names: Iterable[str]) -> None:
-        for name in names:
-            path = self.path(name)
-            if os.path.exists(path) and not self.is_published(name, os.path.getsize(path)):
-                self._remote.upload(_object(name), path)
-                self._published.add(name)
+        overlapped(self._publish, self.unpublished(names))
 
     def publish_new(self) -> None:
+        self.publish(self.take_new())
+
+    def take_new(self) -> list[str]:
         new, self._new = self._new, []
         self._published.difference_update(new)  # it may be here because the far copy proved damaged
-        self.publish(new)
+        return new
+
+    def unpublished(self, names: Iterable[str]) -> dict[str, int]:
+        """The sizes of those that are here, and are not known to be on the far side."""
+        sizes = {}
+        for name in names:
+            if name not in self._published:
+                with suppress(FileNotFoundError):
+                    sizes[name] = os.path.getsize(self.path(name))
+        return sizes
+
+    def _publish(self, name: str) -> None:
+        for size in self.unpublished([name]).values():
+            if (name in self._written and size < _SMALL) or not self.is_published(name, size):
+                self._remote.upload(_object(name), self.path(name))
+                self._published.add(name)
 
     def discard(self, names: Iterable[str]) -> None:
         for name in names:
@@ -84,9 +112,17 @@ class SharedBlobs(Blobs):
 
 class SharedValues(Values):
     def load(self, stored: Stored, place: Callable[[Stored], Any] | None = None, *, mapped: bool = False) -> Any:
-        if stored.apart:
+        if stored.apart or (stored.parts and stored.codec != CHUNKS):
             self.blobs.fetch_all(stored.blobs())
         return super().load(stored, place, mapped=mapped)
+
+
+class _Answer(NamedTuple):
+    """What the far side holds for a key, asked for ahead."""
+
+    bodies: Errand[list[str]]
+    asked: float
+    here: list[Record]  # this machine's records at that time
 
 
 class SharedStore(Store):
@@ -98,17 +134,66 @@ class SharedStore(Store):
         self._remote = remote
         self.blobs = SharedBlobs(self.folder, remote)
         self.values = SharedValues(self.blobs)
+        self._answers: dict[str, _Answer] = {}
+        self._guard = threading.Lock()
+        self._writes: dict[str, Errand[None]] = {}
+        self._unlock_later: set[str] = set()
+        self._takes_writes = False
+        self._unsent: list[str] = []  # why, for each record
+
+    def expect(self, key: str) -> None:
+        # Another run on this machine either holds the lock now, or will have changed these records by `get`.
+        here = super().get(key)
+        if key not in self._writes and not self.locks.is_held(key):
+            self._answers[key] = _Answer(Errand(partial(self._look_ahead, key)), time.monotonic(), here)
+        if len(self._answers) > _MOST_ANSWERS:
+            del self._answers[next(iter(self._answers))]
 
     def get(self, key: str) -> list[Record]:
-        return [Record.decode(body) for body in self._bodies(key)]
+        self._await_write(key)
+        answer = self._answers.pop(key, None)
+        if answer and time.monotonic() < answer.asked + _FRESH_SECONDS and answer.here == super().get(key):
+            return list(map(Record.decode, answer.bodies.result()))
+        return list(map(Record.decode, self._bodies(key)))
+
+    def recall(self, key: str) -> list[Record]:
+        return super().get(key) or self.get(key)
 
     def put(self, record: Record) -> None:
         super().put(record)
-        self.blobs.publish_new()
-        self.blobs.publish(name for stored in record.stored() for name in stored.blobs())
-        others = [body for body in self._bodies(record.key) if Record.decode(body).variant != record.variant]
-        lines = [f"{checksum_of(record.key + body)} {body}\n" for body in (record.encode(), *others)]
-        self._remote.write(_records(record.key), "".join(lines[:_MOST_VARIANTS]).encode())
+        self._await_write(record.key)
+        blobs = self.blobs.unpublished([*self.blobs.take_new(), *record.blobs()])
+        if self._takes_writes and record.duration < _QUICK_SECONDS and sum(blobs.values()) < _SMALL:
+            for key in list(self._writes)[: -AT_ONCE + 1]:
+                self._await_write(key)
+            with self._guard:
+                self._writes[record.key] = Errand(partial(self._send_behind, record, blobs))
+        else:  # so a store that refuses writes is reported with each task
+            self._takes_writes = False
+            self._send(record, blobs)
+            self._takes_writes = True
+
+    def lock(self, key: str) -> bool:
+        self._await_write(key)
+        return super().lock(key)
+
+    def unlock(self, key: str) -> None:
+        with self._guard:
+            self._unlock_later.add(key) if key in self._writes else super().unlock(key)
+
+    def settle(self, seconds: float | None = None) -> str:
+        deadline = None if seconds is None else time.monotonic() + seconds
+        for key, write in list(self._writes.items()):
+            try:
+                write.result(deadline and max(0, deadline - time.monotonic()))
+            except TimeoutError:
+                self._written(key, "the run ended before they reached the store.")
+        unsent, self._unsent = self._unsent, []
+        return f"the results of {len(unsent):,} of the tasks are not kept for later runs: {unsent[0]}" if unsent else ""
+
+    def close(self) -> None:
+        self.settle(0)
+        super().close()
 
     def holds(self, stored: Stored) -> bool:
         """It downloads nothing: a blob is checked when it is loaded."""
@@ -123,6 +208,43 @@ class SharedStore(Store):
                 with suppress(StoreError):
                     self.blobs.publish([name])
         return True
+
+    def _look_ahead(self, key: str) -> list[str]:
+        bodies = self._bodies(key)
+        with suppress(StoreError):  # what `holds` is about to ask
+            for stored in Record.decode(bodies[0]).stored() if bodies else ():
+                for name, size in stored.files():
+                    self.blobs.is_published(name, size)
+        return bodies
+
+    def _send(self, record: Record, blobs: Iterable[str]) -> None:
+        self.blobs.publish(blobs)
+        # A record that holds everywhere comes first, so no other would be looked at.
+        earlier = self._bodies(record.key) if record.variant or record.volatile else []
+        others = [body for body in earlier if Record.decode(body).variant != record.variant]
+        lines = [f"{checksum_of(record.key + body)} {body}\n" for body in (record.encode(), *others)]
+        self._remote.write(_records(record.key), "".join(lines[:_MOST_VARIANTS]).encode())
+
+    def _send_behind(self, record: Record, blobs: Iterable[str]) -> None:
+        problem = ""
+        try:
+            self._send(record, blobs)
+        except StoreError as error:
+            problem, self._takes_writes = str(error), False
+        finally:
+            self._written(record.key, problem)
+
+    def _written(self, key: str, problem: str) -> None:
+        with self._guard:
+            if self._writes.pop(key, None) and problem:
+                self._unsent.append(problem)
+            if key in self._unlock_later:
+                self._unlock_later.remove(key)
+                super().unlock(key)
+
+    def _await_write(self, key: str) -> None:
+        if write := self._writes.get(key):
+            write.result()
 
     def _bodies(self, key: str) -> list[str]:
         lines = (self._remote.read(_records(key)) or b"").decode(errors="replace").split("\n")

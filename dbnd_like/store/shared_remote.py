@@ -7,15 +7,18 @@ objects/ab/<name>      blobs, as in a local store
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from dbnd_like.errors import StoreError
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact, known_secrets
 from targets.locations import filesystem
 
 T = TypeVar("T")
@@ -23,6 +26,41 @@ FORMAT_VERSION = 1
 OPEN_SECONDS = 15.0
 _RECORD_SECONDS = 120.0
 _MARK = "dbnd-store.json"
+AT_ONCE = 16
+_one_connection = threading.Lock()  # fsspec shares instances, and those of FTP and the like do one thing at a time
+
+
+class Errand(Generic[T]):
+    """Done in a thread of ours: no running task is taken to have used the network, and Ctrl-C does not wait for it."""
+
+    def __init__(self, action: Callable[[], T]) -> None:
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._do, args=(action,), name="dbnd-store", daemon=True)
+        self._thread.start()
+
+    def _do(self, action: Callable[[], T]) -> None:
+        try:
+            self._result = action()
+        except Exception as error:
+            self._error = error
+
+    def result(self, limit: float | None = None) -> T:
+        self._thread.join(limit)
+        if self._thread.is_alive():
+            raise TimeoutError(f"no answer within {limit:g} s")
+        if self._error:
+            raise self._error
+        return self._result
+
+
+def overlapped(action: Callable[[str], object], names: Iterable[str]) -> None:
+    errands: deque[Errand[object]] = deque()
+    for name in names:
+        if len(errands) == AT_ONCE:
+            errands.popleft().result()
+        errands.append(Errand(partial(action, name)))
+    for errand in errands:
+        errand.result()
 
 
 class Remote:
@@ -33,10 +71,10 @@ class Remote:
         self._fs: Any = None
         self._root = ""
         self._unreachable = ""
+        self._is_connection = False
 
     def check(self) -> None:
         """Fail before any task starts if the store is out of reach or too new. A new one is marked."""
-        self._call("open", self._connect)  # imports take time that is not the store's fault
         content = self._call("open", lambda: self._read(_MARK), OPEN_SECONDS)
         if content is None:
             self.write(_MARK, json.dumps({"format": FORMAT_VERSION}).encode())
@@ -62,7 +100,12 @@ class Remote:
     def download(self, name: str, path: str) -> bool:
         def copy() -> bool:
             with suppress(FileNotFoundError):
-                self._fs.get_file(self._path(name), path)
+                try:
+                    self._fs.get_file(self._path(name), path)
+                except Exception:
+                    if self._is_connection:  # FTP, for one, has an error of its own for a missing file
+                        self._fs.info(self._path(name))
+                    raise
                 return True
             return False
 
@@ -85,15 +128,21 @@ class Remote:
     def _connect(self) -> None:
         if self._fs is None:
             fs, root = filesystem(self.url)
+            self._is_connection = not fs.async_impl and not getattr(fs, "local_file", False)
             self._root, self._fs = root.rstrip("/"), fs
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
     def _read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError):
-            return bytes(self._fs.cat_file(self._path(name)))
-        return None
+        try:
+            return bytes(self._fs.cat_file(self._path(name), start=0))  # with no start, s3fs first asks for the size
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno == errno.EINVAL and not self._fs.size(self._path(name)):  # an empty object has no byte 0
+                return b""
+            raise
 
     def _put(self, name: str, send: Callable[[str], None]) -> None:
         path = self._path(name)
@@ -105,32 +154,34 @@ class Remote:
         self._fs.mv(draft, path)
 
     def _call(self, verb: str, action: Callable[[], T], limit: float | None = None) -> T:
-        """In a thread of ours: the wait has an end, and no running task is taken to have used the network."""
-        if self._unreachable:  # the rest of the run need not wait to learn the same
-            raise StoreError(self._unreachable)
-        ending: list[Any] = []
-
-        def act() -> None:
-            try:
-                self._connect()
-                self._fs.invalidate_cache()
-                ending.append(action())
-            except Exception as error:
-                ending.append(error)
-
-        thread = threading.Thread(target=act, name="dbnd-store", daemon=True)
-        thread.start()
-        thread.join(limit)
-        outcome = ending[0] if ending else TimeoutError(f"no answer within {limit:g} s")
-        if isinstance(outcome, StoreError):
-            raise outcome
-        if isinstance(outcome, Exception):
-            cause = (str(outcome) or type(outcome).__name__).rstrip(".")
+        try:
+            if self._fs is None:
+                Errand(self._connect).result()  # imports take time that is not the store's fault
+            with _one_connection if self._is_connection else nullcontext():
+                if self._unreachable:  # the rest of the run need not wait to learn the same
+                    raise StoreError(self._unreachable)
+                return Errand(partial(self._attempt, action)).result(limit)
+        except StoreError:
+            raise
+        except Exception as error:
+            cause = (str(error) or type(error).__name__).rstrip(".")
             problem = redact(
                 f"cannot {verb} the store {self.url}: {cause}. "
-                "Check the address, the network and your credentials, or choose another with --store."
+                "Check the address, the network and your credentials, or choose another with --store.",
+                [one.strip() for one in known_secrets()],  # botocore quotes a header that it finds malformed
             )
-            if isinstance(outcome, TimeoutError | ConnectionError) or not isinstance(outcome, OSError):
+            if isinstance(error, TimeoutError | ConnectionError) or not isinstance(error, OSError):
                 self._unreachable = problem
             raise StoreError(problem) from None
-        return outcome  # type: ignore[no-any-return]
+
+    def _attempt(self, action: Callable[[], T]) -> T:
+        self._fs.invalidate_cache()
+        try:
+            return action()
+        except Exception:
+            if not self._is_connection:
+                raise
+        # Servers drop a connection that lies idle during a long task, and fsspec does not open it again.
+        self._fs.clear_instance_cache()
+        self._fs = filesystem(self.url)[0]
+        return action()

@@ -55,7 +55,8 @@ def make_executor(options: RunOptions, site: Site, post: Post, *, has_timeouts: 
     from dbnd_like.runner.executors.dispatch import Dispatcher
 
     crew = None if name == "inline" else _crew(name, options, site)
-    return Dispatcher(crew, site, post, has_processes=name in ("processes", "dask"))
+    # Queued work starts without the loop's word, which would be too late to stop at a failure.
+    return Dispatcher(crew, site, post, has_processes=name in ("processes", "dask"), may_queue=not options.fail_fast)
 
 
 def _crew(name: str, options: RunOptions, site: Site) -> Crew:

@@ -17,18 +17,19 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import cloudpickle
-from cloudpickle.cloudpickle import _dynamic_class_reduce, _function_setstate
 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
+from dbnd_like.runner.executors import copying
 
 _MEMOISED = type(functools.cache(len))
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
@@ -88,6 +89,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._constants: set[tuple[str, str]] = set()
         self._setups: list[tuple[Home, list[str]]] = []
         self._sources: dict[str, Any] = {}
+        self._namespaces: dict[int, dict[str, Any]] = {}
 
     def pack(self, value: Any, reached: Iterable[Any] = ()) -> bytes:
         """`value`, then what the modules of the code in it need. `reached` are the objects of its CodePrints."""
@@ -115,10 +117,16 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             return self._function(value)
         if cls is types.CodeType:  # with its file's name, for tracebacks and for telling whose code it is
             return marshal.loads, (marshal.dumps(value),)
+        if cls is types.CellType:
+            return copying.cell(value)
         if isinstance(value, type) and self._carries(value.__module__):
             self._carried(value, value.__module__)
             self._spell(*vars(value).get("__annotations__", {}).values())
-            return _dynamic_class_reduce(value)
+            if _has_name(value):
+                return copying.class_(value)
+        # Results carry a class with no name by value too, and only cloudpickle knows its copies for the same class.
+        if isinstance(value, type) and "<locals>" in value.__qualname__ and not copying.suits_cloudpickle(value):
+            raise pickle.PicklingError(f"{value.__name__} can be copied only if it is defined at the top of a module")
         if isinstance(value, types.ModuleType) and self._carries(value.__name__):
             return _module, (self._home(value.__name__),)
         if isinstance(value, Definition) and (self._carries(value.__module__) or not _has_name(value)):
@@ -190,21 +198,16 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._imports_of(func)
         if (filename := func.__code__.co_filename) in linecache.cache and linecache.cache[filename][1:2] == (None,):
             self._sources[filename] = linecache.cache[filename]  # a notebook's cell
-        if getattr(sys.modules.get(module), "__dict__", None) is not func.__globals__:
-            return self._dynamic_function_reduce(func)
-        is_carried = self._carries(module)
-        namespace = (_namespace, (self._home(module),)) if is_carried else (_imported_namespace, (module,))
-        self.globals_ref[id(func.__globals__)] = _Globals(namespace)
-        make, arguments, (attributes, slots), *_ = self._dynamic_function_reduce(func)
-        if not is_carried:
-            slots["__globals__"] = {}
-        return make, arguments, (attributes, slots), None, None, _set_function
+        if getattr(sys.modules.get(module), "__dict__", None) is not func.__globals__:  # generated, as by attrs
+            own = self._namespaces.setdefault(id(func.__globals__), {"__name__": module})
+            return copying.function(func, own, dict.update)
+        if self._carries(module):
+            return copying.function(func, _Globals((_namespace, (self._home(module),))), _bind)
+        return copying.function(func, _Globals((_imported_namespace, (module,))), None)
 
     def _imports_of(self, func: types.FunctionType) -> None:
         """Modules that it may import once it runs."""
-        codes = [func.__code__]
-        for code in codes:
-            codes += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+        for code in copying.codes_of(func):
             self._spelled.update(code.co_names)
             for name in code.co_names:
                 for module in (name, f"{func.__globals__.get('__package__')}.{name}"):
@@ -297,6 +300,18 @@ def unpack(content: bytes) -> Any:
     return value
 
 
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """What is unpacked here may hold the worker's own code. If that proves to differ, the next parcel replaces it."""
+    bound, classes = set(_bound), dict(copying.classes)
+    try:
+        yield
+    except BaseException:
+        _bound.intersection_update(bound)
+        copying.classes = classes
+        raise
+
+
 def count_bound() -> int:
     return len(_bound)
 
@@ -337,12 +352,6 @@ def _bind(namespace: dict[str, Any], members: Mapping[str, Any]) -> None:
         if (namespace["__name__"], name) not in _bound:
             _bound.add((namespace["__name__"], name))
             namespace[name] = value
-
-
-def _set_function(func: types.FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
-    attributes, slots = state
-    _bind(func.__globals__, slots["__globals__"])
-    _function_setstate(func, (attributes, {**slots, "__globals__": {}}))
 
 
 def _new_variable(identity: int, name: str, default: dict[str, Any]) -> ContextVar[Any]:

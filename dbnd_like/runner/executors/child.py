@@ -7,6 +7,7 @@ runs the user's script, and leads a process group, so that stopping it stops wha
 from __future__ import annotations
 
 import codecs
+import math
 import os
 import pickle
 import select
@@ -27,11 +28,13 @@ REFUSED = "refused"
 WAITING = "waiting"
 TIMED_OUT = "timed out"
 LOST = "lost"
+GONE = "gone"  # it had died before the request was sent
 
 _BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dbnd_like.runner.executors.worker import main; main()"
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _GRACE_SECONDS = 0.5
 _LIVENESS_SECONDS = 0.5
+_BATCH_SECONDS = 0.1
 
 
 class Reply(NamedTuple):
@@ -107,11 +110,27 @@ class Child:
         self._limit: float | None = None
         self._started = 0.0
 
-    def exchange(self, request: bytes | None, limit: float | None, patience: float = 0.0) -> Reply:
-        """Send a request, or with None go on waiting. Printed text comes early, as WAITING, after `patience`."""
+    def exchange(self, requests: Sequence[bytes], limit: float | None, patience: float = 0.0) -> list[Reply]:
+        """Send requests, each once the last is answered, or with none go on waiting. One reply for each that was sent.
+
+        Printed text comes early, as WAITING, after `patience`. So does a request that holds up others of its batch.
+        """
         with self._in_use:
             if self._is_closed:
-                return Reply(LOST, "was stopped")
+                return [Reply(LOST, "was stopped")]
+            cutoff = time.monotonic() + _BATCH_SECONDS if len(requests) > 1 else math.inf
+            replies = []
+            for request in [*requests] or [None]:
+                replies.append(self._exchange(request, limit, patience, cutoff))
+                if replies[-1].kind != ANSWER or time.monotonic() >= cutoff:
+                    break
+            return replies
+
+    def _exchange(self, request: bytes | None, limit: float | None, patience: float, cutoff: float) -> Reply:
+        output: list[tuple[str, str]] = []
+        if request is not None and not self._setup and self.process.poll() is not None:
+            kind, body = GONE, None
+        else:
             if request is not None:
                 self._is_busy, self._limit, self._started = True, limit, 0.0
                 with suppress(BrokenPipeError):  # how it died is found out below
@@ -119,21 +138,20 @@ class Child:
                         write_frame(self._requests, self._setup)
                         self._setup = None
                     write_frame(self._requests, request)
-            output: list[tuple[str, str]] = []
-            kind, body = self._wait(output, time.monotonic() + patience)
-            self._is_busy = kind == WAITING
-            if kind in (LOST, TIMED_OUT):
-                self._kill()
-                self._drain(output)
-                body = _fate(self.process.returncode)
-                self._close()
-            return Reply(kind, body, output, time.monotonic() - self._started if self._started else 0.0)
+            kind, body = self._wait(output, time.monotonic() + patience, cutoff)
+        self._is_busy = kind == WAITING
+        if kind in (LOST, GONE, TIMED_OUT):
+            self._kill()
+            self._drain(output)
+            body = _fate(self.process.returncode)
+            self._close()
+        return Reply(kind, body, output, time.monotonic() - self._started if self._started else 0.0)
 
-    def _wait(self, output: list[tuple[str, str]], hand_over: float) -> tuple[str, Any]:
+    def _wait(self, output: list[tuple[str, str]], hand_over: float, cutoff: float) -> tuple[str, Any]:
         while True:
             now = time.monotonic()
-            deadline = self._started + self._limit if self._started and self._limit is not None else float("inf")
-            until = min(now + _LIVENESS_SECONDS, deadline, hand_over if output else deadline)
+            deadline = self._started + self._limit if self._started and self._limit is not None else math.inf
+            until = min(now + _LIVENESS_SECONDS, deadline, cutoff, hand_over if output else deadline)
             ready = [descriptor for descriptor, _ in self._poll.poll(max(0.0, until - now) * 1000)]
             if self._replies in ready:
                 try:
@@ -152,7 +170,7 @@ class Child:
                 return TIMED_OUT, None
             if self.process.poll() is not None:  # a process that it forked may keep the pipe open
                 return LOST, None
-            if output and time.monotonic() >= hand_over:
+            if time.monotonic() >= (min(hand_over, cutoff) if output else cutoff):
                 return WAITING, None
 
     def _drain(self, output: list[tuple[str, str]]) -> None:

@@ -1,17 +1,19 @@
 """Worker processes on a Dask cluster: the client's side.
 
 A Dask task here is one exchange with a process that `hosting` keeps beside a Dask worker. It is pinned to that
-worker, so Dask never runs a task again on its own: that is for `retries=` to say.
+worker and needs that process, so Dask never runs a task of ours again on its own: that is for `retries=` to say.
 """
 
 from __future__ import annotations
 
 import logging
+import math
 import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -30,32 +32,43 @@ from targets.extras import require
 CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 60.0  # how long a cluster may be without workers
 _SURVEY_SECONDS = 0.5
+_FETCH_SECONDS = 60.0
 _CLOSE_SECONDS = 1.0
+
+
+class _Lost(Exception):
+    """The message says what became of a Dask worker."""
 
 
 class _Place:
     """One process beside one Dask worker."""
 
-    def __init__(self, cluster: Cluster, address: str) -> None:
+    def __init__(self, cluster: Cluster, address: str, folder: str) -> None:
         self.cluster = cluster
         self.address = address
-        self.name = os.urandom(8).hex()
+        self.folder = folder  # the worker's own, which tells it from another that comes up at the same address
         self.link = Link(self.exchange, set())
         self.resources: Mapping[str, float] | None = None
         self.is_active = True
-        setup = cluster.visit.setup._replace(sources=project_sources())
-        self._visit: hosting.Visit | None = cluster.visit._replace(setup=setup)  # sent with the first request
+        self._name = ""
 
-    def exchange(self, request: bytes | None, limit: float | None) -> Reply:
-        self.is_active, reply = True, Reply(child.LOST)
-        visit, self._visit = self._visit, None
+    def exchange(self, requests: Sequence[bytes], limit: float | None) -> list[Reply]:
+        visit, replies = self.cluster.visit, None
+        self.is_active = True
         # While it holds resources, the Dask task must last as long as ours, so its output comes at the end.
-        patience = float("inf") if self.resources else 0.25
+        patience = math.inf if self.resources else 0.25
         try:
-            reply = self.cluster.call(self, (self.cluster.visit.id, self.name, visit, request, limit, patience))
-            return reply
+            if not self._name:
+                self._name = os.urandom(8).hex()
+                setup = visit.setup._replace(sources=project_sources())
+                self.cluster.call(self, hosting.start, (visit._replace(setup=setup), self._name))
+            replies = self.cluster.call(self, hosting.exchange, (visit.id, self._name, requests, limit, patience))
+            fate = f"{self.address} was restarted"
+        except _Lost as lost:
+            fate = str(lost)
         finally:
-            self.is_active = reply.kind == child.WAITING
+            self.is_active = bool(replies and replies[-1].kind == child.WAITING)
+        return replies or [Reply(child.LOST, fate) for _ in range(len(requests) or 1)]  # any of them may have run
 
 
 class Cluster:
@@ -71,7 +84,7 @@ class Cluster:
         self._places: dict[int, _Place] = {}
         self._idle: dict[str, list[_Place]] = {}
         self._workers: dict[str, dict[str, Any]] = {}
-        self._last_staffed = time.monotonic()
+        self._last_staffed = self._last_heard = time.monotonic()
         self._closed = threading.Event()
         with ExitStack() as stack:
             mark = site.store.blobs.scratch()  # a worker that finds it has the same disk
@@ -90,7 +103,7 @@ class Cluster:
 
     @property
     def capacity(self) -> int:
-        threads: int = sum(worker["nthreads"] for worker in self._workers.values())
+        threads: int = sum(worker["nthreads"] for worker in self._workers.values() if worker["status"] == "running")
         return max(1, min(threads, self._jobs or threads))
 
     def take(self, work: Work) -> Link:
@@ -102,8 +115,9 @@ class Cluster:
                 need = f" with the resources {dict(wanted)}" if wanted else ""
                 raise DbndError(f"{work.name} found no Dask worker{need}. Start one, and run again.")
             active = [place.address for place in self._places.values() if place.is_active]
-            address = min(addresses, key=lambda one: active.count(one) / self._workers[one]["nthreads"])
-            place = self._idle[address].pop() if self._idle.get(address) else _Place(self, address)
+            address = min(addresses, key=lambda one: self._load(one, active))
+            idle = self._idle[address] = list(filter(self._is_there, self._idle.get(address, ())))
+            place = idle.pop() if idle else _Place(self, address, self._workers[address]["local_directory"])
             place.is_active, place.resources = True, (wanted or None) if self._address else None
             self._places[id(place.link)] = place
             return place.link
@@ -113,30 +127,29 @@ class Cluster:
             place = self._places.pop(id(link))
             self._idle.setdefault(place.address, []).append(place)
 
-    def call(self, place: _Place, arguments: tuple[Any, ...]) -> Reply:
-        """One exchange, or LOST if the Dask worker goes away meanwhile."""
-        future = self._client.submit(
-            hosting.exchange,
-            hosting.Sealed(arguments),
-            key=f"dbnd-{os.urandom(12).hex()}",
-            workers=[place.address],
-            resources=place.resources,
-        )
+    def call(self, place: _Place, function: Callable[[hosting.Sealed], Any], arguments: tuple[Any, ...]) -> Any:
+        """Raises _Lost if the Dask worker goes away meanwhile."""
         try:
-            while place.address in self._workers and not self._closed.is_set():
-                with suppress(TimeoutError):
-                    return future.result(_SURVEY_SECONDS)  # type: ignore[no-any-return]
-        except (self._distributed.KilledWorker, self._distributed.CancelledError):
-            pass
+            future = self._client.submit(
+                function,
+                hosting.Sealed(arguments),
+                key=f"dbnd-{os.urandom(12).hex()}",
+                workers=[place.address],
+                resources=place.resources,
+            )
+            with ExitStack() as stack:
+                stack.callback(future.release)
+                while self._is_there(place) and not self._closed.is_set():
+                    with suppress(TimeoutError):  # which also drops a transfer, so that gets time enough
+                        return future.result(_FETCH_SECONDS if future.done() else _SURVEY_SECONDS)
+        except DbndError:
+            raise
         except Exception as error:
-            if isinstance(error, DbndError):
-                raise
-            raise DbndError(
-                f"the Dask worker {place.address} cannot run it ({error}). Install {self.visit.versions} there."
-            ) from error
-        finally:
-            future.release()
-        return Reply(child.LOST, f"{place.address} was lost")
+            if self._client.status != "running":
+                raise _Lost(f"{place.address} was lost with the scheduler") from error
+            if not isinstance(error, self._distributed.KilledWorker | CancelledError):
+                raise _Lost(f"{place.address} cannot run it ({error}). Install {self.visit.versions} there") from error
+        raise _Lost(f"{place.address} was lost")
 
     def close(self) -> None:
         self._closed.set()
@@ -176,6 +189,14 @@ class Cluster:
         # What Dask's own thread does on the network is not the doing of a task that runs in this process.
         self._client.loop.add_callback(setattr, this_thread, "watch", False)
 
+    def _is_there(self, place: _Place) -> bool:
+        return bool(self._workers.get(place.address, {}).get("local_directory") == place.folder)
+
+    def _load(self, address: str, active: list[str]) -> tuple[bool, float]:
+        """A worker that is paused for want of memory, or is retiring, is still listed, but starts nothing."""
+        worker = self._workers[address]
+        return worker["status"] != "running", active.count(address) / worker["nthreads"]
+
     def _offering(self, wanted: Mapping[str, float]) -> list[str]:
         """A local cluster has no resources to ration."""
         return [
@@ -187,7 +208,7 @@ class Cluster:
     def _survey(self) -> None:
         found = self._client.sync(self._client.scheduler.identity, n_workers=-1, callback_timeout=WORKER_SECONDS)
         with self._guard:
-            self._workers = found["workers"]
+            self._workers, self._last_heard = found["workers"], time.monotonic()
             if self._workers:
                 self._last_staffed = time.monotonic()
             self._guard.notify_all()
@@ -196,8 +217,10 @@ class Cluster:
         while not self._closed.wait(_SURVEY_SECONDS):
             try:
                 self._survey()
-            except Exception:
-                self._workers = {}
+            except Exception:  # one broken connection loses no worker, and its tasks go on
+                if self._client.status != "running" or time.monotonic() > self._last_heard + WORKER_SECONDS:
+                    with self._guard:
+                        self._workers = {}
 
 
 def _close_quickly(resource: Any) -> None:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint.generators import Generators
+from dbnd_like.fingerprint.generators import MODULES
 from dbnd_like.fingerprint.pieces import CodePrint, Named
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.frozen import Opaque
-from dbnd_like.runner.executors import draws
 from dbnd_like.runner.executors.inline import Inline
-from dbnd_like.runner.executors.lanes import Crew, Lanes
+from dbnd_like.runner.executors.lanes import Crew, Lanes, Order
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.work import Filled, Outcome, Site, Work
 from dbnd_like.store import stored as codecs
@@ -27,76 +25,53 @@ if TYPE_CHECKING:
 
 
 class Dispatcher:
-    def __init__(self, crew: Crew | None, site: Site, post: Post, *, has_processes: bool) -> None:
+    def __init__(self, crew: Crew | None, site: Site, post: Post, *, has_processes: bool, may_queue: bool) -> None:
         self._site = site
         self._post = post
         self._inline = Inline(site, self._post_event)
-        self._chosen = Lanes(crew, self._post_event, self._hand_back) if crew else None
+        self._chosen = crew and Lanes(crew, self._post_event, self._hand_back, may_queue=may_queue and has_processes)
         self._stoppable = self._chosen if has_processes else None
         self._lanes = [self._chosen] if self._chosen else []
         self._notes: dict[int, str] = {}
-        self._generators = Generators()
-        self._drawing: set[int] = set()
-        self._turns: deque[Callable[[], None]] = deque()  # the first is being taken
         self._locals: dict[CodePrint, str] = {}
-        self._held: deque[tuple[Work, Sequence[CodePrint]]] = deque()
-        self._told: set[int] = set()
+        self._held: deque[Order] = deque()  # for the loop's thread, once the workers have been given their work
         self._is_closed = False
 
     @property
     def capacity(self) -> int:
-        return self._chosen.crew.capacity if self._chosen else 1
+        return self._chosen.capacity if self._chosen else 1
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
-        if not (packages := draws.shared_by(code, self._generators)):
-            self._submit(work, code)
-            return
-        if self._turns and id(work.task) not in self._told:
-            self._told.add(id(work.task))
-            self._notes[work.id] = (
-                f"{work.name} waited its turn, since it may draw from the global generator of {packages[0]}, which "
-                "was seeded outside it. Move that seed into the tasks, and they run side by side."
-            )
-        self._drawing.add(work.id)
-        self._in_turn(partial(self._submit, work, code))
+        order, bound = Order(work, code), _bound_argument(work)
+        if work.options.timeout is not None:
+            if work.stays or bound:
+                self._keep(order, work.stays or f"its argument {bound!r} cannot be copied")
+            else:
+                self._processes(work.options.local).submit(order)
+        elif not self._chosen:
+            self._inline.submit(work, code)
+        elif bound or work.options.local:
+            self._held.append(order)
+        elif work.stays:
+            self._keep(order, work.stays)
+        elif name := self._thread_local(code):
+            self._keep(order, f"{name} holds values of the main thread")
+        elif not self._stoppable and not work.draws and _seeds_a_generator(code):
+            self._processes(False).submit(order)  # threads would draw from each other's stream
+        else:
+            self._chosen.submit(order)
 
     def resume(self, work: Work) -> None:
-        resume = next((lanes for lanes in self._lanes if lanes.holds(work)), self._inline).resume
-        if work.id in self._drawing:
-            self._in_turn(partial(resume, work))
-        else:
-            resume(work)
+        for lanes in self._lanes:
+            if lanes.holds(work):
+                return lanes.submit(Order(work, ()))
+        self._inline.resume(work)
 
     def use_pause(self) -> bool:
         if not self._held:
             return False
         self._inline.submit(*self._held.popleft())
         return True
-
-    def _in_turn(self, action: Callable[[], None]) -> None:
-        self._turns.append(action)
-        if len(self._turns) == 1:
-            action()
-
-    def _next_turn(self) -> None:
-        self._turns.popleft()
-        if self._turns and not self._is_closed:
-            self._turns[0]()
-
-    def _submit(self, work: Work, code: Sequence[CodePrint]) -> None:
-        bound = _bound_argument(work)
-        if work.options.timeout is None and self._chosen and (name := self._thread_local(code)):
-            self._keep(work, code, f"{name} holds values of the main thread")
-        elif self._chosen and not self._stoppable and not bound and not work.options.local and draws.is_seeded_by(code):
-            self._processes(False).submit(work, code)  # threads would draw from each other's stream
-        elif work.options.timeout is None and self._chosen and (bound or work.options.local):
-            self._held.append((work, code))  # it will hold up the loop, so the workers get their work first
-        elif work.options.timeout is None:
-            (self._chosen or self._inline).submit(work, code)
-        elif bound:
-            self._keep(work, code, f"its argument {bound!r} cannot be copied")
-        else:
-            self._processes(work.options.local).submit(work, code)
 
     def close(self) -> None:
         self._is_closed = True
@@ -129,13 +104,14 @@ class Dispatcher:
             self._lanes.append(Lanes(crew, self._post_event, self._hand_back))
         return self._lanes[-1]
 
-    def _hand_back(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
-        self._post(lambda: None if self._is_closed else self._keep(work, code, why))
+    def _hand_back(self, order: Order, why: str) -> None:
+        self._post(lambda: None if self._is_closed else self._keep(order, why))
 
-    def _keep(self, work: Work, code: Sequence[CodePrint], why: str) -> None:
+    def _keep(self, order: Order, why: str) -> None:
+        work = order.work
         if work.options.timeout is None:
             self._notes[work.id] = f"{work.name} ran in the main process, since {why}."
-            self._inline.submit(work, code)
+            self._held.append(order)
             return
         problem = f"{work.name} has a timeout, which needs a process of its own, but {why}."
         error = DbndError(f"{problem} Make that object inside the task, or drop the timeout.")
@@ -146,8 +122,6 @@ class Dispatcher:
         if type(event) is Outcome and number in self._notes:
             event = event._replace(warnings=[*event.warnings, self._notes.pop(number)])
         self._post((number, event))
-        if number in self._drawing:
-            self._post(self._next_turn)
 
 
 def members(argument: Any) -> Iterator[Any]:
@@ -160,6 +134,10 @@ def members(argument: Any) -> Iterator[Any]:
         yield from argument.leaves()
     else:
         yield argument
+
+
+def _seeds_a_generator(code: Sequence[CodePrint]) -> bool:
+    return any(f"seeds {package}" in one.marks for one in code if one.marks for package in MODULES)
 
 
 def _bound_argument(work: Work) -> str | None:

@@ -62,14 +62,21 @@ _guests: dict[str, _Guest] = {}
 _gone: set[str] = set()
 
 
-def exchange(sealed: Sealed) -> Reply:
+def start(sealed: Sealed) -> None:
     this_thread.watch = False
-    visit_id, name, visit, request, limit, patience = sealed.arguments
+    visit, name = sealed.arguments
     with _guard:
-        if visit and visit_id not in _gone:
+        if visit.id not in _gone:
             _start(visit, name)
+
+
+def exchange(sealed: Sealed) -> list[Reply] | None:
+    """None if the process is not here. Dask repeats an exchange on a worker that comes back at the same address."""
+    this_thread.watch = False
+    visit_id, name, *arguments = sealed.arguments
+    with _guard:
         process = _guests[visit_id].children.get(name) if visit_id in _guests else None
-    return process.exchange(request, limit, patience) if process else Reply(child.LOST, "was restarted")
+    return process.exchange(*arguments) if process else None
 
 
 def presence(visit_id: str) -> str:

@@ -8,27 +8,27 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint.generators import Generators
-from dbnd_like.runner.executors import child, draws, messages
+from dbnd_like.fingerprint import generators
+from dbnd_like.runner.executors import child, messages
 from dbnd_like.runner.executors.child import Child, Reply
-from dbnd_like.runner.executors.lanes import CannotLeave
+from dbnd_like.runner.executors.lanes import CannotLeave, Order, Step
 from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.shipping import Shipper
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.work import Item, Outcome, Site, Work
 
-if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+_BATCH_BYTES = 1 << 20
 
 
 class Link(NamedTuple):
     """The way to one worker process."""
 
-    exchange: Callable[[bytes | None, float | None], Reply]
+    exchange: Callable[[Sequence[bytes], float | None], list[Reply]]  # as Child.exchange
     parcels: set[int]  # the code that it has been sent
 
 
@@ -58,8 +58,7 @@ class Pool:
         self._environment = {**child.thread_limits(capacity), **os.environ}
         self._guard = threading.Lock()
         self._children: list[Child] = []
-        self._idle: list[tuple[Link, Child]] = []
-        self._behind: dict[int, Child] = {}
+        self._idle: list[Link] = []
         self._is_closed = False
         site.store.catalogue.flush()  # workers then find the analysis of the code there
 
@@ -67,18 +66,13 @@ class Pool:
         with self._guard:
             if self._is_closed:
                 raise DbndError("the run has ended.")
-            while self._idle:
-                link, worker = self._idle.pop()
-                if worker.process.poll() is None:  # dying between two tasks is the fault of neither
-                    break
-            else:
-                self._children.append(worker := Child(self._setup, self._environment, map(os.path.abspath, sys.path)))
-                link = Link(worker.exchange, set())
-            self._behind[id(link)] = worker
-            return link
+            if self._idle:
+                return self._idle.pop()
+            self._children.append(worker := Child(self._setup, self._environment, map(os.path.abspath, sys.path)))
+            return Link(worker.exchange, set())
 
     def give_back(self, link: Link) -> None:
-        self._idle.append((link, self._behind.pop(id(link))))
+        self._idle.append(link)
 
     def close(self) -> None:
         with self._guard:
@@ -90,14 +84,31 @@ class Processes:
     def __init__(self, site: Site, supply: Supply) -> None:
         self.supply = supply
         self.shipper = Shipper(site.store, is_remote=supply.is_remote)
-        self.generators = Generators()
 
     @property
     def capacity(self) -> int:
         return self.supply.capacity
 
-    def perform(self, work: Work, code: Sequence[CodePrint]) -> Callable[[], Item | Outcome]:
-        return _Conversation(self, work, code).step
+    def perform(self, orders: Sequence[Order]) -> list[Step]:
+        talks = [_Conversation(self, orders[0])]
+        link = self.supply.take(orders[0].work)
+        try:
+            requests = [talks[0].opening(link)]
+        except BaseException:
+            self.supply.give_back(link)
+            raise
+        size = len(requests[0])
+        with suppress(CannotLeave, DbndError):  # it is met again when that order comes first
+            for order in orders[1:]:
+                if size > _BATCH_BYTES or (talk := _Conversation(self, order)).parcel.number not in link.parcels:
+                    break
+                requests.append(talk.opening(link))
+                talks.append(talk)
+                size += len(requests[-1])
+        replies = link.exchange(requests, orders[0].work.options.timeout)
+        # To die between two tasks is the fault of neither.
+        begun = [(talk, reply) for talk, reply in zip(talks, replies, strict=False) if reply.kind != child.GONE]
+        return [talk.begun(reply, link if reply is replies[-1] else None) for talk, reply in begun]
 
     def close(self) -> None:
         try:
@@ -109,21 +120,30 @@ class Processes:
 class _Conversation:
     """One piece of work with one worker process."""
 
-    def __init__(self, crew: Processes, work: Work, code: Sequence[CodePrint]) -> None:
+    def __init__(self, crew: Processes, order: Order) -> None:
         self._supply, self._shipper = crew.supply, crew.shipper
-        self._work = work
-        self._code = code
-        self._drawn = draws.shared_by(code, crew.generators)
+        self._work, self._code = order
+        self.parcel = self._shipper.parcel(self._work.task, self._code)
         self._link: Link | None = None
+        self._first_reply: Reply | None = None
         self._started = time.monotonic()
-        self._time_left = work.options.timeout
+        self._time_left = self._work.options.timeout
         self._output: dict[str, Labelled] = {}
 
-    def step(self) -> Item | Outcome:
-        reply = self._ask(None) if self._link else self._begin()
+    def opening(self, link: Link) -> bytes:
+        return self._message(self._shipper.request(self._work, self.parcel, link.parcels))
+
+    def begun(self, reply: Reply, link: Link | None) -> Step:
+        """There is no link if the worker has gone on to other work."""
+        self._first_reply, self._link = reply, link
+        return self._step
+
+    def _step(self) -> Item | Outcome:
+        first, self._first_reply = self._first_reply, None
+        reply = self._accepted(self._awaited(first)) if first else self._ask(self._message(None))
         if reply.kind == child.ANSWER:
             content, states = reply.body
-            draws.restore(states)
+            generators.restore(states)
             event = messages.unpack_event(content)
             if type(event) is not Item:
                 self._end()
@@ -135,35 +155,41 @@ class _Conversation:
             error = DbndError(f"{self._work.name} did not finish: its worker {reply.body}.")
         return Outcome(failure=Failure(str(error), error), duration=reply.seconds or time.monotonic() - self._started)
 
-    def _begin(self) -> Reply:
-        parcel = self._shipper.parcel(self._work.task, self._code)
-        self._link = link = self._supply.take(self._work)
+    def _accepted(self, reply: Reply) -> Reply:
+        """A worker that has other code is sent the client's."""
+        if self._link is None:
+            return reply
         try:
-            while True:
-                reply = self._ask(self._shipper.request(self._work, parcel, link.parcels))
-                if reply.kind == child.REFUSED or (reply.kind == child.DIFFERS and parcel.is_whole):
-                    raise CannotLeave(reply.body)
-                if reply.kind != child.DIFFERS:
-                    link.parcels.add(parcel.number)
-                    return reply
-                parcel = self._shipper.parcel(self._work.task, self._code, whole=True)
+            if reply.kind == child.DIFFERS and not self.parcel.is_whole:
+                self.parcel = self._shipper.parcel(self._work.task, self._code, whole=True)
+                reply = self._ask(self.opening(self._link))
+            if reply.kind in (child.DIFFERS, child.REFUSED):
+                raise CannotLeave(reply.body)
         except CannotLeave:
             self._end()
             raise
+        self._link.parcels.add(self.parcel.number)
+        return reply
 
-    def _ask(self, request: messages.Request | None) -> Reply:
-        """Begin the work, or with None resume it."""
+    def _message(self, request: messages.Request | None) -> bytes:
+        """To begin the work, or with None to resume it."""
+        return pickle.dumps((request, generators.states(self._work.draws)), 5)
+
+    def _ask(self, message: bytes) -> Reply:
         assert self._link is not None
-        message: bytes | None = pickle.dumps((request, draws.states(self._drawn)), 5)
+        return self._awaited(self._link.exchange([message], self._time_left)[0])
+
+    def _awaited(self, reply: Reply) -> Reply:
+        """Show what the task prints, until there is a reply other than WAITING."""
         while True:
-            reply = self._link.exchange(message, self._time_left)
             for name, text in reply.output:
                 if name not in self._output:
                     self._output[name] = Labelled(self._work.name, partial(getattr, sys, name))
                 self._output[name].write(text)
             if reply.kind != child.WAITING:
                 break
-            message = None
+            assert self._link is not None
+            (reply,) = self._link.exchange([], self._time_left)
         for stream in self._output.values():
             stream.finish()
         if self._time_left is not None:
@@ -171,5 +197,5 @@ class _Conversation:
         return reply
 
     def _end(self) -> None:
-        assert self._link is not None
-        self._supply.give_back(self._link)
+        if self._link:
+            self._supply.give_back(self._link)

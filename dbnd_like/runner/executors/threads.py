@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.settings import Settings
-from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
+from dbnd_like.runner.work import Item, Outcome, Site, perform, step
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+    from dbnd_like.runner.executors.lanes import Order, Step
 
 
 class _Stopped(BaseException):
@@ -49,7 +49,8 @@ class Threads:
         for name, stream in self._streams.items():
             setattr(sys, name, stream)
 
-    def perform(self, work: Work, code: Sequence[CodePrint]) -> Callable[[], Item | Outcome]:
+    def perform(self, orders: Sequence[Order]) -> list[Step]:
+        work, code = orders[0]
         self._settings.apply_to_thread()
         context = self._context.copy()
         steps, thread = perform(work, self._site, probes_of(code)), threading.get_ident()
@@ -66,7 +67,7 @@ class Threads:
                 for stream in self._streams.values():
                     stream.labelled.pop(thread).finish()
 
-        return advance
+        return [advance]
 
     def close(self) -> None:
         """A thread cannot be killed. Its task ends at its next line of Python, and is not waited for."""

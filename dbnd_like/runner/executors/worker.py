@@ -15,11 +15,12 @@ from typing import Any
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.fingerprint import generators
 from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
 from dbnd_like.params.source import Source
-from dbnd_like.runner.executors import carrying, child, draws, messages, shipping
+from dbnd_like.runner.executors import carrying, child, messages, shipping
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.messages import Aside, Request, Setup
@@ -120,11 +121,11 @@ class _Worker:
         try:
             if request:
                 self._begin(request)
-            draws.restore(states)  # only now, since importing a module may have seeded them again
+            generators.restore(states)  # only now, since importing a module may have seeded them again
             if self._work.options.timeout is not None:
                 self._reply(child.STARTED, None)
             event = self._step()
-            states = draws.states(states)
+            states = generators.states(states)
             event = self._checked(event)
             with suppress(*() if self._setup.own_folder else (StoreError,)):  # else the client has them, and tries too
                 self.site.store.blobs.publish_new()
@@ -151,7 +152,8 @@ class _Worker:
     def _begin(self, request: Request) -> None:
         os.chdir(self._folder)
         if request.code is not None:
-            with _silenced():  # the client has shown what these modules print when they are imported
+            # The client has shown what these modules print when they are imported.
+            with _silenced(), carrying.on_trial():
                 self._receive(request.parcel, self.content(request.code))
         elif request.parcel not in self.parcels:
             raise _Declined(child.DIFFERS, "its worker could not load its code")
