@@ -3,7 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from dbnd_like.config.origins import namesake_problem as _namesake_problem
+
 __version__ = "0.1.0"
+
+if _problem := _namesake_problem():
+    raise ImportError(_problem)
 
 # Each name is imported on first use, so that the command line starts quickly.
 _HOMES = {

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 
 MASK = "***"
-SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
+_SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
 _WORDS = ("TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY", "APIKEY", "_PASS", "_PWD", "_DSN")
 _SHORTEST_SECRET = 4  # masking shorter text would garble every message and hide nothing
 
@@ -34,14 +34,19 @@ def printable(text: str) -> str:
 def variable_values() -> set[str]:
     """Text that equals one of these came from the environment, and is masked. `DBND_` variables are parameters."""
     return {
-        value for name, value in os.environ.items() if len(value) >= SHORTEST_VARIABLE and not name.startswith("DBND_")
+        value for name, value in os.environ.items() if len(value) >= _SHORTEST_VARIABLE and not name.startswith("DBND_")
     }
 
 
-def secret_variables() -> list[str]:
-    """The values of environment variables whose names say that they are secret. A module may have read them early."""
-    values = [os.environ.get(name, "") for name in _secret_names(tuple(os.environ))]
-    return [value for value in values if len(value) >= SHORTEST_VARIABLE and not value.startswith("/")]
+def known_secrets(given: Iterable[str] = (), read: Iterable[str] = ()) -> list[str]:
+    """All that is to be masked, longest first, since one may hold another.
+
+    `read` are the values of the environment variables that a task read. Those whose names say that they are secret
+    count without that, as a module may have read them early.
+    """
+    named = (os.environ.get(name, "") for name in _secret_names(tuple(os.environ)))
+    values = [*read, *(value for value in named if not value.startswith("/"))]
+    return sorted({*given, *(value for value in values if len(value) >= _SHORTEST_VARIABLE)}, key=len, reverse=True)
 
 
 @functools.lru_cache(1)

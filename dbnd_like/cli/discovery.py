@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from dbnd_like.config import bytecode
-from dbnd_like.config.origins import import_location
+from dbnd_like.config.origins import import_location, namesake_problem
 from dbnd_like.config.project import DATA_FOLDER, Project
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
@@ -76,6 +76,8 @@ def load_module(module: str, project: Project) -> ModuleType:
     for folder in (os.path.join(project.root, "src"), project.root, os.getcwd()):
         if folder not in sys.path and os.path.isdir(folder):
             sys.path.insert(0, folder)
+    if problem := namesake_problem():
+        raise UsageError(problem)
     if module.endswith(".py"):
         return _load_file(module, project)
     try:

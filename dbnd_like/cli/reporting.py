@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from dbnd_like.errors import DbndError, PlanError
-from dbnd_like.redaction import printable, redact, secret_variables
+from dbnd_like.redaction import known_secrets, printable, redact
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -44,7 +44,7 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
     except Exception as error:  # from a module's top level, or a pipeline's body
         from dbnd_like.runner.failures import user_traceback
 
-        secrets = getattr(error, "secrets", None) or secret_variables()
+        secrets = getattr(error, "secrets", None) or known_secrets()
         problems = [f"the run could not be set up:\n{redact(user_traceback(error).rstrip(), secrets)}"]
     for problem in problems:
         complain(problem)

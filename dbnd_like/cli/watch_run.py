@@ -31,6 +31,7 @@ _OBSERVED = {
     dependencies.STATUS: files.FILE,
     dependencies.EXISTS: files.FILE,
     dependencies.READ_TREE: files.TREE,
+    dependencies.MATCHED: files.TREE,
     dependencies.LISTED: files.NAMES,
 }
 _WRITTEN = (dependencies.WROTE, dependencies.WROTE_TREE)

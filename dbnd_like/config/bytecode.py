@@ -43,7 +43,7 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
 
 def project_sources() -> Iterator[tuple[str, str | None]]:
     for module in list(sys.modules.values()):
-        namespace = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
         file = namespace.get("__file__")
         if isinstance(file, str) and is_project_file(file) and file.endswith(".py"):
             yield file, namespace.get("__cached__")

@@ -6,6 +6,7 @@ import os
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -83,6 +84,14 @@ def is_project_name(module: str) -> bool:
     if spec is None or spec.origin in ("built-in", "frozen"):
         return False
     return is_project_file(spec.origin or os.path.join(next(iter(spec.submodule_search_locations or ())), ""))
+
+
+def namesake_problem() -> str:
+    """What to say if a module of the project has the name of our second package."""
+    file = getattr(PathFinder.find_spec("targets"), "origin", None)
+    if file and is_project_file(file) and not os.path.exists(os.path.join(os.path.dirname(file), "target_config.py")):
+        return f"{file} has the name of the package `targets`, which dbnd_like needs. Rename it."
+    return ""
 
 
 def is_pathlib(cls: Any) -> bool:

@@ -13,7 +13,7 @@ from xxhash import xxh3_128_hexdigest
 
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
-from dbnd_like.fingerprint import effects
+from dbnd_like.fingerprint import effects, generators
 from dbnd_like.fingerprint.classes import class_content, library_extensions, settings_variables
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
@@ -22,9 +22,9 @@ from dbnd_like.fingerprint.pieces import Body, Library, Named, Piece, identity_o
 from dbnd_like.fingerprint.pieces import CodePrint as CodePrint
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name
-from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, is_code, text_digest
+from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
 
-_ANALYSIS_VERSION = f"2:{sys.version_info[:3]}"
+_ANALYSIS_VERSION = f"3:{sys.version_info[:3]}"
 _decode = json.JSONDecoder().raw_decode
 _OURS = ("dbnd_like", "targets")
 
@@ -137,6 +137,8 @@ class Fingerprinter:
             piece.probes.append((id(named.value), named.value.__len__))
         elif type(named.value) not in PLAIN and hasattr(named.value, "__dict__"):
             piece.probes.append((id(named.value), lambda: _shallow_state(named.value)))
+        if type(named.value) not in SCALARS:
+            piece.generators = generators.held_by(named.value)
         return self._holding("", named.value, piece)
 
     def _module(self, module: types.ModuleType) -> Piece:
@@ -160,6 +162,7 @@ class Fingerprinter:
         if variables := settings_variables(cls):
             piece.children.append(Named("the environment of", module, cls.__name__, variables))
         piece.probes.append((id(cls), lambda: _shallow_state(cls)))
+        piece.generators = generators.held_by(cls)
         return self._holding("", (piece.label, type(cls), cls.__bases__, content), piece)
 
     def _foreign(self, value: Any) -> Piece:
@@ -190,7 +193,6 @@ class Fingerprinter:
 
     def _function(self, func: types.FunctionType, is_task: bool) -> Piece:
         code = func.__code__
-        facts = self._facts(code)
         module = origins.module_name(func.__globals__.get("__name__") or "")
         title = "the task's code" if is_task else f"{'method' if _is_method(code) else 'helper'} {_short(code)}()"
         piece = Piece(
@@ -199,7 +201,8 @@ class Fingerprinter:
         if code.co_filename.startswith(("<string>", "<attrs")):  # generated; its class is named instead
             piece.title = ""
         piece.file = code.co_filename
-        uses = Uses(piece, func, module, facts, is_task)
+        uses = Uses(piece, func, module, self._facts, is_task)
+        facts, piece.passed = uses.facts, uses.passed
         for scope, first, *rest in facts["chains"]:
             uses.variable(scope, first, rest)
         for level, name, path, spelled in facts["imports"]:
@@ -213,6 +216,7 @@ class Fingerprinter:
         plain = f"{facts['digest']} {func.__name__} {anchored} {uses.seen}"
         defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
         if func.__dict__ or (defaults and any(defaults)):
+            piece.generators = [one for given in defaults or () for one in generators.held_by(given)]
             return self._holding("", (plain, defaults, _attributes(func)), piece)
         piece.digest = text_digest(plain)
         return piece

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,11 @@ SUBPROCESS = "starts a subprocess"
 NETWORK = "opens a network connection"
 CLOCK = "reads the clock"
 READS_TIME_WORDS = "parses times, among which are now and today"
+USES_LOCAL_TIME = "uses the time zone"
+LOCAL_TIME_NAMES = {
+    "fromtimestamp", "astimezone", "timestamp", "mktime", "localtime", "ctime", "tzname", "altzone", "tzlocal",
+    "get_localzone", "gettz",
+}  # fmt: skip
 BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
 
@@ -50,6 +56,8 @@ _NATIVE_PACKAGES = {
     "pyarrow", "polars", "duckdb", "tiledb", "h5py", "netCDF4", "xarray", "cv2", "geopandas", "pyogrio", "fiona",
     "rasterio", "soundfile",
 }  # fmt: skip
+# Libraries whose reads and writes are all watched.
+_WATCHED_PACKAGES = {"pandas", "numpy", "scipy", "sklearn", "matplotlib", "joblib", "yaml", "dbnd_like", "targets"}
 _NATIVE_READ = (
     r"(read|scan)(_(?!schema$).*)?|open(_.*)?|from_(csv_auto|parquet)|read_schema|dataset|memory_map|input_stream|OSFile"
     r"|Parquet(File|Dataset)|ORCFile|LocalFileSystem|S3FileSystem|File|Dataset|imread|load_dataset|(Dense|Sparse)Array"
@@ -87,12 +95,14 @@ def of_name(package: str, names: list[str], texts: list[str]) -> str | None:
 
 
 def marks(package: str, names: list[str]) -> list[str]:
-    """What matters only together with other facts: "draws from X", "seeds X", and READS_TIME_WORDS."""
+    """What matters only together with other facts: "seeds X", "draws from X", "may draw from X" and the like."""
     if package == "random" or (package == "numpy" and {"random", "RandomState"}.intersection(names[:-1])):
         is_own = names[-1:] and names[-1] in ("default_rng", "Generator", "RandomState", "Random", "SystemRandom")
         return [] if is_own else [f"{'seeds' if names[-1:] == ['seed'] else 'draws from'} {package}"]
     if package in ("sklearn", "scipy"):
-        return ["draws from numpy"]
+        return ["may draw from numpy"]
+    if LOCAL_TIME_NAMES.intersection(names):
+        return [USES_LOCAL_TIME]
     return [READS_TIME_WORDS] if _READS_TIME_WORDS.intersection(names) else []
 
 
@@ -106,6 +116,16 @@ def of_value(module: str, name: str) -> str | None:
 
 def is_native_package(module: str) -> bool:
     return package_of(module) in _NATIVE_PACKAGES
+
+
+def may_open_unseen(module: str) -> bool:
+    package = package_of(module)
+    return package.isidentifier() and package not in _WATCHED_PACKAGES and module not in sys.stdlib_module_names
+
+
+def may_name_file(text: str) -> bool:
+    """A log is left out, since it is written by many and decides nothing."""
+    return bool(re.fullmatch(r"[^\n\0]{1,1000}\.\w{1,12}", text)) and not text.endswith(".log")
 
 
 def of_method(name: str) -> str | None:

@@ -1,50 +1,65 @@
-"""The state of Python's and numpy's global random generators, where the user has seeded them.
-
-Seeded from outside a task, the state is an input like any other. Unseeded, it differs in every process, and must not
-count: such randomness is drawn once.
-"""
+"""Random generators that outlive a task: the global ones of Python and numpy, and those that constants hold."""
 
 from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any
 
 from dbnd_like.config.bytecode import project_sources
-from dbnd_like.fingerprint.values import Hasher
+from dbnd_like.config.origins import is_project_module
 
-PACKAGES = ("random", "numpy")
+# Each of these modules has the methods of its global generator.
+MODULES = {"random": "random", "numpy": "numpy.random"}
+_CLASSES = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random", "Generator"))
 _SEEDS_RANDOM = rb"(?<![.\w])(random\.)?seed\(|\b(seed_everything|set_seed)\("
-
-# Package -> the state that the last run left, and what stood for it at that run's start. Drawing by tasks is no change.
-_after_run: dict[str, tuple[str, str]] = {}
+_MOST_SEARCHED = 100
 
 
-class Generators:
-    """Ask before any task of the run starts."""
-
-    def __init__(self) -> None:
-        self._tokens: dict[str, str] = {}
-
-    def token(self, package: str) -> str:
-        if package not in self._tokens:
-            state = _state(package)
-            left, earlier = _after_run.get(package, (None, ""))
-            self._tokens[package] = earlier if state == left else state if _is_seeded(package) else ""
-        return self._tokens[package]
-
-    def close(self) -> None:
-        _after_run.update({package: (_state(package), token) for package, token in self._tokens.items()})
+def held_by(value: Any) -> list[Any]:
+    """The generators that a value is, or has as members or attributes."""
+    kinds = tuple(kind for module, name in _CLASSES if (kind := getattr(sys.modules.get(module), name, None)))
+    members: Any = [value]
+    if isinstance(value, dict | list | tuple):
+        members = () if len(value) > _MOST_SEARCHED else value.values() if isinstance(value, dict) else value
+    elif not isinstance(value, kinds) and is_project_module(str(getattr(value, "__module__", "builtins"))):
+        members = getattr(value, "__dict__", {}).values()
+    return [one for one in members if isinstance(one, kinds) and type(one).__name__ != "SystemRandom"]
 
 
-def _state(package: str) -> str:
-    if package == "random":
-        return Hasher().digest(sys.modules["random"].getstate()) if "random" in sys.modules else ""
-    return Hasher().digest(sys.modules["numpy.random"].get_state()) if "numpy.random" in sys.modules else ""
+def state_of(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    return generator.get_state(legacy=False) if hasattr(generator, "get_state") else generator.bit_generator.state
 
 
-def _is_seeded(package: str) -> bool:
+def set_state(generator: Any, state: Any) -> None:
+    if setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
+        setter(state)
+    else:
+        generator.bit_generator.state = state
+
+
+def states(packages: Iterable[str]) -> dict[str, Any]:
+    return {package: state_of(import_module(MODULES[package])) for package in packages}
+
+
+def restore(saved: Mapping[str, Any]) -> None:
+    for package, state in saved.items():
+        set_state(import_module(MODULES[package]), state)
+
+
+def is_loaded(package: str) -> bool:
+    return MODULES[package] in sys.modules
+
+
+def is_seeded(package: str) -> bool:
+    if not is_loaded(package):
+        return False
     if package == "numpy":
-        return "numpy.random" in sys.modules and sys.modules["numpy.random"].get_bit_generator().seed_seq is None
+        return sys.modules["numpy.random"].get_bit_generator().seed_seq is None
     for source, _ in project_sources():  # its state does not tell
         try:
             with open(source, "rb") as file:

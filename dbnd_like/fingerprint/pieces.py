@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from dbnd_like.fingerprint.effects import may_open_unseen
 from dbnd_like.fingerprint.values import is_code
 
 ABSENT = object()
@@ -27,8 +29,21 @@ class Library(NamedTuple):
     package: str
 
 
+class Change(NamedTuple):
+    """A function changes something that outlives its call."""
+
+    variable: Any  # (module, name) of a name that is bound anew, the id of an object, or an environment variable's name
+    name: str
+    by: str  # the function that makes the change
+    adds: bool  # it builds on what was there
+    is_read: bool
+
+
 class Piece:
-    __slots__ = ("children", "digest", "effects", "file", "label", "marks", "native", "probes", "title", "where")
+    __slots__ = (
+        "changes", "children", "digest", "effects", "file", "generators", "label", "marks", "native", "passed",
+        "probes", "title", "variables", "where",
+    )  # fmt: skip
 
     def __init__(self, label: str, title: str = "", where: str = "") -> None:
         self.label = label
@@ -41,6 +56,10 @@ class Piece:
         self.marks: list[str] = []  # as in effects.marks
         self.native: list[tuple[str, Any, str]] = []  # (mode, a path or its template, the function's name)
         self.probes: list[tuple[Any, Callable[[], Any]]] = []
+        self.passed: Callable[[], list[Any]] | None = None  # of a function, as in Uses
+        self.changes: Sequence[Change] = ()
+        self.variables: Sequence[str] = ()  # those of the environment that it reads by name
+        self.generators: Sequence[Any] = ()
 
 
 class CodePrint:
@@ -51,9 +70,21 @@ class CodePrint:
         self.roots = roots
         self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
         self.marks = {mark for piece in pieces for mark in piece.marks}
-        self.native = [use for piece in pieces for use in piece.native]
+        self.generators = {
+            f"{piece.label}[{number}]" if number else piece.label: generator
+            for piece in pieces
+            for number, generator in enumerate(piece.generators)
+        }
         # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
         self.probes = [probe for piece in pieces for probe in piece.probes]
+
+    @cached_property
+    def native(self) -> list[tuple[str, Any, str]]:
+        """As in Piece. A library that we know nothing of may open any file that the code names."""
+        known = [use for piece in self.pieces for use in piece.native]
+        if not any(type(one) is Library and may_open_unseen(one.package) for one in self.objects):
+            return known
+        return known + [("maybe", path, "") for piece in self.pieces if piece.passed for path in piece.passed()]
 
     def summary(self) -> dict[str, list[str]]:
         """Label -> digest, title and place, for telling later what changed."""

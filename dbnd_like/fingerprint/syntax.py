@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from dbnd_like.fingerprint.changes import changes_in
+from dbnd_like.fingerprint.effects import may_name_file
 from dbnd_like.fingerprint.values import Hasher, text_digest
 
 _FUTURE_ANNOTATIONS = 0x1000000
@@ -38,9 +40,12 @@ class SourceFiles:
         # Lambdas on one line cannot be told apart by position.
         facts["digest"] = "" if len(nodes) == 1 else Hasher().digest(code)
         facts["calls"], facts["methods"] = {}, facts["attributes"]
+        facts["changes"] = [(name, True, False) for name in facts["assigned"]]
         if len(nodes) == 1:
+            inner = [node for statement in _body(nodes[0]) for node in _walk(statement)]
             facts["digest"] = text_digest(_dump(nodes[0]))
-            facts["calls"], facts["methods"] = _call_sites(nodes[0])
+            facts["calls"], facts["methods"], facts["passed"] = _call_sites(nodes[0], inner)
+            facts.update((name, found) for name, found in changes_in(inner, _dotted).items() if found)
         return facts
 
     def _nodes(self, code: CodeType) -> list[Function]:
@@ -203,9 +208,12 @@ def _dotted(node: ast.AST) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
-def _call_sites(function: Function) -> tuple[dict[str, Any], list[str]]:
-    """For each name that is only ever called, templates of its first two arguments; and the methods called."""
-    nodes = [node for statement in _body(function) for node in _walk(statement)]
+def _call_sites(function: Function, nodes: list[ast.AST]) -> tuple[dict[str, Any], list[str], list[Any]]:
+    """What the calls in a function may say about files.
+
+    For each name that is only ever called, templates of its first two arguments; the methods called; and the templates
+    of all arguments that may name a file.
+    """
     parameters = {argument.arg for argument in _arguments(function)}
 
     stores = [node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)]
@@ -246,10 +254,13 @@ def _call_sites(function: Function) -> tuple[dict[str, Any], list[str]]:
         return ["global", name]
 
     calls: dict[str, list[Any]] = {}
-    called = set()
+    called, passed = set(), {}
     for node in nodes:
         if isinstance(node, ast.Call):
             called.add(id(node.func))
+            for found in filter(None, map(template, [*node.args, *(one.value for one in node.keywords)])):
+                if found[0] != "text" or may_name_file(found[1]):
+                    passed[repr(found)] = found
             keyword = next((one.value for one in node.keywords if one.arg in _PATH_KEYWORDS), None)
             site = [template(keyword or next(iter(node.args[position:]), None)) for position in (0, 1)]
             for name in (_dotted(node.func), isinstance(node.func, ast.Attribute) and f".{node.func.attr}"):
@@ -259,4 +270,4 @@ def _call_sites(function: Function) -> tuple[dict[str, Any], list[str]]:
     for node in nodes:
         if isinstance(node, ast.Name | ast.Attribute) and id(node) not in called:
             calls.pop(_dotted(node) or "", None)
-    return {name: sites for name, sites in calls.items() if all(map(any, sites))}, methods
+    return {name: sites for name, sites in calls.items() if all(map(any, sites))}, methods, list(passed.values())

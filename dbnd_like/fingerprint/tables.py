@@ -16,7 +16,7 @@ def _array(array: Any) -> Any:
     if array.dtype.hasobject or array.dtype.kind == "T":
         return str(array.dtype), array.shape, array.ravel().tolist()
     flat = np.ascontiguousarray(array).reshape(-1)
-    layout = array.dtype.descr if array.dtype.names else array.dtype.str
+    layout = array.dtype if array.dtype.names or array.dtype.metadata else array.dtype.str
     return layout, array.shape, xxh3_128_digest(flat.view("u1").data if flat.nbytes else b"")
 
 
@@ -29,7 +29,10 @@ def _arrow(column: Any) -> Any:
     import numpy as np
     import pyarrow as pa
 
-    chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
+    pieces = getattr(column, "chunks", [column])
+    if pa.types.is_dictionary(column.type):  # joining the chunks would merge their dictionaries
+        return str(column.type), [(piece.dictionary, piece.indices) for piece in pieces]
+    chunks = [chunk for chunk in pieces if len(chunk)]
     content, shape, nulls = xxh3_128(), xxh3_128(), xxh3_128()
     kind, length = column.type, 0
     is_text = kind in (pa.large_string(), pa.string())
@@ -71,7 +74,7 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "pandas.Series": lambda series: (_labelled(series), series._values),
     "pandas.Categorical": lambda values: (values.codes, values.categories, values.ordered),
     "pandas.BaseMaskedArray": lambda values: (values.isna(), values.to_numpy(values.dtype.numpy_dtype, na_value=0)),
-    "pandas.DatetimeLikeArrayMixin": lambda values: (values.dtype, values.asi8),
+    "pandas.DatetimeLikeArrayMixin": lambda values: (values.dtype, values.asi8, getattr(values, "freq", None)),
     "pandas.ArrowExtensionArray": lambda values: (repr(values.dtype), values.__arrow_array__()),
     "pyarrow.Array": _arrow,
     "pyarrow.ChunkedArray": _arrow,

@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 import sys
 import types
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
 from typing import Any
 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint import effects
-from dbnd_like.fingerprint.pieces import ABSENT, Library, Piece, member_of
-from dbnd_like.fingerprint.values import is_code
+from dbnd_like.fingerprint.pieces import ABSENT, Change, Library, Named, Piece, member_of
+from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 
 _TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__"}  # the rest say nothing about reuse
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
+_HEAP_TYPE = 1 << 9
+
+FactsOf = Callable[[types.CodeType], dict[str, Any]]
 
 
 class Uses:
     """Follows the names that one function uses, and adds what they lead to to its piece."""
 
-    def __init__(self, piece: Piece, func: types.FunctionType, module: str, facts: dict[str, Any], is_task: bool):
+    def __init__(self, piece: Piece, func: types.FunctionType, module: str, facts_of: FactsOf, is_task: bool):
         self.piece = piece
         self.func = func
         self.module = module
-        self.facts = facts
+        self.facts = facts_of(func.__code__)
+        self._facts_of = facts_of
         self.is_task = is_task
         self.cells = cells_of(func) if func.__closure__ else {}
         self.seen: list[str] = []
@@ -37,6 +44,8 @@ class Uses:
         if value is ABSENT:
             if first in _TELLING_BUILTINS:
                 self._library_name("builtins", [first], spelled)
+            elif first not in vars(builtins):  # another function may set it
+                self.piece.children.append(Named("constant", self.module, first, None))
         elif first == "__name__":
             self.seen.append(self.module)
         else:
@@ -63,7 +72,9 @@ class Uses:
     def finish(self) -> None:
         self._names_in_text(self.facts["strings"])
         if "sample" in self.facts["methods"]:
-            self.piece.marks.append("draws from numpy")
+            self.piece.marks.append("may draw from numpy")
+        if effects.LOCAL_TIME_NAMES.intersection(self.facts["attributes"]):
+            self.piece.marks.append(effects.USES_LOCAL_TIME)
         for method in self.facts["methods"]:
             self._effect(effects.of_method(method))
             if (use := effects.native_method(method)) and method not in self._native_names:
@@ -72,11 +83,22 @@ class Uses:
             self.piece.children.append(Library("reads docstrings"))
         if "__subclasses__" in self.facts["attributes"]:
             self.piece.marks.append("lists subclasses")
+        self.piece.variables = self.facts.get("reads variables", ())
+        for name in self.facts.get("sets variables", ()):
+            self._change(name, f"the environment variable {name}", is_read=True)
+        for name, _, adds in self.facts["changes"]:
+            if name in self.facts["assigned"]:
+                self._change((self.module, name), name, adds, name not in self.facts.get("unread", ()))
         func = self.func
         for name in self.facts["assigned"]:
             self.piece.probes.append(
                 ((self.module, name), lambda name=name: id(cells_of(func).get(name, func.__globals__.get(name))))  # type: ignore[misc]
             )
+
+    def passed(self) -> list[Any]:
+        """The paths, or their templates, of what the function passes to any other."""
+        found = (effects.fill(template, self._lookup) for template in self.facts.get("passed", ()))
+        return [one for one in found if one and (not isinstance(one, str) or effects.may_name_file(one))]
 
     def _names_in_text(self, texts: list[str]) -> None:
         """`frame.query("a > @LIMIT")`, a model formula and SQL over a frame all name globals in text."""
@@ -115,6 +137,8 @@ class Uses:
                 break
             what, module, name, value, rest = "constant", origins.module_name(value.__name__), rest[0], inner, rest[1:]
         self.piece.children.append(member_of(what, module, name, value))
+        if type(value) not in SCALARS and (rest or self.facts["changes"]):
+            self._changes_to(value, spelled.rsplit(".", len(rest))[0], rest)
         if type(value) is str:
             self._names_in_text([value])
         elif isinstance(value, types.ModuleType) and not origins.is_project_module(value.__name__):
@@ -127,6 +151,29 @@ class Uses:
             owner, own_name = foreign_name(value)
             if not origins.is_project_module(owner):
                 self._library_name(owner, [*own_name.split("."), *rest], spelled)
+
+    def _changes_to(self, value: Any, spelled: str, rest: list[str]) -> None:
+        is_module, is_own = isinstance(value, types.ModuleType), origins.is_project_module(foreign_name(value)[0])
+        if not is_own and (is_code(value) or is_inert(value)):
+            return
+        is_read = spelled.partition(".")[0] not in self.facts.get("unread", ())
+        for dotted, binds, adds in self.facts["changes"]:
+            inner = dotted[len(spelled) + 1 :]
+            if is_module and binds and dotted.startswith(f"{spelled}.") and "." not in inner:
+                self._change((origins.module_name(value.__name__), inner), dotted, adds, is_read)
+            elif not is_module and f"{dotted}.".startswith(f"{spelled}.") and (inner or not binds):
+                self._change(id(value), spelled, adds, is_read)
+        if is_own and rest and not is_module:
+            method = getattr(value if isinstance(value, type) else type(value), rest[0], None)
+            if code := getattr(method, "__code__", None):
+                facts, own = self._facts_of(code), "".join(code.co_varnames[:1])
+                for dotted, _, adds in facts["changes"]:
+                    # A method that stores something on its way to a result is a cache.
+                    if dotted.startswith(f"{own}.") and (adds or "returns" not in facts):
+                        self._change(id(value), spelled, adds, "returns" in facts, code.co_qualname)
+
+    def _change(self, variable: Any, name: str, adds: bool = False, is_read: bool = False, by: str = "") -> None:
+        self.piece.changes = [*self.piece.changes, Change(variable, name, by or self.piece.where, adds, is_read)]
 
     def _library_name(self, module: str, names: list[str], spelled: str) -> None:
         package = effects.package_of(module)
@@ -185,4 +232,17 @@ def foreign_name(value: Any) -> tuple[str, str]:
         return value.__name__, ""
     owner = getattr(value, "__self__", None)
     module = getattr(value, "__module__", None) or getattr(owner, "__module__", None) or type(value).__module__
+    if module == "builtins" and isinstance(cls := value if owner is None else owner, type):
+        module = _home_of(cls)
     return str(module), str(getattr(value, "__qualname__", type(value).__name__))
+
+
+@cache
+def _home_of(cls: type) -> str:
+    """A class of a compiled library says that it is from `builtins`, unless its authors gave it a module."""
+    if cls.__flags__ & _HEAP_TYPE:
+        for name, module in list(sys.modules.items()):
+            namespace = vars(module) if type(module) is types.ModuleType else {}
+            if namespace.get(cls.__name__) is cls and not origins.is_project_module(name):
+                return name
+    return "builtins"

@@ -6,73 +6,112 @@ change is refused.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from types import CellType, FunctionType
 from typing import Any
 
 from dbnd_like.config.origins import is_project_file
 from dbnd_like.fingerprint.uses import cells_of
-from dbnd_like.fingerprint.values import is_code
+from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
+from dbnd_like.graph.reach import Reach, Variable, content_of
 
-_LARGEST_COMPARED = 100
-_State = dict[str, tuple[Any, list[Any]]]  # variable -> its value, and the members that this had
+# Once reading a variable has taken this long, it is read only at the 1st, 2nd, 4th, 8th... call that reaches it.
+_SECONDS_A_VARIABLE = 0.02
+
+
+class _Watched:
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        self._readings: list[tuple[Call, Any, Any]] = []  # with the value, and its content
+        self._calls = 0
+        self._seconds = 0.0
+
+    def read(self, call: Call) -> None:
+        self._calls += 1
+        if self._seconds < _SECONDS_A_VARIABLE or self._calls.bit_count() == 1:
+            start, value = time.perf_counter(), self.variable.value()
+            self._readings.append((call, value, content_of(value)))
+            self._seconds += time.perf_counter() - start
+
+    def wronged(self) -> Call | None:
+        """A call whose task would not find the variable as it was."""
+        values = {id(value): value for _, value, _ in self._readings}
+        contents = {number: content_of(value) for number, value in values.items()}
+        last = self.variable.value()
+        now = contents[id(last)] if id(last) in contents else content_of(last)
+        for call, value, content in self._readings:
+            is_bound = any(
+                self.variable.holder is cell for func in _functions_of(call) for cell in func.__closure__ or ()
+            )
+            if content != (contents[id(value)] if is_bound else now):
+                return call
+        return None
 
 
 class Captures:
     def __init__(self) -> None:
-        self._globals: dict[Any, list[str] | None] = {}  # None for a function that captures nothing
-        self._seen: list[tuple[Call, FunctionType, _State]] = []
+        self._pipelines = Reach()
+        self._watched: dict[Any, _Watched] = {}
+        self._by_functions: dict[tuple[FunctionType, ...], list[_Watched]] = {}
+        self._closures: list[tuple[Call, FunctionType, dict[str, Any]]] = []
+
+    def enter(self, pipeline: Any) -> None:
+        if pipeline not in self._pipelines.functions:
+            self._pipelines.add(pipeline, into_tasks=False)
+            self._by_functions.clear()
 
     def note(self, call: Call) -> None:
-        self._note(call, call.definition.func)
-        for argument in call.arguments.values():
-            for func in argument.code if type(argument) is Frozen else ():
-                self._note(call, func)
+        functions = _functions_of(call)
+        if functions not in self._by_functions:
+            self._by_functions[functions] = self._exposed(functions)
+        for watched in self._by_functions[functions]:
+            watched.read(call)
+        for func in functions:
+            if func.__closure__:
+                self._closures.append((call, func, cells_of(func)))
 
     def settle(self) -> Iterator[str]:
-        """Bind what can be bound, and name what cannot."""
-        for call, func, before in self._seen:
-            now, rebound = self._state(func), {}
-            for name, (value, members) in before.items():
-                is_same = name in now and now[name][0] is value
-                if not _are_same(members, _members(value)) or not (is_same or name in func.__code__.co_freevars):
-                    yield f"{name} changes after {call.name} is called, and before it runs. Pass it as an argument."
-                elif not is_same:
-                    rebound[name] = value
-            if rebound:
+        """Name what cannot be bound, and bind the rest."""
+        for watched in self._watched.values():
+            if call := watched.wronged():
+                name = watched.variable.name
+                yield f"{name} changes after {call.name} is called, and before it runs. Pass it as an argument."
+        for call, func, before in self._closures:
+            now = cells_of(func)
+            if rebound := {name: value for name, value in before.items() if now.get(name, now) is not value}:
                 _replace(call, func, _bound(func, rebound))
 
-    def _note(self, call: Call, func: Any) -> None:
-        if type(func) is not FunctionType:
-            return
-        if func not in self._globals:
-            namespace = func.__globals__
-            names = [name for name in func.__code__.co_names if name in namespace and not is_code(namespace[name])]
-            captures = (names or func.__closure__) and is_project_file(func.__code__.co_filename)
-            self._globals[func] = names if captures else None
-        if self._globals[func] is not None:
-            self._seen.append((call, func, self._state(func)))
-
-    def _state(self, func: FunctionType) -> _State:
-        values = {name: func.__globals__.get(name) for name in self._globals[func] or ()} | cells_of(func)
-        return {name: (value, _members(value)) for name, value in values.items()}
-
-
-def _members(value: Any) -> list[Any]:
-    if type(value) in (dict, list) and len(value) <= _LARGEST_COMPARED:
-        return [*value, *value.values()] if type(value) is dict else list(value)
-    return (
-        list(vars(value).values())
-        if hasattr(type(value), "__dataclass_fields__") and hasattr(value, "__dict__")
-        else []
-    )
+    def _exposed(self, functions: tuple[FunctionType, ...]) -> list[_Watched]:
+        """The variables that these functions reach, and that a pipeline's body may change."""
+        pipelines = self._pipelines
+        if not pipelines.variables and not any(func.__closure__ for func in functions):
+            return []
+        reach = Reach()
+        for func in functions:
+            reach.add(func, into_tasks=True)
+        # What the pipeline reaches only through helpers that the task calls too is a cache of theirs.
+        changeable = [one for one, users in pipelines.variables.values() if not users <= reach.functions]
+        values = {id(value) for one in changeable if type(value := one.value()) not in SCALARS}
+        places = {one.identity for one in changeable}
+        return [
+            self._watched.setdefault(place, _Watched(one))
+            for place, (one, users) in reach.variables.items()
+            if place in places
+            or id(one.value()) in values
+            or (type(one.holder) is CellType and users.isdisjoint(pipelines.functions))
+        ]
 
 
-def _are_same(before: list[Any], now: list[Any]) -> bool:
-    return len(before) == len(now) and all(one is other for one, other in zip(before, now, strict=True))
+def _functions_of(call: Call) -> tuple[FunctionType, ...]:
+    found = [call.definition.func]
+    for argument in call.arguments.values():
+        if type(argument) is Frozen:
+            found += argument.code
+    return tuple([func for func in found if type(func) is FunctionType and is_project_file(func.__code__.co_filename)])
 
 
 def _bound(func: FunctionType, values: dict[str, Any]) -> Any:

@@ -46,6 +46,11 @@ class Options(NamedTuple):
     local: bool = False  # stays in the process that started the run
     resources: Mapping[str, float] | None = None  # what a Dask worker must offer
 
+    @property
+    def vouches(self) -> bool:
+        """Whether the user has said that the task may be reused despite its effects."""
+        return self.cache is True or self.ttl is not None
+
 
 class Definition(Generic[P, R_co]):
     """A decorated function."""

@@ -20,6 +20,7 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import redact
 from targets import TargetError
+from targets.errors import UnknownFormatError
 from targets.locations import Part
 
 
@@ -214,7 +215,7 @@ def missing_inputs(calls: list[Call]) -> list[str]:
                     try:
                         source_parts(hole)
                     except TargetError as error:
-                        is_format = "cannot tell the format" in str(error)
+                        is_format = isinstance(error, UnknownFormatError)
                         advice = f" For example: --set {call.name}.{name}__target=csv" if is_format else ""
                         if hole.kind is Kind.PATH and isinstance(error, FileNotFoundError):
                             advice = f" If the task writes it, declare it as {name}=output[Path]."

@@ -22,7 +22,7 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
-from dbnd_like.redaction import MASK, redact, secret_variables
+from dbnd_like.redaction import MASK, known_secrets, redact
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig
 
@@ -38,7 +38,7 @@ class Graph:
     def __init__(self, settings: Settings, overrides: Overrides) -> None:
         self.calls: list[Call] = []
         self.problems: list[str] = []
-        self.secrets: set[str] = set(secret_variables())
+        self.secrets: set[str] = set(known_secrets())
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
         self.root_outputs: dict[str, Node] = {}
         self.settings = settings
@@ -128,6 +128,7 @@ class Graph:
         if target_date is not MISSING:
             self._inherited[TARGET_DATE] = binding.converted(_DATE, target_date, typed=True)
         self._scope.append(f"{self._scope[-1]}/{binding.name}" if self._scope else binding.name)
+        self.captures.enter(definition.func)
         try:
             result = binding.signature.call(definition.func, arguments)
         finally:

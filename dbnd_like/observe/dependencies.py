@@ -14,6 +14,7 @@ READ_TREE = "tree"  # a file, folder or glob that native code reads
 WROTE = "wrote"
 WROTE_TREE = "wrote tree"
 LISTED = "listed"
+MATCHED = "matched"  # the names in one folder that fit a pattern
 EXISTS = "exists"
 STATUS = "status"  # size and time of change
 VARIABLE = "variable"
@@ -27,6 +28,7 @@ _CHANGES = {
     WROTE: "{}, which it wrote, changed",
     WROTE_TREE: "{}, which it wrote, changed",
     LISTED: "the files in {} changed",
+    MATCHED: "the files that match {} changed",
     EXISTS: "{} appeared",
     VARIABLE: "environment variable {} changed",
     VARIABLE_NAMES: "the set of environment variables changed",
@@ -51,17 +53,26 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
             return files.of_file(path)
         if kind in (READ_TREE, WROTE_TREE):
             return files.of_tree(path)
-        if kind == LISTED:
-            entries = sorted(
-                (entry.name, entry.is_dir()) for entry in os.scandir(path) if entry.name not in _NOT_LISTED
-            )
-            return text_digest(repr(entries))
+        if kind in (LISTED, MATCHED):
+            return _listing(*(os.path.split(path) if kind == MATCHED else (path, "")))
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return MISSING_FILE
     except (OSError, TargetError, Unhashable):
         return "unreadable"
     return f"{status.st_size}:{status.st_mtime_ns}" if kind == STATUS else f"type {status.st_mode >> 12}"
+
+
+def _listing(folder: str, pattern: str) -> str:
+    entries = [entry for entry in os.scandir(folder) if entry.name not in _NOT_LISTED]
+    if pattern:
+        from fnmatch import fnmatchcase
+
+        # The task may have matched with or without regard to case.
+        entries = [
+            one for one in entries if fnmatchcase(one.name, pattern) or fnmatchcase(one.name.lower(), pattern.lower())
+        ]
+    return text_digest(repr(sorted((entry.name, entry.is_dir()) for entry in entries)))
 
 
 def variable_state(value: str | None) -> str:

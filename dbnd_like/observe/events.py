@@ -27,6 +27,7 @@ _OWN_ENDS = (
     *(_STANDARD + name for name in ("logging/", "linecache.py", "importlib/metadata", "pdb.py")),
 )
 _EXISTENCE_TESTS = {"exists", "lexists", "is_file", "is_dir", "isfile", "isdir", "_glob0"}
+_GLOBS = {"glob", "iglob", "_iglob", "rglob", "select_wildcard"}
 _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 _VARIABLE_READS = {
     "", "get", "getenv", "getenvb", "__contains__", "__iter__", "copy", "setdefault", "pop", "__or__", "expandvars",
@@ -105,14 +106,32 @@ def _opened(watch: Watch, frame: FrameType | None, given: Any, mode: Any, flags:
 
 
 def _listed(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    if not watch.has_deep_glob and _asked_by_project(frame)[1] in _GLOBS:
+        return  # what its pattern matches has been noted
     if path := _own_file(watch, frame, "." if given is None else given):
         watch.looked_at(kinds.LISTED, path)
 
 
 def _globbed(watch: Watch, frame: FrameType | None, folder: Any, pattern: Any) -> None:
-    """From Python 3.13, pathlib tests the literal end of a pattern without listing its folder."""
-    if not is_pattern(os.path.basename(pattern)) and (path := _own_file(watch, frame, os.path.join(folder, pattern))):
-        watch.looked_at(kinds.READ_TREE if is_pattern(os.fspath(pattern)) else kinds.EXISTS, path)
+    pattern = os.fsdecode(pattern)
+    start, end = os.path.split(pattern)
+    is_deep = is_pattern(start) or "**" in end
+    watch.has_deep_glob |= is_deep
+    if not (path := _own_file(watch, frame, os.path.join(os.fsdecode(folder), pattern))):
+        return
+    if not is_pattern(end):  # from Python 3.13, pathlib tests it without listing its folder
+        watch.looked_at(kinds.READ_TREE if is_deep and folder else kinds.EXISTS, path)
+    elif not is_deep:
+        watch.looked_at(kinds.MATCHED, path)
+
+
+def _globbed_text(watch: Watch, frame: FrameType | None, pattern: Any, deep: bool, root: Any, descriptor: Any) -> None:
+    watch.has_deep_glob |= descriptor is not None
+    _globbed(watch, frame, root or "", pattern)
+
+
+def _globbed_deeply(watch: Watch, frame: FrameType | None, *arguments: Any) -> None:
+    watch.has_deep_glob = True
 
 
 def _renamed(watch: Watch, frame: FrameType | None, source: Any, destination: Any, *descriptors: Any) -> None:
@@ -164,7 +183,7 @@ def _found_code(watch: Watch, frame: FrameType | None, module: str, qualname: st
 
 def _tested(watch: Watch, frame: FrameType | None, given: Any) -> None:
     asked, called = _asked_by_project(frame)
-    kind = kinds.EXISTS if called in _EXISTENCE_TESTS | {"glob", "iglob", "_iglob", "rglob"} else kinds.STATUS
+    kind = kinds.EXISTS if called in _EXISTENCE_TESTS | _GLOBS else kinds.STATUS
     is_wanted = kind == kinds.EXISTS or not called or called in _STATUS_READS
     if asked and is_wanted and (path := _own_file(watch, frame, given)):
         watch.looked_at(kind, path)
@@ -207,7 +226,9 @@ EVENTS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.listdir": _listed,
     "os.scandir": _listed,
+    "glob.glob/2": _globbed_text,
     "pathlib.Path.glob": _globbed,
+    "pathlib.Path.rglob": _globbed_deeply,
     "os.rename": _renamed,
     "os.putenv": _set_variable,
     "os.unsetenv": _set_variable,

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from dbnd_like.config.origins import is_installed
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
@@ -32,8 +33,8 @@ class Watch:
     """Entered around the task's own code, each time that this runs. Paths given to it are absolute."""
 
     __slots__ = (
-        "_before", "_created", "_folders", "_outer", "_probes", "_stamps", "_temporary", "_variables_set",
-        "_written", "effects", "files", "ignored", "project", "seen", "variable_values",
+        "_before", "_created", "_folders", "_outer", "_probes", "_stamps", "_suspects", "_temporary", "_variables_set",
+        "_written", "effects", "files", "has_deep_glob", "ignored", "project", "seen", "variable_values",
     )  # fmt: skip
 
     def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
@@ -44,6 +45,8 @@ class Watch:
         self.effects: list[str] = []
         self.variable_values: list[str] = []
         self._stamps: dict[str, str] = {}
+        self.has_deep_glob = False  # one that has a wildcard in a folder's name
+        self._suspects: tuple[tuple[str, str, str], ...] = ()  # each as spelled, absolute, and its stamp
         self._written: dict[str, str] = {}
         self._created: set[str] = set()
         self._temporary: tuple[str, ...] = ()
@@ -83,6 +86,11 @@ class Watch:
             self._created.add(path)
         self._written[path] = kind
 
+    def suspect(self, spelled: str) -> None:
+        path = os.path.abspath(spelled)
+        if not path.startswith(self.ignored) and not is_installed(path):
+            self._suspects += ((spelled, path, stamp(path)),)
+
     def moved(self, source: str, destination: str) -> None:
         if source not in self._written and not source.startswith(self._temporary):
             self.effects.append(f"moves {self.project.relative(source)}")
@@ -114,6 +122,11 @@ class Watch:
 
     def finish(self) -> None:
         """Check that what was read stayed as it was, and take the state of what was written."""
+        for spelled, path, before in self._suspects:
+            if path not in self._written and path not in self._stamps and os.path.isfile(path):
+                self.looked_at(kinds.READ, path) if stamp(path) == before else self.wrote(path)
+                if not os.path.isabs(spelled):
+                    self.note(kinds.FOLDER)
         for path, before in self._stamps.items():
             name = self.project.relative(path)
             unchanged = (

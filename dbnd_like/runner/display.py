@@ -13,7 +13,7 @@ from dbnd_like.errors import PlanError
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import make_plan
-from dbnd_like.redaction import printable, redact, secret_variables
+from dbnd_like.redaction import known_secrets, printable, redact
 from dbnd_like.runner import drawing
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.progress import duration
@@ -51,7 +51,7 @@ def run_html(run: Run) -> str:
     if run.failures:
         parts.append(f"<pre>{_text(run.summary())}</pre>")
     elif stored := run.stored(run.plan.result):
-        secrets = [*run.plan.secrets, *secret_variables()]
+        secrets = known_secrets(run.plan.secrets)
         if stored.preview:
             table = masked_preview(stored.preview, secrets)
             shape = " × ".join(f"{size:,}" for size in table["shape"])

@@ -23,7 +23,7 @@ from dbnd_like.graph.frozen import Frozen, Opaque, describe
 from dbnd_like.graph.nodes import Node
 from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, printable, redact, secret_variables, variable_values
+from dbnd_like.redaction import MASK, known_secrets, printable, redact, variable_values
 from dbnd_like.runner.jobs import Failure, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget, portable
@@ -71,7 +71,6 @@ class HistoryWriter(Listener):
     def run_started(self, execution: Execution) -> None:
         self._execution, self._store, self._id = execution, execution.store, execution.id
         self._packer = portable.Packer(self._store.values)
-        self._variables = secret_variables()
         self._known_secrets = len(execution.plan.secrets)
         self._note_secrets()
         self._schedule = None if self._started else execution.schedule
@@ -148,9 +147,9 @@ class HistoryWriter(Listener):
                 self._add_jobs()
                 self._written = time.time()
                 counts = dict(self._counts, running=sum([not job.call.hidden for job in self._running]))
-                name = _storable(self._execution.plan.name)
+                name = self._execution.plan.name
                 self._add(_SAVE_RUN, self._id, name, str(status), self._started, self._written, _encode(counts))
-                self._store.catalogue.transact(self._rows.items())
+                self._store.catalogue.transact(self._rows)
                 self._rows = {}
             except (StoreError, OSError) as error:  # the run itself can go on
                 if not self._has_warned:
@@ -229,9 +228,8 @@ class HistoryWriter(Listener):
                 for index, path in (holder.exported or {}).items()
             ],
         }
-        call = _storable(job.call.name)
         for name, value in (notes["metrics"] or {}).items():
-            row = (_storable(name), call, self._id, job.name[len(job.call.name) :], _encode(value))
+            row = (name, job.call.name, self._id, job.name[len(job.call.name) :], _encode(value))
             self._add("INSERT OR REPLACE INTO metrics VALUES (?, ?, ?, ?, ?)", *row)
         code = record.code if record else job.keyed.identity.code.digest if job.keyed else ""
         return (
@@ -308,7 +306,7 @@ class HistoryWriter(Listener):
 
     def _note_secrets(self) -> None:
         """A run learns of more as it goes: a task's result may turn out to be another's secret argument."""
-        self._packer.secrets = [*self._execution.plan.secrets, *self._variables]
+        self._packer.secrets = known_secrets(self._execution.plan.secrets)
 
 
 def _is_tiny(job: Job) -> bool:
@@ -333,7 +331,3 @@ def _drain(jobs: list[Job]) -> list[Job]:
     taken = jobs[:]
     del jobs[: len(taken)]
     return taken
-
-
-def _storable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()

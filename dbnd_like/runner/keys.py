@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+import time
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
-from dbnd_like.fingerprint import effects, generators
+from dbnd_like.fingerprint import effects
 from dbnd_like.fingerprint.code import Fingerprinter
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.pieces import Body, CodePrint, Library
@@ -25,6 +27,7 @@ from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, redact, variable_values
+from dbnd_like.runner.draws import Stream
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
@@ -52,7 +55,9 @@ class Identity(NamedTuple):
 class Keyed:
     """A job's key, and all that went into it."""
 
-    __slots__ = ("arguments", "effects", "entries", "identity", "key", "prints", "sources", "unkeyable", "version")
+    __slots__ = (
+        "arguments", "effects", "entries", "identity", "key", "prints", "sources", "streams", "unkeyable", "version",
+    )  # fmt: skip
 
     def __init__(self, identity: Identity, version: str) -> None:
         self.identity = identity
@@ -63,13 +68,13 @@ class Keyed:
         self.sources: list[tuple[Source, Any]] = []  # with the state that each had
         self.prints: list[CodePrint] = [identity.code]
         self.effects = identity.code.effects
+        self.streams: Sequence[Stream] = ()  # the seeded generators that it may draw from
         self.unkeyable = ""  # an argument that the key cannot cover
 
 
 class Keys:
     def __init__(self, project: Project, store: Store, secrets: set[str]) -> None:
         self.code = Fingerprinter(project, store.catalogue, store.files)
-        self.generators = generators.Generators()
         self._project = project
         self._store = store
         self._secrets = secrets
@@ -85,9 +90,8 @@ class Keys:
             place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
-            drawn = (one for one in generators.PACKAGES if f"draws from {one}" in code.marks)
-            seeds = [self.generators.token(one) for one in drawn if f"seeds {one}" not in code.marks]
-            ambient = {"the global random seed": "".join(seeds), "a library's settings": self._settings(code)}
+            zone = _time_zone() if effects.USES_LOCAL_TIME in code.marks else ""
+            ambient = {"the time zone": zone, "a library's settings": self._settings(code)}
             prefix = text_digest(f"{_PYTHON} {name} {code.digest} {ambient}")
             self._identities[task] = Identity(name, code, prefix, [what for what in ambient if ambient[what]])
         return self._identities[task]
@@ -270,6 +274,11 @@ def place_names(call: Call) -> dict[str, str]:
         ending = "".join(os.path.basename(export.path or "").lstrip(".").partition(".")[1:])
         names[name] = name if param.is_folder else name + (ending or formats.extension_for(export.config))
     return names
+
+
+def _time_zone() -> str:
+    """Its offsets over the years, since zones of one name and offset today may have differed before."""
+    return repr([time.localtime(seconds).tm_gmtoff for seconds in range(0, 2**31, 2**22)]) + repr(time.tzname)
 
 
 def _is_sentinel(value: Any) -> bool:

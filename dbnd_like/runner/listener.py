@@ -22,4 +22,7 @@ class Listener:
 
     def job_finished(self, job: Job) -> None: ...
 
+    def warned(self, text: str) -> None:
+        """About the run as a whole."""
+
     def run_finished(self, run: Run) -> None: ...

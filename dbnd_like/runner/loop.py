@@ -21,8 +21,9 @@ from dbnd_like.graph.definitions import collection_paused
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
-from dbnd_like.runner import routing
+from dbnd_like.runner import draws, routing
 from dbnd_like.runner.executors import executor_name, make_executor
+from dbnd_like.runner.executors.lookahead import Lookahead
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.handle import Handle
@@ -41,18 +42,20 @@ from dbnd_like.store.records import Record
 
 _LOCK_POLL_SECONDS = 0.05
 _LONGEST_PAUSE = 0.5
+_PARTING_SECONDS = 0.5  # for the last writes of a run that is cancelled
 
 
 class _Attempt:
     """Work that an executor has, and the job that it is for."""
 
-    __slots__ = ("is_locked", "job", "keyed", "work")
+    __slots__ = ("is_locked", "job", "keyed", "places", "work")
 
     def __init__(self, job: Job, keyed: Keyed, work: Work, is_locked: bool) -> None:
         self.job = job
         self.keyed = keyed
         self.work = work
         self.is_locked = is_locked
+        self.places = [stream.place() for stream in keyed.streams] if keyed.streams else ()
 
 
 class Execution(Handle):
@@ -80,6 +83,8 @@ class Execution(Handle):
         self._unstarted: list[tuple[int, tuple[int, ...], int, Job]] = []  # generators, deepest first
         self._timers: list[tuple[float, int, Job]] = []
         self._locked: dict[str, list[Job]] = {}  # the keys being computed, and the equal jobs that wait for each
+        self._drawer: _Attempt | None = None  # whose turn it is to draw from seeded generators
+        self._next_drawers: list[tuple[tuple[int, ...], int, int, Job]] = []
         self._earlier = Earlier()
         self._is_behind = self._last_missed = False
         self._busy = 0
@@ -105,6 +110,7 @@ class Execution(Handle):
             self._results = (
                 routing.result_calls(self.plan) if self.store.blobs.is_shared and not self.options.dry_run else ()
             )
+            self._ahead = Lookahead(self.store, self._keys) if self.store.blobs.is_shared else None
             has_timeouts = any(not call.control and call.options.timeout is not None for call in self.plan.calls)
             site = Site(self.project, self.store)
             self._executor = make_executor(self.options, site, self._events.put, has_timeouts=has_timeouts)
@@ -112,9 +118,8 @@ class Execution(Handle):
                 for listener in self.listeners:
                     listener.run_started(self)
                 with collection_paused():
-                    for call in self.plan.calls:  # before any task can change a global
-                        if not call.control:
-                            self._keys.identity(call.definition)
+                    self._reuse.survey(self.plan.calls, is_dry=self.options.dry_run)
+                stack.callback(self._reuse.draws.close)
                 self._turn_until_done()
             except BaseException:
                 self.is_cancelled = True
@@ -133,7 +138,10 @@ class Execution(Handle):
                 self._handle(events.get())
             elif timers and timers[0][0] <= time.monotonic():
                 self._hand_out_again(heapq.heappop(timers)[2])
-            elif (has_room := self._busy < executor.capacity) and (ready := self.schedule.pop()):
+            elif (has_room := self._busy < executor.capacity) and self._next_drawers and not self._drawer:
+                if self.schedule.owns(job := heapq.heappop(self._next_drawers)[3]):
+                    self._begin(job)
+            elif has_room and (ready := self.schedule.pop()):
                 if ready.items is not None and self._suspended:
                     self._serial += 1
                     heapq.heappush(self._unstarted, (-len(ready.path), ready.path, self._serial, ready))
@@ -191,6 +199,7 @@ class Execution(Handle):
             self.store.unlock(key)
         self._attempts, self._locked, self._busy = {}, {}, 0
         self._suspended, self._unstarted, self._timers = [], [], []
+        self._drawer, self._next_drawers = None, []
         if self._is_stopping and not any(job.failure for job in self.schedule.jobs.values()):
             self.is_cancelled = True  # the failure went with an earlier pass; the run must not look successful
         for job in list(self.schedule.jobs.values()):
@@ -202,7 +211,9 @@ class Execution(Handle):
                 )
         if not self.options.dry_run:
             self._reuse.precedents.save()
-        self._keys.generators.close()
+        if problem := self.store.settle(_PARTING_SECONDS if self.is_cancelled else None):
+            for listener in self.listeners:
+                listener.warned(problem)
         self.store.flush()
         self.report = Run(self)
         for listener in self.listeners:
@@ -224,11 +235,18 @@ class Execution(Handle):
         if self._earlier and self._take_over(job, keyed):
             return
         job.key, job.arguments = keyed.key, keyed.entries
+        keyed.streams = self._reuse.draws.streams(keyed.prints)
+        if keyed.streams and self._drawer:
+            self._serial += 1
+            heapq.heappush(self._next_drawers, (job.path, job.call.index, self._serial, job))
+            return
         reason, is_locked = self._reuse.must_run(job, keyed), False
         if not reason:
             if keyed.key in self._locked:  # an equal job of this run is at it
                 self._locked[keyed.key].append(job)
                 return
+            if self._ahead:
+                self._ahead.before(job, self.schedule)
             record, reason = self._look_up(job, keyed)
             if record is not None:
                 self._reused(job, keyed, record)
@@ -273,6 +291,8 @@ class Execution(Handle):
         if job.call in self._results:  # while a damaged one can still be computed again
             self.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
+        if keyed.streams:
+            self._reuse.draws.take(record, job.name, keyed.streams)
         self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
             job.outputs = record.items[0]
@@ -296,7 +316,13 @@ class Execution(Handle):
             self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets,
             self.id,
         )  # fmt: skip
-        self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
+        if keyed.streams or self._reuse.sharing:
+            shares = self._reuse.sharing.get(call.definition)
+            stays = f"it {shares}" if shares and not call.options.vouches else draws.held_one(keyed.streams)
+            work = work._replace(draws=draws.packages_of(keyed.streams), stays=stays)
+        attempt = self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
+        if keyed.streams:
+            self._drawer = attempt
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
         self._busy += 1
@@ -317,15 +343,18 @@ class Execution(Handle):
             self._suspended.append(attempt)
             return
         del self._attempts[event[0]]
+        if attempt is self._drawer:
+            self._drawer = None
         try:
-            self._ended(attempt.job, attempt.keyed, event[1])
+            self._ended(attempt, event[1])
         except DbndError as error:
             self._fail(attempt.job, failure_of(error, self.plan.secrets))
         finally:
             if attempt.is_locked:
                 self._unlock(attempt.keyed.key)
 
-    def _ended(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
+    def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
+        job, keyed = attempt.job, attempt.keyed
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
@@ -334,7 +363,7 @@ class Execution(Handle):
             self._fail(job, outcome.failure, may_retry=True)
         else:
             job.keyed = None
-            self._recorder.keep(job, keyed, outcome)
+            self._recorder.keep(job, keyed, outcome, attempt.places)
             self._conclude(job, Status.SUCCEEDED, job.reason)
 
     def _conclude(self, job: Job, status: Status, reason: str) -> None:

@@ -52,7 +52,10 @@ class Warnings(Listener):
             gist = (job.call.control or job.call.definition.name, warning.replace(job.name, ""))
             if gist not in self._said:
                 self._said.add(gist)
-                self.say("warning:", "yellow", f" {warning}")
+                self.warned(warning)
+
+    def warned(self, text: str) -> None:
+        self.say("warning:", "yellow", f" {text}")
 
     def say(self, word: str, style: str, rest: str) -> None:
         print(word + printable(rest), file=sys.stderr, flush=True)

@@ -23,7 +23,8 @@ class Recorder:
         self._reuse = reuse
         self._has_remote_workers = has_remote_workers
 
-    def keep(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
+    def keep(self, job: Job, keyed: Keyed, outcome: Outcome, places: Sequence[str]) -> None:
+        """`places` are where the job found its streams."""
         observed: Sequence[Sequence[str]] = ()
         effects, problem = outcome.effects, ""
         if outcome.observed:
@@ -39,7 +40,10 @@ class Recorder:
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
             keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
+            self._reuse.draws.moves(keyed.streams, places) if places else None,
         )  # fmt: skip
+        if places:
+            self._reuse.draws.take(job.record, job.name, keyed.streams)
         try:
             if not problem:
                 self._store.put(job.record)

@@ -4,24 +4,45 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from dbnd_like.config.project import Project
+from dbnd_like.fingerprint.pieces import CodePrint
+from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.nodes import Call
 from dbnd_like.observe import dependencies
+from dbnd_like.runner.draws import Draws
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
+from dbnd_like.runner.sharing import shared_variables
 from dbnd_like.store.local import Store
 from dbnd_like.store.reasons import Precedents, listed
 from dbnd_like.store.records import Record
 
 
 class Reuse:
+    draws: Draws
+
     def __init__(self, project: Project, store: Store, keys: Keys, force: bool | Collection[str]) -> None:
         self.precedents = Precedents(store)
+        self.sharing: dict[Task[..., Any], str] = {}  # the tasks that pass values through a global, and how
         self.damaged: set[str] = set()  # blobs that failed to load in this run
         self._project = project
         self._store = store
         self._keys = keys
         self._force = force
+
+    def survey(self, calls: Sequence[Call], *, is_dry: bool) -> None:
+        """Read the code of all tasks, before any can change a global, and find what they share."""
+        prints: dict[Task[..., Any], CodePrint] = {}
+        repeated = set()
+        for call in calls:
+            if not call.control:
+                if call.definition in prints or call.axes:
+                    repeated.add(call.definition)
+                prints[call.definition] = self._keys.identity(call.definition).code
+        self.draws = Draws(list(prints.values()), is_dry=is_dry)
+        self.sharing = shared_variables(prints, repeated)
 
     def must_run(self, job: Job, keyed: Keyed) -> str:
         """A reason to run that holds whatever is stored."""
@@ -32,13 +53,16 @@ class Reuse:
             return "forced"
         if call.options.cache is False:
             return str(call.definition.why_uncached)
-        return keyed.unkeyable or (keyed.effects[0] if keyed.effects and not is_trusted(job) else "")
+        effect = keyed.effects[0] if keyed.effects else self.sharing.get(call.definition, "")
+        return keyed.unkeyable or (effect if effect and not job.call.options.vouches else "")
 
     def find(self, job: Job, keyed: Keyed) -> tuple[Record | None, str]:
         """A record to reuse; or else what is wrong with the newest one, if there is any."""
         reason = ""
         for record in self._store.get(keyed.key):
             objection = self._objection(job, record)
+            if not objection and (keyed.streams or record.draws):
+                objection = self.draws.objection(record, job.name, keyed.streams)
             if not objection:
                 return record, ""
             reason = reason or objection
@@ -47,7 +71,7 @@ class Reuse:
     def explain(self, job: Job, keyed: Keyed) -> str:
         identity = keyed.identity
         found = self.precedents.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
-        return found or f"{' or '.join(identity.ambient) or 'a seed, a library setting or an output'} changed"
+        return found or f"{' or '.join(identity.ambient) or 'the time zone, a library setting or an output'} changed"
 
     def state(self, kind: str, name: str) -> str:
         if kind == dependencies.CODE:
@@ -72,7 +96,7 @@ class Reuse:
 
     def _objection(self, job: Job, record: Record) -> str:
         ttl = job.call.options.ttl
-        if record.volatile and not (is_trusted(job) and not record.volatile.endswith(UNSOUND)):
+        if record.volatile and not (job.call.options.vouches and not record.volatile.endswith(UNSOUND)):
             return record.volatile
         if ttl is not None and time.time() - record.created >= ttl:
             return f"its result is older than its ttl of {ttl:g} s"
@@ -94,8 +118,3 @@ class Reuse:
 
 # Endings of reasons that `cache=True` cannot overrule: the record itself is not to be believed.
 UNSOUND = ("changed while it ran", "cannot be stored")
-
-
-def is_trusted(job: Job) -> bool:
-    """Whether the user has said that the task may be reused despite its effects."""
-    return job.call.options.cache is True or job.call.options.ttl is not None

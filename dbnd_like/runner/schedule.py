@@ -46,6 +46,13 @@ class Schedule:
         """Hand a job out again."""
         heappush(self._ready, (job.path, job.call.index, job))
 
+    def upcoming(self, count: int) -> list[Job]:
+        """The next few jobs that are ready. They stay where they are."""
+        first = [heappop(self._ready) for _ in range(min(count, len(self._ready)))]
+        for entry in first:
+            heappush(self._ready, entry)
+        return [job for _, _, job in first]
+
     def owns(self, job: Job) -> bool:
         return self.jobs.get((job.call, job.path)) is job
 

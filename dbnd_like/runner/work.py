@@ -19,7 +19,6 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import SHORTEST_VARIABLE
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store import stored as codecs
@@ -61,6 +60,8 @@ class Work(NamedTuple):
     native: Sequence[tuple[str, Any, str]]  # as in CodePrint
     secrets: Iterable[str]
     run_id: str = ""
+    draws: Sequence[str] = ()  # the packages whose global generator goes to a worker with it, and comes back
+    stays: str = ""  # why it must run in the memory of the process that started the run
 
 
 class Item(NamedTuple):
@@ -95,7 +96,7 @@ def perform(work: Work, site: Site, probes: Sequence[Probe] = ()) -> Generator[I
     except (KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
-        return execution.outcome((), failure_of(error, execution.secrets()))
+        return execution.outcome((), failure_of(error, execution.journal.secrets()))
     finally:
         if execution.scratch:
             remove_tree(execution.scratch)
@@ -142,9 +143,6 @@ class _Execution:
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()
         return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal)
-
-    def secrets(self) -> list[str]:
-        return [*self.work.secrets, *[value for value in self.watch.variable_values if len(value) >= SHORTEST_VARIABLE]]
 
     def run(self) -> Generator[Item, None, Sequence[Stored]]:
         work = self.work
@@ -197,6 +195,10 @@ class _Execution:
     def _declare_native(self, arguments: dict[str, Any]) -> None:
         for mode, template, name in self.work.native:
             text = template if isinstance(template, str) else effects.fill(template, lambda _, one: arguments.get(one))
+            if mode == "maybe":
+                if text and effects.may_name_file(text) and not self.work.options.vouches:
+                    hooks.suspect(text)
+                continue
             paths = text if text is None else effects.paths_in_sql(text) if mode == "sql" else [text]
             if paths is None:
                 hooks.always_run(effects.unwatchable(name))

@@ -11,7 +11,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
@@ -46,17 +46,8 @@ COMMIT;
 """
 _SHORT_LOG_BYTES = 1 << 20
 _NEW_FILE_SECONDS = 2.0
-_UNDAMAGED = (
-    "SQLITE_BUSY",
-    "SQLITE_LOCKED",
-    "SQLITE_FULL",
-    "SQLITE_IOERR",
-    "SQLITE_READONLY",
-    "SQLITE_CANTOPEN",
-    "SQLITE_PERM",
-    "SQLITE_PROTOCOL",
-    "SQLITE_TOOBIG",
-)
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_SCHEMA")  # a table that is gone is an ERROR
+_WAIT_SECONDS = 60
 
 
 class Catalogue:
@@ -79,27 +70,35 @@ class Catalogue:
         with self._guard:
             try:
                 return self._connection.execute(sql, parameters).fetchall()
+            except UnicodeEncodeError:
+                return self.execute(sql, storable(parameters))
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 self._recover(error)
                 return self._connection.execute(sql, parameters).fetchall()
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """All the rows, in one transaction."""
-        self.transact([(sql, rows)])
+        self.transact({sql: rows})
 
-    def transact(self, steps: Iterable[tuple[str, Iterable[Sequence[Any]]]]) -> None:
+    def transact(self, steps: Mapping[str, Sequence[Sequence[Any]]]) -> None:
         """Several statements, each with its rows, in one transaction."""
         with self._guard:
             try:
-                if 0 < self._new_until < time.monotonic():
-                    self._new_until = 0.0
-                    self._connection.execute("PRAGMA synchronous = NORMAL")
-                with self._connection:
-                    self._connection.execute("BEGIN IMMEDIATE")
-                    for sql, rows in steps:
-                        self._connection.executemany(sql, rows)
+                self._commit(steps)
+            except UnicodeEncodeError:
+                self.transact({sql: list(map(storable, rows)) for sql, rows in steps.items()})
             except sqlite3.DatabaseError as error:
                 self._recover(error)
+                self._commit(steps)
+
+    def _commit(self, steps: Mapping[str, Sequence[Sequence[Any]]]) -> None:
+        if 0 < self._new_until < time.monotonic():
+            self._new_until = 0.0
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            for sql, rows in steps.items():
+                self._connection.executemany(sql, rows)
 
     def shrink(self) -> None:
         """Give free pages, and the log's room, back to the disk."""
@@ -107,11 +106,13 @@ class Catalogue:
             free, total = (self.execute(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count"))
             if free > total / 10:
                 self._connection.execute("VACUUM")
-            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            # It keeps all writers out while it waits for a reader.
+            with closing(sqlite3.connect(self.path, timeout=0.2)) as impatient:
+                impatient.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def recall(self, name: str) -> str | None:
         if name not in self._memo:
-            rows = self.execute("SELECT value FROM memo WHERE name = ?", (_storable(name),))
+            rows = self.execute("SELECT value FROM memo WHERE name = ?", (name,))
             value, _, checksum = str(rows[0][0] if rows else "").rpartition("#")
             self._memo[name] = value if checksum == checksum_of(name + value) else None
         return self._memo[name]
@@ -124,7 +125,7 @@ class Catalogue:
         with self._guard, suppress(StoreError):  # the memo only saves time
             unsaved, self._unsaved = self._unsaved, {}
             if unsaved:
-                rows = [(_storable(name), f"{value}#{checksum_of(name + value)}") for name, value in unsaved.items()]
+                rows = [(name, f"{value}#{checksum_of(name + value)}") for name, value in unsaved.items()]
                 self.execute_many("INSERT OR REPLACE INTO memo VALUES (?, ?)", rows)
 
     def close(self) -> None:
@@ -140,7 +141,9 @@ class Catalogue:
     def _connect(self) -> None:
         # SQLite does not wait for others when it switches to WAL, so first runs take turns.
         with self._locks.setting_up():
-            self._connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._inode = os.stat(self.path).st_ino
             self._new_until = 0.0
             if check_version(self._connection, self.path):
@@ -149,13 +152,15 @@ class Catalogue:
                 self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
                 self._new_until = time.monotonic() + _NEW_FILE_SECONDS
             # Keys are random, so a long run touches pages all over the file: keep more of them, and move them seldom.
-            self._connection.executescript("PRAGMA cache_size = -64000; PRAGMA wal_autocheckpoint = 16000")
+            self._connection.executescript(
+                "PRAGMA cache_size = -64000; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 4000000"
+            )
 
     def _recover(self, error: Exception) -> None:
         """Set a damaged file aside and start anew: all that it held can be computed again."""
         if isinstance(error, sqlite3.ProgrammingError):
             raise error
-        if getattr(error, "sqlite_errorname", "").startswith(_UNDAMAGED):
+        if not getattr(error, "sqlite_errorname", _DAMAGE[0]).startswith(_DAMAGE):  # text that is no UTF-8 has none
             advice = "Check that the disk has room and that you may write there."
             raise StoreError(f"cannot use {self.path}: {error}. {advice}") from error
         with self._locks.setting_up():
@@ -169,7 +174,11 @@ class Catalogue:
 
 def connect_read_only(path: str) -> sqlite3.Connection:
     escaped = os.fsencode(path).hex("%")
-    return sqlite3.connect(f"file:%{escaped}?mode=ro", uri=True, timeout=60, check_same_thread=False)
+    # Even a reader must create the log's files, where there are none.
+    is_sealed = not os.access(os.path.dirname(path), os.W_OK) and not os.path.exists(f"{path}-wal")
+    return sqlite3.connect(
+        f"file:%{escaped}?mode=ro&immutable={is_sealed:d}", uri=True, timeout=_WAIT_SECONDS, check_same_thread=False
+    )
 
 
 def check_version(connection: sqlite3.Connection, path: str) -> bool:
@@ -188,5 +197,6 @@ def checksum_of(text: str) -> str:
     return xxh3_64_hexdigest(text.encode("utf-8", "surrogatepass"))
 
 
-def _storable(name: str) -> str:
-    return name if name.isascii() else ascii(name)
+def storable(row: Sequence[Any]) -> list[Any]:
+    """SQLite takes no text that is not Unicode, as the name of a file may be."""
+    return [one.encode(errors="backslashreplace").decode() if isinstance(one, str) else one for one in row]

@@ -144,19 +144,19 @@ def _remove(file: File) -> bool:
 
 def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list[str]) -> None:
     forgotten = [(run,) for run in runs]
-    steps: list[tuple[str, list[Any]]] = [
-        ("DELETE FROM records WHERE key = ? AND variant = ? AND created = ?", [result.row for result in results]),
-        ("DELETE FROM memo WHERE name = ?", [(name,) for name in survey.stale_memos()]),
-        ("DELETE FROM runs WHERE id = ?", forgotten),
-        ("DELETE FROM run_parts WHERE run = ?", forgotten),
-        ("DELETE FROM metrics WHERE run = ?", forgotten),
-    ]
+    steps: dict[str, list[Any]] = {
+        "DELETE FROM records WHERE key = ? AND variant = ? AND created = ?": [result.row for result in results],
+        "DELETE FROM memo WHERE name = ?": [(name,) for name in survey.stale_memos()],
+        "DELETE FROM runs WHERE id = ?": forgotten,
+        "DELETE FROM run_parts WHERE run = ?": forgotten,
+        "DELETE FROM metrics WHERE run = ?": forgotten,
+    }
     if runs:
         # Details go with their last run, unless a part that was written since the survey names them.
         gone = set(runs)
         unused = [(name, survey.last_part) for name, holders in survey.details.items() if gone.issuperset(holders)]
         named = "SELECT 1 FROM run_parts WHERE number > ?2 AND instr(body, ?1)"
-        steps.append((f"DELETE FROM details WHERE name = ?1 AND NOT EXISTS ({named})", unused))
+        steps[f"DELETE FROM details WHERE name = ?1 AND NOT EXISTS ({named})"] = unused
     store.catalogue.transact(steps)
     store.catalogue.shrink()
     kept = {run.id for run in survey.runs} - set(runs)
@@ -165,7 +165,7 @@ def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list
 
 
 def _catalogue_size(store: Store) -> int:
-    """Without its write-ahead log, which stays small."""
+    """Without its write-ahead log, which is cut back whenever it has been moved into the file."""
     return math.prod(store.catalogue.execute(f"PRAGMA {name}")[0][0] for name in ("page_count", "page_size"))
 
 

@@ -52,6 +52,17 @@ class Store:
         records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]
         return records if len(records) < 2 else sorted(records, key=lambda record: -record.created)
 
+    def recall(self, key: str) -> list[Record]:
+        """As `get`, to explain and not to reuse: a shared store answers from this machine if it can."""
+        return self.get(key)
+
+    def expect(self, key: str) -> None:
+        """A hint that `get` will soon be asked for this key."""
+
+    def settle(self, seconds: float | None = None) -> str:
+        """Wait, at most so long, for writes that go on in the background. Says what went wrong with them."""
+        return ""
+
     def put(self, record: Record) -> None:
         for stored in record.stored():
             for name in stored.blobs() if stored.codec != PLAIN else ():

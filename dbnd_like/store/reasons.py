@@ -42,7 +42,7 @@ class Precedents:
         self, task: str, job: str, code: CodePrint, version: str, arguments: Mapping[str, Sequence[Any]]
     ) -> str:
         keys = self._keys(task)
-        records = self._store.get(keys[job]) if job in keys else None
+        records = self._store.recall(keys[job]) if job in keys else None
         if not records:
             return "no stored result" if job in keys else "new arguments" if keys else "first run"
         last = records[0]

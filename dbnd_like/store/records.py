@@ -30,11 +30,17 @@ class Record(NamedTuple):
     observed: Sequence[Sequence[str]] = ()  # (kind, name, state), as in observe/dependencies.py
     volatile: str = ""  # why it may not be reused
     journal: Mapping[str, Any] | None = None  # what it logged
+    # Each seeded generator that it could reach -> nothing if it drew nothing, else the digest of the state that it
+    # found (empty if it seeded it) and the pickle of the state that it left, in base64.
+    draws: Mapping[str, Sequence[str]] | None = None
 
     @property
     def variant(self) -> str:
         """Tells apart the records of one key: one for each set of observed dependencies."""
-        return text_digest(repr([tuple(entry) for entry in self.observed])) if self.observed else ""
+        if not self.observed and not self.draws:
+            return ""
+        places = [(name, *moved[:1]) for name, moved in (self.draws or {}).items()]
+        return text_digest(repr([tuple(entry) for entry in (*self.observed, *places)]))
 
     def stored(self) -> Iterator[Stored]:
         """All that it keeps: the outputs, then the artifacts."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
-from dbnd_like.redaction import SHORTEST_VARIABLE, redact, secret_variables
+from dbnd_like.redaction import known_secrets, redact
 from dbnd_like.store import history_drafts
 from dbnd_like.store.portable import masked_preview
 from dbnd_like.tracking import capture, drafting
@@ -80,13 +80,13 @@ class Journal:
             if self._run_id:
                 self._is_drafted = True
                 self._draft = history_drafts.path_of(self.store.folder, self._run_id, self.name)
-                history_drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self._hidden()))
+                history_drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self.secrets()))
 
     def finish(self) -> dict[str, Any] | None:
         """The entries as plain data, fit to be stored."""
         if not self.entries and self._log is None:
             return None
-        hidden = self._hidden()
+        hidden = self.secrets()
         with self._guard:
             self._run_id = ""
             found = self._notes(hidden)
@@ -101,9 +101,8 @@ class Journal:
                 os.unlink(self._draft)
         return found
 
-    def _hidden(self) -> list[str]:
-        variables = [value for value in self._variables if len(value) >= SHORTEST_VARIABLE]
-        return sorted({*self._secrets, *variables, *secret_variables()}, key=len, reverse=True)
+    def secrets(self) -> list[str]:
+        return known_secrets(self._secrets, self._variables)
 
     def _notes(self, hidden: Sequence[str]) -> dict[str, Any]:
         found = {kind: _masked(notes, hidden) for kind, notes in self.entries.items() if kind != "artifacts"}

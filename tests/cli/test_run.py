@@ -185,3 +185,10 @@ def test_settings_that_reach_nothing_are_errors(tasks):
 def test_a_scripts_task_pickles_like_its_function(project):
     project.tasks("import pickle\n@task\ndef double(n): return 2 * n\nprint(pickle.loads(pickle.dumps(double))(2))")
     assert project.python("tasks.py").stdout == "4\n"
+
+
+def test_a_module_that_hides_the_targets_package_is_named(project):
+    project.write("targets.py", "SALES = 1\n")
+    project.tasks("@task\ndef t(): return 1")
+    assert "targets.py has the name of the package `targets`" in project.python("tasks.py").stderr
+    assert "Rename it." in project.python("-P", "-m", "dbnd_like", "run", "t").stderr

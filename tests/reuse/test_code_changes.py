@@ -107,7 +107,7 @@ CHANGES = {
     ),
     "a seed in a pipeline": (
         "import random\n@task\ndef draw(): return random.randrange(100)\n@pipeline\ndef t():\n    random.seed(1)\n    return draw()",
-        ("tasks.py", "seed(1)", "seed(2)"), 17, 7, "the global random seed changed",
+        ("tasks.py", "seed(1)", "seed(2)"), 17, 7, "the seed of the global generator of random",
     ),
     "numpy's seed in a function": (
         "import numpy as np\ndef setup(): np.random.seed(1)\nsetup()\n@task\ndef t(): return np.random.randint(100)",

@@ -110,6 +110,10 @@ def test_listings_existence_and_variables(project):
         "walk": "sum(len(files) for _, _, files in os.walk('d'))",
         "globbed": "len(glob.glob('d/*.txt'))",
         "literal_glob": "1 + len(glob.glob('d/b.txt'))",
+        "flat_path_glob": "len(list(Path('d').glob('*.txt')))",
+        "deep_glob": "len(glob.glob('*/*.txt'))",
+        "rooted_glob": "len(glob.glob('*.txt', root_dir='d'))",
+        "two_globs": "len(glob.glob('d/*.csv') + glob.glob('?/*.txt'))",
         "path_glob": "len(list(Path('d').rglob('*.txt')))",
         "literal_path_glob": "1 + len(list(Path('d').glob('b.txt')))",
         "exists": "1 + os.path.exists('d/' + 'b.txt'.lower())",
@@ -142,6 +146,30 @@ def attempt(path):
     assert changed.result == dict.fromkeys(bodies, 2)
     assert changed.reasons["environ"] == "environment variable LEVEL changed"
     assert changed.reasons["listdir"] == "the files in d changed"
+
+
+def test_a_glob_depends_only_on_the_names_that_it_matches(project):
+    bodies = {"by_text": "len(glob.glob('*.csv'))", "by_path": "len(list(Path().glob('*.csv')))"}
+    project.tasks(module_of(bodies, "import glob"))
+    project.run("every")
+    project.write("notes.txt", "")
+    assert project.run("every").ran == []
+    project.write("a.csv", "")
+    assert project.run("every").reasons == dict.fromkeys(bodies, "the files that match *.csv changed")
+
+
+def test_a_file_that_an_unknown_library_opens_natively(project):
+    first = "CalamineWorkbook.from_path({}).get_sheet_by_index(0).to_python()[0][0]"
+    bodies = {"literal": first.format("'n.xlsx'"), "in_helper": "cell(BOOK)", "elsewhere": "cell('other.xlsx')"}
+    prelude = f"from python_calamine import CalamineWorkbook\nBOOK = Path('n.xlsx')\ndef cell(at): return {first.format('at')}"
+    project.tasks(module_of(bodies, prelude))
+    pd.DataFrame([[0]]).to_excel("other.xlsx", header=False, index=False)
+    for n in (1, 2):
+        pd.DataFrame([[n]]).to_excel("n.xlsx", header=False, index=False)
+        report = project.run("every")
+        assert report.result == {"literal": n, "in_helper": n, "elsewhere": 0}
+    assert report.ran == ["literal", "in_helper"]
+    assert project.run("every").ran == []
 
 
 def test_a_relative_path_means_another_file_in_another_folder(project):

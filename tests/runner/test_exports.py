@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 from pathlib import Path
 
@@ -124,3 +126,10 @@ def test_a_wide_glob_may_not_take_in_exports(project):
     with pytest.raises(RunError, match=r"takes in outputs/table/result.csv"):
         dtype.dbnd_run("**/*.csv")
     assert dtype.dbnd_run("outputs/**/*.csv").result == "int64"
+
+
+def test_an_export_to_a_name_that_is_not_unicode(project):
+    name = os.fsdecode(b"o\xff.json")
+    for _ in range(2):
+        task(lambda: [1]).task().run(set={"result": name})
+    assert json.loads((project / name).read_text()) == [1]
