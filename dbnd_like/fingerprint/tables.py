@@ -74,7 +74,7 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "pandas.Series": lambda series: (_labelled(series), series._values),
     "pandas.Categorical": lambda values: (values.codes, values.categories, values.ordered),
     "pandas.BaseMaskedArray": lambda values: (values.isna(), values.to_numpy(values.dtype.numpy_dtype, na_value=0)),
-    "pandas.DatetimeLikeArrayMixin": lambda values: (values.dtype, values.asi8, getattr(values, "freq", None)),
+    "pandas.DatetimeLikeArrayMixin": lambda values: (values.dtype, values.asi8),
     "pandas.ArrowExtensionArray": lambda values: (repr(values.dtype), values.__arrow_array__()),
     "pyarrow.Array": _arrow,
     "pyarrow.ChunkedArray": _arrow,

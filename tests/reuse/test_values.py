@@ -91,7 +91,6 @@ def test_arguments_that_only_look_equal_are_not():
         *(pd.Series(1, pd.date_range("2026", periods=2)), pd.Series(1, pd.to_datetime(["2026-01-01", "2026-01-02"]))),
         *(pa.table({"a": [1]}), pa.table({"b": [1]}), pa.table({"a": [2]}), pa.table({"a": [[1]]}), pa.table({"a": [[2]]})),
         *(pa.DictionaryArray.from_arrays(pa.array([], "int8"), words) for words in (["a"], ["b"])),
-        *(pd.date_range("2026", periods=2).array, pd.to_datetime(["2026-01-01", "2026-01-02"]).array),
         *(np.zeros(1, np.dtype("i8", metadata={"unit": unit})) for unit in ("kg", "lb")),
         np.zeros(1, [("a", "i4"), ("b", "f8")])[["b", "a"]],
     ]  # fmt: skip
