@@ -17,10 +17,8 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 
@@ -29,19 +27,12 @@ from dbnd_like.fingerprint.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.runner.executors import copying
+from dbnd_like.runner.executors import arrival, copying
+from dbnd_like.runner.executors.arrival import Home
 
 _MEMOISED = type(functools.cache(len))
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
-
-
-class Home(NamedTuple):
-    """A module that carried code lives in."""
-
-    name: str
-    attributes: dict[str, Any]
-    may_import: bool
 
 
 class _Globals:
@@ -50,24 +41,6 @@ class _Globals:
 
     def __reduce__(self) -> Any:
         return self.reduced
-
-
-def running_modules() -> dict[str, int]:
-    """Scripts, and modules that are still being imported, with the line that each has reached.
-
-    Importing one in a worker would start the run again.
-    """
-    found = {"__main__": sys.maxsize}
-    for name, module in list(sys.modules.items()):
-        if type(module) is types.ModuleType and vars(module).get("__is_script__") is True:
-            found[name] = sys.maxsize
-    for frame in list(sys._current_frames().values()):
-        current: types.FrameType | None = frame
-        while current:
-            if current.f_code.co_name == "<module>":
-                found[current.f_globals.get("__name__", "__main__")] = current.f_lineno
-            current = current.f_back
-    return found
 
 
 class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
@@ -128,17 +101,17 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type) and "<locals>" in value.__qualname__ and not copying.suits_cloudpickle(value):
             raise pickle.PicklingError(f"{value.__name__} can be copied only if it is defined at the top of a module")
         if isinstance(value, types.ModuleType) and self._carries(value.__name__):
-            return _module, (self._home(value.__name__),)
+            return arrival.module_of, (self._home(value.__name__),)
         if isinstance(value, Definition) and (self._carries(value.__module__) or not _has_name(value)):
             self._wanted.add(id(value))
             # With its signature as read here, since the names in its hints need not exist there.
             return object.__new__, (cls,), {**vars(value), "signature": value.signature, "_enclosing": {}}
         if cls is _MEMOISED and (self._carries(value.__module__) or not _has_name(value)):
-            return _memoised, (value.__wrapped__, value.cache_parameters())
+            return arrival.memoised, (value.__wrapped__, value.cache_parameters())
         if cls is ContextVar:
             return self._variable(value)
         if cls is object:
-            return _sentinel, (id(value),)
+            return arrival.sentinel, (id(value),)
         if cls is threading.Condition:  # a copy of an event or a queue would signal to nobody
             raise pickle.PicklingError("it holds a thread's event, queue or condition")
         return (_LOCKS[cls], ()) if cls in _LOCKS else super().reducer_override(value)
@@ -159,8 +132,10 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             default = {"default": Context().run(variable.get)}
         except LookupError:
             default = {}
-        made = made or (_new_variable, (id(variable), variable.name, default))
-        return (*made, [self._context[variable]], None, None, _set_variable) if variable in self._context else made
+        made = made or (arrival.new_variable, (id(variable), variable.name, default))
+        return (
+            (*made, [self._context[variable]], None, None, arrival.set_variable) if variable in self._context else made
+        )
 
     def _carries(self, module: Any) -> bool:
         if module not in sys.modules or not origins.is_project_module(module):
@@ -193,7 +168,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
                 dict(vars(func)["registry"]),
                 None,
                 None,
-                _register,
+                arrival.register,
             )
         self._imports_of(func)
         if (filename := func.__code__.co_filename) in linecache.cache and linecache.cache[filename][1:2] == (None,):
@@ -202,8 +177,8 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             own = self._namespaces.setdefault(id(func.__globals__), {"__name__": module})
             return copying.function(func, own, dict.update)
         if self._carries(module):
-            return copying.function(func, _Globals((_namespace, (self._home(module),))), _bind)
-        return copying.function(func, _Globals((_imported_namespace, (module,))), None)
+            return copying.function(func, _Globals((arrival.namespace_of, (self._home(module),))), arrival.bind)
+        return copying.function(func, _Globals((arrival.imported_namespace, (module,))), None)
 
     def _imports_of(self, func: types.FunctionType) -> None:
         """Modules that it may import once it runs."""
@@ -272,105 +247,3 @@ def _setup_of(module: str, line: int) -> list[tuple[str, list[str]]]:
     with open(namespace["__file__"], "rb") as file:
         done = [ast.unparse(one) for one in ast.parse(file.read()).body if one.lineno < line]
     return [(text, dict(found)[text]) for text in done if text in dict(found)]
-
-
-# What follows runs in a worker, which serves a single run.
-
-_bound: set[tuple[str, str]] = set()
-_set_up: set[str] = set()
-_variables: dict[int, ContextVar[Any]] = {}
-
-
-def unpack(content: bytes) -> Any:
-    load = pickle.Unpickler(io.BytesIO(content)).load
-    value, _ = load(), load()
-    for cls, name, member in load():
-        _bound.add((f"{cls.__module__}.{cls.__name__}", name))
-        setattr(cls, name, member)
-    while (members := load()) is not None:
-        for home, name, member in members:
-            _bind(vars(_module(home)), {name: member})
-    sources, setups = load()
-    linecache.cache.update(sources)
-    for home, statements in setups:
-        if home.name not in _set_up:  # such as the `pd.set_option(...)` at the top of a script
-            _set_up.add(home.name)
-            for statement in statements:
-                exec(statement, vars(_module(home)))
-    return value
-
-
-@contextmanager
-def on_trial() -> Iterator[None]:
-    """What is unpacked here may hold the worker's own code. If that proves to differ, the next parcel replaces it."""
-    bound, classes = set(_bound), dict(copying.classes)
-    try:
-        yield
-    except BaseException:
-        _bound.intersection_update(bound)
-        copying.classes = classes
-        raise
-
-
-def count_bound() -> int:
-    return len(_bound)
-
-
-def is_carried(module: str, qualname: str) -> bool:
-    """Whether a name, as in a stored value, stands for something that came from the client."""
-    return ("__main__" if module == origins.module_name("__main__") else module, qualname.partition(".")[0]) in _bound
-
-
-def _module(home: Home) -> types.ModuleType:
-    if home.name not in sys.modules:
-        try:
-            if home.may_import:  # for what it does on import, such as registering things with a library
-                return import_module(home.name)
-        except (Exception, SystemExit):
-            pass
-        parent, _, last = home.name.rpartition(".")
-        module = sys.modules[home.name] = types.ModuleType(home.name)
-        vars(module).update(home.attributes, __path__=[])
-        if parent:
-            setattr(_module(Home(parent, {}, True)), last, module)
-    elif home.name == "__main__":  # for relative imports under `python -m`
-        vars(sys.modules[home.name]).update(home.attributes)
-    return sys.modules[home.name]
-
-
-def _namespace(home: Home) -> dict[str, Any]:
-    return vars(_module(home))
-
-
-def _imported_namespace(name: str) -> dict[str, Any]:
-    return vars(import_module(name))
-
-
-def _bind(namespace: dict[str, Any], members: Mapping[str, Any]) -> None:
-    """Each name is set once, so that a cache which one task has filled is not swapped under it."""
-    for name, value in members.items():
-        if (namespace["__name__"], name) not in _bound:
-            _bound.add((namespace["__name__"], name))
-            namespace[name] = value
-
-
-def _new_variable(identity: int, name: str, default: dict[str, Any]) -> ContextVar[Any]:
-    return _variables.setdefault(identity, ContextVar(name, **default))
-
-
-def _set_variable(variable: ContextVar[Any], state: list[Any]) -> None:
-    variable.set(state[0])
-
-
-def _register(dispatcher: Any, registry: Mapping[type, Any]) -> None:
-    for cls, func in registry.items():
-        dispatcher.register(cls, func)
-
-
-def _memoised(func: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(func)
-
-
-@functools.cache
-def _sentinel(identity: int) -> object:
-    return object()

@@ -30,7 +30,7 @@ TIMED_OUT = "timed out"
 LOST = "lost"
 GONE = "gone"  # it had died before the request was sent
 
-_BOOT = "import sys; sys.path[:] = sys.argv[4:]; from dbnd_like.runner.executors.worker import main; main()"
+_BOOT = "import sys; sys.path[:] = sys.argv[5:]; from dbnd_like.runner.executors.worker import main; main()"
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _GRACE_SECONDS = 0.5
 _LIVENESS_SECONDS = 0.5
@@ -79,14 +79,24 @@ def _read(descriptor: int, size: int) -> bytes:
 class Child:
     """`exchange` is for one thread at a time; `stop_all` may come from another."""
 
-    def __init__(self, setup: Any, environment: Mapping[str, str], path: Iterable[str]) -> None:
+    def __init__(
+        self, setup: Any, environment: Mapping[str, str], path: Iterable[str], preload: Iterable[str] = ()
+    ) -> None:
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         lifeline, self._lifeline = os.pipe()  # never written to: it closes when this process dies
         theirs = (requests, replies, lifeline)
         try:
             self.process = subprocess.Popen(
-                [sys.executable, *["-O"] * sys.flags.optimize, "-c", _BOOT, *map(str, theirs), *path],
+                [
+                    sys.executable,
+                    *["-O"] * sys.flags.optimize,
+                    "-c",
+                    _BOOT,
+                    *map(str, theirs),
+                    ",".join(preload),
+                    *path,
+                ],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -120,8 +130,8 @@ class Child:
                 return [Reply(LOST, "was stopped")]
             cutoff = time.monotonic() + _BATCH_SECONDS if len(requests) > 1 else math.inf
             replies = []
-            for request in [*requests] or [None]:
-                replies.append(self._exchange(request, limit, patience, cutoff))
+            for request in requests or [b""]:
+                replies.append(self._exchange(request or None, limit, patience, cutoff))
                 if replies[-1].kind != ANSWER or time.monotonic() >= cutoff:
                     break
             return replies
@@ -199,8 +209,8 @@ class Child:
                 getattr(self.process, name).close()
 
     def _dismiss(self) -> None:
-        """An idle child may run its exit handlers; a busy one is killed."""
-        if not self._is_closed and not self._is_busy and self._in_use.acquire(blocking=False):
+        """An idle child may run its exit handlers; one that is busy, or was never used, is killed."""
+        if not (self._is_closed or self._is_busy or self._setup) and self._in_use.acquire(blocking=False):
             with suppress(OSError):
                 write_frame(self._requests, b"")
             self._in_use.release()

@@ -23,9 +23,10 @@ from dbnd_like.observe.watch import this_thread
 from dbnd_like.redaction import redact
 from dbnd_like.runner.executors import child, hosting
 from dbnd_like.runner.executors.child import Reply
+from dbnd_like.runner.executors.lanes import Order
 from dbnd_like.runner.executors.messages import Setup, project_sources
 from dbnd_like.runner.executors.processes import Link
-from dbnd_like.runner.work import Site, Work
+from dbnd_like.runner.work import Site
 from targets import TargetError
 from targets.extras import require
 
@@ -106,7 +107,8 @@ class Cluster:
         threads: int = sum(worker["nthreads"] for worker in self._workers.values() if worker["status"] == "running")
         return max(1, min(threads, self._jobs or threads))
 
-    def take(self, work: Work) -> Link:
+    def take(self, order: Order) -> Link:
+        work = order.work
         wanted = work.options.resources or {}
         with self._guard:
             patience = 0 if self._workers else max(0, self._last_staffed + WORKER_SECONDS - time.monotonic())

@@ -100,7 +100,7 @@ class Dispatcher:
         if not self._lanes or self._lanes[-1] is self._chosen:
             from dbnd_like.runner.executors.processes import Pool, Processes
 
-            crew = Processes(self._site, Pool(self._site, self.capacity))
+            crew = Processes(self._site, Pool(self._site, self._chosen.crew.capacity if self._chosen else 1))
             self._lanes.append(Lanes(crew, self._post_event, self._hand_back))
         return self._lanes[-1]
 

@@ -18,9 +18,9 @@ from dbnd_like.runner.executors import child, messages
 from dbnd_like.runner.executors.child import Child, Reply
 from dbnd_like.runner.executors.lanes import CannotLeave, Order, Step
 from dbnd_like.runner.executors.output import Labelled
-from dbnd_like.runner.executors.shipping import Shipper
+from dbnd_like.runner.executors.shipping import Shipper, libraries_of
 from dbnd_like.runner.jobs import Failure
-from dbnd_like.runner.work import Item, Outcome, Site, Work
+from dbnd_like.runner.work import Item, Outcome, Site
 
 _BATCH_BYTES = 1 << 20
 
@@ -40,7 +40,7 @@ class Supply(Protocol):
     @property
     def capacity(self) -> int: ...
 
-    def take(self, work: Work) -> Link: ...
+    def take(self, order: Order) -> Link: ...
 
     def give_back(self, link: Link) -> None: ...
 
@@ -48,7 +48,7 @@ class Supply(Protocol):
 
 
 class Pool:
-    """Processes on this machine, started when they are first needed."""
+    """Processes on this machine, started when they are first needed, and one ahead: libraries are slow to import."""
 
     is_remote = False
 
@@ -62,14 +62,20 @@ class Pool:
         self._is_closed = False
         site.store.catalogue.flush()  # workers then find the analysis of the code there
 
-    def take(self, work: Work) -> Link:
+    def take(self, order: Order) -> Link:
         with self._guard:
             if self._is_closed:
                 raise DbndError("the run has ended.")
-            if self._idle:
-                return self._idle.pop()
-            self._children.append(worker := Child(self._setup, self._environment, map(os.path.abspath, sys.path)))
-            return Link(worker.exchange, set())
+            link = self._idle.pop() if self._idle else self._start()
+            if not self._idle and len(self._children) < self.capacity:
+                loaded = libraries_of(order.code).keys() & sys.modules.keys()
+                if libraries := sorted(loaded - sys.stdlib_module_names - {"dbnd_like", "targets"}):
+                    self._idle.append(self._start(libraries))
+            return link
+
+    def _start(self, preload: Sequence[str] = ()) -> Link:
+        self._children.append(worker := Child(self._setup, self._environment, map(os.path.abspath, sys.path), preload))
+        return Link(worker.exchange, set())
 
     def give_back(self, link: Link) -> None:
         self._idle.append(link)
@@ -90,9 +96,9 @@ class Processes:
         return self.supply.capacity
 
     def perform(self, orders: Sequence[Order]) -> list[Step]:
-        talks = [_Conversation(self, orders[0])]
-        link = self.supply.take(orders[0].work)
+        link = self.supply.take(orders[0])  # first, so that a new worker starts up while its work is packed
         try:
+            talks = [_Conversation(self, orders[0])]
             requests = [talks[0].opening(link)]
         except BaseException:
             self.supply.give_back(link)

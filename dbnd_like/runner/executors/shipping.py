@@ -9,13 +9,14 @@ from __future__ import annotations
 import itertools
 import os
 import pickle
+import sys
 import threading
-from collections.abc import Collection, Sequence
+import types
+from collections.abc import Callable, Collection, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.fingerprint.values import SCALARS, is_code
-from dbnd_like.runner.executors.carrying import Carrier, running_modules
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.lanes import CannotLeave
 from dbnd_like.runner.executors.messages import Aside, Request
@@ -28,6 +29,7 @@ from targets import formats, tables
 if TYPE_CHECKING:
     from dbnd_like.fingerprint.pieces import CodePrint
     from dbnd_like.graph.definitions import Task
+    from dbnd_like.runner.executors.carrying import Carrier
     from dbnd_like.store.local import Store
 
 _LARGE = 1 << 18
@@ -69,11 +71,29 @@ def libraries_of(code: Sequence[CodePrint]) -> dict[str, str]:
     }
 
 
+def _running_modules() -> dict[str, int]:
+    """Scripts, and modules that are still being imported, with the line that each has reached.
+
+    Importing one in a worker would start the run again.
+    """
+    found = {"__main__": sys.maxsize}
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and vars(module).get("__is_script__") is True:
+            found[name] = sys.maxsize
+    for frame in list(sys._current_frames().values()):
+        current: types.FrameType | None = frame
+        while current:
+            if current.f_code.co_name == "<module>":
+                found[current.f_globals.get("__name__", "__main__")] = current.f_lineno
+            current = current.f_back
+    return found
+
+
 class Shipper:
     def __init__(self, store: Store, *, is_remote: bool) -> None:
         self._store = store
         self._is_remote = is_remote
-        self._running = running_modules()
+        self._running = _running_modules()
         self._context = copy_context()  # packing goes on in other threads
         self._settings = Settings.current()
         self._guard = threading.RLock()
@@ -101,7 +121,11 @@ class Shipper:
         bare = work._replace(task=None, options=options)  # type: ignore[arg-type]
         is_simple = all(map(_is_simple, work.arguments.values()))
         try:
-            content = pickle.dumps(bare, 5) if is_simple else self._carrier(parcel).pack(bare)
+            content = (
+                pickle.dumps(bare, 5)
+                if is_simple
+                else self._carrier(parcel.carries_all, self._stand_in(parcel)).pack(bare)
+            )
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise CannotLeave(f"its arguments cannot be sent to a worker ({error})") from None
         if self._is_remote:
@@ -118,7 +142,7 @@ class Shipper:
         reached = [found for one in code for found in one.objects]
         own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
         has_probes = any(one.probes for one in code)
-        carrier = Carrier(self._running, self._context, whole)
+        carrier = self._carrier(whole)
         contents = Contents(
             task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code), has_probes,
             self._settings,
@@ -128,7 +152,12 @@ class Shipper:
         is_whole = not carrier.names_project_code
         return Parcel(next(self._numbers), self._small(bytes([is_whole]) + content), is_whole, whole, places)
 
-    def _carrier(self, parcel: Parcel) -> Carrier:
+    def _carrier(self, whole: bool, stand_in: Callable[[Any], Any] | None = None) -> Carrier:
+        from dbnd_like.runner.executors.carrying import Carrier  # workers start sooner without cloudpickle
+
+        return Carrier(self._running, self._context, whole, stand_in)
+
+    def _stand_in(self, parcel: Parcel) -> Callable[[Any], Any]:
         from dbnd_like.runner.executors.worker import literal_from_store, root_of
 
         def stand_in(value: Any) -> Any:
@@ -138,7 +167,7 @@ class Shipper:
                 return literal_from_store, (self._literal(value), value.kept)
             return None
 
-        return Carrier(self._running, self._context, parcel.carries_all, stand_in)
+        return stand_in
 
     def _literal(self, value: Filled) -> Aside:
         """A large argument is written once, however many calls it is given to."""

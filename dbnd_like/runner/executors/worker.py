@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
 
@@ -20,7 +21,7 @@ from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
 from dbnd_like.params.source import Source
-from dbnd_like.runner.executors import carrying, child, messages, shipping
+from dbnd_like.runner.executors import arrival, child, messages, shipping
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.messages import Aside, Request, Setup
@@ -60,6 +61,9 @@ def main() -> None:
     threading.Thread(target=_die_with_parent, args=(lifeline,), name="dbnd-lifeline", daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    for library in filter(None, sys.argv[4].split(",")):
+        with _silenced(), suppress(Exception):
+            import_module(library)
     with suppress(EOFError), hooks.installed():
         if setup := child.read_frame(requests):
             _worker = _Worker(pickle.loads(setup), replies)
@@ -153,13 +157,13 @@ class _Worker:
         os.chdir(self._folder)
         if request.code is not None:
             # The client has shown what these modules print when they are imported.
-            with _silenced(), carrying.on_trial():
+            with _silenced(), arrival.on_trial():
                 self._receive(request.parcel, self.content(request.code))
         elif request.parcel not in self.parcels:
             raise _Declined(child.DIFFERS, "its worker could not load its code")
         contents = self.parcels[request.parcel]
         try:
-            work = (pickle.loads if request.is_simple else carrying.unpack)(self.content(request.work))
+            work = (pickle.loads if request.is_simple else arrival.unpack)(self.content(request.work))
         except DbndError:
             raise
         except Exception as error:
@@ -172,11 +176,11 @@ class _Worker:
         self._steps = perform(self._work, self.site, self._probes.get(request.parcel, ()))
 
     def _receive(self, number: int, content: bytes) -> None:
-        is_whole, bound = content[0], carrying.count_bound()
+        is_whole, bound = content[0], arrival.count_bound()
         try:
-            contents: Contents = carrying.unpack(content[1:])
+            contents: Contents = arrival.unpack(content[1:])
             contents.settings.apply_to_process()
-            if carrying.count_bound() != bound:  # names have new values, so earlier prints are out of date
+            if arrival.count_bound() != bound:  # names have new values, so earlier prints are out of date
                 self._keys, self._probes = Keys(self.site.project, self.site.store, set()), {}
             is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
@@ -217,7 +221,7 @@ class _Worker:
     def _with_state(self, kind: str, name: str, state: str) -> tuple[str, str, str]:
         """For code that a task found by name, what this process has of it: the client compares that with its own."""
         module, _, qualname = name.partition(":")
-        if kind == dependencies.CODE and not carrying.is_carried(module, qualname):
+        if kind == dependencies.CODE and not arrival.is_carried(module, qualname):
             state = self._keys.code.of_references([(module, qualname)]).digest
         return kind, name, state
 
