@@ -96,8 +96,12 @@ def _common_type(columns: list[Any]) -> Any:
     kinds = list(dict.fromkeys(column.type for column in filled or columns))
     if len(kinds) == 1:
         return kinds[0]
-    if any(map(frames.is_text, kinds)) or (any(map(pa.types.is_floating, kinds)) and any(map(frames.is_long, filled))):
+    if any(map(frames.is_text, kinds)) or (any(map(pa.types.is_floating, kinds)) and any(map(_outdoes_floats, filled))):
         return TEXT
+    if all(pa.types.is_timestamp(kind) and kind.tz for kind in kinds) and len({kind.tz for kind in kinds}) > 1:
+        kinds = [pa.timestamp(kind.unit, "UTC") for kind in kinds]
+    if any(map(pa.types.is_decimal, kinds)):  # Arrow's own choice has too few digits for an integer
+        kinds = [pa.decimal128(20) if pa.types.is_integer(kind) else kind for kind in kinds]
     if pa.uint64() in kinds and all(map(pa.types.is_integer, kinds)):
         if all(pc.min(column).as_py() >= 0 for column in filled):
             return pa.uint64()
@@ -109,6 +113,13 @@ def _common_type(columns: list[Any]) -> Any:
         moments = [kind for kind in plain if pa.types.is_timestamp(kind)]
         is_temporal = len(set(moments)) == 1 and all(kind in moments or pa.types.is_date(kind) for kind in plain)
         return moments[0] if is_temporal else TEXT
+
+
+def _outdoes_floats(column: Any) -> bool:
+    if not pa.types.is_decimal(column.type):
+        return frames.is_long(column)
+    digits = pc.replace_substring_regex(column.cast(TEXT), r"E.*|\D", "")
+    return bool(pc.max(pc.binary_length(pc.ascii_trim(digits, "0"))).as_py() > 15)
 
 
 def _family(column: Any) -> str | None:
@@ -129,6 +140,11 @@ def _combine_pandas(pieces: list[Any]) -> Any:
     return pd.concat(pieces, ignore_index=not keeps_index)
 
 
+def _fits(column: Any, dtype: str) -> bool:
+    bounds = np.iinfo(dtype.lower())
+    return bounds.min <= int(column.min()) and int(column.max()) <= bounds.max
+
+
 def _with_one_type(pieces: list[Any], name: Any) -> list[Any]:
     columns = [piece[name] for piece in pieces if name in piece]
     if len(columns) == len(pieces) and len({column.dtype for column in columns}) == 1:
@@ -138,8 +154,9 @@ def _with_one_type(pieces: list[Any], name: Any) -> list[Any]:
     is_long = any(one.dtype.kind in "iu" and max(int(one.max()), -int(one.min())) > EXACT for one in filled)
     is_whole = families == {"number"} and all((column.dropna() % 1 == 0).all() for column in filled)
     dtype: Any
-    if is_long and is_whole:
-        dtype = "Int64" if all(column.max() < 2**63 for column in filled) else "UInt64"
+    fitting = [kind for kind in ("Int64", "UInt64") if is_long and is_whole and all(_fits(one, kind) for one in filled)]
+    if fitting:
+        dtype = fitting[0]
     elif is_long or ("text" in families and len(dtypes) > 1) or families == {"number", "boolean"}:
         dtype = "str"
     elif len(dtypes) == 1 and not (isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "iub"):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from enum import Enum
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,7 @@ from targets.typed.schema import is_record, values_of
 
 TEXT = pa.large_string()
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
+_FAMILIES = (bool | np.bool_, str, datetime, date, time, timedelta, Number, list | tuple | set | np.ndarray, dict)
 
 
 def is_text(kind: Any) -> bool:
@@ -32,6 +36,28 @@ def is_long(column: Any) -> bool:
     if not pa.types.is_integer(column.type):
         return False
     return any(abs(bound or 0) > EXACT for bound in pc.min_max(column).as_py().values())
+
+
+def _holds_long(column: Any) -> bool:
+    """`is_long`, at any depth."""
+    kind = column.type
+    if pa.types.is_map(kind):
+        column = column.cast(pa.list_(kind.field(0)))
+    if pa.types.is_struct(kind):
+        return any(map(_holds_long, column.flatten()))
+    return _holds_long(pc.list_flatten(column)) if hasattr(column.type, "value_field") else is_long(column)
+
+
+def without_views(kind: Any) -> Any:
+    """The type with plain text and bytes for views, which polars writes and most of Arrow's functions do not take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+    inner = [kind.field(n).with_type(without_views(kind.field(n).type)) for n in range(kind.num_fields)]
+    if all(one.type == kind.field(n).type for n, one in enumerate(inner)):
+        return TEXT if kind == pa.string_view() else pa.large_binary() if kind == pa.binary_view() else kind
+    if pa.types.is_map(kind):
+        return pa.map_(*inner[0].type)
+    return pa.struct(inner) if pa.types.is_struct(kind) else pa.large_list(inner[0])
 
 
 def names_of(table: Any) -> list[Any]:
@@ -110,14 +136,22 @@ def _array(cells: list[Any]) -> Any:
     kinds = set(map(type, cells)) - {type(None)}
     if any(issubclass(kind, Enum) for kind in kinds):
         return _array([cell.value if isinstance(cell, Enum) else cell for cell in cells])
-    if kinds == {int, float} or (
-        len(kinds) < 2 and not any(issubclass(kind, dict | list | tuple | set) for kind in kinds)
-    ):
-        try:
+    is_flat = len(kinds) < 2 and not any(issubclass(kind, dict | list | tuple | set) for kind in kinds)
+    if kinds == {int, float} or (is_flat and not _arrow_would_change(cells, kinds)):
+        with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
             return pa.array(cells, TEXT if kinds == {str} else None)
-        except (pa.ArrowException, OverflowError):
-            pass
-    return pd.Series(cells, dtype=object)
+    return pd.Series(cells, dtype=None if kinds in ({pd.Timestamp}, {pd.Timedelta}) else object)
+
+
+def _arrow_would_change(cells: Iterable[Any], kinds: set[type]) -> bool:
+    """Arrow fits cells to the first one's type: it takes 5 for a date, and drops a time, a zone or nanoseconds."""
+    families = {next((family for family in _FAMILIES if issubclass(kind, family)), kind) for kind in kinds}
+    if len(families) != 1 or not families & {datetime, time, timedelta}:
+        return len(families) > 1
+    present = [cell for cell in cells if cell is not None]
+    zoned = {getattr(cell, "tzinfo", None) is not None for cell in present}
+    is_finer = any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in present)
+    return is_finer or (True in zoned and (False in zoned or time in families))
 
 
 def to_series(column: Any) -> Any:
@@ -147,6 +181,11 @@ def to_pandas(value: Any) -> Any:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and is_long(column) and name in frame and frame[name].dtype.kind == "f":
             frame[name] = to_nullable(column).array
+        elif column.type.num_fields and name in frame and frame[name].dtype == object and _holds_long(column):
+            frame[name] = np.fromiter(column.to_pylist(), object)
+    levels = [table[name] for name in index_of(table.schema) if name in table.column_names]
+    if any(level.null_count and is_long(level) for level in levels):
+        frame = frame.set_index([to_nullable(level) for level in levels]).rename_axis(frame.index.names)
     return frame
 
 
@@ -155,8 +194,14 @@ def to_arrow(value: Any, index: bool | None = None) -> Any:
     table = to_table(value)
     if isinstance(table, pa.Table):
         return table
+    keeps_index = has_labels(table) if index is None else index
+    levels = [table.index.get_level_values(n) for n in range(table.index.nlevels * keeps_index)]
+    for column in [*levels, *(table.iloc[:, n] for n in np.flatnonzero(table.dtypes == np.dtype(object)))]:
+        cells = column.dropna().to_numpy() if column.dtype == object else ()
+        if _arrow_would_change(cells, set(map(type, cells))):
+            raise TargetError(f"column {column.name!r} has no single type. Convert it, as with astype(str).")
     try:
-        return pa.Table.from_pandas(table, preserve_index=has_labels(table) if index is None else index)
+        return pa.Table.from_pandas(table, preserve_index=keeps_index)
     except (pa.ArrowException, OverflowError) as error:
         said = "; ".join(map(str, error.args))
         raise TargetError(f"a column has no single type ({said}). Convert it, as with astype(str).") from None
@@ -199,6 +244,18 @@ def _to_numpy(frame: Any) -> Any:
     return array
 
 
+def _from_lists(value: Any) -> Any:
+    """Nested lists as an array: of objects, where numpy would round an integer or make text of a number."""
+    array = np.array(value)
+    if array.dtype.kind == "U":
+        objects = np.array(value, dtype=object)
+        return array if all(isinstance(cell, str) for cell in objects.flat) else objects
+    if array.dtype.kind == "f" and (abs(array) >= EXACT).any():
+        objects = np.array(value, dtype=object)
+        return objects if any(type(cell) is int and abs(cell) > EXACT for cell in objects.flat) else array
+    return array
+
+
 def to_type(value: Any, hint: Any) -> Any:
     """A table as the class that `hint` names."""
     cls, wanted = tables.class_of(hint), tables.type_name(hint)
@@ -207,11 +264,7 @@ def to_type(value: Any, hint: Any) -> Any:
     if registered := tables.registered(cls):
         return registered.from_frame(to_pandas(value))
     if wanted == "numpy.ndarray" and isinstance(value, list | tuple) and not any(type(row) is dict for row in value):
-        array = np.array(value)
-        if array.dtype.kind == "f" and (abs(array) >= EXACT).any():
-            objects = np.array(value, dtype=object)
-            return objects if any(type(cell) is int and abs(cell) > EXACT for cell in objects.flat) else array
-        return array
+        return _from_lists(value)
     if wanted == "numpy.ndarray" and tables.type_name(type(value)).endswith("Series"):
         return np.array(value)
     if (

@@ -11,7 +11,6 @@ from targets import limits
 from targets.errors import MissingTargetError, TargetError
 from targets.extras import require
 
-_EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "http": ("aiohttp", "http"), "https": ("aiohttp", "http")}
 _MARKS = ("ETag", "etag", "generation", "VersionId", "version_id", "md5Hash")
 _LITTER = ("thumbs.db", "desktop.ini")
 
@@ -45,16 +44,28 @@ def is_data(relative: str) -> bool:
 
 
 def file_name(path: str) -> str:
-    return (re.split("[?#]", path)[0] if is_web(path) else path).rstrip("/").rpartition("/")[2]
+    if is_web(path):
+        path = re.split("[?#]", path)[0]
+    elif is_url(path):  # in a chain such as zip://a.csv::s3://b/c.zip, the first link names the file
+        path = next(filter(is_url, path.split("::"))).partition("?versionId=")[0]
+    return path.rstrip("/").rpartition("/")[2]
 
 
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, with no listing remembered, and the path inside it."""
-    from fsspec.core import url_to_fs
+    import fsspec
 
-    if extra := _EXTRAS.get(url.partition("://")[0]):
-        require(*extra)
-    fs, path = url_to_fs(url)
+    protocol = url.partition("://")[0].lower()
+    if protocol in ("s3", "s3a"):
+        require("s3fs", "s3")
+    if is_web(url):
+        # By default a download ends after five minutes, and a query is spelled anew, which can spoil its signature.
+        patience = require("aiohttp", "http").ClientTimeout(sock_connect=30, sock_read=300)
+        client = {"timeout": patience, **fsspec.config.conf.get(protocol, {}).get("client_kwargs", {})}
+        is_encoded = "?" in url and url.isascii() and " " not in url
+        fs, path = fsspec.filesystem(protocol, client_kwargs=client, **({"encoded": True} if is_encoded else {})), url
+    else:
+        fs, path = fsspec.url_to_fs(url)
     fs.invalidate_cache()
     return fs, path
 
@@ -95,6 +106,12 @@ def _is_wanted(relative: str, pattern: str) -> bool:
     return is_data("/".join(names))
 
 
+def _searched(pattern: str) -> list[str]:
+    """Patterns for the folders that a search for `pattern` goes through."""
+    steps = pattern.split("/")
+    return ["/".join(steps[:depth]) for depth in range(1, len(steps))]
+
+
 def _local_parts(path: str, everything: bool) -> list[Part]:
     if os.path.isdir(path):
         root, pattern, matches = os.path.join(path, ""), "", [path]
@@ -107,6 +124,10 @@ def _local_parts(path: str, everything: bool) -> list[Part]:
         while root and not os.path.isdir(root):  # a real folder is literal, even if its name has brackets
             root, pattern = os.path.dirname(root), f"{os.path.basename(root)}/{pattern}"
         root = os.path.join(root, "")
+        for step in _searched(pattern):  # glob passes over a folder that it may not list
+            for folder in glob.glob(f"{step}/", root_dir=root or None, recursive=True):
+                if _is_wanted(f"{folder}x", pattern):
+                    os.scandir(root + folder).close()
         matches = [
             root + match
             for match in glob.glob(pattern, root_dir=root or None, recursive=True, include_hidden=everything)
@@ -142,7 +163,9 @@ def _remote_parts(url: str, everything: bool) -> list[Part]:
         info = fs.info(path)
         if is_page or (info["type"] == "file" and not url.endswith("/")):
             return [Part(url, mark=_mark(info))]
-        root, pattern, found = path.rstrip("/") + "/", "", fs.find(path, detail=True)
+        if "?" in url and "?" not in path:
+            raise TargetError("this file system takes ? for the start of a query. Write * in its place.")
+        root, pattern, found = path.rstrip("/") + "/", "", fs.find(path, withdirs=not fs.async_impl, detail=True)
     except FileNotFoundError as error:
         cause = error.__cause__  # fsspec gives every failure of a web request as "not found"
         if is_web(url) and cause and getattr(cause, "status", None) not in (404, 410):
@@ -152,7 +175,14 @@ def _remote_parts(url: str, everything: bool) -> list[Part]:
         root = _fixed_start(path)
         pattern, found = path[len(root) :], fs.glob(path, detail=True)
         for folder in [name for name, info in found.items() if info["type"] == "directory"]:
-            found |= fs.find(folder, detail=True)
+            found |= fs.find(folder, withdirs=not fs.async_impl, detail=True)
+    if not fs.async_impl:
+        searched = {
+            name: info for step in _searched(pattern) for name, info in fs.glob(root + step, detail=True).items()
+        }
+        for name, info in (searched | found).items():
+            if info["type"] == "directory" and _is_wanted(f"{name[len(root) :]}/x", pattern):
+                _check_listable(fs, name)
     # The URL's own start is kept: it may hold a host and a login, which the file system's names lack.
     start = url.rstrip("/").removesuffix(path.strip("/"))
     files = {name: info for name, info in found.items() if info["type"] == "file" and not name.endswith("/")}
@@ -165,6 +195,17 @@ def _remote_parts(url: str, everything: bool) -> list[Part]:
         for name, info in files.items()
         if everything or _is_wanted(name[len(root) :], pattern)
     ]
+
+
+def _check_listable(fs: Any, folder: str) -> None:
+    """A search passes over a folder that it may not list, and over FTP even a listing does."""
+    if not fs.ls(folder) and hasattr(fs, "ftp"):
+        from ftplib import error_perm
+
+        try:
+            fs.ftp.retrlines(f"LIST {folder}", len)
+        except error_perm as error:
+            raise PermissionError(f"{folder} cannot be listed ({str(error).rstrip('.')})") from None
 
 
 def _mark(info: Mapping[str, Any]) -> str | None:

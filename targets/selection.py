@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import reduce
+from numbers import Real
 from typing import Any, NamedTuple
 
 from targets.errors import TargetError, closest
@@ -38,7 +39,7 @@ class Condition(NamedTuple):
         if values and not missing.all():
             try:
                 present, values = _comparable(column[~missing] if missing.any() else column, values)
-                found = present.isin(values) if self.op == "in" else COMPARISONS[self.op](present, values[0])
+                found = _is_among(present, values) if self.op == "in" else COMPARISONS[self.op](present, values[0])
             except (TypeError, ValueError, ArithmeticError):
                 raise TargetError(
                     f"column {self.column!r} holds {column.dtype} values, which cannot be compared with "
@@ -102,7 +103,7 @@ class Selection(NamedTuple):
         if not isinstance(table, pd.DataFrame):
             self.check(table.column_names)
             kept = table if self.columns is None else table.select(self.columns)
-            tested = {name: pd.Series(pd.arrays.ArrowExtensionArray(table[name])) for name in self.tested}
+            tested = {name: _as_series(table[name]) for name in self.tested}
             return kept.filter(self.mask(tested)) if tested else kept
         levels = [name for name in table.index.names if name is not None and name not in table.columns]
         self.check([*table.columns, *levels])
@@ -115,6 +116,28 @@ class Selection(NamedTuple):
         }
         kept = kept[self.mask(tested)]
         return kept.reset_index(drop=True) if isinstance(table.index, pd.RangeIndex) and not levels else kept
+
+
+def _as_series(column: Any) -> Any:
+    """An Arrow column whose integers stay exact beside gaps, and whose NaN is missing, as it is in a frame."""
+    import pandas as pd
+    import pyarrow as pa
+
+    is_float = pa.types.is_floating(column.type)
+    return column.to_pandas() if is_float else pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def _is_among(column: Any, values: list[Any]) -> Any:
+    """`isin` alone finds a type for both sides, and so rounds long integers, and misses 0.1 among 32-bit floats."""
+    import numpy as np
+
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    numbers: list[Any] = [value for value in values if isinstance(value, Real)]
+    if dtype.kind in "iu":
+        bounds = np.iinfo(dtype)
+        whole = [int(value) for value in numbers if abs(value) < 1e20 and value == int(value)]
+        return column.isin(np.array([value for value in whole if bounds.min <= value <= bounds.max], dtype))
+    return column.isin(np.array(numbers, dtype) if dtype.kind == "f" else values)
 
 
 def _is_condition(item: Any) -> bool:
@@ -158,7 +181,10 @@ def _comparable(column: Any, values: list[Any]) -> tuple[Any, list[Any]]:
     if kind == "decimal":
         return column, [Decimal(str(value)) for value in values]
     if kind in ("integer", "floating"):
-        return column, [pd.to_numeric(str(value)) if isinstance(value, str | Decimal) else value for value in values]
+        values = [pd.to_numeric(str(value)) if isinstance(value, str | Decimal) else value for value in values]
+        # Beside a float, long integers would be rounded.
+        is_whole = [kind == "integer" and isinstance(value, float) and value.is_integer() for value in values]
+        return column, [int(value) if whole else value for value, whole in zip(values, is_whole, strict=True)]
     if kind in ("string", "boolean") and any(isinstance(value, str) != (kind == "string") for value in values):
         raise TypeError
     return column, values

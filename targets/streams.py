@@ -93,7 +93,12 @@ def _remote(url: str) -> Iterator[IO[bytes]]:
 
     # Many web servers cannot give a part of a file, and readers need to seek.
     with tempfile.TemporaryDirectory() as folder:
-        fs.get_file(path, copy := os.path.join(folder, "copy"))
+        # Servers often declare a .gz file as gzipped for the transfer, and the client would then unpack it.
+        headers = {**fs.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
+        is_packed = file_name(url).lower().endswith((".gz", ".gzip"))
+        fs.get_file(
+            path, copy := f"{folder}/copy", **({"headers": headers, "auto_decompress": False} if is_packed else {})
+        )
         with open(copy, "rb") as file:
             yield file
 

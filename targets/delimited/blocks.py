@@ -12,7 +12,7 @@ import io
 import re
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
 from itertools import chain, islice
@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from targets import limits
-from targets.delimited import headers, layout
+from targets.delimited import headers, inference, layout
 from targets.delimited.options import Options
 from targets.errors import TargetError, not_text
 from targets.files import File
@@ -36,6 +36,7 @@ R = TypeVar("R")
 BLOCK_BYTES = 2 << 20
 _FIRST_BYTES = 1 << 18
 _BYTES_A_COLUMN = 8 << 10  # a wide table needs larger blocks: each column of each block has a fixed cost
+_TAIL_BYTES = 1 << 16
 _END = "\x01"
 _RAGGED_ADVICE = "Fix the line, or give a load option: sep=, skiprows=, skipfooter= or on_bad_lines=."
 
@@ -53,6 +54,7 @@ class Scan:
         self._options = options
         self._size = _FIRST_BYTES
         self._lines_at: dict[int, int] = {}
+        self._tail = b""
         self._blocks = self._cut(_utf8(stream, options))
         sample = next(self._blocks, Block(0, b"")).data
         skipped = options.get("skiprows", 0)
@@ -74,7 +76,36 @@ class Scan:
 
     def map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
         """`work` of the columns at `positions`, for each block in order."""
+        yield from self._map(positions, work)
+        if not self._options.given.keys() & {"skipfooter", "nrows"}:
+            self._check_total()
 
+    def _check_total(self) -> None:
+        """Only a last line with a label such as Total takes a second pass, to see whether it adds up."""
+        separator, tail = self.layout.separator, self._tail.decode(errors="replace")
+        kept = tail.rstrip(f"{separator} \r\n")
+        cells = kept[max(map(kept.rfind, "\r\n")) + 1 :].split(separator)
+        # Quotes on the label, in a file with a bare header, are how our export marks the row as meant.
+        quotes = '" ' if self.layout.quotes_names else ""
+        if not any(headers.is_total(cell.strip(quotes)) for cell in cells):
+            return
+
+        def summed(columns: list[Any]) -> list[tuple[int, float, float]]:
+            found = (inference.examine(column, self._options, separator).values for column in columns)
+            numbers = (one if pa.types.is_integer(one.type) or one.type == pa.float64() else None for one in found)
+            floats = (
+                np.zeros(len(columns[0])) if one is None else one.to_numpy(False).astype(float) for one in numbers
+            )
+            return [(len(one), np.nansum(one[-1:]), np.nansum(one)) for one in floats]
+
+        with self._file.open() as stream:
+            again = Scan(self._file, stream, self._options)._map(range(len(self.layout.labels)), summed)
+            if blocks := [block for block in again if block[0][0]]:
+                rows, _, sums = np.sum(blocks, axis=0).T
+                footer = len(tail[len(kept) :].splitlines()) or 1
+                headers.check_total([last for _, last, _ in blocks[-1]], sums, rows[0], footer)
+
+    def _map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
         def attempt(block: Block) -> tuple[Block, list[R]]:
             columns = None if self._options.goes_by_line else self._parse(block.data, positions)
             return block, [] if columns is None else [work(columns)]
@@ -94,6 +125,7 @@ class Scan:
         """Blocks that end at the end of a line, and most likely outside quotes."""
         offset, rest = 0, b""
         while data := read(max(self._size, len(rest))):
+            self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
             end = len(data) if len(data) < self._size and data.endswith(b"\n") else _last_break(data, rest)
             if not end:
                 rest += data
@@ -108,46 +140,43 @@ class Scan:
 
     def _parse(self, data: bytes, positions: Sequence[int]) -> list[Any] | None:
         separator, width, named = self.layout.separator, self.layout.width, len(self.layout.labels)
+        if data.startswith(codecs.BOM_UTF8):  # Arrow would drop it from the first value
+            return None
         has_quotes = b'"' in data
         # If the block ends inside quotes, this last row is swallowed, and so missed.
         ending = f"\n{separator.join([_END] * width)}\n".encode() if has_quotes else b"\n"
         # Arrow's threads may let go of their input late, and must not need Python for that.
         buffer = pa.allocate_buffer(len(data) + len(ending))
-        view = memoryview(buffer).cast("B")
-        view[: len(data)], view[len(data) :] = data, ending
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(buffer),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(buffer) + 1, column_names=[*map(str, range(width))]
-                ),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
-                arrow_csv.ConvertOptions(default_column_type=TEXT, null_values=[""], strings_can_be_null=True),
-            )
-        except pa.ArrowInvalid:
+        codes = np.frombuffer(buffer, np.uint8)
+        codes[: len(data)], codes[len(data) :] = np.frombuffer(data, np.uint8), np.frombuffer(ending, np.uint8)
+        has_padding = self._options.dialect["skipinitialspace"] and _has_padding(data, separator)
+        # Columns that nobody wants matter only to tell an empty row, or a space before a quote.
+        used = {*(index for index in positions if index < width), *range(named, width), *[0, width - 1] * has_quotes}
+        is_partial = 0 < len(used) < width and not has_padding
+        columns = _text_columns(buffer, self.layout, has_quotes, sorted(used) if is_partial else range(width))
+        if columns and is_partial and _empty_rows(columns.values()) is not None:
+            columns = _text_columns(buffer, self.layout, has_quotes, range(width))
+        if not columns:
             return None
-        columns = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns]
         if has_quotes:
-            if not len(table) or any(column[-1].as_py() != _END for column in (columns[0], columns[-1])):
+            if not len(columns[0]) or any(columns[index][-1].as_py() != _END for index in (0, width - 1)):
                 return None
-            if _count_lines(data) > len(table) and _runaway_quote(data.decode(), separator):
+            if _count_lines(data) > len(columns[0]) and _runaway_quote(data.decode(), separator):
                 return None
-            columns = [column[:-1] for column in columns]
-        if self._options.dialect["skipinitialspace"] and _has_padding(data, separator):
-            for index, column in enumerate(columns):
-                if pc.any(pc.starts_with(column, " ")).as_py():
-                    if has_quotes:
-                        return None
-                    columns[index] = _blank_as_null(pc.ascii_ltrim(column, " "))
-        if any(column.null_count < len(column) for column in columns[named:]):
-            return None
-        if all(column.null_count for column in columns):
-            is_empty = reduce(pc.and_, (column.is_null() for column in columns))
-            if pc.any(is_empty).as_py():
+            columns = {index: column[:-1] for index, column in columns.items()}
+        for index, column in columns.items() if has_padding else ():
+            if pc.any(pc.starts_with(column, " ")).as_py():
                 if has_quotes:
                     return None
-                columns = [column.filter(pc.invert(is_empty)) for column in columns]
-        return [columns[index] if index < width else pa.nulls(len(columns[0]), TEXT) for index in positions]
+                columns[index] = _blank_as_null(pc.ascii_ltrim(column, " "))
+        if any(columns[index].null_count < len(columns[index]) for index in range(named, width)):
+            return None
+        if (is_empty := _empty_rows(columns.values())) is not None:
+            if has_quotes:
+                return None
+            columns = {index: column.filter(pc.invert(is_empty)) for index, column in columns.items()}
+        rows = len(next(iter(columns.values())))
+        return [columns[index] if index < width else pa.nulls(rows, TEXT) for index in positions]
 
     def _by_line(self, blocks: Iterator[Block], positions: Sequence[int]) -> Iterator[list[Any]]:
         """The columns so far, each time that a record ends where a block does."""
@@ -242,6 +271,41 @@ def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:
         return stream.read
     text = io.TextIOWrapper(stream, encoding, errors, newline="")
     return lambda size: text.read(size).replace("\n" if ending in "\r\n" else ending, "\n").encode()
+
+
+def _text_columns(buffer: Any, found: layout.Layout, has_quotes: bool, used: Sequence[int]) -> dict[int, Any]:
+    """Empty if a row is ragged, or the bytes are not UTF-8."""
+    names = [*map(str, range(found.width))]
+    try:
+        if np.frombuffer(buffer, np.uint8).max() > 127:  # checked as one value, which is quicker than as many
+            ends = pa.py_buffer(np.array([0, len(buffer)], np.int64))
+            pa.Array.from_buffers(TEXT, 1, [None, ends, buffer]).validate(full=True)
+        table = arrow_csv.read_csv(
+            pa.BufferReader(buffer),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(buffer) + 1, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=found.separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                default_column_type=TEXT,
+                null_values=[""],
+                strings_can_be_null=True,
+                include_columns=[names[index] for index in used],
+            ),
+        )
+    except pa.ArrowInvalid:
+        return {}
+    arrays = (one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns)
+    return dict(zip(used, arrays, strict=True))
+
+
+def _empty_rows(columns: Collection[Any]) -> Any:
+    """A mask, or None if there are none."""
+    if not all(column.null_count for column in columns):
+        return None
+    is_empty = reduce(pc.and_, (column.is_null() for column in columns))
+    return is_empty if pc.any(is_empty).as_py() else None
 
 
 def _last_break(data: bytes, before: bytes) -> int:

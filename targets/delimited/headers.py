@@ -1,18 +1,26 @@
-"""Which row holds the column names. A row above it is passed over only on evidence that it is not data."""
+"""Which rows hold the column names, their units and totals. A row is passed over only if it is plainly not data."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from targets.delimited.spelling import MISSING_WORDS
+from targets.errors import TargetError
 
 SAMPLE_ROWS = 80
 _MOST_NOTES = 60  # rows of titles and metadata
 _FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/' TZ+-]*(?:[eE][-+]?\d+)?[)%]?\s?[$€£]?|true|false", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
+_UNIT = re.compile(
+    r"\(.+\)|\[.+\]|(?:in )?[k1 0]*(?:[%‰$€£¥₹]|USD|EUR|GBP|CHF|JPY)|[°º] ?[CFK]?|deg(?:rees)? ?[CFK]?|pp[mb]|pcs|"
+    r"(?:[kMGhcmµμun]?(?:m|g|s|[lL]|Hz|Pa|Wh?|mol|bar)|[kMmµμ][VAJN]|[kMGT]i?B|h|min|sec|days|years|ft|lbs?|mph|rpm|dB)"
+    r"\^?[23²³]?(?:/\w+)*"
+)
+_TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt|итого|合計|合计):?")
 
 Rows = Sequence[Sequence[str]]
 
@@ -54,6 +62,47 @@ def find(rows: Rows, *, is_prose: bool = False) -> int:
             header = index if is_header else header
         widest = max(widest, reach) if header == index or not rows[header][0].startswith("#") else 1
     return header
+
+
+def units(header: Sequence[str], below: Rows) -> Literal["plain", "likely", ""]:
+    """How surely the first row `below` gives units: it has only words, and they stand over numbers."""
+    first, *rest = [row for row in below if filled(row)] or [[]]
+    cells = {
+        index: cell.strip() for index, cell in enumerate(first) if cell.strip(" -–?.").lower() not in MISSING_WORDS
+    }
+    if len(header) < 2 or len(rest) < 2 or not fits(first, header) or any(map(_is_figure, cells.values())):
+        return ""
+    over_figures = {
+        index for index, cell in cells.items() if _heads_figures([cell], [row[index : index + 1] for row in rest])
+    }
+    known = {index for index, cell in cells.items() if _UNIT.fullmatch(cell)}
+    if not over_figures or cells.keys() - over_figures - known:
+        return ""
+    if known == cells.keys():  # but one letter alone is as likely a code
+        return "plain" if len(cells) > 1 or not all(len(one) == 1 and one.isalpha() for one in cells.values()) else ""
+    return "likely" if len({cells[index] for index in over_figures}) > 1 else ""
+
+
+def about_units(header: int, row: int) -> str:
+    """Both count from 0."""
+    return (
+        f"row {row + 1:,} looks like units, or a second header, and would make text of the numbers below it. Give the "
+        f"load option skiprows={[*range(header), row]} to leave it out, or skiprows={header} to keep it."
+    )
+
+
+def is_total(cell: str) -> bool:
+    return len(cell) < 40 and bool(_TOTAL.fullmatch(cell.strip().lower()))
+
+
+def check_total(last: Sequence[float], sums: Sequence[float], rows: int, footer: int) -> None:
+    """For a last row that is labelled as a total. `sums` are of its numbers' columns, over all `rows`, with it."""
+    adding_up = [math.isclose(2 * one, total, rel_tol=1e-4) for one, total in zip(last, sums, strict=True) if one]
+    if rows > 2 and any(adding_up) and 2 * sum(adding_up) >= len(adding_up):
+        raise TargetError(
+            "its last row holds the totals of the others, which would count twice. "
+            f"Give the load option skipfooter={footer} to leave it out, or skipfooter=0 to keep it."
+        )
 
 
 def names(row: Sequence[Any]) -> list[str]:

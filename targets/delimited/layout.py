@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     unnamed: frozenset[str] = frozenset()
     sample: Sequence[list[str]] = ()  # the first rows
     text: frozenset[str] = frozenset()  # the columns that quotes mark as text
+    quotes_names: bool = False  # all of them, so that quotes elsewhere mark nothing
 
 
 class Records(Iterator[list[str]]):
@@ -118,6 +119,14 @@ def find(sample: bytes, options: Options, usual: str) -> Layout:
     first_row = at if header is None else at + 1
     if header is not None and counts[first_row] > 1 and '"' in lines[counts[at]] and first_row == len(rows):
         _check_closed(lines[counts[at] :], separator, options)
+    quotes_names = not _bare(_fields(lines[counts[at]], separator))
+    if not is_told and (kind := headers.units(rows[at], rows[first_row:])):
+        below = next(index for index in range(first_row, len(rows)) if headers.filled(rows[index]))
+        # Quotes on its words, under a bare header, are how our export marks the row as data.
+        if quotes_names or _bare(_fields(lines[counts[below]], separator)):
+            first_row = below + 1
+            if kind == "likely":
+                raise TargetError(headers.about_units(ends[counts[at]][1] - 1, ends[counts[below]][1] - 1))
     start, passed = ends[counts[first_row] - 1] if counts[first_row] else (0, 0)
     if header is None and isinstance(skip, int):  # the skipped lines come before the first row
         start, passed = (ends[counts[at]][0] - len(lines[counts[at]].encode()), ends[counts[at]][1] - 1)
@@ -129,30 +138,42 @@ def find(sample: bytes, options: Options, usual: str) -> Layout:
         str(label) for label, cell in zip(labels, rows[at], strict=False) if is_own and not cell.strip()
     )
     marked: Iterable[int] = ()
-    if is_own and '"' in lines[counts[at]] and len(separator) == 1:
+    if is_own and '"' in (text if len(labels) == 1 else lines[counts[at]]) and len(separator) == 1:
         records = ["".join(lines[first:last]) for first, last in pairwise(counts[at:])]
         marked = _marked_as_text(records, separator)
     sample_rows = [row for row in rows[first_row:-1] if row]
     text_columns = frozenset(str(labels[index]) for index in marked if index < len(labels))
-    return Layout(separator, labels, least, width, start, passed, unnamed, sample_rows, text_columns)
+    return Layout(separator, labels, least, width, start, passed, unnamed, sample_rows, text_columns, quotes_names)
 
 
 def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
     """The columns that are quoted from the header down, without need, beside a header that is bare.
 
-    Our export marks text that looks like numbers so. Programs that quote everything, all text or only what needs it
+    Our export marks text that looks like numbers so. If a table has nothing else, one such header is the bare one.
+    Programs that quote everything, all text or only what needs it
     do not, and their numbers stay numbers.
     """
-    edge = re.escape(separator)
-    field = re.compile(f'(?:^|{edge}) *("(?:[^"]|"")*+"|[^{edge}\\r\\n]*)')
-    names = field.findall(records[0])
-    if all(not name.strip() or name.startswith('"') for name in names):
+    names = _fields(records[0], separator)
+    if not (bare := _bare(names)):
         return
-    rows = [field.findall(record) for record in records[1:]]
+    rows = [_fields(record, separator) for record in records[1:]]
     for index, name in enumerate(names):
-        cells = [name, *(row[index] for row in rows if index < len(row) and row[index])]
-        if all(cell.startswith('"') for cell in cells) and any(map(_NEEDLESSLY_QUOTED.fullmatch, cells)):
+        cells = [row[index] for row in rows if index < len(row) and row[index]]
+        is_spared = bare == [name] and '"' not in name and any(cell != '""' for cell in cells)
+        if all(cell.startswith('"') for cell in (cells if is_spared else [name, *cells])) and any(
+            map(_NEEDLESSLY_QUOTED.fullmatch, [name, *cells, *names * is_spared])
+        ):
             yield index
+
+
+def _fields(record: str, separator: str) -> list[str]:
+    """With their quotes."""
+    edge = re.escape(separator)
+    return re.findall(f'(?:^|{edge}) *("(?:[^"]|"")*+"|[^{edge}\\r\\n]*)', record)
+
+
+def _bare(fields: list[str]) -> list[str]:
+    return [field for field in fields if field.strip() and not field.startswith('"')]
 
 
 def _check_closed(lines: list[str], separator: str, options: Options) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -51,7 +52,7 @@ class Options:
         is_unusual = self.dialect.keys() & {"quotechar", "quoting", "doublequote", "escapechar"}
         is_pattern = self.separator is not None and (len(self.separator.encode()) > 1 or self.separator == " ")
         skips_some = not isinstance(self.get("skiprows", 0), int) or not self.get("skip_blank_lines", True)
-        return bool(is_unusual or is_pattern or skips_some or self.given.keys() & set(_BY_LINE))
+        return bool(is_unusual or is_pattern or skips_some or "nrows" in self.given or any(map(self.get, _BY_LINE)))
 
     def gaps(self, label: Any) -> set[str]:
         """What is missing in this column even if the column is text."""
@@ -60,11 +61,21 @@ class Options:
         named = self.get("na_values", ())
         named = named.get(label, ()) if isinstance(named, Mapping) else named
         words = set(map(str, named if isinstance(named, Iterable) and not isinstance(named, str) else [named]))
-        words |= {spelling for word in words if word.lstrip("-").isdigit() for spelling in (f"{word}.0", f"{word},0")}
+        words |= {spelling for word in words for spelling in self._spellings(word)}
         if self.get("keep_default_na"):
             words |= {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper)} - {"na", "none"}
             words |= {"NaN", "-NaN", "None"}
         return words
+
+    def _spellings(self, word: str) -> Iterator[str]:
+        """pandas matches a number by its value: -999 is also -999.00."""
+        if not (number := re.fullmatch(r"(-?(?:0|[1-9][0-9]*))(?:[.]([0-9]*?)0*)?", word)):
+            return
+        whole, fraction = number[1], number[2] or ""
+        for digits in (fraction + "0" * count for count in range(10)):
+            # Before three digits, any mark but the first may separate thousands.
+            marks = self.marks[:1] if len(digits) == 3 else self.marks
+            yield from (f"{whole}{mark}{digits}" if digits else whole for mark in marks)
 
     def used(self, labels: list[Any]) -> list[int]:
         """The positions that `usecols` keeps."""

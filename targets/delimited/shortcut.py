@@ -21,6 +21,7 @@ import pyarrow as pa
 
 from targets.delimited import numbers
 from targets.delimited.blocks import Scan
+from targets.delimited.headers import is_total
 from targets.delimited.options import Options
 from targets.delimited.spelling import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.errors import TargetError
@@ -56,7 +57,7 @@ def read(file: File) -> Any:
             options.goes_by_line
             or layout.lines != 1
             or layout.start < 2
-            or layout.width != len(names)
+            or not 1 < layout.width == len(names)  # pandas drops a line of one tab
             or not layout.sample
             or layout.text
         ):
@@ -112,6 +113,11 @@ def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) 
 def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan) -> bool:
     layout = scan.layout
     if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
+        return False
+    if any(
+        isinstance(cell, str) and is_total(cell)
+        for cell in frame.select_dtypes(exclude=["number", "bool"]).tail(1).to_numpy().flat
+    ):
         return False
     zeros, chunks, measured = 0, [], []
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):

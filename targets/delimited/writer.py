@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import frames, tables
+from targets.delimited import headers
 from targets.delimited.numbers import characters, head
 from targets.delimited.spelling import is_text
 from targets.errors import TargetError
@@ -43,19 +44,32 @@ def write_csv(value: Any, stream: IO[bytes], sep: str = ",", index: bool | None 
                     for (_, column), array in zip(frame.items(), columns, strict=True)
                 ]
             if is_first and header:
-                titles = (pa.array([str(name)], TEXT) for name in names)
-                quoted = [_quoted(one, f"{sep},;|\t", mark) for one, mark in zip(titles, marked, strict=True)]
-                stream.write(_lines(quoted, sep))
+                stream.write(_header(names, marked, sep))
             # With one column, no other separator in a line shows that these are only punctuation.
             special = sep if len(names) > 1 else f"{sep},;|\t"
             step = max(_CELLS_A_SLICE // len(names), 1_000)
-            slices = ([column[start : start + step] for column in columns] for start in range(0, len(frame), step))
+            first = int(is_first and _passes_for_units(columns))
+            end = max(first, len(frame) - _passes_for_totals(columns))
+            starts = range(first, end, step)
+            slices = ([column[start : min(start + step, end)] for column in columns] for start in starts)
+            stream.write(_meant([column[:first] for column in columns], sep, special))
             for text in in_order(partial(_rows, separator=sep, special=special, marked=marked), slices):
                 stream.write(text)
+            stream.write(_meant([column[end:] for column in columns], sep, special))
 
 
 def write_tsv(value: Any, stream: IO[bytes], **options: Any) -> None:
     write_csv(value, stream, **{"sep": "\t", **options})
+
+
+def _header(names: Any, marked: list[bool], separator: str) -> Any:
+    """One name stays bare if it can: with all of them quoted, the file would pass for one that quotes everything."""
+    titles = [pa.array([str(name)], TEXT) for name in names]
+    plain = [_quoted(title, f"{separator},;|\t", False) for title in titles]
+    bare = [index for index, title in enumerate(titles) if plain[index] is title]
+    spared = bare[0] if bare and all(marked[index] for index in bare) else None
+    quoted = [_quoted(titles[n], separator, True) if marked[n] and n != spared else one for n, one in enumerate(plain)]
+    return _lines(quoted, separator)
 
 
 def _write_with_pandas(frame: Any, stream: IO[bytes], is_first: bool, options: dict[str, Any]) -> None:
@@ -69,9 +83,9 @@ def _to_arrow(column: Any) -> Any:
     if isinstance(dtype, pd.CategoricalDtype):
         return _to_arrow(pd.Series(dtype.categories)).take(pa.array(column.cat.codes, mask=column.isna().to_numpy()))
     is_native = dtype.kind in "iubM" or (dtype.kind == "f" and dtype.itemsize in (4, 8)) or dtype == "str"
-    array = pa.array(
-        column if is_native else column.astype(object).map(str, na_action="ignore").astype("str"), from_pandas=True
-    )
+    if not is_native or isinstance(dtype, pd.SparseDtype):
+        column = column.astype(object).map(_whole_text, na_action="ignore").astype("str")
+    array = pa.array(column, from_pandas=True)
     array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if pa.types.is_timestamp(array.type):
         for unit in ["day"] * (array.type.tz is None) + ["s", "ms", "us"]:
@@ -83,11 +97,31 @@ def _to_arrow(column: Any) -> Any:
     return array
 
 
+def _whole_text(cell: Any) -> str:
+    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)  # numpy would round, and leave out the middle
+
+
 def _passes_for_numbers(column: Any, array: Any) -> bool:
     """Whether a column is text that would be read as something else, unless quotes mark it."""
     if not frames.is_text(array.type) or not (first := head(array)) or any(map(is_text, first)):
         return False
     return isinstance(column.iloc[column.notna().argmax()], str)  # not a Decimal, say
+
+
+def _passes_for_units(columns: list[Any]) -> bool:
+    if not len(columns[0]) or any(column[0].is_valid and not frames.is_text(column.type) for column in columns):
+        return False
+    texts = (column[: headers.SAMPLE_ROWS - 1].cast(TEXT).fill_null("").to_pylist() for column in columns)
+    return bool(headers.units(["name"] * len(columns), list(zip(*texts, strict=True))))
+
+
+def _passes_for_totals(columns: list[Any]) -> bool:
+    return any(headers.is_total(one[-1].as_py() or "") for one in columns if len(one) and frames.is_text(one.type))
+
+
+def _meant(columns: list[Any], separator: str, special: str) -> Any:
+    """A row with its text in quotes, which tell our reader that it is data."""
+    return _rows(columns, separator, special, [frames.is_text(one.type) for one in columns]) if len(columns[0]) else b""
 
 
 def _rows(columns: list[Any], separator: str, special: str, marked: list[bool]) -> Any:

@@ -12,7 +12,7 @@ from targets.locations import file_name
 from targets.target_config import TargetConfig
 
 # Part of every loaded input's key: raise it whenever a built-in reader gives another value for the same bytes.
-READER_VERSION = 2
+READER_VERSION = 3
 
 Function = Callable[..., Any] | str  # or its address, "module:function"
 
@@ -50,7 +50,7 @@ _FORMATS = {
             writes_chunks=True
         ),
         _built_in("yaml", "yaml yml", "documents"),
-        _built_in("excel", "xlsx xlsm xlsb xls ods", "excel"),
+        _scanned("excel", "xlsx xlsm xlsb xls ods", "excel")._replace(writes_chunks=False),
         _built_in("txt", "txt text md log sql html", "basic"),
         _built_in("npy", "npy", "basic"),
         _built_in("bytes", "bin", "basic"),

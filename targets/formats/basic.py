@@ -47,7 +47,8 @@ def read_npy(stream: IO[bytes], hint: Any, **options: Any) -> Any:
 def write_npy(value: Any, stream: IO[bytes], **options: Any) -> None:
     import numpy as np
 
-    array = tables.convert(value, np.ndarray) if tables.is_table(value) else np.asarray(value)
+    is_converted = tables.is_table(value) or (isinstance(value, list | tuple) and not any(map(tables.is_table, value)))
+    array = tables.convert(value, np.ndarray) if is_converted else np.asarray(value)
     sink: Any = type("Sink", (), {"write": stream.write})
     np.lib.format.write_array(sink, array, **{"allow_pickle": False, **options})
 

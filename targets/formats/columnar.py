@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
+import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -31,14 +33,18 @@ def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterato
             yield pd.read_parquet(source, **options).copy()
             return
         file = pq.ParquetFile(source, pre_buffer=hasattr(source, "fs") and not request.streamed)
-        names = request.among(file.schema_arrow.names)
-        groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
-        if request.filters and groups and not request.streamed:
-            yield pa.concat_tables(_matching_stretch(file, group, names, request) for group in groups)
-            return
-        if not request.streamed or not groups or not file.metadata.num_rows:
-            yield file.read_row_groups(groups, names, use_pandas_metadata=True)
-            return
+        index = _range_index(file.schema_arrow, lambda: file.metadata.num_rows)
+        yield from _completed(_parquet_pieces(file, request._replace(filters=()) if index else request), index)
+
+
+def _parquet_pieces(file: Any, request: Request) -> Iterator[Any]:
+    names = request.among(file.schema_arrow.names)
+    groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
+    if request.filters and groups and not request.streamed:
+        yield pa.concat_tables(_matching_stretch(file, group, names, request) for group in groups)
+    elif not request.streamed or not groups or not file.metadata.num_rows:
+        yield file.read_row_groups(groups, names, use_pandas_metadata=True)
+    else:
         for group in groups:
             for batch in file.iter_batches(_rows_a_chunk(names), [group], names, use_pandas_metadata=True):
                 yield pa.Table.from_batches([batch])
@@ -57,19 +63,20 @@ def write_parquet(value: Any, stream: IO[bytes], index: bool | None = None, **op
 def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None = None) -> Iterator[Any]:
     with _seekable(stream) as source:
         is_file = source.read(6) == b"ARROW1"
-        source.seek(0)
-        reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
-        names = list(dict.fromkeys([*request.among(columns or reader.schema.names), *frames.index_of(reader.schema)]))
 
-        def keep(table: Any) -> Any:
-            return table.select(names) if request.wanted or columns else table
+        def pieces(streamed: bool) -> Iterator[Any]:
+            source.seek(0)
+            reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+            yield pa.Table.from_batches([], reader.schema) if streamed else reader.read_all()
+            if streamed:
+                for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+                    yield pa.Table.from_batches([batch])
 
-        if not request.streamed:
-            yield keep(reader.read_all())
-            return
-        yield keep(reader.schema.empty_table())
-        for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-            yield keep(pa.Table.from_batches([batch]))
+        schema = next(pieces(True)).schema
+        index = _range_index(schema, lambda: sum(map(len, pieces(True))))
+        names = list(dict.fromkeys([*request.among(columns or schema.names), *frames.index_of(schema)]))
+        kept = (table.select(names) if request.wanted or columns else table for table in pieces(request.streamed))
+        yield from _completed(kept, index)
 
 
 def write_feather(value: Any, stream: IO[bytes], compression: str | None = None, chunksize: int = 65_536) -> None:
@@ -81,6 +88,33 @@ def write_feather(value: Any, stream: IO[bytes], compression: str | None = None,
         with pa.ipc.new_file(stream, schema, options=options) as writer:
             for piece in pieces:
                 writer.write_table(piece.cast(schema).unify_dictionaries(), chunksize)
+
+
+def _range_index(schema: Any, count_rows: Callable[[], int]) -> tuple[str, range] | None:
+    """pandas stores an index of evenly spaced integers, such as ids, as a note that fits only the whole table."""
+    for note in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(note, dict) and note.get("kind") == "range" and note["name"] not in (None, *schema.names):
+            labels = range(note["start"], note["stop"], note["step"])
+            return (str(note["name"]), labels) if len(labels) == count_rows() else None
+    return None
+
+
+def _completed(pieces: Iterator[Any], index: tuple[str, range] | None) -> Iterator[Any]:
+    """The pieces in types that Arrow's functions take, and with `index` as a column."""
+    start = 0
+    for table in pieces:
+        plain = pa.schema([one.with_type(frames.without_views(one.type)) for one in table.schema])
+        if not plain.equals(table.schema):
+            table = table.cast(plain.with_metadata(table.schema.metadata or {}))
+        if index:
+            name, labels = index[0], index[1][start : start + len(table)]
+            notes = table.schema.pandas_metadata | {"index_columns": [name]}
+            kinds = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+            notes["columns"].append({"name": name, "field_name": name, **kinds})
+            table = table.append_column(name, pa.array(np.arange(labels.start, labels.stop, labels.step)))
+            table = table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(notes)})
+        start += len(table)
+        yield table
 
 
 def _rows_a_chunk(names: list[str]) -> int:
@@ -169,8 +203,8 @@ def _in_range(condition: Condition, statistics: Any) -> bool:
     if op in ("!=", "not in") or statistics is None or not statistics.has_min_max or any(map(pd.isna, values)):
         return True
     low, high = statistics.min, statistics.max
-    if statistics.physical_type == "FLOAT" or any(isinstance(one, Decimal) for one in (low, *values)):
-        return True  # Python compares these more exactly than pandas will
+    if statistics.physical_type == "FLOAT" or any(isinstance(one, Decimal | np.timedelta64) for one in (low, *values)):
+        return True  # Python compares these otherwise than pandas will
     try:
         if isinstance(low, date):
             low, high, *values = (pd.Timestamp(str(one)) for one in (low, high, *values))

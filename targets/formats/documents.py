@@ -55,7 +55,8 @@ def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
     if tables.is_table(value) and options.keys() - {"indent", "sort_keys", "ensure_ascii"}:
         from targets.frames import to_pandas
 
-        stream.write(to_pandas(value).to_json(**{"orient": "records", "date_format": "iso", **options}).encode())
+        usual = {"orient": "records", "date_format": "iso", "double_precision": 15}
+        stream.write(to_pandas(value).to_json(**{**usual, **options}).encode())
     else:
         stream.write(json.dumps(value, **{"default": _plain, "ensure_ascii": False, **options}).encode())
 
@@ -205,7 +206,8 @@ def _check_yaml(events: Iterator[Any]) -> None:
 def _plain(value: Any) -> Any:
     """What stands for a value that JSON and YAML lack."""
     if type(value).__module__ == "numpy":
-        return value.tolist()
+        # Python has no nanoseconds, so numpy would give bare integers.
+        return (value.astype(str) if str(value.dtype).endswith("[ns]") else value).tolist()
     if tables.is_table(value):
         from targets.frames import to_records
 

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -129,7 +130,8 @@ def _from_number(kind: pa.DataType) -> Callable[[int], Any] | None:
         return lambda days: date.fromordinal(first + days)
     if not (types.is_timestamp(kind) or types.is_duration(kind)):
         return None
-    zone = pa.lib.string_to_tzinfo(kind.tz) if getattr(kind, "tz", None) else None
+    name = getattr(kind, "tz", None)
+    zone = None if not name else datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
     if kind.unit == "ns":
         import pandas as pd
 

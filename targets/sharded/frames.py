@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from targets import frames
 from targets.sharded import cells
 from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, all_values, note
 from targets.sharded.errors import TableError
@@ -179,6 +180,8 @@ def _to_series(array: pa.Array, field: pa.Field) -> pd.Series[Any]:
         )
     elif not dtype and types.is_integer(array.type) and array.null_count:
         series = pd.Series(pd.arrays.ArrowExtensionArray(array)).convert_dtypes()  # floats would round large numbers
+    elif not dtype and types.is_nested(array.type):
+        series = frames.to_series(array)
     elif (
         dtype
         and not types.is_timestamp(array.type)

@@ -307,3 +307,56 @@ def test_a_large_compressed_file_follows_the_same_rules(tiny_blocks, last):
     for name in ("a.csv", "a.csv.gz"):
         target(name).write(text)
     assert_frame_equal(target("a.csv.gz").load(), target("a.csv").load())
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"zip": ["1", "2"]},
+        {"a b": ["007", "1"]},
+        {"zip": ["1", None], "n": ["1,5", "2,5"]},
+        {"a,b": [1, 2], "zip": ["1", "2"]},
+        {"shop": ["a", "b", "Total"], "n": [1, 2, 3]},
+        {"a": ["kg", "1", "2"], "b": [None, 1, 2]},
+        {"a": ["x", "1", "2"], "b": ["y", "3", "4"]},
+    ],
+)
+def test_our_export_is_never_second_guessed(columns):
+    frame = pd.DataFrame(columns)
+    target("out.csv").dump(frame)
+    assert_frame_equal(target("out.csv").load(), frame)
+    assert_frame_equal(pd.read_csv("out.csv", dtype=frame.dtypes.to_dict()), frame)
+
+
+@pytest.mark.parametrize("units", [",$,-", ",kg,m/s", "(text),(°C),[mg/l]", '"","%",""'])
+def test_a_row_of_units_is_part_of_the_header(load, cells, units):
+    names = '"name","x","y"' if '"' in units else "name,x,y"
+    assert cells(load(f"Trial 1\n{names}\n{units}\na,1,2\nb,3,4\n")) == {"name": ["a", "b"], "x": [1, 3], "y": [2, 4]}
+
+
+def test_a_row_that_may_be_units_is_asked_about(load):
+    text = "Trial 1\nname,x,y\n,knots,fathoms\na,1,2\nb,3,4\n"
+    with pytest.raises(TargetError, match=r"row 3 looks like units.*skiprows=\[0, 2\].*skiprows=1 "):
+        load(text)
+    assert (load(text, skiprows=[0, 2])["x"].tolist(), len(load(text, skiprows=1))) == ([1, 3], 3)
+
+
+@pytest.mark.parametrize("first", ["Ann,absent,sick", "m,unknown,", ",?,-", ",m,", ",kg,5", ",unknown,unknown"])
+def test_a_first_row_with_words_is_data(load, first):
+    assert len(load(f"name,x,y\n{first}\na,1,2\nb,3,4\n")) == 3
+
+
+@pytest.mark.parametrize("label", ["Total", " Grand total:", "SUM"])
+@pytest.mark.parametrize("count", [2, 200])
+def test_a_row_of_totals_is_asked_about(load, tiny_blocks, label, count):
+    text = "shop,n,price\n" + "a,1,2.5\n" * count + f"{label},{count},{2.5 * count}\n"
+    with pytest.raises(TargetError, match="skipfooter=1 "):
+        load(text)
+    with pytest.raises(TargetError, match="skipfooter=3 "):
+        list(load(text + "\n,,\n", Chunks[pd.DataFrame]))
+    assert (len(load(text + "\n,,\n", skipfooter=3)), len(load(text, skipfooter=0))) == (count, count + 1)
+    assert len(load(text.replace("a,1,2.5", "a,9,9", 1))) == count + 1  # a firm of that name
+
+
+def test_a_line_of_one_tab_is_read_alike_in_a_large_file(load, tiny_blocks):
+    assert load("a\n" + "x\n" * 300 + "\t\n")["a"].tolist()[-1] == "\t"

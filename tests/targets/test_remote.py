@@ -1,3 +1,4 @@
+import gzip
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,6 +22,9 @@ def web():
             content, tag = server.pages.get(self.path.partition("?")[0], (b"", None))
             self.send_response(403 if "private" in self.path else 200 if content else 404)
             self.send_header("Content-Length", len(content))
+            server.path = self.path
+            if "encoded" in self.path:
+                self.send_header("Content-Encoding", "gzip")
             if tag:
                 self.send_header("ETag", tag)
             self.end_headers()
@@ -99,3 +103,47 @@ def test_credentials_stay_out_of_errors(web, name, cause):
         file.load()
     shown = "".join(traceback.format_exception(caught.value)) + repr(file)
     assert "hunter2" not in shown and "s3cret" not in shown
+
+
+def test_a_gzip_file_that_is_declared_as_the_transfer_encoding(web):
+    web.pages = dict.fromkeys(["/encoded.csv.gz", "/encoded.csv"], (gzip.compress(b"a\n1\n"), None))
+    assert [target(web.url + name).load(list) for name in web.pages] == [[{"a": 1}]] * 2
+
+
+def test_a_signed_query_is_sent_as_it_is_spelled(web):
+    web.pages = {"/t.csv": (b"a\n1\n", None)}
+    target(f"{web.url}/t.csv?sig=a%2Fb%3A::c").load()
+    assert web.path == "/t.csv?sig=a%2Fb%3A::c"
+
+
+def test_ftp(project):
+    servers = pytest.importorskip("pyftpdlib.servers")
+    from pyftpdlib import authorizers, handlers
+
+    for name in ("d/open/1.csv", "d/shut/2.csv", "d/open/.hidden/3.csv"):
+        project.write(name, "a\n1\n")
+    (project / "d/open/empty").mkdir()
+    users = authorizers.DummyAuthorizer()
+    users.add_user("kim", "secret", str(project / "."), "elradfmw")
+    for name in ("d/shut", "d/open/.hidden"):
+        users.override_perm("kim", str(project / name), "", recursive=True)
+    server = servers.FTPServer(("127.0.0.1", 0), type("Handler", (handlers.FTPHandler,), {"authorizer": users}))
+    done = threading.Event()
+
+    def serve():
+        while not done.is_set():
+            server.ioloop.loop(0.01, blocking=False)
+
+    (thread := threading.Thread(target=serve)).start()
+    url = f"ftp://kim:secret@127.0.0.1:{server.address[1]}"
+    try:
+        target(f"{url}/new/t.parquet").dump(FRAME)
+        assert_frame_equal(target(f"{url}/new").load(), FRAME)
+        assert len(target(f"{url}/d/open").load()) == len(target(f"{url}/d/o*/*.csv").load()) == 1
+        for path, cause in [("d", "shut cannot be listed"), ("d/*/*.csv", "shut cannot"), ("d/open/?.csv", "query")]:
+            with pytest.raises(TargetError, match=cause):
+                target(f"{url}/{path}").load()
+    finally:
+        done.set()
+        thread.join()
+        server.close_all()
