@@ -14,9 +14,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
+from dbnd_like.config.garbage import collection_paused
 from dbnd_like.fingerprint.values import PLAIN
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
+_COMPACTED = {"ndarray", "memmap", "ArrowStringArray", "ArrowExtensionArray", "ChunkedArray"}
 
 
 class Snapshot(NamedTuple):
@@ -32,13 +34,19 @@ class _Nameless(pickle.PicklingError):
 
 class _Reducing:
     references: dict[Reference, None]
+    ordinary: set[type]  # classes whose instances are left to pickle
     by_value = False
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in self.ordinary:
+            return NotImplemented
         if isinstance(value, type | types.FunctionType | types.ModuleType):
             reduced = self._by_name(value)
-        else:
+        elif type(value).__name__ in _COMPACTED:
             reduced = _compactly(value)
+        else:
+            self.ordinary.add(type(value))
+            return NotImplemented
         if reduced is NotImplemented and self.by_value:
             return super().reducer_override(value)  # type: ignore[misc]
         return reduced
@@ -126,7 +134,7 @@ def _dump(pickler_class: Any, value: Any, keep: Any) -> Snapshot:
     stream = io.BytesIO()
     buffers: list[pickle.PickleBuffer] = []
     pickler = pickler_class(stream, protocol=5, buffer_callback=buffers.append)
-    pickler.references, pickler.keep = {}, keep
+    pickler.references, pickler.ordinary, pickler.keep = {}, set(), keep
     pickler.dump(value)
     return Snapshot(stream.getvalue(), [buffer.raw() for buffer in buffers], list(pickler.references), pickler.by_value)
 
@@ -141,7 +149,8 @@ class _Restoring(pickle.Unpickler):
 def restore(pickled: bytes | memoryview, buffers: Iterable[Any], kept: Callable[[int], Any] | None = None) -> Any:
     """The value, built on `buffers`, which it then owns."""
     if kept is None:
-        return pickle.loads(pickled, buffers=buffers)
+        with collection_paused():
+            return pickle.loads(pickled, buffers=buffers)
     unpickler = _Restoring(io.BytesIO(pickled), buffers=buffers)
     unpickler.kept = kept
     return unpickler.load()

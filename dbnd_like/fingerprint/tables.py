@@ -7,14 +7,14 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from dbnd_like.fingerprint.values import Unhashable
+from dbnd_like.fingerprint.values import Unhashable, condensed
 
 
 def _array(array: Any) -> Any:
     import numpy as np
 
     if array.dtype.hasobject or array.dtype.kind == "T":
-        return str(array.dtype), array.shape, array.ravel().tolist()
+        return str(array.dtype), array.shape, condensed(array.ravel().tolist())
     flat = np.ascontiguousarray(array).reshape(-1)
     layout = array.dtype if array.dtype.names or array.dtype.metadata else array.dtype.str
     return layout, array.shape, xxh3_128_digest(flat.view("u1").data if flat.nbytes else b"")

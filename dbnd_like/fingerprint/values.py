@@ -21,6 +21,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from dbnd_like.config.origins import is_pathlib, is_project_module
 from dbnd_like.config.project import Project
+from dbnd_like.fingerprint import bulk
 
 SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
@@ -67,6 +68,18 @@ def is_inert(value: Any) -> bool:
     return f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
 
 
+class _Condensed(tuple[str, bytes]):
+    """Stands for a collection, and cannot be taken for any value of a user's."""
+
+
+def condensed(value: Any) -> Any:
+    """What to hash in place of a value: for a long collection of simple values, that is much quicker."""
+    cls = type(value)
+    if cls in (list, tuple, dict, set, frozenset) and (found := bulk.digest(value)):
+        return _Condensed((cls.__name__, found))
+    return value
+
+
 class Hasher:
     """`holes` are types whose instances are only numbered and listed. With `project`, paths count from its root."""
 
@@ -77,13 +90,14 @@ class Hasher:
         self._project = project
         self._numbers: dict[int, int] = {}
         self._seen: dict[int, tuple[int, Any]] = {}
+        self._ordinary: set[type] = set()  # classes whose instances are simply pickled
 
     def digest(self, value: Any) -> str:
         if type(value) in SCALARS and self._project is None:
             return scalar_digest(value)
         try:
             try:
-                return self._walk(value, cyclic=False)
+                return self._walk(value if self._project else condensed(value), cyclic=False)
             except (RecursionError, ValueError):
                 self._seen.clear()
                 self.holes.clear()
@@ -104,16 +118,20 @@ class Hasher:
 
     def _canonical(self, value: Any) -> Any:
         cls: Any = type(value)
-        if cls is str or is_pathlib(cls):
-            return self._path(value)
         if isinstance(value, self._hole_types):
             self.holes.append(value)
             return "hole"
-        if is_code(value):
+        if cls in self._ordinary:
+            return self._numbered(value)
+        if cls is not type and (cls is str or is_pathlib(cls)):
+            return self._path(value)
+        if cls is type or is_code(value):
             if id(value) not in self._numbers:
                 self._numbers[id(value)] = len(self.reached)
                 self.reached.append(value)
             return "code", self._numbers[id(value)]
+        if cls is _Condensed:
+            return tuple(value)
         if cls is set or cls is frozenset:
             return cls.__name__, self._in_order(value)
         form = _canonical_form(cls)
@@ -121,6 +139,11 @@ class Hasher:
             return cls, form(value)
         if is_inert(value):
             return "inert", cls.__name__
+        if not callable(value):
+            self._ordinary.add(cls)
+        return self._numbered(value)
+
+    def _numbered(self, value: Any) -> Any:
         if hasattr(value, "__dict__"):  # numbering instances ends cycles, and walks a shared one once
             if id(value) in self._seen:
                 return "again", self._seen[id(value)][0]
@@ -136,6 +159,8 @@ class Hasher:
     def _in_order(self, members: set[Any] | frozenset[Any]) -> list[Any]:
         if {type(member) for member in members} in ({str}, {int}):
             return sorted(members)
+        if not self._project and (whole := condensed(members)) is not members:
+            return [whole]
         seen, digests = self._seen, []
         for member in sorted(members, key=lambda member: type(member).__name__):
             self._seen = dict(seen)  # numbers must not depend on the order of the set

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-import gc
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import date
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from dbnd_like.config import origins
+from dbnd_like.config.garbage import collection_paused
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params.builder import MISSING, Builder
 from dbnd_like.params.parsing import seconds
@@ -178,18 +177,6 @@ class Invocation:
 
     def __repr__(self) -> str:
         return f"<{self.definition.name}, ready to run>"
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """For building many objects that all stay, as importing and wiring do: looking for garbage would find none."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def copy_of(func: Any, *, qualname: str = "", closure: Any = None) -> Any:

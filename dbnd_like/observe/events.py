@@ -69,12 +69,18 @@ def _asked_by_project(frame: FrameType | None) -> tuple[bool, str]:
     return False, ""
 
 
+def _absolute(spelled: str) -> str:
+    """The system follows a link before it takes `..`, where `abspath` drops the two."""
+    start, steps_up, rest = spelled.rpartition("/../")
+    return os.path.abspath(os.path.join(os.path.realpath(start + steps_up), rest) if steps_up else spelled)
+
+
 def _own_file(watch: Watch, frame: FrameType | None, given: Any) -> str | None:
     """The absolute path, unless the file is a library's own business."""
     if not isinstance(given, str | bytes | os.PathLike):
         return None
     spelled = os.fsdecode(given)
-    path = os.path.abspath(spelled)
+    path = _absolute(spelled)
     if path == "/dev/stdin":
         watch.effects.append("reads standard input")
     is_system = (path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")) or "/joblib_memmapping_folder_" in path
@@ -207,7 +213,7 @@ def _native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -
 
 def declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
     spelled = os.path.expanduser(given)
-    path = os.path.abspath(spelled)
+    path = _absolute(spelled)
     if "://" in spelled:
         watch.effects.append(effects.NETWORK)
     elif path.startswith(_SYSTEM) and not path.startswith("/dev/shm/"):

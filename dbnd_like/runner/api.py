@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from dbnd_like.config.garbage import collection_paused
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError, suggestion
-from dbnd_like.graph.definitions import Invocation, collection_paused
+from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.runner import progress
 from dbnd_like.runner.history_writer import HistoryWriter

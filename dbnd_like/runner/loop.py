@@ -15,9 +15,9 @@ from contextlib import ExitStack, suppress
 from queue import Empty
 from typing import Any
 
+from dbnd_like.config.garbage import collection_paused
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
-from dbnd_like.graph.definitions import collection_paused
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch

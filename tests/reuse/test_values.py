@@ -1,5 +1,6 @@
 """A consumer gets the same value on the first run and on reuse, and its own."""
 
+import copy
 import datetime as dt
 import decimal
 import random
@@ -101,6 +102,27 @@ def test_arguments_that_only_look_equal_are_not():
 
     run = pipeline(lambda: [look(same(value)) for value in values]).dbnd_run()
     assert [one.name for one in run.tasks if one.status != "succeeded"] == []
+
+
+def test_long_collections_differ_by_any_one_member():
+    zone = dt.timezone(dt.timedelta(hours=1))
+    members = [
+        *(1, 1.0, True, "1", b"1", None, -0.0, 0.0, 10**5000, [1], (1,), {1: 1}, {1: 1.0}, {1.0: 1}, {1}, [[1]], len, sum),
+        *(decimal.Decimal(1), decimal.Decimal("1.0"), "Decimal('1')", pd.NA, pd.NaT, "<NA>", dt.timedelta(1)),
+        *(dt.date(2026, 1, 1), dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 1, fold=1), dt.datetime(2026, 1, 1, tzinfo=zone)),
+    ]  # fmt: skip
+    looped = [0] * 99
+    looped += [looped] * 99
+    values = [looped]
+    for rest in (list(range(100, 200)), [dt.date.fromordinal(n) for n in range(1, 100)]):
+        values += [set(rest), frozenset(rest), {*rest, (1,)}, {*rest, (1.0,)}]
+        for member in members:
+            cells = np.empty(len(rest), object)
+            cells[:], cells[5] = rest, member
+            values += [[*rest, member], (*rest, member), {"rows": [*rest, member]}, cells]
+    for expected in ("succeeded", "reused"):
+        run = pipeline(lambda: [same(copy.deepcopy(value)) for value in values]).dbnd_run()
+        assert [one.name for one in run.tasks if one.status != expected] == []
 
 
 def test_equal_values_are_equal_however_they_lie_in_memory():

@@ -172,6 +172,15 @@ def test_a_file_that_an_unknown_library_opens_natively(project):
     assert project.run("every").ran == []
 
 
+def test_a_path_that_goes_up_from_a_link(project):
+    project.tasks("@task\ndef t(): return open('link/../n.txt').read()")
+    project.write("real/sub/other.txt", "")
+    (project / "link").symlink_to("real/sub")
+    for text in ("one", "two"):
+        project.write("real/n.txt", text)
+        assert project.run("t").result == text
+
+
 def test_a_relative_path_means_another_file_in_another_folder(project):
     project.tasks("@task\ndef t(): return open('n.txt').read()")
     project.write("n.txt", "top")
