@@ -28,15 +28,18 @@ _CONTAINED = {"SELECT", "CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "A
 _CONTAINED |= {"VARIABLE_SET", "CREATE_FUNC", "TRANSACTION"}
 _CHANGING_WORDS = re.compile(
     r"\b(current_(?:date|time|timestamp)|localtime(?:stamp)?|using\s+sample|tablesample|file_search_path"
+    r"|reset\s+time\s*zone|time\s+zone\s+local"
     r"|home_directory|(?:persistent|create|replace|temp|temporary)\s+secret|copy(?=\s*\())\b",
     re.IGNORECASE,
 )
 _CALLED = re.compile(r'\b(\w+)(?="?\s*(?:(?:/\*.*?\*/|--[^\n]*\n)\s*)*\()', re.DOTALL)
-# Beside those that DuckDB marks as volatile: the clock, the session, times of change, and SQL that is computed.
+# What DuckDB marks as volatile; and the clock, the session, times of change, and SQL that is computed.
 _CHANGING_CALLS = re.compile(
     r"now|today|age|ago|(get_)?current_\w+|transaction_timestamp|txid_current|pg_\w+_time|getenv|duckdb_\w+"
     r"|read_(text|blob|duckdb)|query|json_execute_serialized_sql|reservoir_quantile"
+    r"|(curr|next|set)val|(gen_random_)?uuid(v\d)?|random|setseed|sleep_ms|stats|vector_type|write_log"
 )
+_KNOWN_RELEASE = "2.0."  # of any other, the volatile functions are asked for, which takes longer than a small query
 _DATA_FILE = re.compile(r"(?i)[^\0\n]*\.(csv|tsv|txt|parquet|json|jsonl|ndjson)(\.gz|\.zst)?")
 _DATABASE_FILE = re.compile(r"(?i).*\.(db|ddb|duckdb|wal|sqlite3?)")
 _REFUSED = re.compile(r'Cannot access (?:file|directory) "(.*?)" - file system operations are disabled', re.DOTALL)
@@ -94,7 +97,7 @@ def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any
     for attempt in range(_MOST_ATTEMPTS):
         with closing(_connect(duckdb)) as session:
             if not attempt:
-                _check_repeatable(session, query.script)
+                _check_repeatable(duckdb, session, query.script)
                 for text in filter(_DATA_FILE.fullmatch, query.texts()):  # a guess, which saves attempts
                     if not is_url(text) and (is_pattern(text) or os.path.isfile(text)):
                         allowed |= _declared(text)
@@ -136,7 +139,7 @@ def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
 
 def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> str:
     """The last statement of `text`, made to read CSV files as tasks do. Those before it are run."""
-    if not re.search("(?i)[ct]sv|json", text):
+    if not re.search("(?i)[ct]sv|json|parquet|copy", text):
         return text
     from dbnd_like.connectors.text_tables import Rewriter, statements
 
@@ -147,11 +150,11 @@ def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> 
     return Rewriter(session, last, parameters, loads_urls=query.leaves_urls_to_us).text()
 
 
-def _check_repeatable(session: Any, script: str) -> None:
+def _check_repeatable(duckdb: Any, session: Any, script: str) -> None:
     if word := _CHANGING_WORDS.search(script):
         raise _Unwatchable(f"its query uses {word[1]}")
     if called := dict.fromkeys(name.lower() for name in _CALLED.findall(script)):
-        if not _volatile:
+        if not _volatile and not duckdb.__version__.startswith(_KNOWN_RELEASE):
             listed = session.execute("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
             _volatile.update({name for (name,) in listed.fetchall()} - {"error"})
         for name in called:
@@ -171,6 +174,8 @@ def _declared(given: str) -> set[str]:
         raise _Unwatchable("its query reads a database")
     if os.path.lexists(path) and (is_pattern(path) or not (os.path.isfile(path) or os.path.isdir(path))):
         raise _Unwatchable(f"its query reads {given}, which is a pipe, or has a name that is also a glob")
+    if os.path.realpath(path) != os.path.realpath(os.path.abspath(path)):
+        raise _Unwatchable(f"its query reads {given}, which goes up from a link")
     hooks.declare(path)
     files = []
     with suppress(TargetError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date, datetime
 from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
@@ -13,6 +14,7 @@ from dbnd_like.graph.nodes import Node
 from targets.formats import READER_VERSION
 
 RESULT_FORMATS = ("arrow", "json")
+_NOT_IN_ARROW = r"\b(UHUGEINT|TIME WITH TIME ZONE|BIT)(?:$|[\[,)])"  # they lose their top bit, offset or length
 # In CREATE SECRET, SET and a connection string.
 _SECRET_WORD = "secret|password|token|access_key|encryption_key|connection_string"
 _SECRET_LITERAL = rf"(?i)(?:{_SECRET_WORD})\s*(?:=|to\b)?\s*'((?:[^']|'')+)'"
@@ -52,6 +54,8 @@ def check_query(query: Any, init_commands: Any, parameters: Any, tables: Any, re
         _check_parameters(parameters)
     if tables is not None and not (isinstance(tables, Mapping) and all(isinstance(name, str) for name in tables)):
         raise UsageError('tables must give each table a name, as in tables={"orders": node}.')
+    if tables and len({name.lower() for name in tables}) < len(tables):
+        raise UsageError(f"SQL does not tell names apart by their case, as in {', '.join(tables)}. Rename a table.")
     if result_format not in RESULT_FORMATS:
         raise UsageError(f"{result_format!r} is no result_format. {suggestion(str(result_format), RESULT_FORMATS)}")
 
@@ -80,7 +84,7 @@ def _run(query: str, init_commands: Any, parameters: Any, tables: Any, result_fo
 
 
 # The version stands for this module's code in keys: raise it when a query could give another result.
-_task: Task[..., Any] = Task(_run, {"task_class_version": f"2.{READER_VERSION}"})
+_task: Task[..., Any] = Task(_run, {"task_class_version": f"3.{READER_VERSION}"})
 _task.name = "sql"
 
 
@@ -88,7 +92,8 @@ def _bindable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_bindable(member) for member in value]
     if type(value).__module__ == "numpy" and not value.shape:
-        return value.astype("datetime64[us]").item() if value.dtype == "datetime64[ns]" else value.item()
+        is_fine = value.dtype in ("datetime64[ns]", "timedelta64[ns]")  # as items, these are bare integers
+        return (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -112,15 +117,28 @@ def _as_arrow(name: str, table: Any) -> Any:
         if isinstance(table, list) and all(isinstance(row, dict) for row in table):
             if not table:
                 raise ValueError("an empty list has no columns; pass an Arrow table or a DataFrame")
+            _check_times(table)
             return pa.Table.from_struct_array(pa.array(table))
         return tables.convert(table, pa.Table)
     except (TargetError, pa.ArrowException, TypeError, ValueError) as error:
         raise UsageError(f"cannot use a {type(table).__name__} as the table {name!r}: {error}") from error
 
 
+def _check_times(rows: list[dict[str, Any]]) -> None:
+    """Arrow goes by a column's first value, and drops the clock or the zone of later ones."""
+    kinds: dict[str, tuple[bool, bool]] = {}
+    for name, value in (item for row in rows for item in row.items() if isinstance(item[1], date)):
+        kind = isinstance(value, datetime), getattr(value, "tzinfo", None) is None
+        if kinds.setdefault(name, kind) != kind:
+            raise ValueError(f"{name!r} mixes dates, times, or times with and without a zone; convert them to one")
+
+
 def _table(relation: Any) -> Any:
     import pyarrow as pa
 
+    for name, kind in () if relation is None else zip(relation.columns, relation.types, strict=True):
+        if changed := re.search(_NOT_IN_ARROW, re.sub(r"""'[^']*'|"[^"]*\"""", "", str(kind))):
+            raise UsageError(f"Arrow would change the {changed[1]} values of {name!r}. Cast them, as with ::VARCHAR.")
     return pa.table({}) if relation is None else relation.to_arrow_table()
 
 

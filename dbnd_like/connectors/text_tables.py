@@ -1,8 +1,9 @@
-"""CSV files that a query names, read as a task's input is.
+"""Files that a query names, read with no guesses.
 
-DuckDB's reader guesses from a sample, and says nothing: it drops the lines above a longer one, takes `#1` for a
-comment, and rounds a late 1.5 in a column of whole numbers. So a statement is rewritten to select from tables that our
-reader loads. JSON, and a `read_csv` with options, stay DuckDB's, with such guesses turned off.
+DuckDB's CSV reader guesses from a sample, and says nothing: it drops the lines above a longer one, takes a ragged file
+for one column, `#1` for a comment and a first row for a header, and rounds a late 1.5 in a column of whole numbers. So
+a statement is rewritten to select from tables that our reader loads. JSON, Parquet, COPY and a `read_csv` with options
+stay DuckDB's, with more options that leave it no such choice.
 """
 
 from __future__ import annotations
@@ -10,32 +11,26 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from itertools import count, pairwise
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
+from dbnd_like.connectors import csv_views, reader_options
+from dbnd_like.connectors.reader_options import literal
 from dbnd_like.connectors.relational import quoted
-from dbnd_like.observe import hooks
-from targets import Chunks, target
+from dbnd_like.errors import UsageError
 from targets.errors import MissingTargetError
 from targets.locations import is_url
 
 _CSV_NAME = re.compile(r"(?is).*\.[ct]sv(\.gz|\.zst)?")
-_JSON_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson)(\.gz|\.zst)?")
-_READER = re.compile(r'"?read_(csv|json|ndjson)(_auto)?"?')
-_NO_GUESSES = {"sample_size": "-1", "dateformat": "'%Y-%m-%d'"}
-_NO_CSV_GUESSES = {**_NO_GUESSES, "timestampformat": "'iso'", "comment": "''", "skip": "0"}
-_MOST_BYTES_IN_MEMORY = 512 << 20
-_DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
-_ISO_TYPES = {
-    "DATE": _DAY,
-    "TIMESTAMP": f"{_DAY}([ T]{_CLOCK})?",
-    "TIMESTAMPTZ": rf"{_DAY}[ T]{_CLOCK}(Z|[-+]\d\d(:?\d\d)?)",
-    "TIME": r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?",
-}
-_serial = count()
+_OTHER_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson|parquet)(\.gz|\.zst)?")
+_READER = re.compile(r'"?(read_(csv|json|ndjson)(_auto)?|read_parquet|parquet_scan)"?')
+_SYNONYMS = {
+    "sep": "delim", "separator": "delim", "delimiter": "delim", "date_format": "dateformat",
+    "timestamp_format": "timestampformat",
+}  # fmt: skip
 
 
 def statements(script: str) -> Iterator[list[str]]:
@@ -74,10 +69,12 @@ class Rewriter:
             word, following = self._words[index], self._words[index + 1 : index + 3]
             if _READER.fullmatch(word) and following[:1] == ["("]:
                 self._call(index)
-            elif word[0] in "'\"" and (_CSV_NAME.fullmatch(word[1:-1]) or _JSON_NAME.fullmatch(word[1:-1])):
+            elif word[0] in "'\"" and (_CSV_NAME.fullmatch(word[1:-1]) or _OTHER_NAME.fullmatch(word[1:-1])):
                 self._bare_name(index, index + 1, self._tokens[index].strip()[1:-1].replace(word[0] * 2, word[0]))
-            elif following in ([".", "csv"], [".", "tsv"], [".", "json"], [".", "jsonl"]):
+            elif following[:1] == ["."] and following[-1] in ("csv", "tsv", "json", "jsonl", "ndjson", "parquet"):
                 self._bare_name(index, index + 3, "".join(map(str.strip, self._tokens[index : index + 3])))
+        if self._words[:1] == ["copy"]:
+            self._copy()
         return "".join(self._tokens)
 
     def _bare_name(self, start: int, end: int, path: str) -> None:
@@ -90,95 +87,118 @@ class Rewriter:
         )
         if is_defined_here or self._session.execute(known, [path]).fetchall():
             return
-        literal = path.replace("'", "''")
-        reader = "read_csv" if _CSV_NAME.fullmatch(path) else "read_json"
-        source = (reader == "read_csv" and self._loaded([path])) or f"{reader}('{literal}'{_options(reader, [])})"
+        other = _OTHER_NAME.fullmatch(path)
+        kind = "csv" if not other else "parquet" if other[1].lower() == "parquet" else "json"
+        source = kind == "csv" and self._loaded([path])
+        source = source or f"read_{kind}({literal(path)}{reader_options.added(self._session, kind, [path], {})})"
         self._replace(start, end, lead + source, os.path.basename(path).lstrip(".").partition(".")[0])
 
     def _call(self, start: int) -> None:
-        depth, commas = 0, []
-        for end in range(start + 1, len(self._words)):
-            depth += (self._words[end] in ("(", "[", "{")) - (self._words[end] in (")", "]", "}"))
-            if depth == 1 and self._words[end] == ",":
-                commas.append(end)
+        reader = self._words[start].strip('"')
+        first, *others = self._arguments(start + 1)
+        end, others = (others or [first])[-1].stop, list(filter(None, others))  # there may be a comma at the end
+        kind = next(kind for kind in ("csv", "json", "parquet") if kind in reader)
+        paths = [] if kind == "parquet" else self._paths(first)
+        is_ours = kind == "csv" and paths and not others and all(map(_CSV_NAME.fullmatch, paths))
+        if is_ours and self._parses(start, end + 1, "(SELECT 1)") and (name := self._loaded(paths)):
+            argument = "".join(
+                self._tokens[first.start : first.stop]
+            )  # it stays, so that its parameters are still taken
+            self._replace(start, end + 1, f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)", reader)
+        elif first:
+            self._tokens[(others or [first])[-1][-1]] += reader_options.added(
+                self._session, kind, paths, self._values(self._named(others))
+            )
+
+    def _copy(self) -> None:
+        """`COPY table FROM file`. Left to itself, DuckDB drops a first row that it cannot convert, or that is text."""
+        if self._words[1] in ("(", "from") or "from" not in self._words:
+            return
+        at, end = self._words.index("from"), len(self._words)
+        last = self._arguments(at + 1)[-1].stop if self._words[at + 1] == "(" else at + 1 + (self._words[at + 1] == "$")
+        opening = last + 1 + (self._words[last + 1 : last + 2] == ["with"])
+        has_options = self._words[opening : opening + 1] == ["("]
+        given = self._named(self._arguments(opening)) if has_options else {}
+        paths = self._paths(range(at + 1, last + 1))
+        named = self._words[given["format"].start].strip("'") if "format" in given else None
+        if not paths or named not in ("csv", None) or (not named and _OTHER_NAME.fullmatch(paths[0])):
+            return
+        if opening < end and not has_options:
+            raise UsageError("COPY would guess how the file is written. Put its options in brackets: (HEADER true).")
+        start = reader_options.start_of(self._session, "csv", paths, self._values(given))
+        if "auto_detect" in given or not start.lines:
+            return
+        options = "auto_detect false" if "delim" in given else f"auto_detect false, delim {literal(start.separator)}"
+        if "header" not in given:
+            options += f", header {self._names_columns(start.fields, at)}"
+        self._tokens[opening if has_options else -1] += f"{options}, " if has_options else f" ({options})"
+
+    def _names_columns(self, fields: list[str], end: int) -> bool:
+        """Whether a first line is the header for the table that COPY names before `end`."""
+        opening = self._words.index("(") if self._words[end - 1] == ")" else end
+        table, listed = "".join(self._tokens[1:opening]), "".join(self._tokens[opening + 1 : end - 1]) or "*"
+        columns = self._session.sql(f"SELECT {listed} FROM {table}").columns
+        if [one.lower() for one in fields] == [one.lower() for one in columns]:
+            return True
+        if csv_views.is_data(fields):
+            return False
+        raise UsageError(
+            f"COPY cannot tell whether the first line, {', '.join(fields)!r:.80}, is a header: the table's columns are "
+            f"{', '.join(columns)}, and are filled in that order. Add (HEADER true) or (HEADER false)."
+        )
+
+    def _arguments(self, opening: int) -> list[range]:
+        """The tokens of each, in the brackets that open there."""
+        depth, edges = 0, [opening]
+        for index in range(opening, len(self._words)):
+            depth += (self._words[index] in ("(", "[", "{")) - (self._words[index] in (")", "]", "}"))
+            if not depth or (depth == 1 and self._words[index] == ","):
+                edges.append(index)
             if not depth:
                 break
-        reader = self._words[start].strip('"')
-        if "csv" in reader and not commas and self._parses(start, end + 1, "(SELECT 1)"):
-            paths = self._evaluated(start + 2, end)
-            if paths and (name := self._loaded(paths)):
-                argument = "".join(self._tokens[start + 2 : end])  # it stays, so that its parameters are still taken
-                source = f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)"
-                self._replace(start, end + 1, source, reader)
-                return
-        if not depth:
-            self._tokens[end - 1] += _options(reader, [self._words[comma + 1].strip('"') for comma in commas])
+        return [range(start + 1, end) for start, end in pairwise(edges)]
 
-    def _evaluated(self, start: int, end: int) -> list[str] | None:
-        """The paths that some tokens stand for, if they need no more than the statement's parameters."""
-        tokens, values = self._tokens[start:end], []
+    def _named(self, options: list[range]) -> dict[str, range]:
+        """The tokens of each option's value."""
+        found = {}
+        for one in filter(None, options):
+            name = self._words[one.start].strip('"')
+            signs = [index for index in one[1:3] if self._words[index] in (":", "=", ">", ":=", "=>")]
+            found[_SYNONYMS.get(name, name)] = one[1 + len(signs) :]
+        return found
+
+    def _values(self, given: dict[str, range]) -> dict[str, Any]:
+        return {name: self._evaluated(one) if name in reader_options.LOOKED_AT else None for name, one in given.items()}
+
+    def _paths(self, tokens: range) -> list[str]:
+        found = self._evaluated(tokens)
+        paths = found if isinstance(found, list) else [found]
+        return paths if all(isinstance(path, str) for path in paths) else []
+
+    def _evaluated(self, span: range) -> Any:
+        """What some tokens stand for, or None if they need more than the statement's parameters."""
+        start, tokens, values = span.start, self._tokens[span.start : span.stop], []
         try:
-            for index in range(start, end):
-                if self._words[index] == "?" and not self._words[index + 1].isdigit():
+            for index in span:
+                if self._words[index] == "?" and not "".join(self._words[index + 1 : index + 2]).isdigit():
                     values.append(self._parameters[self._words[:index].count("?")])
                 elif self._words[index] in ("$", "?"):
                     name = self._tokens[index + 1].strip()
                     values.append(self._parameters[name if isinstance(self._parameters, dict) else int(name) - 1])
                     tokens[index - start : index - start + 2] = ["?", " "]
-            [(found,)] = self._session.execute(f"SELECT {''.join(tokens)}", values).fetchall()
+            return self._session.execute(f"SELECT {''.join(tokens)}", values).fetchall()[0][0]
         except (duckdb.BinderException, duckdb.ParserException, LookupError, ValueError):
             return None  # a macro's argument; or a mistake, which the statement itself reports
-        paths = found if isinstance(found, list) else [found]
-        return paths if all(isinstance(path, str) and _CSV_NAME.fullmatch(path) for path in paths) else None
 
     def _loaded(self, paths: list[str]) -> str | None:
         """The name of a view of the files, or None to leave them to DuckDB."""
         key = tuple(map(os.path.expanduser, paths))
         if key not in self._names:
-            try:
-                self._names[key] = self._load(key) if self._loads_urls or not any(map(is_url, key)) else None
-            except MissingTargetError:
-                self._names[key] = None
+            self._names[key] = None
+            if self._loads_urls or not any(map(is_url, key)):
+                with suppress(MissingTargetError):
+                    self._names[key] = csv_views.create(self._session, key, needs_filename="filename" in self._words)
         return self._names[key]
-
-    def _load(self, paths: tuple[str, ...]) -> str | None:
-        for path in paths:
-            hooks.declare(path)
-        files, name = target(list(paths)), f"__csv_{next(_serial)}"
-        if sum(os.path.getsize(one.path) for one in files.parts() if not is_url(one.path)) <= _MOST_BYTES_IN_MEMORY:
-            first = files.load(pa.Table)
-            self._session.register(f"{name}_read", first)
-        else:  # DuckDB's own tables spill to disk
-            chunks = files.load(Chunks[pa.Table])
-            first = next(chunks)
-            self._session.from_arrow(first).create(f"{name}_read")
-            for chunk in chunks:
-                self._session.from_arrow(chunk).insert_into(f"{name}_read")
-        names = [one.lower() for one in first.column_names]
-        if _is_data(names) or ("filename" in self._words and "filename" not in names):
-            return None  # DuckDB alone keeps such a first line as a row, and knows each row's file
-        casts = [
-            f"{quoted(one.name)}::{kind} AS {quoted(one.name)}"
-            for one in first.schema
-            if (kind := self._type(name, first, one))
-        ]
-        replaced = f"REPLACE ({', '.join(casts)})" if casts else ""
-        self._session.execute(f"CREATE TEMP VIEW {name} AS SELECT * {replaced} FROM {name}_read")
-        return name
-
-    def _type(self, name: str, first: Any, field: Any) -> str | None:
-        """Our reader leaves dates as text. In SQL, those in ISO form are dates."""
-        if field.type == pa.null():
-            return "VARCHAR"
-        if field.type in (pa.string(), pa.large_string()):
-            column, sample = quoted(field.name), first[field.name].slice(0, 100).drop_null().to_pylist()
-            for kind, pattern in _ISO_TYPES.items():
-                if all(re.fullmatch(pattern, value) for value in sample):
-                    fits = f"regexp_full_match({column}, ?) AND try_cast({column} AS {kind}) IS NOT NULL"
-                    check = f"SELECT bool_and({fits}) FROM {name}_read WHERE {column} IS NOT NULL"
-                    if self._session.execute(check, [pattern]).fetchall()[0][0]:
-                        return kind
-        return None
 
     def _replace(self, start: int, end: int, source: str, alias: str) -> None:
         """The table keeps the name that DuckDB would give it, unless the statement gives one."""
@@ -192,16 +212,3 @@ class Rewriter:
         except duckdb.ParserException:
             return False
         return True
-
-
-def _options(reader: str, given: list[str]) -> str:
-    spelled = {name.replace("_format", "format") for name in given}
-    defaults = _NO_CSV_GUESSES if "csv" in reader else _NO_GUESSES
-    return "".join(f", {name}={value}" for name, value in defaults.items() if name not in spelled)
-
-
-def _is_data(headings: list[str]) -> bool:
-    """Whether a first line holds numbers or dates, other than a run of years."""
-    values = [one for one in headings if re.fullmatch(rf"-?\d+(\.\d+)?|{_DAY}", one)]
-    are_years = len(values) > 1 and all(re.fullmatch(r"(19|20)\d\d", one) for one in values)
-    return bool(values) and not are_years

@@ -1,9 +1,13 @@
+import random
 from datetime import UTC, date, datetime, time
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dbnd_like import UsageError, sql
-from dbnd_like.connectors import text_tables
+from dbnd_like.connectors import csv_views, plain_csv
+from dbnd_like.errors import DbndError
 
 UNTIDY = "Sales report,\nid,amount\n#1,2\n3,NA\n5,4\n"
 
@@ -55,7 +59,7 @@ def test_a_ragged_file_is_refused(project):
 
 @pytest.mark.parametrize("limit", [0, 1 << 20])
 def test_only_iso_dates_become_dates(project, monkeypatch, limit):
-    monkeypatch.setattr(text_tables, "_MOST_BYTES_IN_MEMORY", limit)
+    monkeypatch.setattr(csv_views, "_MOST_BYTES_IN_MEMORY", limit)
     project.write(
         "a.csv",
         "a,b,c,d,e,f,g\n2026-01-02,2026-01-02 03:04,2026-01-02T03:00:00+01:00,03:04:05,01/02/2026,2026-02-30,\n",
@@ -90,5 +94,177 @@ def test_json_is_neither_rounded_nor_given_a_guessed_date(project, source):
 
 def test_duckdbs_reader_guesses_no_order_of_day_and_month(project):
     project.write("a.csv", "a,b,c\n01/02/2026,01/02/2026 03:04:05,2026-01-02\n")
-    assert rows("from read_csv('a.csv', header=true)") == [("01/02/2026", "01/02/2026 03:04:05", date(2026, 1, 2))]
+    assert rows("from read_csv('a.csv', header=true)") == [("01/02/2026", "01/02/2026 03:04:05", "2026-01-02")]
     assert rows("select a from read_csv('a.csv', date_format='%m/%d/%Y')") == [(date(2026, 1, 2),)]
+
+
+@pytest.mark.parametrize("text", ["id,n\n1,2\n3,4,5\n6,7\n", "id,n\n1,2\n3\n", "id;n\n1,5;2\n3;4;5\n", "id,n\n1,2,3\n"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from read_csv('a.csv', header=true)",
+        "from read_csv('a.txt')",
+        "from read_csv('*.csv', skip := 0, all_varchar => true)",
+        "create table t (id text, n text); copy t from 'a.csv'",
+    ],
+)
+def test_duckdbs_reader_refuses_a_ragged_file_too(project, text, query):
+    project.write("a.csv", text), project.write("a.txt", text)
+    with pytest.raises(DbndError, match=r"a\.(csv|txt)"):
+        rows(query)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("a,b\n'x,1\ny',2\n", "header=true", [("'x", 1), ("y'", 2)]),
+        ("007,x\n008,y\n", "all_varchar=true", [("007", "x"), ("008", "y")]),
+        ("\ufeffa\tb\r\nx,y\t1\r\n", "header=true", [("x,y", 1)]),
+        ('Sales, 2026\n"a,b,c";d\nx;1\n', "skip=$one", [("x", 1)]),
+        ("# one; two\na,b\nx,1\n", "comment='#'", [("x", 1)]),
+        ("1,5;2,5\n", "decimal_separator=','", [(1.5, 2.5)]),
+        ("a,b c\nx,y 1\n", "sep=' ',", [("x,y", 1)]),
+        ("a,b\n1\n2,3\n", "null_padding=true", [(1, None), (2, 3)]),
+    ],
+)
+def test_options_are_kept_and_the_rest_is_not_guessed(project, text, options, expected):
+    (project / "a.csv").write_bytes(text.encode())
+    assert rows(f"from read_csv('a.csv', {options})", [], {"one": 1} if "$" in options else []) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("007,x\n008,y\n", "copy t from 'a.csv'"),
+        ("\ufeffCode;Name\r\n007;x\r\n008;y\r\n", "COPY main.t FROM 'a.csv';"),
+        ("name,code\nx,007\ny,008\n", "copy t (name, code) from 'a.csv' with (format csv)"),
+        ("p|q\n007|x\n008|y\n", "copy t from ('a' || '.csv') (header, delimiter '|')"),
+        ("x\t007\ny\t008\n", "copy t (name, code) from 'a.csv' (header false)"),
+        ("007 x\n008 y\n", "copy t from 'a.csv' (sep ' ')"),
+    ],
+)
+def test_copy_loses_no_first_row(project, text, command):
+    (project / "a.csv").write_bytes(text.encode())
+    assert rows("from t", ["create table t (code text, name text)", command]) == [("007", "x"), ("008", "y")]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("1,x\n2,3\n", "", "Line: 1"),
+        ("b,a\n2,3\n", "", "cannot tell whether the first line"),
+        ("a,b\n2,3\n", "csv header", "in brackets"),
+    ],
+)
+def test_copy_refuses_what_it_would_have_to_guess(project, text, options, message):
+    project.write("a.csv", text)
+    with pytest.raises(DbndError, match=message):
+        rows("from t", ["create table t (a int, b int)", f"copy t from 'a.csv' {options}"])
+
+
+def test_copy_takes_a_parameter_and_other_formats(project):
+    project.write("a.csv", "a\n1\n"), project.write("a.json", '{"a": 2}\n')
+    with pytest.raises(DbndError, match="cannot tell whether the first line"):
+        rows("copy t from ?", ["create table t (b int)"], ["a.csv"])
+    commands = ["create table t (a int)", "copy t from 'a.json'", "copy t to 'b.parquet'", "copy t from 'b.parquet'"]
+    assert rows("from t", commands) == [(2,), (2,)]
+
+
+@pytest.mark.parametrize("source", ["'a.parquet'", "a.parquet", "read_parquet(['a.parquet'], filename=true) a"])
+def test_statistics_do_not_hide_a_nan_in_parquet(source):
+    pq.write_table(pa.table({"x": [1.0, float("nan")]}), "a.parquet")
+    assert rows(f"select count(*) from {source} where a.x <> 1") == [(1,)]
+
+
+@pytest.mark.parametrize("source", ["'*.parquet'", "'*.json'", "read_csv('*.csv', header=true)"])
+def test_the_first_files_do_not_settle_the_types_of_the_last(project, source):
+    for number, value in enumerate([1] * 39 + [0.5]):
+        pq.write_table(pa.table({"a": [value]}), f"{number:02}.parquet")
+        project.write(f"{number:02}.json", f'{{"a": {value}}}'), project.write(f"{number:02}.csv", f"a\n{value}\n")
+    assert rows(f"select sum(a) from {source}") == [(39.5,)]
+
+
+@pytest.mark.parametrize("source", ["'a.json'", "read_csv('a.csv', header=true)"])
+@pytest.mark.parametrize("text", ["01-02-26", "01/02/26", "1-2-3", "01-02-2026 03:04:05", "2026-01-02 03:04:05"])
+def test_only_a_date_that_starts_with_its_year_is_one(project, source, text):
+    (
+        project.write("a.json", f'{{"n": {10**20 + 1}, "a": "{text}"}}'),
+        project.write("a.csv", f"n,a\n{10**20 + 1},{text}\n"),
+    )
+    assert rows(f"select a from {source}") == [(datetime(2026, 1, 2, 3, 4, 5) if text[:4] == "2026" else text,)]
+    assert rows("select n from read_csv('a.csv', header=true)") == [(10**20 + 1,)]
+
+
+CELLS = [
+    ["0", "7", "-12", "999999999999999999"],
+    ["1.5", "-0.25", "3", "0.1234567890123456789", "1.500", "-0.0"],
+    ["true", "False"],
+    ["ada", "é x ", '"a,b"', '"say ""x"""', "#1", "a;b;c", "a\tb", "it's", "NA", "\\N", "12"],
+    ["2026-01-02", "2026-12-31"],
+    ["2026-01-02 03:04:05", "2026-01-02"],
+]
+ODD = [
+    "007",
+    "-0",
+    "+1",
+    " 1",
+    "1 ",
+    "1e3",
+    "1.",
+    ".5",
+    "NA",
+    "inf",
+    "x",
+    '""',
+    '"1"',
+    '" "',
+    '"a\nb"',
+    'a"b',
+    "1,2",
+    "\0",
+]
+ODD += ["\n", "\r", "\xa0", "9" * 19, "9" * 16, "2.5", "tRue", "2026-02-30", "0x1F", "1_000"]
+
+
+def test_a_plain_file_reads_the_same_with_and_without_our_reader(project, monkeypatch):
+    def read(limit):
+        monkeypatch.setattr(plain_csv, "MOST_BYTES", limit)
+        try:
+            table = sql("from 'a.csv'")
+        except UsageError as error:
+            return str(error)
+        return table.schema, repr(table.to_pylist())
+
+    def load(*given, load=plain_csv.load):
+        taken.append(load(*given))
+        return taken[-1]
+
+    chosen, taken = random.Random(0), []
+    monkeypatch.setattr(plain_csv, "load", load)
+    monkeypatch.setattr("targets.delimited.headers.SAMPLE_ROWS", 5)
+    for _ in range(40):
+        columns = chosen.choices(CELLS, k=chosen.randint(2, 3))
+        lines = [[chosen.choice([*cells, *cells, ""]) for cells in columns] for _ in range(chosen.randint(1, 8))]
+        if chosen.random() < 0.6:
+            chosen.choice(lines)[chosen.randrange(2)] = chosen.choice(ODD)
+        text = chosen.choice(["\n", "\r\n"]).join(map(",".join, [["a", "B c", "_d"][: len(columns)], *lines]))
+        (project / "a.csv").write_bytes((text + chosen.choice(["", "\n"])).encode())
+        found = read(1 << 20)
+        assert not taken[-1] or found == read(0), text
+    assert sum(taken) > 8
+
+
+def test_a_query_over_a_plain_file_imports_no_pandas(project):
+    project.write("a.csv", "id,day,name\n1,2026-01-02,ada\n")
+    code = (
+        "import sys, dbnd_like; print(dbnd_like.sql(\"from 'a.csv'\", result_format='json'), 'pandas' in sys.modules)"
+    )
+    assert project.python("-c", code).stdout == "[{'id': 1, 'day': datetime.date(2026, 1, 2), 'name': 'ada'}] False\n"
+
+
+def test_units_and_totals_are_no_rows_of_a_plain_file_either(project):
+    project.write("a.csv", "length,mass\ncm,kg\n1,2\n3,4\n")
+    assert rows("from 'a.csv'") == [(1, 2), (3, 4)]
+    project.write("a.csv", "name,n\nada,1\nbo,2\nTotal,3\n")
+    with pytest.raises(UsageError, match="holds the totals"):
+        rows("from 'a.csv'")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from dbnd_like import RunError, pipeline, task
+from dbnd_like.connectors import duck
 from dbnd_like.connectors.sql import sql
 from dbnd_like.errors import DbndError
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
@@ -99,6 +100,7 @@ def test_paths_that_a_file_lists_are_followed_however_many(project):
         "select current_date",
         'select "random" /* a */ ()',
         "select uuid()",
+        "reset timezone; select 1",
         "select age(date '2020-01-01')",
         "from range(9) using sample 1",
         "from query('select n' || 'ow()')",
@@ -156,6 +158,11 @@ def test_it_reads_s3_afresh_with_no_extension(s3):
         ("select ?", None, "parameter"),
         ("select 1 as a, 2 as a", None, "two columns called 'a'"),
         ("from t", {"t": 3}, "int as the table 't'"),
+        (
+            "from t",
+            {"t": [{"a": datetime.date(2026, 1, 2)}, {"a": datetime.datetime(2026, 1, 2, 3)}]},
+            "'a' mixes dates",
+        ),
     ],
 )
 def test_a_bad_query_says_why(query, tables, message):
@@ -174,3 +181,29 @@ def test_secrets_in_commands_and_inputs_are_neither_shown_nor_stored(project):
     summary = done.wait().summary()
     assert "syntax error" in summary and "hunter2" not in summary and done.node(tokens).result() == 6
     assert not [path for path in (project / ".dbnd").rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_every_function_that_duckdb_calls_volatile_is_known():
+    listed = duckdb.connect().execute("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
+    assert {name for (name,) in listed.fetchall() if not duck._CHANGING_CALLS.fullmatch(name)} == {"error"}
+
+
+@pytest.mark.parametrize("value", ["md5_number('a')", "['12:00:00+02'::timetz]", "{'b': '101'::bit}"])
+def test_a_value_that_arrow_would_change_is_refused(value):
+    with pytest.raises(DbndError, match=r"Arrow would change the .* values of 'v'"):
+        sql(f"select {value} as v")
+    assert sql(f"select ({value})::varchar as v, {{'BIT': 'BIT)'::enum('BIT)')}}").num_rows == 1
+
+
+def test_a_numpy_duration_is_bound_as_one_and_tables_keep_their_names():
+    assert sql("select ? as v", [], [np.timedelta64(10**9, "ns")], result_format="json")[0]["v"].total_seconds() == 1
+    with pytest.raises(DbndError, match="by their case"):
+        sql("from t", tables={"t": [{"a": 1}], "T": [{"a": 2}]})
+
+
+def test_a_path_that_goes_up_from_a_link_is_never_stale(project):
+    (project / "real/sub").mkdir(parents=True)
+    (project / "link").symlink_to("real/sub")
+    for number in (1, 2):
+        project.write("real/a.json", f'{{"a": {number}}}')
+        assert run("from 'link/../a.json'")[0] == number
