@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from dbnd_like.connectors.hook import HookError
-from dbnd_like.connectors.relational import LOOKS_LIKE_QUERY, Batch, Params, RelationalHook, fetched, quoted
+from dbnd_like.connectors.relational import Batch, Params, RelationalHook, fetched, quoted
 from dbnd_like.connectors.rows import Column
 from targets.extras import require
 
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
 _NO_TYPE_YET = "dbnd_like: typed by its first value"
+_LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
 _KINDS = {
     "int2": "int", "int4": "int", "int8": "int", "float4": "float", "float8": "float",
     "numeric": "decimal", "date": "date", "timestamp": "datetime",
@@ -47,7 +49,7 @@ class PostgresHook(RelationalHook):
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
         errors = self._driver().errors
         with self.transaction() as connection:
-            if size and LOOKS_LIKE_QUERY.match(sql):
+            if size and _LOOKS_LIKE_QUERY.match(sql):
                 with connection.cursor("batches") as cursor:
                     try:
                         cursor.execute(sql, params)
@@ -64,6 +66,13 @@ class PostgresHook(RelationalHook):
 
     def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
         return connection.execute("SELECT to_regclass(%s)", [quoted(table, schema)]).fetchone()[0] is not None
+
+    def _whole_table(self, connection: Any, name: str) -> Batch:
+        # Else a large table's rows come from wherever another scan has got to, and times in the server's zone.
+        connection.execute(
+            "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; SET TimeZone = UTC"
+        )
+        return super()._whole_table(connection, name)
 
     def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
         for name in (table, *(column.name for column in columns)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 Params = Sequence[Any] | Mapping[str, Any] | None
 Batch = tuple[list[str], list[tuple[Any, ...]]]
 IF_EXISTS = ("append", "replace", "delete_rows", "fail")
-LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
 _entered: dict[tuple[int, int], list[AbstractContextManager[Any]]] = {}  # by hook and thread
 
 
@@ -86,12 +84,8 @@ class RelationalHook(Hook):
         with self.explained(f"read the table {table}", self._driver().Error), self.transaction() as connection:
             names, rows = self._whole_table(connection, quoted(table, schema))
         columns = zip(*rows, strict=True) if rows else [()] * len(names)
-        # Whole numbers with gaps would become floats, and lose digits.
-        nullable = {frozenset({int, type(None)}): "Int64", frozenset({bool, type(None)}): "boolean"}
-        return pd.DataFrame({
-            name: pd.Series(list(values), dtype=nullable.get(frozenset(map(type, values))))
-            for name, values in zip(names, columns, strict=True)
-        })  # fmt: skip
+        series = (pd.Series(list(values), dtype=_exact_dtype(values)) for values in columns)
+        return pd.DataFrame(dict(zip(names, series, strict=True)))
 
     def write_table(
         self,
@@ -109,7 +103,7 @@ class RelationalHook(Hook):
         if if_exists not in IF_EXISTS:
             raise HookError(f"cannot use if_exists={if_exists!r}. {suggestion(str(if_exists), IF_EXISTS)}")
         found, name = columns_of(data, columns), quoted(table, schema)
-        kinds = (self._driver().Error, OverflowError)
+        kinds = (self._driver().Error, OverflowError, UnicodeError)
         with self.explained(f"write the table {table}", *kinds), self.transaction() as connection:
             self._begin_writing(connection, table, schema, found)
             exists = self._has_table(connection, table, schema)
@@ -126,8 +120,7 @@ class RelationalHook(Hook):
                 definitions = ", ".join(f"{quoted(one.name)} {self.sql_types[one.kind]}" for one in found)
                 connection.execute(f"CREATE TABLE {name} ({definitions})")
             self._settle_types(connection, name, found, is_new=not exists)
-            if exists:
-                found = self._fitted(connection, name, found)
+            found = self._fitted(connection, name, found)
             self._insert(connection, name, ", ".join(quoted(one.name) for one in found), found)
         return len(found[0].values)
 
@@ -159,6 +152,14 @@ class RelationalHook(Hook):
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         raise NotImplementedError
+
+
+def _exact_dtype(values: Sequence[Any]) -> str | None:
+    """Left to pandas, whole numbers beside gaps or floats would become floats, and lose digits."""
+    types = set(map(type, values))
+    if {int, float} <= types and any(type(one) is int and float(one) != one for one in values):
+        return "object"
+    return "Int64" if types == {int, type(None)} else "boolean" if types == {bool, type(None)} else None
 
 
 def fetched(cursor: Any, size: int | None) -> Iterator[Batch]:

@@ -20,7 +20,8 @@ _KINDS: dict[type, str] = {
     datetime: "datetime", date: "date", time: "time", timedelta: "duration", UUID: "uuid", dict: "json", list: "json",
 }  # fmt: skip
 _DTYPE_KINDS = {"b": "bool", "i": "int", "u": "int", "f": "float", "M": "datetime", "m": "duration"}
-_CODE = re.compile(r"0\d+")  # as a number, it would lose its zeros
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE | re.ASCII)
+_CODE = re.compile(r"\s*(-?0\d|\+\d{7}|\d+E\d)")  # as a number, it would lose its zeros, its plus or its letter
 
 
 class QueryResult(NamedTuple):
@@ -63,12 +64,16 @@ class Column(NamedTuple):
         return self.kind == "any" and all(value is None for value in self.values)
 
     def fitted(self, kind: str | None) -> Column:
-        """For a table's column of that kind. Refuses values that the database would change without a word."""
+        """For a table's column of that kind. Refuses values that the database would change without a word.
+
+        A "number" column is SQLite's, which holds a 64-bit integer or else a float.
+        """
         changed: Any = None
-        if kind in ("int", "float", "decimal") and self.kind in ("text", "any"):
-            changed = next((one for one in self.values if isinstance(one, str) and _CODE.fullmatch(one)), None)
-        elif kind == "float" and self.kind == "int":
-            changed = next((one for one in self.values if one and float(one) != one), None)
+        if kind in ("int", "float", "decimal", "number") and self.kind in ("text", "any", "decimal"):
+            changed = next((one for one in self.values if _changes(one, kind)), None)
+        elif kind == "float" and self.kind in ("int", "float"):
+            integers = self.values if int in set(map(type, self.values)) else ()
+            changed = next((one for one in integers if type(one) is int and float(one) != one), None)
         elif kind == "date" and self.kind in ("datetime", "instant", "any"):
             changed = next((one for one in self.values if isinstance(one, datetime) and one.time() != time()), None)
         elif kind == "int" and self.kind == "float":  # pandas makes floats of whole numbers with gaps
@@ -81,6 +86,23 @@ class Column(NamedTuple):
                 "Convert the values first, or give the column another type."
             )
         return self
+
+
+def _changes(value: Any, kind: str) -> bool:
+    """Whether a column of numbers would hold something else."""
+    if isinstance(value, str):
+        if not _NUMBER.fullmatch(value):
+            return False
+        if _CODE.match(value):
+            return True
+    elif type(value) not in (int, Decimal):
+        return False
+    number = Decimal(value)
+    if kind in ("int", "decimal") or not number.is_finite():
+        return False
+    if kind == "number" and re.fullmatch(r"-?\d+", str(value).strip()) and -(2**63) <= number < 2**63:
+        return False
+    return number not in (Decimal(float(number)), Decimal(repr(float(number))))
 
 
 def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
@@ -131,7 +153,7 @@ def _from_series(name: str, series: Any) -> Column:
 def _column(name: str, values: Sequence[Any]) -> Column:
     types = set(map(type, values))
     if any(cls.__module__.startswith(("numpy", "pandas")) for cls in types):
-        values = list(map(_native, values))
+        values = [_native(name, value) for value in values]
         types = set(map(type, values))
     kinds = {_kind(name, cls) for cls in types - {type(None)}}
     if kinds == {"datetime"} and any(value and value.tzinfo for value in values):
@@ -148,11 +170,18 @@ def _kind(name: str, cls: type) -> str:
     raise HookError(f"the column {name!r} holds a {cls.__name__}, which SQL has no type for. Convert it first.")
 
 
-def _native(value: Any) -> Any:
-    if type(value).__name__ in ("NAType", "NaTType"):
+def _native(name: str, value: Any) -> Any:
+    kind = type(value).__name__
+    if kind in ("NAType", "NaTType"):
         return None
-    if type(value).__name__ == "datetime64":
-        return value.astype("datetime64[us]").item()
+    if kind in ("datetime64", "timedelta64"):  # in nanoseconds, their item is a bare integer
+        import pandas as pd
+
+        return _native(name, pd.Timestamp(value) if kind == "datetime64" else pd.Timedelta(value))
+    if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
+        raise HookError(
+            f"the column {name!r} would lose the nanoseconds of {value}. Round it, as with .dt.round('us')."
+        )
     for method in ("to_pydatetime", "to_pytimedelta", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()

@@ -8,18 +8,20 @@ import pickle
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 from dbnd_like.connectors.hook import HookError
-from dbnd_like.connectors.relational import LOOKS_LIKE_QUERY, Batch, Params, RelationalHook, fetched, quoted
+from dbnd_like.connectors.relational import Batch, Params, RelationalHook, fetched, quoted
 from dbnd_like.connectors.rows import Column, packed
 from dbnd_like.fingerprint.effects import DATABASE
 from dbnd_like.observe.hooks import always_run
 
 _BUSY_SECONDS = 600
+_SETTLING_SECONDS = 5
 _SPOOLED_IN_MEMORY = 4 << 20
 _VALUES_A_STATEMENT = 900
 _NATIVE = (int, float, str, bytes, memoryview, type(None))
@@ -34,6 +36,39 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "UUID_TEXT": UUID,
     "JSON_TEXT": json.loads,
 }
+
+_LEADING = r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
+_QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
+_OTHER_WRITE = re.compile(
+    rf"{_LEADING}(create\s++(?!temp)|drop\b|alter\b|with\b(?>{_QUOTED}|.)*?\b(insert|update|delete|replace\s+into)\b)"
+)
+
+
+class _Cursor(sqlite3.Cursor):
+    """Python begins a transaction only before INSERT and the like, so a failed block would not undo its DROP TABLE."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        self._begin_for(sql)
+        return super().execute(sql, parameters)
+
+    def executemany(self, sql: str, parameters: Any, /) -> Self:
+        self._begin_for(sql)
+        return super().executemany(sql, parameters)
+
+    def _begin_for(self, sql: str) -> None:
+        if not self.connection.in_transaction and self.connection.isolation_level and _OTHER_WRITE.match(sql):
+            super().execute("BEGIN IMMEDIATE")
+
+
+class _Connection(sqlite3.Connection):
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(factory)
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return self.cursor().execute(sql, parameters)
+
+    def executemany(self, sql: str, parameters: Any, /) -> Any:
+        return self.cursor().executemany(sql, parameters)
 
 
 class SqliteHook(RelationalHook):
@@ -55,12 +90,26 @@ class SqliteHook(RelationalHook):
         always_run(DATABASE)  # also if there is no file yet
         return os.path.exists(self.database) and super().has_table(table, schema)
 
+    def settle(self) -> None:
+        """Before the file is replaced: SQLite would apply a journal or log that lies beside it to the new one."""
+        if any(os.path.exists(self.database + ending) for ending in ("-wal", "-journal")):
+            with (
+                self.explained("replace a database that another program has open", sqlite3.OperationalError),
+                closing(sqlite3.connect(self.database, timeout=_SETTLING_SECONDS)) as connection,
+            ):
+                connection.executescript("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE; COMMIT")
+
     def _driver(self) -> Any:
         return sqlite3
 
     def _connect(self) -> sqlite3.Connection:
         os.makedirs(os.path.dirname(self.database), exist_ok=True)
-        return sqlite3.connect(self.database, timeout=_BUSY_SECONDS)
+        connection = sqlite3.connect(
+            self.database, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE", factory=_Connection
+        )
+        # By default, a power cut can bring back the journal of a commit, which then undoes it.
+        connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
+        return connection
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
         """An open cursor would lock out the tasks that write its rows to the same file, so rows wait in a spool."""
@@ -81,16 +130,16 @@ class SqliteHook(RelationalHook):
                 yield pickle.load(spool)
 
     def _run(self, connection: sqlite3.Connection, sql: str, bound: Any, is_new: bool) -> sqlite3.Cursor:
+        """Of several statements, the last one answers."""
+        cursor = connection.cursor()
         try:
-            return connection.execute(sql, bound)
-        except sqlite3.ProgrammingError as error:
-            if bound or "one statement" not in str(error) or LOOKS_LIKE_QUERY.match(sql):
-                raise
+            for statement in [sql] if bound else _statements(sql):
+                cursor.execute(statement, bound)
         except sqlite3.OperationalError as error:
             if is_new:
                 raise sqlite3.OperationalError(f"{error}. There was no database at {self.database}.") from None
             raise
-        return connection.executescript(sql if sql.lstrip().upper().startswith("BEGIN") else f"BEGIN IMMEDIATE;{sql}")
+        return cursor
 
     def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
         catalogue = quoted("sqlite_master", schema)
@@ -112,12 +161,8 @@ class SqliteHook(RelationalHook):
         connection.execute("BEGIN IMMEDIATE")
 
     def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
-        kinds = {}
-        for name, declared in _declared_types(connection, table).items():
-            if re.search("INT|REAL|FLOA|DOUB", declared):  # SQLite's rule for columns that convert to numbers
-                kinds[name] = "int" if "INT" in declared else "float"
-        # An integer column takes any float as it is.
-        return [one if one.kind == "float" else one.fitted(kinds.get(one.name.lower())) for one in columns]
+        affinities = {name: _affinity(declared) for name, declared in _declared_types(connection, table).items()}
+        return [_fitted(column, affinities.get(column.name.lower())) for column in columns]
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
         is_native = ("bool", "int", "float", "text", "bytes")
@@ -130,6 +175,32 @@ class SqliteHook(RelationalHook):
         for start in range(0, len(flat), step):
             some = flat[start : start + step]
             connection.execute(f"INSERT INTO {table} ({names}) VALUES {','.join([row] * (len(some) // width))}", some)
+
+
+def _statements(script: str) -> Iterator[str]:
+    start = 0
+    for found in re.finditer(f"(?s){_QUOTED}|;|\\Z", script):
+        statement = script[start : found.end()]
+        if not found[0] or (found[0] == ";" and sqlite3.complete_statement(statement)):
+            start = found.end()
+            if not re.fullmatch(f"{_LEADING}(;|--.*)?", statement):
+                yield statement
+
+
+def _affinity(declared: str) -> str | None:
+    """What SQLite converts a column's values to, by its rules in their order. Any unknown type means numbers."""
+    for kind, words in (("number", "INT"), ("text", "CHAR|CLOB|TEXT"), (None, "BLOB|^$"), ("float", "REAL|FLOA|DOUB")):
+        if re.search(words, declared):
+            return kind
+    return "number"
+
+
+def _fitted(column: Column, affinity: str | None) -> Column:
+    if affinity == "text" and column.kind in ("float", "any"):  # SQLite would keep 15 digits
+        return column._replace(
+            values=[repr(one) if type(one) is float and one == one else one for one in column.values]
+        )
+    return column.fitted(affinity)
 
 
 def _declared_types(connection: Any, table: str) -> dict[str, str]:

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -189,3 +190,85 @@ def test_many_rows_arrive_in_order(hook):
     rows = [(n, f"r{n}", date(2026, 1, 1) + timedelta(n)) for n in range(1001)]
     hook.write_table("t", rows, columns=["n", "text", "day"])
     assert list(hook.read_table("t").itertuples(index=False, name=None)) == rows
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["/* a */ DROP TABLE t", "ALTER TABLE t ADD m integer", "WITH v(n) AS (VALUES (2)) INSERT INTO t SELECT n FROM v"],
+)
+def test_a_failed_block_undoes_any_first_statement(hook, statement):
+    hook.write_table("t", [{"n": 1}])
+    for run in (lambda connection: connection.execute, lambda connection: connection.cursor().execute):
+        with pytest.raises(KeyError), hook as connection:
+            run(connection)(statement)
+            raise KeyError
+        assert hook.execute("SELECT * FROM t") == [(1,)]
+
+
+def test_the_last_statement_of_a_script_answers(hook):
+    script = (
+        "-- it's; a dump\nBEGIN; CREATE TABLE t (a text); INSERT INTO t VALUES (';'); COMMIT; SELECT * FROM t; -- end"
+    )
+    assert hook.execute(script) == [(";",)]
+
+
+def test_a_sqlite_script_may_set_a_pragma_and_make_a_trigger():
+    hook = SqliteHook("a.db")
+    hook.execute(
+        "CREATE TABLE p (id INTEGER PRIMARY KEY); CREATE TABLE c (p REFERENCES p);"
+        "CREATE TRIGGER noted AFTER DELETE ON p BEGIN SELECT 1; SELECT 2; END"
+    )
+    with pytest.raises(HookError, match="FOREIGN KEY"):
+        hook.execute("PRAGMA foreign_keys = ON; INSERT INTO c VALUES (1)")
+
+
+def test_sqlite_reads_beside_a_writer_without_waiting():
+    hook = SqliteHook("a.db")
+    with hook as connection:
+        connection.execute("CREATE TABLE t (a)")
+        assert hook.execute("WITH v AS (SELECT replace('a', 'a', 'update')) SELECT * FROM v") == [("update",)]
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ("NUMERIC", "007"),
+        ("STRING", "+4915112345678"),
+        ("INTEGER", "12E3"),
+        ("INTEGER", "12345678901234567891"),
+        ("DECIMAL(30, 1)", Decimal("12345678901234567890.1")),
+        ("REAL", Decimal("0.12345678901234567891")),
+    ],
+)
+def test_sqlite_may_not_convert_a_value_by_the_name_of_its_type(declared, value):
+    hook = SqliteHook("a.db")
+    hook.execute(f"CREATE TABLE t (v {declared})")
+    with pytest.raises(HookError, match="column 'v' would change"):
+        hook.write_table("t", [{"v": value}])
+    hook.write_table("t", [{"v": "12"}, {"v": Decimal("0.10")}, {"v": "x"}])
+    assert hook.execute("SELECT v FROM t") == [(12,), (0.1,), ("x",)]
+
+
+def test_no_digit_is_lost_between_floats_text_and_long_integers(hook):
+    hook.write_table("t", [{"v": "a"}])
+    hook.write_table("t", [{"v": 0.1 + 0.2}])
+    assert hook.read_table("t").v.tolist() == ["a", "0.30000000000000004"]
+    with pytest.raises(HookError, match="would change '1152921504606846977'"):
+        hook.write_table("new", [{"v": 0.5}, {"v": 2**60 + 1}])
+    hook.execute(f"CREATE TABLE n (v numeric); INSERT INTO n VALUES (0.5), ({2**60 + 1})")
+    assert hook.read_table("n").v.tolist() == [0.5, 2**60 + 1]
+
+
+def test_nanoseconds_are_neither_dropped_nor_taken_for_a_number(hook):
+    hook.write_table("t", [{"took": np.timedelta64(10**9, "ns")}])
+    assert hook.read_table("t").took.tolist() == [timedelta(seconds=1)]
+    for values in (pd.to_datetime([1]), pd.to_timedelta([1])):
+        with pytest.raises(HookError, match="would lose the nanoseconds"):
+            hook.write_table("new", pd.DataFrame({"v": values}))
+
+
+def test_postgres_gives_a_table_in_utc_whatever_the_zone_of_the_session(postgres, monkeypatch):
+    monkeypatch.setenv("PGTZ", "Asia/Tokyo")
+    hook, frame = PostgresHook(**postgres), pd.DataFrame({"at": [datetime(2026, 1, 2, tzinfo=UTC)]})
+    hook.write_table("t", frame)
+    assert hook.read_table("t")["at"].dt.hour.tolist() == [0]
