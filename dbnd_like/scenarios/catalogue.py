@@ -46,6 +46,7 @@ class Row(NamedTuple):
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.sessions: dict[str, sqlite3.Connection] = {}  # the transactions under way, by file
+        self.has_tables: dict[str, bool] = {}  # as each of them found it
 
 
 _thread = _Thread()
@@ -76,8 +77,9 @@ class Catalogue:
         with self._explained(OSError):
             make_folder(self.folder)
         with self._session("IMMEDIATE") as connection:
-            for statement in () if self._version(connection) else _SCHEMA:
+            for statement in () if _thread.has_tables[self.path] else _SCHEMA:
                 connection.execute(statement)
+            _thread.has_tables[self.path] = True
             yield
 
     @contextmanager
@@ -101,7 +103,9 @@ class Catalogue:
     def execute(self, sql: str, *parameters: Any) -> list[Any]:
         with self.reading():
             connection = _thread.sessions.get(self.path)
-            return connection.execute(sql, parameters).fetchall() if connection and self._version(connection) else []
+            return (
+                connection.execute(sql, parameters).fetchall() if connection and _thread.has_tables[self.path] else []
+            )
 
     def find(self, **wanted: str | None) -> list[Row]:
         """The entities whose columns have these values, oldest first."""
@@ -165,9 +169,10 @@ class Catalogue:
                 sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)
             ) as connection,
         ):
-            connection.execute("PRAGMA synchronous = EXTRA")
-            connection.execute("PRAGMA fullfsync = ON")
+            if mode == "IMMEDIATE":
+                connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
             connection.execute(f"BEGIN {mode}")
+            _thread.has_tables[self.path] = bool(self._version(connection))
             _thread.sessions[self.path] = connection
             try:
                 yield connection

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.errors import UsageError
@@ -54,7 +55,7 @@ class Table(NamedTuple):
         total, names = 0, []
         for _, columns, rows in self.hook.query(f"SELECT * FROM {quoted(self.name, self.schema)}", None, _BATCH):
             names = columns
-            total += sum(xxh3_128_intdigest(ascii(tuple(row)).encode()) for row in rows)
+            total += sum(xxh3_128_intdigest(_text_of(row).encode()) for row in rows)
         return f"{(total + xxh3_128_intdigest(ascii(names).encode())) % 2**128:032x}"
 
     def changed_by(self) -> float:
@@ -69,6 +70,12 @@ class Table(NamedTuple):
         if_exists = "delete_rows" if keeps_definition else "replace"
         self.hook.write_table(self.name, frame, if_exists=if_exists, schema=self.schema)
 
+    def settle(self) -> None:
+        """Before its SQLite file is replaced."""
+        from dbnd_like.connectors.sqlite import SqliteHook
+
+        SqliteHook(self.database).settle()
+
     def drop(self) -> None:
         from dbnd_like.connectors.relational import quoted
 
@@ -78,6 +85,13 @@ class Table(NamedTuple):
     def copy_for(self, node_id: str) -> Table:
         prefix = self.name.encode()[:_LONGEST_PREFIX].decode(errors="ignore")
         return self._replace(name=f"{prefix}_{node_id.rpartition('_')[2]}")
+
+
+def _text_of(row: tuple[Any, ...]) -> str:
+    """The same in any session, though PostgreSQL gives times in the session's zone."""
+    if "tzinfo=" in (text := ascii(row)):
+        return ascii(tuple(one.astimezone(UTC) if isinstance(one, datetime) and one.tzinfo else one for one in row))
+    return text
 
 
 def check(properties: Mapping[str, Any], owner: str) -> None:

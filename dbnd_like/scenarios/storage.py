@@ -116,7 +116,8 @@ class Storage:
             if self.format in ("csv", "tsv"):
                 facts |= reading.column_kinds(value)
             try:
-                make_folder(draft)
+                make_folder(self.folder)
+                os.mkdir(draft)  # not synced: only the files that leave it have to last
                 homes, checksum = self._fill(draft, value)
                 self._before_replacing(homes, is_computed=made is not None)
                 with self.catalogue.writing():
@@ -209,7 +210,8 @@ class Storage:
         if self.format in reading.LOSSY_FORMATS:
             with open(reading.exact_path(file, checksum), "wb") as stream:
                 stream.write(content)
-        sync_tree(draft)
+        for entry in os.scandir(draft):
+            (sync_tree if entry.is_dir() else sync)(entry.path)
         return homes, checksum
 
     def _before_replacing(self, homes: code.Homes, is_computed: bool) -> None:
@@ -217,6 +219,8 @@ class Storage:
 
         A result left by such a crash looks like a hand edit, which the earlier computation would never replace.
         """
+        if not homes and not is_computed:
+            return
         fields = self.catalogue.row(self.node.id).fields
         known = fields.get("value_homes", {})
         if not homes.items() <= known.items():
@@ -233,6 +237,8 @@ class Storage:
             self._file(self.path).dump(value)
             witness = history.witness(self.catalogue, self.node)
             return {"stamp": history.stamp_of(witness), "checksum": history.checksum_of(witness)}
+        if self.format == sql.STORAGE_TYPE:
+            self._own_table().settle()
         names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
         for name in names:
             os.replace(os.path.join(draft, name), os.path.join(self.folder, name))
