@@ -108,13 +108,14 @@ class Wiring:
         call = self.calls[node] = result.task
         if not call.scope.count("/"):  # within a larger pipeline, the name may be taken
             call.name = name
-        resource = settings.get("resource_class")
-        options = {"timeout": settings.get("timeout"), "local": settings.get("local")}
-        if changes := {
-            key: value for key, value in {**options, "resources": resource and {resource: 1}}.items() if value
-        }:
-            call.options = call.options._replace(**changes)
-        call.set_upstream([self.results[one] for one in self.parents[node][len(node._deps) :] if one in self.calls])
+        if timeout := settings.get("timeout"):
+            call.options = call.options._replace(timeout=timeout)
+        if settings.get("local"):
+            call.options = call.options._replace(local=True)
+        if resource := settings.get("resource_class"):
+            call.options = call.options._replace(resources={resource: 1})
+        if added := self.parents[node][len(node._deps) :]:
+            call.set_upstream([self.results[one] for one in added if one in self.calls])
         self.results[node] = gather(result) if call.fans_out else result
 
     def _readers_namespace(self, node: Node[Any]) -> str | None:
