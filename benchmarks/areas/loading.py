@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.testing import assert_frame_equal
 
 from benchmarks.harness import Figure, dbnd, python, timed
+from benchmarks.orders import write_orders
 from targets import target
 
 ROWS = 2_000_000
@@ -103,6 +104,11 @@ def _one_file(folder: Path) -> Iterator[Figure]:
     ours, theirs, ours_small = timed(target(path).load, lambda: pd.read_csv(path), target(small).load, repeat=7)
     yield Figure("Load a clean CSV, 2 million rows", ours, "pd.read_csv", theirs, 1.25)
     yield Figure("Load a clean CSV, 2 million rows", ours, "a tenth of the rows", ours_small, 15)
+
+    write_orders(orders := folder / "orders.csv")
+    assert_frame_equal(target(orders).load(), pd.read_csv(orders), check_exact=True)
+    ours, theirs = timed(target(orders).load, lambda: pd.read_csv(orders), repeat=7)
+    yield Figure("Load a clean CSV of mostly text, 2 million rows", ours, "pd.read_csv", theirs, 1.25)
 
     packed = folder / "small.csv.gz"
     target(packed).dump(tenth)

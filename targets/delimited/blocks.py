@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from targets import limits
-from targets.delimited import headers, inference, layout
+from targets.delimited import headers, inference, layout, numbers
 from targets.delimited.options import Options
 from targets.errors import TargetError, not_text
 from targets.files import File
@@ -33,7 +33,7 @@ from targets.threads import in_order
 
 R = TypeVar("R")
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 _FIRST_BYTES = 1 << 18
 _BYTES_A_COLUMN = 8 << 10  # a wide table needs larger blocks: each column of each block has a fixed cost
 _TAIL_BYTES = 1 << 16
@@ -71,7 +71,7 @@ class Scan:
         self.ends_lines_with_newline = sample[:start].endswith(b"\n")
         self._decode(Block(0, sample[:start]))
         self._first = Block(start, sample[start:])
-        self._size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * self.layout.width), 16 * BLOCK_BYTES)
+        self._size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * self.layout.width), 8 * BLOCK_BYTES)
         self._left = options.get("nrows")
 
     def map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
@@ -149,13 +149,11 @@ class Scan:
         buffer = pa.allocate_buffer(len(data) + len(ending))
         codes = np.frombuffer(buffer, np.uint8)
         codes[: len(data)], codes[len(data) :] = np.frombuffer(data, np.uint8), np.frombuffer(ending, np.uint8)
-        has_padding = self._options.dialect["skipinitialspace"] and _has_padding(data, separator)
+        may_pad = self._options.dialect["skipinitialspace"] and b" " in data
         # Columns that nobody wants matter only to tell an empty row, or a space before a quote.
         used = {*(index for index in positions if index < width), *range(named, width), *[0, width - 1] * has_quotes}
-        is_partial = 0 < len(used) < width and not has_padding
+        is_partial = 0 < len(used) < width and not (has_quotes and may_pad and _has_padding(data, separator))
         columns = _text_columns(buffer, self.layout, has_quotes, sorted(used) if is_partial else range(width))
-        if columns and is_partial and _empty_rows(columns.values()) is not None:
-            columns = _text_columns(buffer, self.layout, has_quotes, range(width))
         if not columns:
             return None
         if has_quotes:
@@ -164,14 +162,17 @@ class Scan:
             if _count_lines(data) > len(columns[0]) and _runaway_quote(data.decode(), separator):
                 return None
             columns = {index: column[:-1] for index, column in columns.items()}
-        for index, column in columns.items() if has_padding else ():
-            if pc.any(pc.starts_with(column, " ")).as_py():
+        for index, column in columns.items() if may_pad else ():
+            if numbers.any_starts_with(column, " "):
                 if has_quotes:
                     return None
                 columns[index] = _blank_as_null(pc.ascii_ltrim(column, " "))
         if any(columns[index].null_count < len(columns[index]) for index in range(named, width)):
             return None
         if (is_empty := _empty_rows(columns.values())) is not None:
+            if is_partial:
+                whole = self._parse(data, range(max(width, named)))
+                return whole and [whole[index] for index in positions]
             if has_quotes:
                 return None
             columns = {index: column.filter(pc.invert(is_empty)) for index, column in columns.items()}
@@ -338,8 +339,6 @@ def _runaway_quote(text: str, separator: str) -> bool:
 
 
 def _has_padding(data: bytes, separator: str) -> bool:
-    if b" " not in data:
-        return False
     codes = np.frombuffer(data, np.uint8)
     found = (codes[:-1] == ord(separator)) | (codes[:-1] <= ord("\r"))
     found &= codes[1:] == ord(" ")

@@ -15,12 +15,12 @@ SAMPLE_ROWS = 80
 _MOST_NOTES = 60  # rows of titles and metadata
 _FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/' TZ+-]*(?:[eE][-+]?\d+)?[)%]?\s?[$€£]?|true|false", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
-_UNIT = re.compile(
+_UNIT = (  # seldom needed, and slow to compile
     r"\(.+\)|\[.+\]|(?:in )?[k1 0]*(?:[%‰$€£¥₹]|USD|EUR|GBP|CHF|JPY)|[°º] ?[CFK]?|deg(?:rees)? ?[CFK]?|pp[mb]|pcs|"
     r"(?:[kMGhcmµμun]?(?:m|g|s|[lL]|Hz|Pa|Wh?|mol|bar)|[kMmµμ][VAJN]|[kMGT]i?B|h|min|sec|days|years|ft|lbs?|mph|rpm|dB)"
     r"\^?[23²³]?(?:/\w+)*"
 )
-_TOTAL = re.compile(r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt|итого|合計|合计):?")
+_TOTALS = {"total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "insgesamt", "итого", "合計", "合计"}
 
 Rows = Sequence[Sequence[str]]
 
@@ -75,7 +75,7 @@ def units(header: Sequence[str], below: Rows) -> Literal["plain", "likely", ""]:
     over_figures = {
         index for index, cell in cells.items() if _heads_figures([cell], [row[index : index + 1] for row in rest])
     }
-    known = {index for index, cell in cells.items() if _UNIT.fullmatch(cell)}
+    known = {index for index, cell in cells.items() if over_figures and re.fullmatch(_UNIT, cell)}
     if not over_figures or cells.keys() - over_figures - known:
         return ""
     if known == cells.keys():  # but one letter alone is as likely a code
@@ -92,7 +92,7 @@ def about_units(header: int, row: int) -> str:
 
 
 def is_total(cell: str) -> bool:
-    return len(cell) < 40 and bool(_TOTAL.fullmatch(cell.strip().lower()))
+    return cell.strip(" :").lower().removeprefix("grand ").removeprefix("overall ") in _TOTALS
 
 
 def check_total(last: Sequence[float], sums: Sequence[float], rows: int, footer: int) -> None:

@@ -17,7 +17,7 @@ from targets.errors import TargetError
 from targets.frames import TEXT
 
 _BOOLEAN = "bool"
-_MAY_BE_NUMBER = re.compile(r"(?!\d+-\d+-)(?:[-+−.\d]|inf).*", re.IGNORECASE | re.DOTALL)  # and is not a date
+_MAY_BE_NUMBER = re.compile(r"(?!\d+-\d+-)(?:[-+.\d]|−|(?i:inf))")  # and is not a date
 _PHONE = r"^[+][0-9 ]{8,}$"
 # Whole numbers that are as likely a phone number, a postcode or a network address.
 _DOUBTFUL = r"[0-9] [0-9]|^[0-9]{1,3}(?:[.][0-2][0-9]{2}){3}$"
@@ -110,7 +110,7 @@ def examine(text: Any, options: Options, separator: str) -> Examined:
     if found := _as_plain(text, first, options, separator) or _as_plain_commas(text, first, options):
         return found
     words = {"true", "false", *map(str.lower, options.trues + options.falses), *MISSING_WORDS}
-    if not all(_MAY_BE_NUMBER.fullmatch(value) or value.lower() in words for value in map(str.strip, first)):
+    if not all(_MAY_BE_NUMBER.match(value) or value.lower() in words for value in map(str.strip, first)):
         return Examined(Evidence({}, has_gaps=text.null_count > 0), text)
     values = _bare(text, options)
     gaps = {"has_gaps": values.null_count > 0, "has_gap_words": values.null_count > text.null_count}

@@ -72,6 +72,13 @@ def characters(column: Any) -> Any:
     return data[starts[0] : ends[-1]] if len(column) else data[:0]
 
 
+def any_starts_with(column: Any, character: str) -> bool:
+    """Several times quicker than Arrow's `starts_with`."""
+    data, starts, ends = spans(column)
+    found = np.flatnonzero(data.take(starts, mode="clip") == ord(character)) if len(data) else []
+    return bool((ends[found] > starts[found]).any())
+
+
 def _starts_cleanly(column: Any, has_fractions: bool) -> bool:
     """Whether no value has a leading zero, a 0x or a plus sign. Regular expressions would take longer than parsing."""
     data, starts, ends = spans(column)

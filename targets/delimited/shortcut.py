@@ -114,15 +114,12 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     layout = scan.layout
     if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
         return False
-    if any(
-        isinstance(cell, str) and is_total(cell)
-        for cell in frame.select_dtypes(exclude=["number", "bool"]).tail(1).to_numpy().flat
-    ):
-        return False
     zeros, chunks, measured = 0, [], []
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
             array = pa.chunked_array(frame[name].array.__arrow_array__())
+            if len(array) and is_total(array[-1].as_py() or ""):
+                return False
             if name not in text and not any(map(is_text, numbers.head(array))):
                 return False
             chunks += [chunk.cast(pa.large_string()) for chunk in array.chunks]
@@ -160,7 +157,12 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     inside = (
         sum(int(np.count_nonzero(numbers.characters(chunk) == code)) for chunk in chunks) if tally.has_quotes else 0
     )
-    between = sum(int(np.count_nonzero(codes[2:-1] == code)) for _, codes in _pieces(file, scan.start)) - inside
+    between = -inside
+    for data, codes in _pieces(file, scan.start):
+        is_separator = codes[2:-1] == code
+        if ord("\r") in data and (is_separator & (codes[1:-2] == ord("\r"))).any():
+            return False  # pandas may swallow this separator, and so shift the row
+        between += int(np.count_nonzero(is_separator))
     return bool(between == len(frame) * (frame.shape[1] - 1))
 
 
@@ -181,29 +183,33 @@ def _pieces(file: File, start: int) -> Any:
             yield buffer, np.frombuffer(buffer, np.uint8)
 
 
-def _is_calm(data: bytearray, codes: Any, masks: Any) -> bool:
-    """A glance, for a separator up to the comma: true only if no field starts with a sign, a space or 0 and a digit."""
-    here = codes[2:-1]
-    found, mask = masks[:, : len(here)]
-    np.equal(here, ord("0"), out=found)
-    found &= np.greater_equal(codes[3:], ord("0"), out=mask)
-    for code in b"-+ ":
-        if code in data:
-            found |= np.equal(here, code, out=mask)
-    found &= np.less_equal(codes[1:-2], ord(","), out=mask)
-    return not found.any()
+def _is_calm(data: bytearray, codes: Any, scratch: bytearray) -> bool:
+    """A glance, for a separator up to the comma: true only if no field starts with a plus, a space, 07 or -07."""
+    here, before = codes[2:-1], codes[1:-2]
+    rows = np.frombuffer(scratch, bool).reshape(2, -1)
+    found, mask = rows[:, : len(here)]
+    is_high = np.greater_equal(codes, ord("0"), out=rows[1, : len(codes)])
+    # The sum lifts a minus, but not a comma, out of the low bytes if a digit or a letter precedes it, as in a date.
+    np.less_equal(np.add(before, is_high[:-3].view(np.uint8), out=found.view(np.uint8)), ord("-"), out=found)
+    found &= is_high[3:]
+    found &= np.equal(here, ord("0"), out=mask)
+    for code in b"+ ":
+        if code in data and scratch.find(1, 0, len(here)) < 0:
+            np.less_equal(before, ord(","), out=found)
+            found &= np.equal(here, code, out=mask)
+    return scratch.find(1, 0, len(here)) < 0  # quicker than found.any()
 
 
 def _tally(file: File, start: int, separator: int) -> Tally:
     zeros = 0
     starts: set[int] = set()
     held: set[int] = set()
-    masks = np.empty((2, _STEP + 64), bool)
+    scratch = bytearray(2 * (_STEP + 64))
     is_calm = separator <= ord(",")
     for data, codes in _pieces(file, start):
         held.update(code for code in set(b'"\0') - held if code in data)
         # A file that needed a close look once will again, so the glance is not repeated.
-        if is_calm := is_calm and _is_calm(data, codes, masks):
+        if is_calm := is_calm and _is_calm(data, codes, scratch):
             continue
         # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
         # separator, or after two such bytes: that leaves out the month of a date.

@@ -30,8 +30,9 @@ def scan_excel(stream: IO[bytes], request: Request, sheet_name: Any = None, **op
     book = calamine.CalamineWorkbook.from_filelike(content)
     sheets = [one for one in book.sheets_metadata if one.typ == calamine.SheetTypeEnum.WorkSheet]  # not charts
     names = [one.name for one in sheets]
-    if sheet_name is None:
-        sheet_name = next((one.name for one in sheets if one.visible == calamine.SheetVisibleEnum.Visible), 0)
+    is_chosen = sheet_name is not None
+    visible = [one.name for one in sheets if one.visible == calamine.SheetVisibleEnum.Visible]
+    sheet_name = sheet_name if is_chosen else next(iter(visible), 0)
     name = dict(enumerate(names)).get(sheet_name, sheet_name)
     if name not in names:
         raise TargetError(f"it has no sheet {sheet_name!r}. {closest(str(sheet_name), names)}")
@@ -46,6 +47,13 @@ def scan_excel(stream: IO[bytes], request: Request, sheet_name: Any = None, **op
             raise TargetError(f"its sheet {name!r} is empty. Give the load option sheet_name=, such as {others[0]!r}.")
         yield frames.from_plain([])
         return
+    if not is_chosen and sheet.width == 1 and all(type(row[-1]) is str for row in rows):
+        for other in visible[1:]:
+            if book.get_sheet_by_name(other, load_merged_cells=False).width > 1:
+                raise TargetError(
+                    f"its first sheet has only a column of text, and {other!r} has a table. "
+                    f"Give the load option sheet_name={other!r}, or sheet_name={name!r}."
+                )
     found, is_ours = headers.find(sample), _is_our_export(book)
     if not (is_ours or options.keys() & {"skipfooter", "nrows"}):
         _check_total(rows, top + found + 1)

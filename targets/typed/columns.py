@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
@@ -44,6 +43,16 @@ class _TooLarge(Exception):
     pass
 
 
+class _Cached:
+    """`functools.cached_property`, without the lock that all instances share in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
 class Habits:
     """What a file's values have shown of how it writes one column."""
 
@@ -76,14 +85,16 @@ class Column:
         self._options = options
         self._separator = separator
 
-    def survey(self, habits: Habits) -> None:
+    def survey(self) -> Habits:
+        habits = Habits()
         if self._kind in NUMBERS and self._quick is None and self._is_text:
             marks = [mark for mark in self._options.marks if numbers.all_match(self._digits, self._pattern(mark))]
             habits.marks |= set(marks) if len(marks) == 1 else set()
         elif self._kind is float and self._is_text and not numbers.all_match(self._text, self._pattern(",")):
             habits.marks.add(".")
         elif self._kind in (date, datetime) and self._quick is None and not self._format:
-            habits.orders = dates.orders(pc.unique(self._bare).drop_null().to_pylist()) | habits.orders
+            habits.orders = dates.orders(pc.unique(self._bare).drop_null().to_pylist())
+        return habits
 
     def converted(self, marks: set[str], orders: Mapping[str, str]) -> Any:
         """A pandas column. `marks` and `orders` are what the file, or else its neighbours, have shown."""
@@ -118,7 +129,7 @@ class Column:
         is_nested = pa.types.is_nested(self._given.type)
         return pd.Series(self._given.to_pylist(), dtype=object) if is_nested else frames.to_series(self._given)
 
-    @cached_property
+    @_Cached
     def _array(self) -> Any:
         array = self._given
         if isinstance(array, pd.Series):
@@ -136,7 +147,7 @@ class Column:
         is_objects = isinstance(self._given, pd.Series) and pd.api.types.infer_dtype(self._given) == "decimal"
         return self._array.type == TEXT and not is_objects
 
-    @cached_property
+    @_Cached
     def _text(self) -> Any:
         array = self._array
         if array.type == TEXT:
@@ -145,12 +156,12 @@ class Column:
             return array.cast(TEXT)
         return pa.array([None if value is None else str(value) for value in array.to_pylist()], TEXT)
 
-    @cached_property
+    @_Cached
     def _bare(self) -> Any:
         words = MISSING_WORDS - set(map(str.lower, choices(self._kind) or ()))
         return numbers.without(pc.utf8_trim_whitespace(self._text), words, any_case=True)
 
-    @cached_property
+    @_Cached
     def _digits(self) -> Any:
         """Numbers without their one currency sign, and with an accountant's minus moved to the front."""
         text = self._bare
@@ -161,7 +172,7 @@ class Column:
             text = pc.replace_substring_regex(text, f"^([-+(]?)[{sign}]\\s*|[\\s\u00a0]*[{sign}](\\)?)$", r"\1\2")
         return pc.replace_substring_regex(text, r"^\((.+)\)$|^([^-]+)-$", r"-\1\2")
 
-    @cached_property
+    @_Cached
     def _format(self) -> str | None:
         given = self._options.get("date_format")
         if isinstance(given, Mapping):
@@ -169,7 +180,7 @@ class Column:
         found = self._field.metadata.get("format") or given
         return found if self._is_text and found not in ("ISO8601", "mixed") else None
 
-    @cached_property
+    @_Cached
     def _quick(self) -> Any:
         """The column as an Arrow array of the right type, if a cast is all that it takes."""
         array, kind, types = self._array, self._kind, pa.types

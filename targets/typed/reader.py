@@ -14,10 +14,12 @@ import pyarrow as pa
 from targets import frames, tables
 from targets.delimited.options import Options
 from targets.errors import TargetError, closest, explained
+from targets.threads import in_order
 from targets.typed.columns import Column, Habits, Misfit
 from targets.typed.schema import Field, Schema, is_record
 
 _SPELLING = ("decimal", "thousands", "date_format", "dayfirst", "true_values", "false_values")
+_LEAST_TO_SPREAD = 50_000  # rows
 _NOT_TEXT = ("integer", "floating", "boolean", "mixed-integer", "mixed-integer-float")
 
 
@@ -42,8 +44,11 @@ class Reader:
 
     def survey(self, piece: Piece) -> dict[str, tuple[Any, Column]]:
         columns = self._columns(piece)
-        for name, (_, column) in columns.items():
-            column.survey(habits := self._habits[piece.source][name])
+        spread: Any = in_order if len(piece.table) > _LEAST_TO_SPREAD else map
+        for name, found in zip(columns, spread(Column.survey, (one for _, one in columns.values())), strict=True):
+            habits = self._habits[piece.source][name]
+            habits.marks |= found.marks
+            habits.orders = found.orders | habits.orders
             self._overall[name].marks |= habits.marks
             self._overall[name].orders |= habits.orders
         return columns

@@ -211,6 +211,7 @@ LATE_ROWS = [
     *(f"1,{x},x,1" for x in ["00.5", "-01.5", "9007199254740993", '"1,5"', "inf", "True", "", "0x1", "1_0", "1d5"]),
     *(f"1,1.5,{s},1" for s in ["007", "NA", " x", '" x"', '"a,b"', '"a\nb"', '"a\n1,1,"b', "a\0b", '"a,01"', ""]),
     *["1,1.5,x,", "1,1.5,x", "1,1.5,x,1,", "1,1.5,x,1,2", ",,,", "  ", "", '1,1.5,"a,b"', "1,1,x,1\r07,1,x,1"],
+    "\r,1,2,3",
 ]
 
 
@@ -223,7 +224,7 @@ def test_large_files_follow_the_same_rules(load, tiny_blocks, monkeypatch, late)
             return str(error)
         return frame.dtypes.tolist(), frame.map(repr).to_dict("list")
 
-    usuals = ["12,0.25,2026-01-02 09:00,3\n", "12,0.25,2026-01-02,3\n"]
+    usuals = ["12,0.25,2026-01-02 09:00,3\n", "-12,0.05,2026-01-02 x,3\n"]
     texts = [f"n,x,s,last\n{usual * 90}{late}{ending}" for usual in usuals for ending in ("", f"\n{usual}")]
     quick = list(map(outcome, texts))
     monkeypatch.setattr(shortcut, "LEAST_BYTES", 10**9)

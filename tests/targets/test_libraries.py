@@ -215,3 +215,12 @@ def test_excel_reads_the_first_sheet_that_shows_cells():
 def test_excel_keeps_every_digit_of_a_float():
     target("t.xlsx").dump(pd.DataFrame({"a": [0.1 + 0.2, 1e-300, 1e22]}))
     assert target("t.xlsx").load()["a"].tolist() == [0.1 + 0.2, 1e-300, 1e22]
+
+
+def test_a_sheet_of_notes_before_the_table_is_asked_about():
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        book.add_worksheet("About").write_column(0, 0, ["Sales", "See the next sheet"])
+        book.add_worksheet("Data").write_row(0, 0, ["a", "b"])
+    with pytest.raises(TargetError, match="sheet_name='Data'"):
+        target("t.xlsx").load()
+    assert target("t.xlsx", load_options={"excel": {"sheet_name": 0}}).load().shape == (1, 1)
