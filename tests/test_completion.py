@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like import task
-from dbnd_like.cli.app import app
+from dbnd_like.cli.app import make_app
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def complete(project):
     def offered(line):
         words = line.split(" ")
         variables = {"_DBND_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(words) - 1)}
-        process = CliRunner().invoke(app, env=variables, prog_name="dbnd", catch_exceptions=False)
+        process = CliRunner().invoke(make_app(), env=variables, prog_name="dbnd", catch_exceptions=False)
         assert not process.stderr
         assert not (project / "imported").exists()
         return process.stdout.split()

@@ -131,7 +131,7 @@ def _globbed(watch: Watch, frame: FrameType | None, folder: Any, pattern: Any) -
         watch.looked_at(kinds.MATCHED, path)
 
 
-def _globbed_text(watch: Watch, frame: FrameType | None, pattern: Any, deep: bool, root: Any, descriptor: Any) -> None:
+def _globbed_text(watch: Watch, frame: FrameType | None, pattern: Any, _: bool, root: Any, descriptor: Any) -> None:
     watch.has_deep_glob |= descriptor is not None
     _globbed(watch, frame, root or "", pattern)
 

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like.cli import scheduling
-from dbnd_like.cli.app import app
+from dbnd_like.cli.app import make_app
 
 FLOW = """\
 schedule_interval: rate(1 hour)
@@ -33,7 +33,7 @@ def schedule(project, monkeypatch):
 
     def at(now, *arguments, code=0, name="flow.yml", says=""):
         monkeypatch.setattr(scheduling, "_now", lambda: datetime.fromisoformat(f"2026-03-{now}Z"))
-        result = CliRunner().invoke(app, ["schedule", name, *arguments])
+        result = CliRunner().invoke(make_app(), ["schedule", name, *arguments])
         assert result.exit_code == code, result.stderr
         assert says in result.stderr
         return result.stdout.splitlines()

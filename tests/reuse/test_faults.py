@@ -268,3 +268,22 @@ def test_a_folder_of_other_files_is_not_taken_for_a_store(project):
     mine = project.write("mine/tmp/1-notes", "")
     assert "holds other files" in project.run("chain", "--store", "mine", code=2).stderr
     assert mine.exists()
+
+
+def test_an_unchanged_run_opens_no_input_and_no_stored_table(project):
+    project.write("in.csv", "n\n" + "1\n" * 5000)
+    project.tasks("""
+        import sys
+        from pandas import DataFrame
+        @task
+        def doubled(data: DataFrame) -> DataFrame: return data * 2
+        @task
+        def total(data: DataFrame) -> int: return int(data.n.sum())
+        opened = []
+        sys.addaudithook(lambda event, about: event == "open" and opened.append(str(about[0])))
+        assert pipeline(lambda: total(doubled("in.csv"))).dbnd_run().result == 10_000
+        print([path for path in opened if path.endswith("in.csv") or "/objects/" in path])
+    """)
+    first, again = (project.python("tasks.py").stdout for _ in range(2))
+    assert "in.csv" in first and "/objects/" in first
+    assert again == "[]\n"

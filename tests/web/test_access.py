@@ -7,7 +7,7 @@ from http.client import HTTPConnection
 import pytest
 from typer.testing import CliRunner
 
-from dbnd_like.cli.app import app
+from dbnd_like.cli.app import make_app
 from dbnd_like.web import access
 
 on_linux = pytest.mark.skipif(not os.path.exists("/proc/net/tcp"), reason="only Linux says whose a connection is")
@@ -63,4 +63,4 @@ def test_where_the_user_is_unknown_the_key_is_needed_once(serve, monkeypatch):
     assert get(port, Cookie=cookie, Host="other.test").status == 400
 
     monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", lambda server: server.server_close())
-    assert "/?key=" in CliRunner().invoke(app, ["ui", "--port", "0"]).stdout.splitlines()[0]
+    assert "/?key=" in CliRunner().invoke(make_app(), ["ui", "--port", "0"]).stdout.splitlines()[0]

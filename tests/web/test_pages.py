@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like import log_artifact, log_metric, parameter, pipeline, task
-from dbnd_like.cli.app import app
+from dbnd_like.cli.app import make_app
 from dbnd_like.flow_control import branch, gather
 from dbnd_like.web.app import create_app
 
@@ -40,7 +40,7 @@ def test_the_command_serves_on_loopback_and_creates_nothing(project):
 
 def test_a_taken_port_a_missing_store_and_a_missing_extra_are_explained(monkeypatch):
     def complaint(*arguments):
-        outcome = CliRunner().invoke(app, ["ui", *map(str, arguments)])
+        outcome = CliRunner().invoke(make_app(), ["ui", *map(str, arguments)])
         assert outcome.exit_code == 2
         return outcome.stderr
 

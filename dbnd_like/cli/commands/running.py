@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from dbnd_like.config.garbage import collection_paused
+
 
 def register(app: typer.Typer) -> None:
     app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(run)
@@ -72,8 +74,9 @@ def run(
     if name is None:
         typer.echo(context.get_help(), err=not show_help)
         raise typer.Exit(0 if show_help else 2)
-    from dbnd_like.cli import arguments, launch, reporting
-    from dbnd_like.runner.options import RunOptions
+    with collection_paused():
+        from dbnd_like.cli import arguments, launch, reporting
+        from dbnd_like.runner.options import RunOptions
 
     with reporting.explained(as_json=as_json):
         if show_help:
