@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import fsspec
 import pandas as pd
 
 from benchmarks.harness import Figure, dbnd, python, timed
@@ -66,11 +67,18 @@ def shared_store() -> Iterator[Figure]:
     squares = pipeline(lambda: [square(n) for n in range(100)])
     fresh = (f"s3://tests/store-{number}" for number in itertools.count())
     squares.task().run(store=next(fresh))
-    first, again = timed(
-        lambda: squares.task().run(store=next(fresh)), lambda: squares.task().run(store="s3://tests/store-0"), repeat=3
+    fs, names = fsspec.filesystem("s3"), [f"tests/plain/{n}" for n in range(100)]
+    fs.pipe(dict.fromkeys(names, bytes(200)))
+    first, again, get, put = timed(
+        lambda: squares.task().run(store=next(fresh)),
+        lambda: squares.task().run(store="s3://tests/store-0"),
+        lambda: [fs.cat_file(name, start=0) for name in names],
+        lambda: [fs.pipe_file(name, bytes(200)) for name in names],
+        repeat=3,
     )
-    yield Figure("a tiny task with the store on S3, first run", first / 100)
-    yield Figure("a tiny task with the store on S3, reused", again / 100)
+    both = get + put
+    yield Figure("a tiny task with the store on S3, first run", first / 100, "a GET and a PUT by s3fs", both / 100)
+    yield Figure("a tiny task with the store on S3, reused", again / 100, "a GET by s3fs", get / 100)
 
 
 def measure(folder: Path) -> Iterator[Figure]:

@@ -30,6 +30,8 @@ from targets import streams
 
 _MOST_VARIANTS = 32
 _SMALL = 1 << 20  # sending so much costs about as much as asking whether it is there
+_LARGE = 16 << 20  # s3fs holds what it uploads in memory, so larger files go one at a time
+_DOWNLOADS = 4  # at once; each may hold 500 MB
 _QUICK_SECONDS = 1.0
 _FRESH_SECONDS = 5.0  # how long an answer stands for what another machine may have added since
 _MOST_ANSWERS = 1024
@@ -67,7 +69,7 @@ class SharedBlobs(Blobs):
     def fetch_all(self, names: Iterable[str]) -> None:
         """Every one is tried: a damaged copy that stayed on the far side would be taken for published."""
         absent = [name for name in dict.fromkeys(names) if not os.path.exists(self.path(name))]
-        overlapped(self.fetched, absent)
+        overlapped(self.fetched, absent, _DOWNLOADS)
         for name in [name for name in absent if not os.path.exists(self.path(name))]:
             raise Damaged(name)
 
@@ -78,7 +80,10 @@ class SharedBlobs(Blobs):
         return name in self._published
 
     def publish(self, names: Iterable[str]) -> None:
-        overlapped(self._publish, self.unpublished(names))
+        sizes = self.unpublished(names)
+        overlapped(self._publish, [name for name in sizes if sizes[name] <= _LARGE])
+        for name in [name for name in sizes if sizes[name] > _LARGE]:
+            self._publish(name)
 
     def publish_new(self) -> None:
         self.publish(self.take_new())

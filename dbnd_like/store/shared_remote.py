@@ -18,7 +18,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from dbnd_like.errors import StoreError
-from dbnd_like.redaction import redact, known_secrets
+from dbnd_like.redaction import redact
 from targets.locations import filesystem
 
 T = TypeVar("T")
@@ -53,10 +53,10 @@ class Errand(Generic[T]):
         return self._result
 
 
-def overlapped(action: Callable[[str], object], names: Iterable[str]) -> None:
+def overlapped(action: Callable[[str], object], names: Iterable[str], at_once: int = AT_ONCE) -> None:
     errands: deque[Errand[object]] = deque()
     for name in names:
-        if len(errands) == AT_ONCE:
+        if len(errands) == at_once:
             errands.popleft().result()
         errands.append(Errand(partial(action, name)))
     for errand in errands:
@@ -167,8 +167,7 @@ class Remote:
             cause = (str(error) or type(error).__name__).rstrip(".")
             problem = redact(
                 f"cannot {verb} the store {self.url}: {cause}. "
-                "Check the address, the network and your credentials, or choose another with --store.",
-                [one.strip() for one in known_secrets()],  # botocore quotes a header that it finds malformed
+                "Check the address, the network and your credentials, or choose another with --store."
             )
             if isinstance(error, TimeoutError | ConnectionError) or not isinstance(error, OSError):
                 self._unreachable = problem

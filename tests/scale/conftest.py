@@ -94,17 +94,27 @@ class Cluster:
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
         self._start("scheduler", "scheduler", "--port", port)
-        self.add_worker("first", "--resources", "GPU=1")
-        self.add_worker("second")
+        self._workers = {"first": [free_port(), "--resources", "GPU=1"], "second": [free_port()]}
+        for name in self._workers:
+            self._start_worker(name)
         self._client = lambda: Client(self.address, timeout=90, set_as_default=False)
         self.wait()
 
-    def add_worker(self, name, *arguments):
-        self._start(name, "worker", self.address, "--no-nanny", "--nthreads", 1, "--name", name, *arguments)
+    def restart(self, name):
+        """At the same address."""
+        self.processes[name].kill()
+        self.processes[name].wait()
+        self.wait(1)
+        self._start_worker(name)
+        self.wait()
 
-    def wait(self):
+    def wait(self, count=2):
         with self._client() as client:
-            wait_until(lambda: len(client.nthreads()) == 2)
+            wait_until(lambda: len(client.nthreads()) == count)
+
+    def _start_worker(self, name):
+        options = ["--no-nanny", "--nthreads", 1, "--name", name, "--worker-port", *self._workers[name]]
+        self._start(name, "worker", self.address, *options)
 
     def _start(self, name, kind, *arguments):
         (self.folder / name).mkdir(exist_ok=True)

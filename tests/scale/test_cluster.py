@@ -1,12 +1,17 @@
 """What is particular to Dask. The contract suite covers the rest."""
 
+import asyncio
+import itertools
 import os
 
 import pytest
 
 from dbnd_like import RunError, UsageError
+from dbnd_like.flows import load_flow
 from dbnd_like.runner.api import prepare
+from dbnd_like.runner.executors.cluster import Cluster
 from dbnd_like.runner.options import RunOptions
+from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
 pytest.importorskip("distributed")
 
@@ -149,8 +154,93 @@ def test_a_dask_worker_killed_mid_task_costs_only_that_task_an_attempt(cluster, 
     assert gone(project / f"on-{victim.pid}")
     project.write("go", "")
     run = execution.wait(90)
-    cluster.add_worker("second")
-    cluster.wait()
+    cluster.restart("second")
     assert run.result == [b"\1" * 50_000, b"\2" * 50_000]
     assert sorted(job.attempts for job in run.jobs) == [1, 2]
     assert os.listdir(project / ".dbnd/tmp") == []
+
+
+def test_a_worker_that_comes_back_at_the_same_address_does_not_repeat_a_task(
+    cluster, load, project, until, monkeypatch
+):
+    monkeypatch.setattr("dbnd_like.runner.executors.cluster._SURVEY_SECONDS", 60)  # it is back before it is missed
+    tasks = load("""
+        @task
+        def once() -> int:
+            if not os.path.exists("began"):
+                mark("began", os.getppid())
+                wait_for("never")
+            return 1
+    """)
+    execution = prepare(tasks.once.task(), RunOptions(address=cluster.address)).start()
+    until((project / "began").exists)
+    name = next(name for name, one in cluster.processes.items() if one.pid == int((project / "began").read_text()))
+    cluster.restart(name)
+    (report,) = execution.wait(90).tasks
+    assert report.status == "failed" and "was restarted" in report.reason
+
+
+def test_a_paused_worker_is_given_nothing(cluster, load):
+    from distributed import Client, Status
+
+    def set_status(status, dask_worker):
+        dask_worker.periodic_callbacks["memory_monitor"].stop()
+        dask_worker.status = status
+
+    tasks = load("@task\ndef host() -> int:\n    return os.getppid()")
+    with Client(cluster.address, set_as_default=False) as client:
+        workers = client.scheduler_info()["workers"]
+        paused, other = workers
+        client.run(set_status, Status.paused, workers=[paused])
+        try:
+            while client.scheduler_info()["workers"][paused]["status"] != "paused":
+                pass
+            run = prepare(tasks.host.task(), RunOptions(address=cluster.address)).start().wait(60)
+        finally:
+            client.run(set_status, Status.running, workers=[paused])
+    assert run.result == cluster.processes[workers[other]["name"]].pid
+
+
+def test_a_slow_link_and_a_failed_survey_lose_no_task(cluster, load, monkeypatch):
+    from distributed import Client
+
+    gather, survey, surveys = Client._gather, Cluster._survey, itertools.count()
+
+    async def slowly(*arguments, **options):
+        await asyncio.sleep(0.1)
+        return await gather(*arguments, **options)
+
+    monkeypatch.setattr("dbnd_like.runner.executors.cluster._SURVEY_SECONDS", 0.02)
+    monkeypatch.setattr(Client, "_gather", slowly)
+    monkeypatch.setattr(Cluster, "_survey", lambda self: 1 / 0 if next(surveys) % 2 else survey(self))
+    tasks = load("@task\ndef one() -> int:\n    return 1")
+    assert prepare(tasks.one.task(), RunOptions(address=cluster.address)).start().wait(60).result == 1
+
+
+def test_a_built_graph_runs_there_and_its_resource_class_chooses_the_worker(cluster):
+    graph = TaskGraphBuilder("hosts")
+    hosts = [graph.udf(lambda n: os.getppid(), args(n), resource_class="GPU") for n in range(3)]
+    executor = execute(graph, {"address": cluster.address})
+    assert {executor.node(one).result() for one in hosts} == {cluster.processes["first"].pid}
+
+
+def test_a_flow_runs_there(cluster, project):
+    source = """
+        def count(n):
+            yield from range(n)
+
+        def host(n):
+            return f"{n} on {os.getppid()}"
+    """
+    project.tasks(source, "functions/places.py")
+    flow = """
+        name: places
+        tasks:
+          count: {function: functions.places.count, args: {n: 3}}
+          host: {input: count, function: functions.places.host, args: {n: !Py $BATCH}}
+        output: host
+    """
+    found = load_flow(project.write("flow.yml", flow)).run(address=cluster.address).result
+    numbers, hosts = zip(*(one.split(" on ") for one in found), strict=True)
+    assert numbers == ("0", "1", "2")
+    assert set(map(int, hosts)) <= {cluster.processes[name].pid for name in ("first", "second")}

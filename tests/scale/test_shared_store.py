@@ -1,12 +1,20 @@
+import itertools
 import json
 import shutil
+import threading
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
 
 from dbnd_like import DbndError, pipeline, task
-from dbnd_like.store import opening
+from dbnd_like.errors import StoreError
+from dbnd_like.runner.api import prepare
+from dbnd_like.runner.options import RunOptions
+from dbnd_like.store import opening, shared
+from dbnd_like.store.shared_remote import Remote, overlapped
 
 
 @task
@@ -83,7 +91,7 @@ def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, w
 
 
 @pytest.mark.parametrize("part", ["objects", "records"])
-@pytest.mark.parametrize("damage", [lambda content: content[:-9], lambda content: content[::-1]])
+@pytest.mark.parametrize("damage", [lambda content: content[:-9], lambda content: content[::-1], lambda _: b""])
 def test_damage_is_a_miss_and_is_mended(project, url, part, damage):
     flow.task().run(store=url)
     fs, names = files(url, part)
@@ -185,3 +193,105 @@ def test_a_folder_on_a_network_share_gets_no_sqlite_file(tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "_MOUNTS", tmp_path / "mounts")
     flow.task().run(store=share / "store")
     assert sorted(one.name for one in (share / "store").iterdir()) == ["dbnd-store.json", "objects", "records"]
+
+
+@task
+def square(n: int) -> int:
+    return n * n
+
+
+@pipeline
+def squares():
+    return [square(n) for n in range(40)]
+
+
+SQUARES = [n * n for n in range(40)]
+
+
+def test_a_small_task_costs_one_request_to_reuse_and_two_to_keep(project, s3, caplog):
+    for requests in ({"get_object": 42, "put_object": 41}, {"get_object": 41}):
+        caplog.clear()
+        with caplog.at_level("DEBUG", "s3fs"):
+            assert on_a_new_machine(project, s3, squares.task()).result == SQUARES
+        made = Counter(one.args[0] for one in caplog.records if one.msg.startswith("CALL"))
+        assert made.keys() == requests.keys() and all(made[name] <= most for name, most in requests.items())
+
+
+def test_lookups_and_writes_overlap_and_all_are_kept(project, tmp_path, monkeypatch):
+    def meeting(original, wanted):
+        """Each of two calls waits for the other."""
+        calls, barrier = itertools.count(), threading.Barrier(2, timeout=60)
+        return lambda *given: (next(calls) in wanted and barrier.wait(), original(*given))[1]
+
+    url = f"file://{tmp_path}/shared"
+    monkeypatch.setattr(Remote, "read", meeting(Remote.read, (5, 6)))
+    monkeypatch.setattr(Remote, "write", meeting(Remote.write, (20, 21)))
+    monkeypatch.setattr(shared, "_QUICK_SECONDS", 600)
+    squares.task().run(store=url)
+    assert {one.status for one in on_a_new_machine(project, url, squares.task()).tasks} == {"reused"}
+
+
+def test_a_write_that_fails_in_the_background_is_reported(project, tmp_path, monkeypatch, capfd):
+    write, calls = Remote.write, itertools.count()
+
+    def fails_once(*given):
+        if next(calls) == 20:
+            raise StoreError("the bucket is full.")
+        write(*given)
+
+    monkeypatch.setattr(Remote, "write", fails_once)
+    monkeypatch.setattr(shared, "_QUICK_SECONDS", 600)
+    assert squares.task().run(store=(url := f"file://{tmp_path}/shared")).result == SQUARES
+    assert "the results of 1 of the tasks are not kept for later runs: the bucket is full." in capfd.readouterr().err
+    assert [one.status for one in on_a_new_machine(project, url, squares.task()).tasks].count("succeeded") == 1
+
+
+def test_two_runs_on_one_machine_compute_each_task_once(tmp_path, monkeypatch):
+    write = Remote.write
+    monkeypatch.setattr(Remote, "write", lambda *given: (time.sleep(0.02), write(*given)))
+    options = RunOptions(store=f"file://{tmp_path}/shared")
+    runs = [one.wait(60) for one in [prepare(squares.task(), options).start() for _ in range(2)]]
+    assert [run.result for run in runs] == [SQUARES] * 2
+    assert [one.status for run in runs for one in run.tasks].count("succeeded") == 40
+
+
+def test_refused_credentials_are_no_miss_and_are_not_shown(project, s3):
+    project.tasks("@task\ndef one() -> int:\n    return 1")
+    done = project.dbnd("run", "one", "--store", s3, env={"AWS_SECRET_ACCESS_KEY": "not-the-secret"})
+    assert done.returncode and "cannot open the store" in done.stderr and "not-the-secret" not in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:The async.* module is deprecated")
+def test_a_store_on_ftp_survives_threads_a_dropped_connection_and_a_missing_file(project, tmp_path):
+    pytest.importorskip("pyftpdlib")
+    from pyftpdlib.authorizers import DummyAuthorizer
+    from pyftpdlib.handlers import FTPHandler
+    from pyftpdlib.servers import FTPServer
+
+    (folder := tmp_path / "ftp").mkdir()
+    handler = type("Handler", (FTPHandler,), {"authorizer": DummyAuthorizer(), "timeout": 0.3})
+    handler.authorizer.add_user("me", "word", str(folder), "elradfmw")
+    server = FTPServer(("127.0.0.1", 0), handler)
+    stop = threading.Event()
+
+    def serve():
+        while not stop.is_set():
+            server.serve_forever(0.01, blocking=False, handle_exit=False)
+        server.close_all()
+
+    thread = threading.Thread(target=serve, name="dbnd-test-ftp")
+    thread.start()
+    try:
+        url = f"ftp://me:word@127.0.0.1:{server.address[1]}/store"
+        remote = Remote(url)
+        remote.check()
+        time.sleep(0.6)
+        overlapped(lambda name: remote.write(name, name.encode()), names := [f"a/{n}" for n in range(8)])
+        assert [remote.read(name).decode() for name in names] == names
+        assert (remote.download("a/none", str(tmp_path / "copy")), remote.size("a/1")) == (False, 3)
+        for status in ("succeeded", "reused"):
+            run = on_a_new_machine(project, url)
+            assert (run.result, run.tasks[0].status) == (50_000, status)
+    finally:
+        stop.set()
+        thread.join()

@@ -6,6 +6,7 @@ worker and needs that process, so Dask never runs a task of ours again on its ow
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import math
 import os
@@ -13,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -33,7 +34,6 @@ from targets.extras import require
 CONNECT_SECONDS = 10.0
 WORKER_SECONDS = 60.0  # how long a cluster may be without workers
 _SURVEY_SECONDS = 0.5
-_FETCH_SECONDS = 60.0
 _CLOSE_SECONDS = 1.0
 
 
@@ -141,9 +141,11 @@ class Cluster:
             )
             with ExitStack() as stack:
                 stack.callback(future.release)
+                # A timeout of Dask's own would cancel the transfer of the result, and of those that travel with it.
+                fetching = asyncio.run_coroutine_threadsafe(_result_of(future), self._client.loop.asyncio_loop)
                 while self._is_there(place) and not self._closed.is_set():
-                    with suppress(TimeoutError):  # which also drops a transfer, so that gets time enough
-                        return future.result(_FETCH_SECONDS if future.done() else _SURVEY_SECONDS)
+                    if wait([fetching], _SURVEY_SECONDS).done:
+                        return fetching.result()
         except DbndError:
             raise
         except Exception as error:
@@ -223,6 +225,10 @@ class Cluster:
                 if self._client.status != "running" or time.monotonic() > self._last_heard + WORKER_SECONDS:
                     with self._guard:
                         self._workers = {}
+
+
+async def _result_of(future: Any) -> Any:
+    return await future
 
 
 def _close_quickly(resource: Any) -> None:
