@@ -77,8 +77,8 @@ def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, w
         @task(cache=True)
         def draw(meeting: str = parameter(significant=False)) -> str:
             mark(f"{meeting}/{os.path.basename(os.getcwd())}")
-            for name in "ab":  # a listing would be a dependency, and depends on who comes first
-                wait_for(f"{meeting}/{name}")
+            # Unwatched, or the record of whoever comes first would depend on the other's file being missing.
+            os.system(f"until [ -e '{meeting}/a' -a -e '{meeting}/b' ]; do sleep 0.01; done")
             return os.urandom(20_000).hex()
     """)
     (tmp_path / "meeting").mkdir()
