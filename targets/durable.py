@@ -31,7 +31,7 @@ def sync_tree(path: str) -> None:
 def make_folder(path: str) -> None:
     """Make a folder and its parents, unless they are there."""
     if not os.path.isdir(path):
-        parent = os.path.dirname(os.path.abspath(path))
+        parent = os.path.dirname(os.path.realpath(path))
         make_folder(parent)
         os.makedirs(path, exist_ok=True)
         sync(parent)
@@ -39,7 +39,7 @@ def make_folder(path: str) -> None:
 
 def write_file(path: str, content: Any) -> None:
     """Create or replace a file in one step. `content` is bytes, or any other buffer."""
-    folder = os.path.dirname(os.path.abspath(path))
+    folder = os.path.realpath(os.path.dirname(path))
     make_folder(folder)
     draft = os.path.join(folder, f".{os.urandom(8).hex()}.draft")
     try:

@@ -75,7 +75,7 @@ def characters(column: Any) -> Any:
 def any_starts_with(column: Any, character: str) -> bool:
     """Several times quicker than Arrow's `starts_with`."""
     data, starts, ends = spans(column)
-    found = np.flatnonzero(data.take(starts, mode="clip") == ord(character)) if len(data) else []
+    found: Any = np.flatnonzero(data.take(starts, mode="clip") == ord(character)) if len(data) else []
     return bool((ends[found] > starts[found]).any())
 
 

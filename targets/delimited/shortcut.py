@@ -97,7 +97,7 @@ def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) 
         tally = pool.submit(copy_context().run, _tally, file, scan.start, ord(separator))
         try:
             frame = pd.read_csv(
-                os.path.abspath(file.name),
+                os.path.realpath(file.name),  # which pandas cannot take for a URL or a home folder
                 sep=separator,
                 header=0,
                 names=names,

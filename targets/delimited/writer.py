@@ -84,7 +84,7 @@ def _to_arrow(column: Any) -> Any:
         return _to_arrow(pd.Series(dtype.categories)).take(pa.array(column.cat.codes, mask=column.isna().to_numpy()))
     is_native = dtype.kind in "iubM" or (dtype.kind == "f" and dtype.itemsize in (4, 8)) or dtype == "str"
     if not is_native or isinstance(dtype, pd.SparseDtype):
-        column = column.astype(object).map(_whole_text, na_action="ignore").astype("str")
+        column = column.astype(object).map(_whole_text, na_action="ignore").astype("string")
     array = pa.array(column, from_pandas=True)
     array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     if pa.types.is_timestamp(array.type):

@@ -149,7 +149,7 @@ class TableFolder:
         if manifest.owner == str(self.home) or is_url(self.home.path) or is_url(manifest.owner):
             return []
         relative = [os.path.relpath(worker, manifest.owner) for worker in manifest.workers if not is_url(worker)]
-        return [self._on(place(os.path.join(self.home.path, path))) for path in relative]
+        return [self._on(place(os.path.normpath(os.path.join(self.home.path, path)))) for path in relative]
 
     def _on(self, worker: Place) -> Place:
         return worker.child(self.home.path.rpartition("/")[2])

@@ -27,7 +27,11 @@ def place(location: str | os.PathLike[str]) -> Place:
     if not isinstance(location, str | os.PathLike):
         raise TableError(f"{location!r:.80} is no place for tables. Give the path of a folder, or a URL.")
     path = os.fspath(location).removeprefix("file://")
-    return RemotePlace(path.rstrip("/")) if is_url(path) else LocalPlace(os.path.abspath(os.path.expanduser(path)))
+    if is_url(path):
+        return RemotePlace(path.rstrip("/"))
+    # After a link, `..` is the parent of what it points to.
+    above, dots, rest = os.path.expanduser(path).rpartition("/../")
+    return LocalPlace(os.path.abspath(f"{os.path.realpath(above + dots)}/./{rest}" if dots else rest))
 
 
 class LocalPlace:

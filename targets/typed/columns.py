@@ -139,7 +139,12 @@ class Column:
             array = pa.array(array, from_pandas=True)
         array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
-        return array.cast(TEXT) if frames.is_text(array.type) or array.type == pa.null() else array
+        if pa.types.is_floating(array.type) and pc.any(is_nan := pc.is_nan(array)).as_py():
+            return pc.if_else(is_nan, None, array)
+        is_bytes = array.type in (pa.binary(), pa.large_binary()) and is_parsed(
+            self._kind
+        )  # text, in old Parquet files
+        return array.cast(TEXT) if is_bytes or frames.is_text(array.type) or array.type == pa.null() else array
 
     @property
     def _is_text(self) -> bool:
@@ -254,7 +259,7 @@ class Column:
             own = dict.fromkeys(options.trues, True) | dict.fromkeys(options.falses, False)
             return lambda text: own[text] if text in own else _TRUTH[text.lower()]
         if kind is timedelta:
-            return _duration
+            return dates.parse_duration
         if kind is time:
             return dates.parse_time
         if kind not in (date, datetime):
@@ -320,9 +325,3 @@ def _whole(text: str) -> int:
     if not -(2**63) <= number < 2**63:
         raise _TooLarge
     return int(number)
-
-
-def _duration(text: str) -> Any:
-    if text.lstrip("-").replace(".", "").isdigit():
-        raise ValueError  # a bare number has no unit
-    return pd.Timedelta(text).to_pytimedelta()

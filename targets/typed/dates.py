@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, time
-from functools import lru_cache
+from datetime import datetime, time, timedelta
+from functools import cache, lru_cache
 from typing import Any, cast
 
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 
-_NUMERIC = re.compile(r"(\d{1,4})([-/. ])\s?(\d{1,2})\2\s?(\d{4}|\d{1,2})\.?(?:(?:,?\s+|T)(.+))?")
-_WORD = re.compile(r"[a-z]{3}", re.IGNORECASE)
+_NUMERIC = re.compile(
+    r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*[.,]?\s+)?"
+    r"(\d{1,4})([-/. ])\s?(\d{1,2})\2\s?(\d{4}|\d{1,2})\.?(?:(?:,?\s+|T)(.+))?"
+)
+_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d{4}.*(?:utc|gmt)", re.IGNORECASE)
+_ISO_DURATION = re.compile(
+    r"(-?)P(?=.)(?:(#)W)?(?:(#)D)?(?:T(?=.)(?:(#)H)?(?:(#)M)?(?:(#)S)?)?".replace("#", r"[\d.,]+")
+)
 
 
 def orders(texts: Iterable[str]) -> dict[str, str]:
@@ -38,7 +44,7 @@ def parse(text: str, order: str | None, format: str | None = None) -> datetime:
         return datetime.strptime(text, format)
     parts = _NUMERIC.fullmatch(text)
     if not parts:
-        return _written_out(text) if _WORD.search(text) else datetime.fromisoformat(text)
+        return _written_out(text) if _MONTH.search(text) else datetime.fromisoformat(text)
     first, separator, second, last, clock = parts.groups()
     if len(first) == 4:
         year, month, day = int(first), int(second), int(last)
@@ -66,11 +72,37 @@ def parse_time(text: str) -> time:
         return _written_out(f"1 Jan 2000 {text}").timetz()
 
 
-def _written_out(text: str) -> datetime:
+def parse_duration(text: str) -> timedelta:
+    """pandas would read P1M as a minute, PT1.5H as five hours, and 1,5 h as fifteen."""
+    if iso := _ISO_DURATION.fullmatch(text):
+        amounts = (float(amount.replace(",", ".")) for amount in iso.groups("0")[1:])
+        span = timedelta(**dict(zip(("weeks", "days", "hours", "minutes", "seconds"), amounts, strict=True)))
+        return -span if iso[1] else span
+    if "P" in text or re.search(r"\d[,\s]+\d", text) or text.lstrip("-").replace(".", "").isdigit():
+        raise ValueError  # a bare number has no unit
+    import pandas as pd
+
+    return pd.Timedelta(text).to_pytimedelta()
+
+
+@cache
+def _parser() -> Any:
     from dateutil import parser
 
+    class Years(parser.parserinfo):  # type: ignore[misc]
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            """As in a date of numbers. dateutil's own rule changes with the day on which it runs."""
+            return year if century_specified or year > 99 else datetime.strptime(f"{year:02}", "%y").year
+
+    return parser.parser(Years())
+
+
+def _written_out(text: str) -> datetime:
+    text = re.sub(r"(?i)(?:GMT|UTC)(?=[-+]\d)", "", text)  # dateutil would take GMT+2 for two hours behind
     # Under two defaults, a value that lacks its day, month or year comes out differently.
-    first, second = (parser.parse(text, default=datetime(n, n - 2000, n - 2000), tzinfos=_zone) for n in (2001, 2003))
+    first, second = (
+        _parser().parse(text, default=datetime(n, n - 2000, n - 2000), tzinfos=_zone) for n in (2001, 2003)
+    )
     if first != second:
         raise ValueError
     return cast(datetime, first)

@@ -1,6 +1,7 @@
 """Cases in which pandas, Arrow, numpy or a spreadsheet library would change a value without a word."""
 
 import os
+from dataclasses import make_dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -224,3 +225,41 @@ def test_a_sheet_of_notes_before_the_table_is_asked_about():
     with pytest.raises(TargetError, match="sheet_name='Data'"):
         target("t.xlsx").load()
     assert target("t.xlsx", load_options={"excel": {"sheet_name": 0}}).load().shape == (1, 1)
+
+
+def typed(kind, values):
+    target("t.parquet").dump(pa.table({"a": values}))
+    return [row.a for row in target("t.parquet").load(list[make_dataclass("Row", [("a", kind)])])]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "expected"),
+    [
+        (datetime, ["2 Jan 2026 14:00 GMT+2", "Fri Jan 02 2026 07:00:00 GMT-0500"], [NOON.replace(tzinfo=UTC)] * 2),
+        (datetime, ["2026-01-02 14:00 UTC+02:00", "2026-01-02 12:00:00 UTC"], [NOON.replace(tzinfo=UTC)] * 2),
+        (date, ["Fri 03/04/2026", "Monday, 13/04/2026"], [date(2026, 4, 3), date(2026, 4, 13)]),
+        (date, ["05-Jan-70", "05-Jan-68"], [date(1970, 1, 5), date(2068, 1, 5)]),
+        (timedelta, ["PT1.5H", "P0DT1H30M0S", "90 min", "01:30:00"], [timedelta(minutes=90)] * 4),
+        (timedelta, ["-P1W", "-1 day, 23:00:00"], [timedelta(days=-7), timedelta(hours=-1)]),
+        (str | None, [np.nan, 1.5], [None, "1.5"]),
+        (str, ["é".encode()], ["é"]),
+    ],
+)
+def test_typed_values_as_people_mean_them(kind, values, expected):
+    assert typed(kind, values) == expected
+
+
+@pytest.mark.parametrize(("kind", "value"), [(timedelta, "P1M"), (timedelta, "1,5 h"), (date, "Fri 03/04/2026")])
+def test_typed_values_are_not_guessed(kind, value):
+    with pytest.raises(TargetError, match="row 1, column 'a'"):
+        typed(kind, [value])
+
+
+def test_two_dots_after_a_link_lead_where_open_would(project, tiny_blocks):
+    project.write("t.csv", "a,b\n" + "1,1\n" * 200)
+    project.write("real/t.csv", "a,b\n" + "2,2\n" * 200)
+    (project / "real/inner").mkdir()
+    os.symlink("real/inner", "link")
+    assert set(target("link/../t.csv").load()["a"]) == set(target("link/../*.csv").load()["a"]) == {2}
+    target("link/../k.sharded").dump(pd.DataFrame({"a": [1]}))
+    assert os.path.isdir("real/k.sharded")
