@@ -37,7 +37,7 @@ _USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|
 class Tally(NamedTuple):
     zeros: int  # fields that may start with a zero and another digit
     has_signs: bool  # a field may start with +
-    has_padding: bool  # or with a space
+    has_spaces: bool
     has_quotes: bool
     has_nuls: bool
 
@@ -107,14 +107,14 @@ def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) 
             )
         except (ValueError, OverflowError):
             return None
-    return frame if _is_faithful(frame, text, tally.result(), file, scan) else None
+        return frame if _is_faithful(frame, text, tally.result(), file, scan, pool) else None
 
 
-def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan) -> bool:
+def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan, pool: Any) -> bool:
     layout = scan.layout
     if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
         return False
-    zeros, chunks, measured = 0, [], []
+    chunks, measured = [], []
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
             array = pa.chunked_array(frame[name].array.__arrow_array__())
@@ -127,26 +127,22 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
             return False
         elif dtype.kind == "f" or (tally.has_signs and dtype.kind == "i"):
             measured.append(name)
-    # Many columns are quicker to copy into one array than to visit.
-    for part in [frame[measured]] if len(measured) > 100 else (frame[name] for name in measured):
-        values = part.to_numpy()
-        if np.isnan(largest := max(float(values.max()), -float(values.min()))):  # the slower way passes over gaps
-            largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
-        if largest >= (10**7 if tally.has_signs else EXACT):  # a phone number, or a rounded id
-            return False
+    largest = pool.submit(_largest, frame, measured)
+    zeros = 0
     for chunk in chunks:
-        data, starts, ends = numbers.spans(chunk)
-        if tally.has_quotes and _breaks_lines(numbers.characters(chunk)):
+        codes = numbers.characters(chunk)
+        lowest = codes.min(initial=255) if tally.has_quotes or tally.has_spaces else 255
+        if lowest <= ord("\r") and ((codes == ord("\n")) | (codes == ord("\r"))).any():
             return False
-        if not len(data) or not (tally.zeros or tally.has_padding):
-            continue
-        firsts = data.take(starts, mode="clip")
-        if (firsts == ord(" ")).any():
+        if lowest <= ord(" ") and numbers.any_starts_with(chunk, " "):
             return False
-        if tally.zeros:
-            at = np.flatnonzero((firsts == ord("0")) & (ends - starts > 1))
+        if tally.zeros and len(codes):
+            data, starts, ends = numbers.spans(chunk)
+            at = np.flatnonzero((data.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
             zeros += int(np.count_nonzero(data[starts[at] + 1] - ord("0") < 10))
     if zeros != tally.zeros:  # some leading zero is not in a column of text
+        return False
+    if largest.result() >= (10**7 if tally.has_signs else EXACT):  # a phone number, or a rounded id
         return False
     if not frame.iloc[:, -1].hasnans:
         return True
@@ -166,8 +162,16 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     return bool(between == len(frame) * (frame.shape[1] - 1))
 
 
-def _breaks_lines(codes: Any) -> bool:
-    return len(codes) > 0 and codes.min() <= ord("\r") and bool(((codes == ord("\n")) | (codes == ord("\r"))).any())
+def _largest(frame: Any, names: list[str]) -> float:
+    """In magnitude."""
+    found = [0.0]
+    # Many columns are quicker to copy into one array than to visit.
+    for part in [frame[names]] if len(names) > 100 else (frame[name] for name in names):
+        values = part.to_numpy()
+        if np.isnan(largest := max(float(values.max()), -float(values.min()))):  # the slower way passes over gaps
+            largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
+        found.append(largest)
+    return max(found)
 
 
 def _pieces(file: File, start: int) -> Any:
@@ -184,7 +188,7 @@ def _pieces(file: File, start: int) -> Any:
 
 
 def _is_calm(data: bytearray, codes: Any, scratch: bytearray) -> bool:
-    """A glance, for a separator up to the comma: true only if no field starts with a plus, a space, 07 or -07."""
+    """A glance, for a separator up to the comma: true only if no field starts with a plus, 07 or -07."""
     here, before = codes[2:-1], codes[1:-2]
     rows = np.frombuffer(scratch, bool).reshape(2, -1)
     found, mask = rows[:, : len(here)]
@@ -193,21 +197,19 @@ def _is_calm(data: bytearray, codes: Any, scratch: bytearray) -> bool:
     np.less_equal(np.add(before, is_high[:-3].view(np.uint8), out=found.view(np.uint8)), ord("-"), out=found)
     found &= is_high[3:]
     found &= np.equal(here, ord("0"), out=mask)
-    for code in b"+ ":
-        if code in data and scratch.find(1, 0, len(here)) < 0:
-            np.less_equal(before, ord(","), out=found)
-            found &= np.equal(here, code, out=mask)
+    if ord("+") in data and scratch.find(1, 0, len(here)) < 0:
+        np.less_equal(before, ord(","), out=found)
+        found &= np.equal(here, ord("+"), out=mask)
     return scratch.find(1, 0, len(here)) < 0  # quicker than found.any()
 
 
 def _tally(file: File, start: int, separator: int) -> Tally:
-    zeros = 0
-    starts: set[int] = set()
+    zeros, has_signs = 0, False
     held: set[int] = set()
     scratch = bytearray(2 * (_STEP + 64))
     is_calm = separator <= ord(",")
     for data, codes in _pieces(file, start):
-        held.update(code for code in set(b'"\0') - held if code in data)
+        held.update(code for code in set(b'"\0 ') - held if code in data)
         # A file that needed a close look once will again, so the glance is not repeated.
         if is_calm := is_calm and _is_calm(data, codes, scratch):
             continue
@@ -220,10 +222,9 @@ def _tally(file: File, start: int, separator: int) -> Tally:
         found = is_low[:-3] & is_low[1:-2]
         found |= np.equal(before, separator, out=(mask := is_low[:-3]))
         found |= np.less_equal(before, ord("\r"), out=mask)
-        for code in set(b"+ ") - starts:
-            if code in data and np.logical_and(np.equal(here, code, out=mask), found, out=mask).any():
-                starts.add(code)
+        if not has_signs and ord("+") in data:
+            has_signs = bool(np.logical_and(np.equal(here, ord("+"), out=mask), found, out=mask).any())
         found &= np.equal(here, ord("0"), out=mask)
         found &= np.less(np.subtract(codes[3:], ord("0"), out=mask.view(np.uint8)), 10, out=mask)
         zeros += int(np.count_nonzero(found))
-    return Tally(zeros, ord("+") in starts, ord(" ") in starts, ord('"') in held, 0 in held)
+    return Tally(zeros, has_signs, ord(" ") in held, ord('"') in held, 0 in held)
