@@ -21,7 +21,7 @@ def free_port() -> int:
 def seaweedfs(folder: Path) -> Iterator[str]:
     """It has the bucket `tests`. The environment leads s3fs to it, in this process and in those that it starts.
 
-    SeaweedFS 4.18 holds up all writes but the first until it is 15 s old, whatever its settings; 4.09 does not.
+    SeaweedFS 4.18 holds up all writes but the first until it is 15 s old, whatever its settings.
     """
     import s3fs
 
