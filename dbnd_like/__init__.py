@@ -3,12 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dbnd_like.config.origins import namesake_problem as _namesake_problem
-
 __version__ = "0.1.0"
-
-if _problem := _namesake_problem():
-    raise ImportError(_problem)
 
 # Each name is imported on first use, so that the command line starts quickly.
 _HOMES = {
@@ -53,6 +48,8 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'dbnd_like' has no attribute {name!r}")
+        if problem := import_module("dbnd_like.config.origins").namesake_problem():
+            raise ImportError(problem)
         value = globals()[name] = getattr(import_module(f"dbnd_like.{_HOMES[name]}"), name)
         return value
 

@@ -3,9 +3,13 @@
 import sys
 
 from dbnd_like.config.garbage import collection_paused
+from dbnd_like.config.origins import namesake_problem
 
 
 def main() -> None:
+    if problem := namesake_problem():
+        print(f"error: {problem}", file=sys.stderr)
+        sys.exit(2)
     with collection_paused():
         from dbnd_like.cli.app import make_app
 

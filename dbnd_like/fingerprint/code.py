@@ -18,10 +18,10 @@ from dbnd_like.fingerprint.classes import class_content, library_extensions, set
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.pieces import Body, Library, Named, Piece, identity_of, member_of
+from dbnd_like.fingerprint.pieces import Body, Change, Library, Named, Piece, identity_of, member_of
 from dbnd_like.fingerprint.pieces import CodePrint as CodePrint
 from dbnd_like.fingerprint.setup import setup_statements
-from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name
+from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
 
 _ANALYSIS_VERSION = f"3:{sys.version_info[:3]}"
@@ -178,6 +178,8 @@ class Fingerprinter:
             if hasattr(value, "cache_info") and _is_project_function(value.__wrapped__):
                 value.cache_clear()  # what it read in an earlier run may have changed since
                 piece.probes.append((id(value), lambda: value.cache_info().misses))
+                if makes_generator(value.__wrapped__):
+                    piece.changes = [Change(id(value), f"the generator of {name}()", name, True, True)]
             elif origins.is_project_module(type(value).__module__):
                 content.append(_attributes(value))
             elif hasattr(value, "registry"):

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
+
+from dbnd_like.fingerprint.generators import MAKERS
 
 DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"
@@ -16,7 +19,7 @@ READS_TIME_WORDS = "parses times, among which are now and today"
 USES_LOCAL_TIME = "uses the time zone"
 LOCAL_TIME_NAMES = {
     "fromtimestamp", "astimezone", "timestamp", "mktime", "localtime", "ctime", "tzname", "altzone", "tzlocal",
-    "get_localzone", "gettz",
+    "get_localzone", "tzlocal()", "gettz",
 }  # fmt: skip
 BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
@@ -58,6 +61,7 @@ _NATIVE_PACKAGES = {
 }  # fmt: skip
 # Libraries whose reads and writes are all watched.
 _WATCHED_PACKAGES = {"pandas", "numpy", "scipy", "sklearn", "matplotlib", "joblib", "yaml", "dbnd_like", "targets"}
+_MOST_SEARCHED = 200
 _NATIVE_READ = (
     r"(read|scan)(_(?!schema$).*)?|open(_.*)?|from_(csv_auto|parquet)|read_schema|dataset|memory_map|input_stream|OSFile"
     r"|Parquet(File|Dataset)|ORCFile|LocalFileSystem|S3FileSystem|File|Dataset|imread|load_dataset|(Dense|Sparse)Array"
@@ -97,8 +101,10 @@ def of_name(package: str, names: list[str], texts: list[str]) -> str | None:
 def marks(package: str, names: list[str]) -> list[str]:
     """What matters only together with other facts: "seeds X", "draws from X", "may draw from X" and the like."""
     if package == "random" or (package == "numpy" and {"random", "RandomState"}.intersection(names[:-1])):
-        is_own = names[-1:] and names[-1] in ("default_rng", "Generator", "RandomState", "Random", "SystemRandom")
+        is_own = names[-1:] and names[-1] in (*MAKERS, "SystemRandom", "SeedSequence", "PCG64")
         return [] if is_own else [f"{'seeds' if names[-1:] == ['seed'] else 'draws from'} {package}"]
+    if {"set_seed", "seed_everything"}.intersection(names):
+        return ["seeds random", "seeds numpy"]
     if package in ("sklearn", "scipy"):
         return ["may draw from numpy"]
     if LOCAL_TIME_NAMES.intersection(names):
@@ -125,7 +131,20 @@ def may_open_unseen(module: str) -> bool:
 
 def may_name_file(text: str) -> bool:
     """A log is left out, since it is written by many and decides nothing."""
-    return bool(re.fullmatch(r"[^\n\0]{1,1000}\.\w{1,12}", text)) and not text.endswith(".log")
+    return bool(re.fullmatch(r"[^\n\0]{1,1000}\.\w{1,12}(\?\S*)?", text)) and not text.endswith(".log")
+
+
+def file_names_in(value: Any, depth: int = 3) -> Iterator[str]:
+    """What may name a file in a text or path, or in a small container or object of them."""
+    if isinstance(value, str | os.PathLike):
+        if may_name_file(name := os.fsdecode(value).partition("?")[0]):
+            yield name
+    elif depth and not isinstance(value, type | ModuleType):
+        members = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+        for member in (
+            () if len(members) > _MOST_SEARCHED else members.values() if isinstance(members, dict) else members
+        ):
+            yield from file_names_in(member, depth - 1)
 
 
 def of_method(name: str) -> str | None:
@@ -144,6 +163,14 @@ def native_use(package: str, name: str) -> NativeUse | None:
     if re.fullmatch(_NATIVE_WRITE_FIRST, name):
         return NativeUse("write", 0)
     return NativeUse("read", 0) if re.fullmatch(_NATIVE_READ, name) else None
+
+
+def sets_options(package: str, name: str, sites: list[Any] | None) -> bool:
+    """Whether the calls of a library's function may change what it computes for later callers."""
+    if (package, name) == ("pandas", "set_option"):
+        options = [str(site[0] and site[0][-1]) for site in sites or [[None]]]
+        return not all(option.startswith(("display.", "styler.", "max_", "mode.chained")) for option in options)
+    return (package, name) == ("sklearn", "set_config")
 
 
 def asks_status_unseen(package: str, name: str, spelled: str, methods: list[str]) -> bool:

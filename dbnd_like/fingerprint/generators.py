@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 import re
 import sys
-from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +13,7 @@ from dbnd_like.config.origins import is_project_module
 
 # Each of these modules has the methods of its global generator.
 MODULES = {"random": "random", "numpy": "numpy.random"}
+MAKERS = {"Random", "RandomState", "Generator", "default_rng"}
 _CLASSES = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random", "Generator"))
 _SEEDS_RANDOM = rb"(?<![.\w])(random\.)?seed\(|\b(seed_everything|set_seed)\("
 _MOST_SEARCHED = 100
@@ -24,31 +25,31 @@ def held_by(value: Any) -> list[Any]:
     members: Any = [value]
     if isinstance(value, dict | list | tuple):
         members = () if len(value) > _MOST_SEARCHED else value.values() if isinstance(value, dict) else value
-    elif not isinstance(value, kinds) and is_project_module(str(getattr(value, "__module__", "builtins"))):
-        members = getattr(value, "__dict__", {}).values()
+    elif not isinstance(value, kinds):
+        # What a library's object keeps to itself, as a fitted model does, has served its purpose.
+        is_own = is_project_module(str(getattr(value, "__module__", "builtins")))
+        attributes = getattr(value, "__dict__", {}).items()
+        members = [one for name, one in attributes if is_own or str(name).strip("_") == name]
     return [one for one in members if isinstance(one, kinds) and type(one).__name__ != "SystemRandom"]
 
 
-def state_of(generator: Any) -> Any:
+def of_package(package: str) -> Any:
+    return import_module(MODULES[package])
+
+
+def state_of(generator: Any) -> bytes:
     if hasattr(generator, "getstate"):
-        return generator.getstate()
-    return generator.get_state(legacy=False) if hasattr(generator, "get_state") else generator.bit_generator.state
-
-
-def set_state(generator: Any, state: Any) -> None:
-    if setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
-        setter(state)
+        state = generator.getstate()
     else:
-        generator.bit_generator.state = state
+        state = generator.get_state(legacy=False) if hasattr(generator, "get_state") else generator.bit_generator.state
+    return pickle.dumps(state, 5)
 
 
-def states(packages: Iterable[str]) -> dict[str, Any]:
-    return {package: state_of(import_module(MODULES[package])) for package in packages}
-
-
-def restore(saved: Mapping[str, Any]) -> None:
-    for package, state in saved.items():
-        set_state(import_module(MODULES[package]), state)
+def set_state(generator: Any, state: bytes) -> None:
+    if setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
+        setter(pickle.loads(state))
+    else:
+        generator.bit_generator.state = pickle.loads(state)
 
 
 def is_loaded(package: str) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dbnd_like.fingerprint.effects import may_open_unseen
+from dbnd_like.fingerprint.effects import file_names_in, may_open_unseen
 from dbnd_like.fingerprint.values import is_code
 
 ABSENT = object()
@@ -32,7 +33,8 @@ class Library(NamedTuple):
 class Change(NamedTuple):
     """A function changes something that outlives its call."""
 
-    variable: Any  # (module, name) of a name that is bound anew, the id of an object, or an environment variable's name
+    # The (module, name) of a name that is bound anew, an object's id, an environment variable's name, or a Library.
+    variable: Any
     name: str
     by: str  # the function that makes the change
     adds: bool  # it builds on what was there
@@ -70,21 +72,23 @@ class CodePrint:
         self.roots = roots
         self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
         self.marks = {mark for piece in pieces for mark in piece.marks}
+        self.native = [use for piece in pieces for use in piece.native]
         self.generators = {
             f"{piece.label}[{number}]" if number else piece.label: generator
             for piece in pieces
             for number, generator in enumerate(piece.generators)
         }
+        packages = {one.package for one in objects if type(one) is Library}
+        self.has_libraries = bool(packages - sys.stdlib_module_names - {"dbnd_like", "targets"})
+        self.may_open_unseen = any(map(may_open_unseen, packages))
         # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
         self.probes = [probe for piece in pieces for probe in piece.probes]
 
     @cached_property
-    def native(self) -> list[tuple[str, Any, str]]:
-        """As in Piece. A library that we know nothing of may open any file that the code names."""
-        known = [use for piece in self.pieces for use in piece.native]
-        if not any(type(one) is Library and may_open_unseen(one.package) for one in self.objects):
-            return known
-        return known + [("maybe", path, "") for piece in self.pieces if piece.passed for path in piece.passed()]
+    def named_files(self) -> list[Any]:
+        """The names, or their templates, that the code and its constants hold."""
+        constants = (name for one in self.objects if type(one) is Named for name in file_names_in(one.value))
+        return [*constants, *(path for piece in self.pieces if piece.passed for path in piece.passed())]
 
     def summary(self) -> dict[str, list[str]]:
         """Label -> digest, title and place, for telling later what changed."""

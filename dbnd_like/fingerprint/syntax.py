@@ -45,7 +45,8 @@ class SourceFiles:
             inner = [node for statement in _body(nodes[0]) for node in _walk(statement)]
             facts["digest"] = text_digest(_dump(nodes[0]))
             facts["calls"], facts["methods"], facts["passed"] = _call_sites(nodes[0], inner)
-            facts.update((name, found) for name, found in changes_in(inner, _dotted).items() if found)
+            changes = changes_in(inner, [one.arg for one in _arguments(nodes[0])], _dotted)
+            facts.update((name, found) for name, found in changes.items() if found)
         return facts
 
     def _nodes(self, code: CodeType) -> list[Function]:
@@ -172,7 +173,7 @@ def _names_used(outer: CodeType) -> dict[str, Any]:
             elif (
                 operation == "LOAD_CONST"
                 and isinstance(operand, str)
-                and (operand[:1] == "/" or operand in ("now", "today"))
+                and (operand[:1] == "/" or operand in ("now", "today", "tzlocal()"))
             ):
                 texts[operand] = None
             if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):

@@ -14,6 +14,7 @@ from typing import Any
 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint import effects
+from dbnd_like.fingerprint.generators import MAKERS
 from dbnd_like.fingerprint.pieces import ABSENT, Change, Library, Named, Piece, member_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 
@@ -73,7 +74,7 @@ class Uses:
         self._names_in_text(self.facts["strings"])
         if "sample" in self.facts["methods"]:
             self.piece.marks.append("may draw from numpy")
-        if effects.LOCAL_TIME_NAMES.intersection(self.facts["attributes"]):
+        if effects.LOCAL_TIME_NAMES.intersection([*self.facts["attributes"], *self.facts["texts"]]):
             self.piece.marks.append(effects.USES_LOCAL_TIME)
         for method in self.facts["methods"]:
             self._effect(effects.of_method(method))
@@ -89,6 +90,8 @@ class Uses:
         for name, _, adds in self.facts["changes"]:
             if name in self.facts["assigned"]:
                 self._change((self.module, name), name, adds, name not in self.facts.get("unread", ()))
+        for called, place, name in self.facts.get("lends", ()):
+            self._lent(self._lookup("global", called), place, name)
         func = self.func
         for name in self.facts["assigned"]:
             self.piece.probes.append(
@@ -168,11 +171,26 @@ class Uses:
             if code := getattr(method, "__code__", None):
                 facts, own = self._facts_of(code), "".join(code.co_varnames[:1])
                 for dotted, _, adds in facts["changes"]:
-                    # A method that stores something on its way to a result is a cache.
-                    if dotted.startswith(f"{own}.") and (adds or "returns" not in facts):
+                    # A method that tests, stores and gives a result is a cache.
+                    if dotted.startswith(f"{own}.") and (adds or "may cache" not in facts):
                         self._change(id(value), spelled, adds, "returns" in facts, code.co_qualname)
 
+    def _lent(self, called: Any, place: int | str | None, name: str) -> None:
+        """A helper may change the global that it is given."""
+        value = self._lookup("global", name)
+        if type(called) is not types.FunctionType or type(value) in SCALARS or is_inert(value):
+            return
+        if origins.is_project_file((code := called.__code__).co_filename):
+            parameter = (
+                "".join(code.co_varnames[: code.co_argcount][place : place + 1]) if type(place) is int else place
+            )
+            facts = self._facts_of(code)
+            for dotted, _, adds in facts["changes"]:
+                if dotted.partition(".")[0] == parameter:
+                    self._change(id(value), name, adds, True, code.co_qualname)
+
     def _change(self, variable: Any, name: str, adds: bool = False, is_read: bool = False, by: str = "") -> None:
+        adds = adds or makes_generator(self.func)
         self.piece.changes = [*self.piece.changes, Change(variable, name, by or self.piece.where, adds, is_read)]
 
     def _library_name(self, module: str, names: list[str], spelled: str) -> None:
@@ -184,6 +202,8 @@ class Uses:
         if use := effects.native_use(package, last):
             self._native_names.add(last)
             self._native(use, f"{package}.{last}", spelled)
+        if effects.sets_options(package, last, self.facts["calls"].get(spelled)):
+            self._change(Library(package), f"the settings of {package}", is_read=True, by=last)
         if effects.asks_status_unseen(package, last, spelled, self.facts["methods"]):
             self._effect(effects.unwatchable(f"os.{last}"))
         if (package, names[:1]) == ("sys", ["modules"]) and ["global", "__name__"] not in self.facts["chains"]:
@@ -215,6 +235,11 @@ class Uses:
     def _effect(self, effect: str | None) -> None:
         if effect:
             self.piece.effects.append(f"{effect} ({self.piece.where})")
+
+
+def makes_generator(func: Any) -> bool:
+    """A generator that is kept for later callers is no cache: each of them moves it on."""
+    return not MAKERS.isdisjoint(func.__code__.co_names)
 
 
 def cells_of(func: types.FunctionType) -> dict[str, Any]:

@@ -6,18 +6,21 @@ change is refused.
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from types import CellType, FunctionType
 from typing import Any
 
 from dbnd_like.config.origins import is_project_file
+from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.uses import cells_of
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
-from dbnd_like.graph.frozen import Frozen
+from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.reach import Reach, Variable, content_of
+from dbnd_like.params.source import Source
 
 # Once reading a variable has taken this long, it is read only at the 1st, 2nd, 4th, 8th... call that reaches it.
 _SECONDS_A_VARIABLE = 0.02
@@ -54,7 +57,9 @@ class _Watched:
 
 class Captures:
     def __init__(self) -> None:
+        self.may_seed = False  # whether a pipeline's body may seed a global generator
         self._pipelines = Reach()
+        self._files: list[tuple[Call, str, str]] = []  # an input, and its stamp at the call
         self._watched: dict[Any, _Watched] = {}
         self._by_functions: dict[tuple[FunctionType, ...], list[_Watched]] = {}
         self._closures: list[tuple[Call, FunctionType, dict[str, Any]]] = []
@@ -63,6 +68,7 @@ class Captures:
         if pipeline not in self._pipelines.functions:
             self._pipelines.add(pipeline, into_tasks=False)
             self._by_functions.clear()
+            self.may_seed = not self._pipelines.names.isdisjoint(("seed", "set_seed", "seed_everything"))
 
     def note(self, call: Call) -> None:
         functions = _functions_of(call)
@@ -70,6 +76,10 @@ class Captures:
             self._by_functions[functions] = self._exposed(functions)
         for watched in self._by_functions[functions]:
             watched.read(call)
+        for argument in call.arguments.values():
+            for hole in holes_of(argument) if type(argument) not in SCALARS else ():
+                if isinstance(hole, Source) and hole.target.is_local:
+                    self._files += [(call, path, stamp(path)) for path in hole.target.paths if os.path.isfile(path)]
         for func in functions:
             if func.__closure__:
                 self._closures.append((call, func, cells_of(func)))
@@ -80,6 +90,9 @@ class Captures:
             if call := watched.wronged():
                 name = watched.variable.name
                 yield f"{name} changes after {call.name} is called, and before it runs. Pass it as an argument."
+        changed = {path: call for call, path, before in reversed(self._files) if stamp(path) != before}
+        for path, call in changed.items():
+            yield f"{os.path.relpath(path)} changes after {call.name} is called with it. Write a file for each call."
         for call, func, before in self._closures:
             now = cells_of(func)
             if rebound := {name: value for name, value in before.items() if now.get(name, now) is not value}:
@@ -88,7 +101,9 @@ class Captures:
     def _exposed(self, functions: tuple[FunctionType, ...]) -> list[_Watched]:
         """The variables that these functions reach, and that a pipeline's body may change."""
         pipelines = self._pipelines
-        if not pipelines.variables and not any(func.__closure__ for func in functions):
+        if not (pipelines.variables or "environ" in pipelines.names) and not any(
+            func.__closure__ for func in functions
+        ):
             return []
         reach = Reach()
         for func in functions:
@@ -102,6 +117,7 @@ class Captures:
             for place, (one, users) in reach.variables.items()
             if place in places
             or id(one.value()) in values
+            or (one.holder is os.environ and "environ" in pipelines.names)
             or (type(one.holder) is CellType and users.isdisjoint(pipelines.functions))
         ]
 

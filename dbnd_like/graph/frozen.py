@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from dbnd_like.fingerprint import snapshots
+from dbnd_like.fingerprint import generators, snapshots
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
 from dbnd_like.graph.nodes import Node
 from dbnd_like.params.source import Source
@@ -27,13 +27,15 @@ HOLES = (Node, Source, Opaque)
 class Frozen:
     """`holes` are the nodes, files and opaque values inside it; `code` the functions and classes."""
 
-    __slots__ = ("buffers", "code", "digest", "holes", "kept", "pickled", "shown")
+    __slots__ = ("buffers", "code", "digest", "generators", "holes", "is_generator", "kept", "pickled", "shown")
 
     def __init__(self, value: Any, digest: str, hasher: Hasher) -> None:
         self.digest = digest
         self.code = hasher.reached
         self.holes = hasher.holes
         self.shown = describe(value)
+        self.generators = generators.held_by(value)  # the caller's own, which it may share between calls
+        self.is_generator = any(one is value for one in self.generators)
         self.kept: list[Any] = []
         snapshot = snapshots.take(value, self._keep)
         self.pickled = snapshot.pickled
@@ -49,6 +51,7 @@ class Frozen:
         """A copy with other holes or code in place of those with the given ids."""
         copy = Frozen.__new__(Frozen)
         copy.digest, copy.shown, copy.pickled, copy.buffers = self.digest, self.shown, self.pickled, self.buffers
+        copy.generators, copy.is_generator = self.generators, self.is_generator
         copy.holes, copy.kept, copy.code = (
             [swaps.get(id(one), one) for one in held] for held in (self.holes, self.kept, self.code)
         )
@@ -82,7 +85,7 @@ class Freezer:
     def _frozen(self, value: Any) -> Frozen:
         hasher = Hasher(HOLES)
         digest = hasher.digest(value)
-        key = (id(value), digest, *map(id, hasher.holes), *map(id, hasher.reached))
+        key = (id(value), digest, *map(id, generators.held_by(value)), *map(id, hasher.holes), *map(id, hasher.reached))
         if key not in self._known:
             try:
                 self._known[key] = Frozen(value, digest, hasher)

@@ -56,6 +56,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         raise
     finally:
         wiring.reset(token)
+        graph.seeds.close()
     if not isinstance(result, Node) or result.task.out_axes or result.task.index != 0 or len(graph.calls) > 1:
         whole = graph.root_outputs.get("result")
         is_whole = whole is not None and whole.task.control == "collect" and not whole.task.exports

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from dbnd_like.config.origins import is_project_file, is_project_module
-from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code
+from dbnd_like.fingerprint import generators
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
 
-_DATA_PACKAGES = ("builtins", "collections", "types", "argparse", "numpy", "pandas", "polars")
-
 
 class Variable(NamedTuple):
-    holder: Any  # a module's namespace, or a cell
+    holder: Any  # a module's namespace, a cell, or the environment
     name: str
 
     @property
@@ -36,6 +36,7 @@ class Variable(NamedTuple):
 class Reach:
     def __init__(self) -> None:
         self.functions: set[FunctionType] = set()
+        self.names: set[str] = set()
         self.variables: dict[tuple[int, str], tuple[Variable, set[FunctionType]]] = {}  # with those that name each
 
     def add(self, root: Any, *, into_tasks: bool) -> None:
@@ -45,7 +46,11 @@ class Reach:
             if not is_own or func in self.functions:
                 continue
             self.functions.add(func)
-            for variable in _variables(func):
+            codes = [func.__code__]
+            for code in codes:
+                codes += [one for one in code.co_consts if type(one) is CodeType]
+                self.names.update(code.co_names)
+            for variable in _variables(func, codes):
                 value = variable.value()
                 if isinstance(value, Definition):
                     pending += [value.func] * into_tasks
@@ -62,26 +67,30 @@ def content_of(value: Any) -> Any:
     cls = type(value)
     if cls in SCALARS:
         return cls, repr(value) if cls is float else value
-    if _is_own_class(value) or (_is_own_class(cls) and hasattr(value, "__dict__")):
+    if is_inert(value) or any(one is value for one in generators.held_by(value)):
+        return id(value)
+    if isinstance(value, Mapping) and not isinstance(value, dict):  # such as a ConfigParser
+        value = {key: dict(member) if isinstance(member, Mapping) else member for key, member in value.items()}
+    elif isinstance(value, type) or not (isinstance(value, Collection) or hasattr(value, "__array__")):
+        slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ()) if hasattr(value, name)]
+        attributes = {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots}}
         public = {
             name: member
-            for name, member in vars(value).items()
+            for name, member in attributes.items()
             if name[0] != "_" and not isinstance(getattr(cls, name, None), functools.cached_property)
         }
-        value = (value.__qualname__ if isinstance(value, type) else cls, public)
-    elif cls.__module__.partition(".")[0] not in _DATA_PACKAGES or cls.__module__.startswith("numpy.random"):
-        return id(value)
+        value = public or repr(value)
     try:
         return Hasher(HOLES).digest(value)
     except Unhashable:
         return None
 
 
-def _variables(func: FunctionType) -> Iterator[Variable]:
-    codes, names = [func.__code__], {}
-    for code in codes:
-        codes += [one for one in code.co_consts if type(one) is CodeType]
-        names.update(dict.fromkeys(code.co_names))
+def _variables(func: FunctionType, codes: list[CodeType]) -> Iterator[Variable]:
+    names = dict.fromkeys([name for code in codes for name in code.co_names])
+    if "environ" in names or "getenv" in names:
+        texts = [one for code in codes for one in code.co_consts if type(one) is str and one.isidentifier()]
+        yield from (Variable(os.environ, text) for text in texts)
     yield from map(Variable, func.__closure__ or (), func.__code__.co_freevars)
     namespaces = [func.__globals__]
     for namespace in namespaces:

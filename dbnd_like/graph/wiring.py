@@ -17,6 +17,7 @@ from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, P
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
 from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
 from dbnd_like.graph.overrides import Overrides
+from dbnd_like.graph.seeds import Seeds
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
@@ -45,6 +46,7 @@ class Graph:
         self.overrides = overrides
         self.freezer = Freezer()
         self.captures = Captures()
+        self.seeds = Seeds(self.calls)
         self._counts: dict[str, int] = {}
         self._scope: list[str] = []
         self._inherited: dict[str, Any] = {}
@@ -64,6 +66,8 @@ class Graph:
         self._attach(call, arguments)
         if self._scope:
             self.captures.note(call)
+            if self.captures.may_seed:
+                self.seeds.watch()
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given

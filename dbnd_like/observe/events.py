@@ -224,6 +224,11 @@ def declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) 
         watch.wrote(path, kinds.WROTE_TREE) if is_write else watch.looked_at(kinds.READ_TREE, path)
 
 
+def _seeded(watch: Watch, frame: FrameType | None, package: str) -> None:
+    if watch.before_seeding:
+        watch.before_seeding(package)
+
+
 def _temporary(watch: Watch, frame: FrameType | None, path: Any) -> None:
     watch.made_temporary(os.path.abspath(os.fsdecode(path)))
 
@@ -278,6 +283,8 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., None], Callable[..., tuple[Any,
         ("_Environ.__iter__", _read_variable, lambda environment: ()),
     ],
     "_frozen_importlib": [("_gcd_import", _found_code, _imported_name)],
+    "random": [("seed", _seeded, lambda *args, **kwargs: ("random",))],
+    "numpy.random": [("seed", _seeded, lambda *args, **kwargs: ("numpy",))],
     "pandas.io.parquet": [
         ("PyArrowImpl.read", _native, _path_argument(1, False)),
         ("PyArrowImpl.write", _native, _path_argument(2, True)),

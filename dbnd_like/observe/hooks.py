@@ -52,11 +52,6 @@ def declare(given: Any, *, is_write: bool = False) -> None:
     _tell(declared, None, given, is_write)
 
 
-def suspect(given: str) -> None:
-    """Tell the running task's watch of a name that native code may open, if it is a file's."""
-    _tell(lambda watch, _: watch.suspect(given), None)
-
-
 def uses_library(package: str) -> None:
     """Make the running task depend on a library's version, which is then checked without importing it."""
     _tell(lambda watch, _: watch.note(kinds.CODE, package), None)

@@ -34,7 +34,8 @@ class Watch:
 
     __slots__ = (
         "_before", "_created", "_folders", "_outer", "_probes", "_stamps", "_suspects", "_temporary", "_variables_set",
-        "_written", "effects", "files", "has_deep_glob", "ignored", "project", "seen", "variable_values",
+        "_written", "before_seeding", "effects", "files", "has_deep_glob", "ignored", "project", "seen",
+        "variable_values",
     )  # fmt: skip
 
     def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
@@ -45,8 +46,9 @@ class Watch:
         self.effects: list[str] = []
         self.variable_values: list[str] = []
         self._stamps: dict[str, str] = {}
+        self.before_seeding: Callable[[str], None] | None = None  # told the package
         self.has_deep_glob = False  # one that has a wildcard in a folder's name
-        self._suspects: tuple[tuple[str, str, str], ...] = ()  # each as spelled, absolute, and its stamp
+        self._suspects: dict[str, tuple[str, str]] | None = None  # path -> as it was spelled, and its stamp
         self._written: dict[str, str] = {}
         self._created: set[str] = set()
         self._temporary: tuple[str, ...] = ()
@@ -86,10 +88,14 @@ class Watch:
             self._created.add(path)
         self._written[path] = kind
 
-    def suspect(self, spelled: str) -> None:
-        path = os.path.abspath(spelled)
-        if not path.startswith(self.ignored) and not is_installed(path):
-            self._suspects += ((spelled, path, stamp(path)),)
+    def suspect(self, names: Iterable[str]) -> None:
+        """Native code may open these files unseen, and any that the task lists."""
+        paths = {os.path.abspath(name): name for name in names}
+        self._suspects = {
+            path: (name, stamp(path))
+            for path, name in paths.items()
+            if not path.startswith(self.ignored) and not is_installed(path)
+        }
 
     def moved(self, source: str, destination: str) -> None:
         if source not in self._written and not source.startswith(self._temporary):
@@ -122,11 +128,8 @@ class Watch:
 
     def finish(self) -> None:
         """Check that what was read stayed as it was, and take the state of what was written."""
-        for spelled, path, before in self._suspects:
-            if path not in self._written and path not in self._stamps and os.path.isfile(path):
-                self.looked_at(kinds.READ, path) if stamp(path) == before else self.wrote(path)
-                if not os.path.isabs(spelled):
-                    self.note(kinds.FOLDER)
+        if self._suspects is not None:
+            self._note_suspects(self._suspects)
         for path, before in self._stamps.items():
             name = self.project.relative(path)
             unchanged = (
@@ -149,6 +152,24 @@ class Watch:
             found = state(kind, name, self.project, self.files)
             if found != MISSING_FILE or path not in self._created:
                 self.seen[kind, name] = found
+
+    def _note_suspects(self, suspects: dict[str, tuple[str, str]]) -> None:
+        # A folder where it was seen to read or write is not one that native code handles for it.
+        folders = {os.path.dirname(path) for path in (*self._stamps, *self._written)}
+        for kind, name in list(self.seen):
+            path = self.project.absolute(name)
+            if kind == kinds.MATCHED and os.path.dirname(path) not in folders and not path.endswith("/*"):
+                self.looked_at(kinds.READ_TREE, path)
+            elif kind in (kinds.LISTED, kinds.MATCHED):
+                folder = path.removesuffix("/*")
+                is_covered = (kinds.READ_TREE, os.path.dirname(name)) in self.seen or folder in folders
+                if os.path.isdir(folder) and not is_covered and not self.ignored.startswith(folder + os.sep):
+                    self.looked_at(kinds.READ_TREE, folder)
+        for path, (spelled, before) in suspects.items():
+            if path not in self._written and path not in self._stamps and os.path.isfile(path):
+                self.looked_at(kinds.READ, path) if stamp(path) == before else self.wrote(path)
+                if not os.path.isabs(spelled):
+                    self.note(kinds.FOLDER)
 
     def _share_state(self) -> None:
         own, effects = dict(self.seen), list(self.effects)

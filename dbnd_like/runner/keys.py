@@ -27,7 +27,7 @@ from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, redact, variable_values
-from dbnd_like.runner.draws import Stream
+from dbnd_like.runner.draws import Claim
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
@@ -56,7 +56,7 @@ class Keyed:
     """A job's key, and all that went into it."""
 
     __slots__ = (
-        "arguments", "effects", "entries", "identity", "key", "prints", "sources", "streams", "unkeyable", "version",
+        "arguments", "claims", "effects", "entries", "identity", "key", "prints", "sources", "unkeyable", "version",
     )  # fmt: skip
 
     def __init__(self, identity: Identity, version: str) -> None:
@@ -68,7 +68,7 @@ class Keyed:
         self.sources: list[tuple[Source, Any]] = []  # with the state that each had
         self.prints: list[CodePrint] = [identity.code]
         self.effects = identity.code.effects
-        self.streams: Sequence[Stream] = ()  # the seeded generators that it may draw from
+        self.claims: Sequence[Claim] = ()  # the seeded generators that it may draw from
         self.unkeyable = ""  # an argument that the key cannot cover
 
 

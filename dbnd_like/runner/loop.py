@@ -48,14 +48,13 @@ _PARTING_SECONDS = 0.5  # for the last writes of a run that is cancelled
 class _Attempt:
     """Work that an executor has, and the job that it is for."""
 
-    __slots__ = ("is_locked", "job", "keyed", "places", "work")
+    __slots__ = ("is_locked", "job", "keyed", "work")
 
     def __init__(self, job: Job, keyed: Keyed, work: Work, is_locked: bool) -> None:
         self.job = job
         self.keyed = keyed
         self.work = work
         self.is_locked = is_locked
-        self.places = [stream.place() for stream in keyed.streams] if keyed.streams else ()
 
 
 class Execution(Handle):
@@ -83,8 +82,6 @@ class Execution(Handle):
         self._unstarted: list[tuple[int, tuple[int, ...], int, Job]] = []  # generators, deepest first
         self._timers: list[tuple[float, int, Job]] = []
         self._locked: dict[str, list[Job]] = {}  # the keys being computed, and the equal jobs that wait for each
-        self._drawer: _Attempt | None = None  # whose turn it is to draw from seeded generators
-        self._next_drawers: list[tuple[tuple[int, ...], int, int, Job]] = []
         self._earlier = Earlier()
         self._is_behind = self._last_missed = False
         self._busy = 0
@@ -118,8 +115,9 @@ class Execution(Handle):
                 for listener in self.listeners:
                     listener.run_started(self)
                 with collection_paused():
-                    self._reuse.survey(self.plan.calls, is_dry=self.options.dry_run)
-                stack.callback(self._reuse.draws.close)
+                    self._reuse.survey(self.plan.calls, on_threads=self.executor_name == "threads")
+                if not self.options.dry_run:
+                    stack.callback(self._reuse.draws.close)
                 self._turn_until_done()
             except BaseException:
                 self.is_cancelled = True
@@ -128,7 +126,7 @@ class Execution(Handle):
                 self._wind_up()
 
     def _turn_until_done(self) -> None:
-        events, executor, timers = self._events, self._executor, self._timers
+        events, executor, timers, turns = self._events, self._executor, self._timers, self._reuse.draws
         while True:
             if self._is_behind:
                 self._catch_up()
@@ -138,8 +136,8 @@ class Execution(Handle):
                 self._handle(events.get())
             elif timers and timers[0][0] <= time.monotonic():
                 self._hand_out_again(heapq.heappop(timers)[2])
-            elif (has_room := self._busy < executor.capacity) and self._next_drawers and not self._drawer:
-                if self.schedule.owns(job := heapq.heappop(self._next_drawers)[3]):
+            elif (has_room := self._busy < executor.capacity) and turns.queues and (job := turns.next_in_turn()):
+                if self.schedule.owns(job):
                     self._begin(job)
             elif has_room and (ready := self.schedule.pop()):
                 if ready.items is not None and self._suspended:
@@ -162,6 +160,7 @@ class Execution(Handle):
 
     def _catch_up(self) -> None:
         """Bring a new pass to where the last one was, however busy the executor is."""
+        self._reuse.draws.forget_turns()
         self._is_behind, schedule, left = False, self.schedule, []
         while schedule is self.schedule and (job := schedule.pop()):
             if job.call.control or schedule.verdict(job):
@@ -199,7 +198,6 @@ class Execution(Handle):
             self.store.unlock(key)
         self._attempts, self._locked, self._busy = {}, {}, 0
         self._suspended, self._unstarted, self._timers = [], [], []
-        self._drawer, self._next_drawers = None, []
         if self._is_stopping and not any(job.failure for job in self.schedule.jobs.values()):
             self.is_cancelled = True  # the failure went with an earlier pass; the run must not look successful
         for job in list(self.schedule.jobs.values()):
@@ -229,21 +227,21 @@ class Execution(Handle):
             else:
                 self._begin_task(job, self._keys.of(job, self.schedule))
         except DbndError as error:
+            self._reuse.draws.give_up(job)
             self._fail(job, failure_of(error, self.plan.secrets))
 
     def _begin_task(self, job: Job, keyed: Keyed) -> None:
         if self._earlier and self._take_over(job, keyed):
             return
         job.key, job.arguments = keyed.key, keyed.entries
-        keyed.streams = self._reuse.draws.streams(keyed.prints)
-        if keyed.streams and self._drawer:
-            self._serial += 1
-            heapq.heappush(self._next_drawers, (job.path, job.call.index, self._serial, job))
+        keyed.claims = self._reuse.draws.claims(job, keyed)
+        if keyed.claims and self._reuse.draws.must_wait(job, keyed.claims):
             return
         reason, is_locked = self._reuse.must_run(job, keyed), False
         if not reason:
             if keyed.key in self._locked:  # an equal job of this run is at it
                 self._locked[keyed.key].append(job)
+                self._reuse.draws.keep_turn(job, keyed.claims)
                 return
             if self._ahead:
                 self._ahead.before(job, self.schedule)
@@ -254,6 +252,7 @@ class Execution(Handle):
             is_locked = keyed.key in self._locked
             if not is_locked and not self.options.dry_run:  # another run is
                 self._later(job, _LOCK_POLL_SECONDS)
+                self._reuse.draws.keep_turn(job, keyed.claims)
                 return
         if not job.attempts:
             job.reason = reason or self._reuse.explain(job, keyed)
@@ -291,8 +290,8 @@ class Execution(Handle):
         if job.call in self._results:  # while a damaged one can still be computed again
             self.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
-        if keyed.streams:
-            self._reuse.draws.take(record, job.name, keyed.streams)
+        if keyed.claims:
+            self._reuse.draws.replay(record, job, keyed.claims)
         self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
             job.outputs = record.items[0]
@@ -316,13 +315,13 @@ class Execution(Handle):
             self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets,
             self.id,
         )  # fmt: skip
-        if keyed.streams or self._reuse.sharing:
+        if prints[0].may_open_unseen and not call.options.vouches:
+            work = work._replace(named_files=[name for code in prints for name in code.named_files])
+        if keyed.claims or self._reuse.sharing:
             shares = self._reuse.sharing.get(call.definition)
-            stays = f"it {shares}" if shares and not call.options.vouches else draws.held_one(keyed.streams)
-            work = work._replace(draws=draws.packages_of(keyed.streams), stays=stays)
-        attempt = self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
-        if keyed.streams:
-            self._drawer = attempt
+            stays = f"it {shares}" if shares and not call.options.vouches else draws.reason_to_stay(keyed.claims)
+            work = work._replace(loans=self._reuse.draws.lend(keyed.claims), stays=stays)
+        self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
         self._busy += 1
@@ -343,8 +342,6 @@ class Execution(Handle):
             self._suspended.append(attempt)
             return
         del self._attempts[event[0]]
-        if attempt is self._drawer:
-            self._drawer = None
         try:
             self._ended(attempt, event[1])
         except DbndError as error:
@@ -355,6 +352,16 @@ class Execution(Handle):
 
     def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
         job, keyed = attempt.job, attempt.keyed
+        drawn = None
+        if keyed.claims:
+            is_clean = self.schedule.owns(job) and not (outcome.failure or outcome.effects)
+            may_repeat = is_clean and draws.is_repeatable(job, keyed)
+            loans, moves = attempt.work.loans, outcome.moves or {}
+            drawn = self._reuse.draws.take_back(job, keyed.claims, loans, moves, may_repeat=may_repeat)
+            if drawn is None:
+                job.status, job.attempts = Status.PENDING, job.attempts - 1
+                self._hand_out_again(job)
+                return
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
@@ -363,7 +370,7 @@ class Execution(Handle):
             self._fail(job, outcome.failure, may_retry=True)
         else:
             job.keyed = None
-            self._recorder.keep(job, keyed, outcome, attempt.places)
+            self._recorder.keep(job, keyed, outcome, drawn)
             self._conclude(job, Status.SUCCEEDED, job.reason)
 
     def _conclude(self, job: Job, status: Status, reason: str) -> None:

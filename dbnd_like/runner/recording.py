@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.runner.jobs import Job
@@ -23,8 +23,7 @@ class Recorder:
         self._reuse = reuse
         self._has_remote_workers = has_remote_workers
 
-    def keep(self, job: Job, keyed: Keyed, outcome: Outcome, places: Sequence[str]) -> None:
-        """`places` are where the job found its streams."""
+    def keep(self, job: Job, keyed: Keyed, outcome: Outcome, draws: Mapping[str, Sequence[str]] | None) -> None:
         observed: Sequence[Sequence[str]] = ()
         effects, problem = outcome.effects, ""
         if outcome.observed:
@@ -40,10 +39,10 @@ class Recorder:
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
             keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
-            self._reuse.draws.moves(keyed.streams, places) if places else None,
+            draws or None,
         )  # fmt: skip
-        if places:
-            self._reuse.draws.take(job.record, job.name, keyed.streams)
+        if draws:
+            self._reuse.draws.note(job.record, job)
         try:
             if not problem:
                 self._store.put(job.record)

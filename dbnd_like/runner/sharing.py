@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dbnd_like.fingerprint.pieces import Change, CodePrint, Named
+from dbnd_like.fingerprint.pieces import Change, CodePrint, Named, identity_of
 from dbnd_like.graph.definitions import Task
 
 AnyTask = Task[..., Any]
@@ -47,6 +47,6 @@ def _read(code: CodePrint) -> Iterator[Any]:
         yield from piece.variables
         unread = {change.variable for change in piece.changes if not change.is_read}
         for child in piece.children if piece.passed else ():
-            ways = ((child.module, child.name), id(child.value)) if type(child) is Named else (id(child),)
+            ways = ((child.module, child.name), id(child.value)) if type(child) is Named else (identity_of(child),)
             if unread.isdisjoint(ways):
                 yield from ways

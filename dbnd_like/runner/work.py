@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from dbnd_like.config.project import Project
@@ -21,6 +22,7 @@ from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import Failure
+from dbnd_like.runner.loans import Borrowed, Loan, Move
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
@@ -28,6 +30,8 @@ from dbnd_like.store.stored import Stored
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.types import Chunks
+
+_NO_LOANS = nullcontext()
 
 
 class Filled(NamedTuple):
@@ -60,7 +64,8 @@ class Work(NamedTuple):
     native: Sequence[tuple[str, Any, str]]  # as in CodePrint
     secrets: Iterable[str]
     run_id: str = ""
-    draws: Sequence[str] = ()  # the packages whose global generator goes to a worker with it, and comes back
+    named_files: Sequence[Any] | None = None  # as in CodePrint, if a library that we know nothing of may open them
+    loans: Sequence[Loan] = ()
     stays: str = ""  # why it must run in the memory of the process that started the run
 
 
@@ -78,6 +83,7 @@ class Outcome(NamedTuple):
     effects: Sequence[str] = ()
     warnings: Sequence[str] = ()
     journal: dict[str, Any] | None = None
+    moves: dict[str, Move] | None = None  # what became of its loans
 
 
 class Site(NamedTuple):
@@ -124,8 +130,12 @@ def _awaited(coroutine: Any) -> Any:
     return asyncio.run(coroutine)
 
 
+def _filled(template: Any, arguments: dict[str, Any]) -> str | None:
+    return template if isinstance(template, str) else effects.fill(template, lambda _, one: arguments.get(one))
+
+
 class _Execution:
-    __slots__ = ("copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
+    __slots__ = ("borrowed", "copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
 
     def __init__(self, work: Work, site: Site, probes: Sequence[Probe]) -> None:
         self.work = work
@@ -134,6 +144,7 @@ class _Execution:
         self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
         self.warnings: list[str] = []
         self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
+        self.borrowed: Borrowed | nullcontext[None] = _NO_LOANS
         self.scratch = ""
         self.started = time.perf_counter()
 
@@ -142,7 +153,8 @@ class _Execution:
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()] if watch.seen else ()
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()
-        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal)
+        moves = self.borrowed.moves() if type(self.borrowed) is Borrowed else None
+        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, moves)
 
     def run(self) -> Generator[Item, None, Sequence[Stored]]:
         work = self.work
@@ -155,9 +167,15 @@ class _Execution:
         for name, file in work.places.items():
             places[name] = self._place(signature.places[name], file)
             arguments[name] = self._as_path(places[name], signature.places[name])
+        if work.loans:
+            self.borrowed = Borrowed(work.loans, arguments)
+            self.watch.before_seeding = self.borrowed.before_seeding
+        if work.named_files is not None:
+            named = [_filled(one, arguments) for one in work.named_files]
+            self.watch.suspect(name for one in (*arguments.values(), *named) for name in effects.file_names_in(one))
         token = wiring.set(None) if wiring.get() else None
         try:
-            with self.watch, self.journal:
+            with self.borrowed, self.watch, self.journal:
                 if work.native:
                     self._declare_native(arguments)
                 result = signature.call(work.task.func, arguments)
@@ -186,7 +204,7 @@ class _Execution:
         """The items of the task's own iterator, watched only while it runs."""
         iterator, end = iter(items), object()
         while True:
-            with self.watch, self.journal:
+            with self.borrowed, self.watch, self.journal:
                 item = next(iterator, end)
             if item is end:
                 return
@@ -194,11 +212,7 @@ class _Execution:
 
     def _declare_native(self, arguments: dict[str, Any]) -> None:
         for mode, template, name in self.work.native:
-            text = template if isinstance(template, str) else effects.fill(template, lambda _, one: arguments.get(one))
-            if mode == "maybe":
-                if text and effects.may_name_file(text) and not self.work.options.vouches:
-                    hooks.suspect(text)
-                continue
+            text = _filled(template, arguments)
             paths = text if text is None else effects.paths_in_sql(text) if mode == "sql" else [text]
             if paths is None:
                 hooks.always_run(effects.unwatchable(name))

@@ -87,7 +87,8 @@ def code_changes(before: Mapping[str, Sequence[str]], after: Mapping[str, Sequen
             ]
         else:
             changes.append(f"{title} changed ({where})")
-    return changes or [f"now uses {after[label][1]}" for label in after if before and label not in before]
+    added = [f"now uses {after[label][1]}" for label in after if before and label not in before]
+    return changes or added or [f"no longer uses {before[label][1]}" for label in before if label not in after]
 
 
 def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Sequence[Any]]) -> list[str]:

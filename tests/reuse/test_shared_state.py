@@ -1,8 +1,12 @@
 """Globals and random generators that tasks share. The measure is the same code run as a plain script."""
 
 import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from sklearn.linear_model import Ridge
 
 from dbnd_like import PlanError, pipeline, task
 
@@ -35,6 +39,30 @@ CHANNELS = {
     "a class attribute": ("class C:\n    n = 0", "C.n = n", "C().n"),
     "by a method": (REGISTRY, "REG.add(n)", "REG.items"),
     "a frame": ("import pandas as pd\nF = pd.DataFrame({'a': [None]})", "F.fillna(n, inplace=True)", "F.a[0]"),
+    "under another name": ("X = {}", "own = X; own['n'] = n", "X.get('n')"),
+    "lent to a helper": ("X = {}\ndef fill(into, n): into['n'] = n", "fill(X, n)", "X.get('n')"),
+    "a vocabulary": ("X = {}\ndef code(word): return X.setdefault(word, len(X))", "code(n)", "code(5)"),
+    "seen before": (
+        "X = set()\ndef is_new(n):\n    if n in X: return False\n    X.add(n)\n    return True",
+        "is_new(n)",
+        "is_new(1)",
+    ),
+    "on request": (
+        "X = {}\ndef centred(n, learn):\n    if learn: X['mean'] = n\n    return n - X['mean']",
+        "centred(n, True)",
+        "centred(9, False)",
+    ),
+    "a generator made on first use": (
+        "import functools, random\n@functools.cache\ndef rng(): return random.Random(0)",
+        "rng().sample(range(9), n)",
+        "rng().random()",
+    ),
+    "a library's option": (
+        "import pandas as pd",
+        "pd.set_option('future.infer_string', n > 1)",
+        "str(pd.Series(['a']).dtype)",
+    ),
+    "variables in bulk": ("", "os.environ.update(MODE=str(n))", "os.environ['MODE']"),
     "the environment": ("", "os.environ['MODE'] = str(n)", "os.getenv('MODE')"),
 }
 
@@ -71,6 +99,8 @@ HARMLESS = {
     "a log that no task reads": ("X = []\ndef note(): X.append(1)", "X.append(n)", "note()"),
     "a copy": ("X = {'k': 1}", "own = dict(X); own['k'] = n", "X['k']"),
     "a local of the same name": ("X = [1]", "X = []; X.append(n)", "X"),
+    "a display option": ("import pandas as pd", "pd.set_option('display.width', 50)", "len(pd.Series([1]))"),
+    "a list of one": ("X = []\ndef get():\n    if not X: X.append(4)\n    return X[0]", "get()", "get()"),
     "another variable": ("", "os.environ['THREADS'] = '1'", "os.getenv('MODE')"),
 }
 
@@ -88,6 +118,14 @@ GENERATORS = {
     "numpy's": ("import numpy as np\nnp.random.seed(3)", "np.random.rand(n).tolist()"),
     "a constant": ("import numpy as np\nRNG = np.random.default_rng(3)", "RNG.random(n).tolist()"),
     "in a dict": ("import random\nC = {'rng': random.Random(3)}", "[C['rng'].random() for _ in range(n)]"),
+    "through pandas": (
+        "import numpy as np, pandas as pd\nnp.random.seed(3)",
+        "[pd.Series(range(99)).sample(1).item() for _ in range(n)]",
+    ),
+    "in a library's object": (
+        "import random, types\nC = types.SimpleNamespace(rng=random.Random(3))",
+        "[C.rng.random() for _ in range(n)]",
+    ),
     "a helper's default": ("import random\ndef r(g=random.Random(3)): return g.random()", "[r() for _ in range(n)]"),
 }
 
@@ -109,8 +147,62 @@ def test_a_seeded_generator_is_one_stream_whatever_is_reused(project, case, jobs
     assert "what was drawn from it before" in earlier.reasons["draw_2"]
 
 
-def test_a_seed_that_one_task_sets_for_another(project):
-    two_tasks(project, "import numpy as np", "np.random.seed(n)", "np.random.rand()")
+@pytest.mark.parametrize("options", [[], ["-j", "2"], ["-j", "2", "--executor", "threads"]], ids=len)
+def test_a_generator_that_is_passed_to_several_calls_and_seeds_in_a_pipeline(project, options):
+    project.tasks("""
+        import numpy as np
+        @task
+        def passed(rng, n: int): return rng.random(n).tolist()
+        @task
+        def drawn(n: int): return np.random.rand(n).tolist()
+        @pipeline
+        def flow(n: int = 1):
+            rng = np.random.default_rng(0)
+            results = [passed(rng, 2), passed(rng, n), passed(rng, 2)]
+            for seed in (1, 1, 2):
+                np.random.seed(seed)
+                results += [drawn(n), drawn(2)]
+            return results
+    """)
+    assert project.run("flow", *options).result == plain(project)
+    assert project.run("flow", *options).ran == []
+    later = project.run("flow", "--set", "n=3", *options)
+    assert (later.result, later.statuses["passed"]) == (plain(project, "3"), "reused")
+
+
+def test_tasks_that_could_draw_and_do_not_run_side_by_side(project):
+    project.tasks("""
+        import time, numpy as np, pandas as pd
+        np.random.seed(0)
+        @task(cache=True, timeout=60)
+        def meet(own: str, other: str):
+            Path(own).touch()
+            while not Path(other).exists(): time.sleep(0.01)
+            return len(pd.Series([1]).sample(1, random_state=0))
+        @pipeline
+        def flow(): return [meet("a", "b"), meet("b", "a")]
+    """)
+    assert project.run("flow", "-j", "2").result == [1, 1]
+
+
+def test_a_task_that_seeds_only_when_asked(project):
+    project.tasks("""
+        import random
+        @task
+        def draw(n: int, seed: int | None):
+            if seed is not None: random.seed(seed)
+            return [random.random() for _ in range(n)]
+        @pipeline
+        def flow(n: int = 1): return [draw(n, 1), draw(2, None), draw(2, 7)]
+    """)
+    assert project.run("flow").result == plain(project)
+    later = project.run("flow", "--set", "n=3")
+    assert (later.result, later.ran) == (plain(project, "3"), ["draw", "draw_2"])
+
+
+@pytest.mark.parametrize("draw", ["np.random.rand()", "pd.Series(range(99)).sample(3).tolist()"])
+def test_a_seed_that_one_task_sets_for_another(project, draw):
+    two_tasks(project, "import numpy as np, pandas as pd", "np.random.seed(n)", draw)
     assert project.run("flow").result == plain(project)
     later = project.run("flow", "--set", "m=2")
     assert (later.result, later.ran) == (plain(project, "1, 2"), ["b"])
@@ -173,8 +265,28 @@ class Options:
     rate = 0
 
 
+@dataclass(slots=True)
+class Slotted:
+    rate: int = 0
+
+
+SLOTTED, MODEL = Slotted(), Ridge()
+
+
 def deep_rate():
-    return DEEP["model"]["rates"][-1] + Options.rate + RATE
+    return DEEP["model"]["rates"][-1] + Options.rate + RATE + SLOTTED.rate + MODEL.alpha + int(os.environ["RATE"])
+
+
+def set_slot(rate):
+    SLOTTED.rate = rate
+
+
+def set_parameter(rate):
+    MODEL.set_params(alpha=rate)
+
+
+def set_variable(rate):
+    os.environ["RATE"] = str(rate)
 
 
 def set_deep(rate):
@@ -194,8 +306,10 @@ def memoised(key):
     return MEMO.setdefault(key, key * 2)
 
 
-@pytest.mark.parametrize("change", [set_deep, set_attribute, set_global])
-def test_a_pipeline_may_not_change_what_the_helper_of_a_called_task_reads(change):
+@pytest.mark.parametrize("change", [set_deep, set_attribute, set_global, set_slot, set_parameter, set_variable])
+def test_a_pipeline_may_not_change_what_the_helper_of_a_called_task_reads(change, monkeypatch):
+    monkeypatch.setenv("RATE", "0")
+
     @task
     def fit():
         return deep_rate()
@@ -209,6 +323,21 @@ def test_a_pipeline_may_not_change_what_the_helper_of_a_called_task_reads(change
     with pytest.raises(PlanError, match="changes after fit_2 is called"):
         sweep.dbnd_run([1, 2, 1])
     assert sweep.dbnd_run([3]).status == "succeeded"
+
+
+def test_a_pipeline_may_not_rewrite_the_input_of_a_called_task():
+    @task
+    def read(path: Path):
+        return path.read_text()
+
+    @pipeline
+    def sweep():
+        for text in ("a", "bb"):
+            Path("in.txt").write_text(text)
+            read("in.txt")
+
+    with pytest.raises(PlanError, match="in.txt changes after read is called"):
+        sweep.dbnd_run()
 
 
 def test_a_pipeline_may_fill_a_cache_that_its_tasks_use():

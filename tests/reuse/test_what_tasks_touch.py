@@ -161,14 +161,15 @@ def test_a_glob_depends_only_on_the_names_that_it_matches(project):
 def test_a_file_that_an_unknown_library_opens_natively(project):
     first = "CalamineWorkbook.from_path({}).get_sheet_by_index(0).to_python()[0][0]"
     bodies = {"literal": first.format("'n.xlsx'"), "in_helper": "cell(BOOK)", "elsewhere": "cell('other.xlsx')"}
-    prelude = f"from python_calamine import CalamineWorkbook\nBOOK = Path('n.xlsx')\ndef cell(at): return {first.format('at')}"
+    bodies |= {"in_settings": "cell(FILES['n'])", "globbed": "sum(map(cell, Path().glob('n*.xlsx')))"}
+    prelude = f"from python_calamine import CalamineWorkbook\nBOOK, FILES = Path('n.xlsx'), {{'n': 'n.xlsx'}}\ndef cell(at): return {first.format('at')}"
     project.tasks(module_of(bodies, prelude))
     pd.DataFrame([[0]]).to_excel("other.xlsx", header=False, index=False)
     for n in (1, 2):
         pd.DataFrame([[n]]).to_excel("n.xlsx", header=False, index=False)
         report = project.run("every")
-        assert report.result == {"literal": n, "in_helper": n, "elsewhere": 0}
-    assert report.ran == ["literal", "in_helper"]
+        assert report.result == {**dict.fromkeys(bodies, n), "elsewhere": 0}
+    assert report.statuses["elsewhere"] == "reused"
     assert project.run("every").ran == []
 
 

@@ -56,7 +56,7 @@ class Dispatcher:
             self._keep(order, work.stays)
         elif name := self._thread_local(code):
             self._keep(order, f"{name} holds values of the main thread")
-        elif not self._stoppable and not work.draws and _seeds_a_generator(code):
+        elif not self._stoppable and _seeds_a_generator(code):
             self._processes(False).submit(order)  # threads would draw from each other's stream
         else:
             self._chosen.submit(order)

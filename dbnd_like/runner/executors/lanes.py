@@ -173,7 +173,7 @@ class Lanes:
 
 def _needs_nothing_of_its_own(work: Work) -> bool:
     options = work.options
-    return not (work.task.signature.fans_out or work.draws or options.resources) and options.timeout is None
+    return not (work.task.signature.fans_out or options.resources) and options.timeout is None
 
 
 def _taken(step: Step, work: Work) -> Item | Outcome | str:

@@ -13,7 +13,6 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint import generators
 from dbnd_like.runner.executors import child, messages
 from dbnd_like.runner.executors.child import Child, Reply
 from dbnd_like.runner.executors.lanes import CannotLeave, Order, Step
@@ -148,9 +147,7 @@ class _Conversation:
         first, self._first_reply = self._first_reply, None
         reply = self._accepted(self._awaited(first)) if first else self._ask(self._message(None))
         if reply.kind == child.ANSWER:
-            content, states = reply.body
-            generators.restore(states)
-            event = messages.unpack_event(content)
+            event = messages.unpack_event(reply.body)
             if type(event) is not Item:
                 self._end()
             return event
@@ -179,7 +176,7 @@ class _Conversation:
 
     def _message(self, request: messages.Request | None) -> bytes:
         """To begin the work, or with None to resume it."""
-        return pickle.dumps((request, generators.states(self._work.draws)), 5)
+        return pickle.dumps(request, 5)
 
     def _ask(self, message: bytes) -> Reply:
         assert self._link is not None

@@ -16,7 +16,6 @@ from typing import Any
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint import generators
 from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Probe
@@ -121,15 +120,13 @@ class _Worker:
 
     def serve(self, message: bytes) -> None:
         event: Item | Outcome
-        request, states = pickle.loads(message)
+        request = pickle.loads(message)
         try:
             if request:
                 self._begin(request)
-            generators.restore(states)  # only now, since importing a module may have seeded them again
             if self._work.options.timeout is not None:
                 self._reply(child.STARTED, None)
             event = self._step()
-            states = generators.states(states)
             event = self._checked(event)
             with suppress(*() if self._setup.own_folder else (StoreError,)):  # else the client has them, and tries too
                 self.site.store.blobs.publish_new()
@@ -138,7 +135,7 @@ class _Worker:
             return
         except DbndError as error:
             event = Outcome(failure=failure_of(error))
-        self._reply(child.ANSWER, (messages.pack_event(event), states))
+        self._reply(child.ANSWER, messages.pack_event(event))
 
     def _step(self) -> Item | Outcome:
         try:
