@@ -19,12 +19,7 @@ Dotted = Callable[[ast.AST], str | None]
 
 
 def changes_in(nodes: Sequence[ast.AST], parameters: Collection[str], dotted: Dotted) -> dict[str, Any]:
-    """For all the nodes of a function, each before those inside it.
-
-    `changes` are (a dotted name, whether that name is bound anew, whether it may leave more than one call's worth).
-    `unread` are the first names of those that the function does nothing else with.
-    `lends` are (a function, which of its arguments, the dotted name given as that).
-    """
+    """Those fields of Facts, from all the nodes of a function, each before those inside it."""
     declared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     names = [node for node in nodes if isinstance(node, ast.Name)]
     loads = Counter(node.id for node in names if isinstance(node.ctx, ast.Load))
@@ -60,10 +55,10 @@ def changes_in(nodes: Sequence[ast.AST], parameters: Collection[str], dotted: Do
             for place, given in (*enumerate(node.args), *((one.arg, one.value) for one in node.keywords))
             if (name := dotted(given)) and name.partition(".")[0] not in own
         ],
-        "sets variables": [name for name, is_set in variables if is_set],
-        "reads variables": [name for name, is_set in variables if not is_set],
+        "sets_variables": [name for name, is_set in variables if is_set],
+        "reads_variables": [name for name, is_set in variables if not is_set],
         "returns": returns,
-        "may cache": returns and context.has_test,
+        "may_cache": returns and context.has_test,
     }
 
 

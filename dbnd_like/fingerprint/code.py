@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import marshal
 import sys
 import types
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xxhash import xxh3_128_hexdigest
-
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import effects, generators
 from dbnd_like.fingerprint.classes import class_content, library_extensions, settings_variables
+from dbnd_like.fingerprint.facts import Analyses
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
@@ -24,8 +21,6 @@ from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
 
-_ANALYSIS_VERSION = f"3:{sys.version_info[:3]}"
-_decode = json.JSONDecoder().raw_decode
 _OURS = ("dbnd_like", "targets")
 
 
@@ -34,10 +29,9 @@ class Fingerprinter:
 
     def __init__(self, project: Project, memo: Memo, files: FileDigests) -> None:
         self._project = project
-        self._memo = memo
+        self._analyses = Analyses(memo)
         self._libraries = Libraries(memo, files)
         self._extensions = library_extensions()
-        self._sources: Any = None
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
         self._setups: dict[int, list[Named]] = {}
         self._prints: dict[Any, CodePrint] = {}
@@ -50,6 +44,7 @@ class Fingerprinter:
             self._prints[wanted] = (
                 self._closure(given, with_subclasses=True) if "lists subclasses" in found.marks else found
             )
+            self._analyses.save()
         return self._prints[wanted]
 
     def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodePrint:
@@ -91,6 +86,8 @@ class Fingerprinter:
         return self._pieces[identity][0]
 
     def _read(self, value: Any) -> Piece:
+        if type(value) is types.FunctionType and _is_project_function(value):
+            return self._function(value, is_task=False)
         if isinstance(value, Library):
             return self._library(value.package)
         if isinstance(value, Named):
@@ -102,8 +99,6 @@ class Fingerprinter:
             return self._module(value)
         if isinstance(value, type) and origins.is_project_module(str(value.__module__)):
             return self._class(value)
-        if isinstance(value, types.FunctionType) and _is_project_function(value):
-            return self._function(value, is_task=False)
         return self._foreign(value) if is_code(value) else self._holding("value", value)
 
     def _holding(self, label: str, content: Any, piece: Piece | None = None) -> Piece:
@@ -196,26 +191,23 @@ class Fingerprinter:
     def _function(self, func: types.FunctionType, is_task: bool) -> Piece:
         code = func.__code__
         module = origins.module_name(func.__globals__.get("__name__") or "")
-        title = "the task's code" if is_task else f"{'method' if _is_method(code) else 'helper'} {_short(code)}()"
+        short = code.co_qualname.rpartition("<locals>.")[2]
+        title = "the task's code" if is_task else f"{'method' if '.' in short else 'helper'} {short}()"
         piece = Piece(
             f"{module}.{code.co_qualname}", title, f"{self._project.relative(code.co_filename)}:{code.co_firstlineno}"
         )
         if code.co_filename.startswith(("<string>", "<attrs")):  # generated; its class is named instead
             piece.title = ""
         piece.file = code.co_filename
-        uses = Uses(piece, func, module, self._facts, is_task)
+        uses = Uses(piece, func, module, self._analyses.of, is_task)
         facts, piece.passed = uses.facts, uses.passed
-        for scope, first, *rest in facts["chains"]:
-            uses.variable(scope, first, rest)
-        for level, name, path, spelled in facts["imports"]:
-            uses.local_import(level, name, path, spelled)
-        uses.finish()
-        for attribute in facts["attributes"] if self._extensions else ():
+        uses.follow_all()
+        for attribute in facts.attributes if self._extensions else ():
             piece.children += self._extensions.get(attribute, ())
         piece.children += self._setup(func, module)
         # A literal path into the project means another file once the project has been copied.
-        anchored = [self._project.contains(text) for text in facts["texts"]]
-        plain = f"{facts['digest']} {func.__name__} {anchored} {uses.seen}"
+        anchored = [self._project.contains(text) for text in facts.texts]
+        plain = f"{facts.digest} {func.__name__} {anchored} {uses.seen}"
         defaults = None if is_task else (func.__defaults__, func.__kwdefaults__)
         if func.__dict__ or (defaults and any(defaults)):
             piece.generators = [one for given in defaults or () for one in generators.held_by(given)]
@@ -232,18 +224,6 @@ class Fingerprinter:
             self._setups[id(namespace)] = [Named("top-level", module, "setup", kept)] if kept else []
         return self._setups[id(namespace)]
 
-    def _facts(self, code: types.CodeType) -> dict[str, Any]:
-        name = f"code:{_ANALYSIS_VERSION}:{xxh3_128_hexdigest(marshal.dumps(code, 2))}"
-        if known := self._memo.recall(name):
-            return _decode(known)[0]  # type: ignore[no-any-return]
-        if self._sources is None:
-            from dbnd_like.fingerprint.syntax import SourceFiles
-
-            self._sources = SourceFiles()
-        facts: dict[str, Any] = self._sources.analyse(code)
-        self._memo.remember(name, json.dumps(facts))
-        return facts
-
 
 def _attributes(wrapper: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(wrapper).items() if not name.startswith("__") or name == "__wrapped__"}
@@ -258,11 +238,3 @@ def _is_project_function(func: Any) -> bool:
     if filename.startswith("<") and not filename.startswith("<frozen"):
         return origins.is_project_module(func.__globals__.get("__name__") or "__main__")
     return origins.is_project_file(filename)
-
-
-def _short(code: types.CodeType) -> str:
-    return code.co_qualname.rpartition("<locals>.")[2]
-
-
-def _is_method(code: types.CodeType) -> bool:
-    return "." in _short(code)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -86,7 +86,7 @@ def package_of(module: str) -> str:
     return "os" if package == "posix" else package
 
 
-def of_name(package: str, names: list[str], texts: list[str]) -> str | None:
+def of_name(package: str, names: list[str], texts: Sequence[str]) -> str | None:
     """Why code that uses `package.names` always runs."""
     for name in names:
         if effect := _BY_NAME.get(f"{package}.{name}"):
@@ -173,7 +173,7 @@ def sets_options(package: str, name: str, sites: list[Any] | None) -> bool:
     return (package, name) == ("sklearn", "set_config")
 
 
-def asks_status_unseen(package: str, name: str, spelled: str, methods: list[str]) -> bool:
+def asks_status_unseen(package: str, name: str, spelled: str, methods: Sequence[str]) -> bool:
     """`os.stat` is watched, but not under a name imported from `os`, nor as a method of what `scandir` gives."""
     return package == "os" and (
         (name in ("stat", "lstat") and "." not in spelled) or (name == "scandir" and "stat" in methods)

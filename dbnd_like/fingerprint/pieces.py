@@ -101,11 +101,12 @@ class CodePrint:
 
 
 def identity_of(value: Any) -> Any:
-    if isinstance(value, Named):
+    cls = type(value)
+    if cls is Named:
         return value.module, value.name, id(value.value)
-    if isinstance(value, Body):
+    if cls is Body:
         return "body", id(value.func)
-    return value if isinstance(value, Library) else id(value)
+    return value if cls is Library else id(value)
 
 
 def member_of(what: str, module: str, name: str, value: Any) -> Any:

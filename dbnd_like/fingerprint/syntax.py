@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import ast
 import dis
+import json
 import linecache
 import tokenize
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from dbnd_like.fingerprint.changes import changes_in
 from dbnd_like.fingerprint.effects import may_name_file
+from dbnd_like.fingerprint.facts import Facts, codes_within
 from dbnd_like.fingerprint.values import Hasher, text_digest
 
 _FUTURE_ANNOTATIONS = 0x1000000
@@ -33,21 +34,16 @@ class SourceFiles:
     def __init__(self) -> None:
         self._parsed: dict[tuple[str, int], tuple[ast.Module, dict[int, list[Function]], set[CodeType]] | None] = {}
 
-    def analyse(self, code: CodeType) -> dict[str, Any]:
-        """Plain data, fit for JSON."""
-        facts = _names_used(code)
-        nodes = self._nodes(code)
-        # Lambdas on one line cannot be told apart by position.
-        facts["digest"] = "" if len(nodes) == 1 else Hasher().digest(code)
-        facts["calls"], facts["methods"] = {}, facts["attributes"]
-        facts["changes"] = [(name, True, False) for name in facts["assigned"]]
-        if len(nodes) == 1:
-            inner = [node for statement in _body(nodes[0]) for node in _walk(statement)]
-            facts["digest"] = text_digest(_dump(nodes[0]))
-            facts["calls"], facts["methods"], facts["passed"] = _call_sites(nodes[0], inner)
-            changes = changes_in(inner, [one.arg for one in _arguments(nodes[0])], _dotted)
-            facts.update((name, found) for name, found in changes.items() if found)
-        return facts
+    def analyse(self, code: CodeType) -> Facts:
+        named, nodes = _names_used(code), self._nodes(code)
+        if len(nodes) != 1:  # lambdas on one line cannot be told apart by position
+            changes = [(name, True, False) for name in named["assigned"]]
+            return Facts(Hasher().digest(code), methods=named["attributes"], changes=changes, **named)
+        inner = [node for statement in _body(nodes[0]) for node in _walk(statement)]
+        calls, methods, passed = _call_sites(nodes[0], inner)
+        sites = json.dumps([calls, passed]) if calls or passed else ""
+        changed = changes_in(inner, [one.arg for one in _arguments(nodes[0])], _dotted)
+        return Facts(text_digest(_dump(nodes[0])), sites=sites, methods=methods, **named, **changed)
 
     def _nodes(self, code: CodeType) -> list[Function]:
         key = (code.co_filename, code.co_flags & _FUTURE_ANNOTATIONS)
@@ -89,16 +85,9 @@ def _walk(root: ast.AST) -> list[ast.AST]:
 
 def _compiled(tree: ast.Module, filename: str, flags: int) -> set[CodeType]:
     try:
-        return set(_nested(compile(tree, filename, "exec", flags, dont_inherit=True)))
+        return set(codes_within(compile(tree, filename, "exec", flags, dont_inherit=True)))
     except (SyntaxError, RecursionError):
         return set()
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _is_docstring(node: Any) -> bool:
@@ -136,13 +125,13 @@ def _dump(function: Function) -> str:
 
 
 def _names_used(outer: CodeType) -> dict[str, Any]:
-    """`chains` are dotted uses of globals and closure variables; `imports` are those of locally imported names."""
+    """Those fields of Facts that the bytecode gives."""
     loads: dict[tuple[str, ...], None] = {}
     aliases: dict[str, list[tuple[int, str, list[str]]]] = {}
     attributes: dict[str, None] = {}
     assigned: dict[str, None] = {}
     texts: dict[str, None] = {}
-    for code in _nested(outer):
+    for code in codes_within(outer):
         steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "NOP")]
         chain: list[str] = []
         level, module, is_from = 0, "", False
@@ -193,8 +182,9 @@ def _names_used(outer: CodeType) -> dict[str, Any]:
     evaluates = sorted(_EVALUATING.intersection([*attributes, *(load[-1] for load in loads)]))
     return {
         "evaluates": evaluates,
-        "strings": [one for code in _nested(outer) for one in code.co_consts if evaluates and type(one) is str],
-        "chains": [list(load) for load in loads if load[0] != "local"],
+        "strings": [one for code in codes_within(outer) for one in code.co_consts if evaluates and type(one) is str],
+        "globals": [".".join(load[1:]) for load in loads if load[0] == "global"],
+        "closure": [".".join(load[1:]) for load in loads if load[0] == "closure"],
         "imports": imports,
         "attributes": list(attributes),
         "assigned": list(assigned),
@@ -210,11 +200,7 @@ def _dotted(node: ast.AST) -> str | None:
 
 
 def _call_sites(function: Function, nodes: list[ast.AST]) -> tuple[dict[str, Any], list[str], list[Any]]:
-    """What the calls in a function may say about files.
-
-    For each name that is only ever called, templates of its first two arguments; the methods called; and the templates
-    of all arguments that may name a file.
-    """
+    """`calls`, `methods` and `passed`, as in Facts."""
     parameters = {argument.arg for argument in _arguments(function)}
 
     stores = [node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)]

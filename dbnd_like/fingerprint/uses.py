@@ -6,7 +6,7 @@ import builtins
 import re
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
@@ -14,6 +14,7 @@ from typing import Any
 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint import effects
+from dbnd_like.fingerprint.facts import Facts
 from dbnd_like.fingerprint.generators import MAKERS
 from dbnd_like.fingerprint.pieces import ABSENT, Change, Library, Named, Piece, member_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
@@ -22,7 +23,7 @@ _TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__"}  # the re
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
 _HEAP_TYPE = 1 << 9
 
-FactsOf = Callable[[types.CodeType], dict[str, Any]]
+FactsOf = Callable[[types.CodeType], Facts]
 
 
 class Uses:
@@ -39,9 +40,29 @@ class Uses:
         self.seen: list[str] = []
         self._native_names: set[str] = set()
 
-    def variable(self, scope: str, first: str, rest: list[str]) -> None:
-        spelled = ".".join([first, *rest])
-        value = (self.cells if scope == "closure" else self.func.__globals__).get(first, ABSENT)
+    def follow_all(self) -> None:
+        facts = self.facts
+        for spelled in facts.globals:
+            self._variable("constant", self.func.__globals__, spelled)
+        for spelled in facts.closure:
+            self._variable("closure value", self.cells, spelled)
+        for level, name, path, spelled in facts.imports:
+            self._local_import(level, name, path, spelled)
+        if facts.attributes:
+            self._attributes()
+        if facts.evaluates:
+            self._names_in_text(facts.strings)
+        self.piece.variables = facts.reads_variables
+        for name in facts.sets_variables:
+            self._change(name, f"the environment variable {name}", is_read=True)
+        for called, place, name in facts.lends:
+            self._lent(self._lookup("global", called), place, name)
+        for name in facts.assigned:
+            self._assigned(name)
+
+    def _variable(self, what: str, namespace: dict[str, Any], spelled: str) -> None:
+        first, *rest = spelled.split(".")
+        value = namespace.get(first, ABSENT)
         if value is ABSENT:
             if first in _TELLING_BUILTINS:
                 self._library_name("builtins", [first], spelled)
@@ -49,12 +70,12 @@ class Uses:
                 self.piece.children.append(Named("constant", self.module, first, None))
         elif first == "__name__":
             self.seen.append(self.module)
+        elif type(value) is types.FunctionType and value.__globals__ is namespace and not self.facts.changes:
+            self.piece.children.append(value)  # the commonest case by far
         else:
-            self._follow(
-                "closure value" if scope == "closure" else "constant", self.module, first, value, rest, spelled
-            )
+            self._follow(what, self.module, first, value, rest, spelled)
 
-    def local_import(self, level: int, name: str, path: list[str], spelled: str) -> None:
+    def _local_import(self, level: int, name: str, path: list[str], spelled: str) -> None:
         try:
             package = self.func.__globals__.get("__package__")
             name, start = (resolve_name("." * level + one, package) for one in (name, path[0]))
@@ -70,45 +91,38 @@ class Uses:
             return
         self._follow("constant", self.module, start, value, rest, spelled)
 
-    def finish(self) -> None:
-        self._names_in_text(self.facts["strings"])
-        if "sample" in self.facts["methods"]:
+    def _attributes(self) -> None:
+        if "sample" in self.facts.methods:
             self.piece.marks.append("may draw from numpy")
-        if effects.LOCAL_TIME_NAMES.intersection([*self.facts["attributes"], *self.facts["texts"]]):
+        if effects.LOCAL_TIME_NAMES.intersection([*self.facts.attributes, *self.facts.texts]):
             self.piece.marks.append(effects.USES_LOCAL_TIME)
-        for method in self.facts["methods"]:
+        for method in self.facts.methods:
             self._effect(effects.of_method(method))
             if (use := effects.native_method(method)) and method not in self._native_names:
                 self._native(use, method, f".{method}")
-        if "__doc__" in self.facts["attributes"]:
+        if "__doc__" in self.facts.attributes:
             self.piece.children.append(Library("reads docstrings"))
-        if "__subclasses__" in self.facts["attributes"]:
+        if "__subclasses__" in self.facts.attributes:
             self.piece.marks.append("lists subclasses")
-        self.piece.variables = self.facts.get("reads variables", ())
-        for name in self.facts.get("sets variables", ()):
-            self._change(name, f"the environment variable {name}", is_read=True)
-        for name, _, adds in self.facts["changes"]:
-            if name in self.facts["assigned"]:
-                self._change((self.module, name), name, adds, name not in self.facts.get("unread", ()))
-        for called, place, name in self.facts.get("lends", ()):
-            self._lent(self._lookup("global", called), place, name)
-        func = self.func
-        for name in self.facts["assigned"]:
-            self.piece.probes.append(
-                ((self.module, name), lambda name=name: id(cells_of(func).get(name, func.__globals__.get(name))))  # type: ignore[misc]
-            )
+
+    def _assigned(self, name: str) -> None:
+        func, variable = self.func, (self.module, name)
+        for changed, _, adds in self.facts.changes:
+            if changed == name:
+                self._change(variable, name, adds, name not in self.facts.unread)
+        self.piece.probes.append((variable, lambda: id(cells_of(func).get(name, func.__globals__.get(name)))))
 
     def passed(self) -> list[Any]:
         """The paths, or their templates, of what the function passes to any other."""
-        found = (effects.fill(template, self._lookup) for template in self.facts.get("passed", ()))
+        found = (effects.fill(template, self._lookup) for template in self.facts.passed)
         return [one for one in found if one and (not isinstance(one, str) or effects.may_name_file(one))]
 
-    def _names_in_text(self, texts: list[str]) -> None:
+    def _names_in_text(self, texts: Sequence[str]) -> None:
         """`frame.query("a > @LIMIT")`, a model formula and SQL over a frame all name globals in text."""
-        if not self.facts["evaluates"]:
+        if not self.facts.evaluates:
             return
         namespace = self.func.__globals__
-        pattern = r"@(\w+)" if self.facts["evaluates"] == ["query"] else r"[A-Za-z_]\w*"
+        pattern = r"@(\w+)" if list(self.facts.evaluates) == ["query"] else r"[A-Za-z_]\w*"
         for name in re.findall(pattern, " ".join(texts)):
             value = namespace.get(name, ABSENT)
             is_module = isinstance(value, types.ModuleType) and f"@{name}" not in " ".join(texts)
@@ -140,7 +154,7 @@ class Uses:
                 break
             what, module, name, value, rest = "constant", origins.module_name(value.__name__), rest[0], inner, rest[1:]
         self.piece.children.append(member_of(what, module, name, value))
-        if type(value) not in SCALARS and (rest or self.facts["changes"]):
+        if type(value) not in SCALARS and (rest or self.facts.changes):
             self._changes_to(value, spelled.rsplit(".", len(rest))[0], rest)
         if type(value) is str:
             self._names_in_text([value])
@@ -159,8 +173,8 @@ class Uses:
         is_module, is_own = isinstance(value, types.ModuleType), origins.is_project_module(foreign_name(value)[0])
         if not is_own and (is_code(value) or is_inert(value)):
             return
-        is_read = spelled.partition(".")[0] not in self.facts.get("unread", ())
-        for dotted, binds, adds in self.facts["changes"]:
+        is_read = spelled.partition(".")[0] not in self.facts.unread
+        for dotted, binds, adds in self.facts.changes:
             inner = dotted[len(spelled) + 1 :]
             if is_module and binds and dotted.startswith(f"{spelled}.") and "." not in inner:
                 self._change((origins.module_name(value.__name__), inner), dotted, adds, is_read)
@@ -170,10 +184,10 @@ class Uses:
             method = getattr(value if isinstance(value, type) else type(value), rest[0], None)
             if code := getattr(method, "__code__", None):
                 facts, own = self._facts_of(code), "".join(code.co_varnames[:1])
-                for dotted, _, adds in facts["changes"]:
+                for dotted, _, adds in facts.changes:
                     # A method that tests, stores and gives a result is a cache.
-                    if dotted.startswith(f"{own}.") and (adds or "may cache" not in facts):
-                        self._change(id(value), spelled, adds, "returns" in facts, code.co_qualname)
+                    if dotted.startswith(f"{own}.") and (adds or not facts.may_cache):
+                        self._change(id(value), spelled, adds, facts.returns, code.co_qualname)
 
     def _lent(self, called: Any, place: int | str | None, name: str) -> None:
         """A helper may change the global that it is given."""
@@ -185,7 +199,7 @@ class Uses:
                 "".join(code.co_varnames[: code.co_argcount][place : place + 1]) if type(place) is int else place
             )
             facts = self._facts_of(code)
-            for dotted, _, adds in facts["changes"]:
+            for dotted, _, adds in facts.changes:
                 if dotted.partition(".")[0] == parameter:
                     self._change(id(value), name, adds, True, code.co_qualname)
 
@@ -196,17 +210,17 @@ class Uses:
     def _library_name(self, module: str, names: list[str], spelled: str) -> None:
         package = effects.package_of(module)
         self.piece.children.append(Library(module.partition(".")[0]))
-        self._effect(effects.of_name(package, names, self.facts["texts"]))
+        self._effect(effects.of_name(package, names, self.facts.texts))
         self.piece.marks += effects.marks(package, [*module.split(".")[1:], *filter(None, names)])
         last = names[-1] if names else ""
         if use := effects.native_use(package, last):
             self._native_names.add(last)
             self._native(use, f"{package}.{last}", spelled)
-        if effects.sets_options(package, last, self.facts["calls"].get(spelled)):
+        if last.startswith("set_") and effects.sets_options(package, last, self.facts.calls.get(spelled)):
             self._change(Library(package), f"the settings of {package}", is_read=True, by=last)
-        if effects.asks_status_unseen(package, last, spelled, self.facts["methods"]):
+        if effects.asks_status_unseen(package, last, spelled, self.facts.methods):
             self._effect(effects.unwatchable(f"os.{last}"))
-        if (package, names[:1]) == ("sys", ["modules"]) and ["global", "__name__"] not in self.facts["chains"]:
+        if (package, names[:1]) == ("sys", ["modules"]) and "__name__" not in self.facts.globals:
             self._effect(effects.BY_NAME)
         if any(f"{package}.{name}" in _SEES_WHOLE_MODULE for name in names):
             own = sys.modules.get(self.func.__globals__.get("__name__", ""))
@@ -216,7 +230,7 @@ class Uses:
                 self._effect(effects.BY_NAME)
 
     def _native(self, use: effects.NativeUse, name: str, spelled: str) -> None:
-        for site in self.facts["calls"].get(spelled) or [[None, None]]:
+        for site in self.facts.calls.get(spelled) or [[None, None]]:
             path = site[use.position] and effects.fill(site[use.position], self._lookup)
             if path is None:
                 self._effect(effects.unwatchable(name))

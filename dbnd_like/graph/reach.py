@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like.config.origins import is_project_file, is_project_module
 from dbnd_like.fingerprint import generators
+from dbnd_like.fingerprint.facts import codes_within
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
@@ -46,10 +47,8 @@ class Reach:
             if not is_own or func in self.functions:
                 continue
             self.functions.add(func)
-            codes = [func.__code__]
-            for code in codes:
-                codes += [one for one in code.co_consts if type(one) is CodeType]
-                self.names.update(code.co_names)
+            codes = list(codes_within(func.__code__))
+            self.names.update(*(code.co_names for code in codes))
             for variable in _variables(func, codes):
                 value = variable.value()
                 if isinstance(value, Definition):

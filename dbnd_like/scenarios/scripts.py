@@ -20,6 +20,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from dbnd_like.errors import UsageError
+from dbnd_like.fingerprint.facts import codes_within
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
@@ -122,7 +123,7 @@ class _Statement:
     @cached_property
     def reads(self) -> set[str]:
         """With those in the bodies of functions."""
-        return _names(_nested(self._code), "LOAD_GLOBAL", "LOAD_NAME")
+        return _names(codes_within(self._code), "LOAD_GLOBAL", "LOAD_NAME")
 
     @cached_property
     def binds(self) -> set[str]:
@@ -140,7 +141,7 @@ class _Statement:
                 is_inert = isinstance(owner, ModuleType | FunctionType | type) or type(owner).__module__ == "logging"
                 if isinstance(method, ast.Attribute) and not is_inert and not method.attr.startswith("to_"):
                     found.add(_root(method))
-        return (found & self.reads) | _names(_nested(self._code), "STORE_GLOBAL")
+        return (found & self.reads) | _names(codes_within(self._code), "STORE_GLOBAL")
 
 
 class _Import:
@@ -247,10 +248,6 @@ def _root(node: ast.expr) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
-
-
-def _nested(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for one in code.co_consts if isinstance(one, CodeType) for inner in _nested(one))]
 
 
 def _names(codes: Iterable[CodeType], *operations: str) -> set[str]:

@@ -24,6 +24,7 @@ import cloudpickle
 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint.classes import _EXTENSIBLE, library_extensions
+from dbnd_like.fingerprint.facts import codes_within
 from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
@@ -182,7 +183,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _imports_of(self, func: types.FunctionType) -> None:
         """Modules that it may import once it runs."""
-        for code in copying.codes_of(func):
+        for code in codes_within(func.__code__):
             self._spelled.update(code.co_names)
             for name in code.co_names:
                 for module in (name, f"{func.__globals__.get('__package__')}.{name}"):

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from dbnd_like.fingerprint.facts import codes_within
+
 _OF_A_FUNCTION = (
     "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__",
     "__type_params__", "__dict__",
@@ -23,17 +25,9 @@ _BEFORE_THE_BODY = ("__module__", "__slots__", "__orig_bases__")
 _HOOKS = ("__init_subclass__", "__new__", "__new_member__", "__init__")  # an enum calls the last three for its members
 
 
-def codes_of(func: types.FunctionType) -> list[types.CodeType]:
-    """Its code, and that of all that is defined in it."""
-    codes = [func.__code__]
-    for code in codes:
-        codes += [one for one in code.co_consts if isinstance(one, types.CodeType)]
-    return codes
-
-
 def function(func: types.FunctionType, namespace: Any, bind: Callable[..., None] | None) -> tuple[Any, ...]:
     """`namespace` arrives as its globals. Those that it uses are put there by `bind`, if there is one."""
-    codes = codes_of(func)
+    codes = list(codes_within(func.__code__))
     steps = (step for code in codes for step in dis.get_instructions(code))
     names = {step.argval for step in steps if "GLOBAL" in step.opname or step.opname == "LOAD_NAME"}
     used = {name: func.__globals__[name] for name in sorted(names) if name in func.__globals__} if bind else {}
