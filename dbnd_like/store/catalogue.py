@@ -23,9 +23,7 @@ from dbnd_like.store.locks import Locks
 FORMAT_VERSION = 1
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE records (
-    key TEXT, variant TEXT, created REAL, checksum TEXT, body TEXT, PRIMARY KEY (key, variant)
-) WITHOUT ROWID;
+CREATE TABLE records (key TEXT, variant TEXT, created REAL, checksum TEXT, body TEXT, PRIMARY KEY (key, variant));
 CREATE TABLE memo (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 CREATE TABLE exports (
     path TEXT PRIMARY KEY, digest TEXT, recipe TEXT, run_id TEXT, job TEXT, key TEXT
