@@ -52,7 +52,7 @@ def measure(folder: Path) -> Iterator[Figure]:
     (folder / "pyproject.toml").touch()
     (folder / "tasks.py").write_text(TASKS)
     yield from _recording(folder, 1000, repeat=15)
-    yield from _recording(folder, 10_000, repeat=3)
+    yield from _recording(folder, 10_000, repeat=5)
 
     shutil.rmtree(folder / ".dbnd")
     dbnd(folder, "run", "wide", "--set", "count=5")

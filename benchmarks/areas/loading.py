@@ -101,13 +101,13 @@ def _one_file(folder: Path) -> Iterator[Figure]:
     tenth = frame[: ROWS // 10]
     target(small).dump(tenth)
     assert_frame_equal(target(small).load(), tenth, check_exact=True)
-    ours, theirs, ours_small = timed(target(path).load, lambda: pd.read_csv(path), target(small).load, repeat=7)
+    ours, theirs, ours_small = timed(target(path).load, lambda: pd.read_csv(path), target(small).load, repeat=15)
     yield Figure("Load a clean CSV, 2 million rows", ours, "pd.read_csv", theirs, 1.25)
     yield Figure("Load a clean CSV, 2 million rows", ours, "a tenth of the rows", ours_small, 15)
 
     write_orders(orders := folder / "orders.csv")
     assert_frame_equal(target(orders).load(), pd.read_csv(orders), check_exact=True)
-    ours, theirs = timed(target(orders).load, lambda: pd.read_csv(orders), repeat=7)
+    ours, theirs = timed(target(orders).load, lambda: pd.read_csv(orders), repeat=15)
     yield Figure("Load a clean CSV of mostly text, 2 million rows", ours, "pd.read_csv", theirs, 1.25)
 
     packed = folder / "small.csv.gz"

@@ -10,7 +10,7 @@ from benchmarks.harness import Figure, Process, python
 
 SCRIPTS = Path(__file__).parents[1] / "race"
 # Contender -> how many rounds it runs; the slow ones are far from being the best.
-ROUNDS = {"dbnd_like": 7, "plain": 7, "joblib": 7, "luigi": 7, "hamilton": 1, "redun": 1}
+ROUNDS = {"dbnd_like": 11, "plain": 11, "joblib": 5, "luigi": 11, "hamilton": 1, "redun": 1}
 STAGES = {
     "tables": {"first run": 10, "unchanged": 10, "last step's parameter changed": 20},
     "many": {"first run": 1000, "unchanged": 1000, "one task added": 1001},

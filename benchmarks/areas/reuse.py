@@ -45,7 +45,7 @@ def unchanged(folder: Path, modules: int, limit: float | None) -> Figure:
     write_code_base(folder, modules)
     run = "import flow; print(flow.flow.dbnd_run().result)"
     python(folder, "-c", run)
-    ours, importing = timed(lambda: python(folder, "-c", run), lambda: python(folder, "-c", "import flow"), repeat=15)
+    ours, importing = timed(lambda: python(folder, "-c", run), lambda: python(folder, "-c", "import flow"), repeat=25)
     return Figure(
         f"unchanged run over 177 MiB, {modules} modules, beyond importing them", ours - importing, limit=limit
     )

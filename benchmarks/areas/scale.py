@@ -112,7 +112,8 @@ def measure(folder: Path) -> Iterator[Figure]:
     yield Figure("10,000 tiny tasks, -j 2", ours, "dask.distributed", dask, limit=0.5)
     yield Figure("10,000 tiny tasks, -j 2", ours, "ProcessPoolExecutor, which keeps nothing", pool)
 
-    few, many = (fresh("ours.py", "increment", count, 1, "mixed") for count in (10_000, 100_000))
+    *fews, many = (fresh("ours.py", "increment", count, 1, "mixed") for count in (10_000, 10_000, 10_000, 100_000))
+    few = sorted(fews)[1]
     assert int(many.stdout) == sum(range(100_001))
     yield Figure("100,000 tasks, half of them items of a branch", many.seconds, "10,000", few.seconds, limit=12)
     yield Figure("100,000 tasks, peak memory", many.megabytes, limit=500, unit="MB")

@@ -150,6 +150,8 @@ class Scan:
         codes = np.frombuffer(buffer, np.uint8)
         codes[: len(data)], codes[len(data) :] = np.frombuffer(data, np.uint8), np.frombuffer(ending, np.uint8)
         may_pad = self._options.dialect["skipinitialspace"] and b" " in data
+        if may_pad and len(data) < _FIRST_BYTES:  # one look at so few bytes is quicker than one at each column
+            may_pad = _has_padding(data, separator)
         # Columns that nobody wants matter only to tell an empty row, or a space before a quote.
         used = {*(index for index in positions if index < width), *range(named, width), *[0, width - 1] * has_quotes}
         is_partial = 0 < len(used) < width and not (has_quotes and may_pad and _has_padding(data, separator))
