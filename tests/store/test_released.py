@@ -27,8 +27,8 @@ def test_its_history_and_results_load(project):
         ("render", {}),
     ]
     assert "adding up" in project.dbnd("show", "last", "total").stdout
-    code = "from dbnd_like import history; a, b, c = history.load_run().result; print(a.zip.tolist(), b, len(c))"
-    assert project.python("-c", code).stdout == "['00501', '10001'] Total(units=11) 3000\n"
+    code = "from dbnd_like import history; a, b, c = history.load_run().result; print(a.zip.tolist(), a.day[0].year, b, len(c))"
+    assert project.python("-c", code).stdout == "['00501', '10001'] 2027 Total(units=11) 3000\n"
 
 
 def test_every_record_is_whole():

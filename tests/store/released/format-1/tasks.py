@@ -1,7 +1,8 @@
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from pandas import DataFrame
+from pandas import DataFrame, Timestamp
 
 from dbnd_like import log_metric, output, pipeline, task
 
@@ -13,7 +14,7 @@ class Total:
 
 @task
 def load(orders: DataFrame) -> DataFrame:
-    return orders
+    return orders.assign(day=Timestamp("2027-01-01"))
 
 
 @task
@@ -26,11 +27,12 @@ def total(orders: DataFrame) -> Total:
 @task(page=output[Path])
 def render(found: Total, page: Path) -> bytes:
     page.write_text(f"{found.units} units")
-    return bytes(3000)
+    return random.randbytes(3000)
 
 
 @pipeline
 def report():
+    random.seed(0)
     orders = load("orders.csv")
     found = total(orders)
     return orders, found, render(found, page="page.txt").result
