@@ -89,7 +89,8 @@ def run(query: Query, fetch: Callable[[Any], Any]) -> Any:
         cause = str(error).partition("\n\nLINE ")[0] if query.secrets else str(error)
         raise DbndError(redact(f"DuckDB could not run the query. {cause}", query.secrets)) from None
     except TargetError as error:
-        raise UsageError(f"{error} In a query, give DuckDB's options, as in read_csv(PATH, skip=2).") from error
+        advice = "To give a query load options, pass the file in tables=, as target(PATH, load_options=...)."
+        raise UsageError(f"{error} {advice}") from error
 
 
 def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:

@@ -68,7 +68,7 @@ def _columns(path: str) -> dict[str, str] | None:
             if any(b"\0" in block for block in iter(lambda: file.read(1 << 20), b"")):
                 return None  # to DuckDB, it is the separator of a file that has none
             file.seek(max(0, file.tell() - _MOST_SAMPLE_BYTES))
-            *_, last = file.read().decode(errors="replace").rstrip().split("\n")
+            tail = file.read().decode(errors="replace").replace('"', "").splitlines()
         rows = list(csv.reader(lines))
     except (OSError, ValueError, csv.Error):
         return None
@@ -77,7 +77,7 @@ def _columns(path: str) -> dict[str, str] | None:
         return None
     if not rows or not all(len(row) == len(names) and "".join(row).strip() for row in rows):
         return None
-    if headers.units(names, rows) or any(headers.is_total(cell.strip('"')) for cell in last.split(",")):
+    if headers.units(names, rows) or headers.footer(line.split(",") for line in reversed(tail)):
         return None
     kinds = [_kind([cell for cell in cells if cell]) for cells in zip(*rows, strict=True)]
     return dict(zip(names, kinds, strict=True)) if all(kinds) else None

@@ -117,12 +117,15 @@ class RelationalHook(Hook):
             if not found:
                 return 0
             if not exists:
-                definitions = ", ".join(f"{quoted(one.name)} {self.sql_types[one.kind]}" for one in found)
+                definitions = ", ".join(f"{quoted(one.name)} {self._sql_type(one)}" for one in found)
                 connection.execute(f"CREATE TABLE {name} ({definitions})")
             self._settle_types(connection, name, found, is_new=not exists)
             found = self._fitted(connection, name, found)
             self._insert(connection, name, ", ".join(quoted(one.name) for one in found), found)
         return len(found[0].values)
+
+    def _sql_type(self, column: Column) -> str:
+        return self.sql_types[column.kind]
 
     def _driver(self) -> Any:
         raise NotImplementedError

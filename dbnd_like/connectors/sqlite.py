@@ -8,7 +8,7 @@ import pickle
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Self
@@ -32,6 +32,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "DATE": date.fromisoformat,
     "TIME": time.fromisoformat,
     "DURATION_REAL": lambda seconds: timedelta(seconds=seconds),
+    "DECIMAL": lambda number: Decimal(str(number)),
     "DECIMAL_TEXT": Decimal,
     "UUID_TEXT": UUID,
     "JSON_TEXT": json.loads,
@@ -98,6 +99,14 @@ class SqliteHook(RelationalHook):
                 closing(sqlite3.connect(self.database, timeout=_SETTLING_SECONDS)) as connection,
             ):
                 connection.executescript("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE; COMMIT")
+
+    def _sql_type(self, column: Column) -> str:
+        """Decimals are numbers, which queries can compare, unless they have more digits than SQLite's numbers hold."""
+        if column.kind == "decimal":
+            with suppress(HookError):
+                column.fitted("number")
+                return "DECIMAL"
+        return super()._sql_type(column)
 
     def _driver(self) -> Any:
         return sqlite3

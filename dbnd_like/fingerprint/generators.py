@@ -56,6 +56,10 @@ def is_loaded(package: str) -> bool:
     return MODULES[package] in sys.modules
 
 
+def global_states() -> dict[str, bytes]:
+    return {package: state_of(of_package(package)) for package in MODULES if is_loaded(package)}
+
+
 def is_seeded(package: str) -> bool:
     if not is_loaded(package):
         return False

@@ -15,6 +15,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.builtins import flow_control
 from dbnd_like.flows.steps import Kind
 from dbnd_like.graph.definitions import Pipeline, Task
+from dbnd_like.graph.overrides import without_suffix
 
 _BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
 
@@ -88,7 +89,7 @@ def check_arguments(name: str, function: Any, given: Section, problems: Problems
         signature = function.signature
         known, takes_any = [*signature.params, *signature.output_names], signature.extra is not None
         known.append("task_version")
-        known += [one for one in given if str(one).removesuffix("__target") in known]
+        known += [one for one in given if without_suffix(str(one)) in known]
         needed = []
     else:
         try:

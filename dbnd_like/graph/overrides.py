@@ -12,6 +12,12 @@ from dbnd_like.graph.nodes import Node
 from dbnd_like.params.builder import MISSING
 from dbnd_like.params.source import Source
 
+_SUFFIXES = ("__target", "__options")  # of a parameter's name: its format, and its load options
+
+
+def without_suffix(key: str) -> str:
+    return key.rpartition("__")[0] if key.endswith(_SUFFIXES) else key
+
 
 class Flag(str):
     """A key that was given as `--some-flag`, and so may be a mistyped option."""
@@ -20,7 +26,7 @@ class Flag(str):
 
 
 class Overrides:
-    """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it; `__target` may follow."""
+    """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it; a suffix may follow."""
 
     def __init__(self, values: Mapping[str, Any], root_names: Iterable[str]) -> None:
         own = set(root_names)
@@ -63,7 +69,7 @@ class Overrides:
             spelled = f"--{key.replace('_', '-')}"
             return f"{spelled} is neither an option nor a parameter of {root}. {suggestion(spelled, flags)}"
         owner, _, name = key.rpartition(".")
-        known = [one for one in self._known if key.endswith("__target") == one.endswith("__target")]
+        known = [one for one in self._known if key.endswith(_SUFFIXES) == one.endswith(_SUFFIXES)]
         names = [one.rpartition(".")[2] for one in known if one.rpartition(".")[0] == owner]
         if owner and not names:
             owners = {one.rpartition(".")[0] for one in known if "." in one}

@@ -16,7 +16,7 @@ from dbnd_like.graph.captures import Captures
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, Pipeline, Task
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
 from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
-from dbnd_like.graph.overrides import Overrides
+from dbnd_like.graph.overrides import Overrides, without_suffix
 from dbnd_like.graph.seeds import Seeds
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
@@ -299,6 +299,9 @@ class _Binding:
             return None
         if param.kind is not Kind.ANY and (isinstance(value, Source) or param.kind is Kind.TABLE):
             override = self._format_override(param.name)
+            if (options := self.keyword(f"{param.name}__options")) is not MISSING:
+                options = self.converted(Param(f"{param.name}__options", dict[str, Any]), options, typed=True) or {}
+                override = override._replace(load_options=dict.fromkeys(formats.format_names(), options))
             if isinstance(value, Source) and override is not _NO_CONFIG:
                 value = Source(Target(value.target.paths, value.target.config.overridden_by(override)), value.hint)
         return value
@@ -342,7 +345,7 @@ class _Binding:
                 self.graph.complain(f"{self.name} has no parameter {name!r}. {suggestion(name, self.signature.params)}")
         for owner in self._owners:
             for name, origin in self.graph.settings.given_to(owner, is_root=self.is_root):
-                if name.lower().removesuffix("__target") not in map(str.lower, (*known, *self._asked)):
+                if without_suffix(name.lower()) not in map(str.lower, (*known, *self._asked)):
                     self.graph.complain(f"{origin}: {owner} has no parameter {name!r}. {suggestion(name, known)}")
 
     def _lookup(self, name: str) -> tuple[Any, bool, str | None]:

@@ -70,11 +70,12 @@ class Claim(NamedTuple):
 
 
 class Draws:
-    """`prints` are those of all the tasks of the run, none of which has started."""
+    """`prints` are those of all the tasks of the run, none of which has started; `states` the global ones."""
 
-    def __init__(self, prints: Sequence[CodePrint], *, on_threads: bool) -> None:
+    def __init__(self, prints: Sequence[CodePrint], states: Mapping[str, bytes], *, on_threads: bool) -> None:
         self.queues: dict[Stream, None] = {}  # the streams that jobs wait for
         self._on_threads = on_threads  # there, a job that draws out of turn disturbs the others
+        self._first_states = states
         self._marks = {mark for code in prints for mark in code.marks}
         self._streams: dict[Any, Stream] = {}
         self._turns: dict[Job, Sequence[Claim]] = {}  # of the jobs that will begin again
@@ -236,9 +237,9 @@ class Draws:
 
     def _global(self, package: str) -> Stream | None:
         if package not in self._seeded:
-            state = generators.state_of(generators.of_package(package)) if generators.is_loaded(package) else b""
+            state = self._first_states.get(package, b"")
             left, is_seeded = _left.get(package, (None, False))
-            if state != left and (is_seeded := generators.is_seeded(package)):
+            if state != left and (is_seeded := bool(state) and generators.is_seeded(package)):
                 _taken.clear()
             self._seeded[package] = is_seeded
             if is_seeded or f"seeds {package}" in self._marks:

@@ -18,6 +18,7 @@ from typing import Any
 from dbnd_like.config.garbage import collection_paused
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint import generators
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
@@ -93,6 +94,7 @@ class Execution(Handle):
         self._new_pass(lambda job: job.status in over and (calls is None or job.call in calls))
 
     def _session(self) -> None:
+        found = generators.global_states()  # before a library draws from them to open a store or a cluster
         with ExitStack() as stack:
             stack.enter_context(hooks.installed())
             self.store = stack.enter_context(self._open_store())
@@ -115,7 +117,7 @@ class Execution(Handle):
                 for listener in self.listeners:
                     listener.run_started(self)
                 with collection_paused():
-                    self._reuse.survey(self.plan.calls, on_threads=self.executor_name == "threads")
+                    self._reuse.survey(self.plan.calls, found, on_threads=self.executor_name == "threads")
                 if not self.options.dry_run:
                     stack.callback(self._reuse.draws.close)
                 self._turn_until_done()

@@ -82,28 +82,24 @@ class Scan:
 
     def _check_total(self) -> None:
         """Only a last line with a label such as Total takes a second pass, to see whether it adds up."""
-        separator, tail = self.layout.separator, self._tail.decode(errors="replace")
-        kept = tail.rstrip(f"{separator} \r\n")
-        cells = kept[max(map(kept.rfind, "\r\n")) + 1 :].split(separator)
+        separator, lines = self.layout.separator, self._tail.decode(errors="replace").splitlines()
         # Quotes on the label, in a file with a bare header, are how our export marks the row as meant.
         quotes = '" ' if self.layout.quotes_names else ""
-        if not any(headers.is_total(cell.strip(quotes)) for cell in cells):
+        from_end = ([cell.strip(quotes) for cell in line.split(separator)] for line in reversed(lines))
+        if not (footer := headers.footer(from_end)):
             return
 
         def summed(columns: list[Any]) -> list[tuple[int, float, float]]:
-            found = (inference.examine(column, self._options, separator).values for column in columns)
-            numbers = (one if pa.types.is_integer(one.type) or one.type == pa.float64() else None for one in found)
-            floats = (
-                np.zeros(len(columns[0])) if one is None else one.to_numpy(False).astype(float) for one in numbers
-            )
-            return [(len(one), np.nansum(one[-1:]), np.nansum(one)) for one in floats]
+            found = (_amounts(column, self._options, separator) for column in columns)
+            return [(len(one), one[-1:].sum(), one.sum()) for one in (one[~np.isnan(one)] for one in found)]
 
         with self._file.open() as stream:
-            again = Scan(self._file, stream, self._options)._map(range(len(self.layout.labels)), summed)
-            if blocks := [block for block in again if block[0][0]]:
-                rows, _, sums = np.sum(blocks, axis=0).T
-                footer = len(tail[len(kept) :].splitlines()) or 1
-                headers.check_total([last for _, last, _ in blocks[-1]], sums, rows[0], footer)
+            blocks = list(Scan(self._file, stream, self._options)._map(range(len(self.layout.labels)), summed))
+        if not blocks:
+            return
+        rows, _, sums = np.sum(blocks, axis=0).T
+        last = [next((one for count, one, _ in reversed(column) if count), 0) for column in zip(*blocks, strict=True)]
+        headers.check_total(last, sums, rows.max(), footer)
 
     def _map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
         def attempt(block: Block) -> tuple[Block, list[R]]:
@@ -338,6 +334,15 @@ def _runaway_quote(text: str, separator: str) -> bool:
     edge = re.escape(separator) + r"\r\n"
     fields = re.finditer(f'"(?<![^{edge}]")((?:[^"]++|"")*+)" *+([^{edge}]*+)', text)
     return any(field[2] and ("\n" in field[1] or "\r" in field[1]) for field in fields)
+
+
+def _amounts(column: Any, options: Options, separator: str) -> Any:
+    """A column as floats, with NaN for what is no number. Of money, the digits alone are enough to add up."""
+    values = inference.examine(column, options, separator).values
+    if not (pa.types.is_integer(values.type) or values.type == pa.float64()):
+        is_money = pc.match_substring_regex(column, r"^ *((-[$€£¥]|[$€£¥] ?-?)\d[\d.,' ]*|-?\d[\d.,' ]*[$€£¥]) *$")
+        values = pc.replace_substring_regex(pc.if_else(is_money, column, None), r"[^\d-]", "").cast(pa.float64())
+    return values.to_numpy(False).astype(float)
 
 
 def _has_padding(data: bytes, separator: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from targets.delimited.spelling import MISSING_WORDS
@@ -16,10 +16,13 @@ _MOST_NOTES = 60  # rows of titles and metadata
 _FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/' TZ+-]*(?:[eE][-+]?\d+)?[)%]?\s?[$€£]?|true|false", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
 _UNIT = (  # seldom needed, and slow to compile
-    r"\(.+\)|\[.+\]|(?:in )?[k1 0]*(?:[%‰$€£¥₹]|USD|EUR|GBP|CHF|JPY)|[°º] ?[CFK]?|deg(?:rees)? ?[CFK]?|pp[mb]|pcs|"
+    r"UTC|GMT|(?i:yyyy-mm-dd.*)|"
+    r"(?:in )?[k1 0]*(?:[%‰$€£¥₹]|USD|EUR|GBP|CHF|JPY)|[°º] ?[CFK]?|deg(?:rees)? ?[CFK]?|pp[mb]|pcs|"
     r"(?:[kMGhcmµμun]?(?:m|g|s|[lL]|Hz|Pa|Wh?|mol|bar)|[kMmµμ][VAJN]|[kMGT]i?B|h|min|sec|days|years|ft|lbs?|mph|rpm|dB)"
     r"\^?[23²³]?(?:/\w+)*"
 )
+_LABEL = r"(?i:units?)|\(.+\)|\[.+\]"  # these may stand in a row of units, and do not make one
+MOST_FOOTNOTES = 10
 _TOTALS = {"total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "insgesamt", "итого", "合計", "合计"}
 
 Rows = Sequence[Sequence[str]]
@@ -70,17 +73,21 @@ def units(header: Sequence[str], below: Rows) -> Literal["plain", "likely", ""]:
     cells = {
         index: cell.strip() for index, cell in enumerate(first) if cell.strip(" -–?.").lower() not in MISSING_WORDS
     }
-    if len(header) < 2 or len(rest) < 2 or not fits(first, header) or any(map(_is_figure, cells.values())):
+    if len(header) < 2 or not fits(first, header) or any(map(_is_figure, cells.values())):
         return ""
     over_figures = {
         index for index, cell in cells.items() if _heads_figures([cell], [row[index : index + 1] for row in rest])
     }
-    known = {index for index, cell in cells.items() if over_figures and re.fullmatch(_UNIT, cell)}
-    if not over_figures or cells.keys() - over_figures - known:
+    if rest and not over_figures:
         return ""
-    if known == cells.keys():  # but one letter alone is as likely a code
+    known = {index for index, cell in cells.items() if re.fullmatch(_UNIT, cell.strip("()[]"))}
+    labels = {index for index, cell in cells.items() if re.fullmatch(_LABEL, cell)}
+    if cells.keys() - over_figures - known - labels:
+        return ""
+    if known >= over_figures and len(known) > (not rest):  # but one letter alone is as likely a code
         return "plain" if len(cells) > 1 or not all(len(one) == 1 and one.isalpha() for one in cells.values()) else ""
-    return "likely" if len({cells[index] for index in over_figures}) > 1 else ""
+    are_varied = len({cells[index] for index in over_figures}) > 1
+    return "likely" if len(rest) > 1 and (are_varied or labels >= over_figures) else ""
 
 
 def about_units(header: int, row: int) -> str:
@@ -95,13 +102,30 @@ def is_total(cell: str) -> bool:
     return cell.strip(" :").lower().removeprefix("grand ").removeprefix("overall ") in _TOTALS
 
 
+def footer(from_end: Iterable[Sequence[str]]) -> int:
+    """How many of a table's last rows are one that is labelled as a total and the notes below it; else 0."""
+    notes = 0
+    for count, row in enumerate(from_end, 1):
+        cells = _cells(row)
+        if len(cells) > 1:
+            return count if any(map(is_total, cells)) else 0
+        if (notes := notes + len(cells)) > MOST_FOOTNOTES or any(map(_is_figure, cells)):
+            break
+    return 0
+
+
 def check_total(last: Sequence[float], sums: Sequence[float], rows: int, footer: int) -> None:
     """For a last row that is labelled as a total. `sums` are of its numbers' columns, over all `rows`, with it."""
-    adding_up = [math.isclose(2 * one, total, rel_tol=1e-4) for one, total in zip(last, sums, strict=True) if one]
-    if rows > 2 and any(adding_up) and 2 * sum(adding_up) >= len(adding_up):
+    adding_up = [
+        any(math.isclose(times * one, total, rel_tol=1e-4) for times in (2, 3) if rows > 2 * times - 2)  # 3: subtotals
+        for one, total in zip(last, sums, strict=True)
+        if one
+    ]
+    # Other columns may hold averages. Of three rows, though, the ids 1, 2 and 3 add up too.
+    if any(adding_up) and (rows > 3 or 2 * sum(adding_up) > len(adding_up)):
         raise TargetError(
-            "its last row holds the totals of the others, which would count twice. "
-            f"Give the load option skipfooter={footer} to leave it out, or skipfooter=0 to keep it."
+            "its last row holds the totals of the others, which would count twice. Remove it, or give a load option "
+            f"for all the files of this input: skipfooter={footer} to leave it out, or skipfooter=0 to keep it."
         )
 
 

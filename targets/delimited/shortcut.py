@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from targets.delimited import numbers
 from targets.delimited.blocks import Scan
-from targets.delimited.headers import is_total
+from targets.delimited.headers import MOST_FOOTNOTES, is_total
 from targets.delimited.options import Options
 from targets.delimited.spelling import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.errors import TargetError
@@ -118,7 +118,7 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
             array = pa.chunked_array(frame[name].array.__arrow_array__())
-            if len(array) and is_total(array[-1].as_py() or ""):
+            if any(is_total(cell or "") for cell in array[-MOST_FOOTNOTES - 1 :].to_pylist()):
                 return False
             if name not in text and not any(map(is_text, numbers.head(array))):
                 return False

@@ -64,7 +64,8 @@ def scan_excel(stream: IO[bytes], request: Request, sheet_name: Any = None, **op
             if kind == "likely":
                 raise TargetError(headers.about_units(header, start))
         if options.keys() <= {"na_values", "skipfooter"} and not isinstance(options.get("na_values"), Mapping):
-            body = _filled(rows[start + 1 : len(rows) - options.get("skipfooter", 0)])
+            body = rows[start + 1 : len(rows) - options.get("skipfooter", 0)]
+            body = body if is_ours else _filled(body)
             _refuse_errors(rows[header])
             yield _table(sample[found], [row[left:] for row in body] if left else body, request, gaps)
             return
@@ -136,9 +137,10 @@ def _is_our_export(book: Any) -> bool:
 
 
 def _check_total(rows: list[list[Any]], start: int) -> None:
-    footer, last = next((count, row) for count, row in enumerate(reversed(rows), 1) if _filled([row]))
-    if any(headers.is_total(_text(cell)) for cell in last):
-        body, used = _filled(rows[start:]), [index for index, cell in enumerate(last) if type(cell) in (int, float)]
+    if footer := headers.footer([_text(cell) for cell in row] for row in reversed(rows[start:])):
+        last = rows[-footer]
+        body = _filled(rows[start : len(rows) - footer + 1])
+        used = [index for index, cell in enumerate(last) if type(cell) in (int, float)]
         sums = [sum(row[index] for row in body if type(row[index]) in (int, float)) for index in used]
         headers.check_total([last[index] for index in used], sums, len(body), footer)
 

@@ -42,6 +42,13 @@ def test_a_frame_comes_back_as_it_was_written(hook):
     pd.testing.assert_frame_equal(hook.read_table("t"), frame)
 
 
+def test_decimals_compare_as_numbers(hook):
+    prices = [Decimal(text) for text in ("9.50", "10.25", "100.00")]
+    hook.write_table("t", [{"price": price} for price in prices])
+    assert hook.execute("SELECT count(*), min(price) FROM t WHERE price > 10") == [(2, 10.25)]
+    assert hook.read_table("t").price.tolist() == prices
+
+
 def test_names_and_values_stay_text(hook):
     name, value = 'a"; DROP TABLE other; -- %s ?', "'); DROP TABLE other; --\t\\N"
     hook.write_table("other", [{"n": 1}])

@@ -185,6 +185,11 @@ def test_tasks_that_could_draw_and_do_not_run_side_by_side(project):
     assert project.run("flow", "-j", "2").result == [1, 1]
 
 
+def test_what_dask_draws_to_start_does_not_move_the_stream(project):
+    two_tasks(project, "import random\nrandom.seed(1)", "random.random()", "random.random()")
+    assert project.run("flow", "--executor", "dask", "-j", "1").result == plain(project)
+
+
 def test_a_task_that_seeds_only_when_asked(project):
     project.tasks("""
         import random

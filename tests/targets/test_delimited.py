@@ -329,10 +329,46 @@ def test_our_export_is_never_second_guessed(columns):
     assert_frame_equal(pd.read_csv("out.csv", dtype=frame.dtypes.to_dict()), frame)
 
 
-@pytest.mark.parametrize("units", [",$,-", ",kg,m/s", "(text),(°C),[mg/l]", '"","%",""'])
+@pytest.mark.parametrize("units", [",$,-", "units,m,°C", ",kg,m/s", "(text),(°C),[mg/l]", '"","%",""'])
 def test_a_row_of_units_is_part_of_the_header(load, cells, units):
     names = '"name","x","y"' if '"' in units else "name,x,y"
     assert cells(load(f"Trial 1\n{names}\n{units}\na,1,2\nb,3,4\n")) == {"name": ["a", "b"], "x": [1, 3], "y": [2, 4]}
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_row_of_units_over_few_records(load, count):
+    assert len(load("name,x,y\n,kg,l\n" + "a,1,2\n" * count)) == count
+
+
+@pytest.mark.parametrize("first", ["(anonymous),(withheld),(withheld)", ",[redacted],[redacted]"])
+def test_words_in_brackets_are_not_dropped_as_units(load, first):
+    text = f"name,x,y\n{first}\na,1,2\nb,3,4\n"
+    with pytest.raises(TargetError, match="looks like units"):
+        load(text)
+    assert len(load(text, skiprows=0)) == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "footer"),
+    [
+        ("a,3,1.5\nb,4,2.5\nc,5,2\nTotal,12,2\n", 1),
+        ("a,3,1\nb,4,1\nTotal,7,2\n,,\nSource: ERP,,\n", 3),
+        ("a,3,\nb,4,\nSubtotal,7,\nc,1,\nd,2,\nSubtotal,3,\nGrand Total,10,\n", 1),
+        ("a,$3.00,\nb,$4.00,\nTotal,$7.00,\n", 1),
+    ],
+)
+def test_totals_beside_averages_notes_subtotals_and_currency(load, rows, footer):
+    with pytest.raises(TargetError, match=f"skipfooter={footer} "):
+        load(f"shop,x,y\n{rows}")
+
+
+@pytest.mark.parametrize("rows", ["", "a,\nb,\n"])
+def test_a_column_called_total_is_no_row_of_totals(load, rows):
+    assert load(f"name,total\n{rows}").shape == (rows.count("\n"), 2)
+
+
+def test_ids_that_add_up_make_no_total(load):
+    assert len(load("id,company,revenue\n1,Shell,380\n2,BP,210\n3,Total,200\n")) == 3
 
 
 def test_a_row_that_may_be_units_is_asked_about(load):

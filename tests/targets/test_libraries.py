@@ -263,3 +263,9 @@ def test_two_dots_after_a_link_lead_where_open_would(project, tiny_blocks):
     assert set(target("link/../t.csv").load()["a"]) == set(target("link/../*.csv").load()["a"]) == {2}
     target("link/../k.sharded").dump(pd.DataFrame({"a": [1]}))
     assert os.path.isdir("real/k.sharded")
+
+
+def test_our_sheet_keeps_a_row_of_missing_values():
+    frame = pd.DataFrame({"a": [1.5, None, 2.5]})
+    target("gap.xlsx").dump(frame)
+    pd.testing.assert_frame_equal(target("gap.xlsx").load(), frame)
