@@ -69,6 +69,7 @@ class _Context:
         self.statements = {node.value for node in nodes if isinstance(node, ast.Expr)}
         self.has_test = any(isinstance(node, _TESTS) for node in nodes)
         self._indexed = {dotted(node.value) for node in nodes if isinstance(node, ast.Subscript)}
+        self._searched = {dotted(one) for node in nodes if isinstance(node, ast.Compare) for one in node.comparators}
         self._tested: set[ast.AST] = set()
         self._on_request: set[ast.AST] = set()  # whether they run is up to an argument alone
         self._counting: dict[ast.AST, str | None] = {}  # they store the length of that name, as a vocabulary does
@@ -84,7 +85,7 @@ class _Context:
                 self._counting[node] = _measured(node.args[1], dotted)
 
     def lingers(self, node: ast.AST, name: str, how: str) -> bool:
-        if self._counting.get(node) == name or node in self._on_request:
+        if self._counting.get(node) == name or (node in self._on_request and name not in self._searched):
             return True
         if how in _FITTING:
             return self.has_test

@@ -173,7 +173,7 @@ class Fingerprinter:
             if hasattr(value, "cache_info") and _is_project_function(value.__wrapped__):
                 value.cache_clear()  # what it read in an earlier run may have changed since
                 piece.probes.append((id(value), lambda: value.cache_info().misses))
-                if makes_generator(value.__wrapped__):
+                if makes_generator(value.__wrapped__, self._analyses.of(value.__wrapped__.__code__)):
                     piece.changes = [Change(id(value), f"the generator of {name}()", name, True, True)]
             elif origins.is_project_module(type(value).__module__):
                 content.append(_attributes(value))

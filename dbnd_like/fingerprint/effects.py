@@ -60,7 +60,11 @@ _NATIVE_PACKAGES = {
     "rasterio", "soundfile",
 }  # fmt: skip
 # Libraries whose reads and writes are all watched.
-_WATCHED_PACKAGES = {"pandas", "numpy", "scipy", "sklearn", "matplotlib", "joblib", "yaml", "dbnd_like", "targets"}
+_WATCHED_PACKAGES = {
+    "dbnd_like", "targets", "pandas", "numpy", "scipy", "sklearn", "statsmodels", "matplotlib", "seaborn", "joblib",
+    "yaml", "toml", "dotenv", "openpyxl", "xlsxwriter", "jinja2", "tqdm", "rich", "loguru", "structlog", "click",
+    "typer", "pydantic", "pydantic_settings", "attr", "attrs", "dateutil", "pytz", "tenacity", "toolz",
+}  # fmt: skip
 _MOST_SEARCHED = 200
 _NATIVE_READ = (
     r"(read|scan)(_(?!schema$).*)?|open(_.*)?|from_(csv_auto|parquet)|read_schema|dataset|memory_map|input_stream|OSFile"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import re
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -15,7 +16,8 @@ from dbnd_like.config.origins import is_project_module
 MODULES = {"random": "random", "numpy": "numpy.random"}
 MAKERS = {"Random", "RandomState", "Generator", "default_rng"}
 _CLASSES = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random", "Generator"))
-_SEEDS_RANDOM = rb"(?<![.\w])(random\.)?seed\(|\b(seed_everything|set_seed)\("
+_SEEDS_RANDOM = rb"(?<![.\w])(?<!def )(?:random\.)?seed\("
+_SEEDS_ALL = rb"(def )?\b(?:seed_everything|set_seed)\("
 _MOST_SEARCHED = 100
 
 
@@ -41,7 +43,8 @@ def state_of(generator: Any) -> bytes:
     if hasattr(generator, "getstate"):
         state = generator.getstate()
     else:
-        state = generator.get_state(legacy=False) if hasattr(generator, "get_state") else generator.bit_generator.state
+        state = generator.get_state(legacy=False) if hasattr(generator, "get_state") else None
+        state = state or generator.bit_generator.__getstate__()  # with how many children it has spawned
     return pickle.dumps(state, 5)
 
 
@@ -49,7 +52,7 @@ def set_state(generator: Any, state: bytes) -> None:
     if setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
         setter(pickle.loads(state))
     else:
-        generator.bit_generator.state = pickle.loads(state)
+        generator.bit_generator.__setstate__(pickle.loads(state))
 
 
 def is_loaded(package: str) -> bool:
@@ -60,16 +63,15 @@ def global_states() -> dict[str, bytes]:
     return {package: state_of(of_package(package)) for package in MODULES if is_loaded(package)}
 
 
-def is_seeded(package: str) -> bool:
+def is_seeded(package: str, in_tasks: int = 0) -> bool:
+    """`in_tasks` is how many of the project's calls of `seed` lie in the bodies of tasks, which are yet to run."""
     if not is_loaded(package):
         return False
     if package == "numpy":
         return sys.modules["numpy.random"].get_bit_generator().seed_seq is None
+    calls, helpers = 0, []
     for source, _ in project_sources():  # its state does not tell
-        try:
-            with open(source, "rb") as file:
-                if re.search(_SEEDS_RANDOM, file.read()):
-                    return True
-        except OSError:
-            continue
-    return False
+        with suppress(OSError), open(source, "rb") as file:
+            calls += len(re.findall(_SEEDS_RANDOM, text := file.read()))
+            helpers += re.findall(_SEEDS_ALL, text)
+    return calls > in_tasks or (bool(helpers) and not any(helpers))  # one that the project defines shows in `calls`

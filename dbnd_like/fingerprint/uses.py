@@ -170,7 +170,8 @@ class Uses:
                 self._library_name(owner, [*own_name.split("."), *rest], spelled)
 
     def _changes_to(self, value: Any, spelled: str, rest: list[str]) -> None:
-        is_module, is_own = isinstance(value, types.ModuleType), origins.is_project_module(foreign_name(value)[0])
+        is_module = isinstance(value, types.ModuleType)
+        is_own = origins.is_project_module(foreign_name(value if is_code(value) else type(value))[0])
         if not is_own and (is_code(value) or is_inert(value)):
             return
         is_read = spelled.partition(".")[0] not in self.facts.unread
@@ -204,7 +205,7 @@ class Uses:
                     self._change(id(value), name, adds, True, code.co_qualname)
 
     def _change(self, variable: Any, name: str, adds: bool = False, is_read: bool = False, by: str = "") -> None:
-        adds = adds or makes_generator(self.func)
+        adds = adds or makes_generator(self.func, self.facts)
         self.piece.changes = [*self.piece.changes, Change(variable, name, by or self.piece.where, adds, is_read)]
 
     def _library_name(self, module: str, names: list[str], spelled: str) -> None:
@@ -251,9 +252,9 @@ class Uses:
             self.piece.effects.append(f"{effect} ({self.piece.where})")
 
 
-def makes_generator(func: Any) -> bool:
+def makes_generator(func: Any, facts: Facts) -> bool:
     """A generator that is kept for later callers is no cache: each of them moves it on."""
-    return not MAKERS.isdisjoint(func.__code__.co_names)
+    return not MAKERS.isdisjoint(func.__code__.co_names) and MAKERS.issuperset(facts.methods)
 
 
 def cells_of(func: types.FunctionType) -> dict[str, Any]:

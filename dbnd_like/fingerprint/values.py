@@ -48,7 +48,7 @@ def scalar_digest(value: Any) -> str:
 
 def is_code(value: Any) -> bool:
     """Whether a value is known by what it does, not by its state. Such values are never copied."""
-    if isinstance(value, _CODE):
+    if isinstance(value, _CODE) or type(value).__name__ == "cython_function_or_method":
         return True
     if isinstance(value, types.BuiltinFunctionType | types.MethodType):
         owner = value.__self__

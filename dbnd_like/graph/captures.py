@@ -58,17 +58,17 @@ class _Watched:
 class Captures:
     def __init__(self) -> None:
         self.may_seed = False  # whether a pipeline's body may seed a global generator
-        self._pipelines = Reach()
+        self.pipelines = Reach()
         self._files: list[tuple[Call, str, str]] = []  # an input, and its stamp at the call
         self._watched: dict[Any, _Watched] = {}
         self._by_functions: dict[tuple[FunctionType, ...], list[_Watched]] = {}
         self._closures: list[tuple[Call, FunctionType, dict[str, Any]]] = []
 
     def enter(self, pipeline: Any) -> None:
-        if pipeline not in self._pipelines.functions:
-            self._pipelines.add(pipeline, into_tasks=False)
+        if pipeline not in self.pipelines.functions:
+            self.pipelines.add(pipeline, into_tasks=False)
             self._by_functions.clear()
-            self.may_seed = not self._pipelines.names.isdisjoint(("seed", "set_seed", "seed_everything"))
+            self.may_seed = not self.pipelines.names.isdisjoint(("seed", "set_seed", "seed_everything"))
 
     def note(self, call: Call) -> None:
         functions = _functions_of(call)
@@ -89,7 +89,8 @@ class Captures:
         for watched in self._watched.values():
             if call := watched.wronged():
                 name = watched.variable.name
-                yield f"{name} changes after {call.name} is called, and before it runs. Pass it as an argument."
+                advice = "Pass it as an argument, or make the change before the call."
+                yield f"{name} changes after {call.name} is called, and before it runs. {advice}"
         changed = {path: call for call, path, before in reversed(self._files) if stamp(path) != before}
         for path, call in changed.items():
             yield f"{os.path.relpath(path)} changes after {call.name} is called with it. Write a file for each call."
@@ -100,7 +101,7 @@ class Captures:
 
     def _exposed(self, functions: tuple[FunctionType, ...]) -> list[_Watched]:
         """The variables that these functions reach, and that a pipeline's body may change."""
-        pipelines = self._pipelines
+        pipelines = self.pipelines
         if not (pipelines.variables or "environ" in pipelines.names) and not any(
             func.__closure__ for func in functions
         ):

@@ -5,16 +5,19 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from opcode import opmap
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from dbnd_like.config.origins import is_project_file, is_project_module
 from dbnd_like.fingerprint import generators
 from dbnd_like.fingerprint.facts import codes_within
-from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, Hasher, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
+
+_SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}
 
 
 class Variable(NamedTuple):
@@ -62,14 +65,24 @@ class Reach:
 
 
 def content_of(value: Any) -> Any:
-    """What differs once a value has been changed. Objects keep caches, so only their public attributes count."""
+    """What differs once a value has been changed."""
+    try:
+        return _content(value)
+    except Exception:  # it is the user's object, and may answer anything with an error
+        return id(value)
+
+
+def _content(value: Any) -> Any:
+    """Objects keep caches, so only their public attributes count."""
     cls = type(value)
     if cls in SCALARS:
         return cls, repr(value) if cls is float else value
-    if is_inert(value) or any(one is value for one in generators.held_by(value)):
+    if is_inert(value) or cls.__module__.startswith("rich.") or any(one is value for one in generators.held_by(value)):
         return id(value)
-    if isinstance(value, Mapping) and not isinstance(value, dict):  # such as a ConfigParser
-        value = {key: dict(member) if isinstance(member, Mapping) else member for key, member in value.items()}
+    if cls.__module__ == "configparser" and hasattr(cls, "sections"):
+        value = {section: value.items(section, raw=True) for section in value}
+    elif isinstance(value, Mapping):
+        value = dict(value)
     elif isinstance(value, type) or not (isinstance(value, Collection) or hasattr(value, "__array__")):
         slots = [name for base in cls.__mro__ for name in vars(base).get("__slots__", ()) if hasattr(value, name)]
         attributes = {**getattr(value, "__dict__", {}), **{name: getattr(value, name) for name in slots}}
@@ -79,10 +92,7 @@ def content_of(value: Any) -> Any:
             if name[0] != "_" and not isinstance(getattr(cls, name, None), functools.cached_property)
         }
         value = public or repr(value)
-    try:
-        return Hasher(HOLES).digest(value)
-    except Unhashable:
-        return None
+    return Hasher(HOLES).digest(value)
 
 
 def _variables(func: FunctionType, codes: list[CodeType]) -> Iterator[Variable]:
@@ -91,16 +101,25 @@ def _variables(func: FunctionType, codes: list[CodeType]) -> Iterator[Variable]:
         texts = [one for code in codes for one in code.co_consts if type(one) is str and one.isidentifier()]
         yield from (Variable(os.environ, text) for text in texts)
     yield from map(Variable, func.__closure__ or (), func.__code__.co_freevars)
-    namespaces = [func.__globals__]
+    namespaces, own = [func.__globals__], {name for code in codes for name in _globals_of(code)}
     for namespace in namespaces:
         for name in names:
-            # A name that no module has may be that of a module that the function imports.
-            value = namespace.get(name, sys.modules.get(name) if namespace is func.__globals__ else None)
+            is_attribute = namespace is func.__globals__ and name not in own
+            # What is no global of the function's may be a module that it imports.
+            value = sys.modules.get(name) if is_attribute else namespace.get(name)
             if not isinstance(value, ModuleType):
-                if name in namespace:
+                if name in namespace and not is_attribute:
                     yield Variable(namespace, name)
             elif is_project_module(value.__name__) and all(vars(value) is not one for one in namespaces):
                 namespaces.append(vars(value))
+
+
+def _globals_of(code: CodeType) -> Iterable[str]:
+    """`dis` would take twenty times as long."""
+    if len(code.co_names) >= 128:  # their numbers then take two instructions
+        return code.co_names
+    steps = zip(code.co_code[::2], code.co_code[1::2], strict=True)
+    return [code.co_names[number >> _SHIFTS[operation]] for operation, number in steps if operation in _SHIFTS]
 
 
 def _is_own_class(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.fingerprint import generators
@@ -23,19 +23,23 @@ class Epoch:
 class Seeds:
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = calls
-        self._originals: dict[str, Any] = {}
+        self._watched: set[str] = set()
+        self._originals: list[tuple[dict[str, Any], Any]] = []
         self._starts: dict[str, int] = {}  # package -> the number of calls at its last seed
 
-    def watch(self) -> None:
+    def watch(self, functions: Iterable[Any]) -> None:
         """At each call, since numpy loads its generator on first use. Equal seeds leave no other trace."""
-        for package in generators.MODULES.keys() - self._originals.keys():
-            if generators.is_loaded(package):
-                module = generators.of_package(package)
-                self._originals[package], module.seed = module.seed, _noting(package, module.seed)
+        for package in filter(generators.is_loaded, generators.MODULES.keys() - self._watched):
+            self._watched.add(package)
+            original = (module := generators.of_package(package)).seed
+            for namespace in (vars(module), *(func.__globals__ for func in functions)):
+                if namespace.get("seed") is original:
+                    self._originals.append((namespace, original))
+                    namespace["seed"] = _noting(package, original)
 
     def close(self) -> None:
-        for package, original in self._originals.items():
-            generators.of_package(package).seed = original
+        for namespace, original in self._originals:
+            namespace["seed"] = original
 
     def end_epoch(self, package: str) -> None:
         is_seeded = package in self._starts or generators.is_seeded(package)

@@ -67,7 +67,7 @@ class Graph:
         if self._scope:
             self.captures.note(call)
             if self.captures.may_seed:
-                self.seeds.watch()
+                self.seeds.watch(self.captures.pipelines.functions)
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given

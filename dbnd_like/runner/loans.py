@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.fingerprint import generators
+from dbnd_like.fingerprint.pieces import CodePrint
 
 
 class Loan(NamedTuple):
-    name: str
-    where: Any  # a package; an argument's name and which of its generators; or, in this process, the generator itself
+    name: str  # a package; else as in CodePrint.generators, unless it is an argument's
+    argument: tuple[str, int] | None  # its name, and which of its generators
     state: bytes | None  # None if nobody has seeded it yet
+    may_seed: bool
 
 
 class Move(NamedTuple):
@@ -22,11 +24,17 @@ class Move(NamedTuple):
 class Borrowed:
     """Entered around the task's own code, each time that this runs: others use the generators in between."""
 
-    def __init__(self, loans: Sequence[Loan], arguments: Mapping[str, Any]) -> None:
-        self._generators = {loan.name: _find(loan.where, arguments) for loan in loans}
+    def __init__(self, loans: Sequence[Loan], arguments: Mapping[str, Any], code: Sequence[CodePrint]) -> None:
+        self._generators = {loan.name: _find(loan, arguments, code) for loan in loans}
         self._states = {loan.name: loan.state for loan in loans if loan.state}
         self._first: dict[str, bytes] = {}
         self._seeded: dict[str, bool] = {}
+        # A seed under a name that was imported earlier goes unseen, and shows only in the state.
+        self._unseeded = {
+            loan.name: generators.state_of(self._generators[loan.name])
+            for loan in loans
+            if loan.may_seed and not loan.state
+        }
 
     def __enter__(self) -> None:
         for name, state in self._states.items():
@@ -35,6 +43,9 @@ class Borrowed:
                 self._first[name] = generators.state_of(self._generators[name])
 
     def __exit__(self, *error: object) -> None:
+        for name, state in self._unseeded.items():
+            if generators.state_of(self._generators[name]) != state:
+                self._seeded[name] = True
         self._states = {name: generators.state_of(self._generators[name]) for name in {*self._states, *self._seeded}}
 
     def before_seeding(self, package: str) -> None:
@@ -50,7 +61,9 @@ class Borrowed:
         }
 
 
-def _find(where: Any, arguments: Mapping[str, Any]) -> Any:
-    if isinstance(where, str):
-        return generators.of_package(where)
-    return generators.held_by(arguments[where[0]])[where[1]] if isinstance(where, tuple) else where
+def _find(loan: Loan, arguments: Mapping[str, Any], code: Sequence[CodePrint]) -> Any:
+    if loan.argument:
+        return generators.held_by(arguments[loan.argument[0]])[loan.argument[1]]
+    if loan.name in generators.MODULES:
+        return generators.of_package(loan.name)
+    return next(one.generators[loan.name] for one in code if loan.name in one.generators)

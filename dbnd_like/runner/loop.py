@@ -94,14 +94,15 @@ class Execution(Handle):
         self._new_pass(lambda job: job.status in over and (calls is None or job.call in calls))
 
     def _session(self) -> None:
-        found = generators.global_states()  # before a library draws from them to open a store or a cluster
+        states = generators.global_states()  # before a library draws from them to open a store or a cluster
+        self._draws = draws.Draws(states, lambda: self.schedule, on_threads=self.executor_name == "threads")
         with ExitStack() as stack:
             stack.enter_context(hooks.installed())
             self.store = stack.enter_context(self._open_store())
             self.store.clear_abandoned()
             watch.forget_shared_state()
             self._keys = Keys(self.project, self.store, self.plan.secrets)
-            self._reuse = Reuse(self.project, self.store, self._keys, self.options.force)
+            self._reuse = Reuse(self.project, self.store, self._keys, self._draws, self.options.force)
             self._exporter = Exporter(self.project, self.store, self.id)
             self._recorder = Recorder(
                 self.id, self.store, self._keys, self._reuse, has_remote_workers=bool(self.options.address)
@@ -117,9 +118,9 @@ class Execution(Handle):
                 for listener in self.listeners:
                     listener.run_started(self)
                 with collection_paused():
-                    self._reuse.survey(self.plan.calls, found, on_threads=self.executor_name == "threads")
+                    self._reuse.survey(self.plan.calls)
                 if not self.options.dry_run:
-                    stack.callback(self._reuse.draws.close)
+                    stack.callback(self._draws.close)
                 self._turn_until_done()
             except BaseException:
                 self.is_cancelled = True
@@ -128,7 +129,7 @@ class Execution(Handle):
                 self._wind_up()
 
     def _turn_until_done(self) -> None:
-        events, executor, timers, turns = self._events, self._executor, self._timers, self._reuse.draws
+        events, executor, timers, turns = self._events, self._executor, self._timers, self._draws
         while True:
             if self._is_behind:
                 self._catch_up()
@@ -162,7 +163,6 @@ class Execution(Handle):
 
     def _catch_up(self) -> None:
         """Bring a new pass to where the last one was, however busy the executor is."""
-        self._reuse.draws.forget_turns()
         self._is_behind, schedule, left = False, self.schedule, []
         while schedule is self.schedule and (job := schedule.pop()):
             if job.call.control or schedule.verdict(job):
@@ -229,21 +229,19 @@ class Execution(Handle):
             else:
                 self._begin_task(job, self._keys.of(job, self.schedule))
         except DbndError as error:
-            self._reuse.draws.give_up(job)
             self._fail(job, failure_of(error, self.plan.secrets))
 
     def _begin_task(self, job: Job, keyed: Keyed) -> None:
         if self._earlier and self._take_over(job, keyed):
             return
         job.key, job.arguments = keyed.key, keyed.entries
-        keyed.claims = self._reuse.draws.claims(job, keyed)
-        if keyed.claims and self._reuse.draws.must_wait(job, keyed.claims):
+        keyed.claims = self._draws.claims(job, keyed)
+        if keyed.claims and self._draws.must_wait(job, keyed.claims):
             return
         reason, is_locked = self._reuse.must_run(job, keyed), False
         if not reason:
             if keyed.key in self._locked:  # an equal job of this run is at it
                 self._locked[keyed.key].append(job)
-                self._reuse.draws.keep_turn(job, keyed.claims)
                 return
             if self._ahead:
                 self._ahead.before(job, self.schedule)
@@ -254,7 +252,6 @@ class Execution(Handle):
             is_locked = keyed.key in self._locked
             if not is_locked and not self.options.dry_run:  # another run is
                 self._later(job, _LOCK_POLL_SECONDS)
-                self._reuse.draws.keep_turn(job, keyed.claims)
                 return
         if not job.attempts:
             job.reason = reason or self._reuse.explain(job, keyed)
@@ -293,7 +290,7 @@ class Execution(Handle):
             self.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
         if keyed.claims:
-            self._reuse.draws.replay(record, job, keyed.claims)
+            self._draws.replay(record, job, keyed.claims)
         self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
             job.outputs = record.items[0]
@@ -319,10 +316,12 @@ class Execution(Handle):
         )  # fmt: skip
         if prints[0].may_open_unseen and not call.options.vouches:
             work = work._replace(named_files=[name for code in prints for name in code.named_files])
-        if keyed.claims or self._reuse.sharing:
-            shares = self._reuse.sharing.get(call.definition)
-            stays = f"it {shares}" if shares and not call.options.vouches else draws.reason_to_stay(keyed.claims)
-            work = work._replace(loans=self._reuse.draws.lend(keyed.claims), stays=stays)
+        if keyed.claims:
+            work = work._replace(loans=draws.loans_for(keyed.claims))
+            if self._draws.has_epochs and self.executor_name == "threads":  # their streams have one generator
+                work = work._replace(options=call.options._replace(local=True))
+        if self._reuse.sharing and call.definition in self._reuse.sharing and not call.options.vouches:
+            work = work._replace(stays=f"it {self._reuse.sharing[call.definition]}")
         self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
@@ -355,11 +354,10 @@ class Execution(Handle):
     def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
         job, keyed = attempt.job, attempt.keyed
         drawn = None
-        if keyed.claims:
-            is_clean = self.schedule.owns(job) and not (outcome.failure or outcome.effects)
-            may_repeat = is_clean and draws.is_repeatable(job, keyed)
+        if keyed.claims and not outcome.failure:
+            may_repeat = self.schedule.owns(job) and not outcome.effects and draws.is_repeatable(job, keyed)
             loans, moves = attempt.work.loans, outcome.moves or {}
-            drawn = self._reuse.draws.take_back(job, keyed.claims, loans, moves, may_repeat=may_repeat)
+            drawn = self._draws.take_back(job, keyed.claims, loans, moves, may_repeat=may_repeat)
             if drawn is None:
                 job.status, job.attempts = Status.PENDING, job.attempts - 1
                 self._hand_out_again(job)

@@ -21,9 +21,9 @@ from dbnd_like.store.records import Record
 
 
 class Reuse:
-    def __init__(self, project: Project, store: Store, keys: Keys, force: bool | Collection[str]) -> None:
+    def __init__(self, project: Project, store: Store, keys: Keys, draws: Draws, force: bool | Collection[str]) -> None:
         self.precedents = Precedents(store)
-        self.draws = Draws((), {}, on_threads=False)
+        self.draws = draws
         self.sharing: dict[Task[..., Any], str] = {}  # the tasks that pass values through a global, and how
         self.damaged: set[str] = set()  # blobs that failed to load in this run
         self._project = project
@@ -31,7 +31,7 @@ class Reuse:
         self._keys = keys
         self._force = force
 
-    def survey(self, calls: Sequence[Call], states: dict[str, bytes], *, on_threads: bool) -> None:
+    def survey(self, calls: Sequence[Call]) -> None:
         """Read the code of all tasks, before any can change a global, and find what they share."""
         prints: dict[Task[..., Any], CodePrint] = {}
         repeated = set()
@@ -40,7 +40,7 @@ class Reuse:
                 if call.definition in prints or call.axes:
                     repeated.add(call.definition)
                 prints[call.definition] = self._keys.identity(call.definition).code
-        self.draws = Draws(list(prints.values()), states, on_threads=on_threads)
+        self.draws.survey(calls, prints)
         self.sharing = shared_variables(prints, repeated)
 
     def must_run(self, job: Job, keyed: Keyed) -> str:

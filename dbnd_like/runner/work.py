@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import effects, snapshots
+from dbnd_like.fingerprint.pieces import CodePrint
 from dbnd_like.fingerprint.values import SCALARS, Unhashable
 from dbnd_like.graph.definitions import Options, Task, wiring
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
 from dbnd_like.observe import dependencies, hooks
-from dbnd_like.observe.watch import Probe, Watch
+from dbnd_like.observe.watch import Watch
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
@@ -93,9 +94,9 @@ class Site(NamedTuple):
     store: Store
 
 
-def perform(work: Work, site: Site, probes: Sequence[Probe] = ()) -> Generator[Item, None, Outcome]:
+def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item, None, Outcome]:
     """Yields each item of a task that fans out, and returns the outcome. Call within `hooks.installed()`."""
-    execution = _Execution(work, site, probes)
+    execution = _Execution(work, site, code)
     try:
         outputs = yield from execution.run()
         return execution.outcome(outputs, None)
@@ -135,9 +136,11 @@ def _filled(template: Any, arguments: dict[str, Any]) -> str | None:
 
 
 class _Execution:
-    __slots__ = ("borrowed", "copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
+    __slots__ = ("borrowed", "code", "copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
 
-    def __init__(self, work: Work, site: Site, probes: Sequence[Probe]) -> None:
+    def __init__(self, work: Work, site: Site, code: Sequence[CodePrint]) -> None:
+        probes = code[0].probes if len(code) == 1 else [probe for one in code for probe in one.probes]
+        self.code = code
         self.work = work
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder, probes)
@@ -168,7 +171,7 @@ class _Execution:
             places[name] = self._place(signature.places[name], file)
             arguments[name] = self._as_path(places[name], signature.places[name])
         if work.loans:
-            self.borrowed = Borrowed(work.loans, arguments)
+            self.borrowed = Borrowed(work.loans, arguments, self.code)
             self.watch.before_seeding = self.borrowed.before_seeding
         if work.named_files is not None:
             named = [_filled(one, arguments) for one in work.named_files]

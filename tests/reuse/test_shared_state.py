@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
@@ -99,6 +100,16 @@ HARMLESS = {
     "a log that no task reads": ("X = []\ndef note(): X.append(1)", "X.append(n)", "note()"),
     "a copy": ("X = {'k': 1}", "own = dict(X); own['k'] = n", "X['k']"),
     "a local of the same name": ("X = [1]", "X = []; X.append(n)", "X"),
+    "a memo with a switch": (
+        "X = {}\ndef get(k, keep=True):\n    if k in X: return X[k]\n    if keep: X[k] = k\n    return k",
+        "get(n)",
+        "get(1)",
+    ),
+    "a seed for numpy alone": (
+        "import random, numpy as np\ndef set_seed(n): np.random.seed(n)",
+        "random.random()",
+        "1",
+    ),
     "a display option": ("import pandas as pd", "pd.set_option('display.width', 50)", "len(pd.Series([1]))"),
     "a list of one": ("X = []\ndef get():\n    if not X: X.append(4)\n    return X[0]", "get()", "get()"),
     "another variable": ("", "os.environ['THREADS'] = '1'", "os.getenv('MODE')"),
@@ -183,6 +194,38 @@ def test_tasks_that_could_draw_and_do_not_run_side_by_side(project):
         def flow(): return [meet("a", "b"), meet("b", "a")]
     """)
     assert project.run("flow", "-j", "2").result == [1, 1]
+
+
+def test_draws_follow_the_order_of_the_calls_and_not_of_their_readiness(project):
+    project.tasks("""
+        import time, numpy as np
+        from numpy.random import seed
+        RNG = np.random.default_rng(0)
+        @task
+        def slow(): return time.sleep(0.3) or 0
+        @task(timeout=60)
+        def draw(after: int): return [np.random.rand(), RNG.random(), RNG.spawn(1)[0].random()]
+        @task
+        def reseed(n: int): return seed(n) or 0
+        @pipeline
+        def flow(n: int = 1): return [reseed(n), draw(slow()), draw(1), reseed(5), draw(2)]
+    """)
+    assert project.run("flow", "-j", "2").result == plain(project)
+    assert project.run("flow").ran == []
+    assert project.run("flow", "--set", "n=2").result == plain(project, "2")
+
+
+def test_another_seed_in_the_same_process():
+    @task
+    def set_up(seed: int):
+        return np.random.seed(seed) or 0
+
+    @task
+    def draw(after: int):
+        return np.random.rand()
+
+    flow = pipeline(lambda seed: draw(set_up(seed)))
+    assert [flow.dbnd_run(seed).result for seed in (1, 2, 1)] == [flow(seed) for seed in (1, 2, 1)]
 
 
 def test_what_dask_draws_to_start_does_not_move_the_stream(project):
@@ -343,6 +386,29 @@ def test_a_pipeline_may_not_rewrite_the_input_of_a_called_task():
 
     with pytest.raises(PlanError, match="in.txt changes after read is called"):
         sweep.dbnd_run()
+
+
+class Touchy(dict):
+    __getattr__ = dict.__getitem__
+
+    def __repr__(self):
+        raise RuntimeError
+
+
+TOUCHY, count = Touchy(text="aa"), []
+
+
+def test_odd_globals_and_attributes_of_the_same_name_are_no_obstacle():
+    @task
+    def letters():
+        return TOUCHY.text.count("a")
+
+    @pipeline
+    def flow():
+        count.append(letters())
+        return TOUCHY.text, count.pop(), count.append(0)
+
+    assert flow.dbnd_run().result == ("aa", 2, None)
 
 
 def test_a_pipeline_may_fill_a_cache_that_its_tasks_use():

@@ -9,7 +9,6 @@ from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 
 if TYPE_CHECKING:
     from dbnd_like.fingerprint.pieces import CodePrint
-    from dbnd_like.observe.watch import Probe
     from dbnd_like.runner.executors import Post
 
 
@@ -22,7 +21,7 @@ class Inline:
         self._suspended: dict[int, Generator[Item, None, Outcome]] = {}
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
-        self._advance(work, perform(work, self._site, probes_of(code)))
+        self._advance(work, perform(work, self._site, code))
 
     def resume(self, work: Work) -> None:
         self._advance(work, self._suspended.pop(work.id))
@@ -39,7 +38,3 @@ class Inline:
         if type(event) is Item:
             self._suspended[work.id] = steps
         self._post((work.id, event))
-
-
-def probes_of(code: Sequence[CodePrint]) -> Sequence[Probe]:
-    return code[0].probes if len(code) == 1 else [probe for one in code for probe in one.probes]

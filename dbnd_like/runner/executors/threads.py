@@ -9,7 +9,6 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.settings import Settings
 from dbnd_like.runner.work import Item, Outcome, Site, perform, step
@@ -53,7 +52,7 @@ class Threads:
         work, code = orders[0]
         self._settings.apply_to_thread()
         context = self._context.copy()
-        steps, thread = perform(work, self._site, probes_of(code)), threading.get_ident()
+        steps, thread = perform(work, self._site, code), threading.get_ident()
 
         def advance() -> Item | Outcome:
             for stream in self._streams.values():

@@ -16,17 +16,17 @@ from typing import Any
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.fingerprint.generators import MODULES
 from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
-from dbnd_like.observe.watch import Probe
 from dbnd_like.params.source import Source
 from dbnd_like.runner.executors import arrival, child, messages, shipping
 from dbnd_like.runner.executors.dispatch import members
-from dbnd_like.runner.executors.inline import probes_of
 from dbnd_like.runner.executors.messages import Aside, Request, Setup
 from dbnd_like.runner.executors.shipping import Contents
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.keys import Keys
+from dbnd_like.runner.loans import Loan
 from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
@@ -97,7 +97,7 @@ class _Worker:
         self.parcels: dict[int, Contents] = {}
         self._setup = setup
         self._replies = replies
-        self._probes: dict[int, list[Probe]] = {}
+        self._code: dict[int, list[CodePrint]] = {}
         self._steps: Generator[Item, None, Outcome]
         self._work: Work
         project = Project(setup.root) if setup.sees_disk else Project.find()
@@ -167,10 +167,10 @@ class _Worker:
             raise _Declined(child.DIFFERS, f"its worker cannot load its arguments ({error})") from None
         if not self._setup.sees_disk:
             _decline_local_files(work)
-        if contents.has_probes and request.parcel not in self._probes:
-            self._probes[request.parcel] = list(probes_of(self._prints(contents)))
+        if (contents.has_probes or any(map(_is_of_a_constant, work.loans))) and request.parcel not in self._code:
+            self._code[request.parcel] = self._prints(contents)
         self._work = work._replace(task=contents.task)
-        self._steps = perform(self._work, self.site, self._probes.get(request.parcel, ()))
+        self._steps = perform(self._work, self.site, self._code.get(request.parcel, ()))
 
     def _receive(self, number: int, content: bytes) -> None:
         is_whole, bound = content[0], arrival.count_bound()
@@ -178,7 +178,7 @@ class _Worker:
             contents: Contents = arrival.unpack(content[1:])
             contents.settings.apply_to_process()
             if arrival.count_bound() != bound:  # names have new values, so earlier prints are out of date
-                self._keys, self._probes = Keys(self.site.project, self.site.store, set()), {}
+                self._keys, self._code = Keys(self.site.project, self.site.store, set()), {}
             is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
             raise _Declined(child.DIFFERS, f"its worker cannot load its code ({error})") from None
@@ -221,6 +221,10 @@ class _Worker:
         if kind == dependencies.CODE and not arrival.is_carried(module, qualname):
             state = self._keys.code.of_references([(module, qualname)]).digest
         return kind, name, state
+
+
+def _is_of_a_constant(loan: Loan) -> bool:
+    return not loan.argument and loan.name not in MODULES
 
 
 def _decline_local_files(work: Work) -> None:
