@@ -90,7 +90,13 @@ def project(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("DBND_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # tests edit files faster than a .pyc can tell
-    return Project(root)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    loaded = set(sys.modules)
+    yield Project(root)
+    for name in sys.modules.keys() - loaded:  # another test may have a module of the same name
+        spec = getattr(sys.modules[name], "__spec__", None)
+        if f"{root}/" in repr(spec):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

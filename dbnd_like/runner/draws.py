@@ -80,7 +80,7 @@ class Draws:
         if not (found := self._reached(call, keyed.prints)):
             return []
         if (call, job.path) not in self._turns:
-            self._turns[call, job.path] = self._places[call], len(self._turns)
+            self._turns[call, job.path] = self._places[call], len(self._turns), 0
             self._lines.setdefault(call, deque()).append(job.path)
         turn = self._turns[call, job.path]
         has_drawn, runs_once = call.definition in self._drawers, self._on_threads or not is_repeatable(job, keyed)
@@ -159,6 +159,14 @@ class Draws:
             elif claim.use is Use.SEEDS:
                 recorded[claim.name] = ()
         return recorded
+
+    def pass_over(self, job: Job, claims: Sequence[Claim], moves: Mapping[str, Move]) -> None:
+        """For an attempt that failed: the next one draws on, or it might fail in the same way for ever."""
+        for claim in claims:
+            if claim.name in moves:
+                claim.stream.move(claim.turn, moves[claim.name].state)
+        place, number, failures = claims[0].turn
+        self._turns[job.call, job.path] = place, number, failures + 1
 
     def close(self) -> None:
         """The caller goes on drawing where the tasks left off."""

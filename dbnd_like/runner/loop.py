@@ -354,7 +354,9 @@ class Execution(Handle):
     def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
         job, keyed = attempt.job, attempt.keyed
         drawn = None
-        if keyed.claims and not outcome.failure:
+        if keyed.claims and outcome.failure:
+            self._draws.pass_over(job, keyed.claims, outcome.moves or {})
+        elif keyed.claims:
             may_repeat = self.schedule.owns(job) and not outcome.effects and draws.is_repeatable(job, keyed)
             loans, moves = attempt.work.loans, outcome.moves or {}
             drawn = self._draws.take_back(job, keyed.claims, loans, moves, may_repeat=may_repeat)

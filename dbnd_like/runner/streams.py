@@ -11,7 +11,7 @@ from typing import Any
 from dbnd_like.graph.nodes import Call
 from dbnd_like.runner.jobs import Job
 
-Turn = tuple[int, int]  # a call's place in the plan, and which of its jobs it is
+Turn = tuple[int, int, int]  # a call's place in the plan, which of its jobs it is, and how often that has failed
 
 
 class Use(IntEnum):

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -20,9 +19,5 @@ class Command:
 
 
 @pytest.fixture
-def dbnd(project, monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path[:])
-    yield Command()
-    for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(project.root)):
-            del sys.modules[name]
+def dbnd():
+    return Command()

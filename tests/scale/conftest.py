@@ -66,10 +66,7 @@ def load(project, write, monkeypatch):
         importlib.invalidate_caches()
         return importlib.import_module("tasks")
 
-    yield load
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(project.root)):
-            del sys.modules[name]
+    return load
 
 
 @pytest.fixture(autouse=True)
