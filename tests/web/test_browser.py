@@ -14,7 +14,7 @@ expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = "<b class=data>\"bold\" & 'quoted'</b>"
 
 
-@task
+@task(cache=True)  # the server is in this process, so what its threads open counts for a running task
 def prices(count: int) -> pd.DataFrame:
     print("counting")
     frame = pd.DataFrame({"price": [1.5 * number for number in range(count)], "shop": "north"})
