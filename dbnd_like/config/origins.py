@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+OWN_PACKAGES = frozenset({"dbnd_like", "targets"})
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targets", ""))
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 
@@ -37,6 +38,10 @@ def is_project_module(name: str) -> bool:
         return is_project_file(os.path.join(location, "") if "__file__" not in namespace else location)
     top = name.partition(".")[0]
     return is_project_module(top) if top != name else top not in sys.stdlib_module_names
+
+
+def is_project_class(value: Any) -> bool:
+    return isinstance(value, type) and is_project_module(str(value.__module__))
 
 
 def import_location(file: str) -> tuple[str, str]:

@@ -21,8 +21,6 @@ from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
 
-_OURS = ("dbnd_like", "targets")
-
 
 class Fingerprinter:
     """Reads each object once, so it serves one run."""
@@ -97,7 +95,7 @@ class Fingerprinter:
             return self._function(value.func, is_task=True) if is_own else self._holding("task", value.func)
         if isinstance(value, types.ModuleType):
             return self._module(value)
-        if isinstance(value, type) and origins.is_project_module(str(value.__module__)):
+        if origins.is_project_class(value):
             return self._class(value)
         return self._foreign(value) if is_code(value) else self._holding("value", value)
 
@@ -119,7 +117,7 @@ class Fingerprinter:
         return piece
 
     def _library(self, package: str) -> Piece:
-        if package == "reads docstrings" or package in sys.stdlib_module_names or package in _OURS:
+        if package == "reads docstrings" or package in sys.stdlib_module_names or package in origins.OWN_PACKAGES:
             return Piece(package)
         versions = self._libraries.versions(package)
         piece = Piece(f"library {package}", f"library {package}")

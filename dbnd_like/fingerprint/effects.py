@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from dbnd_like.fingerprint.generators import MAKERS
+from dbnd_like.config.origins import OWN_PACKAGES
+from dbnd_like.fingerprint.generators import MAKERS, SEED_ALL
 
 DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"
@@ -61,7 +62,7 @@ _NATIVE_PACKAGES = {
 }  # fmt: skip
 # Libraries whose reads and writes are all watched.
 _WATCHED_PACKAGES = {
-    "dbnd_like", "targets", "pandas", "numpy", "scipy", "sklearn", "statsmodels", "matplotlib", "seaborn", "joblib",
+    *OWN_PACKAGES, "pandas", "numpy", "scipy", "sklearn", "statsmodels", "matplotlib", "seaborn", "joblib",
     "yaml", "toml", "dotenv", "openpyxl", "xlsxwriter", "jinja2", "tqdm", "rich", "loguru", "structlog", "click",
     "typer", "pydantic", "pydantic_settings", "attr", "attrs", "dateutil", "pytz", "tenacity", "toolz",
 }  # fmt: skip
@@ -107,7 +108,7 @@ def marks(package: str, names: list[str]) -> list[str]:
     if package == "random" or (package == "numpy" and {"random", "RandomState"}.intersection(names[:-1])):
         is_own = names[-1:] and names[-1] in (*MAKERS, "SystemRandom", "SeedSequence", "PCG64")
         return [] if is_own else [f"{'seeds' if names[-1:] == ['seed'] else 'draws from'} {package}"]
-    if {"set_seed", "seed_everything"}.intersection(names):
+    if SEED_ALL.intersection(names):
         return ["seeds random", "seeds numpy"]
     if package in ("sklearn", "scipy"):
         return ["may draw from numpy"]

@@ -15,9 +15,10 @@ from dbnd_like.config.origins import is_project_module
 # Each of these modules has the methods of its global generator.
 MODULES = {"random": "random", "numpy": "numpy.random"}
 MAKERS = {"Random", "RandomState", "Generator", "default_rng"}
+SEED_ALL = {"seed_everything", "set_seed"}  # what libraries call a function that seeds every global generator
 _CLASSES = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random", "Generator"))
 _SEEDS_RANDOM = rb"(?<![.\w])(?<!def )(?:random\.)?seed\("
-_SEEDS_ALL = rb"(def )?\b(?:seed_everything|set_seed)\("
+_SEEDS_ALL = rb"(def )?\b(?:%s)\(" % "|".join(SEED_ALL).encode()
 _MOST_SEARCHED = 100
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from dbnd_like.config.origins import OWN_PACKAGES
 from dbnd_like.fingerprint.effects import file_names_in, may_open_unseen
 from dbnd_like.fingerprint.values import is_code
 
@@ -79,7 +80,7 @@ class CodePrint:
             for number, generator in enumerate(piece.generators)
         }
         packages = {one.package for one in objects if type(one) is Library}
-        self.has_libraries = bool(packages - sys.stdlib_module_names - {"dbnd_like", "targets"})
+        self.has_libraries = bool(packages - sys.stdlib_module_names - OWN_PACKAGES)
         self.may_open_unseen = any(map(may_open_unseen, packages))
         # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
         self.probes = [probe for piece in pieces for probe in piece.probes]

@@ -14,6 +14,7 @@ from typing import Any
 
 from dbnd_like.config.origins import is_project_file
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.fingerprint.generators import SEED_ALL
 from dbnd_like.fingerprint.uses import cells_of
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
@@ -68,7 +69,7 @@ class Captures:
         if pipeline not in self.pipelines.functions:
             self.pipelines.add(pipeline, into_tasks=False)
             self._by_functions.clear()
-            self.may_seed = not self.pipelines.names.isdisjoint(("seed", "set_seed", "seed_everything"))
+            self.may_seed = not self.pipelines.names.isdisjoint(("seed", *SEED_ALL))
 
     def note(self, call: Call) -> None:
         functions = _functions_of(call)

@@ -29,12 +29,12 @@ class Frozen:
 
     __slots__ = ("buffers", "code", "digest", "generators", "holes", "is_generator", "kept", "pickled", "shown")
 
-    def __init__(self, value: Any, digest: str, hasher: Hasher) -> None:
+    def __init__(self, value: Any, digest: str, hasher: Hasher, held: list[Any]) -> None:
         self.digest = digest
         self.code = hasher.reached
         self.holes = hasher.holes
         self.shown = describe(value)
-        self.generators = generators.held_by(value)  # the caller's own, which it may share between calls
+        self.generators = held  # the caller's own, which it may share between calls
         self.is_generator = any(one is value for one in self.generators)
         self.kept: list[Any] = []
         snapshot = snapshots.take(value, self._keep)
@@ -84,11 +84,11 @@ class Freezer:
 
     def _frozen(self, value: Any) -> Frozen:
         hasher = Hasher(HOLES)
-        digest = hasher.digest(value)
-        key = (id(value), digest, *map(id, generators.held_by(value)), *map(id, hasher.holes), *map(id, hasher.reached))
+        digest, held = hasher.digest(value), generators.held_by(value)
+        key = (id(value), digest, *map(id, held), *map(id, hasher.holes), *map(id, hasher.reached))
         if key not in self._known:
             try:
-                self._known[key] = Frozen(value, digest, hasher)
+                self._known[key] = Frozen(value, digest, hasher, held)
             except Exception as error:
                 raise Unhashable(str(error)) from error
         return self._known[key]

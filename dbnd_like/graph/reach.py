@@ -10,7 +10,7 @@ from opcode import opmap
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from dbnd_like.config.origins import is_project_file, is_project_module
+from dbnd_like.config.origins import is_project_class, is_project_file, is_project_module
 from dbnd_like.fingerprint import generators
 from dbnd_like.fingerprint.facts import codes_within
 from dbnd_like.fingerprint.values import SCALARS, Hasher, is_code, is_inert
@@ -56,7 +56,7 @@ class Reach:
                 value = variable.value()
                 if isinstance(value, Definition):
                     pending += [value.func] * into_tasks
-                elif is_code(value) and not _is_own_class(value):
+                elif is_code(value) and not is_project_class(value):
                     pending += [value, getattr(value, "__dict__", {}).get("__wrapped__")]
                 else:
                     self.variables.setdefault(variable.identity, (variable, set()))[1].add(func)
@@ -122,10 +122,6 @@ def _globals_of(code: CodeType) -> Iterable[str]:
     return [code.co_names[number >> _SHIFTS[operation]] for operation, number in steps if operation in _SHIFTS]
 
 
-def _is_own_class(value: Any) -> bool:
-    return isinstance(value, type) and is_project_module(str(value.__module__))
-
-
 def _methods(cls: type) -> list[Any]:
-    members = [member for base in cls.__mro__ if _is_own_class(base) for member in vars(base).values()]
+    members = [member for base in cls.__mro__ if is_project_class(base) for member in vars(base).values()]
     return [member.fget if isinstance(member, property) else getattr(member, "__func__", member) for member in members]

@@ -150,8 +150,7 @@ def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
     """The columns that are quoted from the header down, without need, beside a header that is bare.
 
     Our export marks text that looks like numbers so. If a table has nothing else, one such header is the bare one.
-    Programs that quote everything, all text or only what needs it
-    do not, and their numbers stay numbers.
+    Programs that quote everything, all text or only what needs it do not, and their numbers stay numbers.
     """
     names = _fields(records[0], separator)
     if not (bare := _bare(names)):
