@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from dbnd_like.analysis.effects import DATABASE
 from dbnd_like.connectors.hook import Hook, HookError
 from dbnd_like.connectors.rows import Column, QueryResult, columns_of
 from dbnd_like.errors import suggestion
-from dbnd_like.fingerprint.effects import DATABASE
 from dbnd_like.observe.hooks import always_run
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from decimal import Decimal
 from typing import Any, Self
 from uuid import UUID
 
+from dbnd_like.analysis.effects import DATABASE
 from dbnd_like.connectors.hook import HookError
 from dbnd_like.connectors.relational import Batch, Params, RelationalHook, fetched, quoted
 from dbnd_like.connectors.rows import Column, packed
-from dbnd_like.fingerprint.effects import DATABASE
 from dbnd_like.observe.hooks import always_run
 
 _BUSY_SECONDS = 600

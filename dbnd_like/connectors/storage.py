@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Self
 
+from dbnd_like.analysis.effects import NETWORK
 from dbnd_like.connectors.hook import Hook, HookError
-from dbnd_like.fingerprint.effects import NETWORK
 from dbnd_like.observe.hooks import always_run
 from targets.extras import require
 from targets.locations import natural_order

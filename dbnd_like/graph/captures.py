@@ -12,16 +12,16 @@ from collections.abc import Iterator
 from types import CellType, FunctionType
 from typing import Any
 
+from dbnd_like.analysis.uses import cells_of
 from dbnd_like.config.origins import is_project_file
 from dbnd_like.fingerprint.files import stamp
-from dbnd_like.fingerprint.generators import SEED_ALL
-from dbnd_like.fingerprint.uses import cells_of
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.reach import Reach, Variable, content_of
 from dbnd_like.params.source import Source
+from dbnd_like.surroundings.generators import SEED_ALL
 
 # Once reading a variable has taken this long, it is read only at the 1st, 2nd, 4th, 8th... call that reaches it.
 _SECONDS_A_VARIABLE = 0.02

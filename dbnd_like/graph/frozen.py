@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from dbnd_like.fingerprint import generators, snapshots
+from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
 from dbnd_like.graph.nodes import Node
 from dbnd_like.params.source import Source
+from dbnd_like.surroundings import generators
 from targets.tables import is_table
 
 _LONGEST = 60

@@ -10,12 +10,12 @@ from opcode import opmap
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis.facts import codes_within
 from dbnd_like.config.origins import is_project_class, is_project_file, is_project_module
-from dbnd_like.fingerprint import generators
-from dbnd_like.fingerprint.facts import codes_within
 from dbnd_like.fingerprint.values import SCALARS, Hasher, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
+from dbnd_like.surroundings import generators
 
 _SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}
 

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.fingerprint import generators
 from dbnd_like.graph.definitions import wiring
+from dbnd_like.surroundings import generators
 
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call

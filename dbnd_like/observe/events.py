@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from dbnd_like.analysis import effects
 from dbnd_like.config import origins
-from dbnd_like.fingerprint import effects
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
 from targets.locations import is_pattern

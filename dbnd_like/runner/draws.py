@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from dbnd_like.fingerprint import generators
-from dbnd_like.fingerprint.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.runner.jobs import UNFINISHED, Job
@@ -27,6 +26,7 @@ from dbnd_like.runner.loans import Loan, Move
 from dbnd_like.runner.schedule import Path, Schedule
 from dbnd_like.runner.streams import Stream, Turn, Use
 from dbnd_like.store.records import Record
+from dbnd_like.surroundings import generators
 
 if TYPE_CHECKING:
     from dbnd_like.runner.keys import Keyed

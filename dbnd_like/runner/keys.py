@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis import effects
+from dbnd_like.analysis.code import Fingerprinter
+from dbnd_like.analysis.pieces import Body, CodePrint, Library
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
-from dbnd_like.fingerprint import effects
-from dbnd_like.fingerprint.code import Fingerprinter
 from dbnd_like.fingerprint.files import FileDigests, stamp
-from dbnd_like.fingerprint.pieces import Body, CodePrint, Library
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Freezer, Frozen, Opaque, describe

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.fingerprint import generators
-from dbnd_like.fingerprint.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.surroundings import generators
 
 
 class Loan(NamedTuple):

@@ -18,7 +18,6 @@ from typing import Any
 from dbnd_like.config.garbage import collection_paused
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint import generators
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks, watch
@@ -40,6 +39,7 @@ from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.work import Item, Outcome, Site, Work
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
+from dbnd_like.surroundings import generators
 
 _LOCK_POLL_SECONDS = 0.05
 _LONGEST_PAUSE = 0.5

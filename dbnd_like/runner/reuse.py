@@ -6,8 +6,8 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.config.project import Project
-from dbnd_like.fingerprint.pieces import CodePrint
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Call
 from dbnd_like.observe import dependencies

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dbnd_like.fingerprint.pieces import Change, CodePrint, Named, identity_of
+from dbnd_like.analysis.pieces import Change, CodePrint, Named, identity_of
 from dbnd_like.graph.definitions import Task
 
 AnyTask = Task[..., Any]

@@ -8,10 +8,11 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis import effects
+from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
-from dbnd_like.fingerprint import effects, snapshots
-from dbnd_like.fingerprint.pieces import CodePrint
+from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Unhashable
 from dbnd_like.graph.definitions import Options, Task, wiring
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe

@@ -19,8 +19,8 @@ from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from dbnd_like.analysis.facts import codes_within
 from dbnd_like.errors import UsageError
-from dbnd_like.fingerprint.facts import codes_within
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN = (*_DEFINITIONS, ast.Import, ast.ImportFrom)

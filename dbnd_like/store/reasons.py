@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbnd_like.fingerprint.code import CodePrint
+from dbnd_like.analysis.code import CodePrint
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
 

@@ -8,10 +8,10 @@ import types
 from enum import Enum
 from typing import Any, get_origin
 
+from dbnd_like.analysis import effects
 from dbnd_like.config import origins
 from dbnd_like.connectors.names import resolve_name
 from dbnd_like.errors import UsageError
-from dbnd_like.fingerprint import effects
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Pipeline, Task
 from dbnd_like.graph.nodes import Node
 from dbnd_like.params import hints

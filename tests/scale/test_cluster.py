@@ -81,7 +81,7 @@ def test_workers_that_cannot_see_the_store_say_so(cluster, other_disk, load):
 
 def test_other_library_versions_are_refused(cluster, load, monkeypatch):
     tasks = load("import xxhash\n\n@task\ndef one() -> str:\n    return xxhash.VERSION")
-    monkeypatch.setattr("dbnd_like.fingerprint.libraries._version", lambda folder: "0.0.1")
+    monkeypatch.setattr("dbnd_like.analysis.libraries._version", lambda folder: "0.0.1")
     with pytest.raises(RunError, match=r"and the client xxhash=0\.0\.1\. Install the same versions"):
         tasks.one.task().run(address=cluster.address)
 

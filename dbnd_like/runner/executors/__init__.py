@@ -9,7 +9,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.runner.executors.inline import Inline
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+    from dbnd_like.analysis.pieces import CodePrint
     from dbnd_like.runner.executors.lanes import Crew
     from dbnd_like.runner.options import RunOptions
     from dbnd_like.runner.work import Item, Outcome, Site, Work

@@ -22,10 +22,10 @@ from typing import Any
 
 import cloudpickle
 
+from dbnd_like.analysis.classes import _EXTENSIBLE, library_extensions
+from dbnd_like.analysis.facts import codes_within
+from dbnd_like.analysis.setup import setup_statements
 from dbnd_like.config import origins
-from dbnd_like.fingerprint.classes import _EXTENSIBLE, library_extensions
-from dbnd_like.fingerprint.facts import codes_within
-from dbnd_like.fingerprint.setup import setup_statements
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.runner.executors import arrival, copying

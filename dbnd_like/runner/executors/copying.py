@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from dbnd_like.fingerprint.facts import codes_within
+from dbnd_like.analysis.facts import codes_within
 
 _OF_A_FUNCTION = (
     "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__",

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from dbnd_like.analysis.pieces import CodePrint, Named
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint.generators import MODULES
-from dbnd_like.fingerprint.pieces import CodePrint, Named
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.frozen import Opaque
 from dbnd_like.runner.executors.inline import Inline
@@ -19,6 +18,7 @@ from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.work import Filled, Outcome, Site, Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
+from dbnd_like.surroundings.generators import MODULES
 
 if TYPE_CHECKING:
     from dbnd_like.runner.executors import Post

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+    from dbnd_like.analysis.pieces import CodePrint
     from dbnd_like.runner.executors import Post
 
 

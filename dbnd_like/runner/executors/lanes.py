@@ -20,7 +20,7 @@ from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.work import Item, Outcome, Work
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+    from dbnd_like.analysis.pieces import CodePrint
     from dbnd_like.runner.executors import Post
 
 Step = Callable[[], Item | Outcome]

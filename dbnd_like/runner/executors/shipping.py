@@ -27,7 +27,7 @@ from dbnd_like.store.stored import Stored
 from targets import formats, tables
 
 if TYPE_CHECKING:
-    from dbnd_like.fingerprint.pieces import CodePrint
+    from dbnd_like.analysis.pieces import CodePrint
     from dbnd_like.graph.definitions import Task
     from dbnd_like.runner.executors.carrying import Carrier
     from dbnd_like.store.local import Store

@@ -13,11 +13,10 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
 
+from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint.generators import MODULES
-from dbnd_like.fingerprint.pieces import CodePrint, Library
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.params.source import Source
 from dbnd_like.runner.executors import arrival, child, messages, shipping
@@ -31,6 +30,7 @@ from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, st
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
+from dbnd_like.surroundings.generators import MODULES
 from targets import formats, streams, tables
 
 _worker: _Worker

@@ -10,8 +10,8 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
+from dbnd_like.analysis.pieces import ABSENT
 from dbnd_like.config import origins
-from dbnd_like.fingerprint.pieces import ABSENT
 from dbnd_like.fingerprint.values import PLAIN, is_code
 
 _FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}

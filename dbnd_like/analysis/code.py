@@ -7,19 +7,20 @@ import types
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dbnd_like.analysis import effects
+from dbnd_like.analysis.classes import class_content, library_extensions, settings_variables
+from dbnd_like.analysis.facts import Analyses
+from dbnd_like.analysis.libraries import Libraries
+from dbnd_like.analysis.pieces import Body, Change, Library, Named, Piece, identity_of, member_of
+from dbnd_like.analysis.pieces import CodePrint as CodePrint
+from dbnd_like.analysis.setup import setup_statements
+from dbnd_like.analysis.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
-from dbnd_like.fingerprint import effects, generators
-from dbnd_like.fingerprint.classes import class_content, library_extensions, settings_variables
-from dbnd_like.fingerprint.facts import Analyses
 from dbnd_like.fingerprint.files import FileDigests
-from dbnd_like.fingerprint.libraries import Libraries
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.pieces import Body, Change, Library, Named, Piece, identity_of, member_of
-from dbnd_like.fingerprint.pieces import CodePrint as CodePrint
-from dbnd_like.fingerprint.setup import setup_statements
-from dbnd_like.fingerprint.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
+from dbnd_like.surroundings import generators
 
 
 class Fingerprinter:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from dbnd_like.config.origins import OWN_PACKAGES
-from dbnd_like.fingerprint.generators import MAKERS, SEED_ALL
+from dbnd_like.surroundings.generators import MAKERS, SEED_ALL
 
 DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"

@@ -14,9 +14,9 @@ import tokenize
 from types import CodeType
 from typing import Any
 
-from dbnd_like.fingerprint.changes import changes_in
-from dbnd_like.fingerprint.effects import may_name_file
-from dbnd_like.fingerprint.facts import Facts, codes_within
+from dbnd_like.analysis.changes import changes_in
+from dbnd_like.analysis.effects import may_name_file
+from dbnd_like.analysis.facts import Facts, codes_within
 from dbnd_like.fingerprint.values import Hasher, text_digest
 
 _FUTURE_ANNOTATIONS = 0x1000000

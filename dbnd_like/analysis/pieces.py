@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis.effects import file_names_in, may_open_unseen
 from dbnd_like.config.origins import OWN_PACKAGES
-from dbnd_like.fingerprint.effects import file_names_in, may_open_unseen
 from dbnd_like.fingerprint.values import is_code
 
 ABSENT = object()

@@ -77,7 +77,7 @@ class Analyses:
 
     def _analyse(self, code: CodeType) -> list[Any]:
         if self._sources is None:
-            from dbnd_like.fingerprint.syntax import SourceFiles
+            from dbnd_like.analysis.syntax import SourceFiles
 
             self._sources = SourceFiles()
         self._unsaved.add(code.co_filename)

@@ -12,12 +12,12 @@ from importlib import import_module
 from importlib.util import resolve_name
 from typing import Any
 
+from dbnd_like.analysis import effects
+from dbnd_like.analysis.facts import Facts
+from dbnd_like.analysis.pieces import ABSENT, Change, Library, Named, Piece, member_of
 from dbnd_like.config import origins
-from dbnd_like.fingerprint import effects
-from dbnd_like.fingerprint.facts import Facts
-from dbnd_like.fingerprint.generators import MAKERS
-from dbnd_like.fingerprint.pieces import ABSENT, Change, Library, Named, Piece, member_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
+from dbnd_like.surroundings.generators import MAKERS
 
 _TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__"}  # the rest say nothing about reuse
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}

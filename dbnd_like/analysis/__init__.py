@@ -1,0 +1,1 @@
+"""What project code reaches, changes and sets up, as far as reading it tells."""
