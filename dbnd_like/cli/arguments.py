@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from dbnd_like.cli.reporting import columns
+from dbnd_like.config.settings import json_mapping
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import describe
@@ -25,11 +25,14 @@ def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
     for setting in settings:
         if setting.lstrip().startswith("{"):
             try:
-                values.update(json.loads(setting))
+                given = json_mapping(setting)
             except ValueError as error:
                 raise UsageError(
                     f"--set got invalid JSON ({error}). Quote names and text with double quotes."
                 ) from None
+            for key, value in given.items():
+                is_more = isinstance(value, dict) and isinstance(values.get(key), dict)
+                values[key] = values[key] | value if is_more else value
             continue
         key, equals, value = setting.partition("=")
         if not equals or not key.strip():

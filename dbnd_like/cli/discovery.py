@@ -13,11 +13,9 @@ from typing import Any, NamedTuple
 
 from dbnd_like.config import bytecode
 from dbnd_like.config.origins import import_location, namesake_problem
-from dbnd_like.config.project import DATA_FOLDER, Project
+from dbnd_like.config.project import Project, source_files
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
-
-_NOT_SEARCHED = {"__pycache__", "node_modules", "site-packages", "build", "dist", DATA_FOLDER}
 
 
 class NoSuchTask(UsageError):
@@ -39,7 +37,7 @@ def search(project: Project, name: str | None = None) -> list[Found]:
         rb"(?m)^\s*(async\s+)?def\s+%s\b|^%s\s*=" % ((re.escape(name.encode()),) * 2) if name else rb"task|pipeline"
     )
     roots = [project.root] if project.contains(os.getcwd()) else [project.root, os.getcwd()]
-    for path in dict.fromkeys(path for root in roots for path in _python_files(root)):
+    for path in dict.fromkeys(path for root in roots for path in source_files(root)):
         try:
             with open(path, "rb") as file:
                 source = file.read()
@@ -123,15 +121,6 @@ def _only_match(name: str, project: Project) -> str:
         advice = suggestion(name, known) if known else "Put @task on a function in a .py file there."
         raise NoSuchTask(f"no task or pipeline {name!r} is defined under {project.root}. {advice}")
     return os.path.relpath(next(iter(matches)))
-
-
-def _python_files(root: str) -> Iterator[str]:
-    for folder, folders, files in os.walk(root):
-        if folder != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_SEARCHED)
-        yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith(".py"))
 
 
 def _defined_in(path: str, source: bytes, wanted: str | None) -> Iterator[Found]:

@@ -24,6 +24,11 @@ def resolve(name: str, module: str | None = None, env: str | None = None) -> Def
 
         flow: Definition[..., Any] = load_flow(name, env=env).pipeline
         return flow
+    if env is not None:
+        raise UsageError(
+            f"--env is for YAML flows, and {name} is none. In Python, give find_hook or load_flow the environment; "
+            "for a parameter, write --set env=..."
+        )
     try:
         return discovery.find(name, module)
     except discovery.NoSuchTask:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 STORE_FOLDER = ".dbnd"
 DATA_FOLDER = "dbnd-data"
+_NOT_SEARCHED = {"__pycache__", "node_modules", "site-packages", "build", "dist", DATA_FOLDER}
 
 
 class Project:
@@ -45,3 +47,13 @@ class Project:
 
     def contains(self, path: str) -> bool:
         return path == self.root or path.startswith(self._prefix)
+
+
+def source_files(root: str, endings: tuple[str, ...] = (".py",)) -> Iterator[str]:
+    """Not those in hidden folders, virtual environments or what a build leaves."""
+    for folder, folders, files in os.walk(root):
+        if folder != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_SEARCHED)
+        yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith(endings))

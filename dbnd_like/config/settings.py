@@ -1,14 +1,18 @@
-"""Settings from `[tool.dbnd]`, a `--config` file and `DBND__` variables."""
+"""Settings from `DBND__` variables, a `--config` file and `[tool.dbnd]`. The first that gives a value wins."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
 
 OPTIONS = ("store", "jobs", "executor", "address", "cache_size")
+ARRAYS = "tiledb"  # the one section that is named after no task
+PREFIX = "DBND__"
+_PYPROJECT_KEYS = ("project", "build-system", "dependency-groups", "tool")
 
 
 class Setting(NamedTuple):
@@ -17,75 +21,178 @@ class Setting(NamedTuple):
     folder: str | None = None  # what a relative path in it starts from; None for the current folder
 
 
+class Applied(NamedTuple):
+    value: Any
+    default: Any = None
+
+
+class Use:
+    """What one wiring made of the settings."""
+
+    def __init__(self) -> None:
+        self.tasks: set[str] = set()  # all the names that its calls go by
+        self.applied: dict[str, Applied] = {}  # by `call.parameter`, the values that settings or `--set` gave
+        self.taken: dict[tuple[str, str, str], bool] = {}  # by task, parameter and origin: whether any call took it
+        self.warnings: list[str] = []
+
+
+class SettingsFile:
+    """A mapping is a section, with the parameters of a task. Other keys are options, or else address the root."""
+
+    def __init__(self, path: str, content: dict[Any, Any]) -> None:
+        self.folder, self.name = os.path.split(os.path.abspath(path))
+        self.options: dict[str, Any] = {}
+        self.root: dict[str, Any] = {}
+        self.sections: dict[str, dict[Any, Any]] = {}
+        for key, value in content.items():
+            if isinstance(value, dict):
+                self.sections[str(key)] = value
+            elif key in OPTIONS:
+                self.options[key] = value
+            else:
+                self.root[str(key)] = value
+
+    def setting(self, value: Any) -> Setting:
+        return Setting(value, self.name, self.folder)
+
+    def section(self, task: str) -> dict[Any, Any]:
+        """A task in a flow's component is called `component.task`, which TOML reads as one section inside another."""
+        found: Any = self.sections
+        for part in [task] if task in self.sections else task.split("."):
+            found = found.get(part)
+            if not isinstance(found, dict):
+                return {}
+        return dict(found)
+
+
 class Settings:
-    """Plain keys are options of the runner. A table is named after a task, and holds its parameters."""
-
     def __init__(self, project: Project, config_file: str | None = None) -> None:
-        self.options: dict[str, Setting] = {}
-        self.root: dict[str, Setting] = {}  # parameters of whatever is run, from a --config file
-        self.tables: dict[str, dict[str, Setting]] = {}
-        self._environment = {name.upper(): os.environ[name] for name in os.environ if name.upper().startswith("DBND__")}
-        pyproject = os.path.join(project.root, "pyproject.toml")
-        if os.path.isfile(pyproject):
-            with open(pyproject, "rb") as file:
-                mentions_us = b"dbnd" in file.read()  # parsing TOML would cost every run several milliseconds
-            if mentions_us:
-                self._add(pyproject, _read(pyproject).get("tool", {}).get("dbnd", {}))
-                for key in self.root:
-                    advice = f"{suggestion(key, OPTIONS)} Parameters go in [tool.dbnd.TASK]."
-                    raise UsageError(f"pyproject.toml: [tool.dbnd] has no option {key!r}. {advice}")
-        if config_file:
-            content = _read(config_file)
-            self._add(config_file, content.get("tool", {}).get("dbnd", content))
-
-    @property
-    def sets_parameters(self) -> bool:
-        return bool(self.tables or self.root or self._environment)
+        self.project = project
+        self.variables = {name.upper(): os.environ[name] for name in os.environ if name.upper().startswith(PREFIX)}
+        self.config = _config(config_file) if config_file else None
+        self.files = [file for file in (self.config, _pyproject(project)) if file]
+        self.parameter_variables = [name for name in self.variables if name.removeprefix(PREFIX).lower() not in OPTIONS]
+        self.sets_parameters = bool(self.parameter_variables) or any(file.sections or file.root for file in self.files)
+        self.use = Use()
 
     def option(self, name: str, default: Any = None) -> Any:
-        """A runner option: `DBND__NAME`, else the configured value."""
-        configured = self.options[name].value if name in self.options else default
-        return self._environment.get(f"DBND__{name.upper()}", configured)
+        found = self._option(name)
+        return found.value if found else default
 
     def location(self, name: str) -> str | None:
         """An option that is a path or URL. A relative path in a file starts from that file's folder."""
-        value = self.option(name)
-        if not value or "://" in value or f"DBND__{name.upper()}" in self._environment:
-            return value or None
-        return os.path.join(self.options[name].folder or "", os.path.expanduser(value))
+        found = self._option(name)
+        if found is None or not found.value:
+            return None
+        if not isinstance(found.value, str):
+            raise UsageError(f"{found.origin}: {name} cannot be {found.value!r}. Give a path or URL.")
+        if found.folder is None or "://" in found.value:
+            return found.value
+        return os.path.join(found.folder, os.path.expanduser(found.value))
 
-    def parameter(self, task: str, name: str, *, is_root: bool = False) -> Setting | None:
-        variable = f"DBND__{task}__{name}".upper()
-        if variable in self._environment:
-            return Setting(self._environment[variable], variable)
-        return (self.root.get(name) if is_root else None) or self.tables.get(task, {}).get(name)
+    def section(self, name: str) -> dict[str, Setting]:
+        return {key: file.setting(value) for file in self.files[::-1] for key, value in file.section(name).items()}
 
-    def given_to(self, task: str, *, is_root: bool) -> list[tuple[str, str]]:
-        """The name and origin of every parameter that is set for a task."""
-        prefix = f"DBND__{task}__".upper()
-        settings = {**self.tables.get(task, {}), **(self.root if is_root else {})}
-        variables = [(name.removeprefix(prefix).lower(), name) for name in self._environment if name.startswith(prefix)]
-        return [(name, setting.origin) for name, setting in settings.items()] + variables
+    def parameter(self, owners: Sequence[str], name: str, *, is_root: bool = False) -> Setting | None:
+        """The setting for a call that goes by the names `owners`, most specific first."""
+        for owner in owners:
+            if (variable := f"{PREFIX}{owner}__{name}".upper()) in self.variables:
+                return Setting(self.variables[variable], variable)
+        for file in self.files:
+            if is_root and name in file.root:
+                return file.setting(file.root[name])
+            for section in map(file.section, owners):
+                if name in section:
+                    return file.setting(section[name])
+        return None
 
-    def _add(self, path: str, content: dict[str, Any]) -> None:
-        folder, origin = os.path.split(os.path.abspath(path))
-        for key, value in content.items():
-            if isinstance(value, dict):
-                table = self.tables.setdefault(key, {})
-                table.update({name: Setting(item, origin, folder) for name, item in value.items()})
-            else:
-                (self.options if key in OPTIONS else self.root)[key] = Setting(value, origin, folder)
+    def given_to(self, task: str, *, is_root: bool, known: Collection[str]) -> Iterator[tuple[str, str]]:
+        """The name and origin of every parameter that is set for a task. A variable's is spelled as in `known`."""
+        for file in self.files:
+            for name in {**file.section(task), **(file.root if is_root else {})}:
+                yield str(name), file.name
+        prefix = f"{PREFIX}{task}__".upper()
+        for variable in self.parameter_variables:
+            if variable.startswith(prefix):
+                name = variable.removeprefix(prefix)
+                yield next((one for one in known if one.upper() == name), name.lower()), variable
+
+    def begin_wiring(self, names: Collection[str]) -> None:
+        """In the `--config` file, mappings under these names are values of the root's parameters, and not sections."""
+        self.use = Use()
+        if self.config:
+            self.config.root |= {name: self.config.sections.pop(name) for name in names if name in self.config.sections}
+
+    def _option(self, name: str) -> Setting | None:
+        if (variable := f"{PREFIX}{name}".upper()) in self.variables:
+            return Setting(self.variables[variable], variable)
+        return next((file.setting(file.options[name]) for file in self.files if name in file.options), None)
 
 
-def _read(path: str) -> dict[str, Any]:
+def _pyproject(project: Project) -> SettingsFile | None:
+    path = os.path.join(project.root, "pyproject.toml")
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as stream:
+        if b"dbnd" not in stream.read():  # parsing TOML would cost every run several milliseconds
+            return None
+    content = _read(path)
+    for name in (*content, *(f"tool.{tool}" for tool in content.get("tool", {}))):
+        if name in ("dbnd", "tools", "tool.dbnd_like", "tool.dbnd-like"):
+            raise UsageError(f"pyproject.toml: [{name}] is not read. Write [tool.dbnd].")
+    file = SettingsFile(path, _tool_section(content, path) or {})
+    if key := next(iter(file.root), None):
+        advice = f"{suggestion(key, OPTIONS)} Parameters go in [tool.dbnd.TASK]."
+        raise UsageError(f"pyproject.toml: [tool.dbnd] has no option {key!r}. {advice}")
+    return file
+
+
+def _config(path: str) -> SettingsFile:
+    content = _read(path)
+    if (ours := _tool_section(content, path)) is None:
+        return SettingsFile(path, content)
+    if outside := [key for key in content if key not in _PYPROJECT_KEYS]:
+        raise UsageError(f"{path} has [tool.dbnd], so {outside[0]!r} outside it would not be read. Move it there.")
+    return SettingsFile(path, ours)
+
+
+def _tool_section(content: dict[Any, Any], path: str) -> dict[Any, Any] | None:
+    tools = content.get("tool")
+    ours = tools.get("dbnd") if isinstance(tools, dict) else None
+    if not isinstance(ours, dict | None):
+        raise UsageError(f"{path}: tool.dbnd must be a table. Write [tool.dbnd], with the settings below it.")
+    return ours
+
+
+def _read(path: str) -> dict[Any, Any]:
     import tomllib
 
     from targets import TargetError, target
 
     try:
-        content = tomllib.loads(target(path).read()) if path.lower().endswith(".toml") else target(path).load()
-    except (TargetError, tomllib.TOMLDecodeError) as error:
+        if path.lower().endswith(".toml"):
+            content = tomllib.loads(target(path).read())
+        elif path.lower().endswith(".json"):
+            content = json_mapping(target(path).read())
+        else:
+            content = target(path).load()
+    except (TargetError, ValueError) as error:
         raise UsageError(f"cannot use the settings in {path}: {error}") from None
     if not isinstance(content, dict):
         raise UsageError(f"{path} holds no settings. Give a TOML, YAML or JSON file with a table for each task.")
     return content
+
+
+def json_mapping(text: str) -> Any:
+    """Raises ValueError, also for a repeated key, whose first value `json` would drop."""
+    import json
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise ValueError(f"the key {key!r} is there twice")
+            found[key] = value
+        return found
+
+    return json.loads(text, object_pairs_hook=mapping)

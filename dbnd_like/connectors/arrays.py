@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
+from dbnd_like.config.settings import ARRAYS, Settings
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.observe import hooks
@@ -54,7 +54,7 @@ def layout_letter(layout: Any) -> str:
 
 def _configured_names(settings: Settings, project: Project) -> dict[str, str]:
     names = {}
-    for name, setting in settings.tables.get("tiledb", {}).items():
+    for name, setting in settings.section(ARRAYS).items():
         path = setting.value
         if not isinstance(path, str):
             raise UsageError(f'{setting.origin}: tiledb.{name} must be a path, as in "team/grid" = "arrays/grid".')

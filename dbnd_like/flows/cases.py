@@ -21,9 +21,10 @@ from dbnd_like.flows.templates import (
     make_template,
     symbols_in,
 )
-from dbnd_like.flows.variables import context_of
+from dbnd_like.flows.variables import context_of, unset
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params import convert
+from dbnd_like.params.fields import changed
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import redact
 
@@ -95,12 +96,18 @@ def read_cases(document: Section, steps: Sequence[Step], folders: Sequence[str],
 
 def converted(pipeline: Pipeline[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as a run would read them."""
-    params, values = pipeline.signature.params, {}
-    for name, value in settings.items():
+    params = pipeline.signature.params
+    values: dict[str, Any] = {}
+    for key in sorted(settings, key=len):  # a whole before its fields
+        name, *path = key.split(".")
         if name not in params:
             raise UsageError(f"{pipeline.name} has no variable {name!r}. {suggestion(name, params)}")
         try:
-            value = convert.convert(value, params[name], typed=True)
+            if path:
+                whole = values.get(name, params[name].default)
+                value = changed(None if whole is unset else whole, params[name].hint, [(path, settings[key])])
+            else:
+                value = convert.convert(settings[key], params[name], typed=True)
         except convert.BadValue as error:
             raise UsageError(f"{name}: {'the value does not fit.' if params[name].secret else error}") from None
         values[name] = convert.load(value) if isinstance(value, Source) else value

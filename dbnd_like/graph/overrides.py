@@ -10,13 +10,14 @@ from dbnd_like.fingerprint.values import Hasher, Unhashable
 from dbnd_like.graph.frozen import HOLES
 from dbnd_like.graph.nodes import Node
 from dbnd_like.params.builder import MISSING
+from dbnd_like.params.fields import Change, field_at
 from dbnd_like.params.source import Source
 
-_SUFFIXES = ("__target", "__options")  # of a parameter's name: its format, and its load options
+SUFFIXES = ("__target", "__options")  # of a parameter's name: its format, and its load options
 
 
 def without_suffix(key: str) -> str:
-    return key.rpartition("__")[0] if key.endswith(_SUFFIXES) else key
+    return key.rpartition("__")[0] if key.endswith(SUFFIXES) else key
 
 
 class Flag(str):
@@ -26,36 +27,60 @@ class Flag(str):
 
 
 class Overrides:
-    """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it; a suffix may follow."""
+    """Keys are `param`, `task.param`, or `task_param` as a `--task-param` flag gives it.
+
+    A suffix may follow, or the way to a field: `param.field`.
+    """
 
     def __init__(self, values: Mapping[str, Any], root_names: Iterable[str]) -> None:
         own = set(root_names)
         self.values: dict[str, Any] = {}
         for key, value in values.items():
-            if isinstance(value, dict) and "." not in key and key not in own:
+            if isinstance(value, dict) and "." not in key and without_suffix(key) not in own:
                 self.values.update({f"{key}.{name}": item for name, item in value.items()})
             else:
                 self.values[key] = value
         self._replaced: dict[str, list[Any]] = {}
         self._known: dict[str, None] = {}
+        self._fields: dict[str, str] = {}  # the keys that were read as a field, and the parameter of each
+        self._wholes: set[str] = set()
+        self._with_fields: set[str] = set()  # the keys that a field may follow
 
     def take(self, owners: list[str], name: str, is_root: bool, replaced: Any = MISSING) -> Any:
         """The value set for one argument of a call that goes by the names `owners`, most specific first."""
-        keys = [f"{owner}{joint}{name}" for owner in owners for joint in "._"] + [name] * is_root
+        keys = _keys(owners, name, is_root)
         self._known.update({key: None for key in keys if "." in key or key == name})
         found = [key for key in keys if key in self.values]
         for key in found:
             self._replaced.setdefault(key, [])
+            self._wholes.add(key)
         if not found:
             return MISSING
         self._replaced[found[0]].append(replaced)
         return self.values[found[0]]
+
+    def take_fields(self, owners: list[str], name: str, is_root: bool, whole: Any) -> list[Change]:
+        """The fields that are set in an argument that is otherwise `whole`. The most specific come last."""
+        found: list[Change] = []
+        self._with_fields.add(name if is_root else f"{owners[0]}.{name}")
+        for start in reversed(_keys(owners, name, is_root)):
+            for key in [key for key in self.values if key.startswith(f"{start}.")]:
+                path = key.removeprefix(f"{start}.").split(".")
+                self._fields[key] = f"{owners[0]}.{name}"
+                self._replaced.setdefault(key, []).append(field_at(whole, path))
+                found.append((path, self.values[key]))
+        return found
 
     def problems(self, root: str) -> list[str]:
         found = []
         for key in self.values:
             if key not in self._replaced:
                 found.append(self._unreached(key, root))
+            elif key in self._fields and key in self._wholes:
+                found.append(
+                    f"{key} could mean a task's parameter, or a field of {self._fields[key]}. "
+                    "Give the call another task_name=."
+                )
             elif len(calls := self._replaced[key]) > 1 and len(set(map(_signature, calls))) > 1:
                 found.append(
                     f"{key} would give one value to {len(calls)} calls whose arguments differ. "
@@ -69,14 +94,21 @@ class Overrides:
             spelled = f"--{key.replace('_', '-')}"
             return f"{spelled} is neither an option nor a parameter of {root}. {suggestion(spelled, flags)}"
         owner, _, name = key.rpartition(".")
-        known = [one for one in self._known if key.endswith(_SUFFIXES) == one.endswith(_SUFFIXES)]
+        known = [one for one in self._known if key.endswith(SUFFIXES) == one.endswith(SUFFIXES)]
         names = [one.rpartition(".")[2] for one in known if one.rpartition(".")[0] == owner]
+        if not names and (whole := next((one for one in known if key.startswith(f"{one}.")), None)):
+            return f"{whole} has no fields, so {key} reaches nothing. Set it as a whole."
         if owner and not names:
             owners = {one.rpartition(".")[0] for one in known if "." in one}
-            return f"{root} has no task {owner!r}. {suggestion(owner, owners)}"
+            return f"{root} has no task {owner!r}. {suggestion(owner, owners | self._with_fields)}"
         deeper = [one for one in known if not owner and one.endswith(f".{name}")]
         advice = f"Did you mean {deeper[0]!r}?" if deeper else suggestion(name, [n for n in names if n[:5] != "task_"])
         return f"{owner or root} has no parameter {name!r}. {advice}"
+
+
+def _keys(owners: list[str], name: str, is_root: bool) -> list[str]:
+    keys = [f"{owner}{joint}{name}" for owner in owners for joint in "._"]
+    return [*keys, name] if is_root else keys
 
 
 def _signature(value: Any) -> Any:

@@ -9,18 +9,21 @@ from datetime import date
 from typing import Any
 
 from dbnd_like.config.origins import is_project_file
-from dbnd_like.config.settings import Settings
+from dbnd_like.config.settings import Applied, Settings
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.captures import Captures
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, Pipeline, Task
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
 from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
-from dbnd_like.graph.overrides import Overrides, without_suffix
+from dbnd_like.graph.overrides import SUFFIXES, Overrides
+from dbnd_like.graph.sections import unreached
 from dbnd_like.graph.seeds import Seeds
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
+from dbnd_like.params.fields import changed, takes_mapping
 from dbnd_like.params.hints import Kind
+from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
 from dbnd_like.redaction import MASK, known_secrets, redact
@@ -235,6 +238,12 @@ class _Binding:
         self._is_configured = bool(graph.overrides.values) or graph.settings.sets_parameters
         self._owners = list(dict.fromkeys((self.name, self.base_name, definition.name))) if self._is_configured else []
         self._asked: set[str] = set()
+        if is_root:
+            mappings = [name for name, param in self.signature.params.items() if takes_mapping(param.hint)]
+            options = [f"{name}__options" for name in self.signature.params]
+            graph.settings.begin_wiring({*mappings, *options} - {self.name})
+        if self._is_configured:
+            graph.settings.use.tasks.update(self._owners)
 
     def arguments(self, inherited: dict[str, Any]) -> dict[str, Any]:
         found = {}
@@ -242,6 +251,8 @@ class _Binding:
             value, typed, folder = self._lookup(name)
             if value is MISSING and name == TARGET_DATE:
                 value = inherited.get(name, date.today() if param.default is MISSING else MISSING)
+            if self.graph.overrides.values and takes_mapping(param.hint):
+                value, typed = self._with_fields(param, value, typed, folder)
             if value is MISSING:
                 value, self.origins[name] = param.default, "default"
                 if value is MISSING:
@@ -271,7 +282,32 @@ class _Binding:
             for name in [name for name in self.given if name not in taken]:
                 value, typed, folder = self._lookup(name)
                 found[name] = self.converted(self.signature.extra, value, typed, folder)
+        if self._is_configured:
+            for name in found.keys() & self.origins.keys():
+                param = self.signature.param(name)
+                if self.origins[name] != "default" and param.significant:
+                    self.graph.settings.use.applied[f"{self.name}.{name}"] = Applied(found[name], param.default)
         return found
+
+    def _with_fields(self, param: Param, value: Any, typed: bool, folder: str | None) -> tuple[Any, bool]:
+        """The argument, with the fields that `--set` gives it, and whether it is still as it was typed."""
+        whole = param.default if value is MISSING else value
+        changes = self.graph.overrides.take_fields(self._owners, param.name, self.is_root, whole)
+        if not changes:
+            return value, typed
+        self.origins[param.name] = "--set"
+        if param.secret:
+            self.graph.note_secret([given for _, given in changes])
+        if isinstance(whole, type):  # a mark for a value that has to be given
+            whole = MISSING
+        elif value is not MISSING or isinstance(whole, str):
+            whole = self.converted(param, whole, typed, folder)
+        try:
+            return changed(convert.load(whole) if isinstance(whole, Source) else whole, param.hint, changes), False
+        except (TargetError, convert.BadValue) as error:
+            problem = f"{self.name}.{param.name}{getattr(error, 'where', '')}: {error}"
+            self.graph.complain(redact(problem, self.graph.secrets))
+            return whole, False
 
     def converted(self, param: Param, value: Any, typed: bool = False, folder: str | None = None) -> Any:
         if isinstance(value, Invocation):
@@ -307,7 +343,10 @@ class _Binding:
         return value
 
     def keyword(self, name: str) -> Any:
-        return self._lookup(name)[0] if self.given or self._is_configured else MISSING
+        value = self._lookup(name)[0] if self.given or self._is_configured else MISSING
+        if name in self.origins:
+            self.graph.settings.use.applied[f"{self.name}.{name}"] = Applied(value)
+        return value
 
     def version(self) -> str:
         given = MISSING if "task_version" in self.signature.params else self.keyword("task_version")
@@ -327,6 +366,8 @@ class _Binding:
             self.graph.complain(f"{self.name}.{param.name} is an output. Give the path to write it to.")
             return None
         place = locate(path, config, folder)
+        if param.name in self.origins and param.name not in self.signature.params:
+            self.graph.settings.use.applied[f"{self.name}.{param.name}"] = Applied(Source(place, Target))
         if not is_place and not place.path.endswith("/") and formats.detect(place.path, place.config)[0] is None:
             self.graph.complain(
                 f"{self.name}.{param.name}: cannot tell the format of {path} from its extension. "
@@ -336,17 +377,37 @@ class _Binding:
 
     def finish(self) -> None:
         """Complain of arguments and settings that nothing has asked for."""
-        if not self.given and not self._is_configured:
+        if not (self.given or self._is_configured or self.is_root):
             return
         self.keyword(TARGET_DATE)
         known = [*self.signature.params, *self.signature.output_names]
         for name in self.given:
             if name not in known:
                 self.graph.complain(f"{self.name} has no parameter {name!r}. {suggestion(name, self.signature.params)}")
+        if self._is_configured:
+            self._check_settings(known)
+        if self.is_root and not self.graph.problems:  # after a problem, not all calls may be wired
+            for message, is_error in unreached(self.graph.settings, self.name, self.signature.params, self.origins):
+                (self.graph.problems if is_error else self.graph.settings.use.warnings).append(message)
+
+    def _check_settings(self, known: list[str]) -> None:
+        settings = self.graph.settings
+        files = [name for name in known if name not in self.signature.params or self._may_be_file(name)]
+        usable = {*known, *self._asked, *(f"{name}{suffix}" for name in files for suffix in SUFFIXES)}
         for owner in self._owners:
-            for name, origin in self.graph.settings.given_to(owner, is_root=self.is_root):
-                if without_suffix(name.lower()) not in map(str.lower, (*known, *self._asked)):
+            for name, origin in settings.given_to(owner, is_root=self.is_root, known=usable):
+                if name not in usable:
                     self.graph.complain(f"{origin}: {owner} has no parameter {name!r}. {suggestion(name, known)}")
+            mapping = settings.config and settings.config.root.get(owner)
+            if settings.config and isinstance(mapping, dict) and mapping.keys() & usable:
+                self.graph.complain(
+                    f"{settings.config.name}: {owner} could mean the task, or the parameter of that name. "
+                    "Give the call another task_name=."
+                )
+
+    def _may_be_file(self, name: str) -> bool:
+        param = self.signature.params[name]
+        return param.kind is not Kind.ANY and scalar_parser(param.hint) is None
 
     def _lookup(self, name: str) -> tuple[Any, bool, str | None]:
         """A value, whether it was typed as text would be, and the folder that its paths start from."""
@@ -359,11 +420,15 @@ class _Binding:
         if (value := self.graph.overrides.take(self._owners, name, self.is_root, replaced)) is not MISSING:
             self.origins[name] = "--set"
             return value, True, None
-        for owner in self._owners if in_code is MISSING else ():
-            if setting := self.graph.settings.parameter(owner, name, is_root=self.is_root):
-                self.origins[name] = setting.origin
-                return setting.value, True, setting.folder
-        return in_code, False, None
+        setting = self.graph.settings.parameter(self._owners, name, is_root=self.is_root)
+        if setting is None:
+            return in_code, False, None
+        use, met = self.graph.settings.use, (self.definition.name, name, setting.origin)
+        use.taken[met] = use.taken.get(met, False) or in_code is MISSING
+        if in_code is not MISSING:
+            return in_code, False, None
+        self.origins[name] = setting.origin
+        return setting.value, True, setting.folder
 
     def _format_override(self, name: str) -> TargetConfig:
         word = self.keyword(f"{name}__target")

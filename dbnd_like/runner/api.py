@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from dbnd_like.config.garbage import collection_paused
@@ -22,14 +23,18 @@ from dbnd_like.store.budget import configured_size
 from dbnd_like.store.opening import open_store
 
 
-def prepare(invocation: Invocation, options: RunOptions, listeners: Sequence[Listener] = ()) -> Execution:
+def prepare(
+    invocation: Invocation, options: RunOptions, listeners: Sequence[Listener] = (), settings: Settings | None = None
+) -> Execution:
     """Wire and check the graph; nothing runs yet. Raises PlanError."""
     project = Project.find()
-    settings = Settings(project, options.config)
+    settings = settings or Settings(project, options.config)
     with collection_paused():
         plan = make_plan(invocation, settings, options.set or {})
     options = _with_settings(options, settings)
     _check_forced(plan, options)
+    for listener, warning in product(listeners, settings.use.warnings):
+        listener.warned(warning)
     if not options.dry_run:
         listeners = [HistoryWriter(configured_size(settings)), *listeners]
     return Execution(plan, project, options, lambda: open_store(project, options.store), listeners)

@@ -48,7 +48,7 @@ def arguments(
                 variable = f"DBND__{definition.name}__{name}".upper()
                 problems.append(f"{definition.name}.{name} is secret, and a scenario is stored. Set {variable}.")
             continue
-        setting = None if name in inputs else settings.parameter(definition.name, name)
+        setting = None if name in inputs else settings.parameter([definition.name], name)
         value = setting.value if setting else inputs.get(name, param.default)
         if name == TARGET_DATE and value is MISSING:
             value = today

@@ -40,7 +40,7 @@ def _plan(definition: Definition[..., Any], values: Mapping[str, Any], settings:
         missing = {
             name: stand_in.task()
             for name, param in definition.signature.params.items()
-            if param.default is MISSING and not settings.parameter(definition.name, name)
+            if param.default is MISSING and not settings.parameter([definition.name], name, is_root=True)
         }
         if not missing:
             raise
