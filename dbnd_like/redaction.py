@@ -1,34 +1,116 @@
-"""Keeping secrets and control codes out of what is shown and stored."""
+"""Finding the secrets in values and in the environment, by the rules of `targets.masking`."""
 
 from __future__ import annotations
 
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType, ModuleType
 
-MASK = "***"
-_SHORTEST_VARIABLE = 8  # shorter values of environment variables are words like "prod", and no secrets
-_WORDS = ("TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY", "APIKEY", "_PASS", "_PWD", "_DSN")
-_SHORTEST_SECRET = 4  # masking shorter text would garble every message and hide nothing
+from targets.masking import MASK, SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, redact, without_scheme
 
+__all__ = [
+    "MASK", "SHORTEST_SECRET", "is_secret_name", "known_secrets", "leaves", "printable", "redact", "secrets_in",
+    "secrets_in_variable", "secrets_within", "variable_secrets", "variable_values",
+]  # fmt: skip
 
-def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """`text` without the given secrets, and without the credentials of any URL in it."""
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-    if "://" in text:
-        text = re.sub(r"(?<=://)([^\s/]+|[^\s/:]+:(?!\d+/)[^\s@]+)@", f"{MASK}@", text)
-        text = re.sub(
-            r"(?i)([?&][\w-]*(?:token|sig|signature|key|secret|password|credential)\w*=)[^&\s'\"]+", r"\1***", text
-        )
-    return text
+_SHORTEST_VARIABLE = 8  # shorter values of ordinary variables are words like "prod"
+_SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
+# What is larger is data and not settings: a page may well say "password=", and a row have a field "token".
+_LONGEST_SETTING = 4096
+_MOST_MEMBERS = {dict: 200, list: 20}
+_MOST_VISITED = 10_000
+_DEEPEST = 8
+_WIRING = ("dbnd_like.graph.", "dbnd_like.params.")  # a node or a file stands for a value, and is not entered
+_STEP = 1 << 18
 
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a terminal shows them and does not obey them."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda match: repr(match[0])[1:-1], text)
+
+
+def secrets_in(value: object, is_secret: bool = False) -> set[str]:
+    """The secrets that names and text inside a value give away; with `is_secret`, all of its text."""
+    found: set[str] = set()
+    for leaf, is_marked in leaves(value, is_secret):
+        if isinstance(leaf, str) and len(leaf) <= _LONGEST_SETTING:
+            found |= credentials_in(leaf)
+        if is_marked and isinstance(leaf, str | bytes):
+            text = leaf.decode(errors="surrogateescape") if isinstance(leaf, bytes) else str.__str__(leaf)
+            found |= {text, text.strip(), without_scheme(text)}
+        elif is_marked and type(leaf) in (int, float) and (is_secret or len(str(leaf)) >= SHORTEST_SECRET):
+            found.add(str(leaf))
+    return found - {"", MASK}
+
+
+def leaves(value: object, is_secret: bool = False) -> Iterator[tuple[object, bool]]:
+    """The single values in a value, each with whether it lies under a secret name."""
+    pending = [(value, is_secret, 0)]
+    for current, is_marked, depth in pending:
+        members = None if current is None or isinstance(current, str | int | float) else _members(current, is_marked)
+        if members is None:
+            yield current, is_marked
+        elif depth < _DEEPEST and len(pending) < _MOST_VISITED:
+            pending += [(member, is_inner_marked, depth + 1) for member, is_inner_marked in members]
+
+
+def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None:
+    cls = type(value)
+    named: Iterable[tuple[object, object]]
+    if fields := _field_names(cls):
+        named = [(name, getattr(value, name, None)) for name in fields]
+    elif isinstance(value, dict | MappingProxyType):
+        named = list(value.items()) if is_marked or len(value) <= _MOST_MEMBERS[dict] else []
+    elif isinstance(value, list | tuple | set | frozenset):
+        return [(one, is_marked) for one in value] if is_marked or len(value) <= _MOST_MEMBERS[list] else []
+    elif cls.__module__ == "targets.base":
+        return [(path, False) for path in vars(value).get("paths", ())]
+    elif str(cls.__module__).startswith(_WIRING) or callable(value) or isinstance(value, ModuleType):
+        return None
+    elif cls.__dictoffset__:  # such as a client, of whose state little is secret
+        return _members(object.__getattribute__(value, "__dict__"), False)
+    else:
+        return None
+    return [(member, is_marked or (isinstance(name, str) and is_secret_name(name))) for name, member in named]
+
+
+def _field_names(cls: type) -> list[str]:
+    if hasattr(cls, "__attrs_attrs__"):
+        return [field.name for field in cls.__attrs_attrs__]
+    if issubclass(cls, tuple):
+        return list(getattr(cls, "_fields", ()))
+    return list(getattr(cls, "__dataclass_fields__", None) or getattr(cls, "__pydantic_fields__", ()))
+
+
+def secrets_within(secrets: Iterable[str], *contents: bytes | memoryview, encoding: str = "utf-8") -> set[str]:
+    """Those of `secrets` that occur in any of `contents`."""
+    wanted = {_encoded(secret, encoding): secret for secret in list(secrets) if len(secret) >= SHORTEST_SECRET}
+    if not wanted:
+        return set()
+    found, overlap = set(), max(map(len, wanted))
+    for content in contents:
+        for start in range(0, len(content), _STEP):  # a view cannot be searched, and a small copy stays in the cache
+            piece = bytes(content[start : start + _STEP + overlap])
+            found |= {secret for spelled, secret in wanted.items() if spelled in piece}
+    return found
+
+
+def _encoded(text: str, encoding: str) -> bytes:
+    try:
+        return text.encode(encoding, "surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(encoding, "surrogatepass")
+
+
+@functools.lru_cache(1024)
+def secrets_in_variable(name: str, value: str) -> frozenset[str]:
+    """A `DBND__` variable is a parameter, and is judged as one."""
+    if name.upper().startswith("DBND__") or value.lower() in _SWITCHES:
+        return frozenset()
+    is_secret = is_credential(name, value) and not (os.path.isabs(value) and os.path.exists(value))
+    return frozenset(secrets_in(value, is_secret))
 
 
 def variable_values() -> set[str]:
@@ -38,17 +120,13 @@ def variable_values() -> set[str]:
     }
 
 
+def variable_secrets(variables: Mapping[str, str] = os.environ) -> set[str]:
+    return {secret for name, value in list(variables.items()) for secret in secrets_in_variable(name, value)}
+
+
 def known_secrets(given: Iterable[str] = (), read: Iterable[str] = ()) -> list[str]:
-    """All that is to be masked, longest first, since one may hold another.
+    """All that is to be masked. `read` are the values of the environment variables that a task read.
 
-    `read` are the values of the environment variables that a task read. Those whose names say that they are secret
-    count without that, as a module may have read them early.
+    Secret variables count without that, as a module may have read them early.
     """
-    named = (os.environ.get(name, "") for name in _secret_names(tuple(os.environ)))
-    values = [*read, *(value for value in named if not value.startswith("/"))]
-    return sorted({*given, *(value for value in values if len(value) >= _SHORTEST_VARIABLE)}, key=len, reverse=True)
-
-
-@functools.lru_cache(1)
-def _secret_names(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if any(word in name.upper() for word in _WORDS)]
+    return [*{*given, *variable_secrets(), *(value for value in read if len(value) >= _SHORTEST_VARIABLE)}]

@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from typing import IO, Any, TypeVar, overload
 
 from targets import formats, streams, tables
-from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained, without_credentials
+from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
 from targets.files import File, files_of
 from targets.locations import Part, find_parts, is_url
+from targets.masking import redact
 from targets.target_config import TargetConfig
 from targets.types import Chunks
 
@@ -45,7 +46,7 @@ class Target:
         return self.path
 
     def __repr__(self) -> str:
-        return f"target({','.join(map(without_credentials, self.paths))!r})"
+        return f"target({','.join(map(redact, self.paths))!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Target) and (self.paths, self.config) == (other.paths, other.config)

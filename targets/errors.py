@@ -1,8 +1,9 @@
 """The errors of reading and writing data."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from targets.masking import redact
 
 _CLIENTS = ("aiohttp", "botocore")
 
@@ -11,7 +12,7 @@ class TargetError(Exception):
     """Data cannot be read or written. The message names the file, the cause and the next step."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(without_credentials(message))
+        super().__init__(redact(message))
 
 
 class MissingTargetError(TargetError, FileNotFoundError):
@@ -20,14 +21,6 @@ class MissingTargetError(TargetError, FileNotFoundError):
 
 class UnknownFormatError(TargetError):
     """A file's extension, or an override, names no format."""
-
-
-def without_credentials(text: str) -> str:
-    """`text` with the user, password and query of each URL in it masked."""
-    if "://" not in text:
-        return text
-    text = re.sub(r"(?<=://)(?:[^\s/]*|[^\s/:]*:[^\s\d][^\s@]*)@", "***@", text)
-    return re.sub(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*?(?=[:.,]?(?:[\s'\"]|$))", r"\1***", text)
 
 
 @contextmanager
@@ -40,7 +33,7 @@ def explained(verb: str, path: str) -> Iterator[None]:
             raise
         kind = MissingTargetError if isinstance(error, FileNotFoundError) else TargetError
         # A library's own error may quote a URL whole, and a traceback would show it.
-        is_safe = without_credentials(path) == path
+        is_safe = redact(path) == path
         raise kind(f"cannot {verb} {path}: {_cause(error, path)}") from (error if is_safe else None)
 
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from dbnd_like.errors import DbndError
-from dbnd_like.redaction import redact
-
-SECRET_NAME = re.compile("(?i)secret|passw|token|credential|key(_id)?$")
-SECRET_INPUT = re.compile("(?i)secret|passw|token(?!s|iz)|api_?key")  # narrower, as a `sort_key` is no secret
+from dbnd_like.redaction import redact, secrets_in
 
 
 class HookError(DbndError):
@@ -46,8 +42,7 @@ class Hook:
 
     @property
     def secrets(self) -> list[str]:
-        found = [self.password, *(value for name, value in self.extra.items() if SECRET_NAME.search(name))]
-        return [str(secret) for secret in found if secret]
+        return [*secrets_in(self.password, is_secret=True), *secrets_in(self.extra)]
 
     @contextmanager
     def explained(self, doing: str, *kinds: type[BaseException]) -> Iterator[None]:
@@ -59,7 +54,7 @@ class Hook:
             raise HookError(redact(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
 
     def __fingerprint__(self) -> Any:
-        extra = {name: value for name, value in self.extra.items() if not SECRET_NAME.search(name)}
+        extra = {name: value for name, value in self.extra.items() if not secrets_in({name: value})}
         return self.host, self.port, self.login, self.schema, extra
 
     def __reduce_ex__(self, protocol: Any) -> Any:

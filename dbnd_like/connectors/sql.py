@@ -11,14 +11,12 @@ from typing import Any
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.nodes import Node
+from dbnd_like.redaction import secrets_in
 from targets.formats import READER_VERSION
 
 RESULT_FORMATS = ("arrow", "json")
 _NOT_IN_ARROW = r"\b(UHUGEINT|TIME WITH TIME ZONE|BIT)(?:$|[\[,)])"  # they lose their top bit, offset or length
-# In CREATE SECRET, SET and a connection string.
-_SECRET_WORD = "secret|password|token|access_key|encryption_key|connection_string"
-_SECRET_LITERAL = rf"(?i)(?:{_SECRET_WORD})\s*(?:=|to\b)?\s*'((?:[^']|'')+)'"
-_SECRET_SETTING = r"(?i)\b(?:password|passwd|pwd)=([^\s';]+)"
+_NAMED_LITERAL = r"(?i)\b(\w+)\s*(?:=|\sto\b)?\s*'((?:[^']|'')+)'"  # as in CREATE SECRET and SET
 
 
 def sql(
@@ -62,7 +60,8 @@ def check_query(query: Any, init_commands: Any, parameters: Any, tables: Any, re
 
 def _secrets(query: str, init_commands: Sequence[str]) -> list[str]:
     script = "\n".join([*init_commands, query])
-    return [*re.findall(_SECRET_LITERAL, script), *re.findall(_SECRET_SETTING, script)]
+    literals = [{name: text} for name, text in re.findall(_NAMED_LITERAL, script)]
+    return [secret for one in (*literals, *re.findall("'([^']+)'", script)) for secret in secrets_in(one)]
 
 
 def _check_parameters(parameters: Any) -> None:

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from dbnd_like.connectors.documents import Problems, find_file, plain, read_document
-from dbnd_like.connectors.hook import SECRET_INPUT
 from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
 from dbnd_like.flows.intervals import DagContext, Schedule, in_utc
@@ -54,7 +53,7 @@ class Variables:
         entries: list[tuple[str, Any, Any, Any]] = []
         for name, spelled in self._parameters.items():
             hint = list[str] if self.defaults[name] is unset and name in self._lists else Any
-            entries.append((spelled, self.defaults[name], hint, parameter(secret=bool(SECRET_INPUT.search(name)))))
+            entries.append((spelled, self.defaults[name], hint, parameter()))
         entries += [
             (name, None, datetime | None, parameter(description=_CONTEXT_HELP[name])) for name in CONTEXT_FIELDS
         ]

@@ -17,6 +17,7 @@ from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, P
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
 from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
 from dbnd_like.graph.overrides import SUFFIXES, Overrides
+from dbnd_like.graph.secrets import Secrets, read_if_secret
 from dbnd_like.graph.sections import unreached
 from dbnd_like.graph.seeds import Seeds
 from dbnd_like.params import convert, hints
@@ -26,7 +27,7 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
-from dbnd_like.redaction import MASK, known_secrets, redact
+from dbnd_like.redaction import MASK, redact, secrets_in
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig
 
@@ -42,7 +43,7 @@ class Graph:
     def __init__(self, settings: Settings, overrides: Overrides) -> None:
         self.calls: list[Call] = []
         self.problems: list[str] = []
-        self.secrets: set[str] = set(known_secrets())
+        self.secrets = Secrets()
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
         self.root_outputs: dict[str, Node] = {}
         self.settings = settings
@@ -67,6 +68,8 @@ class Graph:
         call.origins, call.version = binding.origins, binding.version()
         call.scope = self._scope[-1] if self._scope else ""
         self._attach(call, arguments)
+        for name, value in arguments.items():
+            self.secrets.note(signature.param(name), value, call, name)
         if self._scope:
             self.captures.note(call)
             if self.captures.may_seed:
@@ -167,19 +170,11 @@ class Graph:
         elif type(value) in (list, tuple, dict, set):
             frozen = self.freezer.freeze(value)
             value = frozen.thaw(fill) if isinstance(frozen, Frozen) else value
-        if binding.signature.param(name).secret:
-            self.note_secret(value)
+        self.secrets.note(binding.signature.param(name), value)
         return value
 
     def note_secret(self, value: Any) -> None:
-        if isinstance(value, dict | list | tuple):
-            for item in value.values() if isinstance(value, dict) else value:
-                self.note_secret(item)
-        elif isinstance(value, str | bytes | int | float) and not isinstance(value, bool):
-            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-            self.secrets.update((text, text.strip()))
-        elif fields := convert.field_names(type(value)):
-            self.note_secret([getattr(value, name, None) for name in fields])
+        self.secrets.update(secrets_in(value, is_secret=True))
 
     def _publish(self, binding: _Binding, result: Any) -> None:
         """Name what a pipeline returns, and wire the exports of it."""
@@ -281,7 +276,7 @@ class _Binding:
             taken = (*self.signature.output_names, *CALL_KEYWORDS)
             for name in [name for name in self.given if name not in taken]:
                 value, typed, folder = self._lookup(name)
-                found[name] = self.converted(self.signature.extra, value, typed, folder)
+                found[name] = self.converted(self.signature.param(name), value, typed, folder)
         if self._is_configured:
             for name in found.keys() & self.origins.keys():
                 param = self.signature.param(name)
@@ -319,13 +314,7 @@ class _Binding:
             return value
         try:
             value = convert.convert(value, param, typed=typed, folder=folder)
-            if param.secret:  # read now, so that it is known wherever it would be shown
-                value = (
-                    convert.load(value)
-                    if isinstance(value, Source) and value.kind in (Kind.TEXT, Kind.VALUE)
-                    else value
-                )
-                self.graph.note_secret(value)
+            value = read_if_secret(param, value)
         except TargetError as error:
             self.graph.complain(f"{self.name}.{param.name}: {error}")
             return None

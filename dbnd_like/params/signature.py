@@ -12,6 +12,7 @@ from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING, Builder, combine
 from dbnd_like.params.declared import EXTRA, KEYWORD_ONLY, POSITIONAL_ONLY, REST, Declared
 from dbnd_like.params.hints import Kind
+from dbnd_like.redaction import is_secret_name
 from targets import tables
 
 TARGET_DATE = "task_target_date"
@@ -35,12 +36,26 @@ class Param:
         self.is_folder: bool = fields.get("folder", False)
         self.description: str = fields.get("description", "")
         self.significant: bool = fields.get("significant", True)
-        self.secret: bool = fields.get("secret", False)
+        self.marked_secret: bool | None = fields.get("secret")  # None leaves it to the name and the value
         self.optional |= self.default is None
         # A type taken from the default guides parsing, but is no promise that other values break.
         self.inferred = hint is Any and self.default is not MISSING and self.default is not None
         self.hint: Any = _type_of(self.default) if self.inferred else hint
         self.kind = hints.kind_of(self.hint)
+        self.secret = self._is_secret(name)
+
+    def named(self, name: str) -> Param:
+        """What `**kwargs` amounts to for one keyword."""
+        if self._is_secret(name) == self.secret:
+            return self
+        other = Param.__new__(Param)
+        vars(other).update(vars(self), name=name, secret=not self.secret)
+        return other
+
+    def _is_secret(self, name: str) -> bool:
+        if self.marked_secret is not None:
+            return self.marked_secret
+        return is_secret_name(name) and self.kind not in (Kind.TABLE, Kind.PATH) and self.hint not in (bool, float)
 
 
 def _type_of(default: Any) -> Any:
@@ -156,9 +171,10 @@ class Signature:
         return func(*leading, *(arguments.pop(self.rest) if self.rest else ()), **arguments)
 
     def param(self, name: str) -> Param:
-        found = self.params.get(name) or self.extra
-        assert found is not None, name
-        return found
+        if name in self.params:
+            return self.params[name]
+        assert self.extra is not None, name
+        return self.extra.named(name)
 
     def outline(self) -> Any:
         """What, besides the body, decides how arguments arrive and results are kept."""

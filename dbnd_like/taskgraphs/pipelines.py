@@ -5,17 +5,15 @@ from __future__ import annotations
 import inspect
 import keyword
 import re
-from typing import Annotated, Any
+from typing import Any
 
 from dbnd_like.connectors.arrays import array_read
-from dbnd_like.connectors.hook import SECRET_INPUT
 from dbnd_like.connectors.sql import sql
 from dbnd_like.errors import UsageError
 from dbnd_like.flow_control import gather
 from dbnd_like.graph.definitions import Pipeline, wiring
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.nodes import Node as WiredNode
-from dbnd_like.params.builder import parameter
 from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder
 from dbnd_like.taskgraphs.functions import Function
 from dbnd_like.taskgraphs.templates import Filler
@@ -54,7 +52,6 @@ class Wiring:
             return self._wire(inputs) if wiring.get() else made.task(**inputs).run().result
 
         defaults, entry = self.defaults() if with_defaults else {}, inspect.Parameter
-        secret = Annotated[Any, parameter(secret=True)]
         body.__name__ = body.__qualname__ = self.name
         body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
             [
@@ -62,7 +59,6 @@ class Wiring:
                     name,
                     entry.KEYWORD_ONLY,
                     default=defaults.get(self.names[node], entry.empty),
-                    annotation=secret if SECRET_INPUT.search(name) else entry.empty,
                 )
                 for node, name in self.parameters.items()
             ]

@@ -15,8 +15,8 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from targets import durable
-from targets.errors import without_credentials
 from targets.locations import filesystem, is_url
+from targets.masking import redact
 from targets.sharded.errors import TableError
 
 DRAFT = re.compile(durable.DRAFT_PATTERN)
@@ -105,7 +105,7 @@ class RemotePlace:
         self._connected: tuple[int, Any, str] | None = None
 
     def __str__(self) -> str:
-        return without_credentials(self.path)
+        return redact(self.path)
 
     def child(self, name: str) -> RemotePlace:
         return RemotePlace(f"{self.path}/{quote(name) if self._is_web else name}")

@@ -1,0 +1,157 @@
+"""What counts as a secret: one rule for names, and one for text.
+
+The rule for text finds the password of a URL, and the value of any pair whose name is secret. Pairs are what queries,
+connection strings, command lines, headers and printed mappings are made of.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
+
+MASK = "***"
+SHORTEST_SECRET = 4  # looking for shorter text would garble every message and hide nothing
+
+# A name is judged by its last word, as `token_count` is a count and `password_file` a file.
+_SECRET_ENDINGS = ("password", "passwd", "passphrase", "secret", "credential", "apikey", "apitoken", "accesstoken")
+_SECRET_WORDS = {"pwd", "pw", "pass", "token", "auth", "authorization", "creds", "cookie", "jwt"}
+_KINDS_OF_KEY = {
+    "api", "access", "account", "app", "auth", "client", "consumer", "encryption", "fernet", "hmac", "license",
+    "master", "private", "secret", "service", "session", "signing", "ssh", "subscription",
+}  # fmt: skip
+_FORMS = {"value", "string", "str", "text", "json", "b64", "base64", "header", "prod", "dev", "test", "staging"}
+# After one of these, the same words name a switch, a count, a token of a language or a pass over the data.
+_ORDINARY_BEFORE = {
+    "use", "has", "is", "no", "with", "skip", "require", "enable", "disable", "min", "max", "num", "n", "per",
+    "pad", "bos", "eos", "unk", "sep", "cls", "mask", "start", "stop", "end", "special", "page", "next", "continuation",
+    "first", "second", "last", "single", "forward", "backward", "low", "high", "band",
+}  # fmt: skip
+
+_USER = r"://(?P<user>[^\s/:\"\[?#]*)(?::(?!:)(?P<rest>(?:(?!://)[^\s\"])*))?@"
+_PAIR = r"(?<![\w.-])(?P<name>[\w.-]++)(?P<joint>['\"]?[ \t]*+[=:](?![=:/])[ \t]*+| (?=[^\s-]))"
+_SCHEME = r"(?i:bearer|basic|token) +"
+_NO_VALUE = r"(?:None|True|False|null)\b|''(?!')|\"\""
+_CODE = r"[\w.]*[(\[{]"
+_QUOTED = (
+    r"b?'(?P<value>(?:[^'\\\n]|\\.|'')++)'",
+    r"b?\"(?P<value>(?:[^\"\\\n]|\\.)++)\"",
+    r"\{(?P<value>(?:[^{}'\"\n]|\}\})++)\}",
+)
+# A value ends where the next pair begins, and short of the punctuation of a sentence around it.
+_NEXT_PAIR = r"[;&,][A-Za-z]\w{0,40}=|;[A-Z][\w ]{0,40}="
+_BARE = rf"(?P<value>(?:{_SCHEME})?(?:(?!{_NEXT_PAIR})[^\s'\"])+(?<![.,:;)\]}}]))"
+_TO_SEMICOLON = r"(?P<value>[^;'\"\n]+(?<![\s.,:)]))"
+_IN_QUERY = r"(?P<value>[^\s'\"&#]+(?<![.,:;)]))"
+_REST_OF_LINE = r"(?P<value>[^\s'\"]++)[ \t\r]*(?:\n|$)"
+
+
+@functools.lru_cache(4096)
+def is_secret_name(name: str) -> bool:
+    """Whether a parameter, key, field or variable of this name holds a secret, whatever its value looks like."""
+    *_, before, last = ["", "", *_words(name)]
+    if before in _ORDINARY_BEFORE:
+        return False
+    if last in ("key", "keys"):
+        return before in _KINDS_OF_KEY
+    if last == "tokens":
+        return before in (*_KINDS_OF_KEY, "bearer", "refresh")
+    return last in _SECRET_WORDS or last.removesuffix("s").endswith(_SECRET_ENDINGS)
+
+
+def is_credential(name: str, value: str) -> bool:
+    """For the environment and a URL's query, which often carry a key under any name: there the value can tell."""
+    return is_secret_name(name) or (_words(name)[-1:] == ["key"] and _looks_generated(value))
+
+
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """`text` without the given secrets, and without any credentials that it spells out."""
+    for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
+        if len(secret) >= SHORTEST_SECRET:
+            text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
+    pieces, position = [], 0
+    for start, end, _ in sorted(_credentials(text)):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
+
+
+def credentials_in(text: str) -> set[str]:
+    """The secrets that `text` spells out, as they are written and as a server gets them."""
+    found = {secret for _, _, secret in _credentials(text) if secret.strip("*.")}
+    return found | {unquote(secret) for secret in found}
+
+
+def without_scheme(secret: str) -> str:
+    """The token of an `Authorization` header."""
+    return re.sub(f"^{_SCHEME}", "", secret.strip())
+
+
+def _words(name: str) -> list[str]:
+    words = [word.lower() for word in re.findall(r"(?:[Bb](?:ase)?64)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    while len(words) > 1 and (words[-1] in _FORMS or words[-2:] == ["key", "id"]):
+        words.pop()
+    return words
+
+
+def _looks_generated(value: str) -> bool:
+    """Unlike a word, a date or the name of a file."""
+    return len(value) >= 8 and not re.fullmatch(r"[A-Za-z_]{,19}|[^A-Za-z]*|.*\.[a-z]{2,7}|.*[\s,].*", value)
+
+
+def _credentials(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start and end of each stretch to mask, with the secret in it."""
+    if "://" in text and "@" in text:
+        for match in re.finditer(_USER, text):
+            yield from _login(match)
+    if "=" in text or ":" in text or "--" in text:
+        position = 0
+        while pair := re.compile(_PAIR).search(text, position):
+            position = pair.end()
+            if value := _secret_value(pair):
+                position = value.end("value")
+                yield value.start("value"), position, without_scheme(value["value"])
+
+
+def _login(match: re.Match[str]) -> Iterator[tuple[int, int, str]]:
+    """People leave `/` and `@` in a password unescaped, so it runs to the last `@` before the query."""
+    user, rest, start = match["user"], match["rest"], match.start("user")
+    is_web = match.string.endswith(("http", "https"), 0, match.start())
+    if rest is None:  # elsewhere that is an account or a container, and no token
+        if is_web:
+            yield start, match.end("user"), user if _looks_generated(user) else ""
+        return
+    if re.match(r"\d+[/?#]", rest) and (is_web or "." in user or "@" in user or user == "localhost"):
+        return  # a port
+    if in_query := re.match(r"(.*)@[^@]*\?[\w.-]+=", rest):
+        rest = in_query[1]
+    yield start, match.start("rest") + len(rest), rest or user
+
+
+def _secret_value(pair: re.Match[str]) -> re.Match[str] | None:
+    text, name, joint = pair.string, pair["name"], pair["joint"]
+
+    def value(pattern: str) -> re.Match[str] | None:
+        return re.compile(pattern).match(text, pair.end())
+
+    before = text[max(0, pair.start() - 1) : pair.start()]
+    if before in ("?", "&", "#") and joint == "=":
+        words = _words(name) or [""]
+        if is_secret_name(name) or name.lower() == "code" or words[-1] in ("sig", "signature"):
+            return value(_IN_QUERY)
+        found = value(_IN_QUERY) if words[-1] == "key" else None
+        return found if found and is_credential(name, found["value"]) else None
+    if not is_secret_name(name) or (joint == " " and not name.startswith("--")) or value(_NO_VALUE):
+        return None
+    for quoted in _QUOTED:
+        if found := value(quoted):
+            return found
+    if joint in ("=", " ") or value(_SCHEME):
+        return value(_TO_SEMICOLON if before == ";" else _BARE)
+    if "=" in joint:
+        return None if value(_CODE) else value(_BARE)
+    # After a colon comes a setting if the two fill a line, and otherwise a sentence.
+    head = text[max(0, pair.start() - 80) : pair.start()].rpartition("\n")[2]
+    return None if head.strip(" \t-") else value(_REST_OF_LINE)
