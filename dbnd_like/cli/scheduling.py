@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import typer
 
 from dbnd_like.cli import launch, reporting
 from dbnd_like.config.project import Project
+from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, UsageError
-from dbnd_like.flows import intervals, load_flow, scheduler
+from dbnd_like.flows import identity, intervals, load_flow, scheduler
 from dbnd_like.flows.intervals import DagContext, Schedule
-from dbnd_like.flows.ledger import Ledger
+from dbnd_like.flows.ledger import Ledger, Ledgers
 from dbnd_like.graph.definitions import Definition, Invocation
+from dbnd_like.graph.plan import make_plan
 from dbnd_like.redaction import printable
 from dbnd_like.runner import api, progress
 from dbnd_like.runner.options import RunOptions
@@ -48,26 +51,18 @@ class Scheduler:
                 raise UsageError(f"the schedule gives {name}, so it cannot be --set. Use --from and --to.")
         self._request = request
         self._was_wired: bool | None = None  # None until that has been tried
+        self._is_taken = False  # by another scheduler
         self._load()
-        project, options = Project.find(), request.options
-        identity = {"source": project.relative(self._source), "env": options.env, "set": options.set or {}}
-        self._ledger = Ledger(project, self._definition.name, identity)
+        self._project = Project.find()
 
     def run(self) -> int:
         """Gives the exit code."""
         request = self._request
-        if request.dry_run:
-            self._ledger.read()
-            for interval in self._pending(_now()):
-                print(self._shown(interval))
-            return 0
         while True:
             now = _now()
-            with self._ledger.held(wait=not request.once or bool(request.first)) as is_ours:
-                if not is_ours:
-                    self._say("another scheduler is running it, so this one does nothing")
-                    return 0
-                code = self._run_each(self._pending(now))
+            code = self._unless_stopped(partial(self._tick, now))
+            if self._is_taken or request.dry_run:
+                return code
             # What cannot even be wired at the start is a mistake to tell now, and not to try again.
             if request.once or request.first or code == reporting.INTERRUPTED or self._was_wired is False:
                 return code
@@ -77,6 +72,35 @@ class Scheduler:
                 self._load()
             except DbndError as error:
                 reporting.complain(f"{error}\nThe flow goes on as it was last read.")
+
+    def _tick(self, now: datetime) -> int:
+        """All its intervals run with the settings as they are now."""
+        request, options = self._request, self._request.options
+        self._settings = Settings(self._project, options.config)
+        self._salt = self._project.relative(self._source)
+        ledgers = Ledgers(self._project, self._definition.name, self._salt, options.env)
+        given = identity.as_given(self._settings, options, self._salt)
+        self._ledger = ledger = ledgers.find(given, partial(self._effective, now))
+        old = ledgers.of_first_release(options.set or {})
+        if request.dry_run:
+            ledger.take_over(old, now, dry_run=True)
+            for interval in self._pending(now):
+                print(self._shown(interval))
+            return 0
+        with ledger.held(wait=not request.once or bool(request.first)) as is_ours:
+            if not is_ours:
+                self._is_taken = True
+                self._say("another scheduler is running it, so this one does nothing")
+                return 0
+            ledger.take_over(old, now, dry_run=False)
+            return self._run_each(self._pending(now))
+
+    def _effective(self, now: datetime) -> str:
+        """Only wiring tells which settings reach the run."""
+        options = self._request.options
+        interval = next(self._backfill(None, now)) if self._request.first else self._schedule.last_complete(now)
+        make_plan(self._invocation(interval), self._settings, options.set or {})
+        return identity.in_effect(self._settings, options, self._salt)
 
     def _load(self) -> None:
         request = self._request
@@ -101,21 +125,27 @@ class Scheduler:
     def _pending(self, now: datetime) -> Iterable[scheduler.Interval]:
         request, ledger = self._request, self._ledger
         if request.first:
-            first, last = self._moment("--from", request.first), request.last and self._moment("--to", request.last)
-            return scheduler.backfill(
-                self._schedule, None if request.options.force else ledger, first, last or None, now
+            return self._backfill(None if request.options.force else ledger, now)
+        if ledger.since is None and ledger.has_siblings:
+            self._say(
+                "these settings are new, so it starts at the last complete interval. For earlier ones, use --from"
             )
-        is_new = ledger.since is None
         pending = scheduler.due(self._schedule, ledger, now)
-        if is_new and not request.dry_run:
+        if not request.dry_run:
             ledger.save()
         return pending
+
+    def _backfill(self, ledger: Ledger | None, now: datetime) -> Iterator[scheduler.Interval]:
+        first, last = self._request.first, self._request.last
+        assert first is not None
+        start, end = self._moment("--from", first), self._moment("--to", last) if last else None
+        return scheduler.backfill(self._schedule, ledger, start, end, now)
 
     def _run_each(self, pending: Iterable[scheduler.Interval]) -> int:
         codes = []
         for interval in pending:
             self._say(self._shown(interval))
-            code = self._run_one(interval)
+            code = self._unless_stopped(partial(self._run_one, interval))
             if code == reporting.INTERRUPTED:
                 return code
             if code and not (self._request.keep_going and self._was_wired):
@@ -131,12 +161,20 @@ class Scheduler:
         return max(codes, default=0)
 
     def _run_one(self, interval: scheduler.Interval) -> int:
+        options, listeners = self._request.options, [progress.for_stderr(quiet_in_pipe=False)]
+        execution = api.prepare(self._invocation(interval), options, listeners, self._settings)
+        self._was_wired = True
+        effective = identity.in_effect(self._settings, options, self._salt)
+        if effective != self._ledger.effective:
+            self._ledger.effective = effective
+            self._ledger.save()
+        return launch.report(execution.run(), as_json=False)
+
+    def _unless_stopped(self, step: Callable[[], int]) -> int:
+        """What stops one run, such as a file that has not come yet, stops no other."""
         try:
-            with reporting.explained():  # what stops one run, such as a file that has not come yet, stops no other
-                listeners = [progress.for_stderr(quiet_in_pipe=False)]
-                execution = api.prepare(self._invocation(interval), self._request.options, listeners)
-                self._was_wired = True
-                return launch.report(execution.run(), as_json=False)
+            with reporting.explained():
+                return step()
         except typer.Exit as stop:
             self._was_wired = bool(self._was_wired)
             return stop.exit_code

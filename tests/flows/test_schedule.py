@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -119,6 +120,66 @@ def test_state_of_format_1_opens_and_other_state_is_left_alone(schedule, project
         path.write_text(content)
         assert schedule("01T12:20", "--once", code=2, says=words) == []
         assert path.read_text() == content
+
+
+LOADING = """
+from datetime import datetime
+
+@task
+def load(start: datetime, table: str = "sales", rate: float = 1.0, threads=parameter(significant=False, default=1)):
+    return f"{start:%H} {table}"
+
+@task
+def other(n: int = 1): ...
+
+@pipeline
+def hourly(interval_start: datetime, note: str = ""):
+    return load(interval_start)
+"""
+
+
+@pytest.fixture
+def hourly(schedule, project):
+    project.tasks(LOADING, "loading.py")
+    for name in ("dev", "prod"):
+        project.write(f"{name}.toml", f"[load]\ntable = '{name}'")
+    return lambda now, *more, **options: schedule(now, "--every", "1h", "--once", *more, name="hourly", **options)
+
+
+def test_other_settings_have_their_own_record_wherever_they_come_from(hourly, project, monkeypatch):
+    assert hourly("01T10:20", "--config", "dev.toml") == ["09 dev"]
+    assert hourly("01T10:20", "--config", "prod.toml", says="these settings are new") == ["09 prod"]
+    assert hourly("01T10:20") == ["09 sales"]
+    assert hourly("01T10:20", "--store", "elsewhere") == ["09 sales"]
+    project.write("pyproject.toml", "[tool.dbnd.load]\ntable = 'toml'")
+    assert hourly("01T10:20") == ["09 toml"]
+    monkeypatch.setenv("DBND__LOAD__TABLE", "variable")
+    assert hourly("01T10:20") == ["09 variable"]
+    assert hourly("01T12:20", "--set", "load.table=prod") == ["10 prod", "11 prod"]
+
+
+def test_the_same_settings_share_a_record_however_they_are_given(hourly, project, monkeypatch):
+    assert hourly("01T10:20", "--config", "prod.toml", "--set", "load.rate=2") == ["09 prod"]
+    project.write("conf/same.yml", "jobs: 1\nnote: ''\nload: {rate: 2.0, table: prod, threads: 8}\nother: {n: 2}")
+    assert hourly("01T10:20", "--config", "conf/same.yml", says="nothing is due") == []
+    project.write("pyproject.toml", "[tool.dbnd.load]\ntable = 'overruled'\nrate = 2")
+    monkeypatch.setenv("DBND__LOAD__TABLE", "prod")
+    assert hourly("01T12:20") == ["10 prod", "11 prod"]
+    project.write("typo.toml", "[laod]\nrate = 3")
+    assert hourly("01T13:20", "--config", "typo.toml", code=2, says="Did you mean 'load'") == []
+    assert len(list((project / "dbnd-data/schedules").glob("*.json"))) == 1
+
+
+def test_what_the_first_release_ran_runs_under_no_settings_again(hourly, project):
+    shutil.copytree(Path(__file__).with_name("released"), project / "dbnd-data/schedules")  # 08 to 10 have run
+    assert len(hourly("01T11:20", "--config", "dev.toml", "--dry-run")) == 1
+    assert hourly("01T10:20", "--config", "dev.toml") == []
+    assert hourly("01T12:20", "--config", "prod.toml") == ["10 prod", "11 prod"]
+    assert hourly("01T12:20", "--config", "dev.toml") == ["10 dev", "11 dev"]
+    assert hourly("20T12:20", "--set", "load.table=late") == ["11 late"]
+    backfill = ("--from", "2026-03-01T07:00", "--to", "2026-03-01T10:00")
+    assert hourly("20T12:20", "--set", "note=x", "--config", "dev.toml", *backfill) == ["07 dev", "08 dev", "09 dev"]
+    assert hourly("20T12:20", *backfill) == ["07 sales"]
 
 
 def test_a_scheduler_waits_for_ticks_and_keeps_a_second_one_out(project):
