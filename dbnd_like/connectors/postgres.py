@@ -16,6 +16,11 @@ _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
 _NO_TYPE_YET = "dbnd_like: typed by its first value"
 _LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
+# Else a large table's rows come from wherever another scan has got to, and values as the server likes to show them.
+_READING = (
+    "synchronize_seqscans = off", "max_parallel_workers_per_gather = 0", "TimeZone = UTC", "DateStyle = ISO",
+    "IntervalStyle = postgres", "extra_float_digits = 3",
+)  # fmt: skip
 _KINDS = {
     "int2": "int", "int4": "int", "int8": "int", "float4": "float", "float8": "float",
     "numeric": "decimal", "date": "date", "timestamp": "datetime",
@@ -37,13 +42,19 @@ class PostgresHook(RelationalHook):
         return require("psycopg", "postgres")
 
     def _connect(self) -> Any:
-        options = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8", **self.extra}
+        from dbnd_like.connectors.postgres_pool import Connection
+        from dbnd_like.connectors.postgres_times import read_all_times
+
+        options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8", **self.extra}
         database = options.pop("database", None) or options.pop("dbname", None)
         fields = {"host": self.host, "port": self.port, "user": self.login, "password": self.password}
-        connection = self._driver().connect(**{**fields, "dbname": database or self.schema, **options})
+        # Nothing is prepared: behind a pooler, the statement would stay in a session that other clients get.
+        connection = Connection.connect(
+            **{**fields, "dbname": database or self.schema, "prepare_threshold": None, **options}
+        )
+        read_all_times(connection)
         if database and self.schema:
-            connection.execute("SELECT set_config('search_path', %s, false)", [quoted(self.schema)])
-            connection.commit()
+            connection.use_schema(self.schema)
         return connection
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
@@ -65,22 +76,21 @@ class PostgresHook(RelationalHook):
             yield from fetched(cursor, size)
 
     def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
-        return connection.execute("SELECT to_regclass(%s)", [quoted(table, schema)]).fetchone()[0] is not None
+        # Opening a catalogue makes the session drop what it remembers of tables that others have changed since.
+        query = "SELECT to_regclass(%s) FROM pg_catalog.pg_class LIMIT 1"
+        return connection.execute(query, [quoted(table, schema)]).fetchone()[0] is not None
 
     def _whole_table(self, connection: Any, name: str) -> Batch:
-        # Else a large table's rows come from wherever another scan has got to, and times in the server's zone.
-        connection.execute(
-            "SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; SET TimeZone = UTC"
-        )
+        connection.execute("; ".join(f"SET LOCAL {setting}" for setting in _READING))
         return super()._whole_table(connection, name)
 
     def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
         for name in (table, *(column.name for column in columns)):
             if len(name.encode()) > _LONGEST_NAME:
                 raise HookError(f"PostgreSQL would cut the name {name!r} to {_LONGEST_NAME} bytes. Shorten it.")
-        # Held by the session, so that the transaction begins after the last writer's and sees its table.
-        connection.execute("SELECT pg_advisory_lock(hashtext(%s))", [quoted(table, schema)])
-        connection.commit()
+        # Whatever the server's default, so that it sees the work of the writer that it has waited for.
+        connection.isolation_level = self._driver().IsolationLevel.READ_COMMITTED
+        connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [quoted(table, schema)])
 
     def _settle_types(self, connection: Any, table: str, columns: list[Column], is_new: bool) -> None:
         """Such a column gets its type from the first batch with a value in it. As text, it would swallow numbers."""
@@ -103,8 +113,11 @@ class PostgresHook(RelationalHook):
         return [column.fitted(kinds.get(column.name)) for column in columns]
 
     def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+        from dbnd_like.connectors.postgres_times import with_infinities
+
+        with_times = ("date", "datetime", "instant", "any")
+        values = [with_infinities(one.values) if one.kind in with_times else one.values for one in columns]
         # A list is an array or JSON, as the column says.
-        values: list[Any] = [one.values for one in columns]
         if any(one.kind in ("json", "any") for one in columns):
             described = connection.execute(f"SELECT {names} FROM {table} LIMIT 0").description
             for index, column in enumerate(described):

@@ -1,4 +1,4 @@
-"""Real PostgreSQL and FTP servers on loopback."""
+"""Real PostgreSQL, PgBouncer and FTP servers on loopback."""
 
 import glob
 import os
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -51,6 +52,40 @@ def postgres(postgres_server):
     fields = {**postgres_server, "schema": f"s{uuid.uuid4().hex}", "extra": {"database": "postgres"}}
     PostgresHook(**fields).execute(f"CREATE SCHEMA {fields['schema']}")
     return fields
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_port(postgres_server, free_port):
+    """In transaction mode. The database `postgres` has one session for all clients, and `wide` has several."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        pytest.skip("PgBouncer is not installed: there is no `pgbouncer`")
+    user, port = "nobody" if os.geteuid() == 0 else None, free_port()
+    server = f"host=127.0.0.1 port={postgres_server['port']} dbname=postgres"
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "users").write_text(f'"tester" "{PASSWORD}"\n')
+        Path(folder, "ini").write_text(
+            f"[databases]\npostgres = {server} pool_size=1\nwide = {server} pool_size=4\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nlogfile = log\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        log = Path(folder, "log")
+        with subprocess.Popen([program, "-q", "ini"], cwd=folder, user=user) as process:
+            try:
+                while not log.exists() or "process up" not in log.read_text():
+                    assert process.poll() is None
+                    time.sleep(0.02)
+                yield port
+            finally:
+                process.kill()
+
+
+@pytest.fixture
+def pgbouncer(postgres, pgbouncer_port):
+    """The fields of a connection to an empty schema, through the pooler."""
+    return {**postgres, "port": pgbouncer_port}
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,12 @@ from dbnd_like.connectors.postgres import PostgresHook
 from dbnd_like.connectors.sqlite import SqliteHook
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def hook(request):
-    return SqliteHook("data/a.db") if request.param == "sqlite" else PostgresHook(**request.getfixturevalue("postgres"))
+    if request.param == "sqlite":
+        return SqliteHook("data/a.db")
+    database = "wide" if request.param == "pgbouncer" else "postgres"
+    return PostgresHook(**request.getfixturevalue(request.param) | {"extra": {"database": database}})
 
 
 def mark(hook):
