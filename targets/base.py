@@ -11,7 +11,8 @@ from typing import IO, Any, TypeVar, overload
 from targets import formats, streams, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
 from targets.files import File, files_of
-from targets.locations import Part, find_parts, is_url
+from targets.fs.listing import Part, find_parts
+from targets.fs.paths import is_url, join, plain
 from targets.masking import redact
 from targets.target_config import TargetConfig
 from targets.types import Chunks
@@ -172,18 +173,13 @@ class Target:
 
     def copy_to(self, destination: str) -> None:
         """Copy the file or folder, byte for byte, to a path or URL."""
-        import shutil
-
-        parts, prefix = self.parts(everything=True), self.path.rstrip("/")
-        if not all(part.path.startswith(prefix) for part in parts):  # a pattern, or a list
-            prefix = os.path.commonprefix([part.path for part in parts]).rpartition("/")[0]
-        for part in parts:
-            with (
-                explained("copy", part.path),
-                streams.reading(part.path) as source,
-                streams.writing(destination + part.path.removeprefix(prefix)) as copy,
-            ):
-                shutil.copyfileobj(source, copy)
+        parts, prefix = self.parts(everything=True), plain(self.path).rstrip("/")
+        names = [plain(part.path) for part in parts]
+        if not all(name.startswith(prefix) for name in names):  # a pattern, or a list
+            prefix = os.path.commonprefix(names).rpartition("/")[0]
+        for part, name in zip(parts, names, strict=True):
+            with explained("copy", part.path):
+                streams.copy(part.path, join(destination, name.removeprefix(prefix).lstrip("/")))
 
     @property
     def _name(self) -> str:

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from targets import limits
 from targets.errors import TargetError
-from targets.locations import is_data, natural_order
+from targets.fs.paths import is_data, natural_order
 
 BY_EXTENSION = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "xz": "xz", "zst": "zstd", "zstd": "zstd", "zip": "zip"}
 _STEP = 1 << 20

@@ -9,7 +9,8 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from targets import compression, formats, streams
 from targets.errors import TargetError, explained
-from targets.locations import Part, is_url
+from targets.fs.listing import Part
+from targets.fs.paths import is_url
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
 from targets import formats, frames, partitions, streams, tables
 from targets.errors import MissingTargetError, TargetError
-from targets.locations import find_parts, is_url
+from targets.fs.listing import find_parts
 from targets.selection import Selection
 from targets.target_config import TargetConfig
 
@@ -46,10 +44,7 @@ def write_folder(value: Any, path: str, config: TargetConfig) -> None:
             if ours.get(part) != digest:
                 Target([f"{drafts}/{part}"]).copy_to(f"{root}/{part}")
     for part in ours.keys() - written.keys():
-        streams.remove(f"{root}/{part}")
-        while not is_url(root) and (part := os.path.dirname(part)):
-            with suppress(OSError):
-                os.rmdir(f"{root}/{part}")
+        streams.remove(root, part)
     _list(root, {part: [digest] for part, digest in written.items()})
 
 

@@ -14,7 +14,7 @@ from targets.delimited import reader as delimited
 from targets.delimited import shortcut
 from targets.errors import TargetError, explained
 from targets.files import File, Request
-from targets.locations import is_url
+from targets.fs.paths import is_url
 from targets.selection import Selection
 from targets.threads import in_order
 from targets.typed.schema import loosely, schema_of

@@ -6,17 +6,22 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from targets.compression import compressing, decompressing
 from targets.errors import TargetError
-from targets.locations import file_name, filesystem, is_url, is_web
+from targets.fs import system
+from targets.fs.atomic import staged
+from targets.fs.paths import file_name, is_url, join
+
+if TYPE_CHECKING:
+    from targets.fs.remote import Remote
 
 
 @contextmanager
 def reading(path: str, compression: str | None = None) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
-        raw = stack.enter_context(_remote(path) if is_url(path) else open(path, "rb"))  # noqa: SIM115
+        raw = stack.enter_context(_remote(path).open() if is_url(path) else open(path, "rb"))  # noqa: SIM115
         yield stack.enter_context(decompressing(raw, compression)) if compression else raw
 
 
@@ -33,30 +38,14 @@ def writing(path: str, compression: str | None = None, *, append: bool = False) 
         yield stream
 
 
-@contextmanager
-def staged(path: str) -> Iterator[str]:
-    """A local path to fill, which replaces `path` if the block succeeds."""
-    if is_url(path):
-        import tempfile
+def copy(source: str, destination: str) -> None:
+    """One file, byte for byte. Between local files, a program stays one."""
+    import shutil
 
-        with tempfile.TemporaryDirectory() as folder:
-            draft = os.path.join(folder, "draft")
-            yield draft
-            _upload(draft, path)
-        return
-    final = os.path.realpath(path)
-    if os.path.exists(final) and not os.path.isfile(final):
-        raise TargetError(f"cannot write {path}: it is a folder or a device. Name a file.")
-    os.makedirs(os.path.dirname(final), exist_ok=True)
-    draft = os.path.join(os.path.dirname(final), _draft_name())
-    try:
-        yield draft
-        with suppress(FileNotFoundError):
-            os.chmod(draft, os.stat(final).st_mode)  # a private file stays private
-        os.replace(draft, final)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
+    with reading(source) as original, writing(destination) as stream:
+        shutil.copyfileobj(original, stream)
+    if not is_url(source) and not is_url(destination):
+        system.set_executable(destination, system.is_executable(source))
 
 
 def digest(path: str) -> str:
@@ -69,57 +58,26 @@ def digest(path: str) -> str:
     return state.hexdigest()
 
 
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        if is_url(path):
-            fs, inner = filesystem(path)
-            fs.rm_file(inner)
-        else:
-            os.unlink(path)
-
-
-def _draft_name() -> str:
-    return f".{os.urandom(6).hex()}.part"
-
-
-@contextmanager
-def _remote(url: str) -> Iterator[IO[bytes]]:
-    fs, path = filesystem(url)
-    if not is_web(url):
-        with fs.open(path, "rb") as file:
-            yield file
+def remove(root: str, name: str) -> None:
+    """Remove a file below `root`, if it is there, and the folders between the two that this leaves empty."""
+    steps = name.split("/")
+    folders = ["/".join(steps[:depth]) for depth in reversed(range(1, len(steps)))]
+    if is_url(root):
+        (remote := _remote(root)).remove(name)
+        for folder in folders:
+            remote.remove_folder(folder)
         return
-    import tempfile
-
-    # Many web servers cannot give a part of a file, and readers need to seek.
-    with tempfile.TemporaryDirectory() as folder:
-        # Servers often declare a .gz file as gzipped for the transfer, and the client would then unpack it.
-        headers = {**fs.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
-        is_packed = file_name(url).lower().endswith((".gz", ".gzip"))
-        fs.get_file(
-            path, copy := f"{folder}/copy", **({"headers": headers, "auto_decompress": False} if is_packed else {})
-        )
-        with open(copy, "rb") as file:
-            yield file
+    with suppress(FileNotFoundError):
+        os.unlink(join(root, name))
+    with suppress(OSError):
+        for folder in folders:
+            os.rmdir(join(root, folder))
 
 
-def _upload(draft: str, url: str) -> None:
-    fs, path = filesystem(url)
-    if is_web(url):
-        fs.put_file(draft, path, method="put")
-    elif fs.async_impl:  # an object store, which shows an object only once it is whole
-        fs.put_file(draft, path)
-    else:
-        folder = path.rpartition("/")[0]
-        fs.makedirs(folder or "/", exist_ok=True)
-        beside = f"{folder}/{_draft_name()}"
-        try:
-            fs.put_file(draft, beside)
-            fs.mv(beside, path)
-        except BaseException:
-            with suppress(Exception):
-                fs.rm_file(beside)
-            raise
+def _remote(url: str) -> Remote:
+    from targets.fs.remote import Remote
+
+    return Remote(url)
 
 
 class Handle:

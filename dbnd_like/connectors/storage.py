@@ -13,8 +13,8 @@ from dbnd_like.analysis.effects import NETWORK
 from dbnd_like.connectors.hook import Hook, HookError
 from dbnd_like.observe.hooks import always_run
 from targets.extras import require
-from targets.locations import natural_order
-from targets.streams import writing
+from targets.fs.atomic import drafted, is_draft, write_file
+from targets.fs.paths import natural_order
 
 Location = str | os.PathLike[str]
 _FTP_SECONDS = 60
@@ -44,7 +44,7 @@ class StorageHook(Hook):
         """What is in a folder, in natural order, as paths from the base: `/a.csv`."""
         with self.explained(f"list {path}", *self._errors()):
             names = {posixpath.basename(name.rstrip("/")) for name in self._list(self._located(path))}
-        listed = [name for name in names - {"", ".", ".."} if not (name[0] == "." and name.endswith(".part"))]
+        listed = [name for name in names - {"", ".", ".."} if not is_draft(name)]
         return [posixpath.join(self.normalised(path), name) for name in sorted(sorted(listed), key=natural_order)]
 
     def exists(self, path: Location) -> bool:
@@ -123,8 +123,7 @@ class LocalStorageHook(StorageHook):
             return file.read()
 
     def _write(self, path: str, data: bytes) -> None:
-        with writing(path) as file:
-            file.write(data)
+        write_file(path, data)
 
     def _list(self, path: str) -> list[str]:
         return os.listdir(path)
@@ -164,18 +163,12 @@ class FtpHook(StorageHook):
         from ftplib import error_perm
 
         steps = path.split("/")
-        draft = "/".join([*steps[:-1], f".{os.urandom(6).hex()}.part"])
         with self._session() as ftp:
             for folder in filter(None, ("/".join(steps[:depth]) for depth in range(1, len(steps)))):
                 with suppress(error_perm):  # it is there; if not, storing fails
                     ftp.mkd(folder)
-            try:
+            with drafted(path, ftp.rename, ftp.delete) as draft:
                 ftp.storbinary(f"STOR {draft}", io.BytesIO(data), 1 << 18)
-                ftp.rename(draft, path)
-            except BaseException:
-                with suppress(*self._errors()):
-                    ftp.delete(draft)
-                raise
 
     def _list(self, path: str) -> list[str]:
         from ftplib import Error

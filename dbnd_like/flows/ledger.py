@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any
@@ -16,12 +15,11 @@ from dbnd_like.config.project import Project
 from dbnd_like.connectors.documents import shown
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.values import text_digest
-from dbnd_like.store.locks import Locks
-from targets import durable
+from targets.fs import atomic
+from targets.fs.locks import Locks
 
 FORMAT = 1
 _UPGRADE_TIME = timedelta(days=1)
-_LOCK_POLL_SECONDS = 0.2
 
 
 class Ledgers:
@@ -79,19 +77,13 @@ class Ledger:
     @contextmanager
     def held(self, *, wait: bool) -> Iterator[bool]:
         """Read it, and keep other schedulers out. Gives False if one has it and `wait` is off."""
-        durable.make_folder(self._folder)
-        with closing(Locks.open(os.path.join(self._folder, ".lock"))) as locks:
+        atomic.make_folder(self._folder)
+        with Locks(os.path.join(self._folder, ".lock")) as locks:
             key = os.path.basename(self.path)
-            while not locks.acquire(key):
-                if not wait:
-                    yield False
-                    return
-                time.sleep(_LOCK_POLL_SECONDS)
-            try:
-                self.read()
-                yield True
-            finally:
-                locks.release(key)
+            with locks.hold(key) if wait else nullcontext():
+                if is_ours := wait or locks.acquire(key):
+                    self.read()
+                yield is_ours
 
     def read(self) -> None:
         if not os.path.exists(self.path):
@@ -150,7 +142,8 @@ class Ledger:
         more = {"schedule": self.schedule, "given": self.given, "effective": self.effective, "upgraded": self.upgraded}
         content |= {key: value for key, value in more.items() if value}
         try:
-            durable.write_file(self.path, f"{json.dumps(content, indent=1, default=datetime.isoformat)}\n".encode())
+            text = json.dumps(content, indent=1, default=datetime.isoformat)
+            atomic.write_file(self.path, f"{text}\n".encode(), durable=True)
         except OSError as error:
             raise StoreError(f"cannot write {shown(self.path)}: {error.strerror}. Make room, or fix access.") from None
 

@@ -77,8 +77,7 @@ class HistoryWriter(Listener):
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._keep_current, name="dbnd-history", daemon=True)
         self._thread.start()
-        while not self._store.locks.acquire(run_lock(self._id)):  # a reader is testing it
-            time.sleep(0.001)
+        self._store.locks.acquire(run_lock(self._id))
         if not self._started:
             self._started = time.time()
             self._add_part(GRAPH, {**graph_columns(execution.plan.calls), "pipelines": self._pipelines()})

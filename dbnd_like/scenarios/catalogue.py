@@ -9,7 +9,6 @@ import json
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -18,8 +17,8 @@ from typing import Any, NamedTuple
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError
 from dbnd_like.scenarios import scripts
-from dbnd_like.store.locks import Locks
-from targets.durable import make_folder
+from targets.fs.atomic import make_folder
+from targets.fs.locks import Locks
 
 FORMAT_VERSION = 1
 SCENARIO, PIPELINE, TASK, NODE, CYCLE = "SCENARIO", "PIPELINE", "TASK", "DATANODE", "CYCLE"
@@ -32,7 +31,6 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _LONGEST_WAIT_SECONDS = 600
-_LOCK_POLL_SECONDS = 0.01
 
 
 class Row(NamedTuple):
@@ -143,20 +141,14 @@ class Catalogue:
     def holding(self, names: Iterable[str]) -> Iterator[None]:
         """Wait for these locks. The system frees them if this process dies."""
         with self._explained(OSError):
-            locks = Locks.open(os.path.join(self.folder, "locks"))
-        with closing(locks), ExitStack() as held:
+            locks = Locks(os.path.join(self.folder, "locks"))
+        with locks, ExitStack() as held:
             for name in sorted(set(names)):  # one order for all, so that nobody waits in a circle
-                while not locks.acquire(name):
-                    time.sleep(_LOCK_POLL_SECONDS)
-                held.callback(locks.release, name)
+                held.enter_context(locks.hold(name))
             yield
 
     def is_held(self, name: str) -> bool:
-        path = os.path.join(self.folder, "locks")
-        if not os.access(path, os.W_OK):
-            return False
-        # Asking takes the lock for a moment, so those who ask take turns.
-        with closing(Locks.open(path)) as locks, locks.setting_up():
+        with Locks(os.path.join(self.folder, "locks"), read_only=True) as locks:
             return locks.is_held(name)
 
     @contextmanager

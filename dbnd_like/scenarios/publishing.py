@@ -19,7 +19,7 @@ from dbnd_like.scenarios.reading import KEPT_FILES
 from dbnd_like.scenarios.storage import Storage
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.stored import Stored
-from targets.durable import sync_tree
+from targets.fs.atomic import sync_tree
 
 if TYPE_CHECKING:
     from dbnd_like.runner.loop import Execution

@@ -21,8 +21,9 @@ from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
 from targets import Chunks, Target, TargetError, formats, streams, tables
-from targets.durable import make_folder, sync, sync_tree
-from targets.locations import is_url
+from targets.fs.atomic import make_folder, move, sync_tree
+from targets.fs.paths import is_url
+from targets.fs.system import sync
 from targets.target_config import TargetConfig
 
 _LONGEST_TEXT = 200
@@ -211,7 +212,7 @@ class Storage:
             with open(reading.exact_path(file, checksum), "wb") as stream:
                 stream.write(content)
         for entry in os.scandir(draft):
-            (sync_tree if entry.is_dir() else sync)(entry.path)
+            sync_tree(entry.path)
         return homes, checksum
 
     def _before_replacing(self, homes: code.Homes, is_computed: bool) -> None:
@@ -241,7 +242,7 @@ class Storage:
             self._own_table().settle()
         names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
         for name in names:
-            os.replace(os.path.join(draft, name), os.path.join(self.folder, name))
+            move(os.path.join(draft, name), os.path.join(self.folder, name))
         sync(self.folder)
         for name in set(os.listdir(self.folder)).difference(names):
             if name.startswith(".exact-"):

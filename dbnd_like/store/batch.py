@@ -16,7 +16,7 @@ from typing import Any
 from dbnd_like.errors import StoreError
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import Catalogue
-from dbnd_like.store.locks import Locks
+from targets.fs.locks import Locks
 
 ENDING = ".records"
 _INSERT = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)"

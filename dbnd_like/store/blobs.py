@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import stamp
+from targets.fs import atomic, system
+from targets.fs.locks import Locks
 
 T = TypeVar("T")
 LARGE = 4 << 20
@@ -35,6 +38,7 @@ class Blobs:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.owner = os.urandom(8).hex()  # the name of a lock, which the store holds while it is open
         self._sound: dict[str, str] = {}  # name -> the file's stamp when its bytes were last known to be right
 
     def path(self, name: str) -> str:
@@ -50,8 +54,18 @@ class Blobs:
                 raise Damaged(name)
 
     def scratch(self) -> str:
-        """A new path on the store's disk. The process id lets a later run clear what a killed one left."""
-        return f"{self.folder}/tmp/{os.getpid()}-{os.urandom(8).hex()}"
+        """A new path on the store's disk. Once the store is closed or killed, a later run clears what is there."""
+        return f"{self.folder}/tmp/{self.owner}-{os.urandom(8).hex()}"
+
+    @contextmanager
+    def draft(self) -> Iterator[str]:
+        """As `scratch`, for the length of the block, whether or not the store is still open."""
+        owner = os.urandom(8).hex()
+        with Locks(f"{self.folder}/locks") as locks, locks.hold(owner):
+            try:
+                yield (path := f"{self.folder}/tmp/{owner}-{owner}")
+            finally:
+                remove_tree(path)
 
     def write(self, files: Sequence[Sequence[Any]], meanwhile: Callable[[], T]) -> tuple[list[str], T]:
         """Store files, each given as pieces, and call `meanwhile`. Large ones are written on two cores at once.
@@ -94,8 +108,7 @@ class Blobs:
             try:
                 with open(draft, "wb") as file:
                     if (size := sum(map(len, pieces))) > LARGE:
-                        with suppress(AttributeError, OSError):  # where it works, the write takes a quarter less
-                            os.posix_fallocate(file.fileno(), 0, size)
+                        system.reserve(file.fileno(), size)
                     file.writelines(pieces)
                 self.adopt(draft, name)
             finally:
@@ -108,11 +121,7 @@ class Blobs:
         path = self.path(name)
         if name in self._sound and self._sound[name] == stamp(path):
             return
-        try:
-            os.replace(draft, path)
-        except FileNotFoundError:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.replace(draft, path)
+        atomic.move(draft, path)
         self._sound[name] = stamp(path)
 
     def read(self, name: str, *, mapped: bool = False) -> memoryview:
@@ -150,9 +159,10 @@ class Blobs:
             with suppress(FileNotFoundError):
                 os.unlink(self.path(name))
 
-    def abandoned(self) -> list[str]:
-        """The scratch paths of processes that are gone."""
-        return [entry.path for entry in os.scandir(f"{self.folder}/tmp") if not _is_alive(entry.name.partition("-")[0])]
+    def abandoned(self, locks: Locks) -> list[str]:
+        """The scratch paths whose owners are gone."""
+        matches = map(re.compile(r"([0-9a-f]+)-[0-9a-f]{16}.*").fullmatch, os.listdir(f"{self.folder}/tmp"))
+        return [f"{self.folder}/tmp/{match[0]}" for match in matches if match and not locks.is_held(match[1])]
 
 
 def remove_tree(path: str) -> None:
@@ -160,16 +170,6 @@ def remove_tree(path: str) -> None:
 
     with suppress(OSError):
         shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
-
-
-def _is_alive(process: str) -> bool:
-    try:
-        os.kill(int(process), 0)
-    except ProcessLookupError:
-        return False
-    except (PermissionError, ValueError, OverflowError):  # what has no process id in its name is not ours
-        pass
-    return True
 
 
 def _checksum(pieces: Iterable[Any]) -> str:

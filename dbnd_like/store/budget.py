@@ -8,6 +8,7 @@ import re
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import UsageError
 from dbnd_like.store.catalogue import Catalogue
+from targets.fs.system import free_space
 
 DEFAULT_BYTES = 20 * 10**9
 UNLIMITED = 1 << 62
@@ -42,8 +43,8 @@ def budget(configured: int | None, folder: str, used: int) -> int:
     """Unless it is configured: the default, or half of the room that the disk has for the store, if that is less."""
     if configured is not None:
         return configured
-    disk = os.statvfs(folder)
-    return min(DEFAULT_BYTES, (disk.f_bavail * disk.f_frsize + used) // 2) if disk.f_blocks else DEFAULT_BYTES
+    free = free_space(folder)
+    return DEFAULT_BYTES if free is None else min(DEFAULT_BYTES, (free + used) // 2)
 
 
 def counted_bytes(catalogue: Catalogue) -> int:

@@ -3,6 +3,8 @@
 A commit goes to the write-ahead log, and so survives the death of the process without waiting for the disk. Only moving
 the log into the file waits, to survive a power cut; two rules keep that off the path of most runs. A short log is left
 for the next run to go on with, and a file that was made a moment ago has nothing to lose.
+
+The log's index is shared memory, which only a local disk gives. Anywhere else the file has a rollback journal instead.
 """
 
 from __future__ import annotations
@@ -11,14 +13,16 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
 from dbnd_like.errors import StoreError
-from dbnd_like.store.locks import Locks
+from dbnd_like.store.sqlite_locks import TURN, WAIT_SECONDS, LogClaim
+from targets.fs.locks import Locks
+from targets.fs.system import is_on_local_disk
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""
@@ -45,7 +49,6 @@ COMMIT;
 _SHORT_LOG_BYTES = 1 << 20
 _NEW_FILE_SECONDS = 2.0
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_SCHEMA")  # a table that is gone is an ERROR
-_WAIT_SECONDS = 60
 
 
 class Catalogue:
@@ -58,6 +61,7 @@ class Catalogue:
         self._memo: dict[str, str | None] = {}
         self._unsaved: dict[str, str] = {}
         self._inode = 0
+        self._log: LogClaim | None = None
         self._new_until = 0.0  # until when the file counts as new
         try:
             self._connect()
@@ -66,13 +70,20 @@ class Catalogue:
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._guard:
+            if self._log and sql.startswith("SELECT"):  # with a log, a reader is in nobody's way
+                with suppress(sqlite3.DatabaseError, UnicodeError):  # it is damage only if it also fails in its turn
+                    return self._connection.execute(sql, parameters).fetchall()
             try:
-                return self._connection.execute(sql, parameters).fetchall()
+                return self._execute(sql, parameters)
             except UnicodeEncodeError:
                 return self.execute(sql, storable(parameters))
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 self._recover(error)
-                return self._connection.execute(sql, parameters).fetchall()
+                return self._execute(sql, parameters)
+
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        with self._turn():
+            return self._connection.execute(sql, parameters).fetchall()
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """All the rows, in one transaction."""
@@ -93,7 +104,7 @@ class Catalogue:
         if 0 < self._new_until < time.monotonic():
             self._new_until = 0.0
             self._connection.execute("PRAGMA synchronous = NORMAL")
-        with self._connection:
+        with self._turn(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             for sql, rows in steps.items():
                 self._connection.executemany(sql, rows)
@@ -103,9 +114,9 @@ class Catalogue:
         with self._guard, suppress(sqlite3.Error):  # it takes room for a copy; without that, the pages are used again
             free, total = (self.execute(f"PRAGMA {name}")[0][0] for name in ("freelist_count", "page_count"))
             if free > total / 10:
-                self._connection.execute("VACUUM")
+                self._execute("VACUUM", ())
             # It keeps all writers out while it waits for a reader.
-            with closing(sqlite3.connect(self.path, timeout=0.2)) as impatient:
+            with self._turn(), closing(sqlite3.connect(self.path, timeout=0.2)) as impatient:
                 impatient.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def recall(self, name: str) -> str | None:
@@ -129,30 +140,55 @@ class Catalogue:
     def close(self) -> None:
         with self._guard:
             self.flush()
-            with ExitStack() as stack:
-                # The last connection to close moves the log, unless it may only read.
-                with suppress(OSError, sqlite3.Error):
-                    if not self._new_until and 0 < os.path.getsize(f"{self.path}-wal") < _SHORT_LOG_BYTES:
-                        stack.enter_context(closing(connect_read_only(self.path))).execute("PRAGMA user_version")
-                self._connection.close()
+            try:
+                # The last connection to close moves the log into the file, unless a claim is in its way.
+                with suppress(OSError, StoreError):
+                    is_short = 0 < os.path.getsize(f"{self.path}-wal") < _SHORT_LOG_BYTES
+                    if self._log and (self._new_until or not is_short):
+                        with self._turn():
+                            self._log.allow_removal()
+                            self._disconnect()
+            finally:
+                self._disconnect()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        self._locks.release(TURN)  # in case Ctrl-C came just as it was taken
+        try:
+            with self._locks.hold(TURN, timeout=WAIT_SECONDS):
+                yield
+        except TimeoutError as error:
+            raise StoreError(f"cannot use {self.path}: {error}. Let that process go on, or end it.") from None
 
     def _connect(self) -> None:
-        # SQLite does not wait for others when it switches to WAL, so first runs take turns.
-        with self._locks.setting_up():
-            self._connection = sqlite3.connect(
-                self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        with self._turn():
+            self._connection = connection = sqlite3.connect(
+                self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._inode = os.stat(self.path).st_ino
             self._new_until = 0.0
-            if check_version(self._connection, self.path):
-                self._connection.execute("PRAGMA synchronous = NORMAL")
+            is_local = is_on_local_disk(self.path)
+            if check_version(connection, self.path):
+                connection.execute("PRAGMA synchronous = NORMAL")
+                if not is_local:
+                    with suppress(sqlite3.OperationalError):  # its log is in use, by a machine to which it is local
+                        connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+                    connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
             else:
-                self._connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
+                journal = "WAL" if is_local else "DELETE"
+                connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = {journal}; {_SCHEMA}")
                 self._new_until = time.monotonic() + _NEW_FILE_SECONDS
             # Keys are random, so a long run touches pages all over the file: keep more of them, and move them seldom.
-            self._connection.executescript(
+            connection.executescript(
                 "PRAGMA cache_size = -64000; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 4000000"
             )
+            self._log = _claim_log(connection, self.path)
+
+    def _disconnect(self) -> None:
+        self._connection.close()
+        log, self._log = self._log, None
+        if log:
+            log.close()
 
     def _recover(self, error: Exception) -> None:
         """Set a damaged file aside and start anew: all that it held can be computed again."""
@@ -161,8 +197,8 @@ class Catalogue:
         if not getattr(error, "sqlite_errorname", _DAMAGE[0]).startswith(_DAMAGE):  # text that is no UTF-8 has none
             advice = "Check that the disk has room and that you may write there."
             raise StoreError(f"cannot use {self.path}: {error}. {advice}") from error
-        with self._locks.setting_up():
-            self._connection.close()
+        with self._turn():
+            self._disconnect()
             if os.path.exists(self.path) and os.stat(self.path).st_ino == self._inode:
                 for ending in ("-wal", "-shm", ""):
                     with suppress(FileNotFoundError):
@@ -170,13 +206,60 @@ class Catalogue:
         self._connect()
 
 
-def connect_read_only(path: str) -> sqlite3.Connection:
-    escaped = os.fsencode(path).hex("%")
-    # Even a reader must create the log's files, where there are none.
-    is_sealed = not os.access(os.path.dirname(path), os.W_OK) and not os.path.exists(f"{path}-wal")
-    return sqlite3.connect(
-        f"file:%{escaped}?mode=ro&immutable={is_sealed:d}", uri=True, timeout=_WAIT_SECONDS, check_same_thread=False
-    )
+class Reader:
+    """A connection that changes nothing and creates no store."""
+
+    def __init__(self, path: str) -> None:
+        self._folder = os.path.dirname(path)
+        self._log: LogClaim | None = None
+        # Even a reader must create the log's files, where there are none, and undo a commit that was cut short.
+        is_sealed = not os.access(self._folder, os.W_OK) and not os.path.exists(f"{path}-wal")
+        mode = "rw" if os.path.exists(f"{path}-journal") and not is_sealed else "ro"
+        address = f"file:%{os.fsencode(path).hex('%')}?mode={mode}&immutable={is_sealed:d}"
+        self._connection = sqlite3.connect(address, uri=True, timeout=WAIT_SECONDS, check_same_thread=False)
+
+    @classmethod
+    def open(cls, path: str) -> Reader | None:
+        """None if there is no such file, or a first run is still setting it up."""
+        if not os.path.exists(path):
+            return None
+        reader, is_ready = cls(path), False
+        try:
+            with nullcontext() if os.path.exists(f"{path}-wal") else reader._between_writes():
+                if is_ready := check_version(reader._connection, path):
+                    reader._log = _claim_log(reader._connection, path)
+        finally:
+            if not is_ready:
+                reader.close()
+        return reader if is_ready else None
+
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        with nullcontext() if self._log else self._between_writes():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._log:
+            self._log.close()
+
+    @contextmanager
+    def _between_writes(self) -> Iterator[None]:
+        with (
+            Locks(f"{self._folder}/locks", read_only=True) as locks,
+            locks.hold(TURN, shared=True, timeout=WAIT_SECONDS),
+        ):
+            yield
+
+
+def is_shared_folder(location: str) -> bool:
+    """Whether a folder that is given as the store is to hold plain files only, and no catalogue."""
+    if os.path.exists(f"{location}/catalogue.sqlite") and not os.path.exists(f"{location}/dbnd-store.json"):
+        return False
+    return not is_on_local_disk(location)
+
+
+def _claim_log(connection: sqlite3.Connection, path: str) -> LogClaim | None:
+    return LogClaim(path) if connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal" else None
 
 
 def check_version(connection: sqlite3.Connection, path: str) -> bool:

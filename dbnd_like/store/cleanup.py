@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -59,7 +57,7 @@ def keep_within_budget(store: Store, cache_size: int | None) -> None:
 
 
 def clean(store: Store, policy: Policy) -> Report:
-    with _alone(store), History(store.folder) as history:
+    with store.locks.hold(_LOCK), History(store.folder) as history:
         counted = counted_bytes(store.catalogue)
         survey = Survey(history)
         files = sum(file.size for file in (*survey.blobs.values(), *survey.copies))
@@ -172,13 +170,3 @@ def _catalogue_size(store: Store) -> int:
 def _recount(store: Store, counted: int, measured_bytes: int) -> None:
     """What runs have added to the count meanwhile stays in it."""
     store.catalogue.execute("UPDATE usage SET bytes = max(0, bytes - ?) + ?", (counted, measured_bytes))
-
-
-@contextmanager
-def _alone(store: Store) -> Iterator[None]:
-    while not store.locks.acquire(_LOCK):
-        time.sleep(0.02)
-    try:
-        yield
-    finally:
-        store.locks.release(_LOCK)

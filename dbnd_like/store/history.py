@@ -15,7 +15,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import StoreError, UsageError, suggestion
 from dbnd_like.store import history_drafts
-from dbnd_like.store.catalogue import check_version, checksum_of, connect_read_only
+from dbnd_like.store.catalogue import Reader, checksum_of, is_shared_folder
 from dbnd_like.store.history_graph import graph_calls
 from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, job_entries, run_lock
 from dbnd_like.store.history_types import (
@@ -29,8 +29,8 @@ from dbnd_like.store.history_types import (
     RunSummary,
     parameters_of,
 )
-from dbnd_like.store.locks import Locks
 from dbnd_like.store.stored import Stored
+from targets.fs.locks import Locks
 
 _RUNS = "SELECT id, name, status, started, updated, counts FROM runs"
 
@@ -44,13 +44,8 @@ def store_location(given: str | os.PathLike[str] | None = None) -> str | None:
 def store_folder(given: str | os.PathLike[str] | None = None) -> str:
     """Where the history is kept. That of a shared store stays in the project."""
     location = store_location(given)
-    if location and "://" not in location:
-        if os.path.exists(f"{location}/catalogue.sqlite"):
-            return location
-        from dbnd_like.store.opening import is_on_network
-
-        if not is_on_network(location):
-            return location
+    if location and "://" not in location and not is_shared_folder(location):
+        return location
     return Project.find().store_folder
 
 
@@ -67,7 +62,7 @@ class History:
     def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
         self.folder = store_folder(store)
         self._guard = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
+        self._reader: Reader | None = None
 
     def runs(
         self, limit: int | None = 50, offset: int = 0, *, name: str | None = None, status: str | None = None
@@ -213,11 +208,11 @@ class History:
         path = f"{self.folder}/catalogue.sqlite"
         with self._guard:
             try:
-                self._connection = self._connection or _connect(path)
-                return self._connection.execute(sql, parameters).fetchall() if self._connection else []
+                self._reader = self._reader or Reader.open(path)
+                return self._reader.query(sql, parameters) if self._reader else []
             except UnicodeEncodeError:  # nothing is stored under such a name
                 return []
-            except sqlite3.DatabaseError as error:
+            except (sqlite3.DatabaseError, TimeoutError) as error:
                 raise StoreError(f"cannot read {path}: {error}. If it is damaged, a run starts it anew.") from error
 
     def decode(self, body: str, checksum: str) -> Any:
@@ -227,9 +222,9 @@ class History:
 
     def close(self) -> None:
         with self._guard:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+            if self._reader:
+                self._reader.close()
+            self._reader = None
 
     def __enter__(self) -> History:
         return self
@@ -254,14 +249,8 @@ class History:
         return f"WHERE {' AND '.join(tests)}", values
 
     def _lives(self, run_id: str) -> bool:
-        try:
-            locks = Locks.open(f"{self.folder}/locks")
-        except OSError:
-            return False
-        try:
+        with Locks(f"{self.folder}/locks", read_only=True) as locks:
             return locks.is_held(run_lock(run_id))
-        finally:
-            locks.close()
 
     def _summary(self, row: Sequence[Any]) -> RunSummary:
         is_dead = row[2] == RUNNING and not self._lives(row[0])
@@ -273,17 +262,3 @@ class History:
             status, counts[INTERRUPTED] = INTERRUPTED, counts.pop(RUNNING, 0)
         ended = time.time() if status == RUNNING else updated
         return RunSummary(run_id, name, status, started, ended - started, dict(+counts))
-
-
-def _connect(path: str) -> sqlite3.Connection | None:
-    if not os.path.exists(path):
-        return None
-    connection = connect_read_only(path)
-    try:
-        if check_version(connection, path):
-            return connection
-    except BaseException:
-        connection.close()
-        raise
-    connection.close()  # a first run is still setting it up
-    return None

@@ -8,6 +8,8 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from targets.fs.atomic import write_file
+
 FOLDER = "drafts"
 
 
@@ -22,10 +24,7 @@ def listed(store_folder: str) -> dict[str, str]:
 
 
 def write(path: str, scratch: str, journal: dict[str, Any]) -> None:
-    with open(scratch, "w") as file:
-        json.dump(journal, file)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    os.replace(scratch, path)
+    write_file(path, json.dumps(journal).encode(), draft=scratch)
 
 
 def read(path: str) -> dict[str, Any]:

@@ -11,22 +11,22 @@ from dbnd_like.store import batch
 from dbnd_like.store.batch import Batch
 from dbnd_like.store.blobs import Blobs, remove_tree
 from dbnd_like.store.catalogue import Catalogue, checksum_of
-from dbnd_like.store.locks import Locks
 from dbnd_like.store.pins import Pins
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import PLAIN, Stored
 from dbnd_like.store.values import Values
+from targets.fs.locks import Locks
 
 
 class Store:
     """A key maps to records, and records name blobs. Opening a store creates it."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, blobs: Blobs | None = None) -> None:
         self.folder = os.path.abspath(folder)
         try:
             if not (os.path.isdir(f"{self.folder}/tmp") and os.path.exists(f"{self.folder}/catalogue.sqlite")):
                 self._create()
-            self.locks = Locks.open(f"{self.folder}/locks")
+            self.locks = Locks(f"{self.folder}/locks")
         except OSError as error:
             raise StoreError(
                 f"cannot open the store {self.folder}: {error.strerror}. Choose another with --store."
@@ -37,7 +37,8 @@ class Store:
             self.locks.close()
             raise
         self.files = FileDigests(self.catalogue)
-        self.blobs = Blobs(self.folder)
+        self.blobs = blobs or Blobs(self.folder)
+        self.locks.acquire(self.blobs.owner)
         self.values = Values(self.blobs)
         self.pins = Pins(self.blobs, self.locks)
         self.batch = Batch(self.catalogue, self.locks, self.blobs)
@@ -87,7 +88,7 @@ class Store:
 
     def clear_abandoned(self) -> None:
         """Keep the records, and drop the drafts, that killed processes left."""
-        for path in self.blobs.abandoned():
+        for path in self.blobs.abandoned(self.locks):
             if path.endswith(batch.ENDING):
                 self.batch.take_over(path)
             remove_tree(path)

@@ -7,16 +7,14 @@ which a run waits for in between. So the run either finds the file gone, and com
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from dbnd_like.store.blobs import Blobs
-from dbnd_like.store.locks import Locks
+from targets.fs.locks import Locks, wait_until
 
 _LOCK = "removing files"
 _ENDING = ".pins"
-_POLL_SECONDS = 0.005
 
 
 class Pins:
@@ -33,8 +31,7 @@ class Pins:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             os.write(self._descriptor, "\n".join([*names, ""]).encode())
-        while self._locks.is_held(_LOCK):
-            time.sleep(_POLL_SECONDS)
+        wait_until(lambda: not self._locks.is_held(_LOCK))
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -47,15 +44,11 @@ class Pins:
 @contextmanager
 def pinned(blobs: Blobs, locks: Locks) -> Iterator[set[str]]:
     """The files that live runs use. No run starts to use another until the block ends."""
-    while not locks.acquire(_LOCK):
-        time.sleep(_POLL_SECONDS)
-    try:
-        dead = blobs.abandoned()
+    with locks.hold(_LOCK):
+        dead = blobs.abandoned(locks)
         names: set[str] = set()
         for entry in os.scandir(f"{blobs.folder}/tmp"):
             if entry.name.endswith(_ENDING) and entry.path not in dead:
                 with suppress(FileNotFoundError), open(entry.path) as file:
                     names.update(file.read().split())
         yield names
-    finally:
-        locks.release(_LOCK)

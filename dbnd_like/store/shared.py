@@ -53,17 +53,16 @@ class SharedBlobs(Blobs):
         self._new.append(name)
 
     def fetched(self, name: str) -> str:
-        path, draft = self.path(name), self.scratch()
-        try:
-            if not os.path.exists(path) and self._remote.download(_object(name), draft):
+        path = self.path(name)
+        if os.path.exists(path):
+            return path
+        with self.draft() as draft:  # a run's result may be loaded long after the run
+            if self._remote.download(_object(name), draft):
                 if streams.digest(draft) == name:
                     super().adopt(draft, name)
                 else:  # so that whoever computes it next puts a sound one there
                     self._published.discard(name)
                     self._remote.remove(_object(name))
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
         return path
 
     def fetch_all(self, names: Iterable[str]) -> None:
@@ -134,10 +133,9 @@ class SharedStore(Store):
     blobs: SharedBlobs
 
     def __init__(self, folder: str, remote: Remote) -> None:
-        super().__init__(folder)
+        super().__init__(folder, SharedBlobs(os.path.abspath(folder), remote))
         self.url = remote.url
         self._remote = remote
-        self.blobs = SharedBlobs(self.folder, remote)
         self.values = SharedValues(self.blobs)
         self._answers: dict[str, _Answer] = {}
         self._guard = threading.Lock()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError, suggestion
-from targets import durable
+from targets.fs import atomic
 
 if TYPE_CHECKING:
     from dbnd_like.graph.definitions import Pipeline
@@ -84,7 +84,7 @@ def write(kind: str, name: str, namespace: str | None, content: dict[str, Any]) 
     versions, mark = _versions(folder), os.urandom(4).hex()
     number = _number(versions[-1]) + 1 if versions else 1
     try:
-        durable.write_file(os.path.join(folder, f"{number}-{mark}.json"), f"{text}\n".encode())
+        atomic.write_file(os.path.join(folder, f"{number}-{mark}.json"), f"{text}\n".encode(), durable=True)
     except OSError as error:
         raise StoreError(f"cannot register {name} in {folder}: {error.strerror}. Earlier versions are kept.") from error
 

@@ -17,7 +17,7 @@ from targets.delimited.options import Options
 from targets.errors import TargetError, explained
 from targets.files import File, Request
 from targets.frames import TEXT
-from targets.locations import is_url
+from targets.fs.paths import is_url
 from targets.threads import in_order
 
 _SMALL_CELLS = 20_000  # the blocks of smaller parts are examined together

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from targets.compression import BY_EXTENSION
 from targets.errors import UnknownFormatError
-from targets.locations import file_name
+from targets.fs.paths import file_name
 from targets.target_config import TargetConfig
 
 # Part of every loaded input's key: raise it whenever a built-in reader gives another value for the same bytes.

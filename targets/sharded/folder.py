@@ -17,11 +17,12 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from targets.errors import closest
-from targets.locations import is_url
+from targets.fs.atomic import is_draft
+from targets.fs.paths import is_url
 from targets.sharded import columns, shards
 from targets.sharded.errors import DamagedTableError, MissingTableError, TableError
 from targets.sharded.manifest import HEAD, MANIFEST, SHARD_FILE, Manifest, ShardFile
-from targets.sharded.places import DRAFT, LocalPlace, Place, RemotePlace, place
+from targets.sharded.places import LocalPlace, Place, place
 from targets.sharded.routing import KeyColumn
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class TableFolder:
 
     def read(self) -> pa.Table:
         def whole(manifest: Manifest) -> pa.Table:
-            batches = [self.open_shard(manifest, number, verify=True) for number in range(len(manifest.shards))]
+            batches = [self.open_shard(manifest, number) for number in range(len(manifest.shards))]
             return shards.reassemble(batches, manifest.schema)
 
         return self.consistently(lambda: whole(self.manifest()[1]))
@@ -115,9 +116,7 @@ class TableFolder:
                 if failures_in_one_version == 3:
                     raise
 
-    def open_shard(
-        self, manifest: Manifest, number: int, workers: Sequence[Place] = (), *, verify: bool = False
-    ) -> pa.RecordBatch:
+    def open_shard(self, manifest: Manifest, number: int, workers: Sequence[Place] = ()) -> pa.RecordBatch:
         """A shard, from the first place that has it intact. Its name is bound to its content, so any copy will do."""
         file = manifest.shards[number]
         given = _from_owner([self._on(worker) for worker in workers], number)
@@ -128,11 +127,10 @@ class TableFolder:
         for holder in [*given, *own]:
             try:
                 content = holder.map(file.name)
-                checked = verify or isinstance(holder, RemotePlace)  # when every byte is read anyway
-                if content.size != file.size or (checked and xxh3_128_hexdigest(content) != file.digest):
+                if content.size != file.size or xxh3_128_hexdigest(content) != file.digest:
                     raise OSError("it is not as it was written")
                 batch = shards.parse(content)
-                batch.validate(full=checked)
+                batch.validate(full=not isinstance(holder, LocalPlace))
             except (OSError, TableError, pa.ArrowException) as error:
                 problems.append(
                     f"{holder}/{file.name}: {'it is gone' if isinstance(error, FileNotFoundError) else error}"
@@ -194,9 +192,10 @@ class TableFolder:
     def _clear_away(self, replaced: Manifest | None) -> None:
         """Remove the replaced version, and what killed writers left. Files of other names are not ours."""
         try:
-            settled = []
+            left, in_use = set(), _file_names(self._current())
             with suppress(FileNotFoundError):
-                settled = [name for name in self.home.settled() if SHARD_FILE.fullmatch(name) or DRAFT.fullmatch(name)]
+                left = {name for name in self.home.names() if SHARD_FILE.fullmatch(name) or is_draft(name)}
+            settled = filter(self.home.is_settled, left - in_use - _file_names(replaced))
             for name in {*settled, *_file_names(replaced)} - _file_names(self._current()):
                 self.home.remove(name)
             if replaced and replaced.owner == str(self.home):

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
-from urllib.parse import quote, unquote
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import pyarrow as pa
 
-from targets import durable
-from targets.locations import filesystem, is_url
+from targets.fs import atomic
+from targets.fs.locks import hold_folder
+from targets.fs.paths import is_url, is_web, join
+from targets.fs.remote import Remote
 from targets.masking import redact
 from targets.sharded.errors import TableError
 
-DRAFT = re.compile(durable.DRAFT_PATTERN)
 _LONGEST_WRITE = 24 * 3600  # seconds
 
 
@@ -65,105 +62,77 @@ class LocalPlace:
         return _mapped(f"{self.path}/{name}")
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
-        durable.write_file(f"{self.path}/{name}", content)
+        atomic.write_file(f"{self.path}/{name}", memoryview(content), durable=True)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(f"{self.path}/{name}")
 
-    def settled(self) -> list[str]:
-        """The files that no writer can still be about to publish. Under `writing`, that is all of them."""
-        return self.names()
+    def is_settled(self, name: str) -> bool:
+        """Whether no writer can still be about to publish the file. Under `writing`, none can."""
+        return True
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Writers take turns. The lock is on the folder itself, and ends with the process."""
-        while True:
-            durable.make_folder(self.path)
-            with suppress(FileNotFoundError):
-                descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if os.fstat(descriptor).st_nlink:  # else the table was dropped while we waited
-                    break
-                os.close(descriptor)
-        try:
-            yield
-        finally:
-            os.fsync(descriptor)
-            with suppress(OSError):
-                os.rmdir(self.path)  # only if it is empty
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            os.close(descriptor)
+    def writing(self) -> AbstractContextManager[None]:
+        """Writers take turns."""
+        return hold_folder(self.path)
 
 
 class RemotePlace:
-    """An object store, where one object appears whole or not at all; or a web server, which is only read."""
+    """A folder behind a URL. One on a web server is only read."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._is_web = path.startswith(("http://", "https://"))
-        self._connected: tuple[int, Any, str] | None = None
+        self._remote = Remote(path)
 
     def __str__(self) -> str:
         return redact(self.path)
 
     def child(self, name: str) -> RemotePlace:
-        return RemotePlace(f"{self.path}/{quote(name) if self._is_web else name}")
+        return RemotePlace(join(self.path, name))
 
     def names(self) -> list[str]:
-        with self._reached("list") as (fs, folder):
-            fs.invalidate_cache()
-            names = [path.rstrip("/").rpartition("/")[2] for path in fs.ls(f"{folder}/", detail=False)]
-        return list(map(unquote, names)) if self._is_web else names
+        with self._reached("list"):
+            return [entry.name for entry in self._remote.entries()]
 
     def read(self, name: str) -> bytes:
-        with self._reached("read") as (fs, folder):
-            return bytes(fs.cat_file(f"{folder}/{name}"))
+        with self._reached("read"):
+            return self._remote.read(name)
 
     def head(self, name: str, size: int) -> bytes:
-        if self._is_web:  # ranges and compression do not mix well
-            return self.read(name)[:size]
-        with self._reached("read") as (fs, folder):
-            return bytes(fs.cat_file(f"{folder}/{name}", start=0, end=size))
+        with self._reached("read"):
+            return self._remote.read(name, size)
 
     def map(self, name: str) -> pa.Buffer:
         """A private copy on disk, which is gone as soon as nothing uses it."""
-        with tempfile.TemporaryDirectory() as scratch, self._reached("read") as (fs, folder):
-            fs.get_file(f"{folder}/{name}", f"{scratch}/copy")
+        with tempfile.TemporaryDirectory() as scratch, self._reached("read"):
+            self._remote.download(name, f"{scratch}/copy")
             return _mapped(f"{scratch}/copy")
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
-        if self._is_web:
-            raise TableError(f"{self} is a web address, which is only read. Write to the folder or bucket behind it.")
-        with self._reached("write") as (fs, folder):
-            if "s3" not in fs.protocol:  # there it would make a bucket
-                fs.makedirs(folder, exist_ok=True)
-            fs.pipe_file(f"{folder}/{name}", bytes(content))
+        with self._reached("write"):
+            self._remote.write(name, bytes(content))
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._reached("write") as (fs, folder):
-            fs.rm_file(f"{folder}/{name}")
+        with self._reached("write"):
+            self._remote.remove(name)
 
-    def settled(self) -> list[str]:
-        """The files that no writer can still be about to publish. There is no lock, so only age tells."""
-        with self._reached("list") as (fs, folder):
-            fs.invalidate_cache()
-            return [
-                info["name"].rpartition("/")[2]
-                for info in fs.ls(folder, detail=True)
-                if "LastModified" in info and time.time() - info["LastModified"].timestamp() > _LONGEST_WRITE
-            ]
+    def is_settled(self, name: str) -> bool:
+        """There is no lock, so only age tells."""
+        with suppress(FileNotFoundError), self._reached("list"):
+            modified = self._remote.modified(name)
+            return modified is not None and time.time() - modified.timestamp() > _LONGEST_WRITE
+        return False
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        yield
+    def writing(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     @contextmanager
-    def _reached(self, verb: str) -> Iterator[tuple[Any, str]]:
+    def _reached(self, verb: str) -> Iterator[None]:
+        if verb == "write" and is_web(self.path):
+            raise TableError(f"{self} is a web address, which is only read. Write to the folder or bucket behind it.")
         try:
-            if not self._connected or self._connected[0] != os.getpid():  # a client does not survive a fork
-                self._connected = (os.getpid(), *filesystem(self.path))
-            yield self._connected[1:]
+            with self._remote.turn():
+                yield
         except FileNotFoundError:
             raise FileNotFoundError(f"{self} does not exist") from None
         except Exception as error:  # each file system has errors of its own

@@ -13,7 +13,7 @@ from dbnd_like import DbndError, pipeline, task
 from dbnd_like.errors import StoreError
 from dbnd_like.runner.api import prepare
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.store import opening, shared
+from dbnd_like.store import shared
 from dbnd_like.store.shared_remote import Remote, overlapped
 
 
@@ -190,7 +190,7 @@ def test_a_folder_on_a_network_share_gets_no_sqlite_file(tmp_path, monkeypatch):
     share = tmp_path.resolve() / "team share"
     point = str(share).replace(" ", "\\040")
     (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/x {point} nfs4 rw 0 0\n")
-    monkeypatch.setattr(opening, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("targets.fs.system._MOUNTS", tmp_path / "mounts")
     flow.task().run(store=share / "store")
     assert sorted(one.name for one in (share / "store").iterdir()) == ["dbnd-store.json", "objects", "records"]
 

@@ -1,0 +1,231 @@
+"""Files behind a URL, through fsspec, with the ways of each kind of server evened out."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import UTC, datetime
+from typing import IO, Any, NamedTuple, TypeVar
+
+from targets.extras import require
+from targets.fs.atomic import drafted
+from targets.fs.paths import is_web
+
+T = TypeVar("T")
+
+# Known to show an object only once it is whole, and to give it a new mark with each write.
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "abfss", "oss"}
+_MARKS = ("ETag", "etag", "generation", "VersionId", "version_id", "md5Hash")
+_one_connection = threading.RLock()  # fsspec shares instances, and those of FTP and the like do one thing at a time
+
+
+class Entry(NamedTuple):
+    """A file or folder. A link is described by what it leads to."""
+
+    name: str
+    is_folder: bool
+    size: int | None = None
+    mark: str | None = None  # equal marks mean equal content
+    is_link: bool = False
+    stamp: str = ""  # tells it from others of the same name and size, as far as the server allows
+
+
+class Remote:
+    """A file or folder at a URL. Names count from it, and the empty name is itself.
+
+    It connects when it is first used. What is missing raises FileNotFoundError, and a file is only replaced whole.
+    """
+
+    def __new__(cls, url: str) -> Remote:
+        if is_web(url):
+            from targets.fs.web import Web
+
+            return super().__new__(Web)
+        return super().__new__(cls)
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._connected: tuple[int, Any, str] | None = None
+
+    def __reduce__(self) -> tuple[type[Remote], tuple[str]]:
+        return Remote, (self.url,)
+
+    def connect(self) -> tuple[Any, str]:
+        """The fsspec file system, and the path in it."""
+        if not self._connected or self._connected[0] != os.getpid():  # a client does not survive a fork
+            self._connected = (os.getpid(), *self._filesystem())
+        return self._connected[1:]
+
+    @property
+    def is_object_store(self) -> bool:
+        """It has no real folders, and lists a whole tree at once."""
+        protocol = self.connect()[0].protocol
+        return not _OBJECT_STORES.isdisjoint([protocol] if isinstance(protocol, str) else protocol)
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Threads that share this instance enter this around each call."""
+        fs = self.connect()[0]
+        return nullcontext() if fs.async_impl or getattr(fs, "local_file", False) else _one_connection
+
+    def entry(self, name: str = "") -> Entry:
+        return self._call(name, lambda fs, path: self._entry(name, fs.info(path)))
+
+    def entries(self, name: str = "") -> list[Entry]:
+        """What lies directly in a folder."""
+
+        def listed(fs: Any, folder: str) -> list[Entry]:
+            found = []
+            for info in fs.ls(folder, detail=True):
+                path = info["name"].rstrip("/")
+                if path.strip("/") == folder.strip("/"):  # the folder's own marker, or it is a file
+                    continue
+                is_link = info["type"] == "link" or bool(info.get("islink"))
+                if is_link:
+                    with suppress(OSError):  # a broken link fails when it is read
+                        info = fs.info(path)
+                found.append(self._entry(path.rpartition("/")[2], info)._replace(is_link=is_link))
+            if not found:
+                _check_listable(fs, folder)
+            return found
+
+        return self._call(name, listed)
+
+    def tree(self, name: str = "", prefix: str = "") -> list[Entry]:
+        """All the files in a folder of an object store, or at least those whose names start with `prefix`."""
+
+        def found(fs: Any, folder: str) -> list[Entry]:
+            start = f"{folder.strip('/')}/"
+            infos = fs.find(folder, detail=True, **({"prefix": prefix} if prefix and "s3" in fs.protocol else {}))
+            return [
+                self._entry(path.lstrip("/").removeprefix(start), info)
+                for path, info in infos.items()
+                if info["type"] == "file" and path.lstrip("/").startswith(start) and not path.endswith("/")
+            ]
+
+        return self._call(name, found)
+
+    def modified(self, name: str) -> datetime | None:
+        def ask(fs: Any, path: str) -> datetime | None:
+            with suppress(NotImplementedError):
+                moment: datetime = fs.modified(path)
+                return moment
+            spelled = str(fs.info(path).get("modify"))[:14]  # FTP
+            return datetime.strptime(spelled, "%Y%m%d%H%M%S").replace(tzinfo=UTC) if spelled.isdigit() else None
+
+        return self._call(name, ask)
+
+    def open(self, name: str = "") -> AbstractContextManager[IO[bytes]]:
+        """A file to read, which can seek."""
+        return self._fetch(name, lambda fs, path: fs.open(path, "rb"))  # type: ignore[no-any-return]
+
+    def read(self, name: str, size: int | None = None) -> bytes:
+        """The content, or its first `size` bytes."""
+
+        def content(fs: Any, path: str) -> bytes:
+            try:
+                return bytes(fs.cat_file(path, start=0, end=size))  # with no start, s3fs first asks for the size
+            except OSError as error:
+                if error.errno == errno.EINVAL and not fs.size(path):  # an empty object has no byte 0
+                    return b""
+                raise
+
+        return self._fetch(name, content)
+
+    def download(self, name: str, local: str) -> None:
+        self._fetch(name, lambda fs, path: fs.get_file(path, local))
+
+    def write(self, name: str, content: bytes) -> None:
+        self._put(name, lambda fs, path: fs.pipe_file(path, content))
+
+    def upload(self, name: str, local: str) -> None:
+        self._put(name, lambda fs, path: fs.put_file(local, path))
+
+    def remove(self, name: str = "") -> None:
+        """Remove a file, if it is there."""
+        with suppress(FileNotFoundError):
+            self._fetch(name, lambda fs, path: fs.rm_file(path))
+
+    def remove_folder(self, name: str = "") -> None:
+        """Remove a folder, if it is empty."""
+        if not self.is_object_store:
+            with suppress(Exception):  # each file system has an error of its own for one that is not
+                if not self.entries(name):
+                    self._call(name, lambda fs, path: fs.rmdir(path))
+
+    def _filesystem(self) -> tuple[Any, str]:
+        import fsspec
+
+        if self.url.lower().startswith(("s3://", "s3a://")):
+            require("s3fs", "s3")
+        fs, path = fsspec.url_to_fs(self.url)
+        return fs, path
+
+    def _entry(self, name: str, info: Mapping[str, Any]) -> Entry:
+        # "null" is the version of an unversioned object.
+        marks = (str(info[key]).strip('"') for key in _MARKS if info.get(key) not in (None, "", "null"))
+        mark = next((mark for mark in marks if self.is_object_store or is_checksum(mark)), None)
+        stamp = str(info.get("unique") or info.get("mtime") or info.get("modify") or "")
+        return Entry(name, info["type"] == "directory", info.get("size"), mark, stamp=stamp)
+
+    def _fetch(self, name: str, action: Callable[[Any, str], T]) -> T:
+        """As `_call`, for what needs the file to exist. FTP, for one, has an error of its own if it does not."""
+        try:
+            return self._call(name, action)
+        except FileNotFoundError:
+            raise
+        except Exception:
+            if not self.is_object_store:
+                self.entry(name)
+            raise
+
+    def _put(self, name: str, send: Callable[[Any, str], object]) -> None:
+        def beside(fs: Any, path: str) -> None:
+            folder = path.rpartition("/")[0] or "/"
+            try:
+                fs.makedirs(folder, exist_ok=True)
+            except Exception:  # another writer may have been making it too
+                fs.makedirs(folder, exist_ok=True)
+            with drafted(path, fs.mv, fs.rm_file) as draft:
+                send(fs, draft)
+
+        self._call(name, send if self.is_object_store else beside)
+
+    def _call(self, name: str, action: Callable[[Any, str], T]) -> T:
+        def attempt() -> T:
+            fs, root = self.connect()
+            fs.invalidate_cache()
+            return action(fs, f"{root.rstrip('/')}/{name}".lstrip("" if root else "/") if name else root)
+
+        fs = self.connect()[0]
+        try:
+            return attempt()
+        except (FileNotFoundError, PermissionError):
+            raise
+        except Exception:
+            if self.is_object_store or getattr(fs, "local_file", False):
+                raise
+        # Servers drop a connection that lies idle during a long task, and fsspec does not open it again.
+        fs.clear_instance_cache()
+        self._connected = (os.getpid(), *self._filesystem())
+        return attempt()
+
+
+def is_checksum(tag: str) -> bool:
+    """Whether an ETag has the form of a hash of the content. That of a file server is its time and size."""
+    return re.fullmatch(r"(?:\w+[:-])?[0-9a-fA-F]{32,}(?:-\d+)?", tag) is not None
+
+
+def _check_listable(fs: Any, folder: str) -> None:
+    """Over FTP, a folder that may not be listed looks empty."""
+    if "ftp" in ([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol):
+        from ftplib import error_perm
+
+        try:
+            fs.ftp.retrlines(f"LIST {folder}", len)
+        except error_perm as error:
+            fs.info(folder)
+            raise PermissionError(f"{folder} cannot be listed ({str(error).rstrip('.')})") from None
