@@ -14,10 +14,10 @@ from dbnd_like.connectors.connections import Connections
 from dbnd_like.connectors.documents import Place, Problems, Section, read_document
 from dbnd_like.connectors.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
-from dbnd_like.flows import cases, intervals
+from dbnd_like.flows import cases, intervals, replacing
 from dbnd_like.flows.reading import Reader
 from dbnd_like.flows.steps import Kind, Port, Step
-from dbnd_like.flows.templates import HOOK, POSITION, TAGS, Scope, Symbol, symbols_in
+from dbnd_like.flows.templates import HOOK, TAGS, Scope, Symbol, symbols_in
 from dbnd_like.flows.variables import Variables, context_of
 from dbnd_like.flows.wiring import Wirer
 from dbnd_like.graph.definitions import Pipeline, wiring
@@ -57,7 +57,6 @@ class Flow:
         self.cases = cases.read_cases(document, self.steps, folders, problems)
         used = [[step.arguments for step in self.steps], [case.templates for case in self.cases]]
         self.variables = Variables(folders, symbols_in(used), self.steps, problems)
-        _check_replacing(self.steps, problems)
 
         hooks = [symbol for symbol in self._symbols if symbol.kind == HOOK]
         self._connections = Connections.find(folders).path if hooks else None
@@ -105,6 +104,7 @@ class Flow:
         context = context_of(self.schedule, self.zone, arguments)
         hooks = self._hooks(env, problems)
         given = self.variables.symbol_values(self._symbols, arguments, context, problems)
+        replacing.check(self.steps, {**given, **hooks}, problems)
         for hook in hooks.values():
             graph.note_secret(hook.secrets)
         try:
@@ -112,7 +112,7 @@ class Flow:
         except PlanError as error:
             graph.problems += error.problems
             raise Abandoned from None
-        wirer = Wirer(graph, {**given, **hooks}, context.interval_start and context.interval_start.date())
+        wirer = Wirer(graph, self.steps, {**given, **hooks}, context.interval_start and context.interval_start.date())
         for step in self.steps:
             wirer.add(step)
         if graph.problems:
@@ -177,20 +177,3 @@ def _check_hook(step: Step, hooks: Mapping[str, Hook], problems: Problems) -> No
     elif isinstance(given, Symbol) and (hook := hooks.get(given.key)) and not isinstance(hook, wanted):
         problem = f"{step.name} needs {_NEEDS[wanted.__name__]}, and {given.name} is {hook.conn_type}"
         problems.add(given.place, f"{problem}. Name another connection.")
-
-
-def _check_replacing(steps: list[Step], problems: Problems) -> None:
-    """Batches of one query that each replace the table would leave only the last of them."""
-    in_batches: dict[str, str] = {}
-    for step in steps:
-        module, name = (getattr(step.function, key, "") for key in ("__module__", "__name__"))
-        built_in = name if module == "dbnd_like.flows.builtins.relational" else None
-        source = next((in_batches[port.step] for port in step.inputs if port.step in in_batches), None)
-        if source and built_in == "write_table" and step.arguments.get("if_exists") in ("replace", "delete_rows"):
-            if not any(symbol.kind == POSITION for symbol in symbols_in(step.arguments.get("table_name"))):
-                advice = "Empty the table in an earlier task and append, or leave out batch_size."
-                problems.add(step.places["if_exists"], f"each batch of {source} would replace the one before. {advice}")
-        elif built_in == "execute_query" and step.arguments.get("batch_size"):
-            in_batches[step.name] = step.name
-        elif source and step.kind is not Kind.GENERATOR:
-            in_batches[step.name] = source

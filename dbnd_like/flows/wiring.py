@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
-from dbnd_like.flows import calling
+from dbnd_like.flows import calling, replacing
 from dbnd_like.flows.steps import SIDES, Kind, Port, Step
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.overrides import without_suffix
 from dbnd_like.graph.plan import missing_inputs
 from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
@@ -26,17 +27,21 @@ class Stream(NamedTuple):
 class Wirer:
     """`given` has the values of the symbols that are the same for all batches."""
 
-    def __init__(self, graph: Graph, given: Mapping[str, Any], target_date: Any) -> None:
+    def __init__(self, graph: Graph, steps: Sequence[Step], given: Mapping[str, Any], target_date: Any) -> None:
         self.streams: dict[Port, list[Stream]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
         self._graph = graph
+        self._steps = steps
         self._given = given
         self._target_date = target_date
         self._positions: dict[Node, Node] = {}
 
     def add(self, step: Step) -> None:
         """A step with several inputs is wired once for each."""
-        before = len(self._graph.problems)
+        before, watched = len(self._graph.problems), None
+        if replacing.needs_watching(step, self._steps, self._given):
+            watched = replacing.WatchedWrite()
+            step = step._replace(function=watched, options={**step.options, "local": True})
         for stream in [one for port in step.inputs for one in self.streams[port]] or [Stream(None, {})]:
             batches = {**stream.entered, step.name: stream.node}
             if step.kind is Kind.ENTRY:
@@ -48,6 +53,8 @@ class Wirer:
                 outputs = (self._task(step, batches) if step.kind is Kind.TASK else self._plain(step, batches),)
             for side, node in zip(SIDES, outputs, strict=False):
                 self.streams.setdefault(Port(step.name, side), []).append(Stream(node, stream.entered))
+        if watched:
+            watched.last_as_long_as(self.calls[step.name].definition)
         self._graph.problems[before:] = [f"{step.place}: {problem}" for problem in self._graph.problems[before:]]
 
     def _plain(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
@@ -61,8 +68,14 @@ class Wirer:
         coded, arguments = {}, {}
         for name, template in step.arguments.items():
             symbols = symbols_in(template)
-            is_export = name in signature.output_names and name not in signature.params
-            if has_code(template) and not (is_export and all(symbol.key in self._given for symbol in symbols)):
+            # An export's path, a version, a format and load options shape the call itself.
+            is_setting = name not in signature.params and (
+                name in (*signature.output_names, "task_version") or without_suffix(name) != name
+            )
+            if is_setting and not all(symbol.key in self._given for symbol in symbols):
+                problem = f"the {name} of {step.name} is fixed before any batch is made, so it cannot depend on one"
+                self._graph.problems.append(f"{problem}. Give text, or use a variable.")
+            elif has_code(template) and not is_setting:
                 coded[name] = template
             else:
                 arguments[name] = evaluate(template, {one.key: self._value(one, batches) for one in symbols})
