@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -24,15 +24,21 @@ from dbnd_like.store.opening import open_store
 
 
 def prepare(
-    invocation: Invocation, options: RunOptions, listeners: Sequence[Listener] = (), settings: Settings | None = None
+    invocation: Invocation,
+    options: RunOptions,
+    listeners: Sequence[Listener] = (),
+    settings: Settings | None = None,
+    revise: Callable[[Plan], None] | None = None,
 ) -> Execution:
-    """Wire and check the graph; nothing runs yet. Raises PlanError."""
+    """Wire and check the graph; nothing runs yet. `revise` may change it before it is scheduled. Raises PlanError."""
     project = Project.find()
     settings = settings or Settings(project, options.config)
     with collection_paused():
         plan = make_plan(invocation, settings, options.set or {})
     options = _with_settings(options, settings)
     _check_forced(plan, options)
+    if revise:
+        revise(plan)
     for listener, warning in product(listeners, settings.use.warnings):
         listener.warned(warning)
     if not options.dry_run:

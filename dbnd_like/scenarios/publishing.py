@@ -42,7 +42,7 @@ class Publisher(Listener):
 
     def add(self, node: Node, storage: Storage) -> None:
         """Have a result written to a data node, and hold its tasks to that node's limits on reuse."""
-        output, fields = _Output(node, storage, _makers(node.task)), storage.node.fields
+        output, fields = _Output(node, storage, makers(node.task)), storage.node.fields
         self.node_ids.append(storage.node.id)
         self._finished_by.setdefault(node.task, []).append(output)
         for call in output.makers:
@@ -109,8 +109,8 @@ class Publisher(Listener):
         return not ran or (history.latest(catalogue, node) or {}).get("source") != history.JOB
 
 
-def _makers(call: Call) -> list[Call]:
+def makers(call: Call) -> list[Call]:
     """The nearest tasks, through any steps of flow control."""
     if not call.control:
         return [call]
-    return list(dict.fromkeys(maker for parent in call.parents for maker in _makers(parent)))
+    return list(dict.fromkeys(maker for parent in call.parents for maker in makers(parent)))

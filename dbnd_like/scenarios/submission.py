@@ -6,14 +6,17 @@ A task takes each input from a hidden task that reads the node, after whichever 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like import flow_control
 from dbnd_like.config.project import Project
+from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, PlanError, UsageError, suggestion
 from dbnd_like.graph import definitions
-from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
 from dbnd_like.scenarios import code, creation, decorated, reading, scripts
@@ -26,6 +29,7 @@ from targets import Target, TargetError, formats
 if TYPE_CHECKING:
     from dbnd_like.runner.listener import Listener
     from dbnd_like.runner.run import Run
+    from dbnd_like.scenarios.publishing import Publisher
 
 _OPTIONS = ("jobs", "executor", "address", "store", "fail_fast", "pdb")
 
@@ -55,11 +59,8 @@ def execute(
     publisher = Publisher()
     settings = RunOptions(force=[force] if isinstance(force, str) else force, **options)
     if isinstance(entity, Scenario) and "function" in row.fields:
-        execution = api.prepare(_invocation(catalogue, row), settings, listeners)
-        results = decorated.results(execution.plan)
-        ids = creation.result_nodes(catalogue, row.id, list(results))
-        for name, node in results.items():
-            publisher.add(node, Storage(catalogue, catalogue.row(ids[name])))
+        revise = partial(_connect, catalogue, row.id, publisher, settings.force)
+        execution = api.prepare(_invocation(catalogue, row), settings, listeners, revise=revise)
     else:
         wiring = _Wiring(catalogue, _tasks(entity), entity.config_id)
         execution = api.prepare(wiring.invocation(), settings, listeners)
@@ -69,6 +70,24 @@ def execute(
     # Submissions that write the same node take turns: neither may read the other's result as its own.
     with catalogue.holding(f"submitting {node_id}" for node_id in publisher.node_ids), publisher.locks:
         return execution.run()
+
+
+def _connect(
+    catalogue: Catalogue, scenario_id: str, publisher: Publisher, force: bool | Collection[str], plan: Plan
+) -> None:
+    """Have what a pipeline returns written to the scenario's nodes, and their edits taken by its tasks."""
+    from dbnd_like.scenarios.edits import pass_edits_on
+
+    def reader(storage: Storage) -> Call:
+        wire = partial(_reading, storage.label, *storage.source())
+        return make_plan(definitions.Pipeline(lambda: wire(), {}).task(), Settings(catalogue.project), {}).calls[0]
+
+    results, outputs = decorated.results(plan), {}
+    ids = creation.result_nodes(catalogue, scenario_id, list(results))
+    for name, node in results.items():
+        outputs[node.task] = Storage(catalogue, catalogue.row(ids[name]))
+        publisher.add(node, outputs[node.task])
+    pass_edits_on(plan, outputs, reader, force)
 
 
 def _invocation(catalogue: Catalogue, scenario: Row) -> definitions.Invocation:
@@ -115,6 +134,15 @@ def _read(label: str, files: Target | None, recipe: reading.Recipe, reader: Any)
     return value
 
 
+def _reading(label: str, files: Target | None, recipe: reading.Recipe) -> Node:
+    found = formats.detect(files.paths[0], files.config)[0] if files else None
+    node: Node = _read(label, files, recipe, (formats.READER_VERSION, found and found.reader), task_name=label)  # type: ignore[call-arg]
+    node.task.hidden = True
+    if recipe.table:
+        node.task.options = node.task.options._replace(cache=False)
+    return node
+
+
 class _Wiring:
     def __init__(self, catalogue: Catalogue, tasks: list[Row], name: str) -> None:
         self.name = name
@@ -159,13 +187,7 @@ class _Wiring:
 
     def _input(self, node_id: str) -> Node:
         if node_id not in self._read:
-            files, recipe = self._sources[node_id]
-            found = formats.detect(files.paths[0], files.config)[0] if files else None
-            label = self.storages[node_id].label
-            node: Node = _read(label, files, recipe, (formats.READER_VERSION, found and found.reader), task_name=label)  # type: ignore[call-arg]
-            node.task.hidden = True
-            if recipe.table:
-                node.task.options = node.task.options._replace(cache=False)
+            node = _reading(self.storages[node_id].label, *self._sources[node_id])
             if node_id in self.produced:
                 node.task.set_upstream(self.produced[node_id])
             self._read[node_id] = node
