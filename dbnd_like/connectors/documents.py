@@ -155,7 +155,10 @@ class _Reader:
 
     def _untagged(self, node: Any, place: Place, depth: int) -> Any:
         if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, depth + 1) for item in node.value]
+            items = [self.value(item, depth + 1) for item in node.value]
+            if any(isinstance(item, str) for item in items):  # as in [SE, NO, DK]
+                return [one.value if _is_word(one) else item for one, item in zip(node.value, items, strict=True)]
+            return items
         if isinstance(node, yaml.MappingNode):
             return self._section(node, place, depth)
         if node.tag in (f"{_STANDARD}int", f"{_STANDARD}float") and _ONLY_LOOKS_NUMERIC.match(node.value):
@@ -181,12 +184,23 @@ class _Reader:
             if key_node in written:
                 own.add(key)
             section[key], section.places[key] = self.value(value_node, depth + 1), at
+            for one in (key_node, value_node):
+                if _is_word(one) and one.value in ("NO", "ON"):
+                    advice = "Put it in quotes, or write true or false."
+                    self._problems.add(
+                        at, f"{one.value} could be text, such as a country's code, or a boolean. {advice}"
+                    )
             if isinstance(value_node, yaml.ScalarNode):
                 section.spelled[key] = value_node.value
         return section
 
     def _place(self, node: Any) -> Place:
         return Place(self._path, node.start_mark.line + 1)
+
+
+def _is_word(node: Any) -> bool:
+    """Whether it is yes, no, on or off, which YAML 1.1 reads as booleans."""
+    return bool(node.tag == f"{_STANDARD}bool" and node.value.lower() not in ("true", "false"))
 
 
 def plain(value: Any) -> Any:

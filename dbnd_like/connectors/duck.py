@@ -147,8 +147,8 @@ def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> 
     session.extract_statements(text)  # so that a syntax error quotes what the user wrote
     *earlier, last = list(statements(text)) or [[]]
     for tokens in earlier:
-        session.execute(Rewriter(session, tokens, [], loads_urls=query.leaves_urls_to_us).text())
-    return Rewriter(session, last, parameters, loads_urls=query.leaves_urls_to_us).text()
+        session.execute(Rewriter(session, tokens, [], query).text())
+    return Rewriter(session, last, parameters, query).text()
 
 
 def _check_repeatable(duckdb: Any, session: Any, script: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from dbnd_like.connectors.csv_views import is_data
+from dbnd_like.errors import UsageError
 
 LOOKED_AT = ("delim", "skip", "encoding", "compression", "comment")  # the options whose values are needed
 # By default the first rows and files settle the types for all. And Parquet's statistics leave out NaN.
@@ -84,7 +85,31 @@ def added(session: Any, kind: str, paths: Collection[str], given: Mapping[str, A
             options["delim"] = literal(start.separator)
             if is_data(start.fields):
                 options["header"] = "false"
+        elif kind == "csv" and start.lines and given.keys().isdisjoint(["auto_detect", "delim"]):
+            starts = _starts(session, paths, given)
+            if len({one.separator for one in starts.values()}) == 1:
+                options["delim"] = literal(start.separator)
+            else:
+                refuse_ragged(session, paths, given)
     return "".join(f", {name}={value}" for name, value in options.items() if name not in given)
+
+
+def refuse_ragged(session: Any, paths: Collection[str], given: Mapping[str, Any]) -> None:
+    """For files whose separator DuckDB picks. If their lines differ in length, it takes each line for one value."""
+    options = {"sample_size": -1, **{name: given[name] for name in LOOKED_AT if name in given}}
+    query = f"SELECT len(Columns) FROM sniff_csv($path{''.join(f', {name}=${name}' for name in options)})"
+    for path, start in _starts(session, paths, given).items():
+        if len(start.fields) > 1 and session.execute(query, {"path": path, **options}).fetchall() == [(1,)]:
+            raise UsageError(
+                f"the lines of {path} differ in their number of fields, so DuckDB would read it as one column. "
+                "Fix the file; or, if some are only short, give null_padding=true."
+            )
+
+
+def _starts(session: Any, paths: Collection[str], given: Mapping[str, Any]) -> dict[str, Start]:
+    """Of each file that has lines."""
+    files = [file for (file,) in session.execute("FROM glob(?)", [list(paths)]).fetchall()]
+    return {file: start for file in files if (start := start_of(session, "csv", [file], given)).lines}
 
 
 def literal(text: str) -> str:

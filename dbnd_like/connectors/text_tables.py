@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -24,6 +24,9 @@ from dbnd_like.errors import UsageError
 from targets.errors import MissingTargetError
 from targets.locations import is_url
 
+if TYPE_CHECKING:
+    from dbnd_like.connectors.duck import Query
+
 _CSV_NAME = re.compile(r"(?is).*\.[ct]sv(\.gz|\.zst)?")
 _OTHER_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson|parquet)(\.gz|\.zst)?")
 _READER = re.compile(r'"?(read_(csv|json|ndjson)(_auto)?|read_parquet|parquet_scan)"?')
@@ -31,6 +34,13 @@ _SYNONYMS = {
     "sep": "delim", "separator": "delim", "delimiter": "delim", "date_format": "dateformat",
     "timestamp_format": "timestampformat",
 }  # fmt: skip
+_AS_TEXT = "dbnd_copy_as_text"
+_WHOLE = [f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")]
+# By a column's type, whether it would hold less than the text says.
+_CHANGES = {
+    **dict.fromkeys(_WHOLE, "TRY_CAST({0} AS DOUBLE) % 1 <> 0"),
+    "date": "TRY_CAST({0} AS TIMESTAMP) <> TRY_CAST({0} AS DATE)",
+}
 
 
 def statements(script: str) -> Iterator[list[str]]:
@@ -55,12 +65,12 @@ def statements(script: str) -> Iterator[list[str]]:
 class Rewriter:
     """For one statement, just before it runs: an earlier one may have written the file, or set its path."""
 
-    def __init__(self, session: Any, tokens: list[str], parameters: Any, *, loads_urls: bool) -> None:
+    def __init__(self, session: Any, tokens: list[str], parameters: Any, query: Query) -> None:
         self._session = session
         self._tokens = list(tokens)
         self._words = [token.strip().lower() for token in tokens]
         self._parameters = parameters
-        self._loads_urls = loads_urls
+        self._query = query
         self._names: dict[tuple[str, ...], str | None] = {}
 
     def text(self) -> str:
@@ -106,6 +116,12 @@ class Rewriter:
             )  # it stays, so that its parameters are still taken
             self._replace(start, end + 1, f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)", reader)
         elif first:
+            if (
+                kind == "csv"
+                and not paths
+                and self._named(others).keys().isdisjoint(["delim", "auto_detect", "null_padding"])
+            ):
+                reader_options.refuse_ragged(self._session, self._files_in_reach(), {})  # a macro may get any of them
             self._tokens[(others or [first])[-1][-1]] += reader_options.added(
                 self._session, kind, paths, self._values(self._named(others))
             )
@@ -132,12 +148,45 @@ class Rewriter:
         if "header" not in given:
             options += f", header {self._names_columns(start.fields, at)}"
         self._tokens[opening if has_options else -1] += f"{options}, " if has_options else f" ({options})"
+        self._refuse_rounding(at)
+
+    def _refuse_rounding(self, at: int) -> None:
+        """COPY converts as CAST does, which drops a fraction or a time of day. So the file is first copied as text."""
+        target = self._copy_target(at)
+        changes = {
+            name: _CHANGES[kind.id].format(f"c{number}")
+            for number, (name, kind) in enumerate(zip(target.columns, target.types, strict=True))
+            if kind.id in _CHANGES
+        }
+        if not changes:
+            return
+        columns = ", ".join(f"c{number} TEXT" for number in range(len(target.columns)))
+        self._session.execute(f"CREATE OR REPLACE TEMP TABLE {_AS_TEXT} ({columns})")
+        # Options that name columns do not fit this table, and other mistakes are the statement's own to report.
+        with suppress(duckdb.BinderException, duckdb.InvalidInputException):
+            self._session.execute(f"COPY {_AS_TEXT} {''.join(self._tokens[at:])}", self._parameters or None)
+        for name, condition in changes.items():
+            query = f"SELECT c{target.columns.index(name)} FROM {_AS_TEXT} WHERE {condition} LIMIT 1"
+            if found := self._session.execute(query).fetchall():
+                raise UsageError(
+                    f"COPY would cut {found[0][0]!r} short to fit the column {name!r}. "
+                    "Give the column another type, or insert from a query that rounds."
+                )
+        self._session.execute(f"DROP TABLE {_AS_TEXT}")
+
+    def _copy_target(self, end: int) -> Any:
+        """The columns that COPY names before `end`, as a relation."""
+        opening = self._words.index("(") if self._words[end - 1] == ")" else end
+        table, listed = "".join(self._tokens[1:opening]), "".join(self._tokens[opening + 1 : end - 1]) or "*"
+        return self._session.sql(f"SELECT {listed} FROM {table}")
+
+    def _files_in_reach(self) -> list[str]:
+        (allowed,) = self._session.execute("SELECT current_setting('allowed_paths')").fetchall()[0]
+        return [path for path in {*allowed, *self._query.texts()} if _CSV_NAME.fullmatch(path) and os.path.isfile(path)]
 
     def _names_columns(self, fields: list[str], end: int) -> bool:
         """Whether a first line is the header for the table that COPY names before `end`."""
-        opening = self._words.index("(") if self._words[end - 1] == ")" else end
-        table, listed = "".join(self._tokens[1:opening]), "".join(self._tokens[opening + 1 : end - 1]) or "*"
-        columns = self._session.sql(f"SELECT {listed} FROM {table}").columns
+        columns = self._copy_target(end).columns
         if [one.lower() for one in fields] == [one.lower() for one in columns]:
             return True
         if csv_views.is_data(fields):
@@ -195,7 +244,7 @@ class Rewriter:
         key = tuple(map(os.path.expanduser, paths))
         if key not in self._names:
             self._names[key] = None
-            if self._loads_urls or not any(map(is_url, key)):
+            if self._query.leaves_urls_to_us or not any(map(is_url, key)):
                 with suppress(MissingTargetError):
                     self._names[key] = csv_views.create(self._session, key, needs_filename="filename" in self._words)
         return self._names[key]

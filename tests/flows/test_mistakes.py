@@ -124,3 +124,9 @@ def test_unreadable_files(project):
 def test_aliases_and_merges_share_settings(flow):
     text = f"{{tasks: {{a: &a {{{ECHO}, args: {{data: 1}}}}, b: &b {{<<: *a, args: {{data: 2}}}}, c: {{<<: *b}}}}, output: c}}"
     assert flow(text).run().result == 2
+
+
+def test_norway_is_not_false(flow, mistakes):
+    text = "tasks:\n  a: {function: typhoon.debug.echo, args: {data: %s}}\noutput: a"
+    assert flow(text % "[[SE, NO], [yes, no], {dry: no}]").run().result == [["SE", "NO"], [True, False], {"dry": False}]
+    assert "NO could be text" in mistakes(text % "NO")[0]

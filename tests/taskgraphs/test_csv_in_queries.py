@@ -268,3 +268,38 @@ def test_units_and_totals_are_no_rows_of_a_plain_file_either(project):
     project.write("a.csv", "name,n\nada,1\nbo,2\nTotal,3\n")
     with pytest.raises(UsageError, match="holds the totals"):
         rows("from 'a.csv'")
+
+
+@pytest.mark.parametrize("row", ["1.5,2026-01-01", "1,2026-01-01 10:00:00"])
+def test_copy_cuts_no_value_short(project, row):
+    commands = ["create table t (a int, b date)", "copy t from 'a.csv'"]
+    project.write("a.csv", "a,b\n2.0,2026-01-02\n")
+    assert rows("from t", commands) == [(2, date(2026, 1, 2))]
+    project.write("a.csv", f"a,b\n2,2026-01-02\n{row}\n")
+    with pytest.raises(UsageError, match="COPY would cut"):
+        rows("from t", commands)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "read_csv(['a.csv', 'ragged.csv'], union_by_name=true)",
+        "read_csv('*.csv', union_by_name=true)",
+        "m('ragged.csv')",
+        "m('rag' || 'ged.csv')",
+    ],
+)
+def test_a_ragged_file_is_never_one_column(project, source):
+    macro = ["create macro m(p) as table from read_csv(p)"]
+    project.write("a.csv", "a,b\n1,2\n")
+    project.write("semicolons.csv", "a;c\n1;2\n")
+    project.write("ragged.csv", "a,b\n1,2\n3,4\n6,7\n")
+    assert rows(f"select max(b) from {source}", macro) == [(7,)]
+    project.write("ragged.csv", "a,b\n1,2\n3,4,5\n6,7\n")
+    with pytest.raises(DbndError, match=r"ragged\.csv"):
+        rows(f"from {source}", macro)
+
+
+def test_short_lines_may_be_padded(project):
+    project.write("a.csv", "a,b\n1,2\n3\n")
+    assert rows("from read_csv('a.csv', null_padding=true)") == [(1, 2), (3, None)]
