@@ -12,6 +12,10 @@ from targets.fs.paths import is_url
 from targets.fs.system import sync
 
 
+def draft_name() -> str:
+    return f".{os.urandom(6).hex()}.part"
+
+
 def is_draft(name: str) -> bool:
     """Whether a file is one that is being written, or that a killed writer left."""
     return re.fullmatch(r"\.[0-9a-f]{12,16}\.(?:part|draft)", name) is not None
@@ -23,7 +27,7 @@ def drafted(
 ) -> Iterator[str]:
     """The name of a hidden file beside `path`, on any file system, which replaces `path` if the block succeeds."""
     folder, slash, _ = path.rpartition("/")
-    draft = draft or f"{folder}{slash}.{os.urandom(6).hex()}.part"
+    draft = draft or folder + slash + draft_name()
     try:
         yield draft
         rename(draft, path)

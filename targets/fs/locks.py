@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 from targets.fs import atomic, system
 
-FOLDER_LOCK = ".lock"
+_FOLDER_LOCK = ".dbnd-lock"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.02
 _instances: weakref.WeakSet[Locks] = weakref.WeakSet()
 
@@ -118,7 +118,7 @@ def wait_until(condition: Callable[[], bool], timeout: float | None = None) -> N
 @contextmanager
 def hold_folder(path: str) -> Iterator[None]:
     """Make a folder, and keep out all others who ask for it. No file of ours stays, nor the folder if it is empty."""
-    file = os.path.join(path, FOLDER_LOCK)
+    file = os.path.join(path, _FOLDER_LOCK)
     while True:
         atomic.make_folder(path)
         try:

@@ -6,8 +6,8 @@ import errno
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -118,9 +118,11 @@ class Remote:
 
         return self._call(name, ask)
 
-    def open(self, name: str = "") -> AbstractContextManager[IO[bytes]]:
+    @contextmanager
+    def open(self, name: str = "") -> Iterator[IO[bytes]]:
         """A file to read, which can seek."""
-        return self._fetch(name, lambda fs, path: fs.open(path, "rb"))  # type: ignore[no-any-return]
+        with self._fetch(name, lambda fs, path: fs.open(path, "rb")) as file:  # an archive closes once `self` is gone
+            yield file
 
     def read(self, name: str, size: int | None = None) -> bytes:
         """The content, or its first `size` bytes."""
