@@ -14,6 +14,7 @@ from targets.files import File, files_of
 from targets.fs.listing import Part, find_parts
 from targets.fs.paths import is_url, join, plain
 from targets.masking import redact
+from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 from targets.types import Chunks
 
@@ -133,19 +134,30 @@ class Target:
                 return Chunks(_closing(load.chunks(), stack.pop_all()))
             return _as_plain(load.whole(), hint)
 
-    def dump(self, value: Any) -> None:
-        """Write `value` in the target's format. A path that ends in `/`, or is a folder, gets a folder of parts."""
+    @property
+    def partition_columns(self) -> list[str]:
+        options = (one.get("partition_cols") for one in self.config.save_options.values())
+        given: str | Sequence[str] = next(filter(None, options), ())
+        return [given] if isinstance(given, str) else list(given)
+
+    @property
+    def takes_parts(self) -> bool:
+        """Whether `dump` writes a folder of parts: the path ends in `/` or is a folder, or there are partitions."""
+        is_folder = self.partition_columns or self.path.endswith("/") or os.path.isdir(self.path)
+        return bool(is_folder) and not ((whole := self._whole_format()) and whole.writer)
+
+    def dump(self, value: Any, *, slice: Slice = WHOLE) -> None:
+        """Write `value` in the target's format. In a folder of parts, it replaces those of the same `slice`."""
         if len(self.paths) != 1:
             raise TargetError(f"cannot write {self._name}: it is not one path. Give one.")
         if (whole := self._whole_format()) and whole.writer:
             formats.resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
             return
-        is_split = any(options.get("partition_cols") for options in self.config.save_options.values())
-        if is_split or self.path.endswith("/") or os.path.isdir(self.path):
+        if self.takes_parts:
             from targets.folders import write_folder
 
             with explained("write", self.path):
-                return write_folder(value, self.path, self.config)
+                return write_folder(value, self.path, self.config, self.partition_columns, slice)
         found, compression = formats.require(self.path, self.config)
         if found.writer is None:
             raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Name a format, as in .csv.zip.")

@@ -20,6 +20,12 @@ def folder_name(key: str, value: Any) -> str:
     return f"{quote(key, safe=' ')}={_NULL if pd.isna(value) else quote(str(value), safe=' ')}"
 
 
+def without_letters(folder: str) -> str:
+    """Another name for the same partition, which is unlike that of any other value even if case is ignored."""
+    key, _, value = folder.partition("=")
+    return f"{key}=%{unquote(value).encode().hex('%').upper()}"
+
+
 def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool) -> Any:
     """A row for each file. A column is text unless all of its values are plain integers, or all truth values."""
     rows = [{unquote(key): None if value == _NULL else unquote(value) for key, value in one} for one in partitions]

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from targets.compression import compressing, decompressing
 from targets.errors import TargetError
 from targets.fs import system
-from targets.fs.atomic import staged
+from targets.fs.atomic import draft_name, staged, write_file
 from targets.fs.paths import file_name, is_url, join
 
 if TYPE_CHECKING:
@@ -72,6 +72,25 @@ def remove(root: str, name: str) -> None:
     with suppress(OSError):
         for folder in folders:
             os.rmdir(join(root, folder))
+
+
+def names_in(folder: str) -> list[str]:
+    """Of files and folders, also empty ones. There are none in a folder that does not exist."""
+    with suppress(FileNotFoundError):
+        return [entry.name for entry in _remote(folder).entries()] if is_url(folder) else os.listdir(folder)
+    return []
+
+
+def folds_case(folder: str) -> bool:
+    """Whether names that differ only in case lead to one file there. It tries, since any disk may be either way."""
+    name = draft_name()
+    write_file(join(folder, name), b"")
+    try:
+        with suppress(FileNotFoundError), reading(join(folder, name.upper())):
+            return True
+        return False
+    finally:
+        remove(folder, name)
 
 
 def _remote(url: str) -> Remote:

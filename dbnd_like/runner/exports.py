@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from contextlib import suppress
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
@@ -11,12 +12,16 @@ from dbnd_like.fingerprint.files import MISSING_FILE
 from dbnd_like.fingerprint.values import Hasher
 from dbnd_like.graph.nodes import Export
 from dbnd_like.redaction import redact
+from dbnd_like.runner.export_slices import Slicer, upstream_of
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
+from dbnd_like.store.exports import Exported, ExportedFile, ExportLog
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
-from targets import Target, TargetError, formats
+from targets import Target, TargetError, formats, streams
+from targets.fs.paths import join
+from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 
 
@@ -25,6 +30,8 @@ class Exporter:
         self._project = project
         self._store = store
         self._run_id = run_id
+        self._log = ExportLog(project, store.catalogue)
+        self._slicer = Slicer(store.values, {}, None)
         self._claimed: dict[str, str] = {}
 
     def export(self, job: Job, holder: Job) -> None:
@@ -32,14 +39,13 @@ class Exporter:
         holder.exported = {}
         for index, export in job.call.exports.items():
             try:
-                holder.exported[index] = self._write(job, holder, export, holder.outputs[index])
+                # Other runs would take a file that is not yet in the log for an edited one.
+                with self._store.locks.hold(f"export {export.path or self._stem(job, holder, export)}"):
+                    holder.exported[index] = self._write(job, holder, export, holder.outputs[index])
             except (TargetError, OSError) as error:
                 raise DbndError(f"{export.folder or holder.name}.{export.name}: {error}") from error
 
     def _write(self, job: Job, holder: Job, export: Export, stored: Stored) -> str:
-        recipe = Hasher().digest(
-            (stored.digest, export.config.format, export.config.compression, export.config.save_options)
-        )
         owner = f"{export.folder or holder.name}.{export.name}"
         path = export.path or self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
         if not export.path and export.config.format == "sharded":  # it then refuses to replace another's table
@@ -47,14 +53,33 @@ class Exporter:
             export = export._replace(config=export.config.overridden_by(signed))
         if self._claimed.setdefault(path, owner) != owner:
             raise DbndError(f"{self._claimed[path]} and {owner} are both written to {redact(path)}. Give each its own.")
-        written, written_from = self._last_written(path)
-        if written_from != recipe or written != self._store.files.of_tree(path):
-            self._dump(stored, Target([path], export.config))
-            written = self._store.files.of_tree(path)
+        target = Target([path], export.config)
+        slice = self._slice(job, export, stored, target)
+        config = export.config
+        made_from: list[object] = [stored.digest, config.format, config.compression, config.save_options]
+        if slice != WHOLE:  # a table that is the same work in every slice, being reused, is not added to itself
+            made_from.append(sorted(one.key for one in (job, *upstream_of(job))))
+        exported = Exported(self._store.files.of_tree(path), Hasher().digest(tuple(made_from)))
+        if exported not in self._log.last(path):
+            self._dump(stored, target, slice)
+            exported = exported._replace(digest=self._store.files.of_tree(path))
         key = job.key or next((one.key for one in job.inputs), "")
-        row = (self._name(path), written, recipe, self._run_id, holder.name, key)
-        self._store.catalogue.execute("INSERT OR REPLACE INTO exports VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._log.record(path, exported, self._run_id, holder.name, key)
+        if slice != WHOLE or not (export.path or export.config.format == "sharded"):
+            self._log.note(path, exported)
         return path
+
+    def _slice(self, job: Job, export: Export, stored: Stored, target: Target) -> Slice:
+        if stored.codec == codecs.FOLDER and export.path:
+            folders = (folder for part in stored.parts for folder in part.kind.split("/")[:-1])
+            return self._slicer.slice_of(job, export.folder, {one.partition("=")[0] for one in folders if "=" in one})
+        if stored.codec not in (codecs.FILE, codecs.FOLDER) and target.takes_parts:
+            return self._slicer.slice_of(job, export.folder, target.partition_columns)
+        return WHOLE
+
+    def _stem(self, job: Job, holder: Job, export: Export) -> str:
+        folder = (export.folder or job.call.name).replace("/", "_").lstrip(".")
+        return os.path.join(self._project.root, "outputs", folder, "-".join([export.name, *map(str, holder.path)]))
 
     def _table_path(self, job: Job, holder: Job, export: Export) -> str | None:
         """A keyed table is the user's data, and lies where lookups find it."""
@@ -67,15 +92,15 @@ class Exporter:
         """The usual path, or one beside it if that holds a file that is not as we wrote it."""
         is_written = stored.codec in (codecs.FILE, codecs.FOLDER)
         ending = "".join(stored.kind.partition(".")[1:]) if is_written else formats.extension_for(export.config)
-        folder = (export.folder or job.call.name).replace("/", "_").lstrip(".")
-        stem = os.path.join(self._project.root, "outputs", folder, "-".join([export.name, *map(str, holder.path)]))
+        stem = self._stem(job, holder, export)
         for attempt in itertools.count():
             path = f"{stem}{f'.new{attempt}' if attempt else ''}{ending}"
             found = self._store.files.of_tree(path)
-            if found in (MISSING_FILE, self._last_written(path)[0]) or found == self._trial(stored, export, ending):
+            is_ours = found == MISSING_FILE or any(found == last.digest for last in self._log.last(path))
+            if is_ours or found == self._trial(stored, export, ending):
                 break
         if attempt:
-            usual, used = self._name(stem + ending), self._name(path)
+            usual, used = self._log.name(stem + ending), self._log.name(path)
             job.warnings = [
                 *job.warnings,
                 f"{usual} is not as it was last written, so it is kept; the result is in {used}.",
@@ -83,48 +108,43 @@ class Exporter:
         return path
 
     def _trial(self, stored: Stored, export: Export, ending: str) -> str:
-        """The digest that the export would have. A file that equals it is ours, even if the store has forgotten."""
+        """The digest that the export would have. A file that equals it is ours, even if the log is lost."""
         draft = self._store.blobs.scratch() + ending
         try:
-            self._dump(stored, Target([draft], export.config))
+            self._write_value(stored, Target([draft], export.config), WHOLE)
             return self._store.files.of_tree(draft)
         finally:
             remove_tree(draft)
 
-    def _dump(self, stored: Stored, target: Target) -> None:
+    def _dump(self, stored: Stored, target: Target, slice: Slice) -> None:
+        if stored.codec == codecs.FOLDER:  # first, since a file may give way to a folder of its name
+            self._remove_earlier_files(stored, target.path.rstrip("/"), slice)
+        self._write_value(stored, target, slice)
+
+    def _write_value(self, stored: Stored, target: Target, slice: Slice) -> None:
         if stored.codec not in (codecs.FILE, codecs.FOLDER):
-            target.dump(self._store.values.load(stored, mapped=True))
+            target.dump(self._store.values.load(stored, mapped=True), slice=slice)
             return
         folder = self._store.blobs.scratch()
         try:
             copy = self._store.values.copy_out(stored, folder)
-            if stored.codec == codecs.FOLDER:
-                self._replace_parts(stored, target)
+            if stored.codec == codecs.FOLDER and target.is_local:
+                os.makedirs(target.path, exist_ok=True)
             if stored.codec == codecs.FILE or stored.parts:
                 Target([copy]).copy_to(target.path.rstrip("/"))
         finally:
             remove_tree(folder)
 
-    def _replace_parts(self, folder: Stored, target: Target) -> None:
-        """Remove the files of an earlier export that this one lacks, if they are still as we wrote them."""
-        if not target.is_local:
-            return
-        root = target.path.rstrip("/")
-        os.makedirs(root, exist_ok=True)
-        parts = {os.path.join(root, part.kind): part.data for part in folder.parts}
-        marker = f"part of {self._name(root)}"
-        catalogue = self._store.catalogue
-        for name, digest in catalogue.execute("SELECT path, digest FROM exports WHERE recipe = ?", (marker,)):
-            path = self._project.absolute(name)
-            if path not in parts and self._store.files.of_file(path) == digest:
-                os.unlink(path)
-        catalogue.execute("DELETE FROM exports WHERE recipe = ?", (marker,))
-        rows = [(self._name(path), digest, marker, self._run_id, "", "") for path, digest in parts.items()]
-        catalogue.execute_many("INSERT OR REPLACE INTO exports VALUES (?, ?, ?, ?, ?, ?)", rows)
-
-    def _last_written(self, path: str) -> tuple[str | None, str | None]:
-        rows = self._store.catalogue.execute("SELECT digest, recipe FROM exports WHERE path = ?", (self._name(path),))
-        return rows[0] if rows else (None, None)
-
-    def _name(self, path: str) -> str:
-        return redact(self._project.relative(path.rstrip("/")))
+    def _remove_earlier_files(self, folder: Stored, root: str, slice: Slice) -> None:
+        """Those of the same slice that this export lacks, if they are still as we wrote them."""
+        files = {part.kind: ExportedFile(part.data, slice.label) for part in folder.parts}
+        filled = set(map(os.path.dirname, files))
+        for name, earlier in self._log.files(root).items():
+            may_be_same = earlier.slice is None and (slice == WHOLE or os.path.dirname(name) in filled)
+            if earlier.slice != slice.label and not may_be_same:
+                files.setdefault(name, earlier)
+            elif name not in files:
+                with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                    if streams.digest(join(root, name)) == earlier.digest:
+                        streams.remove(root, name)
+        self._log.record_files(root, files, self._run_id)

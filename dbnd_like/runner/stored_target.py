@@ -12,6 +12,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 from targets import Chunks, Target, TargetError, tables
+from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 
 
@@ -60,7 +61,7 @@ class StoredTarget(Target):
         value = whole(self._stored, self._values)
         return tables.convert(value, hint, **selection) if tables.is_table_type(hint) else value
 
-    def dump(self, value: Any) -> None:
+    def dump(self, value: Any, *, slice: Slice = WHOLE) -> None:
         raise TargetError("a run's output cannot be changed. Write to target(path) instead.")
 
     def write(self, content: str | bytes) -> None:

@@ -31,6 +31,7 @@ class Stored(NamedTuple):
     parts: Sequence[Stored] = ()
     preview: Any = None  # a table's columns, types and first rows, as plain data
     apart: Sequence[Sequence[Any]] = ()  # the large buffers of a BLOB, each a file: (its position, name, size)
+    is_executable: bool = False  # of a FILE
 
     @classmethod
     def of_parts(cls, codec: str, parts: Iterable[Stored], data: Any = None, kind: str = "") -> Stored:

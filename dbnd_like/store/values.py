@@ -17,6 +17,7 @@ from dbnd_like.store.blobs import LARGE, Blobs, Damaged
 from dbnd_like.store.preview import preview
 from dbnd_like.store.stored import Stored
 from targets import streams
+from targets.fs import system
 from targets.tables import type_name
 from targets.types import Chunks
 
@@ -76,14 +77,15 @@ class Values:
             files = sorted(os.path.join(folder, one) for folder, _, names in os.walk(path) for one in names)
             parts = [self.save_written(file, os.path.relpath(file, path)) for file in files]
             return Stored.of_parts(codecs.FOLDER, parts, kind=name)
-        status = os.lstat(path)
+        status, is_executable = os.lstat(path), system.is_executable(path)
         if os.path.islink(path) or status.st_nlink > 1:  # the bytes belong to another file too
             import shutil
 
             path = shutil.copyfile(path, self.blobs.scratch())
         checksum, size = streams.digest(path), os.path.getsize(path)
         self.blobs.adopt(path, checksum)
-        return Stored(text_digest(f"{name} {checksum}"), codecs.FILE, checksum, name, f"<file {name}>", size)
+        digest = text_digest(f"{name} {checksum} executable" if is_executable else f"{name} {checksum}")
+        return Stored(digest, codecs.FILE, checksum, name, f"<file {name}>", size, is_executable=is_executable)
 
     def load(self, stored: Stored, place: Callable[[Stored], Any] | None = None, *, mapped: bool = False) -> Any:
         """`place` gives what stands for a file or folder; by default, the path of a copy under the store."""
@@ -121,6 +123,7 @@ class Values:
             if not os.path.exists(source) or streams.digest(shutil.copyfile(source, path)) != stored.data:
                 self.blobs.read(stored.data)
                 raise Damaged(stored.data)
+            system.set_executable(path, stored.is_executable)
         return path
 
 

@@ -48,6 +48,42 @@ def test_an_equal_export_is_recognised_after_the_store_is_deleted(project):
     assert [path.read_text() for path in (project / "outputs/table").iterdir()] == ["n\n2\n"]
 
 
+@task
+def files(count: int, folder: Path = output.folder[Path]):
+    for n in range(count):
+        (folder / f"{n}.csv").write_text(f"n\n{n}\n")
+
+
+def test_deleting_the_store_leaves_no_old_value_and_loses_no_edit(project):
+    def run_anew(n):
+        shutil.rmtree(".dbnd", ignore_errors=True)
+        pipeline(lambda: (table(n), files(n), files(n, "named"))).dbnd_run()
+        return {str(path): path.read_text() for path in Path().glob("[on]*/**/*.csv")}
+
+    run_anew(3)
+    first = dict.fromkeys(["outputs/files/folder/0.csv", "named/0.csv"], "n\n0\n")
+    assert run_anew(1) == {**first, "outputs/table/result.csv": "n\n1\n"}
+    project.write("outputs/table/result.csv", "my edit")
+    for n in (2, 1):
+        found = run_anew(n)
+        assert (found["outputs/table/result.csv"], found["outputs/table/result.new1.csv"]) == ("my edit", f"n\n{n}\n")
+
+
+def test_a_program_that_a_task_writes_can_be_run(project):
+    @task(out=output[Path])
+    def build(mode: int, out: Path):
+        out.write_text("#!/bin/sh\n")
+        out.chmod(mode)
+
+    @task
+    def can_run(program: Path) -> bool:
+        return os.access(program, os.X_OK)
+
+    flow = pipeline(lambda mode: can_run(build(mode)))
+    for mode in (0o755, 0o644, 0o755):
+        assert flow.dbnd_run(mode).result == os.access("outputs/build/out", os.X_OK) == (mode == 0o755)
+
+
 def test_formats_options_and_a_pipelines_results():
     @task(result=output.csv.save_options("csv", sep=";"))
     def wide():
@@ -99,17 +135,12 @@ def test_a_place_is_published_only_on_success_and_consumers_get_copies(project):
 
 def test_a_folder_replaces_its_own_files_and_no_others(project):
     @task
-    def parts(count: int, folder: Path = output.folder[Path]):
-        for n in range(count):
-            (folder / f"{n}.csv").write_text(f"n\n{n}\n")
-
-    @task
     def rows(data: pd.DataFrame) -> int:
         return len(data)
 
     project.write("out/notes.txt", "mine")
     for count in (3, 1):
-        assert pipeline(lambda count: rows(parts(count, "out"))).dbnd_run(count).result == count
+        assert pipeline(lambda count: rows(files(count, "out"))).dbnd_run(count).result == count
     assert sorted(path.name for path in (project / "out").iterdir()) == ["0.csv", "notes.txt"]
 
 

@@ -171,6 +171,15 @@ def test_damage_is_reported_and_a_write_repairs_it(db, project):
     assert versions(RecordRetriever(db, "t")) == {0}
 
 
+def test_a_shard_with_one_changed_value_gives_no_answer(project):
+    db = Database("other")
+    db.write_table("t", [{"key": 1, "city": "Oslo"}], ["key"])
+    [shard] = (project / "other").rglob("*.arrow")
+    shard.write_bytes(shard.read_bytes().replace(b"Oslo", b"Rome"))
+    with pytest.raises(DamagedTableError, match="not as it was written"):
+        RecordRetriever(db, "t").get_records_by_key([1])
+
+
 def test_a_manifest_may_have_passed_through_windows(db, project):
     project.write("db/t.sharded/table.json", b"\xef\xbb\xbf" + files()["table.json"].replace(b"\n", b"\r\n"))
     assert versions(RecordRetriever(db, "t")) == {0}

@@ -1,10 +1,12 @@
 import os
 from datetime import date
 
+import fsspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, tables, target
@@ -87,6 +89,30 @@ def test_a_folder_export_replaces_only_its_own_parts(project, cells):
     with pytest.raises(TargetError, match="broken"):
         out.dump(Chunks(failing()))
     assert cells(out.load())["n"] == [5, 0, 33]
+
+
+class FoldingDisk(LocalFileSystem):
+    """Keeps the case of a name, and finds it in any case, as the disks of macOS and Windows do."""
+
+    protocol = "folding"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        found = "/"
+        for step in path.removeprefix("folding://").split("/"):
+            present = os.listdir(found) if os.path.isdir(found) else []
+            found = os.path.join(found, next((name for name in present if name.lower() == step.lower()), step))
+        return found.rstrip("/")
+
+
+@pytest.mark.parametrize("protocol", ["folding", "file"])
+def test_partitions_that_differ_only_in_case(project, cells, protocol):
+    fsspec.register_implementation("folding", FoldingDisk, clobber=True)
+    out = target(f"{protocol}://{project.root}/out/", save_options={"parquet": {"partition_cols": ["k"]}})
+    for keys in (["us", "US", "Us"], ["US"], ["US", "us"]):
+        out.dump(pd.DataFrame({"k": keys, "n": range(len(keys))}))
+        assert cells(out.load().sort_values("n"))["k"] == pd.read_parquet("out").sort_values("n").k.tolist() == keys
+    assert protocol == "folding" or sorted(os.listdir("out")) == ["_parts.json", "k=US", "k=us"]
 
 
 ROWS = pd.DataFrame(
