@@ -1,0 +1,2 @@
+shop:
+  local: {conn_type: sqlite, extra: {database: shop.db}}
