@@ -2,8 +2,12 @@
 
 A block with `title="name"` is written to that file, a `python` block is executed, and the `$` lines of a `console`
 block are run. Other blocks, and those marked `no-run`, are only shown.
+
+The lines below a command are what it prints: its stdout, or that and its stderr as a terminal shows them. Times and the
+width of spaces may differ, and a line `...` stands for any lines.
 """
 
+import json
 import os
 import re
 import sys
@@ -15,6 +19,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?ms)^( *)```(\w*)([^\n]*)\n(.*?)^\1```")
+COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)")
 
 
 def steps(page):
@@ -25,11 +30,11 @@ def steps(page):
         elif language == "python" and "no-run" not in info:
             yield f"execute({body!r})"
         elif language == "console" and "no-run" not in info:
-            yield from (f"shell({line!r})" for line in re.findall(r"(?m)^\$ ((?:.*\\\n)*.*)", body))
+            yield from (f"shell({command!r}, {shown!r})" for command, shown in COMMAND.findall(body))
 
 
 FOLLOWER = """
-import importlib, linecache, pathlib, subprocess, sys
+import importlib, json, linecache, pathlib, subprocess, sys
 sys.path.insert(0, "")
 def write(name, text):
     pathlib.Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -39,8 +44,11 @@ def execute(text, main=sys.modules["__main__"], cache=linecache.cache):
     name = f"<block {len(cache)}>"
     cache[name] = (len(text), None, text.splitlines(True), name)
     exec(compile(text, name, "exec"), vars(main))
-def shell(line, run=subprocess.run):
-    run(line, shell=True, check=True)
+def shell(command, shown, run=subprocess.run, record=sys.argv.pop(1), dumps=json.dumps):
+    done = run(command, shell=True, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command}: {done.stderr}"
+    with open(record, "a") as file:
+        file.write(dumps([command, shown, done.stdout, done.stderr]) + "\\n")
 def follow(tools={"write": write, "execute": execute, "shell": shell}):
     for step in sys.argv[1:]:
         exec(step, tools)
@@ -49,10 +57,32 @@ follow()
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
-def test_the_examples_run(project, page):
+def test_the_examples_run_and_print_what_is_shown(project, page, tmp_path):
+    (record := tmp_path / "printed.jsonl").touch()
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    process = project.python("-c", FOLLOWER, *steps(page), env={"PATH": path}, timeout=300)
+    process = project.python("-c", FOLLOWER, record, *steps(page), env={"PATH": path}, timeout=300)
     assert process.returncode == 0, process.stderr[-3000:]
+    for command, shown, stdout, stderr in map(json.loads, record.read_text().splitlines()):
+        if re.search(r" -j | --jobs ", command):  # tasks print side by side
+            shown, stdout = ("\n".join(sorted(text.splitlines())) for text in (shown, stdout))
+        if shown.strip():
+            assert is_shown(shown, stdout) or is_shown(shown, stderr + stdout), f"$ {command}\n{stderr}{stdout}"
+
+
+def is_shown(shown, printed):
+    pattern = "".join(r"(?:.*\n)*" if line == "...\n" else re.escape(line) for line in plain_lines(shown))
+    return re.fullmatch(pattern, "".join(plain_lines(printed))) is not None
+
+
+def plain_lines(text):
+    text = re.sub(r"\b\d[\d.]* ?m?s\b", "TIME", text)
+    return [" ".join(line.split()) + "\n" for line in text.splitlines() if line.strip()]
+
+
+def test_the_comparison_tells_a_difference():
+    assert is_shown("ran  fit  9 ms\n...\n3\n", "ran fit 1.2 s\nmore\n3\n")
+    assert not is_shown("ran  fit  9 ms\n3\n", "ran fit 9 ms\n4\n")
+    assert not is_shown("3\n", "3\n4\n")
 
 
 def test_links_lead_somewhere():
