@@ -9,8 +9,17 @@ import pytest
 def dbnd_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
     """An empty store for this test's runs, and for processes that it starts. Gives the store's folder.
 
-    The project's own results and history are neither used nor changed.
+    The project's own results, history and `dbnd-data/` are not changed. Of those, only registered graphs are used.
     """
+    import shutil
+
+    from dbnd_like.config.project import Project
+
+    real, data = Path(Project.find().data_folder), tmp_path_factory.mktemp("dbnd-data")
+    for registered in ("graphs", "udfs"):
+        if (real / registered).is_dir():
+            shutil.copytree(real / registered, data / registered)
+    monkeypatch.setenv("DBND_DATA", str(data))
     folder = tmp_path_factory.mktemp("dbnd-store")
     monkeypatch.setenv("DBND__STORE", str(folder))
     return folder

@@ -34,3 +34,37 @@ def test_each_test_gets_an_empty_store_and_the_projects_own_is_left_alone(projec
     process = project.python("-m", "pytest", "-q", "--assert=plain")
     assert "5 passed" in process.stdout, process.stdout
     assert not (project / ".dbnd").exists()
+
+
+def test_a_test_cannot_change_the_users_data(project):
+    source = """
+    import dbnd_like.scenarios as tp
+    from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute, load, register
+
+    @task(result=output.sharded)
+    def totals(n: int):
+        return [{"n": n}]
+
+    def fill(n):
+        totals.dbnd_run(n)
+        tp.create_scenario(totals, n=n)
+    """
+    project.tasks(source)
+    setup = "from tasks import *; fill(1); g = TaskGraphBuilder(); g.udf(abs, args(-3)); register(g, 'three')"
+    assert project.python("-c", setup).returncode == 0
+    test = """
+    from tasks import *
+
+    def test_it(dbnd_store):
+        fill(2)
+        assert (len(tp.get_scenarios()), execute(load("three")).wait().result) == (1, 3)
+    """
+    project.write("test_user.py", test)
+
+    def data():
+        return {file: file.read_bytes() for file in (project / "dbnd-data").rglob("*") if file.is_file()}
+
+    before = data()
+    process = project.python("-m", "pytest", "-q", "--assert=plain")
+    assert "1 passed" in process.stdout, process.stdout
+    assert data() == before

@@ -36,7 +36,7 @@ class Project:
 
     @property
     def data_folder(self) -> str:
-        return os.path.join(self.root, DATA_FOLDER)
+        return os.path.join(self.root, os.environ.get("DBND_DATA") or DATA_FOLDER)
 
     def relative(self, path: str) -> str:
         """An absolute path, as it is recorded: from the root if it lies inside, so that the project can move."""
