@@ -31,6 +31,7 @@ R_co = TypeVar("R_co", covariant=True)
 CALL_KEYWORDS = ("task_name", "task_version", TARGET_DATE)
 # The graph that a pipeline's body is wiring; None everywhere else, where calls are plain.
 wiring: ContextVar[Graph | None] = ContextVar("wiring", default=None)
+defined_names: set[str] = set()  # of all tasks and pipelines in this process, also those of notebooks and libraries
 
 
 class Options(NamedTuple):
@@ -65,6 +66,7 @@ class Definition(Generic[P, R_co]):
         functools.update_wrapper(self, func, updated=())
         self.func = func
         self.name: str = getattr(func, "__name__", None) or getattr(func, "func", type(func)).__name__
+        defined_names.add(self.name)
         self._settings = settings
         self._enclosing = enclosing or {}
         self._builders = {name: value for name, value in settings.items() if isinstance(value, Builder)}

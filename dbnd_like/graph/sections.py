@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dbnd_like.config.settings import ARRAYS, OPTIONS, PREFIX, Settings, SettingsFile
 from dbnd_like.errors import suggestion
+from dbnd_like.graph.definitions import defined_names
 
 
 class Unreached(NamedTuple):
@@ -49,10 +50,13 @@ def _unknown_tasks(settings: Settings, root: str, parameters: Collection[str]) -
     }
     if not strays and not variables:
         return
-    from dbnd_like.config.task_names import unknown_tasks
+    unknown = {name for name, _ in strays} - defined_names
+    unknown |= {task for task, _, _ in variables.values()} - {name.upper() for name in defined_names}
+    if unknown:
+        from dbnd_like.config.task_names import unknown_tasks
 
-    names = [*(name for name, _ in strays), *(task for task, _, _ in variables.values())]
-    unknown = unknown_tasks(names, settings.project, (os.path.join(one.folder, one.name) for one in settings.files))
+        paths = [os.path.join(file.folder, file.name) for file in settings.files]
+        unknown = unknown_tasks(unknown, settings.project, paths)
     for name, file in strays:
         is_config = file is settings.config
         if name in parameters and is_config:

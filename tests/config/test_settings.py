@@ -137,7 +137,7 @@ def test_a_name_of_both_a_task_and_a_mapping(project):
     ("content", "words"),
     [
         ({"scael": {"factor": 3}}, "c.json: there is no task 'scael'. Did you mean 'scale'?"),
-        ({"anything": {"factor": 3}}, "there is no task 'anything'"),
+        ({"no_such": {"factor": 3}}, "there is no task 'no_such'"),
         ({"Scale": {"factor": 3}}, "there is no task 'Scale'"),
         ({"scale": {"Factor": 3}}, "Did you mean 'factor'?"),
         ({"scale": {"factor__target": "csv"}}, "has no parameter 'factor__target'"),
@@ -145,7 +145,7 @@ def test_a_name_of_both_a_task_and_a_mapping(project):
     ],
 )
 def test_a_config_that_reaches_nothing(project, content, words):
-    project.write("tasks.py", "def anything(): ...")
+    project.write("tasks.py", "def no_such(): ...")
     assert words in problem(project, report, content)
 
 
@@ -173,7 +173,7 @@ def test_settings_may_serve_other_runs_of_the_project(project, monkeypatch):
     """
     project.tasks(source)
     project.write("nightly.yml", "tasks:\n  load:\n    function: tasks.scales\n")
-    names = ("scales", "scales_2", "scale_eu", "rest", "other", "nightly", "load")
+    names = ("scales", "scales_2", "scale_eu", "rest", "other", "nightly", "load", taking(dict).name)
     monkeypatch.setenv("DBND__SCALES__N", "1")
     assert configured(project, report, {name: {"n": 1} for name in names}) == 2
 
@@ -208,13 +208,13 @@ def test_on_the_command_line(project):
     def train(params: dict = {"depth": 3, "rate": 0.5}): return fit(params, c=1)
     """
     project.tasks(source)
-    project.write("pyproject.toml", "[tool.dbnd.gone]\nn = 1")
+    project.write("pyproject.toml", "[tool.dbnd.long_gone]\nn = 1")
     project.write("c.yml", "params: {depth: 4, rate: 2}\nfit: {c: 9}")
     sets = ("--set", '{"fit": {"a": 1}}', "--set", '{"fit": {"b": 2}}', "--params.depth", "8")
     run = project.run("train", "--config", "c.yml", *sets)
     assert run.result == [{"depth": 8, "rate": 2}, 1, 2, 1]
     assert "warning: c.yml: fit.c is not used" in run.stderr
-    assert "warning: pyproject.toml: there is no task 'gone'" in run.stderr
+    assert "warning: pyproject.toml: there is no task 'long_gone'" in run.stderr
     assert "--env is for YAML flows" in project.run("train", "--env", "prod", code=2).stderr
 
 
