@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -82,7 +83,7 @@ class TableFolder:
 
     def read(self) -> pa.Table:
         def whole(manifest: Manifest) -> pa.Table:
-            batches = [self.open_shard(manifest, number) for number in range(len(manifest.shards))]
+            batches = [self.open_shard(manifest, number).batch for number in range(len(manifest.shards))]
             return shards.reassemble(batches, manifest.schema)
 
         return self.consistently(lambda: whole(self.manifest()[1]))
@@ -116,7 +117,7 @@ class TableFolder:
                 if failures_in_one_version == 3:
                     raise
 
-    def open_shard(self, manifest: Manifest, number: int, workers: Sequence[Place] = ()) -> pa.RecordBatch:
+    def open_shard(self, manifest: Manifest, number: int, workers: Sequence[Place] = ()) -> shards.Opened:
         """A shard, from the first place that has it intact. Its name is bound to its content, so any copy will do."""
         file = manifest.shards[number]
         given = _from_owner([self._on(worker) for worker in workers], number)
@@ -126,7 +127,7 @@ class TableFolder:
         problems = []
         for holder in [*given, *own]:
             try:
-                content = holder.map(file.name)
+                stamp, content = holder.stamp(file.name), holder.map(file.name)
                 if content.size != file.size or xxh3_128_hexdigest(content) != file.digest:
                     raise OSError("it is not as it was written")
                 batch = shards.parse(content)
@@ -139,7 +140,7 @@ class TableFolder:
             if given and holder not in given:
                 log.warning("no worker has shard %d, so it is read from %s (%s)", number, holder, problems[0])
             log.info("opened shard %d in %s", number, holder)
-            return batch
+            return shards.Opened(batch, partial(_is_unchanged, holder, file.name, stamp))
         raise DamagedTableError(f"cannot read {problems[0].rstrip('.')}. Restore the file, or write the table again.")
 
     def _moved_workers(self, manifest: Manifest) -> list[Place]:
@@ -222,6 +223,10 @@ def _check_writer(current: Manifest | None, writer: str) -> None:
             f"the table there {origin}, so it is kept. Move or drop it, or name the place for this result, "
             "as with --set result=NAME.sharded."
         )
+
+
+def _is_unchanged(holder: Place, name: str, stamp: object) -> bool:
+    return holder.stamp(name) in (stamp, None)  # a file that is gone lives on in its mapping
 
 
 def _from_owner(holders: list[Place], number: int) -> list[Place]:

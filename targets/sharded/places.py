@@ -61,6 +61,14 @@ class LocalPlace:
     def map(self, name: str) -> pa.Buffer:
         return _mapped(f"{self.path}/{name}")
 
+    def stamp(self, name: str) -> tuple[int, int] | None:
+        """What changes if the file is written in place, which a mapping of it would show. None if it is gone."""
+        try:
+            status = os.stat(f"{self.path}/{name}")
+        except OSError:
+            return None
+        return status.st_size, status.st_ctime_ns
+
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
         atomic.write_file(f"{self.path}/{name}", memoryview(content), durable=True)
 
@@ -107,6 +115,9 @@ class RemotePlace:
         with tempfile.TemporaryDirectory() as scratch, self._reached("read"):
             self._remote.download(name, f"{scratch}/copy")
             return _mapped(f"{scratch}/copy")
+
+    def stamp(self, name: str) -> None:
+        """Nobody can write to a private copy."""
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
         with self._reached("write"):

@@ -16,7 +16,7 @@ from targets.sharded import columns, routing
 from targets.sharded.errors import BadLookupError
 from targets.sharded.ordering import Ordering
 from targets.sharded.routing import Canonical, KeyColumn
-from targets.sharded.shards import Shard, Split
+from targets.sharded.shards import Opened, Shard, Split
 
 Key = Sequence[Any] | Mapping[str, Any]
 
@@ -31,7 +31,7 @@ class Search:
         fields: Sequence[pa.Field],
         key: Sequence[str],
         shard_count: int,
-        open_shard: Callable[[int], pa.RecordBatch],
+        open_shard: Callable[[int], Opened],
         make: Callable[..., Any],
     ) -> None:
         self.names = list(key)
@@ -49,8 +49,8 @@ class Search:
         for name in [name for name in names if name not in known]:
             raise BadLookupError(f"the key names {name!r}, which is not a column. {closest(str(name), known)}")
         key = [KeyColumn(known[name]) for name in names]
-        rows = self._shard(0).batch.select(range(len(self._fields)))
-        return Search(self._fields, names, 1, Split(rows, key, 1).shard, self._make)
+        rows = Split(self._shard(0).batch.select(range(len(self._fields))), key, 1).shard(0)
+        return Search(self._fields, names, 1, lambda _: Opened(rows), self._make)
 
     def shard_of(self, key: Key) -> int:
         return routing.shard_of(routing.fold(map(routing.word, self._canonical(key))), len(self._shards))
@@ -119,10 +119,13 @@ class Search:
         return pa.concat_batches(batches).take(order), owners[order]
 
     def _shard(self, number: int) -> Shard:
-        if shard := self._shards[number]:
-            return shard
+        known = self._shards[number]
+        if known and known.is_intact():
+            return known
         with self._opening.setdefault(number, threading.Lock()):  # so that many threads make one download
-            shard = self._shards[number] = self._shards[number] or Shard(self._open_shard(number), self._fields)
+            shard = self._shards[number]
+            if shard is None or shard is known:
+                shard = self._shards[number] = Shard(self._open_shard(number), self._fields)
         return shard
 
     def _canonical(self, key: Key) -> list[Canonical]:

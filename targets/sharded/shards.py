@@ -6,9 +6,9 @@ After the table's own columns come two more: each row's tag, and its position in
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -79,13 +79,18 @@ def reassemble(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.Table
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields, schema.metadata))
 
 
+class Opened(NamedTuple):
+    batch: pa.RecordBatch
+    is_intact: Callable[[], bool] = lambda: True  # whether its file is still as it was checked
+
+
 class Shard:
     """Finds rows by tag. It never changes, so threads share it freely."""
 
-    def __init__(self, batch: pa.RecordBatch, fields: Sequence[pa.Field]) -> None:
-        self.batch = batch
+    def __init__(self, opened: Opened, fields: Sequence[pa.Field]) -> None:
+        self.batch, self.is_intact = opened
         self._fields = fields
-        self._tags = columns.numbers(batch.column(batch.num_columns - 2), "u4")
+        self._tags = columns.numbers(self.batch.column(self.batch.num_columns - 2), "u4")
         self._tag_view = memoryview(self._tags)
 
     @cached_property

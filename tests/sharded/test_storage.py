@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -175,9 +176,13 @@ def test_a_shard_with_one_changed_value_gives_no_answer(project):
     db = Database("other")
     db.write_table("t", [{"key": 1, "city": "Oslo"}], ["key"])
     [shard] = (project / "other").rglob("*.arrow")
+    earlier = RecordRetriever(db, "t")
+    assert earlier.get_records_by_key([1]) == [{"key": 1, "city": "Oslo"}]
+    time.sleep(0.02)  # a tick of the file system's clock
     shard.write_bytes(shard.read_bytes().replace(b"Oslo", b"Rome"))
-    with pytest.raises(DamagedTableError, match="not as it was written"):
-        RecordRetriever(db, "t").get_records_by_key([1])
+    for retriever in (earlier, RecordRetriever(db, "t")):
+        with pytest.raises(DamagedTableError, match="not as it was written"):
+            retriever.get_records_by_key([1])
 
 
 def test_a_manifest_may_have_passed_through_windows(db, project):

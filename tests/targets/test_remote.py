@@ -1,10 +1,13 @@
 import gzip
+import re
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import pandas as pd
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
@@ -70,6 +73,22 @@ def test_remote_folders(request, cells, tmp_path, where):
     target(f"{root}/d/_temporary/x.parquet").write("junk")
     for path in ("d", "d/", "d/*/*.parquet", "d/k=*"):
         assert cells(target(f"{root}/{path}").load()) == cells(FRAME)
+
+
+def test_a_pattern_in_a_url_whose_container_comes_before_its_host(tmp_path):
+    class Containers(MemoryFileSystem):
+        """Spells its URLs as Azure does."""
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(re.sub(r"^containers://([^@]+)@[^/]+", r"/\1", path))
+
+    fsspec.register_implementation("containers", Containers, clobber=True)
+    root = f"containers://{tmp_path.name}@account.example"
+    for name in ("1.csv", "d/k=a/2.csv"):
+        target(f"{root}/{name}").write("n\n1\n")
+    assert target(f"{root}/*.csv").load(list) == [{"n": 1}]
+    assert target(f"{root}/d/*/*.csv").load(list) == [{"n": 1, "k": "a"}]
 
 
 def test_a_failed_write_publishes_nothing(s3):
