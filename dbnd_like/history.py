@@ -20,6 +20,7 @@ from dbnd_like.store.blobs import Damaged
 from dbnd_like.store.history import History, store_location
 from dbnd_like.store.history_types import JobDetails, JobEntry, MetricPoint, RunDetails, RunSummary
 from dbnd_like.store.opening import open_store
+from dbnd_like.store.screening import ABSENT
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 
@@ -80,7 +81,7 @@ class _Place:
         return Outputs(
             (name, StoredTarget(portable.revived(stored), self.values))
             for name, stored in found.items()
-            if all(leaf.codec != portable.ABSENT for leaf in stored.leaves())
+            if all(leaf.codec != ABSENT for leaf in stored.leaves())
         )
 
 
@@ -213,7 +214,7 @@ class _Inputs(Mapping[str, Any]):
 
     def __init__(self, stored: Mapping[str, Stored], title: str, place: _Place) -> None:
         self._absent = {
-            name: leaf.data for name, one in stored.items() for leaf in one.leaves() if leaf.codec == portable.ABSENT
+            name: leaf.data for name, one in stored.items() for leaf in one.leaves() if leaf.codec == ABSENT
         }
         self._stored = {name: one for name, one in stored.items() if name not in self._absent}
         self._title = title

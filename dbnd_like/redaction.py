@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import functools
+import mmap
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from types import MappingProxyType, ModuleType
 
-from targets.masking import MASK, SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, redact, without_scheme
-
-__all__ = [
-    "MASK", "SHORTEST_SECRET", "is_secret_name", "known_secrets", "leaves", "printable", "redact", "secrets_in",
-    "secrets_in_variable", "secrets_within", "variable_secrets", "variable_values",
-]  # fmt: skip
+from targets.masking import MASK as MASK
+from targets.masking import SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, without_scheme
+from targets.masking import redact as redact
 
 _SHORTEST_VARIABLE = 8  # shorter values of ordinary variables are words like "prod"
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
 # What is larger is data and not settings: a page may well say "password=", and a row have a field "token".
 _LONGEST_SETTING = 4096
-_MOST_MEMBERS = {dict: 200, list: 20}
+_SETTINGS_FILES = (".env", ".ini", ".cfg", ".conf", ".properties", ".toml", ".yml", ".yaml", ".json")
+_MOST_KEYS, _MOST_ITEMS = 200, 20
 _MOST_VISITED = 10_000
 _DEEPEST = 8
 _WIRING = ("dbnd_like.graph.", "dbnd_like.params.")  # a node or a file stands for a value, and is not entered
 _STEP = 1 << 18
+
+remembered: set[str] = set()  # the secrets of values that this process keeps in memory between runs
 
 
 def printable(text: str) -> str:
@@ -62,9 +64,9 @@ def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None
     if fields := _field_names(cls):
         named = [(name, getattr(value, name, None)) for name in fields]
     elif isinstance(value, dict | MappingProxyType):
-        named = list(value.items()) if is_marked or len(value) <= _MOST_MEMBERS[dict] else []
+        named = list(value.items()) if is_marked or len(value) <= _MOST_KEYS else []
     elif isinstance(value, list | tuple | set | frozenset):
-        return [(one, is_marked) for one in value] if is_marked or len(value) <= _MOST_MEMBERS[list] else []
+        return [(one, is_marked) for one in value] if is_marked or len(value) <= _MOST_ITEMS else []
     elif cls.__module__ == "targets.base":
         return [(path, False) for path in vars(value).get("paths", ())]
     elif str(cls.__module__).startswith(_WIRING) or callable(value) or isinstance(value, ModuleType):
@@ -84,7 +86,29 @@ def _field_names(cls: type) -> list[str]:
     return list(getattr(cls, "__dataclass_fields__", None) or getattr(cls, "__pydantic_fields__", ()))
 
 
-def secrets_within(secrets: Iterable[str], *contents: bytes | memoryview, encoding: str = "utf-8") -> set[str]:
+def secrets_in_file(path: str) -> set[str]:
+    """The secrets in a small file of settings, or in one that is named like a secret."""
+    name = os.path.basename(path)
+    stem, ending = os.path.splitext(name)
+    is_secret = ending in ("", ".txt") and is_secret_name(stem)
+    if is_secret or ending in _SETTINGS_FILES or name.startswith("."):
+        with suppress(OSError, ValueError):
+            if os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_SETTING:
+                with open(path, encoding="utf-8") as file:
+                    return secrets_in(file.read(), is_secret)
+    return set()
+
+
+def secrets_within_file(secrets: Collection[str], path: str) -> set[str]:
+    if not secrets or not os.path.getsize(path):
+        return set()
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return secrets_within(secrets, content)
+
+
+def secrets_within(
+    secrets: Iterable[str], *contents: bytes | memoryview | mmap.mmap, encoding: str = "utf-8"
+) -> set[str]:
     """Those of `secrets` that occur in any of `contents`."""
     wanted = {_encoded(secret, encoding): secret for secret in list(secrets) if len(secret) >= SHORTEST_SECRET}
     if not wanted:
@@ -113,6 +137,13 @@ def secrets_in_variable(name: str, value: str) -> frozenset[str]:
     return frozenset(secrets_in(value, is_secret))
 
 
+def secrets_in_constant(name: str, value: object) -> set[str]:
+    """A global often holds what its module took from the environment."""
+    texts = [leaf for leaf, _ in leaves(value) if isinstance(leaf, str)]
+    found = secrets_within(variable_secrets(read=texts), _encoded(" ".join(texts), "utf-8")) if texts else set()
+    return found | secrets_in({name: value})
+
+
 def variable_values() -> set[str]:
     """Text that equals one of these came from the environment, and is masked. `DBND_` variables are parameters."""
     return {
@@ -120,13 +151,20 @@ def variable_values() -> set[str]:
     }
 
 
-def variable_secrets(variables: Mapping[str, str] = os.environ) -> set[str]:
-    return {secret for name, value in list(variables.items()) for secret in secrets_in_variable(name, value)}
+def variable_secrets(variables: Mapping[str, str] = os.environ, read: Collection[str] = ()) -> set[str]:
+    """A password such as "test" is in much that has nothing to do with it, so it counts only if it was `read`."""
+    found = {secret for name, value in list(variables.items()) for secret in secrets_in_variable(name, value)}
+    return {
+        secret
+        for secret in found
+        if len(secret) >= _SHORTEST_VARIABLE or not (secret.isalpha() or secret.isdecimal()) or secret in read
+    }
 
 
-def known_secrets(given: Iterable[str] = (), read: Iterable[str] = ()) -> list[str]:
+def known_secrets(given: Iterable[str] = (), read: Collection[str] = ()) -> list[str]:
     """All that is to be masked. `read` are the values of the environment variables that a task read.
 
     Secret variables count without that, as a module may have read them early.
     """
-    return [*{*given, *variable_secrets(), *(value for value in read if len(value) >= _SHORTEST_VARIABLE)}]
+    long_values = (value for value in read if len(value) >= _SHORTEST_VARIABLE)
+    return [*{*given, *remembered, *variable_secrets(read=read), *long_values}]

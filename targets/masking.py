@@ -28,6 +28,7 @@ _ORDINARY_BEFORE = {
     "pad", "bos", "eos", "unk", "sep", "cls", "mask", "start", "stop", "end", "special", "page", "next", "continuation",
     "first", "second", "last", "single", "forward", "backward", "low", "high", "band",
 }  # fmt: skip
+_TELLTALES = ("pass", "pw", "secret", "token", "auth", "cred", "cookie", "jwt", "key", "sig", "code")  # spare a search
 
 _USER = r"://(?P<user>[^\s/:\"\[?#]*)(?::(?!:)(?P<rest>(?:(?!://)[^\s\"])*))?@"
 _PAIR = r"(?<![\w.-])(?P<name>[\w.-]++)(?P<joint>['\"]?[ \t]*+[=:](?![=:/])[ \t]*+| (?=[^\s-]))"
@@ -103,10 +104,11 @@ def _looks_generated(value: str) -> bool:
 
 def _credentials(text: str) -> Iterator[tuple[int, int, str]]:
     """The start and end of each stretch to mask, with the secret in it."""
+    lowered = text.lower()
     if "://" in text and "@" in text:
         for match in re.finditer(_USER, text):
             yield from _login(match)
-    if "=" in text or ":" in text or "--" in text:
+    if ("=" in text or ":" in text or "--" in text) and any(word in lowered for word in _TELLTALES):
         position = 0
         while pair := re.compile(_PAIR).search(text, position):
             position = pair.end()

@@ -55,7 +55,8 @@ class Connections:
             self.check_id(conn_id)
             env, fields = self._environment(conn_id)
             hook = self._hooks[conn_id] = _make_hook(conn_id, fields)
-            hook.origin = _hook_in, (self.path, env, conn_id)
+            variables = [name for is_escaped, name in _VARIABLE.findall(repr(fields)) if not is_escaped]
+            hook.origin = _hook_in, (self.path, env, conn_id, *variables)
         return self._hooks[conn_id]
 
     def _environment(self, conn_id: str) -> tuple[str, Section]:
@@ -87,7 +88,8 @@ def _entries(path: str, state: str) -> Section:
     return entries
 
 
-def _hook_in(path: str, env: str, conn_id: str) -> Hook:
+def _hook_in(path: str, env: str, conn_id: str, *variables: str) -> Hook:
+    """To name the `variables` that it reads has them sent to a remote worker."""
     return Connections(path, env).hook(conn_id)
 
 

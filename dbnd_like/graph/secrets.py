@@ -12,7 +12,7 @@ from dbnd_like.params import convert
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import leaves, secrets_in, variable_secrets
+from dbnd_like.redaction import known_secrets, leaves, secrets_in
 from targets import TargetError
 
 _LARGEST_SETTINGS_FILE = 16_000
@@ -24,7 +24,7 @@ class Secrets(set[str]):
     """Their text. A run learns of more as its tasks give results."""
 
     def __init__(self) -> None:
-        super().__init__(variable_secrets())
+        super().__init__(known_secrets())
         self.of_arguments: dict[tuple[Call, str], set[str]] = {}
         self.outputs: dict[Call, set[int]] = {}  # those that are given to a secret parameter
 

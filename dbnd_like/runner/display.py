@@ -18,7 +18,7 @@ from dbnd_like.runner import drawing
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.progress import duration
 from dbnd_like.store.history_graph import graph_calls, graph_columns
-from dbnd_like.store.portable import masked_preview
+from dbnd_like.store.screening import masked_preview
 from dbnd_like.store.stored import PLAIN
 
 if TYPE_CHECKING:

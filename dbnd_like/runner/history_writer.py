@@ -31,6 +31,7 @@ from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.history_graph import graph_columns
 from dbnd_like.store.history_layout import GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.records import artifacts_of
+from dbnd_like.store.screening import Held
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
 
 if TYPE_CHECKING:
@@ -315,6 +316,7 @@ def _is_tiny(job: Job) -> bool:
         record is not None
         and len(outputs) == 1
         and (outputs[0].codec == PLAIN or (outputs[0].codec == INLINE and not outputs[0].preview))
+        and type(outputs[0].data) is not Held
         and job.items is None
         and not (record.journal or record.observed or record.version)
         and not (job.call.exports or job.warnings or job.failure)

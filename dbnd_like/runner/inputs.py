@@ -15,13 +15,14 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind, kind_of
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK
+from dbnd_like.redaction import MASK, secrets_within_file
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import portable
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
+from dbnd_like.store.screening import ABSENT, SECRET
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 from targets import Chunks, Target, TargetError, streams, tables
@@ -44,7 +45,7 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
             return packer.filled(argument.pickled, argument.buffers, parts, "")
         if isinstance(argument, Source):
             if id(argument) not in states:
-                return Stored("", portable.ABSENT, "it is a pipe or a device")
+                return Stored("", ABSENT, "it is a pipe or a device")
             files, digests = states[id(argument)][:2]
             return _keep_source(argument, files, digests, packer, store)
         if isinstance(argument, Default):
@@ -55,11 +56,11 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
     for name, argument in job.keyed.arguments.items():
         param = job.call.definition.signature.param(name)
         try:
-            found = portable.SECRET if param.secret or job.keyed.entries[name][1] == MASK else kept(argument, param)
+            found = SECRET if param.secret or job.keyed.entries[name][1] == MASK else kept(argument, param)
             if type(argument) in (Stored, Filled) and param.kind in (Kind.TABLE, Kind.TEXT, Kind.PATH):
                 found = Stored("", HINTED, None, parts=[packer.value((param.hint, param.config)), found])
         except (StoreError, OSError):
-            found = Stored("", portable.ABSENT, "the store could not be written")
+            found = Stored("", ABSENT, "the store could not be written")
         inputs[name] = found
     return inputs
 
@@ -72,10 +73,11 @@ def _keep_source(
     about = packer.value((source.target.paths, source.target.config, source.hint, files))
     copies = []
     if (
-        about.codec != portable.ABSENT
+        about.codec != ABSENT
         and source.kind is not Kind.PATH
         and not any(is_url(path) for path, _ in files)
         and sum(os.path.getsize(path) for path, _ in files if os.path.exists(path)) <= LARGEST_COPY
+        and not any(secrets_within_file(packer.secrets, path) for path, _ in files if os.path.isfile(path))
     ):
         copies = [
             Stored(digest, codecs.FILE, digest, path.lstrip("/"), size=_copy(path, digest, store))

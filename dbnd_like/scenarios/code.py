@@ -19,7 +19,7 @@ from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.scenarios import scripts
+from dbnd_like.scenarios import held, scripts
 
 Homes = dict[str, str]  # a project module -> the folder that it is imported from, or the file of a script
 
@@ -155,6 +155,7 @@ def packed(properties: Mapping[str, Any], owner: str, project: Project) -> dict[
     """Properties, which may be any objects, as plain data."""
     if not properties:
         return None
+    held.refuse_secrets(dict(properties), f"a property of {owner}")
     try:
         content, homes = pickled(dict(properties), project)
     except Exception as error:

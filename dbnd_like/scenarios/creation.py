@@ -13,7 +13,7 @@ from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.params.source import absolute
 from dbnd_like.scenarios import catalogue as kinds
-from dbnd_like.scenarios import code, cycles, decorated, history, scripts, sql, storage
+from dbnd_like.scenarios import code, cycles, decorated, held, history, scripts, sql, storage
 from dbnd_like.scenarios.catalogue import Catalogue, Row, new_id
 from dbnd_like.scenarios.config import (
     DataNodeConfig,
@@ -25,6 +25,7 @@ from dbnd_like.scenarios.config import (
 )
 from dbnd_like.scenarios.cycles import Frequency
 from dbnd_like.scenarios.entities import Pipeline, Scenario, labelled
+from dbnd_like.scenarios.secret_inputs import screened_arguments
 from dbnd_like.store.blobs import remove_tree
 
 Owners = Mapping[Scope, str | None]
@@ -101,7 +102,7 @@ def of_function(
     scripts.stop_if_importing()
     moment = _moment(creation_date)
     frequency = None if frequency is None else member(Frequency, frequency, definition.name)
-    arguments = decorated.arguments(definition, inputs, moment.date())
+    arguments = list(screened_arguments(definition, inputs, decorated.arguments(definition, inputs, moment.date())))
     with _creating() as maker:
         row, owners = maker.scenario(definition.name, name, moment, frequency)
         nodes = {}
@@ -229,6 +230,7 @@ class _Maker:
 
     def _settings(self, config: DataNodeConfig) -> dict[str, Any]:
         properties, table = dict(config.properties), None
+        held.refuse_secrets(list(map(os.fspath, config.default_path)), f"the path of data node {config.id!r}")
         if config.storage_type == sql.STORAGE_TYPE and ("connection" in properties or "database" in properties):
             table = {name: properties.get(name) for name in ("connection", "env", "schema")}
             table["name"] = properties.get("table_name", config.id)
@@ -260,6 +262,7 @@ class _Maker:
 
     def _write_default(self, row: Row, value: Any) -> None:
         data = storage.Storage(self.catalogue, row)
+        value = held.screened(data, value)
         digest = storage.summary(value)["digest"]
         if data.has_own_data():
             last = history.latest(self.catalogue, row) or {}

@@ -6,7 +6,7 @@ import binascii
 import functools
 import sys
 from collections import namedtuple
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,17 +14,15 @@ from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.graph.frozen import describe
-from dbnd_like.redaction import MASK, redact
+from dbnd_like.redaction import redact, secrets_within
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.preview import WIDTH
+from dbnd_like.store.screening import ABSENT, SECRET, Screen, masked_preview, withheld
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 
 FILLED = "filled"  # a pickle that refers to the parts by number: in `data`, or with its buffers in an extra first part
 NAMED = "named"  # a NamedTuple; `data` is the module, name and fields of its class
-ABSENT = "absent"  # `data` says why it was not kept
 _LARGEST_INLINE = 64_000
-SECRET = Stored("", ABSENT, "it holds a secret", shown=MASK)
 
 
 class Packer:
@@ -41,6 +39,7 @@ class Packer:
             return SECRET._replace(digest=stored.digest, shown=describe(redact(stored.data, self.secrets)))
         if stored.parts:
             return stored._replace(parts=[self.masked(part) for part in stored.parts])
+        stored = withheld(stored)
         if self._holds_secret(stored.shown):
             stored = stored._replace(shown=redact(stored.shown, self.secrets))
         if stored.preview and self.secrets:
@@ -80,43 +79,19 @@ class Packer:
             if id(pickled) not in self._saved:  # one large argument may be given to many jobs
                 self._saved[id(pickled)] = pickled, self.value((pickled, list(buffers)))
             return Stored("", FILLED, None, shown=shown, parts=[self._saved[id(pickled)][1], *kept])
-        if self._holds_secret(pickled.decode(errors="replace")):
+        if secrets_within(self.secrets, pickled):
             return SECRET
         return Stored("", FILLED, binascii.b2a_base64(pickled).decode(), shown=shown, parts=kept)
 
     def value(self, value: Any) -> Stored:
-        def notice(pickled: bytes) -> None:
-            if self._holds_secret(pickled.decode(errors="replace")):
-                raise _Secret
-
         try:
-            return self._values.save(value, notice)
-        except _Secret:
-            return SECRET
+            return withheld(self._values.save(value, screen=Screen(self.secrets, discovers=False)))
         except Exception:  # it is the user's object, and the history must not fail the run
             return unstorable(value)
 
 
-def masked_preview(preview: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    """A long cell has been cut, so it may end in just the start of a secret."""
-    longest_first = sorted(secrets, key=len, reverse=True)
-
-    def masked(text: str) -> str:
-        for start in range(len(text) - 3) if len(text) == WIDTH else ():
-            if any(secret.startswith(text[start:]) for secret in secrets):
-                return redact(text[:start], longest_first) + MASK
-        return redact(text, longest_first)
-
-    rows = [list(map(masked, row)) for row in preview["rows"]]
-    return {**preview, "columns": list(map(masked, preview["columns"])), "rows": rows}
-
-
 def unstorable(value: Any) -> Stored:
     return Stored("", ABSENT, f"a {type(value).__name__} cannot be stored", shown=f"<{type(value).__name__}>")
-
-
-class _Secret(Exception):
-    pass
 
 
 def to_json(stored: Stored) -> Sequence[Any]:

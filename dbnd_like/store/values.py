@@ -8,13 +8,16 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.params.source import is_location
+from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import LARGE, Blobs, Damaged
 from dbnd_like.store.preview import preview
+from dbnd_like.store.screening import ABSENT, Held, Screen, masked_preview
 from dbnd_like.store.stored import Stored
 from targets import streams
 from targets.fs import system
@@ -29,12 +32,17 @@ class Values:
     def __init__(self, blobs: Blobs) -> None:
         self.blobs = blobs
 
-    def save(self, value: Any, notice: Callable[[bytes], None] | None = None) -> Stored:
-        """Snapshot and hash a value. Raises Unhashable if it cannot be kept. `notice` is shown its pickle."""
+    def save(self, value: Any, notice: Callable[[bytes], None] | None = None, screen: Screen | None = None) -> Stored:
+        """Snapshot and hash a value. Raises Unhashable if it cannot be kept. `notice` is shown its pickle.
+
+        If `screen` finds a secret in it, nothing is written, and the snapshot is held in memory.
+        """
         cls = type(value)
-        if cls is float or cls is bool or value is None or (cls is int and value.bit_length() < 64):
+        is_number = cls is float or (cls is int and value.bit_length() < 64)
+        if cls is bool or value is None or (is_number and not (screen and screen.is_secret)):
             return Stored(scalar_digest(value), codecs.PLAIN, value)
-        if cls is str and len(value) < _LARGEST_INLINE and value.isascii():
+        is_short = cls is str and len(value) < _LARGEST_INLINE and value.isascii()
+        if is_short and not (screen and screen.secrets_of(value, value.encode())):
             if notice:
                 notice(value.encode())
             return Stored(scalar_digest(value), codecs.PLAIN, value)
@@ -62,20 +70,26 @@ class Values:
             names = [f"{getattr(one, '__qualname__', None) or getattr(one, '__name__', '')}" for one in hasher.reached]
             return text_digest(f"{content} {names}") if names else content
 
+        kind = "path" if is_location(value) else type_name(type(value))
+        references = sorted(snapshot.references)
+        if screen and (secrets := screen.secrets_of(value, snapshot.pickled, snapshot.buffers)):
+            held = Held.of(b"".join(_pack([snapshot.pickled, *snapshot.buffers])), secrets)
+            shown = MASK if screen.is_secret else redact(describe(value), secrets)
+            table = None if screen.is_secret else preview(value)
+            table = table and masked_preview(table, secrets)
+            return Stored(digest(), codecs.INLINE, held, kind, shown, size, references, (), table)
         if size <= _LARGEST_INLINE:
             codec, data, found = codecs.INLINE, binascii.b2a_base64(b"".join(pieces), newline=False).decode(), digest()
         else:
             (data, *names), found = self.blobs.write([pieces, *([buffer] for buffer in large.values())], digest)
             codec, apart = codecs.BLOB, [(n, name, len(large[n])) for n, name in zip(large, names, strict=True)]
-        kind = "path" if is_location(value) else type_name(type(value))
-        references = sorted(snapshot.references)
         return Stored(found, codec, data, kind, describe(value), size, references, (), preview(value), apart)
 
-    def save_written(self, path: str, name: str) -> Stored:
+    def save_written(self, path: str, name: str, screen: Screen | None = None) -> Stored:
         """Move in the file or folder that a task wrote."""
         if os.path.isdir(path):
             files = sorted(os.path.join(folder, one) for folder, _, names in os.walk(path) for one in names)
-            parts = [self.save_written(file, os.path.relpath(file, path)) for file in files]
+            parts = [self.save_written(file, os.path.relpath(file, path), screen) for file in files]
             return Stored.of_parts(codecs.FOLDER, parts, kind=name)
         status, is_executable = os.lstat(path), system.is_executable(path)
         if os.path.islink(path) or status.st_nlink > 1:  # the bytes belong to another file too
@@ -83,7 +97,11 @@ class Values:
 
             path = shutil.copyfile(path, self.blobs.scratch())
         checksum, size = streams.digest(path), os.path.getsize(path)
-        self.blobs.adopt(path, checksum)
+        if screen and (secrets := screen.secrets_of_file(path)):
+            with open(path, "rb") as file:
+                checksum = Held.of(file.read(), secrets, checksum)
+        else:
+            self.blobs.adopt(path, checksum)
         digest = text_digest(f"{name} {checksum} executable" if is_executable else f"{name} {checksum}")
         return Stored(digest, codecs.FILE, checksum, name, f"<file {name}>", size, is_executable=is_executable)
 
@@ -93,7 +111,10 @@ class Values:
         if codec == codecs.PLAIN or codec == codecs.LIVE:
             return stored.data
         if codec == codecs.INLINE:
-            return _unpack(memoryview(bytearray(binascii.a2b_base64(stored.data))), {})
+            content = stored.data.content if type(stored.data) is Held else binascii.a2b_base64(stored.data)
+            return _unpack(memoryview(bytearray(content)), {})
+        if codec == ABSENT:
+            raise DbndError(f"it was not kept, because {stored.data}.")
         if codec == codecs.BLOB:
             apart = {number: self.blobs.read(name, mapped=mapped) for number, name, _ in stored.apart}
             return _unpack(self.blobs.read(stored.data, mapped=mapped), apart)
@@ -118,11 +139,15 @@ class Values:
         os.makedirs(path if stored.codec == codecs.FOLDER else os.path.dirname(path), exist_ok=True)
         for part in stored.parts:
             self.copy_out(part, path)
-        if stored.codec == codecs.FILE:
+        if type(stored.data) is Held:
+            with open(path, "wb") as file:
+                file.write(stored.data.content)
+        elif stored.codec == codecs.FILE:
             source = self.blobs.fetched(stored.data)
             if not os.path.exists(source) or streams.digest(shutil.copyfile(source, path)) != stored.data:
                 self.blobs.read(stored.data)
                 raise Damaged(stored.data)
+        if stored.codec == codecs.FILE:
             system.set_executable(path, stored.is_executable)
         return path
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
-from dbnd_like.redaction import known_secrets, redact
+from dbnd_like.redaction import known_secrets, redact, secrets_in
 from dbnd_like.store import history_drafts
-from dbnd_like.store.portable import masked_preview
+from dbnd_like.store.screening import Screen, masked_preview
 from dbnd_like.tracking import capture, drafting
 from dbnd_like.tracking.capture import this_thread
 
@@ -104,7 +104,11 @@ class Journal:
     def secrets(self) -> list[str]:
         return known_secrets(self._secrets, self._variables)
 
+    def screen(self) -> Screen:
+        return Screen(known_secrets(self._secrets))
+
     def _notes(self, hidden: Sequence[str]) -> dict[str, Any]:
+        hidden = [*hidden, *secrets_in(self.entries.get("metrics"))]
         found = {kind: _masked(notes, hidden) for kind, notes in self.entries.items() if kind != "artifacts"}
         for key, table in self.entries.get("tables", {}).items():
             if table["preview"]:
@@ -162,7 +166,8 @@ def log_artifact(key: str, artifact: Any) -> None:
 
         is_text = isinstance(artifact, str) and not os.path.isfile(artifact)  # it waits until the secrets are known
         try:
-            journal.note("artifacts", key, artifact if is_text else keep(str(key), artifact, journal.store))
+            kept = artifact if is_text else keep(str(key), artifact, journal.store, journal.screen())
+            journal.note("artifacts", key, kept)
         except DbndError as error:
             raise DbndError(f"{journal.name}: log_artifact({key!r}): {error}") from None
 

@@ -25,6 +25,7 @@ def mark(name, text=""):
     Path(name + ".part").write_text(str(text))
     os.rename(name + ".part", name)
 """
+_NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true"}  # a worker that lacks credentials must not ask the network for them
 
 
 def wait_until(condition):
@@ -120,7 +121,7 @@ class Cluster:
             self.processes[name] = subprocess.Popen(
                 [sys.executable, "-m", f"distributed.cli.dask_{kind}", *map(str, arguments), *private],
                 cwd=self.folder / name,
-                env={**os.environ, "DASK_TEMPORARY_DIRECTORY": str(self.folder / name)},
+                env={**os.environ, "DASK_TEMPORARY_DIRECTORY": str(self.folder / name), **_NO_CLOUD},
                 stdout=log,
                 stderr=log,
             )

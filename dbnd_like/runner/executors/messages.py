@@ -86,6 +86,7 @@ class Request(NamedTuple):
     code: bytes | Aside | None  # the parcel, for a worker that does not have it yet
     work: bytes | Aside
     is_simple: bool  # whether plain pickle made `work`
+    variables: Mapping[str, str] = {}  # of the environment, for a worker that was not started with all of them
 
 
 class WorkerTraceback(Exception):
