@@ -9,7 +9,7 @@ from contextlib import suppress
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import MISSING_FILE
-from dbnd_like.fingerprint.values import Hasher
+from dbnd_like.fingerprint.values import Hasher, text_digest
 from dbnd_like.graph.nodes import Export
 from dbnd_like.redaction import redact
 from dbnd_like.runner.export_slices import Slicer, upstream_of
@@ -20,6 +20,7 @@ from dbnd_like.store.exports import Exported, ExportedFile, ExportLog
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import Target, TargetError, formats, streams
+from targets.errors import MissingTargetError
 from targets.fs.paths import join
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
@@ -59,15 +60,24 @@ class Exporter:
         made_from: list[object] = [stored.digest, config.format, config.compression, config.save_options]
         if slice != WHOLE:  # a table that is the same work in every slice, being reused, is not added to itself
             made_from.append(sorted(one.key for one in (job, *upstream_of(job))))
-        exported = Exported(self._store.files.of_tree(path), Hasher().digest(tuple(made_from)))
+        exported = Exported(self._state(target, slice), Hasher().digest(tuple(made_from)))
         if exported not in self._log.last(path):
             self._dump(stored, target, slice)
-            exported = exported._replace(digest=self._store.files.of_tree(path))
+            exported = exported._replace(digest=self._state(target, slice))
         key = job.key or next((one.key for one in job.inputs), "")
         self._log.record(path, exported, self._run_id, holder.name, key)
         if slice != WHOLE or not (export.path or export.config.format == "sharded"):
             self._log.note(path, exported)
         return path
+
+    def _state(self, target: Target, slice: Slice) -> str:
+        """A digest of what is there. Of a remote folder, it must not take a download of all the other slices."""
+        if target.is_local or slice == WHOLE:
+            return self._store.files.of_tree(target.path)
+        try:
+            return text_digest(repr([(part.path, part.mark) for part in target.parts(everything=True)]))
+        except MissingTargetError:
+            return MISSING_FILE
 
     def _slice(self, job: Job, export: Export, stored: Stored, target: Target) -> Slice:
         if stored.codec == codecs.FOLDER and export.path:

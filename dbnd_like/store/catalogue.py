@@ -200,7 +200,7 @@ class Catalogue:
         with self._turn():
             self._disconnect()
             if os.path.exists(self.path) and os.stat(self.path).st_ino == self._inode:
-                for ending in ("-wal", "-shm", ""):
+                for ending in ("-wal", "-shm", "-journal", ""):
                     with suppress(FileNotFoundError):
                         os.replace(self.path + ending, f"{self.path}.damaged{ending}")
         self._connect()

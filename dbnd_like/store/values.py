@@ -21,6 +21,7 @@ from dbnd_like.store.screening import ABSENT, Held, Screen, masked_preview
 from dbnd_like.store.stored import Stored
 from targets import streams
 from targets.fs import system
+from targets.fs.atomic import staged
 from targets.tables import type_name
 from targets.types import Chunks
 
@@ -144,9 +145,10 @@ class Values:
                 file.write(stored.data.content)
         elif stored.codec == codecs.FILE:
             source = self.blobs.fetched(stored.data)
-            if not os.path.exists(source) or streams.digest(shutil.copyfile(source, path)) != stored.data:
-                self.blobs.read(stored.data)
-                raise Damaged(stored.data)
+            with staged(path) as draft:  # another process may be reading the same view
+                if not os.path.exists(source) or streams.digest(shutil.copyfile(source, draft)) != stored.data:
+                    self.blobs.read(stored.data)
+                    raise Damaged(stored.data)
         if stored.codec == codecs.FILE:
             system.set_executable(path, stored.is_executable)
         return path

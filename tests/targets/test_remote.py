@@ -158,6 +158,10 @@ def test_ftp(project):
     try:
         target(f"{url}/new/t.parquet").dump(FRAME)
         assert_frame_equal(target(f"{url}/new").load(), FRAME)
+        lake = target(f"{url}/lake/", save_options={"parquet": {"partition_cols": ["k"]}})
+        lake.dump(FRAME)
+        lake.dump(FRAME[1:])
+        assert lake.load(list) == [{"n": 2, "k": "b"}] and not (project / "lake/k=007").exists()
         assert len(target(f"{url}/d/open").load()) == len(target(f"{url}/d/o*/*.csv").load()) == 1
         for path, cause in [("d", "shut cannot be listed"), ("d/*/*.csv", "shut cannot"), ("d/open/?.csv", "query")]:
             with pytest.raises(TargetError, match=cause):
