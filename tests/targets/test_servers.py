@@ -221,6 +221,7 @@ def test_a_write_that_is_cut_short_leaves_the_old_file(site, monkeypatch):
 
     site.write("t.txt", "old")
     monkeypatch.setattr(fsspec.get_filesystem_class("sftp"), "put_file", half)
+    fsspec.get_filesystem_class("sftp").clear_instance_cache()  # an asynchronous one has methods of its own
     with pytest.raises(TargetError, match="the line is down"):
         target(f"{site.url}/t.txt").write("half and half")
     assert site.files() == ["t.txt"] and (site.folder / "t.txt").read_text() == "old"
