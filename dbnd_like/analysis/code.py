@@ -16,10 +16,12 @@ from dbnd_like.analysis.pieces import CodePrint as CodePrint
 from dbnd_like.analysis.setup import setup_statements
 from dbnd_like.analysis.uses import Uses, cells_of, foreign_name, makes_generator
 from dbnd_like.config import origins
+from dbnd_like.config.digest_key import protected
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
+from dbnd_like.redaction import secrets_in_constant
 from dbnd_like.surroundings import generators
 
 
@@ -133,7 +135,10 @@ class Fingerprinter:
             piece.probes.append((id(named.value), lambda: _shallow_state(named.value)))
         if type(named.value) not in SCALARS:
             piece.generators = generators.held_by(named.value)
-        return self._holding("", named.value, piece)
+        self._holding("", named.value, piece)
+        if secrets := secrets_in_constant(named.name, named.value):
+            piece.digest = protected(piece.digest, secrets, self._project)
+        return piece
 
     def _module(self, module: types.ModuleType) -> Piece:
         if not origins.is_project_module(module.__name__):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
 
-OPTIONS = ("store", "jobs", "executor", "address", "cache_size")
+OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env")
 ARRAYS = "tiledb"  # the one section that is named after no task
 PREFIX = "DBND__"
 _PYPROJECT_KEYS = ("project", "build-system", "dependency-groups", "tool")

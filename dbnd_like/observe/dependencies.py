@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 
+from dbnd_like.config.digest_key import protected
 from dbnd_like.config.project import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.values import Unhashable, text_digest
+from dbnd_like.redaction import secrets_in_file, secrets_in_variable
 from targets import TargetError
 
 READ = "read"
@@ -40,7 +42,7 @@ _CHANGES = {
 
 def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
     if kind == VARIABLE:
-        return variable_state(os.environ.get(name))
+        return variable_state(name, project)
     if kind == VARIABLE_NAMES:
         return text_digest(" ".join(sorted(os.environ)))
     if kind == FOLDER:
@@ -50,7 +52,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
     path = project.absolute(name)
     try:
         if kind in (READ, WROTE):
-            return files.of_file(path)
+            digest, secrets = files.of_file(path), secrets_in_file(path)
+            return protected(digest, secrets, project) if secrets else digest
         if kind in (READ_TREE, WROTE_TREE):
             return files.of_tree(path)
         if kind in (LISTED, MATCHED):
@@ -75,8 +78,11 @@ def _listing(folder: str, pattern: str) -> str:
     return text_digest(repr(sorted((entry.name, entry.is_dir()) for entry in entries)))
 
 
-def variable_state(value: str | None) -> str:
-    return "unset" if value is None else text_digest(value)
+def variable_state(name: str, project: Project) -> str:
+    if (value := os.environ.get(name)) is None:
+        return "unset"
+    secrets = secrets_in_variable(name.removeprefix("DBND__"), value)
+    return protected(text_digest(value), secrets, project) if secrets else text_digest(value)
 
 
 def change(kind: str, name: str, now: str) -> str:

@@ -111,7 +111,7 @@ class Watch:
 
     def sets_variable(self, name: str) -> None:
         """What a later run can compare is the value from before, as when the task loads a .env file."""
-        self._variables_set.setdefault(name, kinds.variable_state(os.environ.get(name)))
+        self._variables_set.setdefault(name, kinds.variable_state(name, self.project))
 
     def note(self, kind: str, name: str = "") -> None:
         """A dependency that is not a file."""

@@ -65,8 +65,16 @@ def _with_settings(options: RunOptions, settings: Settings) -> RunOptions:
         jobs=jobs and int(jobs),
         executor=options.executor or settings.option("executor"),
         address=options.address or settings.option("address"),
+        worker_env=_names(options.worker_env or settings.option("worker_env", ())),
         store=store,
     )
+
+
+def _names(given: object) -> Sequence[str]:
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise UsageError('worker_env must be a list of names of environment variables, such as ["AWS_*", "HF_TOKEN"].')
+    return names
 
 
 def _check_forced(plan: Plan, options: RunOptions) -> None:

@@ -21,6 +21,7 @@ from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Freezer, Frozen, Opaque, describe
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import source_parts
+from dbnd_like.graph.secrets import Secrets
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
@@ -31,6 +32,7 @@ from dbnd_like.runner.draws import Claim
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
+from dbnd_like.runner.secrecy import ArgumentScreen
 from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
@@ -73,11 +75,12 @@ class Keyed:
 
 
 class Keys:
-    def __init__(self, project: Project, store: Store, secrets: set[str]) -> None:
+    def __init__(self, project: Project, store: Store, secrets: Secrets) -> None:
         self.code = Fingerprinter(project, store.catalogue, store.files)
         self._project = project
         self._store = store
         self._secrets = secrets
+        self._screen = ArgumentScreen(secrets, project, store.values)
         self._variables = variable_values()
         self._library_settings: dict[str, str] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
@@ -90,6 +93,7 @@ class Keys:
             place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
+            self._screen.note_code(code)
             zone = _time_zone() if effects.USES_LOCAL_TIME in code.marks else ""
             ambient = {"the time zone": zone, "a library's settings": self._settings(code)}
             prefix = text_digest(f"{_PYTHON} {name} {code.digest} {ambient}")
@@ -127,8 +131,7 @@ class Keys:
                     raise UsageError(f"{job.name}.{name}{getattr(error, 'where', '')}: {error}") from error
                 if call.origins.get(name) == "default" and _is_sentinel(param.default):
                     argument = Default()
-            if param.secret:
-                entry[1] = MASK
+            self._screen.protect(entry, argument, call, name, param)
             if param.significant:
                 words += (name, entry[0])
             else:
@@ -154,7 +157,7 @@ class Keys:
         self, argument: Any, param: Param, keyed: Keyed, job: Job, schedule: Schedule, *, is_whole: bool = True
     ) -> tuple[Any, list[Any]]:
         if type(argument) is Node:
-            stored = output_of(argument, schedule.source(argument.task, job.path))
+            stored = self._screen.opened(output_of(argument, schedule.source(argument.task, job.path)), param)
             if not _names_files(stored, param, is_whole) and not (is_whole and _is_unparsed(stored, param)):
                 return stored, self._stored(stored, param, keyed)
             # Text or a path from an upstream task counts as if given in code: parsed, or by its content.
@@ -190,8 +193,6 @@ class Keys:
 
     def _stored(self, stored: Stored, param: Param, keyed: Keyed) -> list[Any]:
         if stored.codec == codecs.PLAIN:
-            if param.secret and isinstance(stored.data, str):
-                self._secrets.add(stored.data)
             return [stored.digest, self._shown(stored.data)]
         digest = stored.digest
         if stored.references:
@@ -214,7 +215,7 @@ class Keys:
             return ["opaque", self._shown_paths(source)]
         keyed.sources.append((source, state))
         parts, digests, _ = state
-        names = [redact(self._project.relative(part.path)) for part in parts]
+        names = [redact(self._project.relative(part.path), self._secrets) for part in parts]
         how: Any = (names, self._shown_paths(source), source.target.config)
         if source.kind is Kind.TABLE:
             self._refuse_own_exports(source, names)

@@ -314,6 +314,8 @@ class Execution(Handle):
             self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets,
             self.id,
         )  # fmt: skip
+        if call in self.plan.secrets.outputs:
+            work = work._replace(secret_outputs=[call.output_names[n] for n in self.plan.secrets.outputs[call]])
         if prints[0].may_open_unseen and not call.options.vouches:
             work = work._replace(named_files=[name for code in prints for name in code.named_files])
         if keyed.claims:

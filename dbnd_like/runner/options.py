@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -14,6 +14,7 @@ class RunOptions(NamedTuple):
     jobs: int | None = None
     executor: str | None = None
     address: str | None = None
+    worker_env: Sequence[str] = ()  # environment variables for remote workers, by name or pattern
     pdb: bool = False
     env: str | None = None  # of connections.yml
     store: str | None = None

@@ -8,6 +8,7 @@ from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
 from dbnd_like.runner.reuse import Reuse
+from dbnd_like.runner.secrecy import HOLDS_SECRET, kept_items
 from dbnd_like.runner.work import Outcome
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
@@ -32,6 +33,9 @@ class Recorder:
         if keyed.sources and (changed := self._keys.changed_input(keyed)):
             effects = [f"{changed} changed while it ran", *effects]
         items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
+        if withheld := kept_items(items):
+            items, effects = withheld, [HOLDS_SECRET, *effects]
+            job.reason = job.reason if job.reason == HOLDS_SECRET else f"{job.reason}; {HOLDS_SECRET}"
         volatile = self._reuse.worst(effects) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []

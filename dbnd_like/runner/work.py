@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ from dbnd_like.runner.loans import Borrowed, Loan, Move
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
+from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import Stored
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
@@ -64,11 +65,12 @@ class Work(NamedTuple):
     arguments: dict[str, Any]  # each a scalar, Stored, Source, Opaque or Filled
     places: dict[str, str]  # output argument -> its file name
     native: Sequence[tuple[str, Any, str]]  # as in CodePrint
-    secrets: Iterable[str]
+    secrets: Collection[str]
     run_id: str = ""
     named_files: Sequence[Any] | None = None  # as in CodePrint, if a library that we know nothing of may open them
     loans: Sequence[Loan] = ()
     stays: str = ""  # why it must run in the memory of the process that started the run
+    secret_outputs: Collection[str] = ()  # those that are given to a secret parameter
 
 
 class Item(NamedTuple):
@@ -306,7 +308,8 @@ class _Execution:
             )
         if not os.path.exists(path):
             raise DbndError(f"{self.work.name} did not write its output {name!r}. Write to the path that it is given.")
-        stored = self.copies[path] = self.site.store.values.save_written(path, os.path.basename(path))
+        screen = self._screen(self.work.task.signature.places[name])
+        stored = self.copies[path] = self.site.store.values.save_written(path, os.path.basename(path), screen)
         return stored
 
     def _save_results(self, result: Any) -> list[Stored]:
@@ -348,13 +351,17 @@ class _Execution:
 
     def _keep(self, value: Any, param: Param) -> Stored:
         try:
-            return self.site.store.values.save(value, self._notice)
+            return self.site.store.values.save(value, self._notice, self._screen(param))
         except Unhashable as error:
             self.warnings.append(
                 f"the {param.name} of {self.work.name} cannot be stored ({error}), so the task always runs."
             )
             self.watch.effects.insert(0, "its result cannot be stored")
             return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
+
+    def _screen(self, param: Param) -> Screen:
+        variables = [name for kind, name in self.watch.seen if kind == dependencies.VARIABLE]
+        return Screen.of_output(param, param.name in self.work.secret_outputs, self.work.secrets, variables)
 
     def _notice(self, pickled: bytes) -> None:
         if self.scratch and os.fsencode(os.path.basename(self.scratch)) in pickled:

@@ -14,7 +14,7 @@ from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.routing import output_of
-from dbnd_like.scenarios import history
+from dbnd_like.scenarios import held, history
 from dbnd_like.scenarios.reading import KEPT_FILES
 from dbnd_like.scenarios.storage import Storage
 from dbnd_like.store.blobs import remove_tree
@@ -57,8 +57,8 @@ class Publisher(Listener):
     def job_started(self, job: Job) -> None:
         for _, storage, _ in self._started_by.get(job.call, ()):
             if storage.node.id not in self._computing:
-                held = self._computing[storage.node.id] = self.locks.enter_context(ExitStack())
-                held.enter_context(storage.catalogue.holding([history.computing_lock(storage.node.id)]))
+                lock = self._computing[storage.node.id] = self.locks.enter_context(ExitStack())
+                lock.enter_context(storage.catalogue.holding([history.computing_lock(storage.node.id)]))
 
     def job_finished(self, job: Job) -> None:
         if job.call in self._started_by:
@@ -84,6 +84,7 @@ class Publisher(Listener):
 
         def kept(file: Stored) -> Any:
             """A file that a task wrote is copied out of the cache."""
+            held.refuse_file(storage, file)
             digests.add(file.digest)
             folder = os.path.join(files, file.digest)
             with storage.explained("write"):
@@ -93,7 +94,9 @@ class Publisher(Listener):
 
         task = output.makers[0].name if len(output.makers) == 1 else self._execution.plan.name
         details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
-        storage.write(values.load(stored, kept, mapped=True), history.JOB, made=made, **details)
+        value = values.load(stored, kept, mapped=True)
+        value = held.screened_result(storage, stored, value, self._execution.plan.secrets)
+        storage.write(value, history.JOB, made=made, **details)
         for name in set(os.listdir(files) if os.path.isdir(files) else ()) - digests:
             remove_tree(os.path.join(files, name))
 

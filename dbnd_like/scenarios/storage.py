@@ -16,7 +16,7 @@ from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
-from dbnd_like.scenarios import code, filtering, history, reading, scripts, sql
+from dbnd_like.scenarios import code, filtering, held, history, reading, scripts, sql
 from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
@@ -104,6 +104,8 @@ class Storage:
     def write(self, value: Any, source: str, *, made: str | None = None, **details: Any) -> None:
         """`made` identifies the computation that gave the value."""
         scripts.stop_if_importing()
+        if source != history.JOB:  # the run has screened those
+            value = held.screened(self, value)
         draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
             if isinstance(value, Chunks):

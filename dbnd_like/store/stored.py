@@ -62,6 +62,6 @@ class Stored(NamedTuple):
     def files(self) -> Iterator[tuple[str, int]]:
         """The name and size of each."""
         for leaf in self.leaves():
-            if leaf.codec in (BLOB, FILE):
+            if leaf.codec in (BLOB, FILE) and type(leaf.data) is str:  # else it is held in memory
                 yield leaf.data, leaf.size - sum(size for _, _, size in leaf.apart)
                 yield from ((name, size) for _, name, size in leaf.apart)

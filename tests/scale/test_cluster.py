@@ -61,7 +61,9 @@ def test_workers_with_no_shared_disk_and_other_code_work_through_the_store(
             return size([a, b]), a, [here, there]
     """)
     try:
-        size, content, folders = tasks.flow.task(f"{project.root}/").run(address=cluster.address, store=s3).result
+        size, content, folders = (
+            tasks.flow.task(f"{project.root}/").run(address=cluster.address, store=s3, worker_env=["AWS_*"]).result
+        )
     finally:
         stale.unlink()
     assert (size, content, sorted(folders)) == (800_000, b"ab" * 200_000, ["first", "second"])
@@ -146,7 +148,7 @@ def test_a_dask_worker_killed_mid_task_costs_only_that_task_an_attempt(cluster, 
         def flow():
             return gather(work(branch([1, 2])))
     """)
-    execution = prepare(tasks.flow.task(), RunOptions(address=cluster.address, store=s3)).start()
+    execution = prepare(tasks.flow.task(), RunOptions(address=cluster.address, store=s3, worker_env=["AWS_*"])).start()
     victim = cluster.processes["second"]
     until(lambda: all((project / f"on-{cluster.processes[name].pid}").exists() for name in ("first", "second")))
     victim.kill()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -72,4 +73,9 @@ def _crew(name: str, options: RunOptions, site: Site) -> Crew:
         return Processes(site, Pool(site, options.jobs or cores()))
     from dbnd_like.runner.executors.cluster import Cluster
 
-    return Processes(site, Cluster(site, options.address, options.jobs))
+    if not options.address:
+        return Processes(site, Cluster(site, None, options.jobs, os.environ))
+    from dbnd_like.runner.executors.variables import RemoteVariables
+
+    variables = RemoteVariables(site.project, options.worker_env)
+    return Processes(site, Cluster(site, options.address, options.jobs, variables.for_all), variables)

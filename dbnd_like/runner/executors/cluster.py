@@ -73,9 +73,11 @@ class _Place:
 
 
 class Cluster:
-    def __init__(self, site: Site, address: str | None, jobs: int | None) -> None:
+    def __init__(self, site: Site, address: str | None, jobs: int | None, environment: Mapping[str, str]) -> None:
         try:
             self._distributed = require("distributed", "dask")
+            if not address:
+                require("cryptography", "dask")
         except TargetError as error:
             raise UsageError(f"cannot use the dask executor: {error}") from None
         self.is_remote = True
@@ -93,7 +95,7 @@ class Cluster:
             stack.callback(os.unlink, mark)
             versions = f"dbnd_like {__version__} on Python {sys.version_info[0]}.{sys.version_info[1]}"
             self.visit = hosting.Visit(
-                os.urandom(8).hex(), Setup.of(site), dict(os.environ), mark, os.uname().nodename, not address, versions
+                os.urandom(8).hex(), Setup.of(site), dict(environment), mark, os.uname().nodename, not address, versions
             )
             site.store.catalogue.flush()
             self._connect(stack)
@@ -168,18 +170,7 @@ class Cluster:
         chatter.setLevel(logging.DEBUG if chatter.level == logging.DEBUG else logging.ERROR)
         target: Any = self._address
         if not target:
-            # Its worker can be threads of this process, as tasks get processes of their own in any case.
-            target = self._distributed.LocalCluster(
-                n_workers=1,
-                threads_per_worker=self._jobs or child.cores(),
-                processes=False,
-                protocol="tcp",
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=0,
-                silence_logs=50,
-            )
+            target = self._local_cluster()
             stack.callback(_close_quickly, target)
         try:
             if self._address:  # a Client that is given a malformed address hangs when Python exits
@@ -192,6 +183,26 @@ class Cluster:
         stack.callback(_close_quickly, self._client)
         # What Dask's own thread does on the network is not the doing of a task that runs in this process.
         self._client.loop.add_callback(setattr, this_thread, "watch", False)
+
+    def _local_cluster(self) -> Any:
+        """Any user of the machine can reach a port on loopback, so it answers only to a certificate of this process."""
+        import dask
+
+        no_pages: dict[str, list[str]] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+        with dask.config.set(no_pages):
+            # Its worker can be threads of this process, as tasks get processes of their own in any case.
+            return self._distributed.LocalCluster(
+                n_workers=1,
+                threads_per_worker=self._jobs or child.cores(),
+                processes=False,
+                security=self._distributed.Security.temporary(),
+                protocol="tls",
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                silence_logs=50,
+            )
 
     def _is_there(self, place: _Place) -> bool:
         return bool(self._workers.get(place.address, {}).get("local_directory") == place.folder)

@@ -25,10 +25,6 @@ from dbnd_like.store.blobs import remove_tree
 
 LEASE_SECONDS = 120.0  # a run's processes are stopped once the scheduler has been silent for so long
 _CHECK_SECONDS = 1.0
-# Variables that describe a machine, and so keep the worker's own values on another one.
-_OF_THE_MACHINE = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "HOSTNAME", "TMPDIR", "DBND_HOME", "VIRTUAL_ENV")
-_OF_THE_MACHINE_PREFIXES = ("PYTHON", "LD_", "DYLD_", "CONDA", "XDG_", "SSH_", "SSL_CERT")
-_OF_THE_WORKER = ("CUDA_VISIBLE_DEVICES",)
 
 
 class Visit(NamedTuple):
@@ -117,15 +113,8 @@ def _start(visit: Visit, name: str) -> None:
     limits = child.thread_limits(worker.state.nthreads)
     # The client's code comes first; the folder that this worker was started in may hold another copy.
     path = [*(setup.project_path if sees_disk else ()), *map(os.path.abspath, sys.path)]
-    guest.children[name] = Child(setup, {**limits, **_environment(visit.environment, is_here)}, path)
-
-
-def _environment(clients: Mapping[str, str], is_here: bool) -> dict[str, str]:
-    def is_own(name: str) -> bool:
-        is_of_machine = name in _OF_THE_MACHINE or name.startswith(_OF_THE_MACHINE_PREFIXES)
-        return (is_of_machine and not is_here) or (name in _OF_THE_WORKER and name in os.environ)
-
-    return {**os.environ, **{name: value for name, value in clients.items() if not is_own(name)}}
+    home = {"DBND_HOME": setup.root} if sees_disk and not visit.is_local_cluster else {}
+    guest.children[name] = Child(setup, {**limits, **os.environ, **home, **visit.environment}, path)
 
 
 def _expire(visit_id: str, guest: _Guest, worker: Any) -> None:

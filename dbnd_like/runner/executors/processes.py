@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from dbnd_like.errors import DbndError
 from dbnd_like.runner.executors import child, messages
@@ -20,6 +20,9 @@ from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.shipping import Shipper, libraries_of
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.work import Item, Outcome, Site
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.executors.variables import RemoteVariables
 
 _BATCH_BYTES = 1 << 20
 
@@ -86,8 +89,9 @@ class Pool:
 
 
 class Processes:
-    def __init__(self, site: Site, supply: Supply) -> None:
+    def __init__(self, site: Site, supply: Supply, variables: RemoteVariables | None = None) -> None:
         self.supply = supply
+        self.variables = variables
         self.shipper = Shipper(site.store, is_remote=supply.is_remote)
 
     @property
@@ -128,6 +132,11 @@ class _Conversation:
     def __init__(self, crew: Processes, order: Order) -> None:
         self._supply, self._shipper = crew.supply, crew.shipper
         self._work, self._code = order
+        self._shipper.secrets.update(self._work.secrets)
+        self._remote = crew.variables
+        self._variables: dict[str, str] = {}
+        if self._remote:
+            self._work, self._variables = self._remote.prepared(self._work, self._code)
         self.parcel = self._shipper.parcel(self._work.task, self._code)
         self._link: Link | None = None
         self._first_reply: Reply | None = None
@@ -136,7 +145,8 @@ class _Conversation:
         self._output: dict[str, Labelled] = {}
 
     def opening(self, link: Link) -> bytes:
-        return self._message(self._shipper.request(self._work, self.parcel, link.parcels))
+        request = self._shipper.request(self._work, self.parcel, link.parcels)
+        return self._message(request._replace(variables=self._variables) if self._variables else request)
 
     def begun(self, reply: Reply, link: Link | None) -> Step:
         """There is no link if the worker has gone on to other work."""
@@ -148,9 +158,10 @@ class _Conversation:
         reply = self._accepted(self._awaited(first)) if first else self._ask(self._message(None))
         if reply.kind == child.ANSWER:
             event = messages.unpack_event(reply.body)
-            if type(event) is not Item:
-                self._end()
-            return event
+            if isinstance(event, Item):
+                return event
+            self._end()
+            return self._remote.checked(self._work, event) if self._remote else event
         error: Exception
         if reply.kind == child.TIMED_OUT:
             error = TimeoutError(f"{self._work.name} was stopped at its timeout of {self._work.options.timeout:g} s.")

@@ -17,6 +17,7 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.fingerprint.values import SCALARS, is_code
+from dbnd_like.redaction import secrets_within
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.lanes import CannotLeave
 from dbnd_like.runner.executors.messages import Aside, Request
@@ -91,6 +92,7 @@ def _running_modules() -> dict[str, int]:
 
 class Shipper:
     def __init__(self, store: Store, *, is_remote: bool) -> None:
+        self.secrets: set[str] = set()  # what holds one is sent, and never left in the store
         self._store = store
         self._is_remote = is_remote
         self._running = _running_modules()
@@ -164,6 +166,9 @@ class Shipper:
             if id(value) in parcel.places:
                 return root_of, (parcel.number, *parcel.places[id(value)])
             if type(value) is Filled and len(value.pickled) + sum(map(len, value.buffers)) > _LARGE:
+                is_stored = (id(value.pickled), id(value.buffers)) in self._literals
+                if not is_stored and secrets_within(self.secrets, value.pickled, *value.buffers):
+                    return None
                 return literal_from_store, (self._literal(value), value.kept)
             return None
 
@@ -178,7 +183,8 @@ class Shipper:
             return self._literals[identity][1]
 
     def _small(self, content: bytes) -> bytes | Aside:
-        return self._aside(content) if self._is_remote and len(content) > _LARGE else content
+        is_large = self._is_remote and len(content) > _LARGE
+        return self._aside(content) if is_large and not secrets_within(self.secrets, content) else content
 
     def _aside(self, content: bytes) -> Aside:
         # The random start gives it a name that nothing else has, so that it can be removed after the run.

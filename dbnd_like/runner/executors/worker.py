@@ -17,6 +17,7 @@ from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.config import bytecode
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.graph.secrets import Secrets
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.params.source import Source
 from dbnd_like.runner.executors import arrival, child, messages, shipping
@@ -116,7 +117,7 @@ class _Worker:
             sys.meta_path.insert(0, _OnlyEqualCopies(setup.sources or {}))
         store: Store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
         self.site = Site(project, store)
-        self._keys = Keys(project, store, set())
+        self._keys = Keys(project, store, Secrets())
 
     def serve(self, message: bytes) -> None:
         event: Item | Outcome
@@ -152,6 +153,7 @@ class _Worker:
 
     def _begin(self, request: Request) -> None:
         os.chdir(self._folder)
+        os.environ.update(request.variables)
         if request.code is not None:
             # The client has shown what these modules print when they are imported.
             with _silenced(), arrival.on_trial():
@@ -178,7 +180,7 @@ class _Worker:
             contents: Contents = arrival.unpack(content[1:])
             contents.settings.apply_to_process()
             if arrival.count_bound() != bound:  # names have new values, so earlier prints are out of date
-                self._keys, self._code = Keys(self.site.project, self.site.store, set()), {}
+                self._keys, self._code = Keys(self.site.project, self.site.store, Secrets()), {}
             is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
             raise _Declined(child.DIFFERS, f"its worker cannot load its code ({error})") from None
