@@ -83,17 +83,27 @@ def _run(query: str, init_commands: Any, parameters: Any, tables: Any, result_fo
 
 
 # The version stands for this module's code in keys: raise it when a query could give another result.
-_task: Task[..., Any] = Task(_run, {"task_class_version": f"3.{READER_VERSION}"})
+_task: Task[..., Any] = Task(_run, {"task_class_version": f"4.{READER_VERSION}"})
 _task.name = "sql"
 
 
 def _bindable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_bindable(member) for member in value]
+    if type(value).__name__ in ("datetime64", "timedelta64", "Timestamp", "Timedelta"):
+        _refuse_nanoseconds(value)
     if type(value).__module__ == "numpy" and not value.shape:
         is_fine = value.dtype in ("datetime64[ns]", "timedelta64[ns]")  # as items, these are bare integers
         return (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _refuse_nanoseconds(value: Any) -> None:
+    fine = value.to_numpy() if hasattr(value, "to_numpy") else value
+    if fine == fine and fine != fine.astype(f"{fine.dtype.char}8[us]"):
+        raise UsageError(
+            f"a parameter would lose the nanoseconds of {value}. Round it, or give it as text and cast it."
+        )
 
 
 def _as_arrow(name: str, table: Any) -> Any:
@@ -141,8 +151,20 @@ def _table(relation: Any) -> Any:
     return pa.table({}) if relation is None else relation.to_arrow_table()
 
 
+def _checked(name: str, kind: str) -> str:
+    """A column, which fails the query where a Python value would be another."""
+    column = '"' + name.replace('"', '""') + '"'
+    if kind != "TIMESTAMP_NS":
+        return column
+    problem = f"json would lose the nanoseconds of {name}. Cast it, as with ::VARCHAR, or use arrow.".replace("'", "''")
+    return f"CASE WHEN {column} <> {column}::TIMESTAMP::{kind} THEN error('{problem}') ELSE {column} END AS {column}"
+
+
 def _rows(relation: Any) -> list[dict[str, Any]]:
     names = [] if relation is None else relation.columns
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"the query gives two columns called {twice[0]!r}, and a dict holds one. Rename one with AS.")
+    kinds = list(map(str, relation.types)) if names else []
+    if "TIMESTAMP_NS" in kinds:
+        relation = relation.project(", ".join(map(_checked, names, kinds)))
     return [dict(zip(names, row, strict=True)) for row in relation.fetchall()] if names else []

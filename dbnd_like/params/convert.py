@@ -168,8 +168,11 @@ class _Converter:
             return value.encode()
         is_json = isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
         if is_json and hasattr(hint, "model_validate"):
+            given = self._mapping(value, Any, Any)
+            if self.typed and self.sources:
+                _refuse_unknown_fields(given, hint)
             try:
-                return hint.model_validate(self._mapping(value, Any, Any))
+                return hint.model_validate(given)
             except ValueError as error:
                 problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())  # type: ignore[attr-defined]
                 raise BadValue(f"cannot make a {hint.__name__}: {problems}") from None
@@ -265,6 +268,21 @@ class _Converter:
     @staticmethod
     def _wrong(value: Any, wanted: str) -> BadValue:
         return BadValue(f"cannot use {_brief(value)}. Give {wanted}.")
+
+
+def _refuse_unknown_fields(given: Any, model: Any) -> None:
+    """Pydantic drops them, unless the model says otherwise; so a misspelt setting would leave the default."""
+    if not isinstance(given, dict) or not hasattr(model, "model_fields") or "extra" in model.model_config:
+        return
+    fields = {}
+    for name, field in model.model_fields.items():
+        if not isinstance(field.validation_alias, str | None):
+            return  # its keys are the model's own business
+        fields[name] = fields[field.validation_alias or name] = field
+    for key, item in given.items():
+        if key not in fields:
+            raise BadValue(f"{model.__name__} has no field {key!r}. {suggestion(str(key), fields)}")
+        _refuse_unknown_fields(item, hints.unwrap(fields[key].annotation)[0])
 
 
 def as_path(path: str, hint: Any) -> Any:

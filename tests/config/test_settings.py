@@ -228,3 +228,8 @@ def test_a_flows_variables_and_components(project):
     content = {"db": {"host": "b", "port": 1}, "c": {"one": {"n": 5}}}
     assert configured(project, flow.pipeline, content, set={"db.port": "2"}) == [{"host": "b", "port": 2}, 5]
     assert "Did you mean 'c.one'?" in problem(project, flow.pipeline, {"c": {"oen": {"n": 5}}})
+
+
+@pytest.mark.parametrize("cls", RECORDS)
+def test_a_misspelt_field_in_a_mapping(project, cls):
+    assert "Did you mean 'depth'?" in problem(project, taking(cls, None), {"params": {"dpeth": 8}})

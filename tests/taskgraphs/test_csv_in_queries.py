@@ -303,3 +303,14 @@ def test_a_ragged_file_is_never_one_column(project, source):
 def test_short_lines_may_be_padded(project):
     project.write("a.csv", "a,b\n1,2\n3\n")
     assert rows("from read_csv('a.csv', null_padding=true)") == [(1, 2), (3, None)]
+
+
+def test_python_values_lose_nothing():
+    import pandas as pd
+
+    query = "select t::timestamp_ns, interval 2 day from (values ('2026-01-02'), (?)) v(t) order by t"
+    assert [row[0].day for row in rows(query, parameters=["2026-01-01"])] == [1, 2]
+    with pytest.raises(DbndError, match="json would lose the nanoseconds"):
+        rows(query, parameters=["2026-01-01 00:00:00.000000001"])
+    with pytest.raises(UsageError, match="would lose the nanoseconds"):
+        rows("select ?", parameters=[pd.Timestamp(1)])
