@@ -163,6 +163,7 @@ class Scheduler:
     def _run_one(self, interval: scheduler.Interval) -> int:
         options, listeners = self._request.options, [progress.for_stderr(quiet_in_pipe=False)]
         execution = api.prepare(self._invocation(interval), options, listeners, self._settings)
+        execution.plan.period = interval[0].astimezone(self._schedule.zone)
         self._was_wired = True
         effective = identity.in_effect(self._settings, options, self._salt)
         if effective != self._ledger.effective:

@@ -102,6 +102,8 @@ class Flow:
             raise UsageError(f"{self.name} is a flow, and cannot be called. Use .run().")
         is_root, problems = len(graph.pipelines) == 1, Problems()
         context = context_of(self.schedule, self.zone, arguments)
+        if context.interval_start:  # also when it is only the default
+            graph.pipelines[-1][1]["interval_start"] = graph.freezer.freeze(context.interval_start)
         hooks = self._hooks(env, problems)
         given = self.variables.symbol_values(self._symbols, arguments, context, problems)
         replacing.check(self.steps, {**given, **hooks}, problems)

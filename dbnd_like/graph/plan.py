@@ -33,6 +33,7 @@ class Plan:
         self.result = result
         self.outputs = graph.root_outputs
         self.pipelines = graph.pipelines
+        self.period = graph.period
         self.secrets = graph.secrets
 
 

@@ -45,6 +45,7 @@ class Graph:
         self.problems: list[str] = []
         self.secrets = Secrets()
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
+        self.period: date | None = None  # what the run is for, whether or not a parameter takes it
         self.root_outputs: dict[str, Node] = {}
         self.settings = settings
         self.overrides = overrides
@@ -83,6 +84,8 @@ class Graph:
                 or self.settings.sets_parameters
             ) and (export := binding.export(param, None)):
                 call.exports[index] = export
+        if binding.is_root and (target_date := binding.keyword(TARGET_DATE)) is not MISSING:
+            self.period = binding.converted(_DATE, target_date, typed=True)
         binding.finish()
         if binding.is_root:
             self.root_outputs = {name: Node(call, index) for index, name in enumerate(call.output_names)}
@@ -137,6 +140,8 @@ class Graph:
         self._inherited = {**outer, "task_version": binding.version()}
         if target_date is not MISSING:
             self._inherited[TARGET_DATE] = binding.converted(_DATE, target_date, typed=True)
+            if binding.is_root:
+                self.period = self._inherited[TARGET_DATE]
         self._scope.append(f"{self._scope[-1]}/{binding.name}" if self._scope else binding.name)
         self.captures.enter(definition.func)
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.plan import Plan
 from dbnd_like.params.signature import TARGET_DATE
 from dbnd_like.params.source import Source
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.values import Values
 from targets.slices import Slice
@@ -22,18 +24,17 @@ _PERIODS = ("interval_start", "interval_end", TARGET_DATE)
 
 
 class Slicer:
-    """`pipelines` are the arguments of the run's pipelines, outermost first. `period` is what the run is for."""
-
-    def __init__(self, values: Values, pipelines: Mapping[str, Mapping[str, Any]], period: date | None) -> None:
+    def __init__(self, values: Values, plan: Plan, schedule: Callable[[], Schedule]) -> None:
         self._values = values
-        self._pipelines = pipelines
-        self._period = period
+        self._plan = plan
+        self._schedule = schedule
+        self._pipelines = {name: arguments for name, arguments, _ in plan.pipelines}
 
     def slice_of(self, job: Job, pipeline: str | None, columns: Iterable[str]) -> Slice:
         """`pipeline` is the one whose result the job collects, if any."""
-        upstream = upstream_of(job)
+        upstream = self.upstream_of(job)
         periods = (self._parameter(name, job, pipeline, upstream) for name in _PERIODS)
-        period = next((one for one in periods if one is not None), self._period)
+        period = next((one for one in periods if one is not None), self._plan.period)
         given = {name: self._parameter(name, job, pipeline, upstream) for name in sorted(columns)}
         parameters = tuple((name, _digest(value)) for name, value in given.items() if value is not None)
         return Slice("" if period is None else _moment(period) or _digest(period), parameters)
@@ -68,15 +69,16 @@ class Slicer:
             return None
         return argument.thaw(lambda hole: None) if isinstance(argument, Frozen) else argument
 
-
-def upstream_of(job: Job) -> list[Job]:
-    """All the jobs that it waited for, directly or not."""
-    found, pending = dict[Job, None](), list(job.inputs)
-    while pending:
-        if (other := pending.pop()) not in found:
-            found[other] = None
-            pending += other.inputs
-    return list(found)
+    def upstream_of(self, job: Job) -> list[Job]:
+        """All the jobs that it waited for, directly or not."""
+        found, pending, jobs = dict[Job, None](), list(job.inputs), self._schedule().jobs
+        while pending:
+            other = pending.pop()
+            other = jobs.get((other.call, other.path)) or jobs[other.call, other.path[:-1]]  # an item's is its job
+            if other not in found:
+                found[other] = None
+                pending += other.inputs
+        return list(found)
 
 
 def _moment(value: Any) -> str:

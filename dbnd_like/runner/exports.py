@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from dbnd_like.config.project import Project
@@ -11,9 +12,11 @@ from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import MISSING_FILE
 from dbnd_like.fingerprint.values import Hasher, text_digest
 from dbnd_like.graph.nodes import Export
+from dbnd_like.graph.plan import Plan
 from dbnd_like.redaction import redact
-from dbnd_like.runner.export_slices import Slicer, upstream_of
+from dbnd_like.runner.export_slices import Slicer
 from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.exports import Exported, ExportedFile, ExportLog
@@ -21,18 +24,20 @@ from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import Target, TargetError, formats, streams
 from targets.errors import MissingTargetError
-from targets.fs.paths import join
+from targets.fs.paths import file_name, is_data, join
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 
 
 class Exporter:
-    def __init__(self, project: Project, store: Store, run_id: str) -> None:
+    def __init__(
+        self, project: Project, store: Store, run_id: str, plan: Plan, schedule: Callable[[], Schedule]
+    ) -> None:
         self._project = project
         self._store = store
         self._run_id = run_id
         self._log = ExportLog(project, store.catalogue)
-        self._slicer = Slicer(store.values, {}, None)
+        self._slicer = Slicer(store.values, plan, schedule)
         self._claimed: dict[str, str] = {}
 
     def export(self, job: Job, holder: Job) -> None:
@@ -59,25 +64,27 @@ class Exporter:
         config = export.config
         made_from: list[object] = [stored.digest, config.format, config.compression, config.save_options]
         if slice != WHOLE:  # a table that is the same work in every slice, being reused, is not added to itself
-            made_from.append(sorted(one.key for one in (job, *upstream_of(job))))
-        exported = Exported(self._state(target, slice), Hasher().digest(tuple(made_from)))
+            made_from.append(sorted(one.key for one in (job, *self._slicer.upstream_of(job))))
+        exported = Exported(self._state(target, stored, slice), Hasher().digest(tuple(made_from)))
         if exported not in self._log.last(path):
             self._dump(stored, target, slice)
-            exported = exported._replace(digest=self._state(target, slice))
+            exported = exported._replace(digest=self._state(target, stored, slice))
         key = job.key or next((one.key for one in job.inputs), "")
         self._log.record(path, exported, self._run_id, holder.name, key)
         if slice != WHOLE or not (export.path or export.config.format == "sharded"):
             self._log.note(path, exported)
         return path
 
-    def _state(self, target: Target, slice: Slice) -> str:
-        """A digest of what is there. Of a remote folder, it must not take a download of all the other slices."""
-        if target.is_local or slice == WHOLE:
-            return self._store.files.of_tree(target.path)
+    def _state(self, target: Target, stored: Stored, slice: Slice) -> str:
+        """A digest of what is there. For remote parts their lists stand in, or each slice would download all others."""
+        files = self._store.files
+        if target.is_local or slice == WHOLE or stored.codec == codecs.FOLDER:
+            return files.of_tree(target.path)
         try:
-            return text_digest(repr([(part.path, part.mark) for part in target.parts(everything=True)]))
+            parts = target.parts(everything=True)
         except MissingTargetError:
             return MISSING_FILE
+        return text_digest(repr([part if is_data(file_name(part.path)) else files.of_part(part) for part in parts]))
 
     def _slice(self, job: Job, export: Export, stored: Stored, target: Target) -> Slice:
         if stored.codec == codecs.FOLDER and export.path:

@@ -103,7 +103,7 @@ class Execution(Handle):
             watch.forget_shared_state()
             self._keys = Keys(self.project, self.store, self.plan.secrets)
             self._reuse = Reuse(self.project, self.store, self._keys, self._draws, self.options.force)
-            self._exporter = Exporter(self.project, self.store, self.id)
+            self._exporter = Exporter(self.project, self.store, self.id, self.plan, lambda: self.schedule)
             self._recorder = Recorder(
                 self.id, self.store, self._keys, self._reuse, has_remote_workers=bool(self.options.address)
             )
