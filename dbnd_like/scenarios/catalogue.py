@@ -10,7 +10,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError
 from dbnd_like.scenarios import scripts
 from targets.fs.atomic import make_folder
-from targets.fs.locks import Locks
+from targets.fs.locks import Locks, wait_until
 
 FORMAT_VERSION = 1
 SCENARIO, PIPELINE, TASK, NODE, CYCLE = "SCENARIO", "PIPELINE", "TASK", "DATANODE", "CYCLE"
@@ -52,6 +52,19 @@ _thread = _Thread()
 
 def new_id(kind: str, config_id: str) -> str:
     return f"{kind}_{config_id}_{os.urandom(6).hex()}"
+
+
+@contextmanager
+def _between_commits(locks: Locks) -> Iterator[None]:
+    wait_until(lambda: not locks.is_held("committing"))  # or new readers could keep a writer waiting for ever
+    with locks.hold("pages", shared=True):
+        yield
+
+
+@contextmanager
+def _without_readers(locks: Locks) -> Iterator[None]:
+    with locks.hold("committing"), locks.hold("pages"):
+        yield
 
 
 class Catalogue:
@@ -155,20 +168,27 @@ class Catalogue:
     def _session(self, mode: str) -> Iterator[sqlite3.Connection]:
         # Even a reader opens it for writing: it may have to roll back what a killed process left.
         address = f"{Path(self.path).as_uri()}?mode={'rwc' if mode == 'IMMEDIATE' else 'rw'}"
+        # SQLite's locks are lost if a task reads this file meanwhile, so ours double them.
+        may_write = mode == "IMMEDIATE" and os.access(self.folder, os.W_OK)
+        with self._explained(OSError):
+            locks = Locks(os.path.join(self.folder, "locks"), read_only=not may_write)
         with (
+            locks,
+            locks.hold("writing") if may_write else _between_commits(locks),
             self._explained(sqlite3.DatabaseError),
             closing(
                 sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)
             ) as connection,
         ):
             if mode == "IMMEDIATE":
-                connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
+                connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_spill = OFF")
             connection.execute(f"BEGIN {mode}")
             _thread.has_tables[self.path] = bool(self._version(connection))
             _thread.sessions[self.path] = connection
             try:
                 yield connection
-                connection.execute("COMMIT")
+                with _without_readers(locks) if may_write else nullcontext():
+                    connection.execute("COMMIT")
             finally:
                 del _thread.sessions[self.path]
 

@@ -228,9 +228,14 @@ def test_a_result_left_by_a_crash_is_no_hand_edit(my_config):
     assert scenario.orders.read() == 30
 
 
-def test_concurrent_writers_lose_nothing():
+def test_concurrent_writers_lose_nothing_though_a_task_reads_their_files():
     code = """
-import os
+import os, pathlib, threading, time
+def back_up():
+    while not time.sleep(0.001):
+        for path in pathlib.Path().glob("dbnd-data/scenarios/[cl]*[es]"):
+            path.read_bytes()
+threading.Thread(target=back_up, daemon=True).start()
 log = tp.Config.configure_data_node("log", "json", scope="GLOBAL", default_data=(0, 0))
 config = tp.Config.configure_scenario_from_tasks("s", [tp.Config.configure_task("t", len, log)], frequency="YEARLY")
 for n in range(8):
