@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from dbnd_like.connectors.hook import HookError
+from targets import unpickling
 
 # Subclasses come before their bases.
 _KINDS: dict[type, str] = {
@@ -50,7 +51,7 @@ def packed(rows: Any) -> bytes:
 
 def _unpacked(metadata: Any, columns: list[str], rows: bytes) -> QueryResult:
     """Stored results name this function."""
-    return QueryResult(metadata, columns, pickle.loads(rows))
+    return QueryResult(metadata, columns, unpickling.loads(rows))
 
 
 class Column(NamedTuple):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from dbnd_like.config import origins
 from dbnd_like.config.garbage import collection_paused
 from dbnd_like.fingerprint.values import PLAIN
+from targets import unpickling
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
 _COMPACTED = {"ndarray", "memmap", "ArrowStringArray", "ArrowExtensionArray", "ChunkedArray"}
@@ -104,7 +105,6 @@ def _compactly(value: Any) -> Any:
     return NotImplemented
 
 
-# Stored pickles name these two functions and `origins.find_object`, so all three stay where they are.
 def _viewed(array: Any, dtype: Any) -> Any:
     return array.view(dtype)
 
@@ -139,7 +139,7 @@ def _dump(pickler_class: Any, value: Any, keep: Any) -> Snapshot:
     return Snapshot(stream.getvalue(), [buffer.raw() for buffer in buffers], list(pickler.references), pickler.by_value)
 
 
-class _Restoring(pickle.Unpickler):
+class _Restoring(unpickling.Unpickler):
     kept: Callable[[int], Any]
 
     def persistent_load(self, number: Any) -> Any:
@@ -150,7 +150,7 @@ def restore(pickled: bytes | memoryview, buffers: Iterable[Any], kept: Callable[
     """The value, built on `buffers`, which it then owns."""
     if kept is None:
         with collection_paused():
-            return pickle.loads(pickled, buffers=buffers)
+            return unpickling.loads(pickled, list(buffers))
     unpickler = _Restoring(io.BytesIO(pickled), buffers=buffers)
     unpickler.kept = kept
     return unpickler.load()

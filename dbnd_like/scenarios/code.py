@@ -20,6 +20,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.scenarios import held, scripts
+from targets import unpickling
 
 Homes = dict[str, str]  # a project module -> the folder that it is imported from, or the file of a script
 
@@ -167,4 +168,4 @@ def unpacked(properties: Mapping[str, Any] | None, project: Project) -> dict[str
     if not properties:
         return {}
     import_all(properties["homes"], project)
-    return pickle.loads(binascii.a2b_base64(properties["pickle"]))  # type: ignore[no-any-return]
+    return unpickling.loads(binascii.a2b_base64(properties["pickle"]))  # type: ignore[no-any-return]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.scenarios import filtering, sql
-from targets import Target, formats, streams, tables
+from targets import Target, formats, streams, tables, unpickling
 
 TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "sharded", sql.STORAGE_TYPE}
 # These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.
@@ -141,7 +140,7 @@ def _selected(
 def _exact_copy(path: str) -> Any:
     try:
         with open(exact_path(path, streams.digest(path)), "rb") as file:
-            return pickle.load(file)
+            return unpickling.Unpickler(file).load()
     except Exception:  # the file was edited, or the copy is from libraries that are gone: the file itself is the data
         return _ABSENT
 

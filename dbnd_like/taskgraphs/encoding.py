@@ -10,7 +10,6 @@ import base64
 import io
 import math
 import os
-import pickle
 import sys
 import types
 from collections.abc import Mapping
@@ -25,6 +24,7 @@ from dbnd_like.connectors.names import search_first
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.taskgraphs.builder import Node
+from targets import unpickling
 
 _TAG = "__dbnd__"
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -135,7 +135,7 @@ def _pickled(value: Any) -> dict[str, Any]:
     return {_TAG: "pickle", **{key: extra for key, extra in extras.items() if extra}, "data": data}
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(unpickling.Unpickler):
     nodes: list[Any]
 
     def persistent_load(self, number: Any) -> Any:

@@ -6,7 +6,7 @@ import io
 import pickle
 from typing import IO, Any, get_origin
 
-from targets import tables
+from targets import tables, unpickling
 from targets.errors import TargetError
 
 
@@ -54,7 +54,7 @@ def write_npy(value: Any, stream: IO[bytes], **options: Any) -> None:
 
 
 def read_pickle(stream: IO[bytes], hint: Any, **options: Any) -> Any:
-    return pickle.load(stream, **options)
+    return unpickling.Unpickler(stream, **options).load()
 
 
 def write_pickle(value: Any, stream: IO[bytes], **options: Any) -> None:

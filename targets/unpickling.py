@@ -1,0 +1,37 @@
+"""Loading stored pickles, which name our classes and functions by where an earlier release had them."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+# Old -> new. An entry is a package, a module or `module:name`, and the most specific one holds. Add one when you move
+# or rename something that a user's value can hold. Entries are not chained, and are never removed.
+MOVED: dict[str, str] = {}
+
+
+def current_name(module: str, name: str) -> tuple[str, str]:
+    if moved := MOVED.get(f"{module}:{name}"):
+        module, _, name = moved.partition(":")
+        return module, name
+    package = module
+    while package:
+        if package in MOVED:
+            return MOVED[package] + module.removeprefix(package), name
+        package = package.rpartition(".")[0]
+    return module, name
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(*current_name(module, name))
+
+
+def loads(pickled: bytes | memoryview, buffers: Sequence[bytearray | memoryview] = ()) -> Any:
+    """An `Unpickler` needs a stream, which would be a copy, so it is used only once a name has not been found."""
+    with suppress(ImportError, AttributeError):
+        return pickle.loads(pickled, buffers=buffers)
+    return Unpickler(io.BytesIO(pickled), buffers=buffers).load()
