@@ -1,4 +1,4 @@
-"""Finding the secrets in values and in the environment, by the rules of `targets.masking`."""
+"""Finding the secrets in values and in the environment, by the rules of `targets.fs.masking`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType, ModuleType
 
-from targets.masking import MASK as MASK
-from targets.masking import SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, without_scheme
-from targets.masking import redact as redact
+from targets.fs.masking import MASK as MASK
+from targets.fs.masking import SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, without_scheme
+from targets.fs.masking import redact as redact
 
 _SHORTEST_VARIABLE = 8  # shorter values of ordinary variables are words like "prod"
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}

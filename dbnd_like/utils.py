@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from dbnd_like.errors import UsageError
 from dbnd_like.params.source import Source, is_location, locate
 from targets import tables
-from targets.locations import natural_order
+from targets.fs.paths import natural_order
 from targets.target_config import TargetConfig
 
 Day = TypeVar("Day", bound=date)

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import IO, Any, TypeVar, overload
 
-from targets import formats, streams, tables
+from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
-from targets.files import File, files_of
+from targets.formats.files import File, files_of
+from targets.fs import streams
 from targets.fs.listing import Part, find_parts
+from targets.fs.masking import redact
 from targets.fs.paths import is_url, join, plain
-from targets.masking import redact
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 from targets.types import Chunks
@@ -125,7 +126,7 @@ class Target:
             import pandas as pd
 
             from targets.loading import Load
-            from targets.selection import Selection
+            from targets.tables.selection import Selection
 
             load = Load(
                 self._name, files, hint if tables.is_table_type(hint) else pd.DataFrame, Selection.of(columns, filters)
@@ -235,7 +236,7 @@ def _as_plain(table: Any, hint: Any) -> Any:
     """A table that was asked for as a plain list or dict: its records, or its columns."""
     if tables.is_table_type(hint) or tables.class_of(hint) not in (list, dict):
         return table
-    from targets.frames import to_lists, to_records
+    from targets.tables.frames import to_lists, to_records
 
     return to_records(table) if tables.class_of(hint) is list else dict(zip(table, to_lists(table), strict=True))
 

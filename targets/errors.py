@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from targets.masking import redact
+from targets.fs.masking import redact
 
 _CLIENTS = ("aiohttp", "botocore")
 

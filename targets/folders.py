@@ -13,13 +13,15 @@ from itertools import count
 from posixpath import dirname
 from typing import Any, NamedTuple
 
-from targets import formats, frames, partitions, streams, tables
+from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError
+from targets.fs import streams
 from targets.fs.listing import find_parts
 from targets.fs.locks import hold_folder
 from targets.fs.paths import is_data, is_url, join, plain
-from targets.selection import Selection
 from targets.slices import WHOLE, Slice
+from targets.tables import frames, partitions
+from targets.tables.selection import Selection
 from targets.target_config import TargetConfig
 
 _VERSION = 2

@@ -9,15 +9,16 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from targets import combining, formats, frames, partitions, tables
-from targets.delimited import reader as delimited
-from targets.delimited import shortcut
+from targets import formats, tables
 from targets.errors import TargetError, explained
-from targets.files import File, Request
+from targets.formats.csv import reader as delimited
+from targets.formats.csv import shortcut
+from targets.formats.files import File, Request
 from targets.fs.paths import is_url
-from targets.selection import Selection
+from targets.tables import combining, frames, partitions
+from targets.tables.schema import loosely, schema_of
+from targets.tables.selection import Selection
 from targets.threads import in_order
-from targets.typed.schema import loosely, schema_of
 
 _EMPTY = "it is empty. A table needs at least a header."
 
@@ -31,7 +32,7 @@ class Shaper:
         self.wants_pandas = not tables.type_name(hint).startswith(("pyarrow", "polars"))
         self.schema = schema_of(hint)
         if self.schema:
-            from targets.typed import reader
+            from targets.tables import typed_table as reader
 
             selection.check(field.name for field in self.schema.fields)
             self.typed = reader.Reader(self.schema, selection.needed)
@@ -48,7 +49,7 @@ class Shaper:
         table = self.selection.apply(table)
         if not self.schema:
             return frames.to_type(table, self.hint)
-        from targets.typed.reader import finish
+        from targets.tables.typed_table import finish
 
         return finish(table, self.hint, self.schema)
 
@@ -189,7 +190,7 @@ class Load:
             return self._shaper.of_table(combining.combine(converted))
 
     def _pieces(self, index: int, request: Request) -> Iterator[Any]:
-        from targets.typed.reader import Piece
+        from targets.tables.typed_table import Piece
 
         file = self._files[index]
         values = self._values(file, request)
@@ -218,7 +219,7 @@ class Load:
         selection, values = self._shaper.selection, self._partitions
         known = {}
         if selection.filters and self._schema:
-            from targets.typed.reader import Reader
+            from targets.tables.typed_table import Reader
 
             with suppress(TargetError):
                 names = list(self._schema.match(values.column_names))

@@ -24,7 +24,7 @@ from dbnd_like.fingerprint.files import stamp
 from dbnd_like.params.source import absolute
 from dbnd_like.redaction import printable
 from dbnd_like.runner.options import RunOptions
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _POLL_SECONDS = 0.015
 _SECONDS_TO_STOP = 3.0

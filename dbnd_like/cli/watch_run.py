@@ -24,7 +24,7 @@ from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _OBSERVED = {
     dependencies.READ: files.FILE,

@@ -12,7 +12,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.observe import hooks
 from targets.extras import require
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _SCHEME = "tiledb://"
 # To the library, "C" is the order of the C language: row-major.

@@ -12,7 +12,7 @@ from dbnd_like.connectors import plain_csv
 from dbnd_like.connectors.relational import quoted
 from dbnd_like.observe import hooks
 from targets import Chunks, target
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _MOST_BYTES_IN_MEMORY = 512 << 20
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"

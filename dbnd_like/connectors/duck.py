@@ -20,7 +20,7 @@ from dbnd_like.observe import hooks
 from dbnd_like.redaction import redact
 from targets import Target, TargetError
 from targets.extras import require
-from targets.locations import is_pattern, is_url
+from targets.fs.paths import is_pattern, is_url
 
 _MOST_ATTEMPTS = 12
 # Statements that a confined session cannot take outside itself. MULTI is what PIVOT becomes.

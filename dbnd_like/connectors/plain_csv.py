@@ -16,9 +16,9 @@ from typing import Any
 
 import duckdb
 
-from targets.delimited import headers
-from targets.delimited.spelling import is_text
-from targets.locations import is_pattern
+from targets.formats import headers
+from targets.fs.paths import is_pattern
+from targets.tables.parsing.spelling import is_text
 
 MOST_BYTES = 64 << 20  # beyond this, our reader makes up for its imports
 _MOST_SAMPLE_BYTES = 1 << 17  # our reader sees all of these, and so the same first rows

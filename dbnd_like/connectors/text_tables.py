@@ -22,7 +22,7 @@ from dbnd_like.connectors.reader_options import literal
 from dbnd_like.connectors.relational import quoted
 from dbnd_like.errors import UsageError
 from targets.errors import MissingTargetError
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 if TYPE_CHECKING:
     from dbnd_like.connectors.duck import Query

@@ -8,9 +8,11 @@ import time
 
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, text_digest
-from targets import Target, streams
+from targets import Target
 from targets.errors import MissingTargetError
-from targets.locations import Part, is_url
+from targets.fs import streams
+from targets.fs.listing import Part
+from targets.fs.paths import is_url
 
 MISSING_FILE = "missing"
 

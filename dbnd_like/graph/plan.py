@@ -21,7 +21,7 @@ from dbnd_like.params.source import Source
 from dbnd_like.redaction import redact
 from targets import TargetError
 from targets.errors import UnknownFormatError
-from targets.locations import Part
+from targets.fs.listing import Part
 
 
 class Plan:

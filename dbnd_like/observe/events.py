@@ -11,7 +11,7 @@ from dbnd_like.analysis import effects
 from dbnd_like.config import origins
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
-from targets.locations import is_pattern
+from targets.fs.paths import is_pattern
 
 _STANDARD = origins.STANDARD_LIBRARY
 _OBSERVE = os.path.dirname(__file__)

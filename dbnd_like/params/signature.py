@@ -13,7 +13,7 @@ from dbnd_like.params.builder import MISSING, Builder, combine
 from dbnd_like.params.declared import EXTRA, KEYWORD_ONLY, POSITIONAL_ONLY, REST, Declared
 from dbnd_like.params.hints import Kind
 from targets import tables
-from targets.masking import is_secret_name
+from targets.fs.masking import is_secret_name
 
 TARGET_DATE = "task_target_date"
 

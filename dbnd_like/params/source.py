@@ -7,7 +7,7 @@ from typing import Any
 
 from dbnd_like.params.hints import Kind, kind_of
 from targets import Target
-from targets.locations import is_url
+from targets.fs.paths import is_url
 from targets.target_config import TargetConfig
 
 

@@ -22,8 +22,9 @@ from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.exports import Exported, ExportedFile, ExportLog
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
-from targets import Target, TargetError, formats, streams
+from targets import Target, TargetError, formats
 from targets.errors import MissingTargetError
+from targets.fs import streams
 from targets.fs.paths import file_name, is_data, join
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig

@@ -25,8 +25,10 @@ from dbnd_like.store.local import Store
 from dbnd_like.store.screening import ABSENT, SECRET
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
-from targets import Chunks, Target, TargetError, streams, tables
-from targets.locations import Part, is_url
+from targets import Chunks, Target, TargetError, tables
+from targets.fs import streams
+from targets.fs.listing import Part
+from targets.fs.paths import is_url
 
 SOURCE = "source"  # the first part is its paths, format, hint, and each file with its digest; the others are copies
 HINTED = "hinted"  # the parts are a parameter's hint and format, and the argument

@@ -38,7 +38,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import TargetError, formats, tables
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
 _CONFIGURABLE = {"decimal", "pandas", "sklearn"}

@@ -1,4 +1,4 @@
-"""Taipy's spelling of filters, and rows that are dicts or objects. `targets.selection` decides what matches."""
+"""Taipy's spelling of filters, and rows that are dicts or objects. `Selection` decides what matches."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def fields_of(rows: Sequence[Any], names: Sequence[Any] | None = None) -> Any:
     """A DataFrame of dicts or objects. A field that only some rows have is missing in the others."""
     import pandas as pd
 
-    from targets.selection import Selection
+    from targets.tables.selection import Selection
 
     known = list({name: None for row in rows for name in _names_of(row)}) if names is None else names
     columns = {}

@@ -13,7 +13,7 @@ from dbnd_like.fingerprint.values import Hasher
 from dbnd_like.redaction import remembered, secrets_in, variable_secrets
 from dbnd_like.store.screening import Screen, held_secrets
 from dbnd_like.store.stored import LIST, PLAIN, TEMPLATE, Stored
-from targets.masking import is_secret_name
+from targets.fs.masking import is_secret_name
 
 if TYPE_CHECKING:
     from dbnd_like.scenarios.storage import Storage

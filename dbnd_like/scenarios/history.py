@@ -15,9 +15,10 @@ from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import sql
 from dbnd_like.scenarios.catalogue import Catalogue, Row
-from targets import Target, streams
+from targets import Target
 from targets.errors import MissingTargetError
-from targets.locations import is_url
+from targets.fs import streams
+from targets.fs.paths import is_url
 
 DEFAULT, WRITE, JOB, OUTSIDE = "default", "write", "job", "outside"
 

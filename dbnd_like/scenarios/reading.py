@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.scenarios import filtering, sql
-from targets import Target, formats, streams, tables, unpickling
+from targets import Target, formats, tables, unpickling
+from targets.fs import streams
 
 TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "sharded", sql.STORAGE_TYPE}
 # These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.

@@ -20,7 +20,8 @@ from dbnd_like.scenarios import code, filtering, held, history, reading, scripts
 from dbnd_like.scenarios.catalogue import Catalogue, Row
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
-from targets import Chunks, Target, TargetError, formats, streams, tables
+from targets import Chunks, Target, TargetError, formats, tables
+from targets.fs import streams
 from targets.fs.atomic import make_folder, move, sync_tree
 from targets.fs.paths import is_url
 from targets.fs.system import sync

@@ -18,7 +18,7 @@ from dbnd_like.redaction import (
 )
 from dbnd_like.store.preview import WIDTH
 from dbnd_like.store.stored import Stored
-from targets.masking import SHORTEST_SECRET
+from targets.fs.masking import SHORTEST_SECRET
 
 ABSENT = "absent"  # a codec: `data` says why it was not kept
 SECRET = Stored("", ABSENT, "it holds a secret", shown=MASK)

@@ -26,7 +26,7 @@ from dbnd_like.store.records import Record
 from dbnd_like.store.shared_remote import AT_ONCE, Errand, Remote, overlapped
 from dbnd_like.store.stored import CHUNKS, Stored
 from dbnd_like.store.values import Values
-from targets import streams
+from targets.fs import streams
 
 _MOST_VARIANTS = 32
 _SMALL = 1 << 20  # sending so much costs about as much as asking whether it is there

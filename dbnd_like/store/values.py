@@ -19,8 +19,7 @@ from dbnd_like.store.blobs import LARGE, Blobs, Damaged
 from dbnd_like.store.preview import preview
 from dbnd_like.store.screening import ABSENT, Held, Screen, masked_preview
 from dbnd_like.store.stored import Stored
-from targets import streams
-from targets.fs import system
+from targets.fs import streams, system
 from targets.fs.atomic import staged
 from targets.tables import type_name
 from targets.types import Chunks

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from targets.compression import BY_EXTENSION
 from targets.errors import UnknownFormatError
+from targets.fs.compression import BY_EXTENSION
 from targets.fs.paths import file_name
 from targets.target_config import TargetConfig
 
@@ -41,8 +41,8 @@ def _scanned(name: str, extensions: str, module: str) -> Format:
 _FORMATS = {
     found.name: found
     for found in (
-        Format("csv", ("csv", "psv"), None, "targets.delimited.writer:write_csv", separator=",", writes_chunks=True),
-        Format("tsv", ("tsv", "tab"), None, "targets.delimited.writer:write_tsv", separator="\t", writes_chunks=True),
+        Format("csv", ("csv", "psv"), None, "targets.formats.csv.writer:write_csv", separator=",", writes_chunks=True),
+        Format("tsv", ("tsv", "tab"), None, "targets.formats.csv.writer:write_tsv", separator="\t", writes_chunks=True),
         _scanned("parquet", "parquet pq", "columnar"),
         _scanned("feather", "feather arrow ipc", "columnar"),
         _built_in("json", "json", "documents"),

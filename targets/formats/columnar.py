@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from targets import combining, frames, tables
-from targets.files import Request
-from targets.selection import COMPARISONS, Condition, Selection
+from targets import tables
+from targets.formats.files import Request
+from targets.tables import combining, frames
+from targets.tables.selection import COMPARISONS, Condition, Selection
 from targets.types import Chunks
 
 _CELLS_A_CHUNK = 2_000_000

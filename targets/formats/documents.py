@@ -17,10 +17,10 @@ from uuid import UUID
 
 from targets import limits, tables
 from targets.errors import TargetError
-from targets.typed.schema import is_record, values_of
+from targets.tables.schema import is_record, values_of
 
 if TYPE_CHECKING:
-    from targets.files import Request
+    from targets.formats.files import Request
 
 _LINES_A_CHUNK = 50_000
 _CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
@@ -45,7 +45,7 @@ def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = N
     """What pandas writes with `orient="split"`."""
     import pandas as pd
 
-    from targets.frames import from_plain, to_pandas
+    from targets.tables.frames import from_plain, to_pandas
 
     frame = to_pandas(from_plain(data)).set_axis(columns, axis=1) if data else pd.DataFrame(columns=columns)
     return frame if index is None else frame.set_axis(index)
@@ -53,7 +53,7 @@ def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = N
 
 def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
     if tables.is_table(value) and options.keys() - {"indent", "sort_keys", "ensure_ascii"}:
-        from targets.frames import to_pandas
+        from targets.tables.frames import to_pandas
 
         usual = {"orient": "records", "date_format": "iso", "double_precision": 15}
         stream.write(to_pandas(value).to_json(**{**usual, **options}).encode())
@@ -66,7 +66,7 @@ def read_jsonl(stream: IO[bytes], hint: Any, **options: Any) -> list[Any]:
 
 
 def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
-    from targets.frames import from_plain
+    from targets.tables.frames import from_plain
 
     values = _lines(stream, **_as_table(options))
     first = list(islice(values, _LINES_A_CHUNK))
@@ -209,7 +209,7 @@ def _plain(value: Any) -> Any:
         # Python has no nanoseconds, so numpy would give bare integers.
         return (value.astype(str) if str(value.dtype).endswith("[ns]") else value).tolist()
     if tables.is_table(value):
-        from targets.frames import to_records
+        from targets.tables.frames import to_records
 
         return to_records(value)
     if is_record(type(value)):

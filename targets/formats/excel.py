@@ -9,12 +9,13 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import IO, Any
 
-from targets import compression, frames
-from targets.delimited import headers
-from targets.delimited.spelling import EXACT, MISSING_WORDS
 from targets.errors import TargetError, closest
 from targets.extras import require
-from targets.files import Request
+from targets.formats import headers
+from targets.formats.files import Request
+from targets.fs import compression
+from targets.tables import frames
+from targets.tables.parsing.spelling import EXACT, MISSING_WORDS
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _PICKING = {"header", "names", "index_col", "usecols", "skiprows", "nrows", "skipfooter"}

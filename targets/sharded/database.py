@@ -8,13 +8,13 @@ from typing import Any
 import attrs
 
 from targets.errors import closest
-from targets.selection import Selection
 from targets.sharded import columns
 from targets.sharded.errors import MissingTableError, TableError
 from targets.sharded.folder import Location, TableFolder
 from targets.sharded.format import as_hinted
 from targets.sharded.manifest import Manifest
 from targets.sharded.places import place
+from targets.tables.selection import Selection
 
 EXTENSION = ".sharded"
 _LONGEST_FILE_NAME = 255

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from targets.errors import closest
 from targets.extras import require
-from targets.selection import Selection
 from targets.sharded import columns, records
 from targets.sharded.errors import TableError
 from targets.sharded.folder import Location, TableFolder
 from targets.sharded.places import place
+from targets.tables.selection import Selection
 
 _SAVE_OPTIONS = ("shard_key", "shards", "replicated", "workers", "writer")
 _LOAD_OPTIONS = ("columns", "filters")

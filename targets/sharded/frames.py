@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from targets import frames
 from targets.sharded import cells
 from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, all_values, note
 from targets.sharded.errors import TableError
+from targets.tables import frames
 
 _ARROW_BACKED = "arrow"
 _EXACT_IN_ARROW = {bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta}

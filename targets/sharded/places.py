@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from targets.fs import atomic
 from targets.fs.locks import hold_folder
+from targets.fs.masking import redact
 from targets.fs.paths import is_url, is_web, join
 from targets.fs.remote import Remote
-from targets.masking import redact
 from targets.sharded.errors import TableError
 
 _LONGEST_WRITE = 24 * 3600  # seconds

@@ -10,7 +10,8 @@ import pytest
 
 from dbnd_like import output, pipeline, task
 from dbnd_like.flow_control import gather
-from targets import streams, target
+from targets import target
+from targets.fs import streams
 
 BY_DAY = output.parquet.save_options("parquet", partition_cols=["day"])
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from targets import target
-from targets.delimited import blocks, reader, shortcut
+from targets.formats.csv import blocks, reader, shortcut
 
 
 @pytest.fixture

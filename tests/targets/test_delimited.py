@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
-from targets.delimited import shortcut
+from targets.formats.csv import shortcut
 
 SHOPS = {"shop": ["North", "South"], "units": [3, 4]}
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from targets.masking import credentials_in, is_credential, is_secret_name, redact
+from targets.fs.masking import credentials_in, is_credential, is_secret_name, redact
 
 SECRET_NAMES = """
     password PGPASSWORD db_passwd dbPassword Pwd DB_PASS passphrase secret client_secret secrets token auth_token

@@ -241,7 +241,7 @@ def test_a_plain_file_reads_the_same_with_and_without_our_reader(project, monkey
 
     chosen, taken = random.Random(0), []
     monkeypatch.setattr(plain_csv, "load", load)
-    monkeypatch.setattr("targets.delimited.headers.SAMPLE_ROWS", 5)
+    monkeypatch.setattr("targets.formats.headers.SAMPLE_ROWS", 5)
     for _ in range(40):
         columns = chosen.choices(CELLS, k=chosen.randint(2, 3))
         lines = [[chosen.choice([*cells, *cells, ""]) for cells in columns] for _ in range(chosen.randint(1, 8))]

@@ -23,7 +23,7 @@ from dbnd_like.runner.inputs import NoMemo
 from dbnd_like.store.history import History
 from dbnd_like.store.history_types import CallEntry, JobEntry, RunDetails
 from targets import TargetError
-from targets.locations import is_url
+from targets.fs.paths import is_url
 
 _PART = "part of "  # the recipe of a file in an exported folder
 _STATES = {

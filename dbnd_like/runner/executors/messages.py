@@ -14,7 +14,7 @@ from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.runner.work import Item, Outcome, Site
-from targets import streams
+from targets.fs import streams
 
 
 class Logging(NamedTuple):

@@ -32,7 +32,8 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
 from dbnd_like.surroundings.generators import MODULES
-from targets import formats, streams, tables
+from targets import formats, tables
+from targets.fs import streams
 
 _worker: _Worker
 

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from targets.delimited.spelling import MISSING_WORDS
 from targets.errors import TargetError
+from targets.tables.parsing.spelling import MISSING_WORDS
 
 SAMPLE_ROWS = 80
 _MOST_NOTES = 60  # rows of titles and metadata

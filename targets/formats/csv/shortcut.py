@@ -19,13 +19,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from targets.delimited import numbers
-from targets.delimited.blocks import Scan
-from targets.delimited.headers import MOST_FOOTNOTES, is_total
-from targets.delimited.options import Options
-from targets.delimited.spelling import EXACT, MISSING_WORDS, WORDS, is_text
 from targets.errors import TargetError
-from targets.files import File
+from targets.formats.csv.blocks import Scan
+from targets.formats.csv.options import Options
+from targets.formats.files import File
+from targets.formats.headers import MOST_FOOTNOTES, is_total
+from targets.tables.parsing import numbers
+from targets.tables.parsing.spelling import EXACT, MISSING_WORDS, WORDS, is_text
 
 LEAST_BYTES = 1 << 20
 _STEP = 1 << 19  # a piece and its masks fit the processor's cache

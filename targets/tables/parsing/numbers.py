@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.delimited.spelling import EXACT
+from targets.tables.parsing.spelling import EXACT
 
 PROBE = 16  # values tried in Python before a whole column is
 

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets import frames
-from targets.delimited.spelling import EXACT
-from targets.frames import TEXT
+from targets.tables import frames
+from targets.tables.frames import TEXT
+from targets.tables.parsing.spelling import EXACT
 
 _SHORT_CHUNK = 1_000
 

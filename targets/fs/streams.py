@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any
 
-from targets.compression import compressing, decompressing
 from targets.errors import TargetError
 from targets.fs import system
 from targets.fs.atomic import draft_name, staged, write_file
+from targets.fs.compression import compressing, decompressing
 from targets.fs.paths import file_name, is_url, join
 
 if TYPE_CHECKING:

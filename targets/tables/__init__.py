@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from targets.errors import TargetError
-from targets.typed import schema as schemas
+from targets.tables import schema as schemas
 from targets.types import Chunks
 
 _TABLE_TYPES = {
@@ -84,7 +84,7 @@ def concatenate(tables: Sequence[Any]) -> Any:
     import numpy as np
     import pandas as pd
 
-    from targets import combining, frames
+    from targets.tables import combining, frames
 
     if not tables:
         return pd.DataFrame()
@@ -107,7 +107,7 @@ def convert(value: Any, hint: Any, columns: Any = None, filters: Any = None) -> 
     if is_whole and schema and class_of(hint) is list and _are_records(value, schema.record):
         return value
     from targets.loading import Shaper
-    from targets.selection import Selection
+    from targets.tables.selection import Selection
 
     are_tables = isinstance(value, list | tuple) and bool(value) and all(map(is_table, value))
     pieces = value if isinstance(value, Chunks) or are_tables else [value]
@@ -127,7 +127,7 @@ def check_result(value: Any, hint: Any) -> None:
         return
     if isinstance(value, list) and not all(isinstance(row, dict) or schemas.is_record(type(row)) for row in value):
         raise TargetError(f"not every item is a {schema.record.__name__}. Return only those, or change the hint.")
-    from targets.typed.reader import check
+    from targets.tables.typed_table import check
 
     check(value, schema)
 

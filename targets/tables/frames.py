@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets import tables
-from targets.delimited.spelling import EXACT
 from targets.errors import TargetError
-from targets.typed.schema import is_record, values_of
+from targets.tables.parsing.spelling import EXACT
+from targets.tables.schema import is_record, values_of
 
 TEXT = pa.large_string()
 NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}

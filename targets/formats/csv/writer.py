@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets import frames, tables
-from targets.delimited import headers
-from targets.delimited.numbers import characters, head
-from targets.delimited.spelling import is_text
+from targets import tables
 from targets.errors import TargetError
-from targets.frames import TEXT
+from targets.formats import headers
+from targets.tables import frames
+from targets.tables.frames import TEXT
+from targets.tables.parsing.numbers import characters, head
+from targets.tables.parsing.spelling import is_text
 from targets.threads import in_order
 
 _CELLS_A_SLICE = 400_000

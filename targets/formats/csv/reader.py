@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from targets.delimited import inference
-from targets.delimited.blocks import Scan
-from targets.delimited.inference import AS_TEXT, Decision, Evidence, Examined
-from targets.delimited.options import Options
 from targets.errors import TargetError, explained
-from targets.files import File, Request
-from targets.frames import TEXT
+from targets.formats.csv.blocks import Scan
+from targets.formats.csv.options import Options
+from targets.formats.files import File, Request
 from targets.fs.paths import is_url
+from targets.tables.frames import TEXT
+from targets.tables.parsing import inference
+from targets.tables.parsing.inference import AS_TEXT, Decision, Evidence, Examined
 from targets.threads import in_order
 
 _SMALL_CELLS = 20_000  # the blocks of smaller parts are examined together

@@ -24,11 +24,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from targets import limits
-from targets.delimited import headers, inference, layout, numbers
-from targets.delimited.options import Options
 from targets.errors import TargetError, not_text
-from targets.files import File
-from targets.frames import TEXT
+from targets.formats import headers
+from targets.formats.csv import layout
+from targets.formats.csv.options import Options
+from targets.formats.files import File
+from targets.tables.frames import TEXT
+from targets.tables.parsing import inference, numbers
 from targets.threads import in_order
 
 R = TypeVar("R")

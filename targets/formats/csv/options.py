@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from targets import frames
-from targets.delimited.spelling import MARKS, MISSING_WORDS
 from targets.errors import TargetError, closest
+from targets.tables import frames
+from targets.tables.parsing.spelling import MARKS, MISSING_WORDS
 
 _DIALECT = ("quotechar", "quoting", "doublequote", "escapechar", "skipinitialspace")
 _BY_LINE = ("comment", "skipfooter", "nrows")  # these need each line to be looked at in turn

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import pyarrow as pa
 
-from targets import frames
-from targets.delimited import numbers
-from targets.frames import TEXT
+from targets.tables import frames
+from targets.tables.frames import TEXT
+from targets.tables.parsing import numbers
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 

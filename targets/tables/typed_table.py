@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from targets import frames, tables
-from targets.delimited.options import Options
+from targets import tables
 from targets.errors import TargetError, closest, explained
+from targets.formats.csv.options import Options
+from targets.tables import frames
+from targets.tables.schema import Field, Schema, is_record
+from targets.tables.typed_column import Column, Habits, Misfit
 from targets.threads import in_order
-from targets.typed.columns import Column, Habits, Misfit
-from targets.typed.schema import Field, Schema, is_record
 
 _SPELLING = ("decimal", "thousands", "date_format", "dayfirst", "true_values", "false_values")
 _LEAST_TO_SPREAD = 50_000  # rows

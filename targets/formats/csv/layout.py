@@ -9,9 +9,9 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from targets import limits
-from targets.delimited import headers
-from targets.delimited.options import Options
 from targets.errors import TargetError
+from targets.formats import headers
+from targets.formats.csv.options import Options
 
 _SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

@@ -7,14 +7,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from targets import compression, formats, streams
+from targets import formats
 from targets.errors import TargetError, explained
+from targets.fs import compression, streams
 from targets.fs.listing import Part
 from targets.fs.paths import is_url
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:
-    from targets.selection import Condition
+    from targets.tables.selection import Condition
 
 
 class File(NamedTuple):

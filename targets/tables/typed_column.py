@@ -16,13 +16,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets import frames
-from targets.delimited import inference, numbers
-from targets.delimited.options import Options
-from targets.delimited.spelling import MISSING_WORDS, pattern
-from targets.frames import TEXT
-from targets.typed import dates
-from targets.typed.schema import Field
+from targets.formats.csv.options import Options
+from targets.tables import frames
+from targets.tables.frames import TEXT
+from targets.tables.parsing import dates, inference, numbers
+from targets.tables.parsing.spelling import MISSING_WORDS, pattern
+from targets.tables.schema import Field
 
 NUMBERS = (int, float, Decimal)
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "on"], True) | dict.fromkeys(

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.delimited import numbers
-from targets.delimited.options import Options
-from targets.delimited.spelling import EXACT, MISSING_WORDS, pattern
 from targets.errors import TargetError
-from targets.frames import TEXT
+from targets.formats.csv.options import Options
+from targets.tables.frames import TEXT
+from targets.tables.parsing import numbers
+from targets.tables.parsing.spelling import EXACT, MISSING_WORDS, pattern
 
 _BOOLEAN = "bool"
 _MAY_BE_NUMBER = re.compile(r"(?!\d+-\d+-)(?:[-+.\d]|−|(?i:inf))")  # and is not a date

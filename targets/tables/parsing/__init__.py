@@ -1,0 +1,1 @@
+"""From text to numbers, truth values and dates, whatever format the text came from."""
