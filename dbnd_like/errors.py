@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -44,11 +45,11 @@ class PlanError(UsageError, RunError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them."""
-    import difflib
+    from targets.errors import closest  # not before it is needed: `dbnd --help` does without that package
 
-    names = sorted(set(known))
-    if close := difflib.get_close_matches(word, names, n=1):
-        return f"Did you mean {close[0]!r}?"
-    if not names:
-        return "There are none."
-    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+    return closest(word, sorted(set(known)))
+
+
+def shown(path: str) -> str:
+    """A path as a message gives it: from the current folder, if it lies inside."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

@@ -1,1 +1,1 @@
-"""SQL, named connections, and functions found by name."""
+"""SQL on DuckDB, TileDB arrays, and the hooks of named connections."""

@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import Any
 
 from dbnd_like.config.project import Project
-from dbnd_like.connectors.documents import Place, Problems, Section, find_file, plain, read_document, shown
+from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, plain, read_document
 from dbnd_like.connectors.hook import Hook
-from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.errors import PlanError, UsageError, shown, suggestion
 from dbnd_like.fingerprint.files import stamp
 
 _TYPES = {
@@ -34,7 +34,7 @@ class Connections:
     def __init__(self, path: str | None, env: str | None = None) -> None:
         self.path = path
         self.env = env
-        self._entries = _entries(path, stamp(path)) if path else Section(Place("connections.yml", 1))
+        self._entries = _entries(path, stamp(path)) if path else Section(Line("connections.yml", 1))
         self._hooks: dict[str, Hook] = {}
 
     @classmethod
@@ -96,7 +96,7 @@ def _hook_in(path: str, env: str, conn_id: str, *variables: str) -> Hook:
 def _make_hook(conn_id: str, fields: Section) -> Hook:
     problems = Problems()
 
-    def expanded(text: str, place: Place) -> str:
+    def expanded(text: str, place: Line) -> str:
         def value(match: re.Match[str]) -> str:
             if not match[1] and match[2] not in os.environ:
                 problems.add(place, f"{conn_id} needs the environment variable {match[2]}. Set it.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CoroutineType, GeneratorType
 from typing import Any, NamedTuple
 
-from dbnd_like.connectors.documents import Place
+from dbnd_like.config.yaml_file import Line
 from dbnd_like.errors import DbndError
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate
 
@@ -17,7 +17,7 @@ class Function(NamedTuple):
     name: str
     function: Any
     arguments: dict[str, Any]
-    place: Place
+    place: Line
 
     def __describe__(self) -> str:
         """In reports, so that a failure names its line."""

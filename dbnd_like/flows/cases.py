@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbnd_like.connectors.documents import Place, Problems, Section
+from dbnd_like.config.yaml_file import Line, Problems, Section
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import (
@@ -38,8 +38,8 @@ class Case(NamedTuple):
     name: str
     step: Step
     templates: dict[str, Any]
-    place: Place
-    expected_at: dict[str, Place]
+    place: Line
+    expected_at: dict[str, Line]
 
 
 class Verdict(NamedTuple):

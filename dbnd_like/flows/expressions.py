@@ -11,8 +11,8 @@ from importlib import import_module
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from dbnd_like.connectors.documents import Place
-from dbnd_like.connectors.names import resolve_name
+from dbnd_like.config.names import resolve_name
+from dbnd_like.config.yaml_file import Line
 from dbnd_like.errors import UsageError
 
 _ALIASES = {"pd": "pandas", "np": "numpy"}
@@ -31,7 +31,7 @@ class Library(NamedTuple):
 class Expression(NamedTuple):
     source: str  # with each symbol and module replaced by a key of `bindings`
     bindings: dict[str, Any]
-    place: Place
+    place: Line
 
     def evaluate(self, value_of: Callable[[Any], Any]) -> Any:
         # As globals, the names are also seen inside lambdas and comprehensions.
@@ -43,7 +43,7 @@ class Expression(NamedTuple):
 SymbolLookup = Callable[[str, str | None], Any]
 
 
-def parse_expression(text: str, place: Place, symbol: SymbolLookup, folders: Sequence[str]) -> Any:
+def parse_expression(text: str, place: Line, symbol: SymbolLookup, folders: Sequence[str]) -> Any:
     """An Expression; or, for a lone symbol, just what that stands for. Raises UsageError."""
     # With `$` spelled as part of a name, Python's own parser tells code from text, also inside f-strings.
     dollar = "_dollar_"
@@ -66,10 +66,10 @@ def parse_expression(text: str, place: Place, symbol: SymbolLookup, folders: Seq
 
 
 @lru_cache(maxsize=4096)
-def _compiled(source: str, place: Place) -> CodeType:
+def _compiled(source: str, place: Line) -> CodeType:
     tree = ast.parse(source, mode="eval")
     for node in ast.walk(tree):  # a traceback then shows the flow's own line, with no columns marked
-        vars(node).update(lineno=place.line, end_lineno=place.line, col_offset=-1, end_col_offset=-1)
+        vars(node).update(lineno=place.number, end_lineno=place.number, col_offset=-1, end_col_offset=-1)
     return compile(tree, place.file, "eval")
 
 

@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dbnd_like.config.project import Project
+from dbnd_like.config.yaml_file import Line, Problems, Section, read_document
 from dbnd_like.connectors.connections import Connections
-from dbnd_like.connectors.documents import Place, Problems, Section, read_document
 from dbnd_like.connectors.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
 from dbnd_like.flows import cases, intervals, replacing
@@ -157,7 +157,7 @@ def _read_flow(path: str, problems: Problems) -> Section:
         task = re.search(r"(?m)^ +([\w-]+):\s*\n(?: +\w+:.*\n)*? +(?:function|component):", text)
         if task is None or re.search(r"(?m)^\s*tasks *:", text):
             raise
-        place = Place(path, text.count("\n", 0, task.start()) + 1)
+        place = Line(path, text.count("\n", 0, task.start()) + 1)
         raise PlanError([f"{place}: the `tasks:` line is missing. Add it above {task[1]!r}."]) from None
 
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from dbnd_like.connectors.documents import Problems, Section
-from dbnd_like.connectors.names import resolve_name
+from dbnd_like.config.names import resolve_name
+from dbnd_like.config.yaml_file import Problems, Section
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.builtins import flow_control
 from dbnd_like.flows.steps import Kind

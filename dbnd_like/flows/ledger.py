@@ -12,8 +12,7 @@ from itertools import count
 from typing import Any
 
 from dbnd_like.config.project import Project
-from dbnd_like.connectors.documents import shown
-from dbnd_like.errors import StoreError
+from dbnd_like.errors import StoreError, shown
 from dbnd_like.fingerprint.values import text_digest
 from targets.fs import atomic
 from targets.fs.locks import Locks

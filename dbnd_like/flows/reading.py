@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from dbnd_like.connectors.documents import Place, Problems, Section, find_file, read_document
+from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, read_document
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows import functions
 from dbnd_like.flows.builtins.flow_control import ifthen
@@ -58,7 +58,7 @@ class Reader:
             port for one in self._names(section, key) for port in self._ports(one, section.at(key), outlets, document)
         ]
 
-    def _ports(self, source: str, place: Place, outlets: Outlets, document: Section) -> list[Port]:
+    def _ports(self, source: str, place: Line, outlets: Outlets, document: Section) -> list[Port]:
         found, task = outlets.get(source), source.partition(".")[0]
         if isinstance(found, list):
             return found

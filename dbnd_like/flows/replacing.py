@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from dbnd_like.connectors.documents import Problems
+from dbnd_like.config.yaml_file import Problems
 from dbnd_like.errors import DbndError
 from dbnd_like.flows.steps import Kind, Step
 from dbnd_like.flows.templates import POSITION, evaluate, symbols_in

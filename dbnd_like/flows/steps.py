@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any, NamedTuple
 
-from dbnd_like.connectors.documents import Place
+from dbnd_like.config.yaml_file import Line
 
 SIDES = ("then", "otherwise")
 
@@ -32,5 +32,5 @@ class Step(NamedTuple):
     arguments: dict[str, Any]  # templates
     inputs: list[Port]
     options: dict[str, Any]
-    place: Place
-    places: dict[str, Place]  # of the arguments
+    place: Line
+    places: dict[str, Line]  # of the arguments

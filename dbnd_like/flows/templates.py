@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dbnd_like.connectors.documents import Place, Problems, Tags
+from dbnd_like.config.yaml_file import Line, Problems, Tags
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.expressions import Expression, Library, parse_expression
 
@@ -21,7 +21,7 @@ class Tagged(NamedTuple):
 
     tag: str
     content: Any
-    place: Place
+    place: Line
 
 
 TAGS: Tags = {tag: partial(Tagged, tag) for tag in ("!Py", "!Hook", "!Var", "!MultiStep")}
@@ -32,7 +32,7 @@ class Symbol(NamedTuple):
 
     kind: str
     name: str
-    place: Place
+    place: Line
 
     @property
     def key(self) -> str:
@@ -80,7 +80,7 @@ def make_template(value: Any, scope: Scope, problems: Problems) -> Any:
     return None
 
 
-def _symbol(scope: Scope, place: Place, name: str, member: str | None) -> Any:
+def _symbol(scope: Scope, place: Line, name: str, member: str | None) -> Any:
     if name.isdecimal():
         if not 0 < int(name) <= scope.steps:
             raise UsageError(f"${name} is not an earlier step of a !MultiStep. The first step is $1.")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from dbnd_like.connectors.documents import Problems, find_file, plain, read_document
+from dbnd_like.config.yaml_file import Problems, find_file, plain, read_document
 from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
 from dbnd_like.flows.intervals import DagContext, Schedule, in_utc
@@ -76,9 +76,9 @@ class Variables:
             if symbol.kind == VARIABLE:
                 values[symbol.key] = arguments.get(self.parameter(name), self.defaults[name])
                 if values[symbol.key] is unset:
-                    near = suggestion(name, (one for one, value in self.defaults.items() if value is not unset))
                     advice = f"Add it to variables.yml, or use --set {self.parameter(name)}=..."
-                    advice = f"{near} {advice}" if near.startswith("Did") else advice
+                    if known := [one for one, value in self.defaults.items() if value is not unset]:
+                        advice = f"{suggestion(name, known)} {advice}"
                     problems.add(symbol.place, f"there is no variable {name!r}. {advice}")
             elif symbol.kind == DAG_CONTEXT:
                 values[symbol.key] = getattr(context, name) if name else context

@@ -15,7 +15,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
-from dbnd_like.config import origins
+from dbnd_like.config import names, origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
@@ -42,9 +42,7 @@ def homes_of(modules: Iterable[str], project: Project) -> Homes:
 
 
 def _folder_of(module: str, file: str) -> str:
-    for _ in range(module.count(".") + 1 + (os.path.basename(file) == "__init__.py")):
-        file = os.path.dirname(file)
-    return file
+    return names.import_folder(module, file) or os.path.dirname(file)
 
 
 def import_all(homes: Mapping[str, str], project: Project) -> None:
@@ -54,9 +52,7 @@ def import_all(homes: Mapping[str, str], project: Project) -> None:
             continue
         path = project.absolute(home)
         was_run = path.endswith(".py") and not os.path.isdir(path)
-        folder = _folder_of(name, path) if was_run else path
-        if folder not in sys.path:
-            sys.path.insert(0, folder)
+        names.add_to_path(_folder_of(name, path) if was_run else path)
         invalidate_caches()
         _import(name, was_run)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dbnd_like.config.origins import find_object
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.scenarios import filtering, sql
@@ -152,8 +152,7 @@ def _exposed(value: Any, wanted: Any) -> Any:
     if isinstance(value, str | os.PathLike):  # the path of a table, as a pipeline's argument may be
         return value
     if isinstance(wanted, str):
-        module, _, name = _EXPOSED_TYPES[wanted].partition(".")
-        wanted = getattr(import_module(module), name)
+        wanted = find_object(*_EXPOSED_TYPES[wanted].split("."))
     if tables.is_table_type(wanted):
         return tables.convert(value, wanted)
     frame = filtering.as_frame(value)

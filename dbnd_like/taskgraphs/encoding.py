@@ -19,8 +19,8 @@ from typing import Any
 import cloudpickle
 
 from dbnd_like.config import origins
+from dbnd_like.config.names import import_folder, search_first
 from dbnd_like.config.project import Project
-from dbnd_like.connectors.names import search_first
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.taskgraphs.builder import Node
@@ -107,11 +107,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         module: Any = sys.modules.get(name)
         if not getattr(module, "__file__", None) or not origins.is_project_module(name):
             return name != "__main__" and module is not None
-        path = os.path.splitext(os.path.realpath(module.__file__))[0].removesuffix(f"{os.sep}__init__")
-        ending = os.sep + name.replace(".", os.sep)
-        is_importable = name != "__main__" and path.endswith(ending)
+        file = os.path.realpath(module.__file__)
+        home = None if name == "__main__" else import_folder(name, file)
+        is_importable = home is not None
         # A script's folder is noted too: its functions may import their neighbours when they are called.
-        folder = path.removesuffix(ending) if is_importable else os.path.dirname(path)
+        folder = home or os.path.dirname(file)
         self.folders[name.partition(".")[0] if is_importable else ""] = Project.find().relative(folder)
         if not is_importable and name not in ("__main__", *cloudpickle.list_registry_pickle_by_value()):
             cloudpickle.register_pickle_by_value(module)

@@ -10,7 +10,7 @@ from typing import Any, get_origin
 
 from dbnd_like.analysis import effects
 from dbnd_like.config import origins
-from dbnd_like.connectors.names import resolve_name
+from dbnd_like.config.names import resolve_name
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Pipeline, Task
 from dbnd_like.graph.nodes import Node

@@ -10,32 +10,34 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.errors import PlanError, UsageError, shown, suggestion
 
 _MOST_VALUES = 2_000_000  # aliases of aliases can stand for billions
 _DEEPEST = 100
 _STANDARD = "tag:yaml.org,2002:"
 _ONLY_LOOKS_NUMERIC = re.compile(r"[-+]?0\d+$|.*:")  # YAML 1.1 would read 010 as 8, and 12:30 as 750
-_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_Loader: type[yaml.SafeLoader] = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class Place(NamedTuple):
+class Line(NamedTuple):
+    """Where in a file something was written."""
+
     file: str
-    line: int
+    number: int
 
     def __str__(self) -> str:
-        return f"{shown(self.file)}:{self.line}"
+        return f"{shown(self.file)}:{self.number}"
 
 
 class Section(dict[Any, Any]):
     """A mapping. `spelled` has each scalar as it was typed, before YAML made `no` false."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Line) -> None:
         self.place = place
-        self.places: dict[Any, Place] = {}
+        self.places: dict[Any, Line] = {}
         self.spelled: dict[Any, str] = {}
 
-    def at(self, key: Any) -> Place:
+    def at(self, key: Any) -> Line:
         return self.places.get(key, self.place)
 
 
@@ -43,16 +45,16 @@ class Problems:
     """Mistakes, collected so that they are reported together."""
 
     def __init__(self) -> None:
-        self._found: list[tuple[Place, str]] = []
+        self._found: list[tuple[Line, str]] = []
 
     def __bool__(self) -> bool:
         return bool(self._found)
 
-    def add(self, place: Place, problem: object) -> None:
+    def add(self, place: Line, problem: object) -> None:
         self._found.append((place, f"{place}: {problem}"))
 
     @contextmanager
-    def noting(self, place: Place) -> Iterator[None]:
+    def noting(self, place: Line) -> Iterator[None]:
         """Go on after a UsageError. The problems of a PlanError have places of their own."""
         try:
             yield
@@ -80,16 +82,12 @@ class Problems:
             raise PlanError(text for _, text in sorted(self._found, key=lambda one: one[0]))
 
 
-def shown(path: str) -> str:
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
-
-
 def find_file(stem: str, folders: Iterable[str]) -> str | None:
     paths = (os.path.join(folder, stem + ending) for folder in folders for ending in (".yml", ".yaml"))
     return next(filter(os.path.isfile, paths), None)
 
 
-Tags = Mapping[str, Callable[[Any, Place], Any]]
+Tags = Mapping[str, Callable[[Any, Line], Any]]
 
 
 def read_document(path: str, problems: Problems, tags: Tags | None = None) -> Section:
@@ -99,21 +97,21 @@ def read_document(path: str, problems: Problems, tags: Tags | None = None) -> Se
             source = file.read()
         loader = _Loader(source)
         node = loader.get_single_node()
-        content = node and _Reader(path, loader, problems, tags or {}).value(node, 0)
+        content = node and _Constructor(path, loader, problems, tags or {}).value(node, 0)
     except OSError as error:
         raise UsageError(f"cannot read {shown(path)}: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
-        place = Place(path, error.problem_mark.line + 1 if error.problem_mark else 1)
+        place = Line(path, error.problem_mark.line + 1 if error.problem_mark else 1)
         begun = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{begun})" if error.context else ""
-        advice = _advice(b"\n".join(source.splitlines()[max(0, place.line - 2) : place.line]))
+        advice = _advice(b"\n".join(source.splitlines()[max(0, place.number - 2) : place.number]))
         raise PlanError([f"{place}: this is not valid YAML: {error.problem}{context}. {advice}."]) from None
     except yaml.reader.ReaderError as error:
-        place = Place(path, source.count(b"\n", 0, error.position) + 1)
+        place = Line(path, source.count(b"\n", 0, error.position) + 1)
         raise PlanError([f"{place}: this is not UTF-8 text ({error.reason}). Save the file as UTF-8."]) from None
-    if content is not None and not isinstance(content, Section):
-        raise PlanError([f"{Place(path, node.start_mark.line + 1)}: expected a mapping. Write `key: value` lines."])
-    return content or Section(Place(path, 1))
+    if node and content is not None and not isinstance(content, Section):
+        raise PlanError([f"{Line(path, node.start_mark.line + 1)}: expected a mapping. Write `key: value` lines."])
+    return content or Section(Line(path, 1))
 
 
 def _advice(lines: bytes) -> str:
@@ -125,16 +123,18 @@ def _advice(lines: bytes) -> str:
     return "Check the indentation, and quote a value that holds ': ' or ' #', or starts with one of @ * ` { ["
 
 
-class _Reader:
-    def __init__(self, path: str, loader: Any, problems: Problems, tags: Tags) -> None:
+class _Constructor:
+    """From YAML's nodes to values."""
+
+    def __init__(self, path: str, loader: yaml.SafeLoader, problems: Problems, tags: Tags) -> None:
         self._path = path
         self._loader = loader
         self._problems = problems
         self._tags = tags
         self._count = 0
-        self._made: dict[Any, tuple[Any, int]] = {}
+        self._made: dict[yaml.Node, tuple[Any, int]] = {}
 
-    def value(self, node: Any, depth: int) -> Any:
+    def value(self, node: yaml.Node, depth: int) -> Any:
         place, before = self._place(node), self._count
         if depth > _DEEPEST or before > _MOST_VALUES:
             limit = f"nest at most {_DEEPEST} deep and hold at most {_MOST_VALUES:,} values"
@@ -153,7 +153,7 @@ class _Reader:
         self._made[node] = value, self._count - before
         return value
 
-    def _untagged(self, node: Any, place: Place, depth: int) -> Any:
+    def _untagged(self, node: yaml.Node, place: Line, depth: int) -> Any:
         if isinstance(node, yaml.SequenceNode):
             items = [self.value(item, depth + 1) for item in node.value]
             if any(isinstance(item, str) for item in items):  # as in [SE, NO, DK]
@@ -169,7 +169,7 @@ class _Reader:
             self._problems.add(place, f"this is not a valid {node.tag.removeprefix(_STANDARD)}. Fix it, or quote it.")
             return node.value
 
-    def _section(self, node: Any, place: Place, depth: int) -> Section:
+    def _section(self, node: yaml.MappingNode, place: Line, depth: int) -> Section:
         section, own = Section(place), set()
         written = {key for key, _ in node.value}
         self._loader.flatten_mapping(node)
@@ -180,7 +180,7 @@ class _Reader:
                 continue
             key = self.value(key_node, depth + 1)
             if key in own:
-                self._problems.add(at, f"{key!r} is also given on line {section.at(key).line}. Remove or rename one.")
+                self._problems.add(at, f"{key!r} is also given on line {section.at(key).number}. Remove or rename one.")
             if key_node in written:
                 own.add(key)
             section[key], section.places[key] = self.value(value_node, depth + 1), at
@@ -194,11 +194,11 @@ class _Reader:
                 section.spelled[key] = value_node.value
         return section
 
-    def _place(self, node: Any) -> Place:
-        return Place(self._path, node.start_mark.line + 1)
+    def _place(self, node: yaml.Node) -> Line:
+        return Line(self._path, node.start_mark.line + 1)
 
 
-def _is_word(node: Any) -> bool:
+def _is_word(node: yaml.Node) -> bool:
     """Whether it is yes, no, on or off, which YAML 1.1 reads as booleans."""
     return bool(node.tag == f"{_STANDARD}bool" and node.value.lower() not in ("true", "false"))
 

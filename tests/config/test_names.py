@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from dbnd_like.connectors.names import resolve_name
+from dbnd_like.config.names import resolve_name
 from dbnd_like.errors import UsageError
 
 

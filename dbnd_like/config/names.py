@@ -1,12 +1,17 @@
-"""Functions and other objects, found by their importable name."""
+"""Loading the project's code by name: an object by its dotted name, a module by its name or file.
+
+`origins.find_object` is the last step alone, for a name that needs no search, as in a stored value.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module, invalidate_caches
 from importlib.machinery import PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
@@ -18,17 +23,22 @@ _searched: set[str] = set()  # every folder that has been looked in
 _added: set[str] = set()  # those of them that we put on sys.path
 
 
+class NoSuchModule(UsageError):
+    pass
+
+
 def resolve_name(dotted: str, folders: Sequence[str] = ()) -> Any:
     """The object called `pkg.mod.func` or `pkg.mod:func`, from `folders`, the project root or an installed package."""
     parts = dotted.replace(":", ".", 1).split(".")
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise UsageError(f"{dotted!r} is not an importable name. Write it as module.function.")
     places = search_first(folders, parts[0])
-    found = _import(parts[0], dotted)
+    found: Any = _import(parts[0], dotted)
     if found is None:
-        raise UsageError(
+        nearby = _modules_in(places)
+        raise NoSuchModule(
             f"cannot find {dotted}: there is no module {parts[0]!r} in {' or '.join(places)}, nor is one installed. "
-            f"{suggestion(parts[0], _modules_in(places)).replace('There are none.', 'Create it, or install it.')}"
+            + (suggestion(parts[0], nearby) if nearby else "Create it, or install it.")
         )
     modules = dotted.partition(":")[0].count(".") + 1 if ":" in dotted else 0
     for depth, part in enumerate(parts[1:], 1):
@@ -46,13 +56,72 @@ def resolve_name(dotted: str, folders: Sequence[str] = ()) -> Any:
     return found
 
 
-def _import(module: str, wanted: str) -> Any:
-    """None if there is no such module."""
+def load_module(module: str, project: Project) -> ModuleType:
+    """Import a file or a dotted name, with the search path that a script there would have.
+
+    What the module raises is passed on, so that the user sees its traceback.
+    """
+    for folder in (os.path.join(project.root, "src"), project.root, os.getcwd()):
+        add_to_path(folder)
+    if problem := origins.namesake_problem():
+        raise UsageError(problem)
+    found = _load_file(module, project) if module.endswith(".py") else _import_if_there(module)
+    if found is None:
+        raise NoSuchModule(f"there is no module {module!r}. Check the name, or give its file as path.py:NAME.")
+    return found
+
+
+def add_to_path(folder: str) -> None:
+    """Let imports look in a folder from now on, as they do in a script's."""
+    bytecode.import_fresh_code()
+    if folder not in sys.path and os.path.isdir(folder):
+        sys.path.insert(0, folder)
+
+
+def import_folder(module: str, file: str) -> str | None:
+    """The folder from which `import module` finds this file, or None if that name does not lead to it."""
+    path = os.path.splitext(file)[0].removesuffix(f"{os.sep}__init__")
+    ending = os.sep + module.replace(".", os.sep)
+    return (path.removesuffix(ending) or os.sep) if path.endswith(ending) else None
+
+
+def _load_file(path: str, project: Project) -> ModuleType:
+    if not os.path.isfile(path):
+        raise UsageError(f"{path} does not exist. Check the path.")
+    path = os.path.abspath(path)
+    folder, name = origins.import_location(path)
+    with open(path, "rb") as file:
+        is_relative = re.search(rb"(?m)^\s*from \.", file.read())
+    if is_relative and "." not in name and project.contains(path):  # a package without __init__.py
+        return import_module(project.relative(path).removeprefix("src/").removesuffix(".py").replace("/", "."))
+    sys.path.insert(0, folder)
+    if "." in name and "." not in os.path.basename(path).removesuffix(".py"):
+        return import_module(name)
+    if getattr(sys.modules.get(name), "__file__", None) == path:
+        return sys.modules[name]
+    if name in sys.modules:  # a file called like a module that is already loaded, such as select.py
+        name += "_"
+    spec = spec_from_file_location(name, path)
+    assert spec and spec.loader  # any .py file has them
+    bytecode.check(spec)
+    sys.modules[name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_if_there(module: str) -> ModuleType | None:
     try:
         return import_module(module)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == module:
+    except ModuleNotFoundError as error:
+        if error.name and f"{module}.".startswith(f"{error.name}."):
             return None
+        raise  # it is there, and imports one that is not
+
+
+def _import(module: str, wanted: str) -> ModuleType | None:
+    try:
+        return _import_if_there(module)
+    except Exception as error:
         raise UsageError(
             f"cannot load {wanted}: importing {module} raised {type(error).__name__}: {error}{_place_of(error)}."
         ) from error
