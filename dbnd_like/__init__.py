@@ -12,7 +12,7 @@ _HOMES = {
     "Run": "runner.run",
     "RunError": "errors",
     "UsageError": "errors",
-    "array_read": "connectors.arrays",
+    "array_read": "connectors.tiledb",
     "load_run": "history",
     "log_artifact": "tracking.journal",
     "log_dataframe": "tracking.journal",
@@ -21,13 +21,13 @@ _HOMES = {
     "output": "params.builder",
     "parameter": "params.builder",
     "pipeline": "graph.definitions",
-    "sql": "connectors.sql",
+    "sql": "connectors.duckdb.task",
     "task": "graph.definitions",
 }
 
 if TYPE_CHECKING:
-    from dbnd_like.connectors.arrays import array_read as array_read
-    from dbnd_like.connectors.sql import sql as sql
+    from dbnd_like.connectors.duckdb.task import sql as sql
+    from dbnd_like.connectors.tiledb import array_read as array_read
     from dbnd_like.errors import DbndError as DbndError
     from dbnd_like.errors import PlanError as PlanError
     from dbnd_like.errors import RunError as RunError

@@ -10,7 +10,18 @@ from typing import Any
 
 # Old -> new. An entry is a package, a module or `module:name`, and the most specific one holds. Add one when you move
 # or rename something that a user's value can hold. Entries are not chained, and are never removed.
-MOVED: dict[str, str] = {}
+MOVED: dict[str, str] = {
+    "dbnd_like.connectors.arrays": "dbnd_like.connectors.tiledb",
+    "dbnd_like.connectors.documents:Place": "dbnd_like.config.yaml_file:Line",
+    "dbnd_like.connectors.hook": "dbnd_like.connectors.hooks.hook",
+    "dbnd_like.connectors.postgres": "dbnd_like.connectors.hooks.postgres",
+    "dbnd_like.connectors.relational": "dbnd_like.connectors.hooks.databases",
+    "dbnd_like.connectors.rows": "dbnd_like.connectors.hooks.rows",
+    "dbnd_like.connectors.sql": "dbnd_like.connectors.duckdb.task",
+    "dbnd_like.connectors.sqlite": "dbnd_like.connectors.hooks.sqlite",
+    "dbnd_like.connectors.storage": "dbnd_like.connectors.hooks.file_stores",
+    "dbnd_like.flows.intervals": "dbnd_like.schedules.intervals",
+}
 
 
 def current_name(module: str, name: str) -> tuple[str, str]:

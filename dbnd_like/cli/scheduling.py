@@ -16,14 +16,15 @@ from dbnd_like.cli import launch, reporting
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, UsageError
-from dbnd_like.flows import identity, intervals, load_flow, scheduler
-from dbnd_like.flows.intervals import DagContext, Schedule
-from dbnd_like.flows.ledger import Ledger, Ledgers
+from dbnd_like.flows import load_flow
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.graph.plan import make_plan
 from dbnd_like.redaction import printable
 from dbnd_like.runner import api, progress
 from dbnd_like.runner.options import RunOptions
+from dbnd_like.schedules import identity, intervals, scheduler
+from dbnd_like.schedules.intervals import DagContext, Schedule
+from dbnd_like.schedules.ledger import Ledger, Ledgers
 
 _LONGEST_SLEEP_SECONDS = 30  # the clock may jump, or the machine be suspended
 

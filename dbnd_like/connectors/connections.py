@@ -6,22 +6,23 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
+from dbnd_like.config.origins import find_object
 from dbnd_like.config.project import Project
 from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, plain, read_document
-from dbnd_like.connectors.hook import Hook
+from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError, shown, suggestion
 from dbnd_like.fingerprint.files import stamp
 
+# By name, so that only the one in use is imported.
 _TYPES = {
-    "local_storage": "storage.LocalStorageHook",
-    "ftp": "storage.FtpHook",
-    "s3": "storage.S3Hook",
-    "sqlite": "sqlite.SqliteHook",
-    "postgres": "postgres.PostgresHook",
-    "postgresql": "postgres.PostgresHook",
+    "local_storage": ("file_stores", "LocalStorageHook"),
+    "ftp": ("file_stores", "FtpHook"),
+    "s3": ("file_stores", "S3Hook"),
+    "sqlite": ("sqlite", "SqliteHook"),
+    "postgres": ("postgres", "PostgresHook"),
+    "postgresql": ("postgres", "PostgresHook"),
 }
 _TEXT_FIELDS = ("host", "login", "password", "schema")
 _LOCAL_PATHS = {"local_storage": "base_path", "sqlite": "database"}
@@ -110,7 +111,7 @@ def _make_hook(conn_id: str, fields: Section) -> Hook:
         return None if section.get(name) is None else expanded(section.spelled.get(name, ""), section.at(name))
 
     problems.check_keys(fields, conn_id, ("conn_type", "port", "extra", *_TEXT_FIELDS))
-    given: dict[str, Any] = {name: text(fields, name) for name in _TEXT_FIELDS}
+    given = {name: text(fields, name) for name in _TEXT_FIELDS}
     conn_type, port = (text(fields, "conn_type") or "").lower(), text(fields, "port")
     section = problems.section(fields, "extra", "`name: value`")
     extra: dict[str, Any] = {
@@ -123,8 +124,8 @@ def _make_hook(conn_id: str, fields: Section) -> Hook:
         problem = f"{conn_type!r} is not a conn_type" if conn_type else f"{conn_id} has no conn_type"
         problems.add(fields.at("conn_type"), f"{problem}. {suggestion(conn_type, _TYPES)}")
     problems.raise_any()
-    module, name = _TYPES[conn_type].split(".")
-    cls = getattr(import_module(f"dbnd_like.connectors.{module}"), name)
+    module, name = _TYPES[conn_type]
+    cls: type[Hook] = find_object(f"dbnd_like.connectors.hooks.{module}", name)
     for needed in cls.required:
         value = extra.get(needed.removeprefix("extra.")) if "." in needed else given[needed]
         if not value or not isinstance(value, str):
@@ -132,5 +133,4 @@ def _make_hook(conn_id: str, fields: Section) -> Hook:
     problems.raise_any()
     if local := _LOCAL_PATHS.get(conn_type):
         extra[local] = os.path.join(os.path.dirname(fields.place.file), os.path.expanduser(extra[local]))
-    hook: Hook = cls(**given, port=int(port) if port else None, extra=extra, conn_id=conn_id)
-    return hook
+    return cls(**given, port=int(port) if port else None, extra=extra, conn_id=conn_id)

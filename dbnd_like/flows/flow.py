@@ -7,14 +7,14 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_origin
 
 from dbnd_like.config.project import Project
 from dbnd_like.config.yaml_file import Line, Problems, Section, read_document
 from dbnd_like.connectors.connections import Connections
-from dbnd_like.connectors.hook import Hook
+from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
-from dbnd_like.flows import cases, intervals, replacing
+from dbnd_like.flows import cases, replacing
 from dbnd_like.flows.reading import Reader
 from dbnd_like.flows.steps import Kind, Port, Step
 from dbnd_like.flows.templates import HOOK, TAGS, Scope, Symbol, symbols_in
@@ -22,6 +22,7 @@ from dbnd_like.flows.variables import Variables, context_of
 from dbnd_like.flows.wiring import Wirer
 from dbnd_like.graph.definitions import Pipeline, wiring
 from dbnd_like.graph.wiring import Abandoned, Graph
+from dbnd_like.schedules import intervals
 
 if TYPE_CHECKING:
     from dbnd_like.runner.run import Run
@@ -172,6 +173,7 @@ def _setting(document: Section, key: str, parse: Callable[[str], T], problems: P
 
 def _check_hook(step: Step, hooks: Mapping[str, Hook], problems: Problems) -> None:
     given, wanted = step.arguments.get("hook"), getattr(step.function, "__annotations__", {}).get("hook")
+    wanted = get_origin(wanted) or wanted
     if not isinstance(wanted, type) or wanted.__name__ not in _NEEDS:
         return
     if isinstance(given, str):

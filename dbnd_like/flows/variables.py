@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from dbnd_like.config.yaml_file import Problems, find_file, plain, read_document
 from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
-from dbnd_like.flows.intervals import DagContext, Schedule, in_utc
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import CONTEXT_FIELDS, DAG_CONTEXT, VARIABLE, Symbol
 from dbnd_like.params.builder import parameter
+from dbnd_like.schedules.intervals import DagContext, Schedule, in_utc
 
 _CONTEXT_HELP = {
     "interval_start": "by default, of the last complete interval",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dbnd_like.errors import UsageError
 
 if TYPE_CHECKING:
-    from dbnd_like.connectors.relational import RelationalHook
+    from dbnd_like.connectors.hooks.databases import RelationalHook
 
 STORAGE_TYPE = "sql"
 _BATCH = 10_000
@@ -26,11 +26,11 @@ class Table(NamedTuple):
     schema: str | None = None
 
     @property
-    def hook(self) -> RelationalHook:
-        from dbnd_like.connectors.relational import RelationalHook
+    def hook(self) -> RelationalHook[Any]:
+        from dbnd_like.connectors.hooks.databases import RelationalHook
 
         if self.connection is None:
-            from dbnd_like.connectors.sqlite import SqliteHook
+            from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
             return SqliteHook(self.database)
         from dbnd_like.connectors.connections import find_hook
@@ -50,7 +50,7 @@ class Table(NamedTuple):
         """Of the columns and the rows, in any order: a database may give the same rows in another."""
         from xxhash import xxh3_128_intdigest
 
-        from dbnd_like.connectors.relational import quoted
+        from dbnd_like.connectors.quoting import quoted
 
         total, names = 0, []
         for _, columns, rows in self.hook.query(f"SELECT * FROM {quoted(self.name, self.schema)}", None, _BATCH):
@@ -72,12 +72,12 @@ class Table(NamedTuple):
 
     def settle(self) -> None:
         """Before its SQLite file is replaced."""
-        from dbnd_like.connectors.sqlite import SqliteHook
+        from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
         SqliteHook(self.database).settle()
 
     def drop(self) -> None:
-        from dbnd_like.connectors.relational import quoted
+        from dbnd_like.connectors.quoting import quoted
 
         if self.exists():
             self.hook.execute(f"DROP TABLE {quoted(self.name, self.schema)}")

@@ -9,8 +9,8 @@ from graphlib import TopologicalSorter
 from types import MappingProxyType
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
-from dbnd_like.connectors.arrays import layout_letter
-from dbnd_like.connectors.sql import check_query
+from dbnd_like.connectors.duckdb.task import check_query
+from dbnd_like.connectors.tiledb import layout_letter
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params.parsing import seconds

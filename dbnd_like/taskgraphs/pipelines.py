@@ -7,8 +7,8 @@ import keyword
 import re
 from typing import Any
 
-from dbnd_like.connectors.arrays import array_read
-from dbnd_like.connectors.sql import sql
+from dbnd_like.connectors.duckdb.task import sql
+from dbnd_like.connectors.tiledb import array_read
 from dbnd_like.errors import UsageError
 from dbnd_like.flow_control import gather
 from dbnd_like.graph.definitions import Pipeline, wiring

@@ -47,7 +47,7 @@ def postgres_server(free_port):
 @pytest.fixture
 def postgres(postgres_server):
     """The fields of a connection to an empty schema."""
-    from dbnd_like.connectors.postgres import PostgresHook
+    from dbnd_like.connectors.hooks.postgres import PostgresHook
 
     fields = {**postgres_server, "schema": f"s{uuid.uuid4().hex}", "extra": {"database": "postgres"}}
     PostgresHook(**fields).execute(f"CREATE SCHEMA {fields['schema']}")

@@ -4,7 +4,7 @@ import pickle
 import pytest
 
 from dbnd_like.connectors.connections import find_hook
-from dbnd_like.connectors.postgres import PostgresHook
+from dbnd_like.connectors.hooks.postgres import PostgresHook
 from dbnd_like.errors import UsageError
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import dbnd_like.scenarios as tp
 from dbnd_like import UsageError
-from dbnd_like.connectors.postgres import PostgresHook
+from dbnd_like.connectors.hooks.postgres import PostgresHook
 from dbnd_like.scenarios import Config, Operator
 
 

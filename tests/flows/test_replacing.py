@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from dbnd_like import PlanError, RunError
-from dbnd_like.connectors.sqlite import SqliteHook
+from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
 QUERY = """
     function: typhoon.relational.execute_query

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from dbnd_like import RunError, pipeline
-from dbnd_like.connectors.sqlite import SqliteHook
+from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
 FUNCTIONS = """
 def same(data):

@@ -244,14 +244,13 @@ def test_a_change_at_a_url_has_a_date(node, project):
     assert data.last_edit_date > before and data["qty"].tolist() == [2]
 
 
-def test_a_log_that_an_editor_left_is_not_applied_to_the_next_write(node, project, monkeypatch):
+def test_a_log_that_an_editor_left_is_not_applied_to_the_next_write(node, project):
     data = node("sql", default_data=[{"n": 1}])
     edit = "PRAGMA journal_mode = WAL; UPDATE data SET n = 2"
     killed = f"import os, sqlite3; c = sqlite3.connect({data.path!r}); c.executescript({edit!r}); os._exit(0)"
     assert project.python("-c", killed).returncode == 0
     data.write([{"n": 3}])
     assert data["n"].tolist() == [3]
-    monkeypatch.setattr("dbnd_like.connectors.sqlite._SETTLING_SECONDS", 0)
     with closing(sqlite3.connect(data.path)) as editor:
         editor.executescript(edit)
         with pytest.raises(UsageError, match="another program has open"):

@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dbnd_like.connectors.relational import Params, RelationalHook
-from dbnd_like.connectors.rows import QueryResult
+from dbnd_like.connectors.hooks.databases import Params, RelationalHook
+from dbnd_like.connectors.hooks.rows import QueryResult
 
 __all__ = ["execute_query", "write_table"]
 
 
 def execute_query(
-    hook: RelationalHook, query: str, batch_size: int | None = None, metadata: Any = None, query_params: Params = None
+    hook: RelationalHook[Any],
+    query: str,
+    batch_size: int | None = None,
+    metadata: Any = None,
+    query_params: Params = None,
 ) -> Iterator[QueryResult]:
     """`(metadata, columns, batch)` for each `batch_size` rows. A statement with no answer gives one empty batch."""
     yield from hook.query(query, query_params, batch_size, metadata)
 
 
 def write_table(
-    hook: RelationalHook,
+    hook: RelationalHook[Any],
     table_name: str,
     data: Any,
     columns: Sequence[str] | None = None,

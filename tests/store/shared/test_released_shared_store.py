@@ -18,6 +18,7 @@ RELEASED = sorted((Path(__file__).parent / "released").iterdir())
 @pytest.fixture(params=RELEASED, ids=lambda folder: folder.name)
 def url(request, project, monkeypatch):
     shutil.copytree(request.param, project.root, dirs_exist_ok=True)
+    project.edit("kinds.py", "connectors.rows", "connectors.hooks.rows")  # not a documented path; its pickles stay
     monkeypatch.syspath_prepend(project.root)
     return f"file://{project / 'shared'}"
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import tiledb
 
-from dbnd_like import UsageError
-from dbnd_like.connectors.arrays import array_read
+from dbnd_like import UsageError, array_read
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
 GRID = np.arange(16, dtype=np.int32).reshape(4, 4)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import ARRAYS, Settings
+from dbnd_like.connectors import private_apis
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.observe import hooks
+from dbnd_like.params.convert import convert
+from dbnd_like.params.signature import Param
 from targets.extras import require
 from targets.fs.paths import is_url
+
+if TYPE_CHECKING:
+    from tiledb import Array
 
 _SCHEME = "tiledb://"
 # To the library, "C" is the order of the C language: row-major.
@@ -44,7 +50,7 @@ def array_read(
     return _task(uri, raw_ranges, buffers, layout_letter(layout), names, namespace, **keywords)
 
 
-def layout_letter(layout: Any) -> str:
+def layout_letter(layout: object) -> str:
     """R, C, G or U."""
     word = "R" if layout is None else str(layout).upper().replace("_", "-")
     if word not in _ORDERS and word not in _LAYOUT_NAMES:
@@ -111,19 +117,18 @@ def _listed(value: Any) -> Any:
     """Text is what an input holds when it was set on the command line."""
     if not isinstance(value, str):
         return value
-    from dbnd_like.params.convert import convert
-    from dbnd_like.params.signature import Param
-
     return convert(value, Param("", list))
 
 
-def _cells(array: Any, raw_ranges: Any, buffers: Any, layout: str) -> dict[str, Any]:
+def _cells(array: Array, raw_ranges: Any, buffers: Any, layout: str) -> dict[str, Any]:
     schema = array.schema
     dimensions = {dimension.name: dimension for dimension in schema.domain}
     attributes = {attribute.name: attribute for attribute in schema}
     ranges = _slices(raw_ranges, list(dimensions))
     fields = {**dimensions, **attributes}
-    wanted = list(buffers if buffers is not None and len(buffers) else fields if schema.sparse else attributes)
+    if buffers is None or not len(buffers):
+        buffers = fields if schema.sparse else attributes
+    wanted = list(buffers)
     for name in wanted:
         if name not in fields:
             raise UsageError(f"the array has no attribute or dimension {name!r}. {suggestion(str(name), fields)}")
@@ -142,8 +147,7 @@ def _cells(array: Any, raw_ranges: Any, buffers: Any, layout: str) -> dict[str, 
         if name in attributes and attributes[name].isnullable:
             import numpy as np
 
-            # `multi_index` drops the marks of nulls, and gives whatever lies in their cells.
-            is_valid = indexer.pyquery.results()[name or "__attr"][2] if found[name].size else np.ones(0)
+            is_valid = private_apis.tiledb_validity(indexer, name) if found[name].size else np.ones(0)
             found[name] = np.ma.array(found[name], mask=is_valid.reshape(found[name].shape) == 0)
     # The library gives dense cells the shape of the ranges in any order, which is right only for row-major.
     if layout == "C":

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from dbnd_like.errors import DbndError
 from dbnd_like.redaction import redact, secrets_in
@@ -38,7 +38,7 @@ class Hook:
         self.password = password
         self.schema = schema
         self.extra = dict(extra or {})
-        self.origin: tuple[Any, tuple[Any, ...]] | None = None  # the call that finds it again in connections.yml
+        self.origin: tuple[Callable[..., Hook], tuple[object, ...]] | None = None  # finds it in connections.yml
 
     @property
     def secrets(self) -> list[str]:
@@ -53,11 +53,11 @@ class Hook:
             cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
             raise HookError(redact(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
 
-    def __fingerprint__(self) -> Any:
+    def __fingerprint__(self) -> object:
         extra = {name: value for name, value in self.extra.items() if not secrets_in({name: value})}
         return self.host, self.port, self.login, self.schema, extra
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # By name, so that a stored value that holds the hook does not hold its password.
         return self.origin or super().__reduce_ex__(protocol)
 

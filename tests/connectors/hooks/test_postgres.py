@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from dbnd_like.connectors.hook import HookError
-from dbnd_like.connectors.postgres import PostgresHook
-from dbnd_like.connectors.sqlite import SqliteHook
+from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.hooks.postgres import PostgresHook
+from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
 SESSION = """
 SELECT pg_backend_pid(), (SELECT array_agg(name || setting ORDER BY name) FROM pg_settings),

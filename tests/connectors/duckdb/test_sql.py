@@ -6,9 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dbnd_like import RunError, pipeline, task
-from dbnd_like.connectors import duck
-from dbnd_like.connectors.sql import sql
+from dbnd_like import RunError, pipeline, sql, task
 from dbnd_like.errors import DbndError
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
@@ -185,7 +183,14 @@ def test_secrets_in_commands_and_inputs_are_neither_shown_nor_stored(project):
 
 def test_every_function_that_duckdb_calls_volatile_is_known():
     listed = duckdb.connect().execute("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
-    assert {name for (name,) in listed.fetchall() if not duck._CHANGING_CALLS.fullmatch(name)} == {"error"}
+    names = sorted({name for (name,) in listed.fetchall()})
+
+    @pipeline
+    def mentions():
+        return [sql(f"SELECT 1 -- {name}()", result_format="json", task_name=name) for name in names]
+
+    mentions.task().run()
+    assert [one.name for one in mentions.task().run().tasks if one.status == "reused"] == ["error"]
 
 
 @pytest.mark.parametrize("value", ["md5_number('a')", "['12:00:00+02'::timetz]", "{'b': '101'::bit}"])

@@ -11,10 +11,12 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, TypeVar
 
+from dbnd_like.connectors import private_apis
+from dbnd_like.connectors.duckdb.query import Parameters, Query, secrets_in_sql
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.observe import hooks
 from dbnd_like.redaction import redact
@@ -22,6 +24,13 @@ from targets import Target, TargetError
 from targets.extras import require
 from targets.fs.paths import is_pattern, is_url
 
+if TYPE_CHECKING:
+    import duckdb
+else:
+    duckdb = require("duckdb", "sql")
+
+T = TypeVar("T")
+Fetch = Callable[[duckdb.DuckDBPyRelation | None], T]
 _MOST_ATTEMPTS = 12
 # Statements that a confined session cannot take outside itself. MULTI is what PIVOT becomes.
 _CONTAINED = {"SELECT", "CREATE", "INSERT", "UPDATE", "DELETE", "MERGE_INTO", "ALTER", "DROP", "SET", "MULTI"}
@@ -42,63 +51,40 @@ _CHANGING_CALLS = re.compile(
 _KNOWN_RELEASE = "2.0."  # of any other, the volatile functions are asked for, which takes longer than a small query
 _DATA_FILE = re.compile(r"(?i)[^\0\n]*\.(csv|tsv|txt|parquet|json|jsonl|ndjson)(\.gz|\.zst)?")
 _DATABASE_FILE = re.compile(r"(?i).*\.(db|ddb|duckdb|wal|sqlite3?)")
-_REFUSED = re.compile(r'Cannot access (?:file|directory) "(.*?)" - file system operations are disabled', re.DOTALL)
 _volatile: set[str] = set()
-
-
-class Query(NamedTuple):
-    text: str
-    init_commands: Sequence[str]
-    parameters: list[Any] | dict[str, Any]
-    tables: dict[str, Any]
-    secrets: list[str]
-
-    @property
-    def script(self) -> str:
-        return "\n;\n".join([*self.init_commands, self.text])
-
-    @property
-    def leaves_urls_to_us(self) -> bool:
-        return not re.search(r"(?i)\b(load|install)\s|\bsecret\b", "\n".join(self.init_commands))
-
-    def texts(self) -> Iterator[str]:
-        """The string literals and the parameters that are text."""
-        yield from (found.replace("''", "'") for found in re.findall(r"'((?:[^']|'')*)'", self.script))
-        for value in self.parameters.values() if isinstance(self.parameters, dict) else self.parameters:
-            yield from (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
 
 
 class _Unwatchable(Exception):
     """The message says why the result cannot be reused."""
 
 
-def run(query: Query, fetch: Callable[[Any], Any]) -> Any:
+def run(query: Query, fetch: Fetch[T]) -> T:
     """`fetch` turns DuckDB's relation, or None if the query gives no rows, into the result."""
-    duckdb = require("duckdb", "sql")
     hooks.uses_library("duckdb")
     try:
         try:
-            return _run_confined(duckdb, query, fetch)
+            return _run_confined(query, fetch)
         except _Unwatchable as reason:
             hooks.always_run(str(reason))
-        with closing(_connect(duckdb)) as session:
+        with closing(_connect()) as session:
             _add_file_systems(session, query)
             return _execute(session, query, fetch)
     except duckdb.Error as error:
         # DuckDB quotes only a part of the line, so a secret in it could not be masked.
-        cause = str(error).partition("\n\nLINE ")[0] if query.secrets else str(error)
-        raise DbndError(redact(f"DuckDB could not run the query. {cause}", query.secrets)) from None
+        secrets = secrets_in_sql(query.text, query.init_commands)
+        cause = private_apis.duckdb_without_excerpt(error) if secrets else str(error)
+        raise DbndError(redact(f"DuckDB could not run the query. {cause}", secrets)) from None
     except TargetError as error:
         advice = "To give a query load options, pass the file in tables=, as target(PATH, load_options=...)."
         raise UsageError(f"{error} {advice}") from error
 
 
-def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
+def _run_confined(query: Query, fetch: Fetch[T]) -> T:
     allowed: set[str] = set()
     for attempt in range(_MOST_ATTEMPTS):
-        with closing(_connect(duckdb)) as session:
+        with closing(_connect()) as session:
             if not attempt:
-                _check_repeatable(duckdb, session, query.script)
+                _check_repeatable(session, query.script)
                 for text in filter(_DATA_FILE.fullmatch, query.texts()):  # a guess, which saves attempts
                     if not is_url(text) and (is_pattern(text) or os.path.isfile(text)):
                         allowed |= _declared(text)
@@ -107,18 +93,18 @@ def _run_confined(duckdb: Any, query: Query, fetch: Callable[[Any], Any]) -> Any
             try:
                 return _execute(session, query, fetch)
             except duckdb.Error as error:
-                refused = _REFUSED.search(str(error))
-                if refused and refused[1] not in allowed:
-                    allowed |= _declared(refused[1])
-                elif isinstance(error, duckdb.PermissionException) or re.search("extension|is disabled", str(error)):
+                refused = private_apis.duckdb_refused_path(error)
+                if refused and refused not in allowed:
+                    allowed |= _declared(refused)
+                elif isinstance(error, duckdb.PermissionException) or private_apis.duckdb_wants_extension(error):
                     raise _Unwatchable("its query reaches beyond files that can be watched") from None
                 else:
                     raise
     raise _Unwatchable("its query computes many paths; pass them as a parameter to allow reuse")
 
 
-def _connect(duckdb: Any) -> Any:
-    settings = {
+def _connect() -> duckdb.DuckDBPyConnection:
+    settings: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,  # only an INSTALL command downloads code
         "python_enable_replacements": False,  # else a table's name could mean one of our variables
         "temp_directory": os.path.join(tempfile.gettempdir(), f"dbnd-duckdb-{os.urandom(8).hex()}"),
@@ -129,7 +115,7 @@ def _connect(duckdb: Any) -> Any:
     return session
 
 
-def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
+def _execute(session: duckdb.DuckDBPyConnection, query: Query, fetch: Fetch[T]) -> T:
     for name, table in query.tables.items():
         session.register(name, table)
     for command in query.init_commands:
@@ -138,20 +124,20 @@ def _execute(session: Any, query: Query, fetch: Callable[[Any], Any]) -> Any:
     return fetch(session.sql(text, params=query.parameters or None))
 
 
-def _with_our_reader(session: Any, query: Query, text: str, parameters: Any) -> str:
+def _with_our_reader(session: duckdb.DuckDBPyConnection, query: Query, text: str, parameters: Parameters) -> str:
     """The last statement of `text`, made to read CSV files as tasks do. Those before it are run."""
     if not re.search("(?i)[ct]sv|json|parquet|copy", text):
         return text
-    from dbnd_like.connectors.text_tables import Rewriter, statements
+    from dbnd_like.connectors.duckdb.file_reads import Statement, statements
 
     session.extract_statements(text)  # so that a syntax error quotes what the user wrote
     *earlier, last = list(statements(text)) or [[]]
     for tokens in earlier:
-        session.execute(Rewriter(session, tokens, [], query).text())
-    return Rewriter(session, last, parameters, query).text()
+        session.execute(Statement(session, tokens, [], query).rewritten())
+    return Statement(session, last, parameters, query).rewritten()
 
 
-def _check_repeatable(duckdb: Any, session: Any, script: str) -> None:
+def _check_repeatable(session: duckdb.DuckDBPyConnection, script: str) -> None:
     if word := _CHANGING_WORDS.search(script):
         raise _Unwatchable(f"its query uses {word[1]}")
     if called := dict.fromkeys(name.lower() for name in _CALLED.findall(script)):
@@ -186,7 +172,7 @@ def _declared(given: str) -> set[str]:
     return {given, path, *files}
 
 
-def _add_file_systems(session: Any, query: Query) -> None:
+def _add_file_systems(session: duckdb.DuckDBPyConnection, query: Query) -> None:
     """URLs go through fsspec, with the credentials that tasks use, unless the query loads an extension for them."""
     if not query.leaves_urls_to_us:
         return
@@ -197,9 +183,6 @@ def _add_file_systems(session: Any, query: Query) -> None:
         with suppress(ImportError):  # DuckDB then names the extension that it needs
             files = fsspec.filesystem(protocol)
             files.invalidate_cache()
-            if not any(map(session.filesystem_is_registered, _protocols(files))):
+            protocols = [files.protocol] if isinstance(files.protocol, str) else files.protocol
+            if not any(map(session.filesystem_is_registered, protocols)):
                 session.register_filesystem(files)
-
-
-def _protocols(files: Any) -> Sequence[str]:
-    return [files.protocol] if isinstance(files.protocol, str) else files.protocol

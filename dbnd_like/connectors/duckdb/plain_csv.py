@@ -12,7 +12,6 @@ import re
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
 import duckdb
 
@@ -33,7 +32,7 @@ _TEXT = r'[^\s",][^",]*|"(?:[^\s"]|"")(?:[^"]|"")*"'
 _READ = "read_csv($path, auto_detect=false, header=true, hive_partitioning=false, columns=$columns, {})"
 
 
-def load(session: Any, path: str, table: str) -> bool:
+def load(session: duckdb.DuckDBPyConnection, path: str, table: str) -> bool:
     """Make a temporary table of the file, if it is plain."""
     is_folder_a_column = "=" in os.path.abspath(path)
     if not path.endswith(".csv") or is_pattern(os.path.abspath(path)) or is_folder_a_column or not os.path.isfile(path):

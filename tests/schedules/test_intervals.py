@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dbnd_like.errors import UsageError
-from dbnd_like.flows.intervals import GRANULARITIES, Schedule, parse_ticks, parse_zone
+from dbnd_like.schedules.intervals import GRANULARITIES, Schedule, parse_ticks, parse_zone
 
 NOW = datetime(2026, 3, 4, 10, 25, 30, 5, tzinfo=UTC)  # a Wednesday
 

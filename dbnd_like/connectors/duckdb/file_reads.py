@@ -13,19 +13,16 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 
-from dbnd_like.connectors import csv_views, reader_options
-from dbnd_like.connectors.reader_options import literal
-from dbnd_like.connectors.relational import quoted
+from dbnd_like.connectors.duckdb import csv_views, reader_options
+from dbnd_like.connectors.duckdb.query import Parameters, Query
+from dbnd_like.connectors.quoting import literal, quoted
 from dbnd_like.errors import UsageError
 from targets.errors import MissingTargetError
 from targets.fs.paths import is_url
-
-if TYPE_CHECKING:
-    from dbnd_like.connectors.duck import Query
 
 _CSV_NAME = re.compile(r"(?is).*\.[ct]sv(\.gz|\.zst)?")
 _OTHER_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson|parquet)(\.gz|\.zst)?")
@@ -34,6 +31,7 @@ _SYNONYMS = {
     "sep": "delim", "separator": "delim", "delimiter": "delim", "date_format": "dateformat",
     "timestamp_format": "timestampformat",
 }  # fmt: skip
+_BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _AS_TEXT = "dbnd_copy_as_text"
 _WHOLE = [f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")]
 # By a column's type, whether it would hold less than the text says.
@@ -62,10 +60,12 @@ def statements(script: str) -> Iterator[list[str]]:
         yield tokens
 
 
-class Rewriter:
-    """For one statement, just before it runs: an earlier one may have written the file, or set its path."""
+class Statement:
+    """It is rewritten just before it runs: an earlier one may have written the file, or set its path."""
 
-    def __init__(self, session: Any, tokens: list[str], parameters: Any, query: Query) -> None:
+    def __init__(
+        self, session: duckdb.DuckDBPyConnection, tokens: list[str], parameters: Parameters, query: Query
+    ) -> None:
         self._session = session
         self._tokens = list(tokens)
         self._words = [token.strip().lower() for token in tokens]
@@ -73,7 +73,7 @@ class Rewriter:
         self._query = query
         self._names: dict[tuple[str, ...], str | None] = {}
 
-    def text(self) -> str:
+    def rewritten(self) -> str:
         # From the end, so that a call inside another's argument is rewritten first.
         for index in reversed(range(len(self._words))):
             word, following = self._words[index], self._words[index + 1 : index + 3]
@@ -99,8 +99,9 @@ class Rewriter:
             return
         other = _OTHER_NAME.fullmatch(path)
         kind = "csv" if not other else "parquet" if other[1].lower() == "parquet" else "json"
-        source = kind == "csv" and self._loaded([path])
-        source = source or f"read_{kind}({literal(path)}{reader_options.added(self._session, kind, [path], {})})"
+        source = self._loaded([path]) if kind == "csv" else None
+        if source is None:
+            source = f"read_{kind}({literal(path)}{reader_options.added(self._session, kind, [path], {})})"
         self._replace(start, end, lead + source, os.path.basename(path).lstrip(".").partition(".")[0])
 
     def _call(self, start: int) -> None:
@@ -111,28 +112,26 @@ class Rewriter:
         paths = [] if kind == "parquet" else self._paths(first)
         is_ours = kind == "csv" and paths and not others and all(map(_CSV_NAME.fullmatch, paths))
         if is_ours and self._parses(start, end + 1, "(SELECT 1)") and (name := self._loaded(paths)):
-            argument = "".join(
-                self._tokens[first.start : first.stop]
-            )  # it stays, so that its parameters are still taken
+            # The argument stays, so that its parameters are still taken.
+            argument = "".join(self._tokens[first.start : first.stop])
             self._replace(start, end + 1, f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)", reader)
         elif first:
-            if (
-                kind == "csv"
-                and not paths
-                and self._named(others).keys().isdisjoint(["delim", "auto_detect", "null_padding"])
-            ):
+            given = self._named(others)
+            if kind == "csv" and not paths and given.keys().isdisjoint(["delim", "auto_detect", "null_padding"]):
                 reader_options.refuse_ragged(self._session, self._files_in_reach(), {})  # a macro may get any of them
-            self._tokens[(others or [first])[-1][-1]] += reader_options.added(
-                self._session, kind, paths, self._values(self._named(others))
-            )
+            last_token = (others or [first])[-1][-1]
+            self._tokens[last_token] += reader_options.added(self._session, kind, paths, self._values(given))
 
     def _copy(self) -> None:
         """`COPY table FROM file`. Left to itself, DuckDB drops a first row that it cannot convert, or that is text."""
         if self._words[1] in ("(", "from") or "from" not in self._words:
             return
         at, end = self._words.index("from"), len(self._words)
-        last = self._arguments(at + 1)[-1].stop if self._words[at + 1] == "(" else at + 1 + (self._words[at + 1] == "$")
-        opening = last + 1 + (self._words[last + 1 : last + 2] == ["with"])
+        if self._words[at + 1] == "(":
+            last = self._arguments(at + 1)[-1].stop
+        else:
+            last = at + 2 if self._words[at + 1] == "$" else at + 1
+        opening = last + 2 if self._words[last + 1 : last + 2] == ["with"] else last + 1
         has_options = self._words[opening : opening + 1] == ["("]
         given = self._named(self._arguments(opening)) if has_options else {}
         paths = self._paths(range(at + 1, last + 1))
@@ -174,7 +173,7 @@ class Rewriter:
                 )
         self._session.execute(f"DROP TABLE {_AS_TEXT}")
 
-    def _copy_target(self, end: int) -> Any:
+    def _copy_target(self, end: int) -> duckdb.DuckDBPyRelation:
         """The columns that COPY names before `end`, as a relation."""
         opening = self._words.index("(") if self._words[end - 1] == ")" else end
         table, listed = "".join(self._tokens[1:opening]), "".join(self._tokens[opening + 1 : end - 1]) or "*"
@@ -200,7 +199,7 @@ class Rewriter:
         """The tokens of each, in the brackets that open there."""
         depth, edges = 0, [opening]
         for index in range(opening, len(self._words)):
-            depth += (self._words[index] in ("(", "[", "{")) - (self._words[index] in (")", "]", "}"))
+            depth += _BRACKETS.get(self._words[index], 0)
             if not depth or (depth == 1 and self._words[index] == ","):
                 edges.append(index)
             if not depth:
@@ -227,13 +226,15 @@ class Rewriter:
     def _evaluated(self, span: range) -> Any:
         """What some tokens stand for, or None if they need more than the statement's parameters."""
         start, tokens, values = span.start, self._tokens[span.start : span.stop], []
+        given = self._parameters
+        numbered = {} if isinstance(given, dict) else dict(enumerate(given, 1))
         try:
             for index in span:
                 if self._words[index] == "?" and not "".join(self._words[index + 1 : index + 2]).isdigit():
-                    values.append(self._parameters[self._words[:index].count("?")])
+                    values.append(numbered[self._words[: index + 1].count("?")])
                 elif self._words[index] in ("$", "?"):
                     name = self._tokens[index + 1].strip()
-                    values.append(self._parameters[name if isinstance(self._parameters, dict) else int(name) - 1])
+                    values.append(given[name] if isinstance(given, dict) else numbered[int(name)])
                     tokens[index - start : index - start + 2] = ["?", " "]
             return self._session.execute(f"SELECT {''.join(tokens)}", values).fetchall()[0][0]
         except (duckdb.BinderException, duckdb.ParserException, LookupError, ValueError):

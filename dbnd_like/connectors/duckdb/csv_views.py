@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
-from dbnd_like.connectors import plain_csv
-from dbnd_like.connectors.relational import quoted
+import duckdb
+
+from dbnd_like.connectors.duckdb import plain_csv
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.observe import hooks
 from targets import Chunks, target
 from targets.fs.paths import is_url
@@ -25,7 +26,7 @@ _ISO_TYPES = {
 _serial = count()
 
 
-def create(session: Any, paths: Sequence[str], *, needs_filename: bool) -> str | None:
+def create(session: duckdb.DuckDBPyConnection, paths: Sequence[str], *, needs_filename: bool) -> str | None:
     """The name of a view of the files, or None to leave them to DuckDB."""
     for path in paths:
         hooks.declare(path)
@@ -53,7 +54,7 @@ def is_data(first_line: Sequence[str]) -> bool:
     return bool(values) and not are_years
 
 
-def _load(session: Any, paths: Sequence[str], table: str) -> None:
+def _load(session: duckdb.DuckDBPyConnection, paths: Sequence[str], table: str) -> None:
     import pyarrow as pa
 
     files = target(list(paths))
@@ -66,7 +67,7 @@ def _load(session: Any, paths: Sequence[str], table: str) -> None:
         session.from_arrow(chunk).insert_into(table)
 
 
-def _iso_type(session: Any, table: str, column: str, sample: list[str]) -> str:
+def _iso_type(session: duckdb.DuckDBPyConnection, table: str, column: str, sample: list[str]) -> str:
     """Our reader leaves dates as text. In SQL, those in ISO form are dates."""
     for kind, pattern in _ISO_TYPES.items():
         if all(re.fullmatch(pattern, value) for value in sample):

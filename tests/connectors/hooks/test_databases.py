@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 from dbnd_like import task
-from dbnd_like.connectors.hook import HookError
-from dbnd_like.connectors.postgres import PostgresHook
-from dbnd_like.connectors.sqlite import SqliteHook
+from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.hooks.postgres import PostgresHook
+from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])

@@ -6,11 +6,12 @@ import csv
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
-from dbnd_like.connectors.csv_views import is_data
+from dbnd_like.connectors.duckdb.csv_views import is_data
+from dbnd_like.connectors.quoting import literal
 from dbnd_like.errors import UsageError
 
 LOOKED_AT = ("delim", "skip", "encoding", "compression", "comment")  # the options whose values are needed
@@ -30,7 +31,7 @@ class Start(NamedTuple):
     """The first lines of CSV files, or the first records of JSON. There are none if they cannot be seen."""
 
     lines: list[str]
-    given: Mapping[str, Any]
+    given: Mapping[str, object]
 
     @property
     def separator(self) -> str:
@@ -48,7 +49,9 @@ class Start(NamedTuple):
         return [field.strip() for field in next(csv.reader([line], delimiter=separator[0]))]
 
 
-def start_of(session: Any, kind: str, paths: Collection[str], given: Mapping[str, Any]) -> Start:
+def start_of(
+    session: duckdb.DuckDBPyConnection, kind: str, paths: Collection[str], given: Mapping[str, object]
+) -> Start:
     """`given` has the user's options. A value that is not known is None."""
     values = {name: given[name] for name in LOOKED_AT if name in given and name != "delim"}
     is_pipe = any(os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)) for path in paths)
@@ -63,7 +66,7 @@ def start_of(session: Any, kind: str, paths: Collection[str], given: Mapping[str
         return Start([], given)
 
 
-def added(session: Any, kind: str, paths: Collection[str], given: Mapping[str, Any]) -> str:
+def added(session: duckdb.DuckDBPyConnection, kind: str, paths: Collection[str], given: Mapping[str, object]) -> str:
     """For the end of the arguments of `read_csv`, `read_json` or `read_parquet`."""
     options = dict(_ALWAYS[kind])
     if "schema" in given:
@@ -71,14 +74,8 @@ def added(session: Any, kind: str, paths: Collection[str], given: Mapping[str, A
     if kind != "parquet":
         start = start_of(session, kind, paths, given)
         if not start.lines or any(map(_DOUBTFUL_DATE.search, start.lines)):
-            types = [
-                "BOOLEAN",
-                "BIGINT",
-                "HUGEINT",
-                "DOUBLE",
-                "TIME",
-                *(_FORMATS[one] for one in _FORMATS if one in given),
-            ]
+            dated = [sql_type for option, sql_type in _FORMATS.items() if option in given]
+            types = ["BOOLEAN", "BIGINT", "HUGEINT", "DOUBLE", "TIME", *dated]
             options |= {"auto_type_candidates": str(types)} if kind == "csv" else dict.fromkeys(_FORMATS, "'none'")
         # With these, lines may differ in length, and files in their separator.
         if kind == "csv" and start.lines and given.keys().isdisjoint(["auto_detect", "null_padding", "union_by_name"]):
@@ -94,7 +91,7 @@ def added(session: Any, kind: str, paths: Collection[str], given: Mapping[str, A
     return "".join(f", {name}={value}" for name, value in options.items() if name not in given)
 
 
-def refuse_ragged(session: Any, paths: Collection[str], given: Mapping[str, Any]) -> None:
+def refuse_ragged(session: duckdb.DuckDBPyConnection, paths: Collection[str], given: Mapping[str, object]) -> None:
     """For files whose separator DuckDB picks. If their lines differ in length, it takes each line for one value."""
     options = {"sample_size": -1, **{name: given[name] for name in LOOKED_AT if name in given}}
     query = f"SELECT len(Columns) FROM sniff_csv($path{''.join(f', {name}=${name}' for name in options)})"
@@ -106,11 +103,9 @@ def refuse_ragged(session: Any, paths: Collection[str], given: Mapping[str, Any]
             )
 
 
-def _starts(session: Any, paths: Collection[str], given: Mapping[str, Any]) -> dict[str, Start]:
+def _starts(
+    session: duckdb.DuckDBPyConnection, paths: Collection[str], given: Mapping[str, object]
+) -> dict[str, Start]:
     """Of each file that has lines."""
     files = [file for (file,) in session.execute("FROM glob(?)", [list(paths)]).fetchall()]
     return {file: start for file in files if (start := start_of(session, "csv", [file], given)).lines}
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

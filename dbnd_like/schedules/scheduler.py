@@ -7,10 +7,10 @@ from datetime import date, datetime
 from typing import Any
 
 from dbnd_like.errors import UsageError
-from dbnd_like.flows.intervals import DagContext, Schedule
-from dbnd_like.flows.ledger import Ledger
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.params.signature import TARGET_DATE
+from dbnd_like.schedules.intervals import DagContext, Schedule
+from dbnd_like.schedules.ledger import Ledger
 
 Interval = tuple[datetime, datetime]
 

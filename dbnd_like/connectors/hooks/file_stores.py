@@ -7,14 +7,19 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from dbnd_like.analysis.effects import NETWORK
-from dbnd_like.connectors.hook import Hook, HookError
+from dbnd_like.connectors.hooks.hook import Hook, HookError
 from dbnd_like.observe.hooks import always_run
 from targets.extras import require
 from targets.fs.atomic import drafted, is_draft, write_file
 from targets.fs.paths import natural_order
+
+if TYPE_CHECKING:
+    from ftplib import FTP
+
+    from s3fs import S3FileSystem
 
 Location = str | os.PathLike[str]
 _FTP_SECONDS = 60
@@ -136,7 +141,7 @@ class FtpHook(StorageHook):
     required = ("host",)
 
     @contextmanager
-    def _session(self) -> Iterator[Any]:
+    def _session(self) -> Iterator[FTP]:
         import ftplib
         import ssl
 
@@ -176,7 +181,7 @@ class FtpHook(StorageHook):
         with self._session() as ftp:
             ftp.cwd(path)  # NLST would take its argument for a pattern
             try:
-                return ftp.nlst()  # type: ignore[no-any-return]
+                return ftp.nlst()
             except Error as error:
                 if "no files" in str(error).lower():  # how some servers say that a folder is empty
                     return []
@@ -189,7 +194,7 @@ class S3Hook(StorageHook):
     conn_type = "s3"
     required = ("extra.bucket",)
 
-    def _filesystem(self) -> Any:
+    def _filesystem(self) -> S3FileSystem:
         always_run(NETWORK)
         endpoint = self.extra.get("endpoint_url") or self.host
         if endpoint and not self.extra.get("endpoint_url"):

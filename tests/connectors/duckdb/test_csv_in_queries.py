@@ -1,12 +1,13 @@
 import random
 from datetime import UTC, date, datetime, time
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from dbnd_like import UsageError, sql
-from dbnd_like.connectors import csv_views, plain_csv
+from dbnd_like.connectors.duckdb import csv_views, plain_csv
 from dbnd_like.errors import DbndError
 
 UNTIDY = "Sales report,\nid,amount\n#1,2\n3,NA\n5,4\n"
@@ -226,32 +227,27 @@ ODD = [
 ODD += ["\n", "\r", "\xa0", "9" * 19, "9" * 16, "2.5", "tRue", "2026-02-30", "0x1F", "1_000"]
 
 
-def test_a_plain_file_reads_the_same_with_and_without_our_reader(project, monkeypatch):
-    def read(limit):
-        monkeypatch.setattr(plain_csv, "MOST_BYTES", limit)
+def test_a_plain_file_reads_the_same_with_and_without_our_reader(project):
+    def read(name):
         try:
-            table = sql("from 'a.csv'")
+            table = sql(f"from '{name}'")
         except UsageError as error:
             return str(error)
         return table.schema, repr(table.to_pylist())
 
-    def load(*given, load=plain_csv.load):
-        taken.append(load(*given))
-        return taken[-1]
-
-    chosen, taken = random.Random(0), []
-    monkeypatch.setattr(plain_csv, "load", load)
-    monkeypatch.setattr("targets.formats.headers.SAMPLE_ROWS", 5)
+    chosen, plain_files = random.Random(0), 0
     for _ in range(40):
         columns = chosen.choices(CELLS, k=chosen.randint(2, 3))
-        lines = [[chosen.choice([*cells, *cells, ""]) for cells in columns] for _ in range(chosen.randint(1, 8))]
+        lines = [[chosen.choice([*cells, *cells, ""]) for cells in columns] for _ in range(chosen.choice([1, 5, 200]))]
         if chosen.random() < 0.6:
             chosen.choice(lines)[chosen.randrange(2)] = chosen.choice(ODD)
         text = chosen.choice(["\n", "\r\n"]).join(map(",".join, [["a", "B c", "_d"][: len(columns)], *lines]))
         (project / "a.csv").write_bytes((text + chosen.choice(["", "\n"])).encode())
-        found = read(1 << 20)
-        assert not taken[-1] or found == read(0), text
-    assert sum(taken) > 8
+        with duckdb.connect() as session:
+            if plain_csv.load(session, "a.csv", "plain"):
+                plain_files += 1
+                assert read("a.csv") == read("a*.csv"), text  # a glob always goes to our reader
+    assert plain_files > 8
 
 
 def test_a_query_over_a_plain_file_imports_no_pandas(project):

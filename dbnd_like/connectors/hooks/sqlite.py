@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from types import ModuleType
 from typing import Any, Self
 from uuid import UUID
 
 from dbnd_like.analysis.effects import DATABASE
-from dbnd_like.connectors.hook import HookError
-from dbnd_like.connectors.relational import Batch, Params, RelationalHook, fetched, quoted
-from dbnd_like.connectors.rows import Column, packed
+from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched
+from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.hooks.rows import Column, packed
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.observe.hooks import always_run
 
 _BUSY_SECONDS = 600
@@ -45,7 +47,7 @@ _OTHER_WRITE = re.compile(
 )
 
 
-class _Cursor(sqlite3.Cursor):
+class _BeginningCursor(sqlite3.Cursor):
     """Python begins a transaction only before INSERT and the like, so a failed block would not undo its DROP TABLE."""
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
@@ -61,8 +63,8 @@ class _Cursor(sqlite3.Cursor):
             super().execute("BEGIN IMMEDIATE")
 
 
-class _Connection(sqlite3.Connection):
-    def cursor(self, factory: Any = _Cursor) -> Any:
+class _BeginningConnection(sqlite3.Connection):
+    def cursor(self, factory: Any = _BeginningCursor) -> Any:
         return super().cursor(factory)
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
@@ -72,7 +74,7 @@ class _Connection(sqlite3.Connection):
         return self.cursor().executemany(sql, parameters)
 
 
-class SqliteHook(RelationalHook):
+class SqliteHook(RelationalHook[sqlite3.Connection]):
     conn_type = "sqlite"
     required = ("extra.database",)
     sql_types = {
@@ -108,13 +110,13 @@ class SqliteHook(RelationalHook):
                 return "DECIMAL"
         return super()._sql_type(column)
 
-    def _driver(self) -> Any:
+    def _driver(self) -> ModuleType:
         return sqlite3
 
     def _connect(self) -> sqlite3.Connection:
         os.makedirs(os.path.dirname(self.database), exist_ok=True)
         connection = sqlite3.connect(
-            self.database, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE", factory=_Connection
+            self.database, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE", factory=_BeginningConnection
         )
         # By default, a power cut can bring back the journal of a commit, which then undoes it.
         connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
@@ -150,12 +152,12 @@ class SqliteHook(RelationalHook):
             raise
         return cursor
 
-    def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
+    def _has_table(self, connection: sqlite3.Connection, table: str, schema: str | None) -> bool:
         catalogue = quoted("sqlite_master", schema)
         sql = f"SELECT 1 FROM {catalogue} WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
         return connection.execute(sql, [table]).fetchone() is not None
 
-    def _whole_table(self, connection: Any, name: str) -> Batch:
+    def _whole_table(self, connection: sqlite3.Connection, name: str) -> Batch:
         names, rows = super()._whole_table(connection, name)
         declared = _declared_types(connection, name)
         readers = [_READERS.get(declared.get(column.lower(), "")) for column in names]
@@ -163,17 +165,19 @@ class SqliteHook(RelationalHook):
             rows = list(zip(*map(_restored, readers, zip(*rows, strict=True)), strict=True))
         return names, rows
 
-    def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+    def _begin_writing(
+        self, connection: sqlite3.Connection, table: str, schema: str | None, columns: list[Column]
+    ) -> None:
         names = [column.name.encode().lower() for column in columns]  # SQLite ignores the case of ASCII letters
         if twice := [column.name for column, name in zip(columns, names, strict=True) if names.count(name) > 1]:
             raise HookError(f"cannot write the table {table}: two columns are called {twice[0]!r}. Rename one.")
         connection.execute("BEGIN IMMEDIATE")
 
-    def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
+    def _fitted(self, connection: sqlite3.Connection, table: str, columns: list[Column]) -> list[Column]:
         affinities = {name: _affinity(declared) for name, declared in _declared_types(connection, table).items()}
         return [_fitted(column, affinities.get(column.name.lower())) for column in columns]
 
-    def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+    def _insert(self, connection: sqlite3.Connection, table: str, names: str, columns: list[Column]) -> None:
         is_native = ("bool", "int", "float", "text", "bytes")
         values = [one.values if one.kind in is_native else map(_storable, one.values) for one in columns]
         width, flat = len(columns), [None] * (len(columns) * len(columns[0].values))
@@ -212,7 +216,7 @@ def _fitted(column: Column, affinity: str | None) -> Column:
     return column.fitted(affinity)
 
 
-def _declared_types(connection: Any, table: str) -> dict[str, str]:
+def _declared_types(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     bare = table.removeprefix('"main".')  # the only schema here, and PRAGMA takes none
     return {row[1].lower(): row[2].upper() for row in connection.execute(f"PRAGMA table_info({bare})")}
 

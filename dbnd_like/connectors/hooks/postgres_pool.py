@@ -23,7 +23,7 @@ _STATEMENT = re.compile(
 _ENDS_TRANSACTION = re.compile(rf"{_SPACE}(commit|rollback|end|abort)\b", re.DOTALL | re.IGNORECASE)
 
 
-class Connection(psycopg.Connection[Any]):
+class SchemaConnection(psycopg.Connection[Any]):
     local_schema: str | None = None  # set only behind a pooler
 
     def use_schema(self, schema: str) -> None:
@@ -71,7 +71,7 @@ class Connection(psycopg.Connection[Any]):
 
 
 class _Cursor(psycopg.Cursor[Any]):
-    connection: Connection
+    connection: SchemaConnection
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
         connection = self.connection
@@ -109,7 +109,7 @@ class _Cursor(psycopg.Cursor[Any]):
 
 
 class _ServerCursor(psycopg.ServerCursor[Any]):
-    connection: Connection
+    connection: SchemaConnection
 
     def execute(self, *args: Any, **options: Any) -> Any:
         with self.connection.in_schema():

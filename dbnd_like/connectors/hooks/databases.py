@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from types import ModuleType, TracebackType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from dbnd_like.analysis.effects import DATABASE
-from dbnd_like.connectors.hook import Hook, HookError
-from dbnd_like.connectors.rows import Column, QueryResult, columns_of
+from dbnd_like.connectors.hooks.hook import Hook, HookError
+from dbnd_like.connectors.hooks.rows import Column, QueryResult, columns_of
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.errors import suggestion
 from dbnd_like.observe.hooks import always_run
 
@@ -19,23 +21,32 @@ if TYPE_CHECKING:
 Params = Sequence[Any] | Mapping[str, Any] | None
 Batch = tuple[list[str], list[tuple[Any, ...]]]
 IF_EXISTS = ("append", "replace", "delete_rows", "fail")
-_entered: dict[tuple[int, int], list[AbstractContextManager[Any]]] = {}  # by hook and thread
+_entered: dict[tuple[int, int], list[AbstractContextManager[object]]] = {}  # by hook and thread
 
 
-def quoted(name: str, schema: str | None = None) -> str:
-    """A name as an identifier, whatever is in it."""
-    if not isinstance(name, str) or not name or "\0" in name:
-        raise HookError(f"{name!r} cannot name a table or column. Give text that is not empty.")
-    return (f"{quoted(schema)}." if schema else "") + '"' + name.replace('"', '""') + '"'
+class DriverCursor(Protocol):
+    @property
+    def description(self) -> Sequence[Sequence[Any]] | None: ...
+    def fetchall(self) -> list[tuple[Any, ...]]: ...
+    def fetchmany(self, size: int, /) -> list[tuple[Any, ...]]: ...
 
 
-class RelationalHook(Hook):
+class DriverConnection(Protocol):
+    def execute(self, sql: str, /) -> DriverCursor: ...
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=DriverConnection)
+
+
+class RelationalHook(Hook, Generic[C]):
     """`with hook as connection:` gives the driver's connection, and commits if the block succeeds."""
 
     sql_types: ClassVar[Mapping[str, str]]
 
     @contextmanager
-    def transaction(self) -> Iterator[Any]:
+    def transaction(self) -> Iterator[C]:
         always_run(DATABASE)
         with self.explained("connect", self._driver().Error, OSError):
             connection = self._connect()
@@ -43,18 +54,20 @@ class RelationalHook(Hook):
             yield connection
             connection.commit()
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> C:
         transaction = self.transaction()
         connection = transaction.__enter__()
         _entered.setdefault((id(self), threading.get_ident()), []).append(transaction)
         return connection
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         key = (id(self), threading.get_ident())
         transaction = _entered[key].pop()
         if not _entered[key]:
             del _entered[key]
-        transaction.__exit__(*error)
+        transaction.__exit__(kind, error, traceback)
 
     def query(
         self, sql: str, params: Params = None, batch_size: int | None = None, metadata: Any = None
@@ -127,33 +140,33 @@ class RelationalHook(Hook):
     def _sql_type(self, column: Column) -> str:
         return self.sql_types[column.kind]
 
-    def _driver(self) -> Any:
+    def _driver(self) -> ModuleType:
         raise NotImplementedError
 
-    def _connect(self) -> Any:
+    def _connect(self) -> C:
         raise NotImplementedError
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
         raise NotImplementedError
 
-    def _has_table(self, connection: Any, table: str, schema: str | None) -> bool:
+    def _has_table(self, connection: C, table: str, schema: str | None) -> bool:
         raise NotImplementedError
 
-    def _whole_table(self, connection: Any, name: str) -> Batch:
+    def _whole_table(self, connection: C, name: str) -> Batch:
         return next(fetched(connection.execute(f"SELECT * FROM {name}"), None))
 
-    def _begin_writing(self, connection: Any, table: str, schema: str | None, columns: list[Column]) -> None:
+    def _begin_writing(self, connection: C, table: str, schema: str | None, columns: list[Column]) -> None:
         """Start a transaction in which no other writer can make or drop the table."""
         raise NotImplementedError
 
-    def _settle_types(self, connection: Any, table: str, columns: list[Column], is_new: bool) -> None:
+    def _settle_types(self, connection: C, table: str, columns: list[Column], is_new: bool) -> None:
         """Deal with columns that held only nulls when the table was made."""
 
-    def _fitted(self, connection: Any, table: str, columns: list[Column]) -> list[Column]:
+    def _fitted(self, connection: C, table: str, columns: list[Column]) -> list[Column]:
         """The columns, each fitted to the type that it has in the table."""
         raise NotImplementedError
 
-    def _insert(self, connection: Any, table: str, names: str, columns: list[Column]) -> None:
+    def _insert(self, connection: C, table: str, names: str, columns: list[Column]) -> None:
         raise NotImplementedError
 
 
@@ -162,10 +175,12 @@ def _exact_dtype(values: Sequence[Any]) -> str | None:
     types = set(map(type, values))
     if {int, float} <= types and any(type(one) is int and float(one) != one for one in values):
         return "object"
-    return "Int64" if types == {int, type(None)} else "boolean" if types == {bool, type(None)} else None
+    if types == {int, type(None)}:
+        return "Int64"
+    return "boolean" if types == {bool, type(None)} else None
 
 
-def fetched(cursor: Any, size: int | None) -> Iterator[Batch]:
+def fetched(cursor: DriverCursor, size: int | None) -> Iterator[Batch]:
     if cursor.description is None:
         yield [], []
         return

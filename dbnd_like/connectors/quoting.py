@@ -1,0 +1,14 @@
+"""Names and text as they are written in SQL."""
+
+from dbnd_like.connectors.hooks.hook import HookError
+
+
+def quoted(name: str, schema: str | None = None) -> str:
+    """A name as an identifier, whatever is in it."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise HookError(f"{name!r} cannot name a table or column. Give text that is not empty.")
+    return (f"{quoted(schema)}." if schema else "") + '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,1 @@
+"""Running a flow or a pipeline once for each interval of time."""
