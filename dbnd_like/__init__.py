@@ -9,11 +9,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "DbndError": "errors",
     "PlanError": "errors",
-    "Run": "runner.run",
+    "Run": "api.results",
     "RunError": "errors",
     "UsageError": "errors",
     "array_read": "connectors.tiledb",
-    "load_run": "history",
+    "load_run": "history.past",
     "log_artifact": "tracking.journal",
     "log_dataframe": "tracking.journal",
     "log_metric": "tracking.journal",
@@ -26,6 +26,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from dbnd_like.api.results import Run as Run
     from dbnd_like.connectors.duckdb.task import sql as sql
     from dbnd_like.connectors.tiledb import array_read as array_read
     from dbnd_like.errors import DbndError as DbndError
@@ -34,10 +35,9 @@ if TYPE_CHECKING:
     from dbnd_like.errors import UsageError as UsageError
     from dbnd_like.graph.definitions import pipeline as pipeline
     from dbnd_like.graph.definitions import task as task
-    from dbnd_like.history import load_run as load_run
+    from dbnd_like.history.past import load_run as load_run
     from dbnd_like.params.builder import output as output
     from dbnd_like.params.builder import parameter as parameter
-    from dbnd_like.runner.run import Run as Run
     from dbnd_like.tracking.journal import log_artifact as log_artifact
     from dbnd_like.tracking.journal import log_dataframe as log_dataframe
     from dbnd_like.tracking.journal import log_metric as log_metric

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.run import Run
+    from dbnd_like.api.results import Run
 
 
 class DbndError(Exception):

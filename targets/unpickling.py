@@ -21,6 +21,7 @@ MOVED: dict[str, str] = {
     "dbnd_like.connectors.sqlite": "dbnd_like.connectors.hooks.sqlite",
     "dbnd_like.connectors.storage": "dbnd_like.connectors.hooks.file_stores",
     "dbnd_like.flows.intervals": "dbnd_like.schedules.intervals",
+    "dbnd_like.store.history_types:MetricPoint": "dbnd_like.store.runs.rows:MetricPoint",
 }
 
 

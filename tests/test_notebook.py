@@ -8,7 +8,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from dbnd_like import parameter, pipeline, task
-from dbnd_like.runner.layout import BOX_HEIGHT, lay_out
+from dbnd_like.reports.layout import BOX_HEIGHT, lay_out
 
 CELL = """
 from dbnd_like import RunError, log_metric, pipeline, task

@@ -16,7 +16,7 @@ import time
 
 from dbnd_like import pipeline, task
 from dbnd_like.flow_control import branch, gather
-from dbnd_like.runner import api
+from dbnd_like import api
 from dbnd_like.runner.options import RunOptions
 
 

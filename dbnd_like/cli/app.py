@@ -4,7 +4,7 @@ from importlib import import_module
 
 import typer
 
-_GROUPS = ("running", "history", "ui", "flows", "graphs", "scenarios", "lookup")  # as --help lists them
+_GROUPS = ("running", "runs", "ui", "flows", "graphs", "scenarios", "lookup")  # as --help lists them
 
 
 def make_app(first_word: str = "") -> typer.Typer:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from dbnd_like.cli.reporting import columns
 from dbnd_like.config.settings import json_mapping
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
@@ -13,6 +12,7 @@ from dbnd_like.graph.overrides import Flag
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
 from dbnd_like.redaction import MASK, redact
+from dbnd_like.reports.text import columns, paragraphs
 from dbnd_like.runner.options import RunOptions
 
 
@@ -57,15 +57,16 @@ def task_help(definition: Definition[..., Any]) -> str:
     for param in signature.params.values():
         default = MASK if param.secret else redact(describe(param.default))
         need = "required" if param.default is MISSING else f"default {default}"
-        rows.append((param.name, hints.describe(param.hint) + " | None" * param.optional, need, param.description))
+        hint = hints.describe(param.hint) + (" | None" if param.optional else "")
+        rows.append((param.name, hint, need, param.description))
     outputs = [*signature.places.values(), *([] if signature.returns_nothing else signature.results)]
     rows += [
         (param.name, hints.describe(param.hint), "output", param.description or "a path to write it to")
         for param in outputs
     ]
-    sections = [
+    return paragraphs(
         f"Usage: dbnd run {definition.name} [--set NAME=VALUE]... [OPTIONS]",
         inspect.cleandoc(definition.__doc__ or ""),
-    ]
-    sections += [f"Parameters:\n{columns(rows, '  ')}"] * bool(rows) + ["For the options, see dbnd run --help."]
-    return "\n\n".join(filter(None, sections))
+        f"Parameters:\n{columns(rows, '  ')}" if rows else "",
+        "For the options, see dbnd run --help.",
+    )

@@ -25,7 +25,7 @@ from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.schedules import intervals
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.run import Run
+    from dbnd_like.api.results import Run
 
 T = TypeVar("T")
 _KEYS = ("name", "description", "schedule_interval", "granularity", "timezone", "tasks", "output", "tests")

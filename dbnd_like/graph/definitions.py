@@ -21,8 +21,8 @@ from dbnd_like.params.signature import TARGET_DATE, Signature
 if TYPE_CHECKING:
     import os
 
+    from dbnd_like.api.results import Run
     from dbnd_like.graph.wiring import Graph
-    from dbnd_like.runner.run import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -166,14 +166,14 @@ class Invocation:
     ) -> Run:
         """Run, and wait for the end. `force` is True for all tasks, or names some. Raises RunError on failure."""
         with collection_paused():
-            from dbnd_like.runner.api import run
+            from dbnd_like.api import run
 
         return run(self, jobs=jobs, executor=executor, force=force, set=set, store=store, **more)
 
     dbnd_run = run
 
     def _repr_html_(self) -> str | None:
-        from dbnd_like.runner.display import invocation_html
+        from dbnd_like.reports.notebook import invocation_html
 
         return invocation_html(self)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call
-    from dbnd_like.runner.run import Run
+    from dbnd_like.runner.finished import FinishedRun as Run
 
 
 class Handle:

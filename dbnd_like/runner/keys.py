@@ -35,6 +35,7 @@ from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.secrecy import ArgumentScreen
 from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
+from dbnd_like.store.exports import is_exported
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import TargetError, formats, tables
@@ -244,9 +245,7 @@ class Keys:
         if any(self._project.relative(path).startswith("outputs") for path in source.target.paths):
             return
         for name in names:
-            if name.startswith("outputs/") and self._store.catalogue.execute(
-                "SELECT 1 FROM exports WHERE path = ?", (name,)
-            ):
+            if name.startswith("outputs/") and is_exported(self._store.catalogue, name):
                 raise UsageError(
                     f"{self._shown_paths(source)} takes in {name}, which a task exported. Narrow the path."
                 )

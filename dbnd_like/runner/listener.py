@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dbnd_like.runner.finished import FinishedRun
     from dbnd_like.runner.jobs import Failure, Job
     from dbnd_like.runner.loop import Execution
-    from dbnd_like.runner.run import Run
 
 
 class Listener:
@@ -25,4 +25,4 @@ class Listener:
     def warned(self, text: str) -> None:
         """About the run as a whole."""
 
-    def run_finished(self, run: Run) -> None: ...
+    def run_finished(self, run: FinishedRun) -> None: ...

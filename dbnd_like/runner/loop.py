@@ -26,6 +26,7 @@ from dbnd_like.runner.executors import executor_name, make_executor
 from dbnd_like.runner.executors.lookahead import Lookahead
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.finished import FinishedRun as Run
 from dbnd_like.runner.handle import Handle
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
@@ -34,7 +35,6 @@ from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.passes import Earlier, holds_blob
 from dbnd_like.runner.recording import Recorder
 from dbnd_like.runner.reuse import Reuse
-from dbnd_like.runner.run import Run
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.work import Item, Outcome, Site, Work
 from dbnd_like.store.local import Store

@@ -16,7 +16,7 @@ from dbnd_like.scenarios.cycles import Frequency
 from dbnd_like.scenarios.nodes import DataNode
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.run import Run
+    from dbnd_like.api.results import Run
 
 
 class Job(NamedTuple):

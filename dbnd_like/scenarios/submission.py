@@ -27,8 +27,9 @@ from dbnd_like.scenarios.storage import Storage
 from targets import Target, TargetError, formats
 
 if TYPE_CHECKING:
+    from dbnd_like.api.results import Run
+    from dbnd_like.runner.finished import FinishedRun
     from dbnd_like.runner.listener import Listener
-    from dbnd_like.runner.run import Run
     from dbnd_like.scenarios.publishing import Publisher
 
 _OPTIONS = ("jobs", "executor", "address", "store", "fail_fast", "pdb")
@@ -36,15 +37,16 @@ _OPTIONS = ("jobs", "executor", "address", "store", "fail_fast", "pdb")
 
 def submit(entity: Submittable, force: bool | str | list[str] = False, **options: Any) -> Run:
     """Run a scenario, pipeline or task, write its outputs, and wait for the end. Raises RunError on failure."""
-    from dbnd_like.runner import progress
+    from dbnd_like.api.results import Run
+    from dbnd_like.reports import progress
 
-    return execute(entity, force, options, [progress.for_stderr(quiet_in_pipe=True)]).raise_on_failure()
+    return Run(execute(entity, force, options, [progress.for_stderr(quiet_in_pipe=True)])).raise_on_failure()
 
 
 def execute(
     entity: Submittable, force: bool | str | list[str], options: dict[str, Any], listeners: Sequence[Listener]
-) -> Run:
-    from dbnd_like.runner import api
+) -> FinishedRun:
+    from dbnd_like import api
     from dbnd_like.runner.options import RunOptions
     from dbnd_like.scenarios.publishing import Publisher
 

@@ -31,14 +31,6 @@ def configured_size(settings: Settings) -> int | None:
     return None if given is None else parse_size(given, "cache_size")
 
 
-def size_text(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:.3g} TB"
-
-
 def budget(configured: int | None, folder: str, used: int) -> int:
     """Unless it is configured: the default, or half of the room that the disk has for the store, if that is less."""
     if configured is not None:

@@ -24,6 +24,7 @@ from dbnd_like.store.sqlite_locks import TURN, WAIT_SECONDS, LogClaim
 from targets.fs.locks import Locks
 from targets.fs.system import is_on_local_disk
 
+Row = Sequence[object]
 FORMAT_VERSION = 1
 _SCHEMA = f"""
 BEGIN;
@@ -68,7 +69,7 @@ class Catalogue:
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             self._recover(error)
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    def execute(self, sql: str, parameters: Row = ()) -> list[Any]:
         with self._guard:
             if self._log and sql.startswith("SELECT"):  # with a log, a reader is in nobody's way
                 with suppress(sqlite3.DatabaseError, UnicodeError):  # it is damage only if it also fails in its turn
@@ -81,15 +82,15 @@ class Catalogue:
                 self._recover(error)
                 return self._execute(sql, parameters)
 
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+    def _execute(self, sql: str, parameters: Row) -> list[Any]:
         with self._turn():
             return self._connection.execute(sql, parameters).fetchall()
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Row]) -> None:
         """All the rows, in one transaction."""
         self.transact({sql: rows})
 
-    def transact(self, steps: Mapping[str, Sequence[Sequence[Any]]]) -> None:
+    def transact(self, steps: Mapping[str, Sequence[Row]]) -> None:
         """Several statements, each with its rows, in one transaction."""
         with self._guard:
             try:
@@ -100,7 +101,7 @@ class Catalogue:
                 self._recover(error)
                 self._commit(steps)
 
-    def _commit(self, steps: Mapping[str, Sequence[Sequence[Any]]]) -> None:
+    def _commit(self, steps: Mapping[str, Sequence[Row]]) -> None:
         if 0 < self._new_until < time.monotonic():
             self._new_until = 0.0
             self._connection.execute("PRAGMA synchronous = NORMAL")
@@ -121,9 +122,7 @@ class Catalogue:
 
     def recall(self, name: str) -> str | None:
         if name not in self._memo:
-            rows = self.execute("SELECT value FROM memo WHERE name = ?", (name,))
-            value, _, checksum = str(rows[0][0] if rows else "").rpartition("#")
-            self._memo[name] = value if checksum == checksum_of(name + value) else None
+            self._memo[name] = memo_value(name, self.execute("SELECT value FROM memo WHERE name = ?", (name,)))
         return self._memo[name]
 
     def remember(self, name: str, value: str) -> None:
@@ -206,7 +205,7 @@ class Catalogue:
         self._connect()
 
 
-class Reader:
+class ReadOnlyCatalogue:
     """A connection that changes nothing and creates no store."""
 
     def __init__(self, path: str) -> None:
@@ -219,7 +218,7 @@ class Reader:
         self._connection = sqlite3.connect(address, uri=True, timeout=WAIT_SECONDS, check_same_thread=False)
 
     @classmethod
-    def open(cls, path: str) -> Reader | None:
+    def open(cls, path: str) -> ReadOnlyCatalogue | None:
         """None if there is no such file, or a first run is still setting it up."""
         if not os.path.exists(path):
             return None
@@ -233,7 +232,7 @@ class Reader:
                 reader.close()
         return reader if is_ready else None
 
-    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+    def query(self, sql: str, parameters: Row) -> list[Any]:
         with nullcontext() if self._log else self._between_writes():
             return self._connection.execute(sql, parameters).fetchall()
 
@@ -278,6 +277,12 @@ def checksum_of(text: str) -> str:
     return xxh3_64_hexdigest(text.encode("utf-8", "surrogatepass"))
 
 
-def storable(row: Sequence[Any]) -> list[Any]:
+def memo_value(name: str, rows: Sequence[Row]) -> str | None:
+    """The value in the row that was selected for a name, if there is one and it is sound."""
+    value, _, checksum = str(rows[0][0] if rows else "").rpartition("#")
+    return value if checksum == checksum_of(name + value) else None
+
+
+def storable(row: Row) -> Row:
     """SQLite takes no text that is not Unicode, as the name of a file may be."""
     return [one.encode(errors="backslashreplace").decode() if isinstance(one, str) else one for one in row]

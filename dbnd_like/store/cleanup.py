@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
 
 import attrs
 
 from dbnd_like.store.blobs import remove_tree
-from dbnd_like.store.budget import budget, counted_bytes
+from dbnd_like.store.budget import DEFAULT_BYTES, budget, counted_bytes
+from dbnd_like.store.catalogue import Row
 from dbnd_like.store.cleanup_survey import IN_USE, File, Result, Survey, measured, stored_files
-from dbnd_like.store.history import History
 from dbnd_like.store.local import Store
 from dbnd_like.store.pins import pinned
+from dbnd_like.store.runs.queries import RunQueries
 
 _LOCK = "cleaning up"
 _ROOM_MADE = 0.8  # of the budget, so that the next run does not have to clean up again
@@ -43,6 +45,10 @@ class Report:
     budget: int
     live_runs: int
 
+    @property
+    def freed(self) -> int:
+        return max(0, self.size_before - self.size_after)
+
 
 def keep_within_budget(store: Store, cache_size: int | None) -> None:
     """Measure the store, and clean up if it is over its budget and nobody else is doing so."""
@@ -56,14 +62,22 @@ def keep_within_budget(store: Store, cache_size: int | None) -> None:
         clean(store, Policy(cache_size=cache_size))
 
 
+def clean_folder(folder: str, policy: Policy) -> Report:
+    """A store that does not exist is not made."""
+    if not os.path.exists(f"{folder}/catalogue.sqlite"):
+        return Report(0, 0, 0, {}, 0, 0, DEFAULT_BYTES if policy.cache_size is None else policy.cache_size, 0)
+    with Store(folder) as store:
+        return clean(store, policy)
+
+
 def clean(store: Store, policy: Policy) -> Report:
-    with store.locks.hold(_LOCK), History(store.folder) as history:
+    with store.locks.hold(_LOCK), RunQueries(store.folder) as queries:
         counted = counted_bytes(store.catalogue)
-        survey = Survey(history)
+        survey = Survey(queries)
         files = sum(file.size for file in (*survey.blobs.values(), *survey.copies))
         before = files + _catalogue_size(store)
         allowed = budget(policy.cache_size, store.folder, before)
-        runs = _runs_to_forget(survey, policy, allowed if before > allowed else None, history)
+        runs = _runs_to_forget(survey, policy, allowed if before > allowed else None, queries)
         rows_freed = sum(survey.run_sizes[run] for run in runs)
         target = policy.max_size if policy.max_size is not None else allowed * (_ROOM_MADE if before > allowed else 1)
         store.clear_abandoned()
@@ -106,7 +120,10 @@ def _choose(survey: Survey, in_use: set[str], policy: Policy, excess: float) -> 
         if used == IN_USE or (used > cutoff and excess <= 0):
             break
         excess -= one.size
-        files.append(one) if isinstance(one, File) else results.append(one)
+        if isinstance(one, File):
+            files.append(one)
+        else:
+            results.append(one)
     gone = {file.path for file in files}
     lost = {name for name, file in survey.blobs.items() if file.path in gone}
     for result in survey.results:
@@ -116,7 +133,7 @@ def _choose(survey: Survey, in_use: set[str], policy: Policy, excess: float) -> 
     return files, results
 
 
-def _runs_to_forget(survey: Survey, policy: Policy, exceeded: int | None, history: History) -> list[str]:
+def _runs_to_forget(survey: Survey, policy: Policy, exceeded: int | None, queries: RunQueries) -> list[str]:
     """A run that wrote an export stays, for the file's lineage."""
     cutoff, room = -math.inf, math.inf
     if exceeded is not None:
@@ -124,7 +141,7 @@ def _runs_to_forget(survey: Survey, policy: Policy, exceeded: int | None, histor
     if policy.with_history:
         cutoff = _cutoff(policy)
         room = room if policy.max_size is None else min(room, policy.max_size * _HISTORY_SHARE)
-    spared = survey.live | {run for (run,) in history.query("SELECT DISTINCT run_id FROM exports")}
+    spared = survey.live | {run for (run,) in queries.query("SELECT DISTINCT run_id FROM exports")}
     found = []
     for run in survey.runs:
         room -= survey.run_sizes[run.id]
@@ -142,7 +159,7 @@ def _remove(file: File) -> bool:
 
 def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list[str]) -> None:
     forgotten = [(run,) for run in runs]
-    steps: dict[str, list[Any]] = {
+    steps: dict[str, Sequence[Row]] = {
         "DELETE FROM records WHERE key = ? AND variant = ? AND created = ?": [result.row for result in results],
         "DELETE FROM memo WHERE name = ?": [(name,) for name in survey.stale_memos()],
         "DELETE FROM runs WHERE id = ?": forgotten,
@@ -158,8 +175,9 @@ def _delete_rows(store: Store, survey: Survey, results: list[Result], runs: list
     store.catalogue.transact(steps)
     store.catalogue.shrink()
     kept = {run.id for run in survey.runs} - set(runs)
-    for path in (path for path, run in survey.drafts.items() if run not in kept):
-        remove_tree(path)
+    for path, run in survey.drafts.items():
+        if run not in kept:
+            remove_tree(path)
 
 
 def _catalogue_size(store: Store) -> int:

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dbnd_like.errors import StoreError
-from dbnd_like.store import history_drafts
-from dbnd_like.store.catalogue import checksum_of
-from dbnd_like.store.history import History
-from dbnd_like.store.history_layout import JOBS, job_entries
-from dbnd_like.store.history_types import RUNNING
+from dbnd_like.fingerprint.files import stamp
+from dbnd_like.store.catalogue import checksum_of, memo_value
 from dbnd_like.store.records import Record
+from dbnd_like.store.runs import drafts
+from dbnd_like.store.runs.queries import RunQueries
+from dbnd_like.store.runs.rows import RUNNING, DetailsRow
+from dbnd_like.store.stored import Stored
 
 IN_USE = math.inf
 _CLOCK_SLACK = 0.05  # a file's times come from a coarser clock
 _ROW_OVERHEAD = 100
 _PAGE = 2000
+_MOST_ANALYSIS_BYTES = 4_000_000
 
 
 class File(NamedTuple):
@@ -43,12 +46,12 @@ class Result(NamedTuple):
 class Survey:
     """Files are listed first, then live runs, then rows. So a file is known by a row, or a live run may own it."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, queries: RunQueries) -> None:
         self.began = time.time()
-        self.last_part = history.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
-        self.blobs, self.copies = stored_files(history.folder)
-        self.drafts = history_drafts.listed(history.folder)
-        self.runs = history.runs(None)
+        self.last_part = queries.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
+        self.blobs, self.copies = stored_files(queries.folder)
+        self.drafts = drafts.listed(queries.folder)
+        self.runs = queries.runs(None)
         self.live = {run.id for run in self.runs if run.status == RUNNING}
         self.horizon = min((run.started for run in self.runs if run.id in self.live), default=math.inf) - _CLOCK_SLACK
         self.run_sizes: dict[str, int] = {}
@@ -57,8 +60,8 @@ class Survey:
         self.keys: dict[str, float] = {}  # -> when it was last used
         self.blob_uses: dict[str, float] = {}
         self.results: list[Result] = []
-        self._history = history
-        self._blobs_of: dict[str, list[str]] = {}
+        self._queries = queries
+        self._details_blobs: dict[str, list[str]] = {}
         for run in self.runs:
             self._read_run(run.id, IN_USE if run.id in self.live else run.started + run.duration)
         self._read_records()
@@ -67,27 +70,35 @@ class Survey:
                 self.blob_uses[name] = IN_USE
 
     def _read_run(self, run_id: str, used: float) -> None:
-        history = self._history
-        self.run_sizes[run_id] = _ROW_OVERHEAD
-        held = set()
-        for kind, body, checksum in history.query("SELECT kind, body, checksum FROM run_parts WHERE run = ?", [run_id]):
-            self.run_sizes[run_id] += len(body)
-            with suppress(StoreError):  # what is damaged keeps nothing alive
-                for entry in job_entries(history.decode(body, checksum)) if kind == JOBS else ():
-                    key, code, _, _, *rest = entry[6:]
-                    self.keys[key] = max(used, self.keys.get(key, 0))
-                    self.codes.add(code)
-                    if rest and isinstance(rest[0], str):
-                        held.add(rest[0])
-                if kind != JOBS:
-                    self._use(_blobs_in(body), used)
-        for name in held:
+        """What is damaged keeps nothing alive."""
+        queries = self._queries
+        parts = queries.query("SELECT length(body) FROM run_parts WHERE run = ?", (run_id,))
+        self.run_sizes[run_id] = _ROW_OVERHEAD + sum(size or 0 for (size,) in parts)
+        details = set()
+        with suppress(StoreError):
+            for job in queries.jobs(run_id):
+                self.keys[job.key] = max(used, self.keys.get(job.key, 0))
+                self.codes.add(job.code)
+                if isinstance(job.details, str):
+                    details.add(job.details)
+        with suppress(StoreError):
+            whole, outputs = queries.results(run_id)
+            self._use(_blobs_of(filter(None, [whole, *outputs.values()])), used)
+        for name in details:
             if name not in self.details:
-                body = "".join(str(one) for (one,) in history.query("SELECT body FROM details WHERE name = ?", [name]))
-                self.run_sizes[run_id] += len(body)
-                self._blobs_of[name] = _blobs_in(body)
-            self.details.setdefault(name, []).append(run_id)
-            self._use(self._blobs_of[name], used)
+                self._read_details(name, run_id)
+            self.details[name].append(run_id)
+            self._use(self._details_blobs.get(name, []), used)
+
+    def _read_details(self, name: str, run_id: str) -> None:
+        """Its size counts towards the newest run that has it."""
+        self.details[name] = []
+        for body, checksum in self._queries.query("SELECT body, checksum FROM details WHERE name = ?", (name,)):
+            self.run_sizes[run_id] += len(str(body))
+            with suppress(StoreError):
+                self._details_blobs[name] = _blobs_of(
+                    DetailsRow.from_json(self._queries.decode(body, checksum)).stored()
+                )
 
     def _read_records(self) -> None:
         for key, variant, created, checksum, body in self._record_rows():
@@ -103,9 +114,9 @@ class Survey:
             size = len(str(body)) + _ROW_OVERHEAD
             self.results.append(Result(used, (key, variant, created), task, size, blobs))
 
-    def _record_rows(self) -> Iterator[Any]:
+    def _record_rows(self) -> Iterator[tuple[str, str, float, str, str]]:
         after = ("", "")
-        while rows := self._history.query(
+        while rows := self._queries.query(
             "SELECT key, variant, created, checksum, body FROM records WHERE (key, variant) > (?, ?) "
             f"ORDER BY key, variant LIMIT {_PAGE}",
             after,
@@ -118,30 +129,31 @@ class Survey:
             self.blob_uses[name] = max(used, self.blob_uses.get(name, 0))
 
     def stale_memos(self) -> list[str]:
-        from dbnd_like.fingerprint.files import stamp
-
         keys = self.keys.keys() | {result.row[0] for result in self.results}
         stale, others, size = [], [], 0
-        for name, value in self._history.query("SELECT name, value FROM memo"):
-            kind, _, rest = str(name).partition(":")
-            if kind == "file":
-                is_stale = not str(value).startswith(f"{stamp(rest)} ")
+        for name, encoded in self._queries.query("SELECT name, value FROM memo"):
+            kind, _, subject = str(name).partition(":")
+            value = memo_value(str(name), [(encoded,)])
+            if value is None:
+                is_stale = True
+            elif kind == "file":
+                is_stale = not value.startswith(f"{stamp(subject)} ")
             elif kind == "print":
-                is_stale = rest not in self.codes and not self.live
+                is_stale = subject not in self.codes and not self.live
             elif kind == "last":
-                is_stale = keys.isdisjoint(re.findall(r'"(\w+)"', str(value)))
+                is_stale = keys.isdisjoint(json.loads(value).values())
             else:
                 is_stale = False
                 others.append(name)
-                size += len(str(value))
-            stale += [name] * is_stale
+                size += len(value)
+            if is_stale:
+                stale.append(name)
         # Nothing tells which analyses of code are still wanted. Each takes a millisecond to make again.
-        return stale + others * (size > 4_000_000)
+        return stale + others if size > _MOST_ANALYSIS_BYTES else stale
 
 
-def _blobs_in(body: str) -> list[str]:
-    """The files of every Stored in a JSON text, whatever it is nested in."""
-    return re.findall(r'(?:","(?:blob|file)"|\[\d+),"([0-9a-f]{32})"', str(body))
+def _blobs_of(values: Iterable[Stored]) -> list[str]:
+    return [name for stored in values for name in stored.blobs()]
 
 
 def stored_files(folder: str) -> tuple[dict[str, File], list[File]]:

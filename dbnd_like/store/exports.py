@@ -17,6 +17,7 @@ from dbnd_like.redaction import redact
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs.atomic import write_file
 
+PART_OF = "part of "  # and the folder: the recipe of a file in an exported folder
 _NOTES = "outputs/.exported"
 _INSERT = "INSERT OR REPLACE INTO exports VALUES (?, ?, ?, ?, ?, ?)"
 
@@ -31,6 +32,11 @@ class ExportedFile(NamedTuple):
 
     digest: str
     slice: str | None  # the label of the slice that it was written for; the first release did not say
+
+
+def is_exported(catalogue: Catalogue, name: str) -> bool:
+    """`name` is a path from the project's root."""
+    return bool(catalogue.execute("SELECT 1 FROM exports WHERE path = ?", (name,)))
 
 
 class ExportLog:
@@ -48,7 +54,7 @@ class ExportLog:
 
     def files(self, folder: str) -> dict[str, ExportedFile]:
         name = self.name(folder)
-        rows = self._catalogue.execute("SELECT path, digest, key FROM exports WHERE recipe = ?", (f"part of {name}",))
+        rows = self._catalogue.execute("SELECT path, digest, key FROM exports WHERE recipe = ?", (PART_OF + name,))
         known = {
             os.path.relpath(path, name): ExportedFile(digest, key.removeprefix("for ") if key else None)
             for path, digest, key in rows
@@ -62,7 +68,7 @@ class ExportLog:
         name, before = self.name(folder), self.files(folder)
         gone = [(f"{name}/{file}",) for file in before.keys() - files.keys()]
         new = [
-            (f"{name}/{file}", one.digest, f"part of {name}", run_id, "", f"for {one.slice}")
+            (f"{name}/{file}", one.digest, PART_OF + name, run_id, "", f"for {one.slice}")
             for file, one in files.items()
             if before.get(file) != one
         ]

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypedDict
 
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import MASK, redact
+from targets.fs.masking import is_secret_name
 from targets.tables import type_name
 
 _ROWS, _COLUMNS, WIDTH = 10, 20, 80
 
 
-def preview(value: Any) -> dict[str, Any] | None:
+class Preview(TypedDict):
+    shape: list[int]  # of the whole table
+    columns: list[str]
+    types: list[str]
+    rows: list[list[str]]
+
+
+def preview(value: Any) -> Preview | None:
     name = type_name(type(value))
     if name in ("pandas.Series", "polars.Series"):
         return preview(value.to_frame())
@@ -28,7 +36,7 @@ def preview(value: Any) -> dict[str, Any] | None:
         columns = [(one.name, one.dtype, one.to_list()) for one in value.head(_ROWS).get_columns()[:_COLUMNS]]
     else:
         return None
-    return {
+    found: Preview = {
         "shape": list(value.shape),
         "columns": [str(label) for label, _, _ in columns],
         "types": [str(dtype) for _, dtype, _ in columns],
@@ -36,3 +44,13 @@ def preview(value: Any) -> dict[str, Any] | None:
             [redact(str(cell))[:WIDTH] for cell in row] for row in zip(*(cells for _, _, cells in columns), strict=True)
         ],
     }
+    return without_secret_columns(found)
+
+
+def without_secret_columns(table: Preview) -> Preview:
+    """With the cells masked of each column that is named like a secret."""
+    hidden = list(map(is_secret_name, table["columns"]))
+    if not any(hidden):
+        return table
+    rows = [[MASK if is_hidden else cell for cell, is_hidden in zip(row, hidden, strict=True)] for row in table["rows"]]
+    return {**table, "rows": rows}

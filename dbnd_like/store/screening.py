@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
+from dbnd_like.graph.frozen import describe
 from dbnd_like.params.signature import Param
 from dbnd_like.redaction import (
     MASK,
@@ -16,8 +17,8 @@ from dbnd_like.redaction import (
     secrets_within,
     secrets_within_file,
 )
-from dbnd_like.store.preview import WIDTH
-from dbnd_like.store.stored import Stored
+from dbnd_like.store.preview import WIDTH, Preview
+from dbnd_like.store.stored import PLAIN, Stored
 from targets.fs.masking import SHORTEST_SECRET
 
 ABSENT = "absent"  # a codec: `data` says why it was not kept
@@ -84,14 +85,31 @@ def withheld(stored: Stored) -> Stored:
     return SECRET._replace(kind=stored.kind, shown=stored.shown, preview=stored.preview)
 
 
-def masked_preview(preview: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:
+def masked(stored: Stored, secrets: Collection[str]) -> Stored:
+    """A task's output, with no secret in what is shown of it. Text that holds one is left out."""
+    if stored.codec == PLAIN:
+        if type(stored.data) is not str or (text := redact(stored.data, secrets)) == stored.data:
+            return stored
+        return SECRET._replace(digest=stored.digest, shown=describe(text))
+    if stored.parts:
+        return stored._replace(parts=[masked(part, secrets) for part in stored.parts])
+    stored = withheld(stored)
+    if (shown := redact(stored.shown, secrets)) != stored.shown:
+        stored = stored._replace(shown=shown)
+    if stored.preview and secrets:
+        stored = stored._replace(preview=masked_preview(stored.preview, secrets))
+    return stored
+
+
+def masked_preview(preview: Preview, secrets: Collection[str]) -> Preview:
     """A long cell has been cut, so it may end in just the start of a secret."""
 
-    def masked(text: str) -> str:
-        for start in range(len(text) - 3) if len(text) == WIDTH else ():
-            if any(secret.startswith(text[start:]) for secret in secrets):
-                return redact(text[:start], secrets) + MASK
+    def masked_cell(text: str) -> str:
+        if len(text) == WIDTH:
+            for start in range(WIDTH - SHORTEST_SECRET + 1):
+                if any(secret.startswith(text[start:]) for secret in secrets):
+                    return redact(text[:start], secrets) + MASK
         return redact(text, secrets)
 
-    rows = [list(map(masked, row)) for row in preview["rows"]]
-    return {**preview, "columns": list(map(masked, preview["columns"])), "rows": rows}
+    rows = [list(map(masked_cell, row)) for row in preview["rows"]]
+    return {**preview, "columns": list(map(masked_cell, preview["columns"])), "rows": rows}

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.fingerprint.values import text_digest
+
+if TYPE_CHECKING:
+    from dbnd_like.store.preview import Preview
 
 PLAIN = "plain"  # `data` is the value
 INLINE = "inline"  # `data` is a snapshot, in base64
@@ -29,8 +32,8 @@ class Stored(NamedTuple):
     size: int = 0
     references: Sequence[Sequence[str]] = ()  # the code that it needs, as (module, qualified name)
     parts: Sequence[Stored] = ()
-    preview: Any = None  # a table's columns, types and first rows, as plain data
-    apart: Sequence[Sequence[Any]] = ()  # the large buffers of a BLOB, each a file: (its position, name, size)
+    preview: Preview | None = None  # of a table
+    apart: Sequence[tuple[int, str, int]] = ()  # the large buffers of a BLOB, each a file: (its position, name, size)
     is_executable: bool = False  # of a FILE
 
     @classmethod
@@ -46,7 +49,7 @@ class Stored(NamedTuple):
             fields[7] = [cls.from_json(part) for part in fields[7]]
         return cls(*fields)
 
-    def to_json(self) -> Sequence[Any]:
+    def to_json(self) -> Sequence[object]:
         return self[:3] if self.codec == PLAIN else self
 
     def leaves(self) -> Iterator[Stored]:
@@ -54,6 +57,9 @@ class Stored(NamedTuple):
             yield self
         for part in self.parts:
             yield from part.leaves()
+
+    def total_size(self) -> int:
+        return sum(leaf.size for leaf in self.leaves())
 
     def blobs(self) -> list[str]:
         """The names of the files that hold it."""

@@ -76,7 +76,8 @@ class Values:
             held = Held.of(b"".join(_pack([snapshot.pickled, *snapshot.buffers])), secrets)
             shown = MASK if screen.is_secret else redact(describe(value), secrets)
             table = None if screen.is_secret else preview(value)
-            table = table and masked_preview(table, secrets)
+            if table:
+                table = masked_preview(table, secrets)
             return Stored(digest(), codecs.INLINE, held, kind, shown, size, references, (), table)
         if size <= _LARGEST_INLINE:
             codec, data, found = codecs.INLINE, binascii.b2a_base64(b"".join(pieces), newline=False).decode(), digest()

@@ -8,16 +8,17 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from dbnd_like import api
+from dbnd_like.api.results import Run
 from dbnd_like.errors import DbndError, suggestion
 from dbnd_like.graph.nodes import Call
-from dbnd_like.runner import api, progress
+from dbnd_like.reports import progress
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Job
 from dbnd_like.runner.jobs import Status as Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.routing import output_of
-from dbnd_like.runner.run import Run
 from dbnd_like.runner.stored_target import whole
 from dbnd_like.store.stored import Stored
 from dbnd_like.taskgraphs.builder import Node, TaskGraphBuilder
@@ -171,7 +172,7 @@ class Executor:
         """Wait until nothing is running. A failed node raises nothing here; Ctrl-C cancels the graph."""
         with self._changed:
             self._wait_for(lambda: not self._rounds, timeout, self)
-            return self._execution.wait()
+            return Run(self._execution.wait())
 
     def cancel(self) -> bool:
         """Start nothing more, and stop what runs in other processes. False if all had ended."""

@@ -13,9 +13,9 @@ from typing import Any
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.redaction import redact
+from dbnd_like.store import screening
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
-from dbnd_like.store.portable import Packer
 from dbnd_like.store.screening import Held, Screen
 from dbnd_like.store.stored import FILE, FOLDER, Stored
 from targets import Target
@@ -46,9 +46,7 @@ def masked(key: str, artifact: str | Stored, secrets: Sequence[str], store: Stor
     """Text, and a file of text, is kept without the secrets. Anything else that holds one is left out."""
     if isinstance(artifact, str):
         return _keep_bytes(key, ".txt", redact(artifact, secrets).encode(errors="replace"), store, None)
-    packer = Packer(store.values)
-    packer.secrets = secrets
-    return packer.masked(_with_masked_files(artifact, store))._replace(kind=redact(artifact.kind, secrets))
+    return screening.masked(_with_masked_files(artifact, store), secrets)._replace(kind=redact(artifact.kind, secrets))
 
 
 def _with_masked_files(stored: Stored, store: Store) -> Stored:

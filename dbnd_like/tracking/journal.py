@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.redaction import known_secrets, redact, secrets_in
-from dbnd_like.store import history_drafts
+from dbnd_like.store.runs import drafts
 from dbnd_like.store.screening import Screen, masked_preview
 from dbnd_like.tracking import capture, drafting
 from dbnd_like.tracking.capture import this_thread
@@ -79,8 +79,8 @@ class Journal:
         with self._guard:
             if self._run_id:
                 self._is_drafted = True
-                self._draft = history_drafts.path_of(self.store.folder, self._run_id, self.name)
-                history_drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self.secrets()))
+                self._draft = drafts.path_of(self.store.folder, self._run_id, self.name)
+                drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self.secrets()))
 
     def finish(self) -> dict[str, Any] | None:
         """The entries as plain data, fit to be stored."""

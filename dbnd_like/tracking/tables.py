@@ -4,37 +4,68 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NotRequired, Required, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dbnd_like.errors import DbndError, suggestion
-from dbnd_like.store.preview import preview
+from dbnd_like.store.preview import Preview, preview
 from targets import tables
+from targets.fs.masking import is_secret_name
 
 _MOST_COLUMNS = 500
 _BINS = 20
 
 
-def profile(value: Any, *, stats: bool, histograms: bool | Collection[str], with_preview: bool) -> dict[str, Any]:
-    """`{"shape", "columns", "preview"}`; each column has `name`, `type`, `nulls`, and maybe `stats` and `histogram`."""
+class Histogram(TypedDict, total=False):
+    counts: Required[list[int]]
+    edges: list[float]  # of numbers
+    values: list[str]  # of anything else
+
+
+Statistics = dict[str, float | str | None]
+
+
+class ColumnProfile(TypedDict):
+    name: str
+    type: str
+    nulls: int
+    stats: NotRequired[Statistics]
+    histogram: NotRequired[Histogram]
+
+
+class TableProfile(TypedDict):
+    shape: list[int]
+    columns: list[ColumnProfile]
+    preview: Preview | None
+
+
+def profile(value: Any, *, stats: bool, histograms: bool | Collection[str], with_preview: bool) -> TableProfile:
     frame = _frame(value)
     names = [str(label) for label in frame.columns]
-    wanted = names * histograms if isinstance(histograms, bool) else list(map(str, histograms))
-    for name in set(wanted) - set(names):
-        raise DbndError(f"there is no column {name!r} to make a histogram of. {suggestion(name, names)}")
-    columns = []
-    for name, (_, cells) in zip(names, frame.iloc[:, :_MOST_COLUMNS].items(), strict=False):
-        present = cells.dropna()
-        column = {"name": name, "type": str(cells.dtype), "nulls": len(cells) - len(present)}
-        is_number = pd.api.types.is_any_real_numeric_dtype(cells.dtype)
-        if stats or name in wanted:
-            figures, histogram = (_numbers if is_number else _values)(present, name in wanted)
-            column.update({"stats": figures} if stats else {})
-            column.update({"histogram": histogram} if histogram else {})
-        columns.append(column)
+    if isinstance(histograms, bool):
+        histograms = names if histograms else []
+    wanted = list(map(str, histograms))
+    for name in wanted:
+        if name not in names:
+            raise DbndError(f"there is no column {name!r} to make a histogram of. {suggestion(name, names)}")
+    columns = [_column(str(label), cells, stats, wanted) for label, cells in frame.iloc[:, :_MOST_COLUMNS].items()]
     return {"shape": list(frame.shape), "columns": columns, "preview": preview(frame) if with_preview else None}
+
+
+def _column(name: str, cells: pd.Series[Any], with_stats: bool, histograms: Collection[str]) -> ColumnProfile:
+    present = cells.dropna()
+    column: ColumnProfile = {"name": name, "type": str(cells.dtype), "nulls": len(cells) - len(present)}
+    if (with_stats or name in histograms) and not is_secret_name(name):  # both would show some of its values
+        measure = _numbers if pd.api.types.is_any_real_numeric_dtype(cells.dtype) else _values
+        figures, histogram = measure(present, name in histograms)
+        if with_stats:
+            column["stats"] = figures
+        if histogram:
+            column["histogram"] = histogram
+    return column
 
 
 def _frame(value: Any) -> pd.DataFrame:
@@ -45,7 +76,7 @@ def _frame(value: Any) -> pd.DataFrame:
     return tables.convert(value, pd.DataFrame)  # type: ignore[no-any-return]
 
 
-def _numbers(present: pd.Series[Any], with_histogram: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def _numbers(present: pd.Series[Any], with_histogram: bool) -> tuple[Statistics, Histogram | None]:
     numbers = present.to_numpy("float64")
     if not len(numbers):
         return {}, None
@@ -59,7 +90,7 @@ def _numbers(present: pd.Series[Any], with_histogram: bool) -> tuple[dict[str, A
     return {name: None if math.isnan(one) else one for name, one in plain.items()}, histogram
 
 
-def _bins(finite: Any) -> dict[str, Any] | None:
+def _bins(finite: NDArray[np.float64]) -> Histogram | None:
     try:
         counts, edges = np.histogram(finite, _BINS)
     except (ValueError, IndexError):  # the range is too narrow or too wide for floats to divide
@@ -67,14 +98,16 @@ def _bins(finite: Any) -> dict[str, Any] | None:
     return {"edges": edges.tolist(), "counts": counts.tolist()} if len(finite) else None
 
 
-def _values(present: pd.Series[Any], with_histogram: bool) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def _values(present: pd.Series[Any], with_histogram: bool) -> tuple[Statistics, Histogram | None]:
     try:
         counts = present.value_counts()
     except (TypeError, NotImplementedError):  # lists or dicts in the cells
         counts = present.map(str).value_counts()
     counts = counts[counts > 0]
-    figures: dict[str, Any] = {"distinct": len(counts)}
+    figures: Statistics = {"distinct": len(counts)}
     if present.dtype.kind in "mM" and len(present):
         figures |= {"min": str(present.min()), "max": str(present.max())}
+    if not with_histogram:
+        return figures, None
     common = counts.iloc[:_BINS]
-    return figures, {"values": list(map(str, common.index)), "counts": common.tolist()} if with_histogram else None
+    return figures, {"values": list(map(str, common.index)), "counts": common.tolist()}

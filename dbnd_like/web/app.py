@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from flask import Flask, Response, abort, g, render_template, request
@@ -11,10 +11,12 @@ from werkzeug.exceptions import HTTPException, SecurityError
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.history.reader import History
 from dbnd_like.redaction import printable
-from dbnd_like.runner.drawing import LOOKS
-from dbnd_like.store.history import History, existing_folder
-from dbnd_like.web import metrics, runs, scenarios, wording
+from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
+from dbnd_like.reports.text import clock, duration, timestamp
+from dbnd_like.store.opening import existing_folder
+from dbnd_like.web import metrics, runs, scenarios
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -31,8 +33,8 @@ def create_app(store: str | None = None) -> Flask:
     # Any other name may be a foreign site's, which has been pointed at this machine to read these pages.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(here=_here, words={status: word for status, (word, _) in LOOKS.items()})
+    app.jinja_env.filters.update(duration=duration, moment=_moment, number=_number, tally=tally)
+    app.jinja_env.globals.update(here=_here, words={status: LOOKS[status].word for status in BY_URGENCY})
     app.jinja_env.globals.update(project_name=os.path.basename(project.root))
 
     @app.before_request
@@ -87,7 +89,7 @@ def create_app(store: str | None = None) -> Flask:
     return app
 
 
-def _page(template: str, context: dict[str, Any], code: int = 200) -> Response:
+def _page(template: str, context: Mapping[str, object], code: int = 200) -> Response:
     text = printable(render_template(template, **context).replace("\r\n", "\n"))
     return Response(text.encode(errors="backslashreplace"), code, mimetype="text/html")
 
@@ -100,7 +102,17 @@ def _page_number() -> int:
     return min(max(request.args.get("page", 1, type=int), 1), 10**9)
 
 
-def _here(**changes: Any) -> str:
+def _here(**changes: object) -> str:
     """The address of this page, with some arguments changed."""
     arguments = {**request.args.to_dict(), **changes}
     return f"{request.path}?{urlencode({name: value for name, value in arguments.items() if value is not None})}"
+
+
+def _moment(seconds: float) -> str:
+    return clock(timestamp(seconds))
+
+
+def _number(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.5g}"
+    return f"{value:,}" if type(value) is int else str(value)

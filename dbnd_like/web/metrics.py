@@ -6,10 +6,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from dbnd_like.store.history import History
-from dbnd_like.store.history_types import MetricPoint, RunSummary
+from dbnd_like.history.reader import History
+from dbnd_like.store.runs.rows import MetricPoint, RunSummary
 
 _CHARTS_A_PAGE, _MOST_RUNS, _MOST_POINTS, _RUNS_IN_TABLE = 12, 100, 20_000, 12
 _LARGEST = 1e300  # beyond it, the distance between two values overflows
@@ -33,12 +33,12 @@ class Mark(NamedTuple):
 class Chart(NamedTuple):
     call: str
     name: str
-    by_run: dict[str, Any]
+    by_run: dict[str, object]
     marks: list[Mark]
     ticks: list[tuple[float, float]]  # value and height
 
 
-def charts(history: History, name: str | None, page: int) -> dict[str, Any]:
+def charts(history: History, name: str | None, page: int) -> dict[str, object]:
     names = history.names()
     name = name or next((one for one in names if history.metric_names(run_name=one)), None)
     logged = history.metric_names(run_name=name) if name else []
@@ -68,7 +68,7 @@ def _chart(call: str, name: str, points: Sequence[MetricPoint]) -> Chart:
     for point in points:
         grouped[point.run_id, point.started].append(point.value)
     is_cut = len(points) == _MOST_POINTS and len(grouped) > 1  # then the oldest run may lack some of its items
-    recent = list(grouped.items())[is_cut:][-_MOST_RUNS:]
+    recent = list(grouped.items())[1 if is_cut else 0 :][-_MOST_RUNS:]
     numbers = {
         run: found
         for run, values in recent
@@ -103,8 +103,9 @@ def _ticks(low: float, high: float) -> list[float]:
     unit = 10.0 ** math.floor(math.log10(span / 4))
     step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= span / 4)
     first, last = math.floor(low / step), math.ceil(high / step)
-    margin = first == last
-    return [count * step for count in range(first - margin, last + margin + 1)]
+    if first == last:
+        first, last = first - 1, last + 1
+    return [count * step for count in range(first, last + 1)]
 
 
 def _varied(history: History, runs: Sequence[RunSummary]) -> dict[str, dict[str, str]]:
@@ -123,7 +124,8 @@ def _varied(history: History, runs: Sequence[RunSummary]) -> dict[str, dict[str,
         for parameter in run.parameters:
             values[parameter.name][run.summary.id] = parameter.value
         for job in run.jobs:
-            for parameter in job.parameters if job.call.name in calls - {run.summary.name} else ():
-                if (job.call.name, parameter.name) in were_set:
-                    values[f"{job.call.name}.{parameter.name}"][run.summary.id] = parameter.value
+            if job.call.name in calls and job.call.name != run.summary.name:
+                for parameter in job.parameters:
+                    if (job.call.name, parameter.name) in were_set:
+                        values[f"{job.call.name}.{parameter.name}"][run.summary.id] = parameter.value
     return {name: by_run for name, by_run in values.items() if len(set(by_run.values())) > 1}

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flask import Response, send_file
 from markupsafe import Markup
 
 from dbnd_like.errors import UsageError
+from dbnd_like.history.entries import JobEntry, RunDetails
+from dbnd_like.history.reader import History
 from dbnd_like.redaction import printable, redact
-from dbnd_like.runner import drawing
-from dbnd_like.runner.drawing import Box
+from dbnd_like.reports import drawing
+from dbnd_like.reports.drawing import Box
+from dbnd_like.reports.statuses import BY_URGENCY, URGENT, tally
+from dbnd_like.reports.values import stored_preview
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.blobs import Blobs
-from dbnd_like.store.history import History
-from dbnd_like.store.history_types import RUNNING, JobEntry, RunDetails, RunSummary
+from dbnd_like.store.preview import Preview
+from dbnd_like.store.runs.rows import RunSummary
 from dbnd_like.store.stored import Stored
 
 PAGE = 50
 _TRACK = 400  # the steps in which a timeline is drawn
 _MOST_ROWS, _MOST_OUTPUTS, _LONGEST_TEXT = 300, 8, 2000
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # not SVG, which can hold scripts
-_URGENCY = {status: rank for rank, status in enumerate(drawing.LOOKS)}
 
 
 class Choice(NamedTuple):
@@ -43,14 +45,14 @@ class Row(NamedTuple):
 class Value(NamedTuple):
     name: str
     text: str
-    table: Any
+    table: Preview | None
     size: int
     is_kept: bool
     is_file: bool
     is_picture: bool
 
 
-def listing(history: History, name: str | None, status: str | None, page: int) -> dict[str, Any]:
+def listing(history: History, name: str | None, status: str | None, page: int) -> dict[str, object]:
     return {
         "runs": history.runs(PAGE, (page - 1) * PAGE, name=name, status=status),
         "paging": (page, PAGE, history.count(name=name, status=status)),
@@ -60,7 +62,7 @@ def listing(history: History, name: str | None, status: str | None, page: int) -
     }
 
 
-def one_run(history: History, reference: str, choice: Choice, page: int) -> dict[str, Any]:
+def one_run(history: History, reference: str, choice: Choice, page: int) -> dict[str, object]:
     run = history.run(reference)
     jobs = run.jobs
     calls = list(run.calls)
@@ -79,7 +81,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         return f"/runs/{run.summary.id}?call={box.members[0]}"
 
     box = next((one for one in boxes if choice.call in one.members), None) or _most_telling(boxes)
-    context: dict[str, Any] = {
+    context: dict[str, object] = {
         "run": run.summary,
         "parameters": run.parameters,
         "graph": Markup(drawing.svg(boxes, link, box)),
@@ -91,7 +93,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
     }
     if box and box.is_stack and choice.item is None:
         members = [job for job in jobs_in(box) if choice.status in (None, job.status)]
-        members.sort(key=lambda job: _URGENCY[job.status])
+        members.sort(key=lambda job: BY_URGENCY.index(job.status))
         context["members"] = members[(page - 1) * PAGE : page * PAGE]
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
     elif box and (chosen := _chosen(run, choice) if box.is_stack else next(iter(jobs_in(box)), None)):
@@ -105,7 +107,7 @@ def artifact(history: History, reference: str, choice: Choice, number: int) -> R
     stored = dict(enumerate(artifacts.values())).get(number)
     if stored is None or stored.codec != codecs.FILE or not history.is_kept(stored):
         return None
-    path, is_picture = Blobs(history.folder).path(stored.data), _is_picture(stored)
+    path, is_picture = history.blobs.path(stored.data), _is_picture(stored)
     file_name = "_".join(printable(stored.kind).encode(errors="replace").decode().splitlines())
     kind = None if is_picture else "application/octet-stream"
     return send_file(path, kind, as_attachment=not is_picture, download_name=file_name)
@@ -113,7 +115,7 @@ def artifact(history: History, reference: str, choice: Choice, number: int) -> R
 
 def _most_telling(boxes: Sequence[Box]) -> Box | None:
     """What went wrong or is going on; else the last task."""
-    urgent = (box for status in ("failed", RUNNING, "interrupted") for box in boxes if box.status == status)
+    urgent = (box for status in URGENT for box in boxes if box.status == status)
     return next(urgent, boxes[-1] if boxes else None)
 
 
@@ -138,15 +140,15 @@ def _row(box: Box, jobs: Sequence[JobEntry], run: RunSummary) -> Row:
             own.append([start, end])
     bars = [
         (status, 100 * start / _TRACK, 100 * (end - start) / _TRACK)
-        for status in reversed(drawing.LOOKS)
+        for status in reversed(BY_URGENCY)
         for start, end in spans[status]
     ]
     reasons = {job.reason for job in jobs}
-    words = [drawing.tally_text(box.tally) * box.is_stack, reasons.pop() if len(reasons) == 1 else ""]
+    words = [tally(box.tally) if box.is_stack else "", reasons.pop() if len(reasons) == 1 else ""]
     return Row(box, ": ".join(filter(None, words)), bars)
 
 
-def _job(history: History, job: JobEntry) -> dict[str, Any]:
+def _job(history: History, job: JobEntry) -> dict[str, object]:
     details = history.details(job)
     outputs = [
         (f"{name}[{position}]" if len(details.items) > 1 else name, stored)
@@ -165,8 +167,7 @@ def _job(history: History, job: JobEntry) -> dict[str, Any]:
 def _value(history: History, name: str, stored: Stored) -> Value:
     """From what was noted when the value was stored. The value itself is not loaded."""
     text = redact(str(stored.data)) if stored.codec == codecs.PLAIN else stored.shown or stored.kind
-    table = stored.preview or (stored.parts[0].preview if stored.codec == codecs.CHUNKS and stored.parts else None)
-    size = sum(leaf.size for leaf in stored.leaves())
+    table, size = stored_preview(stored), stored.total_size()
     is_file = stored.codec == codecs.FILE
     text = stored.kind if is_file else text
     return Value(name, text[:_LONGEST_TEXT], table, size, history.is_kept(stored), is_file, _is_picture(stored))

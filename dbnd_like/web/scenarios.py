@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 from dbnd_like.config.project import Project
+from dbnd_like.reports.scenarios import compared_nodes
 from dbnd_like.scenarios.overview import overview
 
 _AT_FIRST, _MOST = 4, 12
 
 
-def compared(project: Project, config: str | None, ids: Collection[str]) -> dict[str, Any]:
+def compared(project: Project, config: str | None, ids: Collection[str]) -> dict[str, object]:
     """Without a choice, the newest scenarios of the newest configuration."""
     everything = overview(project)
     configs = list(dict.fromkeys(one["config_id"] for one in reversed(everything)))
     config = config if config in configs else next(iter(configs), None)
     offered = [one for one in everything if one["config_id"] == config]
     chosen = [one for one in offered if one["id"] in ids][-_MOST:] or offered[-_AT_FIRST:]
-    rows = []
-    for label in dict.fromkeys(label for one in chosen for label in one["data_nodes"]):
-        nodes = [one["data_nodes"].get(label) for one in chosen]
-        rows.append((label, nodes, len({node and (node["digest"] or node["text"]) for node in nodes}) > 1))
+    rows = compared_nodes(chosen)
     return {"configs": configs, "config": config, "offered": offered, "chosen": chosen, "rows": rows}

@@ -1,17 +1,13 @@
-"""Keys from words on a command line, and records as text."""
+"""Keys from words on a command line."""
 
 from __future__ import annotations
 
-import json
-import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
 from uuid import UUID
-
-import numpy as np
 
 from targets.errors import closest
 from targets.sharded import columns
@@ -65,28 +61,3 @@ def parse_key(manifest: Manifest, words: Sequence[str], nulls: Sequence[str] = (
         except (ValueError, KeyError, ArithmeticError):
             raise BadLookupError(f"key column {name!r} cannot take {text!r}. Give {wanted}.") from None
     return key
-
-
-def for_json(value: Any) -> Any:
-    """NaN becomes null, and what else JSON lacks becomes text."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(name): for_json(item) for name, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [for_json(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if value is None or isinstance(value, int | float | str):
-        return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def for_display(value: Any) -> str:
-    """One line."""
-    plain = for_json(value)
-    if isinstance(plain, str):
-        return plain if plain.isprintable() else repr(plain)
-    return "" if plain is None else json.dumps(plain, ensure_ascii=False)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dbnd_like import DbndError, UsageError, history, load_run, log_artifact, output, pipeline, task
-from dbnd_like.runner import api
+from dbnd_like import DbndError, UsageError, api, history, load_run, log_artifact, output, pipeline, task
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.store import budget
 

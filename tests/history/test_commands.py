@@ -94,7 +94,7 @@ def test_a_wide_fan_out_is_collapsed_but_for_its_failures(dbnd):
     with pytest.raises(RunError):
         pipeline(lambda: gather(invert(branch(list(range(100)))))).task().run()
     text = dbnd("show")
-    assert "1 failed, 99 ran" in text and "invert[0]" in text and "invert[1]" not in text
+    assert "99 ran, 1 failed" in text and "invert[0]" in text and "invert[1]" not in text
     assert len(dbnd.json("show", "last", "invert")["items"]) == 100
     assert dbnd.json("show", "last", "invert[4]")["outputs"]["result"]["value"] == "0.25"
 
@@ -244,5 +244,5 @@ def test_a_wide_fan_out_is_shown_in_short_with_its_failures_first(dbnd):
     with pytest.raises(RunError):
         wide.dbnd_run()
     lines = dbnd("show", "last", "invert").splitlines()
-    assert "1 failed, 99 ran" in lines[0] and "invert[77]" in lines[1] and "60 more" in lines[-1]
+    assert "99 ran, 1 failed" in lines[0] and "invert[77]" in lines[1] and "60 more" in lines[-1]
     assert len(dbnd.json("show", "last", "invert")["items"]) == 100

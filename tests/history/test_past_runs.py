@@ -11,11 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from dbnd_like import DbndError, RunError, UsageError, history, load_run, log_metric, output, pipeline, task
+from dbnd_like import DbndError, RunError, UsageError, api, history, load_run, log_metric, output, pipeline, task
 from dbnd_like.flow_control import branch, gather
-from dbnd_like.runner import api
+from dbnd_like.history.reader import History
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.store.history import History
 from targets import target
 
 
@@ -206,7 +205,7 @@ def test_a_live_run_is_seen_from_outside_and_a_killed_one_is_interrupted(project
     child = subprocess.Popen([sys.executable, "-m", "dbnd_like", "run", "main"], stderr=subprocess.DEVNULL)
     try:
         with History() as past:
-            while [run.counts for run in past.live()] != [{"succeeded": 20, "running": 1}]:
+            while [run.counts for run in past.runs(status="running")] != [{"succeeded": 20, "running": 1}]:
                 assert child.poll() is None
                 time.sleep(0.02)
             assert [job.status for job in past.run("last").jobs[-3:]] == ["succeeded", "running", "pending"]

@@ -48,7 +48,7 @@ def test_kill_at_200_random_moments(project):
         "killer.py",
         f"""
         import os, random, shutil, signal, time
-        import dbnd_like.runner.api
+        import dbnd_like.api
         from tasks import chain
 
         def in_child(salt, delay=None):

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from dbnd_like import PlanError, RunError, pipeline, task
-from dbnd_like.runner.api import prepare
+from dbnd_like.api import prepare
 from dbnd_like.runner.options import RunOptions
 
 

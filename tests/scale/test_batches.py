@@ -3,7 +3,7 @@
 import pytest
 
 from dbnd_like import RunError
-from dbnd_like.runner.api import prepare
+from dbnd_like.api import prepare
 from dbnd_like.runner.executors import lanes, processes
 from dbnd_like.runner.options import RunOptions
 

@@ -7,8 +7,8 @@ import os
 import pytest
 
 from dbnd_like import RunError, UsageError
+from dbnd_like.api import prepare
 from dbnd_like.flows import load_flow
-from dbnd_like.runner.api import prepare
 from dbnd_like.runner.executors.cluster import Cluster
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute

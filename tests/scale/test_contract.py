@@ -5,7 +5,7 @@ import os
 import pytest
 
 from dbnd_like import RunError, pipeline, task
-from dbnd_like.runner.api import prepare
+from dbnd_like.api import prepare
 from dbnd_like.runner.options import RunOptions
 
 

@@ -10,8 +10,8 @@ import fsspec
 import pytest
 
 from dbnd_like import DbndError, pipeline, task
+from dbnd_like.api import prepare
 from dbnd_like.errors import StoreError
-from dbnd_like.runner.api import prepare
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.store import shared
 from dbnd_like.store.shared_remote import Remote, overlapped

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pytest
 
 from dbnd_like import pipeline, task
+from dbnd_like.api import prepare
 from dbnd_like.flow_control import branch, gather
-from dbnd_like.runner.api import prepare
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from dbnd_like.cli import scheduling
 from dbnd_like.cli.app import make_app
+from dbnd_like.launch import scheduling
 
 FLOW = """\
 schedule_interval: rate(1 hour)

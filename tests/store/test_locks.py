@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from dbnd_like import task
-from dbnd_like.store.history import History
+from dbnd_like.history.reader import History
 from targets.fs import system
 from targets.fs.locks import Locks, hold_folder
 
@@ -81,7 +81,7 @@ def test_a_task_that_zips_the_project_costs_no_run_its_results(project):
             connection.execute("SELECT count(*) FROM records").fetchall()
         project.run("other", "--set", "start=40")
         with History() as history:
-            assert [run.name for run in history.live()] == ["flow"]
+            assert [run.name for run in history.runs(status="running")] == ["flow"]
     assert project.run("flow").ran == ["back_up"]
     assert project.run("other", "--set", "start=30").ran == []
 

@@ -1,9 +1,12 @@
 """`dbnd test` and `dbnd schedule`."""
 
+import sys
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
+
+from dbnd_like.cli.options import Address, AsJson, Config, Env, Executor, Jobs, Module, Store
 
 Settings = Annotated[
     list[str] | None, Option("--set", "-s", metavar="KEY=VALUE", help="A variable or parameter. May be repeated.")
@@ -19,27 +22,29 @@ def try_cases(
     flows: Annotated[list[str], Argument(metavar="FLOW...", help="YAML flows.")],
     settings: Settings = None,
     env: Annotated[str | None, Option(hidden=True)] = None,
-    as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check the arguments of a flow's tasks against its `tests:`, without running anything."""
     from contextlib import nullcontext
     from textwrap import indent
 
-    from dbnd_like.cli import arguments, reporting
+    from dbnd_like.cli import arguments
     from dbnd_like.flows import load_flow
+    from dbnd_like.reports import console
 
-    with reporting.explained(), reporting.stdout_to_stderr() if as_json else nullcontext():
+    with console.explained(), console.stdout_to_stderr() if as_json else nullcontext():
         values = arguments.parse_settings(settings or [], [])
         verdicts = [(path, verdict) for path in flows for verdict in load_flow(path, env).test(values)]
     failed = sum(not verdict.passed for _, verdict in verdicts)
     if as_json:
-        reporting.print_json([{"flow": path, "passed": one.passed, **one._asdict()} for path, one in verdicts])
+        console.print_json([{"flow": path, "passed": one.passed, **one._asdict()} for path, one in verdicts])
     else:
         for path, verdict in verdicts:
-            heading = f"{'passed' if verdict.passed else 'FAILED'}  {f'{path}: ' * (len(flows) > 1)}{verdict.name}"
-            reporting.print_text("\n".join([heading, *(indent(text, " " * 8) for text in verdict.differences)]))
+            name = f"{path}: {verdict.name}" if len(flows) > 1 else verdict.name
+            heading = f"{'passed' if verdict.passed else 'FAILED'}  {name}"
+            console.print_text("\n".join([heading, *(indent(text, " " * 8) for text in verdict.differences)]))
         print(f"{len(verdicts) - failed} passed, {failed} failed" if verdicts else "no tests. Add some under `tests:`.")
-    raise typer.Exit(reporting.FAILED if failed else 0)
+    sys.exit(console.FAILED if failed else 0)
 
 
 def schedule(
@@ -54,19 +59,21 @@ def schedule(
     keep_going: Annotated[bool, Option("--keep-going", help="Pass over an interval that fails.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the intervals that would run.")] = False,
     settings: Settings = None,
-    env: Annotated[str | None, Option(metavar="NAME", help="Which environment of connections.yml to use.")] = None,
-    module: Annotated[str | None, Option("--module", "-m", help="The module or file of the pipeline.")] = None,
-    config: Annotated[str | None, Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")] = None,
-    jobs: Annotated[int | None, Option("--jobs", "-j", help="How many tasks run at once, in processes.")] = None,
-    executor: Annotated[str | None, Option(metavar="NAME", help="inline, processes, threads or dask.")] = None,
-    address: Annotated[str | None, Option(metavar="URL", help="A Dask scheduler to run on.")] = None,
-    store: Annotated[str | None, Option(metavar="PATH|URL", help="Where results are kept, instead of .dbnd/.")] = None,
+    env: Env = None,
+    module: Module = None,
+    config: Config = None,
+    jobs: Jobs = None,
+    executor: Executor = None,
+    address: Address = None,
+    store: Store = None,
 ) -> None:
     """Run a flow or pipeline once for each interval, and catch up on those that were missed."""
-    from dbnd_like.cli import arguments, reporting, scheduling
+    from dbnd_like.cli import arguments
+    from dbnd_like.launch import scheduling
+    from dbnd_like.reports import console
     from dbnd_like.runner.options import RunOptions
 
-    with reporting.explained():
+    with console.explained():
         values = arguments.parse_settings(settings or [], [])
         options = RunOptions(
             set=values, force=force, jobs=jobs, executor=executor, address=address, env=env, store=store, config=config
@@ -74,4 +81,4 @@ def schedule(
         request = scheduling.Request(
             name, module, options, every, granularity, timezone, first, last, once, keep_going, dry_run
         )
-        raise typer.Exit(scheduling.Scheduler(request).run())
+        sys.exit(scheduling.Scheduler(request).run())

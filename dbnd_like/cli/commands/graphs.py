@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from dbnd_like.cli.options import AsJson
+
 Name = Annotated[str, typer.Argument(help="NAME or NAMESPACE/NAME.")]
 
 
@@ -15,19 +17,20 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="graphs")
 
 
-def list_graphs(as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False) -> None:
+def list_graphs(as_json: AsJson = False) -> None:
     """List the registered graphs. Run one with dbnd run NAME."""
-    from dbnd_like.cli import reporting
+    from dbnd_like.reports import console
+    from dbnd_like.reports.text import columns
     from dbnd_like.taskgraphs import registry
 
-    with reporting.explained():
+    with console.explained():
         found = [{"name": entry.name, "version": len(entry.versions)} for entry in registry.entries()]
         if as_json:
-            reporting.print_json(found)
+            console.print_json(found)
         elif found:
-            reporting.print_text(reporting.columns([(str(one["name"]), f"version {one['version']}") for one in found]))
+            console.print_text(columns([(str(one["name"]), f"version {one['version']}") for one in found]))
         else:
-            typer.echo("No graph is registered. Call dbnd_like.taskgraphs.register(graph, name).", err=True)
+            console.say("No graph is registered. Call dbnd_like.taskgraphs.register(graph, name).")
 
 
 def show(
@@ -36,17 +39,17 @@ def show(
     """Print a registered graph as JSON, without loading its code."""
     import json
 
-    from dbnd_like.cli import reporting
+    from dbnd_like.reports import console
     from dbnd_like.taskgraphs import registry
 
-    with reporting.explained():
+    with console.explained():
         print(json.dumps(registry.read(registry.GRAPHS, name, version=version), indent=2))
 
 
 def delete(name: Name) -> None:
     """Remove every version of a registered graph."""
-    from dbnd_like.cli import reporting
+    from dbnd_like.reports import console
     from dbnd_like.taskgraphs import registry
 
-    with reporting.explained():
+    with console.explained():
         registry.delete(registry.GRAPHS, name)

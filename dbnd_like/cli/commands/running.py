@@ -1,22 +1,18 @@
 """`dbnd run` and `dbnd list`."""
 
+import sys
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from dbnd_like.cli.options import WITH_FLAGS, Address, AsJson, Config, Env, Executor, Jobs, Module, Store, task_names
 from dbnd_like.config.garbage import collection_paused
 
 
 def register(app: typer.Typer) -> None:
-    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)(run)
+    app.command(context_settings=WITH_FLAGS, add_help_option=False)(run)
     app.command("list")(list_tasks)
-
-
-def task_names() -> list[tuple[str, str]]:
-    from dbnd_like.cli import completion
-
-    return completion.task_names()
 
 
 def _setting_names(context: typer.Context, incomplete: str) -> list[str]:
@@ -52,8 +48,8 @@ def run(
             autocompletion=_setting_names,
         ),
     ] = None,
-    module: Annotated[str | None, Option("--module", "-m", help="The module or file that defines NAME.")] = None,
-    config: Annotated[str | None, Option(metavar="FILE", help="Settings in TOML, YAML or JSON.")] = None,
+    module: Module = None,
+    config: Config = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and why.")] = False,
     watch: Annotated[bool, Option("--watch", help="Run again whenever code or an input changes.")] = False,
     force: Annotated[bool, Option("--force", help="Run every task again.")] = False,
@@ -61,12 +57,12 @@ def run(
         list[str] | None, Option(metavar="NAME", help="Run this task again.", autocompletion=_inner_task_names)
     ] = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first failure.")] = False,
-    jobs: Annotated[int | None, Option("--jobs", "-j", help="How many tasks run at once, in processes.")] = None,
-    executor: Annotated[str | None, Option(metavar="NAME", help="inline, processes, threads or dask.")] = None,
-    address: Annotated[str | None, Option(metavar="URL", help="A Dask scheduler to run on.")] = None,
+    jobs: Jobs = None,
+    executor: Executor = None,
+    address: Address = None,
     pdb: Annotated[bool, Option("--pdb", help="Open a debugger where a task fails.")] = False,
-    env: Annotated[str | None, Option(metavar="NAME", help="Which environment of connections.yml to use.")] = None,
-    store: Annotated[str | None, Option(metavar="PATH|URL", help="Where results are kept, instead of .dbnd/.")] = None,
+    env: Env = None,
+    store: Store = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object; what tasks print goes to stderr.")] = False,
     show_help: Annotated[bool, Option("--help", help="Show this, or with NAME the task's parameters.")] = False,
 ) -> None:
@@ -75,12 +71,14 @@ def run(
         typer.echo(context.get_help(), err=not show_help)
         raise typer.Exit(0 if show_help else 2)
     with collection_paused():
-        from dbnd_like.cli import arguments, launch, reporting
+        from dbnd_like.cli import arguments
+        from dbnd_like.launch import discovery, once
+        from dbnd_like.reports import console
         from dbnd_like.runner.options import RunOptions
 
-    with reporting.explained(as_json=as_json):
+    with console.explained(as_json=as_json):
         if show_help:
-            print(arguments.task_help(launch.resolve(name, module, env)))
+            print(arguments.task_help(discovery.resolve(name, module, env)))
             return
         options = RunOptions(
             set=arguments.parse_settings(settings or [], context.args),
@@ -96,25 +94,27 @@ def run(
             config=config,
         )
         if watch:
-            from dbnd_like.cli.watch import keep_running
+            from dbnd_like.watch.watcher import keep_running
 
             keep_running(name, module, options, as_json=as_json)
-        raise typer.Exit(launch.launch(name, module, options, as_json=as_json))
+        sys.exit(once.launch(name, module, options, as_json=as_json))
 
 
-def list_tasks(as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False) -> None:
+def list_tasks(as_json: AsJson = False) -> None:
     """List the project's tasks and pipelines, without importing anything."""
     import os
 
-    from dbnd_like.cli import discovery, reporting
     from dbnd_like.config.project import Project
+    from dbnd_like.launch import sources
+    from dbnd_like.reports import console
+    from dbnd_like.reports.text import columns
 
     project = Project.find()
-    found = [one._replace(file=os.path.relpath(one.file)) for one in discovery.search(project) if one.name[0] != "_"]
+    found = [one._replace(file=os.path.relpath(one.file)) for one in sources.listed(project)]
     if as_json:
-        reporting.print_json([one._asdict() for one in found])
+        console.print_json([one._asdict() for one in found])
     elif not found:
-        typer.echo(f"No tasks under {project.root}. Put @task on a function in a .py file there.", err=True)
+        console.say(f"No tasks under {project.root}. Put @task on a function in a .py file there.")
     else:
         rows = [(one.name, one.kind, f"{one.file}:{one.line}", one.summary) for one in found]
-        reporting.print_text(reporting.columns(rows))
+        console.print_text(columns(rows))

@@ -16,10 +16,10 @@ def ui(
     in_browser: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Browse runs, metrics and scenarios, on this machine."""
-    from dbnd_like.cli import reporting
+    from dbnd_like.reports import console
     from targets.extras import require
 
-    with reporting.explained():
+    with console.explained():
         require("flask", "ui")
         from dbnd_like.web.access import tells_users_apart
         from dbnd_like.web.server import open_server

@@ -1,0 +1,86 @@
+"""From an invocation to a run, with its listeners: the history and a display. Every front end comes through here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+from dbnd_like.api.results import Run
+from dbnd_like.config.garbage import collection_paused
+from dbnd_like.config.project import Project
+from dbnd_like.config.settings import Settings
+from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.graph.definitions import Invocation
+from dbnd_like.graph.plan import Plan, make_plan
+from dbnd_like.history.writer import HistoryWriter
+from dbnd_like.reports import progress
+from dbnd_like.runner.listener import Listener
+from dbnd_like.runner.loop import Execution
+from dbnd_like.runner.options import RunOptions
+from dbnd_like.store.budget import configured_size
+from dbnd_like.store.opening import open_store
+
+
+def prepare(
+    invocation: Invocation,
+    options: RunOptions,
+    listeners: Sequence[Listener] = (),
+    settings: Settings | None = None,
+    revise: Callable[[Plan], None] | None = None,
+) -> Execution:
+    """Wire and check the graph; nothing runs yet. `revise` may change it before it is scheduled. Raises PlanError."""
+    project = Project.find()
+    settings = settings or Settings(project, options.config)
+    with collection_paused():
+        plan = make_plan(invocation, settings, options.set or {})
+    options = _with_settings(options, settings)
+    _check_forced(plan, options)
+    if revise:
+        revise(plan)
+    for listener, warning in product(listeners, settings.use.warnings):
+        listener.warned(warning)
+    if not options.dry_run:
+        listeners = [HistoryWriter(configured_size(settings)), *listeners]
+    return Execution(plan, project, options, lambda: open_store(project, options.store), listeners)
+
+
+def run(invocation: Invocation, **given: Any) -> Run:
+    for name in given:
+        if name not in RunOptions._fields:
+            raise UsageError(f"run() has no option {name!r}. {suggestion(name, RunOptions._fields)}")
+    if isinstance(given.get("force"), str):
+        given["force"] = [given["force"]]
+    execution = prepare(invocation, RunOptions(**given), [progress.for_stderr(quiet_in_pipe=True)])
+    return Run(execution.run()).raise_on_failure()
+
+
+def _with_settings(options: RunOptions, settings: Settings) -> RunOptions:
+    """Options that the caller left open come from the environment or `[tool.dbnd]`."""
+    jobs = options.jobs if options.jobs is not None else settings.option("jobs")
+    if jobs is not None and not (str(jobs).isdigit() and int(jobs) > 0):
+        raise UsageError(f"cannot run {jobs!r} jobs at once. Give a whole number above 0.")
+    store = os.fspath(options.store) if options.store else settings.location("store")
+    return options._replace(
+        jobs=jobs and int(jobs),
+        executor=options.executor or settings.option("executor"),
+        address=options.address or settings.option("address"),
+        worker_env=_names(options.worker_env or settings.option("worker_env", ())),
+        store=store,
+    )
+
+
+def _names(given: object) -> Sequence[str]:
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise UsageError('worker_env must be a list of names of environment variables, such as ["AWS_*", "HF_TOKEN"].')
+    return names
+
+
+def _check_forced(plan: Plan, options: RunOptions) -> None:
+    if not isinstance(options.force, bool):
+        names = {name for call in plan.calls if not call.hidden for name in (call.name, call.definition.name)}
+        unknown = [name for name in options.force if name.partition("[")[0] not in names]
+        if unknown:
+            raise PlanError(f"{plan.name} has no task {name!r} to force. {suggestion(name, names)}" for name in unknown)

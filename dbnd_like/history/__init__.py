@@ -1,0 +1,20 @@
+"""Writing runs and reading them back. Users get past runs from here: `load_run`, `runs` and `metric`."""
+
+from typing import TYPE_CHECKING
+
+__all__ = ["PastRun", "PastTask", "load_run", "metric", "runs"]
+
+# They are imported on first use, since every run imports this package to write, and few to read.
+if TYPE_CHECKING:
+    from dbnd_like.history.past import PastRun, PastTask, load_run, metric, runs
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'dbnd_like.history' has no attribute {name!r}")
+        from dbnd_like.history import past
+
+        return getattr(past, name)
+
+    def __dir__():
+        return [*globals(), *__all__]

@@ -1,0 +1,77 @@
+"""A plan's graph as plain data, and back. It is kept by column, which takes a third of the time to write."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dbnd_like.graph.nodes import Call
+    from dbnd_like.history.entries import CallEntry
+
+_USUAL_OUTPUTS = ["result"]
+_RESULT_OF = "result of "
+
+
+def result_origin(tasks: Sequence[str]) -> str:
+    """The origin of a parameter that other tasks give. Origins are stored, and printed by `--json`, as text."""
+    return _RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], "..."])
+
+
+def is_result(origin: str) -> bool:
+    return origin.startswith(_RESULT_OF)
+
+
+def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
+    """Columns that few calls have a value in are lists of (number, value)."""
+    from dbnd_like.graph.nodes import Node
+
+    return {
+        "name": [call.name for call in calls],
+        "task": [call.control or call.definition.name for call in calls],
+        "scope": [call.scope for call in calls],
+        "hidden": [(call.index, True) for call in calls if call.hidden],
+        "origins": [(call.index, call.origins) for call in calls if call.origins],
+        "after": [(call.index, [other.index for other in call.after]) for call in calls if call.after],
+        "axes": [(call.index, [other.index for other in call.axes]) for call in calls if call.axes],
+        "outputs": [(call.index, call.output_names) for call in calls if call.output_names != _USUAL_OUTPUTS],
+        "parents": [parent.index for call in calls for parent in call.parents],
+        "parent_counts": [len(call.parents) for call in calls],
+        # A flat list of number, parameter, and the number of the call that gives it.
+        "wires": [
+            field
+            for call in calls
+            if call.parents
+            for name, argument in call.arguments.items()
+            if type(argument) is Node
+            for field in (call.index, name, argument.task.index)
+        ],
+    }
+
+
+def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
+    from dbnd_like.history.entries import CallEntry, visible_sources  # a run only writes, and is spared this
+
+    hidden, origins, after, axes, outputs = (
+        dict(columns[name]) for name in ("hidden", "origins", "after", "axes", "outputs")
+    )
+    calls, start = [], 0
+    rows = zip(columns["name"], columns["task"], columns["scope"], columns["parent_counts"], strict=True)
+    for number, (name, task, scope, count) in enumerate(rows):
+        calls.append(
+            CallEntry(
+                number, name, task, scope, number in hidden, columns["parents"][start : start + count],
+                after.get(number, ()), axes.get(number, ()), outputs.get(number, _USUAL_OUTPUTS),
+                dict(origins.get(number, {})),
+            )
+        )  # fmt: skip
+        start += count
+    sources, wires = visible_sources(calls), columns["wires"]
+    for number, parameter, giver in zip(wires[::3], wires[1::3], wires[2::3], strict=True):
+        givers = sources[giver] if calls[giver].hidden else [giver]
+        if givers:
+            origin = result_origin([calls[one].name for one in givers])
+        else:
+            origin = "item of a branch" if len(calls[number].axes) > len(calls[giver].axes) else "code"
+        calls[number].origins[parameter] = origin
+    return calls

@@ -1,0 +1,1 @@
+"""From a name that the user typed to runs of it: one, or one for each interval of a schedule."""

@@ -1,0 +1,67 @@
+"""The scenario, or the config for a new one, that a typed name stands for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from dbnd_like.config.names import load_module
+from dbnd_like.config.origins import import_location
+from dbnd_like.config.project import Project
+from dbnd_like.errors import DbndError, UsageError, suggestion
+from dbnd_like.graph.definitions import Definition
+from dbnd_like.launch import discovery, sources
+from dbnd_like.reports.scenarios import Overview
+from dbnd_like.scenarios import code, get_scenarios
+from dbnd_like.scenarios.config import ScenarioConfig
+from dbnd_like.scenarios.entities import Scenario
+from dbnd_like.scenarios.overview import overview
+
+
+def find_scenario(reference: str) -> Scenario:
+    """By its name, its id, or the end of its id."""
+    names = {one: one.name for one in get_scenarios()}
+    found = [one for one, name in names.items() if reference in (one.id, name)]
+    found = found or [one for one in names if len(reference) >= 6 and one.id.endswith(reference)]
+    if len(found) > 1:
+        ids = ", ".join(one.id for one in found)
+        raise UsageError(f"{len(found)} scenarios are called {reference!r}. Give one of their ids: {ids}.")
+    if not found:
+        raise UsageError(f"there is no scenario {reference!r}. {suggestion(reference, names.values())}")
+    return found[0]
+
+
+def find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
+    project = Project.find()
+    module, name = discovery.split_name(source)
+    if not name:
+        return discovery.find(source)
+    if module:
+        candidates = [module, module.replace(".", os.sep) + ".py"]
+    else:
+        candidates = [one.file for one in sources.search(project, name)]
+    files = [file for file in dict.fromkeys(candidates) if os.path.isfile(file)]
+    if len(files) == 1:
+        folder, dotted = import_location(files[0])
+        code.import_all({dotted: folder}, project)  # an ordinary import would run a script's own scenarios
+    if not module:
+        return discovery.find(source)
+    members = vars(load_module(module, project))
+    known: dict[str, ScenarioConfig | Definition[..., Any]]
+    known = {one.id: one for one in members.values() if isinstance(one, ScenarioConfig)}
+    known |= {key: one for key, one in members.items() if isinstance(one, ScenarioConfig | Definition)}
+    if name not in known:
+        raise UsageError(f"{module} has no scenario config or pipeline {name!r}. {suggestion(name, known)}")
+    return known[name]
+
+
+def fresh_overview(scenarios: Sequence[Scenario]) -> list[Overview]:
+    """In the order given. A database or URL that cannot be reached is shown as it was last seen."""
+    for scenario in scenarios:
+        for node in scenario.data_nodes.values():
+            with suppress(DbndError):
+                node._storage.notice_changes()
+    by_id = {one["id"]: one for one in overview(Project.find(), [one.id for one in scenarios])}
+    return [by_id[one.id] for one in scenarios]

@@ -1,0 +1,131 @@
+"""`dbnd show`, as text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from dbnd_like.reports.run_list import headline
+from dbnd_like.reports.show import ItemsData, OneTaskData, ParameterData, TaskData, ValueData, WholeRunData
+from dbnd_like.reports.statuses import URGENT, tally
+from dbnd_like.reports.text import (
+    cell,
+    clock,
+    duration,
+    paragraphs,
+    quoted,
+    section,
+    shape_text,
+    short_section,
+    size_text,
+)
+from dbnd_like.reports.values import preview_text
+
+if TYPE_CHECKING:
+    from dbnd_like.tracking.tables import ColumnProfile, TableProfile
+
+_MOST_ITEMS = 20
+_MOST_FAILURES = 3
+_FIGURES = ("mean", "std", "min", "50%", "max", "distinct")
+_BARS = " ▁▂▃▄▅▆▇█"
+
+
+def of_run(run: WholeRunData) -> str:
+    tasks: list[TaskData] = []
+    rows: list[Sequence[str]] = []
+    for name, group in groupby(run["tasks"], lambda task: task["call"]):
+        jobs = list(group)
+        if len(jobs) > _MOST_ITEMS:
+            took = duration(sum(job["duration"] or 0 for job in jobs))
+            rows.append((f"{len(jobs):,} items", f"{name}[]", took, tally(Counter(job["status"] for job in jobs))))
+            jobs = [job for job in jobs if job["status"] in URGENT][:_MOST_ITEMS]
+        tasks += jobs
+        rows += map(_task_row, jobs)
+    failed = [task for task in tasks if task["error"]][:_MOST_FAILURES]
+    return paragraphs(
+        f"{headline(run)}, {duration(run['duration'])}",
+        _parameters(run["parameters"]),
+        section("Tasks", rows),
+        section("Metrics", _metric_rows(tasks)),
+        *(quoted(f"Error in {cell(task['name'])}", task["traceback"] or task["error"] or "") for task in failed),
+        section("Outputs", _value_rows(run["outputs"])),
+        short_section("Exports", [[path] for path in run["exports"]]),
+        f"For a task's parameters, log and outputs: dbnd show {run['run_id']} TASK",
+    )
+
+
+def of_items(call: ItemsData) -> str:
+    items = sorted(call["items"], key=lambda item: item["status"] not in URGENT)
+    counts = tally(Counter(item["status"] for item in items))
+    return paragraphs(
+        short_section(f"{cell(call['name'])} in run {call['run_id']}: {counts}", list(map(_task_row, items))),
+        short_section("Metrics", list(_metric_rows(items))),
+    )
+
+
+def of_job(task: OneTaskData) -> str:
+    lines = [f"{cell(task['name'])} in run {task['run_id']}: {task['status']}"]
+    if task["reason"]:
+        lines.append(f"reason: {cell(task['reason'])}")
+    if task["duration"] is not None:
+        lines.append(f"started {clock(task['started'])}, {duration(task['duration'])}")
+    if task["made_by"]:
+        lines.append(f"computed by run {task['made_by']}")
+    return paragraphs(
+        "\n".join(lines),
+        _parameters(task["parameters"]),
+        section("Metrics", task["metrics"].items()),
+        *(_dataframe(key, table) for key, table in task["dataframes"].items()),
+        section("Artifacts", _value_rows(task["artifacts"])),
+        section("Outputs", _value_rows(task["outputs"])),
+        *(
+            quoted(f"First rows of {cell(name)}", preview_text(value["preview"]))
+            for name, value in task["outputs"].items()
+            if value["preview"]
+        ),
+        section("Exports", [[path] for path in task["exports"]]),
+        section("Warnings", [[warning] for warning in task["warnings"]]),
+        section("Earlier attempts", enumerate(task["retries"], 1)),
+        quoted("Log", "".join(entry["text"] for entry in task["log"])),
+        quoted("Error", task["traceback"] or task["error"] or ""),
+    )
+
+
+def _task_row(task: TaskData) -> tuple[str, str, str, str]:
+    took = "" if task["duration"] is None else duration(task["duration"])
+    return task["status"], task["name"], took, task["reason"]
+
+
+def _parameters(parameters: Mapping[str, ParameterData]) -> str:
+    return section("Parameters", [(name, one["value"], one["origin"]) for name, one in parameters.items()])
+
+
+def _metric_rows(tasks: Sequence[TaskData]) -> Iterator[Sequence[object]]:
+    for task in tasks:
+        yield from ((task["name"], key, value) for key, value in task["metrics"].items())
+        yield from ((task["name"], key, shape_text(table["shape"])) for key, table in task["dataframes"].items())
+
+
+def _value_rows(values: Mapping[str, ValueData]) -> Iterator[Sequence[str]]:
+    for name, one in values.items():
+        size = size_text(one["bytes"]) if one["bytes"] > 999 else ""
+        yield name, one["value"], "dropped from the cache" if one["dropped"] else size
+
+
+def _dataframe(key: str, table: TableProfile) -> str:
+    columns = table["columns"]
+    figures = [name for name in _FIGURES if any(name in column.get("stats", ()) for column in columns)]
+    rows = [
+        (one["name"], one["type"], one["nulls"], *(one.get("stats", {}).get(name, "") for name in figures), _bars(one))
+        for one in columns
+    ]
+    return section(
+        f"Table {cell(key)}: {shape_text(table['shape'])}", [("column", "type", "nulls", *figures, ""), *rows]
+    )
+
+
+def _bars(column: ColumnProfile) -> str:
+    counts = column["histogram"]["counts"] if "histogram" in column else []
+    return "".join(_BARS[-(-count * (len(_BARS) - 1) // max(counts))] for count in counts)

@@ -1,0 +1,113 @@
+"""What the loop leaves when it stops: jobs and stored results. Users get it as a `Run`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dbnd_like.errors import DbndError
+from dbnd_like.graph.nodes import Node
+from dbnd_like.runner.jobs import DONE, Job, Status
+from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.stored_target import whole
+from dbnd_like.store import stored as codecs
+from dbnd_like.store.stored import Stored
+from targets import Target
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.loop import Execution
+
+MOST_FAILURES_SHOWN = 10
+
+
+class FinishedRun:
+    def __init__(self, execution: Execution) -> None:
+        self.id = execution.id
+        self.name = execution.plan.name
+        self.plan = execution.plan
+        self._schedule = execution.schedule
+        self.values = execution.store.values
+        self.failures = [job for job in self._schedule.jobs.values() if job.failure]
+        if execution.is_cancelled:
+            self.status = Status.CANCELLED
+        else:
+            self.status = Status.FAILED if self.failures else Status.SUCCEEDED
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """In graph order. A call that fanned out to no item at all appears once, with the reason."""
+        schedule = self._schedule
+        found = [job for job in schedule.jobs.values() if job.failure or not job.call.hidden]
+        called = {job.call for job in found}
+        for call in schedule.calls:
+            if call.axes and call not in called and not call.hidden:
+                stand_in = Job(call, ())
+                verdict = schedule.judge(schedule.below(call.axes[-1], ())[0])
+                stand_in.status, stand_in.reason = verdict or (Status.SKIPPED, "there are no items")
+                found.append(stand_in)
+        return sorted(found, key=lambda job: (job.call.index, job.path))
+
+    @property
+    def tasks(self) -> list[Job]:
+        return self.jobs
+
+    @cached_property
+    def result(self) -> Any:
+        """What the function returned, loaded on first use."""
+        stored = self.stored(self.plan.result)
+        if stored is None:
+            raise DbndError(f"{self.name} has no result: {self.summary() or 'it was a dry run'}")
+        return whole(stored, self.values, self.export_of)
+
+    def stored_outputs(self) -> dict[str, Stored]:
+        """Those that exist. A task's several outputs are not also one `result`."""
+        nodes, last = dict(self.plan.outputs), self.plan.result.task
+        if last.control is not None or len(last.output_names) <= 1:
+            nodes.setdefault("result", self.plan.result)
+        return {name: stored for name, node in nodes.items() if (stored := self.stored(node)) is not None}
+
+    def stored(self, node: Node) -> Stored | None:
+        if node.task.out_axes:
+            spreaders, holders = self._schedule.below(node.task, ())
+            items = [output_of(node, holder) for holder in holders if holder.status in DONE]
+            return None if self._schedule.judge([*spreaders, *holders], True) else Stored.of_parts(codecs.LIST, items)
+        job = self._schedule.source(node.task, ())
+        return output_of(node, job) if job.status in DONE or job.status is Status.SKIPPED else None
+
+    def summary(self, *, tracebacks: bool = False) -> str:
+        """What went wrong, naming each failed task with its arguments."""
+        if not self.failures:
+            return "the run was cancelled." if self.status is Status.CANCELLED else ""
+        lines = [describe_failure(job, tracebacks) for job in self.failures[:MOST_FAILURES_SHOWN]]
+        if more := len(self.failures) - len(lines):
+            lines.append(f"{more:,} more failed.")
+        return "\n".join(lines)
+
+    def export_of(self, stored: Stored) -> Target | None:
+        return self._exports.get(stored.digest)
+
+    @cached_property
+    def _exports(self) -> dict[str, Target]:
+        found = {}
+        for job in self._schedule.jobs.values():
+            if job.call.exports:
+                for holder in job.items or [job]:
+                    for index, path in (holder.exported or {}).items():
+                        found[holder.outputs[index].digest] = Target([path], job.call.exports[index].config)
+        return found
+
+
+def journal_of(job: Job) -> Mapping[str, Any]:
+    """What it logged, now or in the run that computed it."""
+    return (job.record.journal if job.record else job.journal) or {}
+
+
+def describe_failure(job: Job, with_traceback: bool) -> str:
+    assert job.failure is not None
+    failure = job.failure
+    if failure.message.startswith(job.name) or job.call.control:
+        return failure.message
+    arguments = ", ".join(f"{name}={entry[1]}" for name, entry in (job.arguments or {}).items())
+    detail = f"\n{failure.traceback.rstrip()}" if with_traceback and failure.traceback else f" {failure.message}"
+    return f"{job.name}({arguments}) failed:{detail}"
