@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dbnd_like.api.results import Run
+from typing import Any
 
 
 class DbndError(Exception):
@@ -25,11 +22,9 @@ class StoreError(DbndError):
 class RunError(DbndError):
     """A run did not succeed. `run` tells what became of each task."""
 
-    run: Run
-
-    def __init__(self, message: str, run: Run | None = None) -> None:
+    def __init__(self, message: str, run: object = None) -> None:
         super().__init__(message)
-        self.run = run  # type: ignore[assignment]  # None only on a PlanError
+        self.run: Any = run  # a `Run`, which this lowest layer cannot name
 
 
 class PlanError(UsageError, RunError):

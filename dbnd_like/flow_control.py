@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError
-from dbnd_like.graph.definitions import Task, task, wiring
+from dbnd_like.graph.building import current_graph
+from dbnd_like.graph.definitions import Task, task
 from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.wiring import Graph
 from targets.tables import is_table
@@ -37,7 +38,7 @@ def _test(data: Any, condition: Any) -> bool:
 
 
 def _graph(name: str) -> Graph:
-    graph = wiring.get()
+    graph = current_graph()
     if graph is None:
         raise UsageError(f"{name} works only while a pipeline is wired. Start the pipeline with .task(...).run().")
     return graph

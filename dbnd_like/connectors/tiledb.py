@@ -10,7 +10,8 @@ from dbnd_like.config.project import Project
 from dbnd_like.config.settings import ARRAYS, Settings
 from dbnd_like.connectors import private_apis
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.graph.definitions import Task, wiring
+from dbnd_like.graph.building import current_graph
+from dbnd_like.graph.definitions import Task
 from dbnd_like.observe import hooks
 from dbnd_like.params.convert import convert
 from dbnd_like.params.signature import Param
@@ -41,7 +42,7 @@ def array_read(
     `[start, end, start, end, ...]` for each dimension: both ends are included, and an empty list takes all.
     `buffers` names the attributes and dimensions to read. The result is reused until the array is written to.
     """
-    graph, project = wiring.get(), Project.find()
+    graph, project = current_graph(), Project.find()
     names = _configured_names(graph.settings if graph else Settings(project), project)
     if isinstance(uri, str):  # so that no other array's entry is part of the key
         uri, names = _located(uri, names, namespace, project), {}
@@ -109,8 +110,7 @@ def _read(uri: Any, raw_ranges: Any, buffers: Any, layout: str, names: Any, name
 
 
 # The version stands for this module's code in keys: raise it when a read could give another result.
-_task: Task[..., Any] = Task(_read, {"task_class_version": "2"})
-_task.name = "array_read"
+_task = Task.named("array_read", _read, task_class_version="2")
 
 
 def _listed(value: Any) -> Any:

@@ -20,7 +20,8 @@ from dbnd_like.flows.steps import Kind, Port, Step
 from dbnd_like.flows.templates import HOOK, TAGS, Scope, Symbol, symbols_in
 from dbnd_like.flows.variables import Variables, context_of
 from dbnd_like.flows.wiring import Wirer
-from dbnd_like.graph.definitions import Pipeline, wiring
+from dbnd_like.graph.building import current_graph, pipeline_of
+from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.schedules import intervals
 
@@ -89,16 +90,12 @@ class Flow:
         return [cases.judge(case, self, arguments) for case in self.cases]
 
     def _pipeline(self, env: str | None) -> Pipeline[..., Any]:
-        def body(**arguments: Any) -> Any:
-            return self._wire(arguments, env)
-
-        body.__name__ = body.__qualname__ = self.name
-        body.__doc__ = self.description
-        body.__signature__ = self.variables.signature()  # type: ignore[attr-defined]
-        return Pipeline(body, {})
+        return pipeline_of(
+            self.name, lambda **arguments: self._wire(arguments, env), self.variables.parameters(), self.description
+        )
 
     def _wire(self, arguments: dict[str, Any], env: str | None) -> Any:
-        graph = wiring.get()
+        graph = current_graph()
         if graph is None:
             raise UsageError(f"{self.name} is a flow, and cannot be called. Use .run().")
         is_root, problems = len(graph.pipelines) == 1, Problems()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 from typing import Any
 
 from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, read_document
@@ -13,11 +13,10 @@ from dbnd_like.flows import functions
 from dbnd_like.flows.builtins.flow_control import ifthen
 from dbnd_like.flows.steps import SIDES, Kind, Port, Step
 from dbnd_like.flows.templates import TAGS, Scope, Tagged, make_template
-from dbnd_like.graph.definitions import Task
+from dbnd_like.graph import ordering, task_options
 
 COMPONENT_INPUT = "$COMPONENT_INPUT"
-_OPTIONS = ("retries", "retry_delay", "timeout")
-_TASK_KEYS = ("function", "component", "input", "args", "description", *_OPTIONS)
+_TASK_KEYS = ("function", "component", "input", "args", "description", *task_options.IN_FLOWS)
 _COMPONENT_KEYS = ("name", "description", "args", "tasks", "output")
 
 # What can be written after `input:`, and the ports that it stands for; or else why it cannot be used as it is.
@@ -104,31 +103,22 @@ class Reader:
         return list(dict.fromkeys(names))
 
     def _in_order(self, tasks: dict[str, Section], sources: dict[str, list[str]]) -> list[str]:
-        """As they are written, except that each comes after its inputs."""
-        needs = {name: [one.partition(".")[0] for one in sources[name]] for name in tasks}
+        needs = {name: [task for one in sources[name] if (task := one.partition(".")[0]) in tasks] for name in tasks}
         while True:
             try:
-                order = list(TopologicalSorter(needs).static_order())
-                break
+                return ordering.in_order(needs)
             except CycleError as error:
                 cycle = error.args[1]
                 problem = f"these tasks wait for each other: {' -> '.join(cycle)}. Change the input of one."
                 self._problems.add(tasks[cycle[0]].at("input"), problem)
                 needs[cycle[1]] = []
-        ranks = {name: (position, 0) for position, name in enumerate(tasks)}
-        for name in filter(tasks.__contains__, order):
-            ranks[name] = max(
-                [ranks[name], *((ranks[one][0], ranks[one][1] + 1) for one in needs[name] if one in tasks)]
-            )
-        return sorted(tasks, key=ranks.__getitem__)
 
     def _options(self, name: str, task: Section) -> dict[str, Any]:
         options = {}
-        for key in filter(task.__contains__, _OPTIONS):
-            try:
-                options[key] = getattr(Task(ifthen, {key: task[key]}).options, key)
-            except UsageError as error:
-                self._problems.add(task.at(key), str(error).replace(ifthen.__name__, name, 1))
+        for key in task_options.IN_FLOWS:
+            if key in task:
+                with self._problems.noting(task.at(key)):
+                    options[key] = task_options.checked(name, key, task[key])
         return options
 
     def _read_task(self, step: Step, task: Section, given: Section, has_batch: bool) -> Outlets | None:

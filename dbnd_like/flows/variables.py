@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
-import keyword
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from inspect import Parameter
 from typing import Annotated, Any
 
 from dbnd_like.config.yaml_file import Problems, find_file, plain, read_document
@@ -14,6 +12,7 @@ from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import CONTEXT_FIELDS, DAG_CONTEXT, VARIABLE, Symbol
+from dbnd_like.graph.building import parameter_names
 from dbnd_like.params.builder import parameter
 from dbnd_like.schedules.intervals import DagContext, Schedule, in_utc
 
@@ -41,27 +40,18 @@ class Variables:
                     problems.add(symbol.place, f"a variable cannot be called {symbol.name}. Use $DAG_CONTEXT for it.")
         lists = [step.arguments.get("branches") for step in steps if step.function is branch]
         self._lists = {one.name for one in lists if isinstance(one, Symbol) and one.kind == VARIABLE}
-        self._parameters: dict[str, str] = {}
-        for name in sorted(self.defaults, key=lambda name: not name.isidentifier()):
-            spelled = re.sub(r"\W|^(?=\d)|^$", "_", name)
-            while keyword.iskeyword(spelled) or spelled in (*CONTEXT_FIELDS, *self._parameters.values()):
-                spelled += "_"
-            self._parameters[name] = spelled
+        self._parameters = parameter_names(self.defaults, reserved=CONTEXT_FIELDS)
 
-    def signature(self) -> inspect.Signature:
+    def parameters(self) -> list[Parameter]:
         """`--set` reads a variable as the type that it has in variables.yml."""
-        entries: list[tuple[str, Any, Any, Any]] = []
+        found = []
         for name, spelled in self._parameters.items():
             hint = list[str] if self.defaults[name] is unset and name in self._lists else Any
-            entries.append((spelled, self.defaults[name], hint, parameter()))
-        entries += [
-            (name, None, datetime | None, parameter(description=_CONTEXT_HELP[name])) for name in CONTEXT_FIELDS
-        ]
-        by_name = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Signature([
-            inspect.Parameter(name, by_name, default=default, annotation=Annotated[hint, builder])
-            for name, default, hint, builder in entries
-        ])  # fmt: skip
+            found.append(Parameter(spelled, Parameter.KEYWORD_ONLY, default=self.defaults[name], annotation=hint))
+        for name, description in _CONTEXT_HELP.items():
+            described = Annotated[datetime | None, parameter(description=description)]
+            found.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=described))
+        return found
 
     def parameter(self, name: str) -> str:
         return self._parameters.get(name, name)
@@ -87,7 +77,7 @@ class Variables:
         return values
 
 
-def context_of(schedule: Schedule | None, zone: Any, arguments: dict[str, Any]) -> DagContext:
+def context_of(schedule: Schedule | None, zone: tzinfo, arguments: dict[str, Any]) -> DagContext:
     """What is not given follows from what is. With no schedule, an interval has to be given."""
     start, end, now = (arguments.get(name) and in_utc(arguments[name], zone) for name in CONTEXT_FIELDS)
     now = now or datetime.now(UTC)

@@ -96,8 +96,8 @@ class Wirer:
     def _evaluating(
         self, name: str, body: Any, settings: dict[str, Any], step: Step, batches: Mapping[str, Node | None]
     ) -> Node:
-        task: Task[..., Any] = Task(body, {**settings, "cache": False})
-        vars(task).update(name=name, why_uncached="a plain function always runs")
+        task = Task.named(name, body, **settings, cache=False)
+        task.why_uncached = "a plain function always runs"
         arguments = {
             "function": calling.Function(step.name, step.function, step.arguments, step.place),
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},

@@ -9,47 +9,36 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import date
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from dbnd_like.config import origins
 from dbnd_like.config.garbage import collection_paused
-from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.errors import UsageError
+from dbnd_like.graph.task_options import Options, checked
 from dbnd_like.params.builder import MISSING, Builder
-from dbnd_like.params.parsing import seconds
 from dbnd_like.params.signature import TARGET_DATE, Signature
 
 if TYPE_CHECKING:
     import os
 
     from dbnd_like.api.results import Run
-    from dbnd_like.graph.wiring import Graph
 
 P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
 CALL_KEYWORDS = ("task_name", "task_version", TARGET_DATE)
+
+
+class Recorder(Protocol):
+    """What a call needs of the graph. `graph.building.current_graph` gives all of it."""
+
+    def add(self, definition: Definition[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any: ...
+
+
 # The graph that a pipeline's body is wiring; None everywhere else, where calls are plain.
-wiring: ContextVar[Graph | None] = ContextVar("wiring", default=None)
+wiring: ContextVar[Recorder | None] = ContextVar("wiring", default=None)
 defined_names: set[str] = set()  # of all tasks and pipelines in this process, also those of notebooks and libraries
-
-
-class Options(NamedTuple):
-    result: Any = None
-    cache: bool | None = None
-    ttl: float | None = None
-    retries: int = 0
-    retry_delay: float = 0.0
-    timeout: float | None = None
-    task_class_version: str = ""
-    max_age: float | None = None  # limits reuse as `ttl` does, without vouching for the task's effects
-    local: bool = False  # stays in the process that started the run
-    resources: Mapping[str, float] | None = None  # what a Dask worker must offer
-
-    @property
-    def vouches(self) -> bool:
-        """Whether the user has said that the task may be reused despite its effects."""
-        return self.cache is True or self.ttl is not None
 
 
 class Definition(Generic[P, R_co]):
@@ -73,7 +62,7 @@ class Definition(Generic[P, R_co]):
         options = {name: value for name, value in settings.items() if name not in self._builders}
         if "result" in self._builders and "result" not in _argument_names(func):
             options["result"] = self._builders.pop("result")
-        self.options = _checked(self.name, options)
+        self.options = Options(**{option: checked(self.name, option, value) for option, value in options.items()})
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -110,10 +99,10 @@ class Definition(Generic[P, R_co]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else type(self)(self.func.__get__(instance), self._settings, self._enclosing)
 
-    def __fingerprint__(self) -> Any:
+    def __fingerprint__(self) -> object:
         return self.func, self._builders
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         module, qualname = self.__module__, getattr(self, "__qualname__", "")
         if module != "__main__" and getattr(sys.modules.get(module), qualname, None) is self:
             return origins.find_object, (module, qualname)
@@ -134,6 +123,13 @@ class Task(Definition[P, R_co]):
     """A function whose inputs are loaded, and whose results are kept."""
 
     why_uncached: str = "cache=False"  # a front end that sets the option for its user words the reason itself
+
+    @staticmethod
+    def named(name: str, func: Callable[..., Any], **settings: Any) -> Task[..., Any]:
+        """A task of ours that reports call by another name than its function's."""
+        made: Task[..., Any] = Task(func, settings)
+        made.name = name
+        return made
 
 
 class Pipeline(Definition[P, R_co]):
@@ -189,36 +185,24 @@ def copy_of(func: Any, *, qualname: str = "", closure: Any = None) -> Any:
     return made
 
 
-def _rebuilt(cls: Any, func: Any, qualname: str, settings: Mapping[str, Any], enclosing: dict[str, Any]) -> Any:
+def _rebuilt(
+    cls: type[Definition[P, R]],
+    func: Callable[P, R],
+    qualname: str,
+    settings: Mapping[str, Any],
+    enclosing: dict[str, Any],
+) -> Definition[P, R]:
     made = cls(func, settings, enclosing)
     made.__qualname__ = qualname
     return made
 
 
-def _argument_names(func: Any) -> tuple[str, ...]:
+def _argument_names(func: object) -> tuple[str, ...]:
     code = getattr(func, "__code__", None)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
 
 
-def _checked(name: str, options: dict[str, Any]) -> Options:
-    for option, value in options.items():
-        if option not in Options._fields:
-            hint = f"{suggestion(option, Options._fields)} To configure an argument, give `{option}=parameter...`."
-            raise UsageError(f"{name} has no option {option!r}. {hint}")
-        try:
-            if option in ("ttl", "retry_delay", "timeout") and value is not None:
-                value = options[option] = seconds(value)
-            if option in ("ttl", "retry_delay", "timeout", "retries") and value is not None and value < 0:
-                raise ValueError(value)
-            if (option == "cache" and value not in (None, True, False)) or (option == "retries" and value % 1):
-                raise ValueError(value)
-        except (TypeError, ValueError):
-            wanted = {"cache": "True, False or None", "retries": "a count"}.get(option, "seconds, or text such as '2h'")
-            raise UsageError(f"{name}: cannot use {option}={value!r}. Give {wanted}.") from None
-    return Options(**options)
-
-
-def _decorate(cls: Any, func: Any, settings: dict[str, Any]) -> Any:
+def _decorate(cls: type[Definition[..., Any]], func: Any, settings: dict[str, Any]) -> Any:
     def decorate(func: Any, depth: int = 1) -> Any:
         # Hints kept as text may name locals of the function around the definition, which are gone by the first use.
         frame = sys._getframe(depth)
@@ -238,7 +222,7 @@ def task(**settings: Any) -> Callable[[Callable[P, R]], Task[P, R]]: ...
 def task(func: Any = None, /, **settings: Any) -> Any:
     """Make a function a task.
 
-    Options are `result`, `cache`, `ttl`, `retries`, `retry_delay`, `timeout` and `task_class_version`.
+    Options, such as `cache`, `retries` and `timeout`, are the fields of `task_options.Options`.
     `NAME=parameter...` or `NAME=output...` configures the argument of that name.
     """
     return _decorate(Task, func, settings)

@@ -28,9 +28,21 @@ HOLES = (Node, Source, Opaque)
 class Frozen:
     """`holes` are the nodes, files and opaque values inside it; `code` the functions and classes."""
 
-    __slots__ = ("buffers", "code", "digest", "generators", "holes", "is_generator", "kept", "pickled", "shown")
+    __slots__ = (
+        "buffers",
+        "code",
+        "digest",
+        "generators",
+        "hole_types",
+        "holes",
+        "is_generator",
+        "kept",
+        "pickled",
+        "shown",
+    )
 
-    def __init__(self, value: Any, digest: str, hasher: Hasher, held: list[Any]) -> None:
+    def __init__(self, value: Any, digest: str, hasher: Hasher, held: list[Any], hole_types: tuple[type, ...]) -> None:
+        self.hole_types = hole_types
         self.digest = digest
         self.code = hasher.reached
         self.holes = hasher.holes
@@ -43,7 +55,7 @@ class Frozen:
         self.buffers = [bytes(buffer) for buffer in snapshot.buffers]
 
     def _keep(self, value: Any) -> int | None:
-        if isinstance(value, HOLES) or is_code(value) or is_inert(value):
+        if isinstance(value, self.hole_types) or is_code(value) or is_inert(value):
             self.kept.append(value)
             return len(self.kept) - 1
         return None
@@ -52,7 +64,7 @@ class Frozen:
         """A copy with other holes or code in place of those with the given ids."""
         copy = Frozen.__new__(Frozen)
         copy.digest, copy.shown, copy.pickled, copy.buffers = self.digest, self.shown, self.pickled, self.buffers
-        copy.generators, copy.is_generator = self.generators, self.is_generator
+        copy.generators, copy.is_generator, copy.hole_types = self.generators, self.is_generator, self.hole_types
         copy.holes, copy.kept, copy.code = (
             [swaps.get(id(one), one) for one in held] for held in (self.holes, self.kept, self.code)
         )
@@ -63,7 +75,7 @@ class Frozen:
 
         def kept(number: int) -> Any:
             value = self.kept[number]
-            return fill(value) if isinstance(value, HOLES) else value
+            return fill(value) if isinstance(value, self.hole_types) else value
 
         return snapshots.restore(self.pickled, map(bytearray, self.buffers), kept)
 
@@ -71,11 +83,12 @@ class Frozen:
 class Freezer:
     """Keeps one copy of a value that is given, unchanged, to many calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, hole_types: tuple[type, ...] = HOLES) -> None:
+        self._hole_types = hole_types
         self._known: dict[tuple[Any, ...], Frozen] = {}
 
     def freeze(self, value: Any) -> Any:
-        if type(value) in SCALARS or isinstance(value, HOLES):
+        if type(value) in SCALARS or isinstance(value, self._hole_types):
             return value
         try:
             return self._frozen(value)
@@ -84,12 +97,12 @@ class Freezer:
             return inner if isinstance(inner, Opaque) else self._frozen(inner)
 
     def _frozen(self, value: Any) -> Frozen:
-        hasher = Hasher(HOLES)
+        hasher = Hasher(self._hole_types)
         digest, held = hasher.digest(value), generators.held_by(value)
         key = (id(value), digest, *map(id, held), *map(id, hasher.holes), *map(id, hasher.reached))
         if key not in self._known:
             try:
-                self._known[key] = Frozen(value, digest, hasher, held)
+                self._known[key] = Frozen(value, digest, hasher, held, self._hole_types)
             except Exception as error:
                 raise Unhashable(str(error)) from error
         return self._known[key]

@@ -10,8 +10,9 @@ from dbnd_like.params.convert import Deferred
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:
-    from dbnd_like.graph.definitions import Options, Task
+    from dbnd_like.graph.definitions import Task
     from dbnd_like.graph.seeds import Epoch
+    from dbnd_like.graph.task_options import Options
 
 
 NO_VALUE = ": no value yet>"

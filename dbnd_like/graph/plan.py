@@ -113,21 +113,15 @@ def _in_order(calls: list[Call]) -> list[Call]:
                 raise UsageError(f"{call.name} takes {other.name} from another run. Call it again in this pipeline.")
     if not any(call.after for call in calls):
         return list(calls)
-    done: dict[Call, None] = {}
-    for start in calls:
-        trail = {} if start in done else {start: iter((*start.parents, *start.after))}
-        while trail:
-            call = next(reversed(trail))
-            needed = next((other for other in trail[call] if other not in done), None)
-            if needed is None:
-                done[trail.popitem()[0]] = None
-            elif needed in trail:
-                cycle = [*list(trail)[list(trail).index(needed) :], needed]
-                path = " -> ".join(one.name for one in reversed(cycle) if not one.hidden)
-                raise UsageError(f"these tasks wait for each other: {path}. Remove one of the links.")
-            else:
-                trail[needed] = iter((*needed.parents, *needed.after))
-    return list(done)
+    from graphlib import CycleError
+
+    from dbnd_like.graph.ordering import in_order
+
+    try:
+        return in_order({call: (*call.parents, *call.after) for call in calls})
+    except CycleError as error:
+        path = " -> ".join(one.name for one in error.args[1] if not one.hidden)
+        raise UsageError(f"these tasks wait for each other: {path}. Remove one of the links.") from None
 
 
 def _shared(first: tuple[Call, ...], second: tuple[Call, ...]) -> tuple[Call, ...]:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.graph.definitions import wiring
+from dbnd_like.graph.building import current_graph
 from dbnd_like.surroundings import generators
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Seeds:
 def _noting(package: str, original: Any) -> Any:
     @functools.wraps(original)
     def seed(*args: Any, **kwargs: Any) -> Any:
-        if graph := wiring.get():
+        if graph := current_graph():
             graph.seeds.end_epoch(package)
         return original(*args, **kwargs)
 

@@ -43,7 +43,7 @@ def resolve(name: str, module: str | None = None, env: str | None = None) -> Def
     try:
         return find(name, module)
     except (NoSuchTask, NoSuchModule):
-        from dbnd_like.taskgraphs.registry import find_pipeline
+        from dbnd_like.taskgraphs.pipelines import find_pipeline
 
         if (registered := find_pipeline(name)) is None:
             raise

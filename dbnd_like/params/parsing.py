@@ -8,35 +8,15 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
-_UNITS = {
-    spelling: unit
-    for unit, spellings in {
-        "weeks": "w week weeks",
-        "days": "d day days",
-        "hours": "h hr hour hours",
-        "minutes": "m min mins minute minutes",
-        "seconds": "s sec secs second seconds",
-        "milliseconds": "ms",
-    }.items()
-    for spelling in spellings.split()
-}
 
 
 def parse_duration(text: str) -> timedelta:
-    """`90`, `1h30m`, `2 days`, `1:30:00`, `PT90M`, or what `str(timedelta)` gives."""
-    text = text.strip().lower()
-    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+    """As in a table; but a bare number is seconds, and case does not matter."""
+    if re.fullmatch(r"-?\d+(\.\d+)?", text.strip()):
         return timedelta(seconds=float(text))
-    if clock := re.fullmatch(r"(?:(-?\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)", text):
-        return timedelta(int(clock[1] or 0), hours=int(clock[2]), minutes=int(clock[3]), seconds=float(clock[4]))
-    if iso := re.fullmatch(r"p((?:\d+[wd])*)(?:t(.+))?", text):
-        text = iso[1] + (iso[2] or "")
-    term = r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*"
-    terms = re.findall(term, text)
-    if not re.fullmatch(f"-?(?:{term})+", text) or any(unit not in _UNITS for _, unit in terms):
-        raise ValueError(text)
-    total = sum((timedelta(**{_UNITS[unit]: float(amount)}) for amount, unit in terms), timedelta())
-    return -total if text.startswith("-") else total
+    from targets.tables.parsing import durations  # few runs need it
+
+    return durations.parse_duration(text.lower())
 
 
 def seconds(duration: float | str | timedelta) -> float:

@@ -14,8 +14,9 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Unhashable
-from dbnd_like.graph.definitions import Options, Task, wiring
+from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
+from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.watch import Watch
 from dbnd_like.params import convert, hints

@@ -15,6 +15,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, PlanError, UsageError, suggestion
 from dbnd_like.graph import definitions
+from dbnd_like.graph.building import pipeline_of
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.observe import hooks
@@ -82,7 +83,7 @@ def _connect(
 
     def reader(storage: Storage) -> Call:
         wire = partial(_reading, storage.label, *storage.source())
-        return make_plan(definitions.Pipeline(lambda: wire(), {}).task(), Settings(catalogue.project), {}).calls[0]
+        return make_plan(pipeline_of(storage.label, wire).task(), Settings(catalogue.project), {}).calls[0]
 
     results, outputs = decorated.results(plan), {}
     ids = creation.result_nodes(catalogue, scenario_id, list(results))
@@ -168,8 +169,7 @@ class _Wiring:
             for row, definition in self._tasks:
                 self._wire(row, definition)
 
-        body.__name__ = body.__qualname__ = self.name
-        return definitions.Pipeline(body, {}).task()
+        return pipeline_of(self.name, body).task()
 
     def _definition(self, catalogue: Catalogue, task: Row) -> definitions.Task[..., Any]:
         """The function as a task with as many results as the config has outputs."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from datetime import timedelta
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
@@ -13,9 +14,10 @@ from dbnd_like.connectors.duckdb.task import check_query
 from dbnd_like.connectors.tiledb import layout_letter
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Pipeline
+from dbnd_like.graph.ordering import in_order
 from dbnd_like.params.parsing import seconds
 from dbnd_like.taskgraphs import types
-from dbnd_like.taskgraphs.templates import Placeholder, Pool, Template
+from dbnd_like.taskgraphs.placeholders import Filler, Placeholder, Template, new_freezer
 from dbnd_like.taskgraphs.types import GraphError
 
 T = TypeVar("T")
@@ -27,7 +29,6 @@ class Node(Placeholder, Generic[T]):
 
     __slots__ = ("_deps", "_fallback_name", "_settings", "_values", "id", "name", "owner")
     kind = ""  # its key in the registration
-    id: uuid.UUID
     name: str | None
     owner: TaskGraphBuilder
     _deps: tuple[Node[Any], ...]
@@ -61,11 +62,33 @@ class Node(Placeholder, Generic[T]):
 
     def to_registration_json(self, existing_names: set[str]) -> dict[str, Any]:
         """This node as it is registered. An unnamed one gets a new name, which is added to `existing_names`."""
-        from dbnd_like.taskgraphs.documents import node_to_json
-
         name = self.name or _unused(self._fallback_name or "node", existing_names, {})
         existing_names.add(name)
-        return node_to_json(self, name, {})
+        return self._to_json(name, {})
+
+    def _to_json(self, name: str, functions: dict[int, tuple[object, object, str | None]]) -> dict[str, Any]:
+        """`functions` holds those already encoded, with their source: many nodes may call one."""
+        from dbnd_like.taskgraphs import encoding
+
+        values = {key: Filler().fill(template) for key, template in self._values.items()}
+        values.update({key: list(values[key]) for key in ("args", "parameters") if type(values.get(key)) is tuple})
+        body = deepcopy(dict(self._settings))
+        try:
+            if (function := values.pop("function", None)) is not None:
+                if id(function) not in functions:
+                    functions[id(function)] = function, encoding.encode(function), encoding.source_of(function)
+                _, body["function"], source = functions[id(function)]
+                if source and body["include_source"]:
+                    body.setdefault("source_text", source)
+            body.update({key: encoding.encode(value) for key, value in values.items()})
+        except UsageError as error:
+            raise UsageError(f"cannot register the node {name}: {error}") from error
+        return {
+            "client_node_id": str(self.id),
+            "name": name,
+            "depends_on": [str(parent.id) for parent in self.owner._parents.get(self, self._deps)],
+            self.kind: body,
+        }
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"cannot change {name!r} of {self!r}: a node is immutable. Add a new one.")
@@ -118,7 +141,7 @@ class TaskGraphBuilder:
         self._parents: dict[Node[Any], dict[Node[Any], None]] = {}
         self._positions: dict[Node[Any], int] = {}
         self._names: set[str] = set()
-        self._pool: Pool = {}
+        self._freezer = new_freezer()
         self._is_in_order = True  # every node was added after all of its parents
 
     def input(self, name: str, default_value: Any = _NOTHING) -> Node[Any]:
@@ -230,9 +253,8 @@ class TaskGraphBuilder:
         """Make `child` wait for `parent`, without taking its result."""
         self._check_own(parent, child)
         is_backward = self._positions[parent] >= self._positions[child]
-        if (is_backward or not self._is_in_order) and (path := self._path(child, parent)):
-            cycle = " -> ".join(node.display_name for node in (*path, child))
-            raise GraphError(f"this dependency would make a cycle: {cycle}. Remove one of the links.")
+        if is_backward or not self._is_in_order:
+            self._refuse_cycle(parent, child)
         if isinstance(child, InputNode):
             raise GraphError(f"the input {child.name!r} cannot wait for a node. Make the nodes that use it wait.")
         self._parents[child][parent] = None
@@ -240,9 +262,8 @@ class TaskGraphBuilder:
 
     def to_registration_json(self) -> dict[str, Any]:
         """The graph as `{"name": ..., "nodes": [...]}`, with each node after those that it depends on."""
-        from dbnd_like.taskgraphs.documents import graph_to_json
-
-        return graph_to_json(self)
+        functions: dict[int, tuple[object, object, str | None]] = {}
+        return {"name": self.name, "nodes": [node._to_json(name, functions) for node, name in self._named().items()]}
 
     def _named(self) -> dict[Node[Any], str]:
         """The nodes in running order, each with a name of its own."""
@@ -252,10 +273,15 @@ class TaskGraphBuilder:
             taken.add(names[node])
         if self._is_in_order:
             return names
-        return {node: names[node] for node in TopologicalSorter(self._parents).static_order()}
+        return {node: names[node] for node in in_order(self._parents)}
 
     def _node(
-        self, cls: type[Node[Any]], name: Any, fallback: str | None, settings: dict[str, Any], values: dict[str, Any]
+        self,
+        cls: type[Node[Any]],
+        name: str | None,
+        fallback: str | None,
+        settings: dict[str, Any],
+        values: dict[str, Any],
     ) -> Node[Any]:
         texts = ("result_format", "image_name", "resource_class", "namespace")
         for option, text in (("name", name), *((option, settings.get(option)) for option in texts)):
@@ -263,7 +289,7 @@ class TaskGraphBuilder:
                 raise GraphError(f"cannot use {option}={text!r}. Give some text, or leave it out.")
         if settings.get("download_results") not in (None, True, False):
             raise GraphError(f"cannot use download_results={settings['download_results']!r}. Give True, False or None.")
-        templates = {key: Template(value, self._pool) for key, value in values.items()}
+        templates = {key: Template(value, self._freezer) for key, value in values.items()}
         deps = [node for template in templates.values() for node in template.nodes]
         return cls(self, name, deps, fallback_name=fallback, settings=settings, values=templates)
 
@@ -277,26 +303,26 @@ class TaskGraphBuilder:
         self._parents[node] = dict.fromkeys(node._deps)
         return node
 
-    def _check_own(self, *nodes: Any) -> None:
+    def _check_own(self, *nodes: object) -> None:
         for node in nodes:
             if not isinstance(node, Node):
                 raise GraphError(f"a {type(node).__name__} is not a node. Give what udf, sql or array_read returned.")
             if node not in self._positions:
                 raise GraphError(f"{node!r} belongs to another builder. Add it to this one, or pass in its result.")
 
-    def _path(self, start: Node[Any], end: Node[Any]) -> list[Node[Any]]:
-        """The nodes by which `end` depends on `start`, both included; empty if it does not."""
-        leads_to: dict[Node[Any], Node[Any] | None] = {end: None}
-        pending = [end]
-        for node in pending:
-            for parent in self._parents[node]:
-                if parent not in leads_to:
-                    leads_to[parent] = node
-                    pending.append(parent)
-        path = [start] if start in leads_to else []
-        while path and (following := leads_to[path[-1]]):
-            path.append(following)
-        return path
+    def _refuse_cycle(self, parent: Node[Any], child: Node[Any]) -> None:
+        """Only what lies above `parent` is looked at, as a large graph may get many links."""
+        needs: dict[Node[Any], Iterable[Node[Any]]] = {child: [parent]}
+        pending = [parent]
+        while pending:
+            if (node := pending.pop()) not in needs:
+                needs[node] = self._parents[node]
+                pending += needs[node]
+        try:
+            TopologicalSorter(needs).prepare()
+        except CycleError as error:
+            cycle = " -> ".join(node.display_name for node in error.args[1])
+            raise GraphError(f"this dependency would make a cycle: {cycle}. Remove one of the links.") from None
 
     def __repr__(self) -> str:
         return f"<task graph {self.name or 'with no name'}, {len(self._parents):,} nodes>"
@@ -310,15 +336,14 @@ def _unused(stem: str, taken: set[str], counts: dict[str, int]) -> str:
     return name
 
 
-def _name_of(func: Any) -> str:
+def _name_of(func: object) -> str:
     if isinstance(func, str):
         return func.replace(":", ".").replace("/", ".").rpartition(".")[2]
-    return str(getattr(func, "__name__", None) or getattr(getattr(func, "func", type(func)), "__name__", "udf")).strip(
-        "<>"
-    )
+    inner = getattr(func, "func", type(func))  # of a partial, or a callable object
+    return str(getattr(func, "__name__", None) or getattr(inner, "__name__", "udf")).strip("<>")
 
 
-def _seconds(timeout: Any) -> float | None:
+def _seconds(timeout: float | timedelta | None) -> float | None:
     try:
         limit = 0 if timeout is None else seconds(timeout)
     except (TypeError, ValueError):

@@ -7,14 +7,16 @@ or notebook defined are kept whole.
 from __future__ import annotations
 
 import base64
+import inspect
 import io
 import math
 import os
 import sys
+import textwrap
 import types
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -23,7 +25,7 @@ from dbnd_like.config.names import import_folder, search_first
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.taskgraphs.builder import Node
+from dbnd_like.taskgraphs.placeholders import Placeholder
 from targets import unpickling
 
 _TAG = "__dbnd__"
@@ -43,7 +45,7 @@ def _encode(value: Any) -> Any:
         return value
     if cls is float:
         return value if math.isfinite(value) else {_TAG: "float", "text": repr(value)}
-    if isinstance(value, Node):
+    if isinstance(value, Placeholder):
         return {_TAG: "node", "client_node_id": str(value.id)}
     if cls is list:
         return [_encode(member) for member in value]
@@ -77,18 +79,29 @@ def decode(form: Any, nodes: Mapping[str, Any]) -> Any:
     raise UsageError(f"it holds a value of the unknown kind {form[_TAG]!r}. Upgrade dbnd_like.")
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+def source_of(function: Any) -> str | None:
+    try:
+        return textwrap.dedent(inspect.getsource(getattr(function, "func", function)))
+    except (OSError, TypeError):  # a name, or a function with no file
+        return None
+
+
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, stream: io.BytesIO, cleanup: ExitStack) -> None:
         super().__init__(stream, protocol=5)
         self.node_ids: list[str] = []
         self.folders: dict[str, str] = {}  # top-level module -> the folder that it is imported from
-        self.holds_bytecode = False
+        self.codes: set[types.CodeType] = set()
+        self.functions: list[types.FunctionType] = []
         self._cleanup = cleanup
         self._is_importable: dict[str, bool] = {}
 
     def persistent_id(self, value: Any) -> int | None:
-        self.holds_bytecode |= type(value) is types.CodeType
-        if not isinstance(value, Node):
+        if type(value) is types.CodeType:
+            self.codes.add(value)
+        elif type(value) is types.FunctionType:
+            self.functions.append(value)
+        if not isinstance(value, Placeholder):
             return None
         self.node_ids.append(str(value.id))
         return len(self.node_ids) - 1
@@ -119,10 +132,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return is_importable
 
 
-def _pickled(value: Any) -> dict[str, Any]:
+class Pickled(NamedTuple):
+    content: bytes
+    node_ids: list[str]
+    folders: dict[str, str]
+    whole_functions: list[types.FunctionType]  # those that it holds with their code, and not by name
+    holds_bytecode: bool
+
+
+def to_pickle(value: object) -> Pickled:
     stream = io.BytesIO()
     with ExitStack() as cleanup:
-        pickler = _Pickler(stream, cleanup)
+        pickler = _CodePickler(stream, cleanup)
         try:
             pickler.dump(value)
         except Exception as error:
@@ -130,15 +151,21 @@ def _pickled(value: Any) -> dict[str, Any]:
                 f"a {type(value).__name__} in it cannot be stored ({error}). "
                 "Make that value inside the function, or pass it as an input."
             ) from error
-    extras = {"nodes": pickler.node_ids, "folders": pickler.folders, "python": pickler.holds_bytecode and _PYTHON}
-    data = base64.b64encode(stream.getvalue()).decode()
+    whole = [function for function in dict.fromkeys(pickler.functions) if function.__code__ in pickler.codes]
+    return Pickled(stream.getvalue(), pickler.node_ids, pickler.folders, whole, bool(pickler.codes))
+
+
+def _pickled(value: object) -> dict[str, Any]:
+    pickled = to_pickle(value)
+    extras = {"nodes": pickled.node_ids, "folders": pickled.folders, "python": pickled.holds_bytecode and _PYTHON}
+    data = base64.b64encode(pickled.content).decode()
     return {_TAG: "pickle", **{key: extra for key, extra in extras.items() if extra}, "data": data}
 
 
-class _Unpickler(unpickling.Unpickler):
+class _NodeUnpickler(unpickling.Unpickler):
     nodes: list[Any]
 
-    def persistent_load(self, number: Any) -> Any:
+    def persistent_load(self, number: int) -> Any:
         return self.nodes[number]
 
 
@@ -151,7 +178,7 @@ def _unpickled(form: Mapping[str, Any], nodes: Mapping[str, Any]) -> Any:
     folders = [Project.find().absolute(folder) for folder in form.get("folders", {}).values()]
     for module in form.get("folders", ()):
         search_first(folders, module)
-    unpickler = _Unpickler(io.BytesIO(base64.b64decode(form["data"])))
+    unpickler = _NodeUnpickler(io.BytesIO(base64.b64decode(form["data"])))
     unpickler.nodes = [nodes[key] for key in form.get("nodes", ())]
     try:
         return unpickler.load()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
+from uuid import UUID
 
 from dbnd_like import api
 from dbnd_like.api.results import Run
@@ -21,8 +22,9 @@ from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.stored_target import whole
 from dbnd_like.store.stored import Stored
+from dbnd_like.store.values import Values
 from dbnd_like.taskgraphs.builder import Node, TaskGraphBuilder
-from dbnd_like.taskgraphs.pipelines import Wiring
+from dbnd_like.taskgraphs.pipelines import WiredGraph
 from targets import Target
 
 T = TypeVar("T")
@@ -47,20 +49,21 @@ def execute(
     Keywords are the graph's inputs. Options of the run go in a dict: `execute(graph, {"jobs": 4}, year=2026)`.
     """
     if not isinstance(graph, TaskGraphBuilder):
-        from dbnd_like.taskgraphs import documents, registration
+        from dbnd_like.taskgraphs import registration
 
         if not isinstance(graph, str | Mapping):
             raise TypeError(f"cannot execute a {type(graph).__name__}. Give a TaskGraphBuilder or a registered name.")
-        graph = registration.load(graph) if isinstance(graph, str) else documents.graph_from_json(graph)
-    return Executor(Wiring(graph), _run_options(options or {}), inputs)
+        graph = registration.load(graph) if isinstance(graph, str) else registration.graph_from_json(graph)
+    return Executor(WiredGraph(graph), _run_options(options or {}), inputs)
 
 
 def _run_options(options: Mapping[str, Any]) -> RunOptions:
     known = [name for name in RunOptions._fields if name != "dry_run"]
     if not isinstance(options, Mapping):
         raise TypeError('execute() takes inputs by name, and options as a dict: execute(graph, {"jobs": 4}, x=1).')
-    for name in options.keys() - set(known):
-        raise TypeError(f"execute() has no option {name!r}. {suggestion(name, known)} Inputs are given as keywords.")
+    if unknown := [name for name in options if name not in known]:
+        advice = f"{suggestion(unknown[0], known)} Inputs are given as keywords."
+        raise TypeError(f"execute() has no option {unknown[0]!r}. {advice}")
     force = options.get("force", False)
     return RunOptions(**{**options, "force": [force] if isinstance(force, str) else force})
 
@@ -114,7 +117,7 @@ class ExecutorNode(Generic[T]):
 
     def _load(self) -> T:
         if self._value is _NOT_LOADED:
-            assert self._stored is not None
+            assert self._stored is not None and self.owner._values is not None
             self._value = whole(self._stored, self.owner._values, lambda file: self.owner._exports.get(file.digest))
         return self._value  # type: ignore[no-any-return]
 
@@ -125,14 +128,14 @@ class ExecutorNode(Generic[T]):
 class Executor:
     """A graph that is running, or has run. `execute` makes one."""
 
-    def __init__(self, wiring: Wiring, options: RunOptions, inputs: dict[str, Any]) -> None:
+    def __init__(self, wiring: WiredGraph, options: RunOptions, inputs: dict[str, Any]) -> None:
         self.name = wiring.name
         self._wiring = wiring
         self._changed = threading.Condition()
         self._nodes = {node: ExecutorNode(self, node, name) for node, name in wiring.names.items()}
         self._by_name = {key: node for node in self._nodes.values() for key in (node.name, node.id)}
         self._exports: dict[str, Target] = {}
-        self._values: Any = None
+        self._values: Values | None = None
         self._error: BaseException | None = None
         self._rounds = 0  # how many starts and retries have not ended yet
         invocation = wiring.pipeline(with_defaults=False).task(**self._arguments(inputs))
@@ -145,7 +148,7 @@ class Executor:
         self._execution.start()
         self._await_end()
 
-    def node(self, node_or_name: Node[T] | ExecutorNode[T] | str | Any) -> ExecutorNode[T]:
+    def node(self, node_or_name: Node[T] | ExecutorNode[T] | str | UUID) -> ExecutorNode[T]:
         """By the builder's node, its name or its id."""
         key = node_or_name.id if isinstance(node_or_name, Node | ExecutorNode) else node_or_name
         if key not in self._by_name:

@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
-import inspect
-import keyword
-import re
+from inspect import Parameter
 from typing import Any
 
 from dbnd_like.connectors.duckdb.task import sql
 from dbnd_like.connectors.tiledb import array_read
 from dbnd_like.errors import UsageError
 from dbnd_like.flow_control import gather
-from dbnd_like.graph.definitions import Pipeline, wiring
+from dbnd_like.graph.building import current_graph, parameter_names, pipeline_of
+from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.nodes import Node as WiredNode
+from dbnd_like.taskgraphs import registry
 from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder
-from dbnd_like.taskgraphs.functions import Function
-from dbnd_like.taskgraphs.templates import Filler
+from dbnd_like.taskgraphs.placeholders import Filler
+from dbnd_like.taskgraphs.udfs import Udf
 
 
 def as_pipeline(graph: TaskGraphBuilder) -> Pipeline[..., Any]:
     """A pipeline whose parameters are the graph's inputs. It returns the last node, or a dict if there are several."""
-    return Wiring(graph).pipeline(with_defaults=True)
+    return WiredGraph(graph).pipeline(with_defaults=True)
 
 
-class Wiring:
+def find_pipeline(name: str) -> Pipeline[..., Any] | None:
+    """The graph registered as `name` or `namespace/name`, as a pipeline."""
+    if not registry.exists(registry.GRAPHS, name):
+        return None
+    from dbnd_like.taskgraphs.registration import load
+
+    return as_pipeline(load(name))
+
+
+class WiredGraph:
     """The graph as it is now, and, once its pipeline has been planned, what each node became."""
 
     def __init__(self, graph: TaskGraphBuilder) -> None:
@@ -35,44 +44,28 @@ class Wiring:
         for node, parents in self.parents.items():
             for parent in parents:
                 self.children[parent].append(node)
-        self.parameters: dict[Node[Any], str] = {}
-        for node, name in self.names.items():
-            if isinstance(node, InputNode):
-                self.parameters[node] = self._parameter_name(name)
+        inputs = {node: name for node, name in self.names.items() if isinstance(node, InputNode)}
+        spelled = parameter_names(inputs.values())
+        self.parameters: dict[Node[Any], str] = {node: spelled[name] for node, name in inputs.items()}
         self.results: dict[Node[Any], Any] = {}  # a wired node; for an input, its value
         self.calls: dict[Node[Any], Call] = {}
-        self._functions: dict[Any, Function] = {}
+        self._functions: dict[object, Udf] = {}
 
     def defaults(self) -> dict[str, Any]:
         found = {self.names[node]: node._values.get("default_value") for node in self.parameters}
-        return {name: template.fill(Filler()) for name, template in found.items() if template}
+        return {name: Filler().fill(template) for name, template in found.items() if template}
 
     def pipeline(self, *, with_defaults: bool) -> Pipeline[..., Any]:
         def body(**inputs: Any) -> Any:
-            return self._wire(inputs) if wiring.get() else made.task(**inputs).run().result
+            return self._wire(inputs) if current_graph() else made.task(**inputs).run().result
 
-        defaults, entry = self.defaults() if with_defaults else {}, inspect.Parameter
-        body.__name__ = body.__qualname__ = self.name
-        body.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-            [
-                entry(
-                    name,
-                    entry.KEYWORD_ONLY,
-                    default=defaults.get(self.names[node], entry.empty),
-                )
-                for node, name in self.parameters.items()
-            ]
-        )
-        made: Pipeline[..., Any] = Pipeline(body, {})
+        defaults = self.defaults() if with_defaults else {}
+        parameters = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=defaults.get(self.names[node], Parameter.empty))
+            for node, name in self.parameters.items()
+        ]
+        made = pipeline_of(self.name, body, parameters)
         return made
-
-    def _parameter_name(self, name: str) -> str:
-        found = name if name.isidentifier() else re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
-        while keyword.iskeyword(found) or (
-            found != name and found in (*self.names.values(), *self.parameters.values())
-        ):
-            found += "_"
-        return found
 
     def _wire(self, inputs: dict[str, Any]) -> Any:
         self.results = {node: inputs[name] for node, name in self.parameters.items()}
@@ -88,7 +81,7 @@ class Wiring:
 
     def _wire_node(self, node: Node[Any], name: str, filler: Filler) -> None:
         settings = node._settings
-        values = {key: template.fill(filler) for key, template in node._values.items()}
+        values = {key: filler.fill(template) for key, template in node._values.items()}
         if settings.get("image_name"):
             raise UsageError(
                 f"cannot run in the image {settings['image_name']!r}: functions run in the Python environment of this "
@@ -102,7 +95,7 @@ class Wiring:
         else:
             result = self._wire_function(name, settings["namespace"], **values)
         call = self.calls[node] = result.task
-        if not call.scope.count("/"):  # within a larger pipeline, the name may be taken
+        if "/" not in call.scope:  # within a larger pipeline, the name may be taken
             call.name = name
         if timeout := settings.get("timeout"):
             call.options = call.options._replace(timeout=timeout)
@@ -121,5 +114,5 @@ class Wiring:
     def _wire_function(self, name: str, namespace: str | None, function: Any, args: Any, kwargs: Any) -> WiredNode:
         key = (function, namespace) if isinstance(function, str) else id(function)
         if key not in self._functions:
-            self._functions[key] = Function(function, namespace)
+            self._functions[key] = Udf(function, namespace)
         return self._functions[key].wire(name, args, kwargs)

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from dbnd_like.errors import StoreError, UsageError
-from dbnd_like.taskgraphs import documents, encoding, registry
-from dbnd_like.taskgraphs.builder import TaskGraphBuilder
+from dbnd_like.taskgraphs import encoding, registry
+from dbnd_like.taskgraphs.builder import ArrayNode, InputNode, Node, SqlNode, TaskGraphBuilder, UdfNode
+from dbnd_like.taskgraphs.placeholders import Template
+from dbnd_like.taskgraphs.secret_check import check_function, check_graph
+
+# For each kind of node, the fields that may hold any value, nodes too. Its other fields are plain JSON.
+_VALUES: dict[type[Node[Any]], tuple[str, ...]] = {
+    InputNode: ("default_value",),
+    ArrayNode: ("uri", "raw_ranges", "buffers"),
+    SqlNode: ("parameters", "tables"),
+    UdfNode: ("function", "args", "kwargs"),
+}
 
 
 def register(graph: TaskGraphBuilder, name: str | None = None, *, namespace: str | None = None) -> str:
@@ -22,12 +34,14 @@ def register(graph: TaskGraphBuilder, name: str | None = None, *, namespace: str
     name = name or graph.name
     if not name:
         raise UsageError("the graph has no name to be registered under. Give one: register(graph, 'name').")
-    return _add(registry.GRAPHS, name, namespace, {**graph.to_registration_json(), "name": name.rpartition("/")[2]})
+    content = {**graph.to_registration_json(), "name": name.rpartition("/")[2]}
+    check_graph(graph)
+    return _add(registry.GRAPHS, name, namespace, content)
 
 
 def load(name: str, *, namespace: str | None = None, version: int | None = None) -> TaskGraphBuilder:
     """A registered graph, by `name` or `namespace/name`: the latest version, or one counted from 1."""
-    return documents.graph_from_json(registry.read(registry.GRAPHS, name, namespace, version))
+    return graph_from_json(registry.read(registry.GRAPHS, name, namespace, version))
 
 
 def delete(name: str, *, namespace: str | None = None) -> None:
@@ -44,11 +58,47 @@ def register_udf(func: Callable[..., Any], name: str, *, namespace: str | None =
     """Keep a function, so that any graph can call it as `udf(name)`. Gives that name."""
     if not callable(func):
         raise UsageError(f"cannot register a {type(func).__name__} as a function. Give the function, then the name.")
-    return _add(registry.UDFS, name, namespace, {"function": encoding.encode(func)})
+    content = {"function": encoding.encode(func)}
+    check_function(func, name)
+    return _add(registry.UDFS, name, namespace, content)
 
 
 def load_udf(name: str, *, namespace: str | None = None) -> Any:
     return encoding.decode(registry.read(registry.UDFS, name, namespace)["function"], {})
+
+
+def graph_from_json(document: Mapping[str, Any]) -> TaskGraphBuilder:
+    graph = TaskGraphBuilder(document.get("name"))
+    nodes: dict[str, Node[Any]] = {}
+    functions: dict[str, Template] = {}
+    try:
+        for entry in document["nodes"]:
+            node = nodes[entry["client_node_id"]] = graph._add(_node_from_json(graph, entry, nodes, functions))
+            for parent in entry["depends_on"]:
+                graph.add_dep(nodes[parent], node)
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{graph.name or 'this'} is not a valid graph: {error!r}. Register it again.") from error
+    return graph
+
+
+def _node_from_json(
+    graph: TaskGraphBuilder, entry: Mapping[str, Any], nodes: Mapping[str, Node[Any]], functions: dict[str, Template]
+) -> Node[Any]:
+    (cls,) = (cls for cls in _VALUES if cls.kind in entry)
+    body, values = entry[cls.kind], {}
+    settings = deepcopy({key: value for key, value in body.items() if key not in _VALUES[cls]})
+    try:
+        for key in [key for key in _VALUES[cls] if key in body]:
+            if key != "function":
+                values[key] = Template(encoding.decode(body[key], nodes), graph._freezer)
+            elif (text := repr(body[key])) in functions:
+                values[key] = functions[text]
+            else:
+                values[key] = functions[text] = Template(encoding.decode(body[key], nodes), graph._freezer)
+    except UsageError as error:
+        raise UsageError(f"cannot load the node {entry['name']} of {graph.name or 'the graph'}: {error}") from error
+    deps = [node for template in values.values() for node in template.nodes]
+    return cls(graph, entry["name"], deps, settings=settings, values=values, id=uuid.UUID(entry["client_node_id"]))
 
 
 def _add(kind: str, name: str, namespace: str | None, content: dict[str, Any]) -> str:

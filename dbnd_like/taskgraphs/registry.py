@@ -7,14 +7,11 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError, suggestion
 from targets.fs import atomic
-
-if TYPE_CHECKING:
-    from dbnd_like.graph.definitions import Pipeline
 
 FORMAT = 1
 GRAPHS, UDFS = "graphs", "udfs"
@@ -24,19 +21,9 @@ _NAME = r"\w(?:[\w .-]{0,78}[\w-])?"
 _VERSION = r"(\d+)-\w+\.json"
 
 
-class Entry(NamedTuple):
+class Registered(NamedTuple):
     name: str  # with its namespace, unless that is the default
     versions: list[str]  # files, oldest first
-
-
-def find_pipeline(name: str) -> Pipeline[..., Any] | None:
-    """The graph registered as `name` or `namespace/name`, as a pipeline whose parameters are its inputs."""
-    if not exists(GRAPHS, name):
-        return None
-    from dbnd_like.taskgraphs.pipelines import as_pipeline
-    from dbnd_like.taskgraphs.registration import load
-
-    return as_pipeline(load(name))
 
 
 def exists(kind: str, name: str, namespace: str | None = None) -> bool:
@@ -46,10 +33,12 @@ def exists(kind: str, name: str, namespace: str | None = None) -> bool:
         return False
 
 
-def entries(kind: str = GRAPHS) -> list[Entry]:
+def entries(kind: str = GRAPHS) -> list[Registered]:
     root = os.path.join(Project.find().data_folder, kind)
     found = [
-        Entry(name if space == _DEFAULT_NAMESPACE else f"{space}/{name}", _versions(os.path.join(root, space, name)))
+        Registered(
+            name if space == _DEFAULT_NAMESPACE else f"{space}/{name}", _versions(os.path.join(root, space, name))
+        )
         for space in _listing(root)
         for name in _listing(os.path.join(root, space))
     ]

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from targets.formats.csv.options import Options
 from targets.tables import frames
 from targets.tables.frames import TEXT
-from targets.tables.parsing import dates, inference, numbers
+from targets.tables.parsing import dates, durations, inference, numbers
 from targets.tables.parsing.spelling import MISSING_WORDS, pattern
 from targets.tables.schema import Field
 
@@ -258,7 +258,7 @@ class Column:
             own = dict.fromkeys(options.trues, True) | dict.fromkeys(options.falses, False)
             return lambda text: own[text] if text in own else _TRUTH[text.lower()]
         if kind is timedelta:
-            return dates.parse_duration
+            return durations.parse_duration
         if kind is time:
             return dates.parse_time
         if kind not in (date, datetime):

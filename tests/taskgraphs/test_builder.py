@@ -65,7 +65,7 @@ def test_a_node_is_immutable_and_keeps_its_arguments_as_they_were():
         (lambda graph, a, b: graph.input("x", [a]), "holds a node"),
         (lambda graph, a, b: graph.sql(a), "cannot come from a node"),
         (lambda graph, a, b: graph.sql("select 1", "set threads=1"), "must be a list"),
-        (lambda graph, a, b: graph.sql("select 1", result_format="csv"), "arrow, json"),
+        (lambda graph, a, b: graph.sql("select 1", result_format="csv"), "arrow.*json"),
         (lambda graph, a, b: graph.array_read("grid", layout="F"), "not a layout"),
     ],
 )

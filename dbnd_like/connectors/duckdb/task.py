@@ -7,7 +7,8 @@ from typing import Any
 
 from dbnd_like.connectors.duckdb.query import Parameters, Query, secrets_in_sql
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.graph.definitions import Task, wiring
+from dbnd_like.graph.building import current_graph
+from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Node
 from targets.formats import READER_VERSION
 
@@ -31,7 +32,7 @@ def sql(
     `result_format="json"` a list of dicts. It is reused until a file that the query read changes.
     """
     check_query(query, init_commands, parameters, tables, result_format, Node)
-    if graph := wiring.get():
+    if graph := current_graph():
         graph.note_secret(secrets_in_sql(query, init_commands))
     keywords = {name: value for name, value in (("task_name", task_name), ("task_version", task_version)) if value}
     return _task(query, list(init_commands), parameters, dict(tables or {}), result_format, **keywords)
@@ -76,5 +77,4 @@ def _run(query: str, init_commands: Any, parameters: Any, tables: Any, result_fo
 
 
 # The version stands for this package's code in keys: raise it when a query could give another result.
-_task: Task[..., Any] = Task(_run, {"task_class_version": f"4.{READER_VERSION}"})
-_task.name = "sql"
+_task = Task.named("sql", _run, task_class_version=f"4.{READER_VERSION}")

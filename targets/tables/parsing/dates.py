@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, time, timedelta
+from datetime import datetime, time
 from functools import cache, lru_cache
 from typing import Any, cast
 
@@ -15,9 +15,6 @@ _NUMERIC = re.compile(
     r"(\d{1,4})([-/. ])\s?(\d{1,2})\2\s?(\d{4}|\d{1,2})\.?(?:(?:,?\s+|T)(.+))?"
 )
 _MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d{4}.*(?:utc|gmt)", re.IGNORECASE)
-_ISO_DURATION = re.compile(
-    r"(-?)P(?=.)(?:(#)W)?(?:(#)D)?(?:T(?=.)(?:(#)H)?(?:(#)M)?(?:(#)S)?)?".replace("#", r"[\d.,]+")
-)
 
 
 def orders(texts: Iterable[str]) -> dict[str, str]:
@@ -70,19 +67,6 @@ def parse_time(text: str) -> time:
         return time.fromisoformat(text)
     except ValueError:
         return _written_out(f"1 Jan 2000 {text}").timetz()
-
-
-def parse_duration(text: str) -> timedelta:
-    """pandas would read P1M as a minute, PT1.5H as five hours, and 1,5 h as fifteen."""
-    if iso := _ISO_DURATION.fullmatch(text):
-        amounts = (float(amount.replace(",", ".")) for amount in iso.groups("0")[1:])
-        span = timedelta(**dict(zip(("weeks", "days", "hours", "minutes", "seconds"), amounts, strict=True)))
-        return -span if iso[1] else span
-    if "P" in text or re.search(r"\d[,\s]+\d", text) or text.lstrip("-").replace(".", "").isdigit():
-        raise ValueError  # a bare number has no unit
-    import pandas as pd
-
-    return pd.Timedelta(text).to_pytimedelta()
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, get_origin
 
@@ -24,13 +25,14 @@ from dbnd_like.taskgraphs import registry
 _COMPUTING_PACKAGES = {"builtins", "collections", "itertools", "json", "math", "numpy", "operator", "statistics"}
 
 
-class Function:
+class Udf:
     """A `@task` is used as it is. A plain function gets its arguments as they were given, with two exceptions:
     a table arrives as the type that its hint names, and text, as `--set` gives it, is parsed by the hint.
     """
 
-    def __init__(self, given: Any, namespace: str | None) -> None:
-        self._function = function = _resolved(given, namespace) if isinstance(given, str) else given
+    def __init__(self, given: object, namespace: str | None) -> None:
+        function: Any = _resolved(given, namespace) if isinstance(given, str) else given
+        self._function = function
         self._task: Task[..., Any] | None = function if isinstance(function, Task) else None
         self._parsed: dict[str, Param] = {}
         if isinstance(function, types.FunctionType) and _is_project_code(inspect.unwrap(function)):
@@ -44,7 +46,7 @@ class Function:
                         self._parsed[name] = param
             signature.extra = signature.extra and Param(signature.extra.name)
 
-    def wire(self, name: str, args: Any, kwargs: dict[str, Any]) -> Node:
+    def wire(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Node:
         task = self._task
         if task is None or _takes_our_keywords(task, kwargs):
             result: Node = _call(self._function, args, kwargs, task_name=name)
@@ -78,7 +80,7 @@ def _resolved(name: str, namespace: str | None) -> Any:
     return found
 
 
-def _is_project_code(function: Any) -> bool:
+def _is_project_code(function: object) -> bool:
     return isinstance(function, types.FunctionType) and origins.is_project_file(function.__code__.co_filename)
 
 
@@ -110,5 +112,4 @@ def _apply(function: Any, args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-_call: Task[..., Any] = Task(_apply, {})
-_call.name = "udf"
+_call = Task.named("udf", _apply)
