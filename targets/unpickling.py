@@ -20,6 +20,8 @@ MOVED: dict[str, str] = {
     "dbnd_like.connectors.sql": "dbnd_like.connectors.duckdb.task",
     "dbnd_like.connectors.sqlite": "dbnd_like.connectors.hooks.sqlite",
     "dbnd_like.connectors.storage": "dbnd_like.connectors.hooks.file_stores",
+    "dbnd_like.flows.calling:Function": "dbnd_like.flows.calling:StepCall",
+    "dbnd_like.flows.expressions:Library": "dbnd_like.flows.expressions:LazyModule",
     "dbnd_like.flows.intervals": "dbnd_like.schedules.intervals",
     "dbnd_like.store.history_types:MetricPoint": "dbnd_like.store.runs.rows:MetricPoint",
 }

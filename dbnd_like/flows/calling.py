@@ -11,11 +11,11 @@ from dbnd_like.errors import DbndError
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate
 
 
-class Function(NamedTuple):
+class StepCall(NamedTuple):
     """What of a step a worker needs."""
 
     name: str
-    function: Any
+    function: Any  # the user's; None if only the arguments are wanted
     arguments: dict[str, Any]
     place: Line
 
@@ -45,6 +45,7 @@ def _key(step: str, parameter: str) -> str:
     return f"{parameter}.{step}" if parameter in (f"${BATCH}", f"${POSITION}") else parameter
 
 
+# `function` is a StepCall. With that as its hint, it would be converted like a record in the user's settings.
 def call(function: Any, **given: Any) -> Any:
     result = function.called(given)
     if isinstance(result, GeneratorType):

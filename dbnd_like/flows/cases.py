@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from datetime import tzinfo
+from typing import Any, NamedTuple, NoReturn
 
 from dbnd_like.config.yaml_file import Line, Problems, Section
 from dbnd_like.errors import PlanError, UsageError, suggestion
@@ -16,20 +17,18 @@ from dbnd_like.flows.templates import (
     HOOK,
     POSITION,
     VARIABLE,
-    Scope,
+    SymbolScope,
     evaluate,
     make_template,
     symbols_in,
 )
-from dbnd_like.flows.variables import context_of, unset
+from dbnd_like.flows.variables import Variables, context_of, unset
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params import convert
 from dbnd_like.params.fields import changed
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import redact
-
-if TYPE_CHECKING:
-    from dbnd_like.flows.flow import Flow
+from dbnd_like.schedules.intervals import Timetable
 
 _KEYS = ("batch", "batch_num", "component_input", "variables", "expected", *CONTEXT_FIELDS)
 
@@ -40,6 +39,15 @@ class Case(NamedTuple):
     templates: dict[str, Any]
     place: Line
     expected_at: dict[str, Line]
+
+
+class Subject(NamedTuple):
+    """What a case needs of its flow."""
+
+    pipeline: Pipeline[..., Any]
+    variables: Variables
+    schedule: Timetable | None
+    zone: tzinfo
 
 
 class Verdict(NamedTuple):
@@ -60,7 +68,7 @@ class UnopenedHook:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, UnopenedHook) and other.conn_id == self.conn_id
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a test does not open hooks, so this one has no {name!r}")
 
     def __repr__(self) -> str:
@@ -90,7 +98,9 @@ def read_cases(document: Section, steps: Sequence[Step], folders: Sequence[str],
                     advice = suggestion(str(argument), map(str, step.arguments))
                     problems.add(expected.at(argument), f"{name} has no argument {argument!r}. {advice}")
             label = f"{name}[{number}]" if isinstance(entry, list) else name
-            cases.append(Case(label, step, make_template(case, Scope(folders), problems), case.place, expected.places))
+            cases.append(
+                Case(label, step, make_template(case, SymbolScope(folders), problems), case.place, expected.places)
+            )
     return cases
 
 
@@ -114,7 +124,7 @@ def converted(pipeline: Pipeline[..., Any], settings: Mapping[str, Any]) -> dict
     return values
 
 
-def judge(case: Case, flow: Flow, arguments: dict[str, Any]) -> Verdict:
+def judge(case: Case, flow: Subject, arguments: dict[str, Any]) -> Verdict:
     differences = []
     for name, template in case.templates["expected"].items():
         try:
@@ -132,7 +142,7 @@ def judge(case: Case, flow: Flow, arguments: dict[str, Any]) -> Verdict:
 
 
 class _Evaluator:
-    def __init__(self, case: Case, flow: Flow, arguments: dict[str, Any]) -> None:
+    def __init__(self, case: Case, flow: Subject, arguments: dict[str, Any]) -> None:
         self._case = case
         self._flow = flow
         self._arguments = dict(arguments)

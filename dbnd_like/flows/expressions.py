@@ -19,7 +19,7 @@ _ALIASES = {"pd": "pandas", "np": "numpy"}
 _NAMESPACES = ("HOOK", "VARIABLE", "ARG")
 
 
-class Library(NamedTuple):
+class LazyModule(NamedTuple):
     """A module that is imported only when an expression that names it is evaluated."""
 
     name: str
@@ -54,7 +54,7 @@ def parse_expression(text: str, place: Line, symbol: SymbolLookup, folders: Sequ
     try:
         with warnings.catch_warnings(action="ignore"):  # "\d" in a pattern
             tree = ast.parse(f"({text.replace('$', dollar)}\n)", mode="eval").body
-        rewriter = _Rewriter(tree, dollar, symbol, folders)
+        rewriter = _NameBinder(tree, dollar, symbol, folders)
         source = ast.unparse(rewriter.visit(tree))
         if source in rewriter.bindings:
             return rewriter.bindings[source]
@@ -73,7 +73,7 @@ def _compiled(source: str, place: Line) -> CodeType:
     return compile(tree, place.file, "eval")
 
 
-class _Rewriter(ast.NodeTransformer):
+class _NameBinder(ast.NodeTransformer):
     def __init__(self, tree: ast.expr, dollar: str, symbol: SymbolLookup, folders: Sequence[str]) -> None:
         self.bindings: dict[str, Any] = {}
         self._dollar = dollar
@@ -102,7 +102,7 @@ class _Rewriter(ast.NodeTransformer):
         if node.id in self._known:
             return node
         if node.id in _ALIASES:
-            return self._bound(Library(_ALIASES[node.id]))
+            return self._bound(LazyModule(_ALIASES[node.id]))
         advice = (
             f"Did you mean ${node.id}?"
             if node.id in ("BATCH", "BATCH_NUM", "DAG_CONTEXT", *_NAMESPACES)
@@ -141,7 +141,7 @@ class _Rewriter(ast.NodeTransformer):
     def _namespace(self, node: ast.expr) -> str | None:
         return next((name for name in _NAMESPACES if getattr(node, "id", None) == self._dollar + name), None)
 
-    def _bound(self, value: Any) -> ast.expr:
+    def _bound(self, value: object) -> ast.expr:
         name = f"{self._dollar}{len(self.bindings)}"
         self.bindings[name] = value
         return ast.Name(name, ast.Load())

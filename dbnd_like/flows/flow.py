@@ -15,11 +15,11 @@ from dbnd_like.connectors.connections import Connections
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
 from dbnd_like.flows import cases, replacing
-from dbnd_like.flows.reading import Reader
-from dbnd_like.flows.steps import Kind, Port, Step
-from dbnd_like.flows.templates import HOOK, TAGS, Scope, Symbol, symbols_in
+from dbnd_like.flows.step_reader import StepReader
+from dbnd_like.flows.step_wiring import StepWirer
+from dbnd_like.flows.steps import Port, Step, StepKind
+from dbnd_like.flows.templates import HOOK, TAGS, Symbol, SymbolScope, symbols_in
 from dbnd_like.flows.variables import Variables, context_of
-from dbnd_like.flows.wiring import Wirer
 from dbnd_like.graph.building import current_graph, pipeline_of
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.graph.wiring import Abandoned, Graph
@@ -51,11 +51,11 @@ class Flow:
         self.zone: tzinfo = _setting(document, "timezone", intervals.parse_zone, problems) or UTC
         self.ticks = _setting(document, "schedule_interval", intervals.parse_ticks, problems)
 
-        reader = Reader(folders, problems)
-        outlets = reader.read_tasks(document, _KEYS, Scope(folders))
+        reader = StepReader(folders, problems)
+        outlets = reader.read_tasks(document, _KEYS, SymbolScope(folders))
         self.steps = reader.steps
         self._output = reader.output(document, "output", document, outlets)
-        self._symbols = symbols_in([step.arguments for step in self.steps if step.kind is not Kind.ENTRY])
+        self._symbols = symbols_in([step.arguments for step in self.steps if step.kind is not StepKind.ENTRY])
         self.cases = cases.read_cases(document, self.steps, folders, problems)
         used = [[step.arguments for step in self.steps], [case.templates for case in self.cases]]
         self.variables = Variables(folders, symbols_in(used), self.steps, problems)
@@ -71,9 +71,9 @@ class Flow:
         problems.raise_any()
 
     @property
-    def schedule(self) -> intervals.Schedule | None:
+    def schedule(self) -> intervals.Timetable | None:
         ticks = self.ticks or (self.granularity and intervals.ticks_of(self.granularity))
-        return intervals.Schedule(ticks, self.granularity, self.zone) if ticks else None
+        return intervals.Timetable(ticks, self.granularity, self.zone) if ticks else None
 
     @cached_property
     def pipeline(self) -> Pipeline[..., Any]:
@@ -87,7 +87,8 @@ class Flow:
     def test(self, set: Mapping[str, Any] | None = None) -> list[cases.Verdict]:
         """Try the cases under `tests:`. No function is called, and no hook opened."""
         arguments = cases.converted(self.pipeline, set or {})
-        return [cases.judge(case, self, arguments) for case in self.cases]
+        subject = cases.Subject(self.pipeline, self.variables, self.schedule, self.zone)
+        return [cases.judge(case, subject, arguments) for case in self.cases]
 
     def _pipeline(self, env: str | None) -> Pipeline[..., Any]:
         return pipeline_of(
@@ -112,21 +113,23 @@ class Flow:
         except PlanError as error:
             graph.problems += error.problems
             raise Abandoned from None
-        wirer = Wirer(graph, self.steps, {**given, **hooks}, context.interval_start and context.interval_start.date())
+        wirer = StepWirer(
+            graph, self.steps, {**given, **hooks}, context.interval_start and context.interval_start.date()
+        )
         for step in self.steps:
             wirer.add(step)
         if graph.problems:
             raise Abandoned
         if is_root:
             self._publish(graph, wirer)
-        nodes = [stream.node for port in self._output for stream in wirer.streams[port]]
+        nodes = [stream.node for port in self._output for stream in wirer.batches_at[port]]
         return nodes[0] if len(nodes) == 1 else nodes or None
 
-    def _publish(self, graph: Graph, wirer: Wirer) -> None:
+    def _publish(self, graph: Graph, wirer: StepWirer) -> None:
         """Make each task's batches an output of the run, under the task's own name."""
         for step in self.steps:
-            first, *others = wirer.streams[Port(step.name)]
-            if step.kind is not Kind.ENTRY and first.node is not None and not others:
+            first, *others = wirer.batches_at[Port(step.name)]
+            if step.kind is not StepKind.ENTRY and first.node is not None and not others:
                 graph.root_outputs[step.name] = first.node
             if step.name == self.name and step.name in wirer.calls:  # it got a number, as the flow has that name
                 wirer.calls[step.name].name = step.name

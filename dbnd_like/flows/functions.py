@@ -5,22 +5,23 @@ from __future__ import annotations
 import ast
 import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from dbnd_like.config.names import resolve_name
 from dbnd_like.config.yaml_file import Problems, Section
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.builtins import flow_control
-from dbnd_like.flows.steps import Kind
+from dbnd_like.flows.steps import StepKind
 from dbnd_like.graph.definitions import Pipeline, Task
 from dbnd_like.graph.overrides import without_suffix
 
 _BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
 
 
-def find_function(name: str, folders: Sequence[str]) -> tuple[Any, Kind]:
+def find_function(name: str, folders: Sequence[str]) -> tuple[Callable[..., Any], StepKind]:
     """Raises UsageError."""
     function = _built_in(name) if name.startswith("typhoon.") else resolve_name(name, folders)
     if isinstance(function, Pipeline):
@@ -28,13 +29,13 @@ def find_function(name: str, folders: Sequence[str]) -> tuple[Any, Kind]:
     if not callable(function):
         raise UsageError(f"{name} is a {type(function).__name__}, which cannot be called. Name a function.")
     if isinstance(function, Task):
-        return function, Kind.TASK
+        return function, StepKind.TASK
     if function is flow_control.filter:
-        return function, Kind.CONDITION
-    return function, Kind.GENERATOR if _gives_generator(function) else Kind.PLAIN
+        return function, StepKind.CONDITION
+    return function, StepKind.GENERATOR if _gives_generator(function) else StepKind.PLAIN
 
 
-def _built_in(name: str) -> Any:
+def _built_in(name: str) -> object:
     module, _, function = name.removeprefix("typhoon.").partition(".")
     if module in _BUILT_IN_MODULES and function in _module(module).__all__:
         return getattr(_module(module), function)
@@ -44,11 +45,11 @@ def _built_in(name: str) -> Any:
     raise UsageError(f"there is no built-in {name}. {suggestion(name, known)}")
 
 
-def _module(name: str) -> Any:
+def _module(name: str) -> ModuleType:
     return import_module(f"dbnd_like.flows.builtins.{name}")
 
 
-def _gives_generator(function: Any) -> bool:
+def _gives_generator(function: Callable[..., Any]) -> bool:
     """Whether it yields, or is seen to return a generator. The graph's shape is settled before anything runs."""
     inner = inspect.unwrap(function)
     if inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(inner):
@@ -83,7 +84,7 @@ def _gives_generator(function: Any) -> bool:
     )
 
 
-def check_arguments(name: str, function: Any, given: Section, problems: Problems) -> None:
+def check_arguments(name: str, function: Callable[..., Any], given: Section, problems: Problems) -> None:
     """A @task may also get arguments from settings, so what it lacks is found when it is wired."""
     if isinstance(function, Task):
         signature = function.signature

@@ -1,4 +1,4 @@
-"""Batches that each replace one table would leave only the last. That is refused, at wiring if it shows by then."""
+"""Batches that each replace one table or file would leave only the last. That is refused, if possible at wiring."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import os
 import sqlite3
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.config.yaml_file import Problems
 from dbnd_like.errors import DbndError
-from dbnd_like.flows.steps import Kind, Step
-from dbnd_like.flows.templates import POSITION, evaluate, symbols_in
+from dbnd_like.flows.steps import Step, StepKind
+from dbnd_like.flows.templates import BATCH, POSITION, evaluate, symbols_in
+
+if TYPE_CHECKING:
+    from dbnd_like.connectors.hooks.file_stores import StorageHook
 
 _REPLACING = ("replace", "delete_rows")
 _WAIT_SECONDS = 24 * 3600
@@ -32,24 +35,40 @@ def check(steps: Sequence[Step], given: Mapping[str, Any], problems: Problems) -
                 problems.add(step.places["if_exists"], f"each batch of {source} would replace the one before. {advice}")
         elif _is_built_in(step, "execute_query") and _argument(step, "batch_size", given) not in (None, _UNKNOWN):
             in_batches[step.name] = step.name
-        elif source and step.kind is not Kind.GENERATOR:
+        elif source and step.kind is not StepKind.GENERATOR:
             in_batches[step.name] = source
 
 
-def needs_watching(step: Step, steps: Sequence[Step], given: Mapping[str, Any]) -> bool:
+def may_replace_tables(step: Step, steps: Sequence[Step], given: Mapping[str, Any]) -> bool:
     """Whether a step may replace a table for several batches, with no task below it that takes each one from there."""
     if not _is_built_in(step, "write_table") or _argument(step, "if_exists", given) not in (*_REPLACING, _UNKNOWN):
         return False
-    above, below, hooks = {step.name}, {step.name}, _keys(step.arguments.get("hook"))
-    for other in reversed(steps):
-        if other.name in above:
-            above.update(port.step for port in other.inputs)
-    for other in steps:
-        if any(port.step in below for port in other.inputs):
-            below.add(other.name)
-            if hooks & _keys(other.arguments):
-                return False
-    return any(len(one.inputs) > 1 or _fans_out(one) for one in steps if one.name in above)
+    return _gets_batches(step, steps) and not _hook_users_below(step, steps)
+
+
+def may_replace_files(step: Step, steps: Sequence[Step]) -> bool:
+    """Likewise for a file. One at a fixed path is a staging file if a task below may read it."""
+    if not _is_built_in(step, "write_data") or not _varies(step.arguments["data"]) or not _gets_batches(step, steps):
+        return False
+    readers = [other for other in _hook_users_below(step, steps) if not _is_built_in(other, "write_data")]
+    return _varies(step.arguments["path"]) or not readers
+
+
+def path_claims() -> Callable[[StorageHook, str], str]:
+    """A function that passes each path on once. It runs before the write, in the one process that sees all batches."""
+    claimed: set[tuple[str, str]] = set()
+
+    def write_data(hook: StorageHook, path: str) -> str:  # its name in reports
+        file = hook.conn_id, hook.normalised(path)
+        if file in claimed:
+            raise DbndError(
+                f"this batch would replace the one before in the file {path}. "
+                'Give each batch a path of its own, such as `!Py f"part-{$BATCH_NUM}.csv"`.'
+            )
+        claimed.add(file)
+        return path
+
+    return write_data
 
 
 class WatchedWrite:
@@ -90,17 +109,42 @@ def _remove(path: str) -> None:
 
 
 def _is_built_in(step: Step, name: str) -> bool:
-    found = (getattr(step.function, key, "") for key in ("__module__", "__name__"))
-    return tuple(found) == ("dbnd_like.flows.builtins.relational", name)
+    """By its name, so that a flow imports only the built-ins that it uses."""
+    module = getattr(step.function, "__module__", None) or ""
+    return module.startswith("dbnd_like.flows.builtins.") and step.function.__name__ == name
+
+
+def _gets_batches(step: Step, steps: Sequence[Step]) -> bool:
+    """Whether it may run more than once."""
+    above = {step.name}
+    for other in reversed(steps):
+        if other.name in above:
+            above.update(port.step for port in other.inputs)
+    return any(len(one.inputs) > 1 or _fans_out(one) for one in steps if one.name in above)
+
+
+def _hook_users_below(step: Step, steps: Sequence[Step]) -> list[Step]:
+    below, hooks = {step.name}, _keys(step.arguments.get("hook"))
+    users = []
+    for other in steps:
+        if any(port.step in below for port in other.inputs):
+            below.add(other.name)
+            if hooks & _keys(other.arguments):
+                users.append(other)
+    return users
+
+
+def _varies(template: object) -> bool:
+    return any(symbol.kind in (BATCH, POSITION) for symbol in symbols_in(template))
 
 
 def _fans_out(step: Step) -> bool:
     if _is_built_in(step, "execute_query"):
         return "batch_size" in step.arguments
-    return step.kind is Kind.GENERATOR or (step.kind is Kind.TASK and step.function.signature.fans_out)
+    return step.kind is StepKind.GENERATOR or (step.kind is StepKind.TASK and step.function.signature.fans_out)
 
 
-def _keys(template: Any) -> set[str]:
+def _keys(template: object) -> set[str]:
     return {symbol.key for symbol in symbols_in(template)}
 
 

@@ -10,7 +10,7 @@ from dbnd_like.config.yaml_file import Line
 SIDES = ("then", "otherwise")
 
 
-class Kind(Enum):
+class StepKind(Enum):
     PLAIN = "a function that gives one batch"
     GENERATOR = "a function that yields batches"
     TASK = "a @task, wired as it is"
@@ -27,7 +27,7 @@ class Port(NamedTuple):
 
 class Step(NamedTuple):
     name: str  # inside a component, `component.task`
-    kind: Kind
+    kind: StepKind
     function: Any
     arguments: dict[str, Any]  # templates
     inputs: list[Port]

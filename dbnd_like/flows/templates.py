@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like.config.yaml_file import Line, Problems, Tags
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.flows.expressions import Expression, Library, parse_expression
+from dbnd_like.flows.expressions import Expression, LazyModule, parse_expression
 
 BATCH, BATCH_NUM, HOOK, VARIABLE, DAG_CONTEXT = "BATCH", "BATCH_NUM", "HOOK", "VARIABLE", "DAG_CONTEXT"
 POSITION = "position"  # of a batch, from 0
@@ -47,7 +47,7 @@ class EarlierStep(NamedTuple):
     number: int
 
 
-class Scope(NamedTuple):
+class SymbolScope(NamedTuple):
     """What symbols mean at one place in a flow."""
 
     folders: Sequence[str]
@@ -57,7 +57,7 @@ class Scope(NamedTuple):
     steps: int = 0  # of the !MultiStep around it, that come before
 
 
-def make_template(value: Any, scope: Scope, problems: Problems) -> Any:
+def make_template(value: Any, scope: SymbolScope, problems: Problems) -> Any:
     if isinstance(value, dict):
         return {key: make_template(item, scope, problems) for key, item in value.items()}
     if isinstance(value, list):
@@ -80,7 +80,7 @@ def make_template(value: Any, scope: Scope, problems: Problems) -> Any:
     return None
 
 
-def _symbol(scope: Scope, place: Line, name: str, member: str | None) -> Any:
+def _symbol(scope: SymbolScope, place: Line, name: str, member: str | None) -> Any:
     if name.isdecimal():
         if not 0 < int(name) <= scope.steps:
             raise UsageError(f"${name} is not an earlier step of a !MultiStep. The first step is $1.")
@@ -116,11 +116,11 @@ def parts_of(template: Any) -> Iterator[Any]:
             yield from parts_of(item)
 
 
-def symbols_in(template: Any) -> list[Symbol]:
+def symbols_in(template: object) -> list[Symbol]:
     return [part for part in parts_of(template) if type(part) is Symbol]
 
 
-def has_code(template: Any) -> bool:
+def has_code(template: object) -> bool:
     return any(type(part) is Expression for part in parts_of(template))
 
 
@@ -142,4 +142,4 @@ def evaluate(template: Any, given: Mapping[str, Any], steps: Sequence[Any] = ())
         return results[-1]
     if cls is EarlierStep:
         return steps[template.number - 1]
-    return template.load() if cls is Library else template
+    return template.load() if cls is LazyModule else template

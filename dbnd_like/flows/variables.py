@@ -14,7 +14,7 @@ from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import CONTEXT_FIELDS, DAG_CONTEXT, VARIABLE, Symbol
 from dbnd_like.graph.building import parameter_names
 from dbnd_like.params.builder import parameter
-from dbnd_like.schedules.intervals import DagContext, Schedule, in_utc
+from dbnd_like.schedules.intervals import DagContext, Timetable, in_utc
 
 _CONTEXT_HELP = {
     "interval_start": "by default, of the last complete interval",
@@ -77,7 +77,7 @@ class Variables:
         return values
 
 
-def context_of(schedule: Schedule | None, zone: tzinfo, arguments: dict[str, Any]) -> DagContext:
+def context_of(schedule: Timetable | None, zone: tzinfo, arguments: dict[str, Any]) -> DagContext:
     """What is not given follows from what is. With no schedule, an interval has to be given."""
     start, end, now = (arguments.get(name) and in_utc(arguments[name], zone) for name in CONTEXT_FIELDS)
     now = now or datetime.now(UTC)

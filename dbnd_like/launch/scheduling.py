@@ -21,7 +21,7 @@ from dbnd_like.launch import discovery
 from dbnd_like.reports import console, outcome, progress
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.schedules import identity, intervals, scheduler
-from dbnd_like.schedules.intervals import DagContext, Schedule
+from dbnd_like.schedules.intervals import DagContext, Timetable
 from dbnd_like.schedules.ledger import Ledger, Ledgers
 
 _LONGEST_SLEEP_SECONDS = 30  # the clock may jump, or the machine be suspended
@@ -76,9 +76,9 @@ class Scheduler:
         """All its intervals run with the settings as they are now."""
         request, options = self._request, self._request.options
         self._settings = Settings(self._project, options.config)
-        self._salt = self._project.relative(self._source)
-        ledgers = Ledgers(self._project, self._definition.name, self._salt, options.env)
-        given = identity.as_given(self._settings, options, self._salt)
+        source = self._project.relative(self._source)
+        ledgers = Ledgers(self._project, self._definition.name, source, options.env)
+        given = identity.as_given(self._settings, options)
         self._ledger = ledger = ledgers.find(given, partial(self._effective, now))
         old = ledgers.of_first_release(options.set or {})
         if request.dry_run:
@@ -98,8 +98,8 @@ class Scheduler:
         """Only wiring tells which settings reach the run."""
         options = self._request.options
         interval = next(self._backfill(None, now)) if self._request.first else self._schedule.last_complete(now)
-        make_plan(self._invocation(interval), self._settings, options.set or {})
-        return identity.in_effect(self._settings, options, self._salt)
+        plan = make_plan(self._invocation(interval), self._settings, options.set or {})
+        return identity.in_effect(self._settings, options, plan.secrets)
 
     def _load(self) -> None:
         request = self._request
@@ -119,7 +119,7 @@ class Scheduler:
         else:
             self._definition = discovery.resolve(request.name, request.module)
             self._source = f"{self._definition.__module__}.{self._definition.name}"
-        self._schedule = Schedule(ticks, unit or None, zone)
+        self._schedule = Timetable(ticks, unit or None, zone)
 
     def _pending(self, now: datetime) -> Iterable[scheduler.Interval]:
         request, ledger = self._request, self._ledger
@@ -164,7 +164,7 @@ class Scheduler:
         execution = api.prepare(self._invocation(interval), options, listeners, self._settings)
         execution.plan.period = interval[0].astimezone(self._schedule.zone)
         self._was_wired = True
-        effective = identity.in_effect(self._settings, options, self._salt)
+        effective = identity.in_effect(self._settings, options, execution.plan.secrets)
         if effective != self._ledger.effective:
             self._ledger.effective = effective
             self._ledger.save()

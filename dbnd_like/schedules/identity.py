@@ -1,33 +1,52 @@
-"""Which settings a schedule runs with, as digests that its ledger can hold."""
+"""Which settings a schedule runs with, as digests that its ledger can hold.
+
+A setting may be a password. A digest that may cover one takes a key, so that it cannot be used to try out guesses.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from dbnd_like.config.digest_key import protected
 from dbnd_like.config.project import Project
 from dbnd_like.config.settings import ARRAYS, Settings
+from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.params.convert import field_names
 from dbnd_like.params.source import Source
+from dbnd_like.redaction import secrets_in
 from dbnd_like.runner.options import RunOptions
+from dbnd_like.schedules.ledger import folder_of
+from targets.fs.atomic import make_folder
 
-_ROUNDS = 100_000  # a setting may be a password, which a quick digest would let anyone guess
+
+class _KeyHome(Project):
+    """Keeps the key beside the ledgers, which outlive the store."""
+
+    @property
+    def store_folder(self) -> str:
+        make_folder(folder_of(self))
+        return os.path.join(folder_of(self), ".key")
 
 
-def as_given(settings: Settings, options: RunOptions, salt: str) -> str:
-    """Of the settings as they are written. It is known without wiring, and changes with any of them."""
-    files = [(settings.project.relative(file.folder), file.root, file.sections) for file in settings.files]
+def as_given(settings: Settings, options: RunOptions) -> str:
+    """Of the settings as they are written. It is known without wiring, so any of them may be secret."""
+    project, store = settings.project, _store(settings, options)
+    files = [(project.relative(file.folder), file.root, file.sections) for file in settings.files]
     variables = {name: settings.variables[name] for name in settings.parameter_variables}
-    return _digest([options.set or {}, variables, files, _store(settings, options)], settings.project, salt)
+    digest = text_digest(json.dumps(_plain([options.set or {}, variables, files, store], project), sort_keys=True))
+    may_be_secret = options.set or settings.sets_parameters or secrets_in(store)
+    return protected(digest, (), _KeyHome(project.root)) if may_be_secret else digest
 
 
-def in_effect(settings: Settings, options: RunOptions, salt: str) -> str:
-    """Of what they changed in the run that was last wired, wherever they came from and however they were spelled."""
+def in_effect(settings: Settings, options: RunOptions, secrets: Collection[str]) -> str:
+    """Of what they changed in the run that was last wired, wherever they came from and however they were spelled.
+
+    `secrets` are those of that run. If the settings hold none, the digest is the same in every copy of the project.
+    """
     project = settings.project
     values = {
         name: value
@@ -35,7 +54,10 @@ def in_effect(settings: Settings, options: RunOptions, salt: str) -> str:
         if _plain(value, project) != _plain(default, project)
     }
     arrays = {name: setting.value for name, setting in settings.section(ARRAYS).items()}
-    return _digest([values, arrays, _store(settings, options)], project, salt)
+    plain = _plain([values, arrays, _store(settings, options)], project)
+    text = json.dumps(plain, sort_keys=True)
+    held = secrets_in(plain) | {secret for secret in secrets if secret and json.dumps(secret)[1:-1] in text}
+    return protected(text_digest(text), held, _KeyHome(project.root)) if held else text_digest(text)
 
 
 def _store(settings: Settings, options: RunOptions) -> str:
@@ -43,16 +65,7 @@ def _store(settings: Settings, options: RunOptions) -> str:
     return location if "://" in location else settings.project.relative(os.path.realpath(location))
 
 
-def _digest(value: Any, project: Project, salt: str) -> str:
-    return _slow_digest(json.dumps(_plain(value, project), sort_keys=True), salt)
-
-
-@lru_cache(maxsize=4)
-def _slow_digest(text: str, salt: str) -> str:
-    return hashlib.pbkdf2_hmac("sha256", text.encode(), ascii(salt).encode(), _ROUNDS, 16).hex()
-
-
-def _plain(value: Any, project: Project) -> Any:
+def _plain(value: Any, project: Project) -> object:
     """The same in every process and release. A file counts by its name, since its content changes between intervals."""
     if type(value) in (str, int, float, bool, type(None)):
         return value

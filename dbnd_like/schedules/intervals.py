@@ -31,7 +31,7 @@ class DagContext(NamedTuple):
     execution_time: datetime
 
 
-class Schedule(NamedTuple):
+class Timetable(NamedTuple):
     """Moments are reckoned in UTC, where none is ambiguous; ticks and units follow the clock of `zone`."""
 
     ticks: str | timedelta  # a cron expression, or a period
@@ -64,7 +64,7 @@ class Schedule(NamedTuple):
         moment = moment.astimezone(UTC)
         if isinstance(self.ticks, str):
             # Going back from inside a repeated hour, the library can miss the tick in the hour's first passing.
-            tick = self._cron(moment - _INSTANT * (moment.microsecond - 1), reverse=True)
+            tick = self._cron(moment.replace(microsecond=1), reverse=True)
             while tick > moment:
                 tick = self._cron(tick, reverse=True)
             while (later := self._tick_after(tick)) <= moment:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from typing import Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, shown
@@ -21,12 +20,16 @@ FORMAT = 1
 _UPGRADE_TIME = timedelta(days=1)
 
 
+def folder_of(project: Project) -> str:
+    return os.path.join(project.data_folder, "schedules")
+
+
 class Ledgers:
     """Those of one flow or pipeline in one `--env`: one for each set of effective settings."""
 
     def __init__(self, project: Project, name: str, source: str, env: str | None) -> None:
         self._name = name
-        self._folder = os.path.join(project.data_folder, "schedules")
+        self._folder = folder_of(project)
         self._stem = re.sub(r"[^\w-]", "_", name)[:60]
         self._schedule = {"source": source, "env": env}
 
@@ -49,11 +52,11 @@ class Ledgers:
         found.schedule, found.given = self._schedule, given
         return found
 
-    def of_first_release(self, values: Mapping[str, Any]) -> Ledger:
+    def of_first_release(self, values: Mapping[str, object]) -> Ledger:
         """It told ledgers apart by their `--set` values alone."""
         return Ledger(self._path({"set": values}), self._name)
 
-    def _path(self, settings: Mapping[str, Any]) -> str:
+    def _path(self, settings: Mapping[str, object]) -> str:
         digest = text_digest(json.dumps({**self._schedule, **settings}, sort_keys=True, default=str))[:12]
         return os.path.join(self._folder, f"{self._stem}-{digest}.json")
 

@@ -9,13 +9,13 @@ from typing import Any
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.params.signature import TARGET_DATE
-from dbnd_like.schedules.intervals import DagContext, Schedule
+from dbnd_like.schedules.intervals import DagContext, Timetable
 from dbnd_like.schedules.ledger import Ledger
 
 Interval = tuple[datetime, datetime]
 
 
-def due(schedule: Schedule, ledger: Ledger, now: datetime) -> Iterator[Interval]:
+def due(schedule: Timetable, ledger: Ledger, now: datetime) -> Iterator[Interval]:
     """All that has not run, from the last complete interval at the time of the schedule's first start."""
     start, end = schedule.last_complete(now)
     ledger.since = ledger.since or start
@@ -23,7 +23,7 @@ def due(schedule: Schedule, ledger: Ledger, now: datetime) -> Iterator[Interval]
 
 
 def backfill(
-    schedule: Schedule, ledger: Ledger | None, first: datetime, last: datetime | None, now: datetime
+    schedule: Timetable, ledger: Ledger | None, first: datetime, last: datetime | None, now: datetime
 ) -> Iterator[Interval]:
     """The complete intervals that start from `first` on and end by `last`. With no ledger, also those that have run."""
     complete = schedule.last_complete(now)[1]
@@ -34,7 +34,7 @@ def backfill(
     return _between(schedule, ledger, start, end)
 
 
-def _between(schedule: Schedule, ledger: Ledger | None, start: datetime, last: datetime) -> Iterator[Interval]:
+def _between(schedule: Timetable, ledger: Ledger | None, start: datetime, last: datetime) -> Iterator[Interval]:
     """After a change of schedule, an interval is cut short where time has already been covered."""
     while True:
         start, covered = ledger.gap(start) if ledger else (start, None)

@@ -102,3 +102,48 @@ def test_a_version_and_a_format_may_be_expressions(project, flow):
     assert [(run.result, run.tasks[-1].status) for run in runs] == [(2, "succeeded"), (2, "reused"), (2, "succeeded")]
     with pytest.raises(PlanError, match="task_version of count is fixed before any batch"):
         flow(text.replace("$VARIABLE.v", "$BATCH")).run()
+
+
+@pytest.fixture
+def writing(flow, connections):
+    def load(path, data="!Py $BATCH", more=""):
+        return flow(f"""tasks:
+  texts:
+    function: typhoon.flow_control.branch
+    args: {{branches: [a/x, b/y, c/x]}}
+  write:
+    input: texts
+    function: typhoon.filesystem.write_data
+    args:
+      hook: !Hook files
+      path: {path}
+      data: {data}
+{more}""")
+
+    return load
+
+
+def files(project):
+    return {path.name: path.read_text() for path in (project / "files").iterdir()}
+
+
+@pytest.mark.parametrize("options", [{}, {"jobs": 2}, {"executor": "threads", "jobs": 3}])
+def test_a_batch_that_would_replace_a_file_fails(writing, project, options):
+    with pytest.raises(RunError, match="would replace the one before in the file x"):
+        writing("!Py $BATCH[-1]").run(**options)
+    assert files(project) == {"x": "a/x", "y": "b/y"}
+
+
+def test_a_fixed_path_keeps_the_first_batch(writing, project):
+    with pytest.raises(RunError, match="would replace the one before in the file all"):
+        writing("all").run()
+    assert files(project) == {"all": "a/x"}
+
+
+def test_files_that_lose_no_batch_are_written_again_and_again(writing, project):
+    numbered = writing("!Py str($BATCH_NUM)", more="output: write")
+    assert numbered.run().result == numbered.run().result == ["/1", "/2", "/3"]
+    writing("done", data="finished").run()
+    read = "  read: {input: write, function: typhoon.filesystem.read_data, args: {hook: !Hook files, path: stage}}"
+    assert [one.data for one in writing("stage", more=f"{read}\noutput: read").run().result] == [b"a/x", b"b/y", b"c/x"]
+    assert files(project) == {"1": "a/x", "2": "b/y", "3": "c/x", "done": "finished", "stage": "c/x"}

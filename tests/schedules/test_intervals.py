@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dbnd_like.errors import UsageError
-from dbnd_like.schedules.intervals import GRANULARITIES, Schedule, parse_ticks, parse_zone
+from dbnd_like.schedules.intervals import GRANULARITIES, Timetable, parse_ticks, parse_zone
 
 NOW = datetime(2026, 3, 4, 10, 25, 30, 5, tzinfo=UTC)  # a Wednesday
 
@@ -29,17 +29,17 @@ NOW = datetime(2026, 3, 4, 10, 25, 30, 5, tzinfo=UTC)  # a Wednesday
     ],
 )
 def test_the_last_complete_interval(text, granularity, start, end):
-    interval = Schedule(parse_ticks(text), granularity).last_complete(NOW)
+    interval = Timetable(parse_ticks(text), granularity).last_complete(NOW)
     assert [f"{moment:%m-%d %H:%M}" for moment in interval] == [start, end]
 
 
 def test_an_interval_is_complete_at_its_tick():
     tick = datetime(2026, 3, 4, 10, tzinfo=UTC)
-    assert Schedule(parse_ticks("@hourly")).last_complete(tick)[1] == tick
+    assert Timetable(parse_ticks("@hourly")).last_complete(tick)[1] == tick
 
 
 def test_a_day_follows_the_local_clock():
-    schedule = Schedule(parse_ticks("rate(1 day)"), None, parse_zone("Europe/Berlin"))
+    schedule = Timetable(parse_ticks("rate(1 day)"), None, parse_zone("Europe/Berlin"))
     start, end = schedule.last_complete(datetime(2026, 3, 30, 12, tzinfo=UTC))
     assert (start.hour, end - start) == (23, timedelta(hours=23))
 
@@ -56,7 +56,7 @@ def test_intervals_leave_no_gap_and_never_overlap_when_clocks_change():
     for _ in range(300):
         zone = generator.choice(list(changes))
         granularity = generator.choice([None, None, *GRANULARITIES])
-        schedule = Schedule(parse_ticks(generator.choice(texts)), granularity, parse_zone(zone))
+        schedule = Timetable(parse_ticks(generator.choice(texts)), granularity, parse_zone(zone))
         now = datetime.fromisoformat(generator.choice(changes[zone])) + timedelta(minutes=generator.randint(-90, 90))
         start, end = schedule.last_complete(now)
         assert start < end <= now < schedule.following(end)[1], (schedule, now)

@@ -198,3 +198,24 @@ def test_a_scheduler_waits_for_ticks_and_keeps_a_second_one_out(project):
             assert first.wait(60) == 130
         finally:
             first.kill()
+
+
+def test_a_ledger_does_not_let_a_password_be_guessed_and_outlives_the_store(schedule, project):
+    project.write("variables.yml", "password: ''\nregion: north")
+    folder = project / "dbnd-data/schedules"
+
+    def digests(setting):
+        """In a copy of the project that has neither the ledgers nor their key."""
+        shutil.rmtree(folder, ignore_errors=True)
+        schedule("01T10:20", "--once", "--set", setting)
+        (file,) = folder.glob("*.json")
+        return {file.name, *(json.loads(file.read_text())[name] for name in ("given", "effective"))}
+
+    assert digests("password=abc123").isdisjoint(digests("password=abc123"))
+    shutil.rmtree(project / ".dbnd")
+    assert schedule("01T12:20", "--once", "--set", "password=abc123") == ["01 10-11", "01 11-12"]
+    assert schedule("01T12:20", "--once", "--set", "password=abc124", says="settings are new") == ["01 11-12"]
+
+    digests("region=south")
+    shutil.rmtree(folder / ".key")
+    assert schedule("01T12:20", "--once", "--set", "region=south") == ["01 10-11", "01 11-12"]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
 from dbnd_like.flows import calling, replacing
-from dbnd_like.flows.steps import SIDES, Kind, Port, Step
+from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.nodes import Call, Node
@@ -17,18 +18,18 @@ from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
 
 
-class Stream(NamedTuple):
+class Batches(NamedTuple):
     """Batches, and for each component around them, the batches that it was entered with."""
 
     node: Node | None
     entered: Mapping[str, Node | None]
 
 
-class Wirer:
+class StepWirer:
     """`given` has the values of the symbols that are the same for all batches."""
 
-    def __init__(self, graph: Graph, steps: Sequence[Step], given: Mapping[str, Any], target_date: Any) -> None:
-        self.streams: dict[Port, list[Stream]] = {}
+    def __init__(self, graph: Graph, steps: Sequence[Step], given: Mapping[str, Any], target_date: date | None) -> None:
+        self.batches_at: dict[Port, list[Batches]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
         self._graph = graph
         self._steps = steps
@@ -39,28 +40,40 @@ class Wirer:
     def add(self, step: Step) -> None:
         """A step with several inputs is wired once for each."""
         before, watched = len(self._graph.problems), None
-        if replacing.needs_watching(step, self._steps, self._given):
+        if replacing.may_replace_tables(step, self._steps, self._given):
             watched = replacing.WatchedWrite()
             step = step._replace(function=watched, options={**step.options, "local": True})
-        for stream in [one for port in step.inputs for one in self.streams[port]] or [Stream(None, {})]:
+        claim = replacing.path_claims() if replacing.may_replace_files(step, self._steps) else None
+        for stream in [one for port in step.inputs for one in self.batches_at[port]] or [Batches(None, {})]:
             batches = {**stream.entered, step.name: stream.node}
-            if step.kind is Kind.ENTRY:
-                outputs: tuple[Any, ...] = (stream.node,)
-                stream = Stream(stream.node, batches)
-            elif step.kind is Kind.CONDITION:
+            if step.kind is StepKind.ENTRY:
+                outputs: tuple[Node | None, ...] = (stream.node,)
+                stream = Batches(stream.node, batches)
+            elif step.kind is StepKind.CONDITION:
                 outputs = flow_control.ifthen(*self._plain(step, batches))
+            elif claim:
+                outputs = (self._claiming(step, batches, claim),)
             else:
-                outputs = (self._task(step, batches) if step.kind is Kind.TASK else self._plain(step, batches),)
+                outputs = (self._task(step, batches) if step.kind is StepKind.TASK else self._plain(step, batches),)
             for side, node in zip(SIDES, outputs, strict=False):
-                self.streams.setdefault(Port(step.name, side), []).append(Stream(node, stream.entered))
+                self.batches_at.setdefault(Port(step.name, side), []).append(Batches(node, stream.entered))
         if watched:
             watched.last_as_long_as(self.calls[step.name].definition)
         self._graph.problems[before:] = [f"{step.place}: {problem}" for problem in self._graph.problems[before:]]
 
     def _plain(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
-        body = calling.fan_out if step.kind is Kind.GENERATOR else calling.call
-        settings = {**step.options, "result": "data,holds" if step.kind is Kind.CONDITION else None}
+        body = calling.fan_out if step.kind is StepKind.GENERATOR else calling.call
+        settings = {**step.options, "result": "data,holds" if step.kind is StepKind.CONDITION else None}
         return self._evaluating(step.name, body, settings, step, batches)
+
+    def _claiming(self, step: Step, batches: Mapping[str, Node | None], claim: Callable[..., str]) -> Node:
+        """A write whose path passes through `claim`. That is a task of its own, so that writes stay parallel."""
+        name = f"{step.name}.path"
+        checking = step._replace(function=claim, arguments={key: step.arguments[key] for key in ("hook", "path")})
+        path = self._evaluating(name, calling.call, {"local": True}, checking, batches)
+        path.task.hidden = True
+        writing = step._replace(arguments={**step.arguments, "path": Symbol(BATCH, name, step.place)})
+        return self._plain(writing, {**batches, name: path})
 
     def _task(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
         """The user's own task, so that its inputs load and its results are reused. Code runs in a task before it."""
@@ -94,12 +107,17 @@ class Wirer:
         return node
 
     def _evaluating(
-        self, name: str, body: Any, settings: dict[str, Any], step: Step, batches: Mapping[str, Node | None]
+        self,
+        name: str,
+        body: Callable[..., Any],
+        settings: dict[str, Any],
+        step: Step,
+        batches: Mapping[str, Node | None],
     ) -> Node:
         task = Task.named(name, body, **settings, cache=False)
         task.why_uncached = "a plain function always runs"
         arguments = {
-            "function": calling.Function(step.name, step.function, step.arguments, step.place),
+            "function": calling.StepCall(step.name, step.function, step.arguments, step.place),
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},
         }
         return self._once_a_batch(task, arguments, batches[step.name])

@@ -11,8 +11,8 @@ from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, read_
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows import functions
 from dbnd_like.flows.builtins.flow_control import ifthen
-from dbnd_like.flows.steps import SIDES, Kind, Port, Step
-from dbnd_like.flows.templates import TAGS, Scope, Tagged, make_template
+from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
+from dbnd_like.flows.templates import TAGS, SymbolScope, Tagged, make_template
 from dbnd_like.graph import ordering, task_options
 
 COMPONENT_INPUT = "$COMPONENT_INPUT"
@@ -23,7 +23,7 @@ _COMPONENT_KEYS = ("name", "description", "args", "tasks", "output")
 Outlets = dict[str, list[Port] | str]
 
 
-class Reader:
+class StepReader:
     def __init__(self, folders: Sequence[str], problems: Problems) -> None:
         self.steps: list[Step] = []
         self.files: list[str] = []  # of components
@@ -31,14 +31,16 @@ class Reader:
         self._problems = problems
         self._open_components: list[str] = []
 
-    def read_tasks(self, document: Section, keys: Sequence[str], scope: Scope, entry: Step | None = None) -> Outlets:
+    def read_tasks(
+        self, document: Section, keys: Sequence[str], scope: SymbolScope, entry: Step | None = None
+    ) -> Outlets:
         """Add the steps of a flow, or of the component that is entered through `entry`."""
         tasks = self._tasks_of(document, keys)
         sources = {name: self._names(task, "input") for name, task in tasks.items()}
         outlets: Outlets = {COMPONENT_INPUT: [Port(entry.name)]} if entry else {}
         for name in self._in_order(tasks, sources):
             task = tasks[name]
-            named = sources[name] or [COMPONENT_INPUT] * bool(entry)
+            named = sources[name] or ([COMPONENT_INPUT] if entry else [])
             inputs = [port for one in named for port in self._ports(one, task.at("input"), outlets, document)]
             full_name = f"{entry.name}.{name}" if entry else name
             has_batch = any(one != COMPONENT_INPUT or scope.component for one in named)
@@ -46,12 +48,12 @@ class Reader:
             given.place = task.place
             arguments = make_template(given, scope._replace(owner=full_name if has_batch else None), self._problems)
             options = {**(entry.options if entry else {}), **self._options(full_name, task)}
-            step = Step(full_name, Kind.ENTRY, None, arguments, inputs, options, task.place, given.places)
+            step = Step(full_name, StepKind.ENTRY, None, arguments, inputs, options, task.place, given.places)
             if (own := self._read_task(step, task, given, has_batch)) is not None:
                 outlets.update({f"{name}.{side}".rstrip("."): ports for side, ports in own.items()})
         return outlets
 
-    def output(self, section: Section, key: Any, document: Section, outlets: Outlets) -> list[Port]:
+    def output(self, section: Section, key: str, document: Section, outlets: Outlets) -> list[Port]:
         """The ports that are named under a key."""
         return [
             port for one in self._names(section, key) for port in self._ports(one, section.at(key), outlets, document)
@@ -72,7 +74,7 @@ class Reader:
         return []
 
     def _tasks_of(self, document: Section, keys: Sequence[str]) -> dict[str, Section]:
-        def is_task(value: Any) -> bool:
+        def is_task(value: object) -> bool:
             return isinstance(value, Section) and ("function" in value or "component" in value)
 
         strays = [key for key, value in document.items() if key not in keys and is_task(value)]
@@ -95,7 +97,9 @@ class Reader:
 
     def _names(self, section: Section, key: str) -> list[str]:
         value = section.get(key)
-        names = [] if value is None else value if isinstance(value, list) else [value]
+        if value is None:
+            return []
+        names = value if isinstance(value, list) else [value]
         names = [one.content if isinstance(one, Tagged) and one.content == COMPONENT_INPUT else one for one in names]
         if not all(isinstance(name, str) for name in names):
             self._problems.add(section.at(key), f"{key} must be the name of a task, or a list of names. Correct it.")
@@ -134,7 +138,7 @@ class Reader:
             if key == "function":
                 function, kind = functions.find_function(name, self._folders)
             elif name == "typhoon.ifthen":
-                function, kind = ifthen, Kind.CONDITION
+                function, kind = ifthen, StepKind.CONDITION
             else:
                 return self._read_component(step, name, given, has_batch)
             functions.check_arguments(name, function, given, self._problems)
@@ -154,7 +158,7 @@ class Reader:
         functions.check_names(name, given, known, [one for one in known if one not in defaults], self._problems)
         entry = entry._replace(arguments={name: {**defaults, **entry.arguments}.get(name) for name in known})
         self.steps.append(entry)
-        scope = Scope(self._folders, arguments=entry.arguments, component=entry.name if has_batch else None)
+        scope = SymbolScope(self._folders, arguments=entry.arguments, component=entry.name if has_batch else None)
         self._open_components.append(path)
         inner = self.read_tasks(document, _COMPONENT_KEYS, scope, entry)
         self._open_components.pop()
@@ -186,7 +190,7 @@ class Reader:
             if isinstance(entry, Section):
                 self._problems.check_keys(entry, f"the argument {name}", ("type", "description", "default"))
                 if "default" in entry:
-                    defaults[name] = make_template(entry["default"], Scope(self._folders), self._problems)
+                    defaults[name] = make_template(entry["default"], SymbolScope(self._folders), self._problems)
         return defaults, list(map(str, declared))
 
 
