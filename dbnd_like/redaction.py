@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import MappingProxyType, ModuleType
 
 from targets.fs.masking import MASK as MASK
-from targets.fs.masking import SHORTEST_SECRET, credentials_in, is_credential, is_secret_name, without_scheme
+from targets.fs.masking import SHORTEST_SECRET, credentials_in, is_common, is_credential, is_secret_name, without_scheme
 from targets.fs.masking import redact as redact
 
 _SHORTEST_VARIABLE = 8  # shorter values of ordinary variables are words like "prod"
@@ -154,11 +154,7 @@ def variable_values() -> set[str]:
 def variable_secrets(variables: Mapping[str, str] = os.environ, read: Collection[str] = ()) -> set[str]:
     """A password such as "test" is in much that has nothing to do with it, so it counts only if it was `read`."""
     found = {secret for name, value in list(variables.items()) for secret in secrets_in_variable(name, value)}
-    return {
-        secret
-        for secret in found
-        if len(secret) >= _SHORTEST_VARIABLE or not (secret.isalpha() or secret.isdecimal()) or secret in read
-    }
+    return {secret for secret in found if not is_common(secret) or secret in read}
 
 
 def known_secrets(given: Iterable[str] = (), read: Collection[str] = ()) -> list[str]:

@@ -6,11 +6,12 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, TypeVar, overload
+from typing import IO, TYPE_CHECKING, Any, TypeVar, overload
 
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
-from targets.formats.files import File, files_of
+from targets.formats.base import File, Format, resolve
+from targets.formats.files import files_of, write_value
 from targets.fs import streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.masking import redact
@@ -19,12 +20,11 @@ from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 from targets.types import Chunks
 
+if TYPE_CHECKING:
+    from targets.tables.selection import Columns, Filters
+
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
-Columns = Iterable[str] | None
-Filters = Sequence[Any] | None
-
-_TABLE_FORMATS = ("csv", "tsv", "parquet", "feather", "excel")
 
 
 class Target:
@@ -82,11 +82,10 @@ class Target:
     def open(self, mode: str = "r", encoding: str | None = None, newline: str | None = "") -> IO[Any]:
         """The file, decompressed. What is written appears when it is closed without an error."""
         if len(self.paths) != 1:
-            raise TargetError(f"cannot open {self._name}: it is not one file. Load it, or open each path.")
+            raise TargetError.about("open", self._name, "it is not one file. Load it, or open each path.")
         with explained("open", self.path):
             compression = formats.detect(self.path, self.config)[1]
-            file: IO[Any] = streams.opened(self.path, compression, mode, encoding, newline)
-        return file
+            return streams.opened(self.path, compression, mode, encoding, newline)
 
     def read(self) -> str:
         """The text, exactly; of several parts, end to end."""
@@ -107,7 +106,7 @@ class Target:
         """The content as `hint`, or as its format's natural type. `columns` and `filters` choose a part of a table."""
         is_partial = columns is not None or bool(filters)
         if is_partial and hint is not None and not tables.is_table_type(hint):
-            raise TargetError(f"cannot read {self._name}: columns and filters need a table. Ask for a DataFrame.")
+            raise TargetError.about("read", self._name, "columns and filters need a table. Ask for a DataFrame.")
         if hint is str:
             return self.read()
         if hint is bytes:
@@ -116,21 +115,20 @@ class Target:
             # A schema, a selection and chunks are applied here, so that they mean the same in every format.
             is_plain = not is_partial and (hint is None or tables.class_of(hint) in (hint, list))
             options = self.config.load_options.get(whole.name, {})
-            value = formats.resolve(whole.reader)(self.path, hint if is_plain else None, **options)
-            return tables.convert(value, hint or type(value), columns, filters) if not is_plain else value
+            value = resolve(whole.reader)(self.path, hint if is_plain else None, **options)
+            return value if is_plain else tables.convert(value, hint or type(value), columns, filters)
         with ExitStack() as stack:
             files = files_of(self.parts(), self.config, stack)
-            is_table = is_partial or all(_holds_table(file) for file in files)
+            is_table = is_partial or all(file.format.holds_table for file in files)
             if not (tables.is_table_type(hint) or is_table):
                 return self._load_values(files, hint)
             import pandas as pd
 
-            from targets.loading import Load
+            from targets.loading import TableLoad
             from targets.tables.selection import Selection
 
-            load = Load(
-                self._name, files, hint if tables.is_table_type(hint) else pd.DataFrame, Selection.of(columns, filters)
-            )
+            table_hint = hint if tables.is_table_type(hint) else pd.DataFrame
+            load = TableLoad(self._name, files, table_hint, Selection.of(columns, filters))
             if tables.chunk_type(hint) is not None:
                 return Chunks(_closing(load.chunks(), stack.pop_all()))
             return _as_plain(load.whole(), hint)
@@ -147,32 +145,23 @@ class Target:
         is_folder = self.partition_columns or self.path.endswith("/") or os.path.isdir(self.path)
         return bool(is_folder) and not ((whole := self._whole_format()) and whole.writer)
 
-    def dump(self, value: Any, *, slice: Slice = WHOLE) -> None:
+    def dump(self, value: object, *, slice: Slice = WHOLE) -> None:
         """Write `value` in the target's format. In a folder of parts, it replaces those of the same `slice`."""
         if len(self.paths) != 1:
-            raise TargetError(f"cannot write {self._name}: it is not one path. Give one.")
+            raise TargetError.about("write", self._name, "it is not one path. Give one.")
         if (whole := self._whole_format()) and whole.writer:
-            formats.resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
+            resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
             return
         if self.takes_parts:
             from targets.folders import write_folder
 
             with explained("write", self.path):
                 return write_folder(value, self.path, self.config, self.partition_columns, slice)
-        found, compression = formats.require(self.path, self.config)
-        if found.writer is None:
-            raise TargetError(f"cannot write {self.path}: {found.name} has no writer. Name a format, as in .csv.zip.")
-        if found.name == "excel" and self.path.lower().endswith(tuple(f".{one}" for one in found.extensions[1:])):
-            raise TargetError(f"cannot write {self.path}: spreadsheets are written only as xlsx. Name it .xlsx.")
-        with explained("write", self.path), streams.writing(self.path, compression) as stream:
-            if isinstance(value, Chunks) and not found.writes_chunks:
-                value = tables.concatenate(list(value))
-            options = self.config.save_options.get(found.name, {})
-            formats.resolve(found.writer)(value, stream, **options)
+        write_value(value, self.path, self.config)
 
-    def reading_recipe(self, parts: Iterable[Part]) -> list[Any]:
+    def reading_recipe(self, parts: Iterable[Part]) -> list[object]:
         """All besides their bytes that decides what `parts` load as. Raises for an unknown format."""
-        recipe: list[Any] = [formats.READER_VERSION, tables.converters()]
+        recipe: list[object] = [formats.READER_VERSION, tables.converters()]
         if whole := self._whole_format():
             return [*recipe, whole.name, self.config.load_options.get(whole.name)]
         for part in parts:
@@ -198,7 +187,7 @@ class Target:
     def _name(self) -> str:
         return self.path if len(self.paths) < 4 else f"{self.paths[0]} and {len(self.paths) - 1:,} more"
 
-    def _whole_format(self) -> formats.Format | None:
+    def _whole_format(self) -> Format | None:
         found = formats.detect(self.path, self.config)[0] if len(self.paths) == 1 else None
         return found if found and found.whole_path else None
 
@@ -217,7 +206,7 @@ class Target:
                 text = content.decode(options.get("encoding") or "utf-8-sig")
             yield text
 
-    def _load_values(self, files: list[File], hint: Any) -> Any:
+    def _load_values(self, files: list[File], hint: object) -> Any:
         values = [file.read(hint) for file in files]
         if len(values) == 1:
             return values[0]
@@ -226,10 +215,6 @@ class Target:
         if all(isinstance(value, str) for value in values):
             return "".join(values)
         return tables.concatenate(values) if all(map(tables.is_table, values)) else values
-
-
-def _holds_table(file: File) -> bool:
-    return file.format.name in _TABLE_FORMATS and not callable(file.format.reader)
 
 
 def _as_plain(table: Any, hint: Any) -> Any:

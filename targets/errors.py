@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from targets.fs.masking import redact
+from targets.fs.paths import is_url
 
 _CLIENTS = ("aiohttp", "botocore")
 
@@ -11,8 +13,16 @@ _CLIENTS = ("aiohttp", "botocore")
 class TargetError(Exception):
     """Data cannot be read or written. The message names the file, the cause and the next step."""
 
+    names_file = False  # if not, the `explained` around it adds the name
+
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
+
+    @classmethod
+    def about(cls, verb: str, path: str, cause: str) -> Self:
+        error = cls(f"cannot {verb} {path}: {cause}")
+        error.names_file = True
+        return error
 
 
 class MissingTargetError(TargetError, FileNotFoundError):
@@ -22,6 +32,8 @@ class MissingTargetError(TargetError, FileNotFoundError):
 class UnknownFormatError(TargetError):
     """A file's extension, or an override, names no format."""
 
+    names_file = True
+
 
 @contextmanager
 def explained(verb: str, path: str) -> Iterator[None]:
@@ -29,12 +41,12 @@ def explained(verb: str, path: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, TargetError) and str(error).startswith("cannot "):
+        if isinstance(error, TargetError) and error.names_file:
             raise
         kind = MissingTargetError if isinstance(error, FileNotFoundError) else TargetError
         # A library's own error may quote a URL whole, and a traceback would show it.
         is_safe = redact(path) == path
-        raise kind(f"cannot {verb} {path}: {_cause(error, path)}") from (error if is_safe else None)
+        raise kind.about(verb, path, _cause(error, path)) from (error if is_safe else None)
 
 
 def _cause(error: Exception, path: str) -> str:
@@ -47,9 +59,9 @@ def _cause(error: Exception, path: str) -> str:
     if isinstance(error, PermissionError):
         return f"{error.strerror or error}. Check the permissions or credentials."
     said = str(error).rstrip(". ") or type(error).__name__
-    if isinstance(error, OSError) and error.strerror and "://" not in path:
+    if isinstance(error, OSError) and error.strerror and not is_url(path):
         return f"{error.strerror}. Check the path and the disk."
-    if "://" in path and (isinstance(error, ConnectionError) or type(error).__module__.startswith(_CLIENTS)):
+    if is_url(path) and (isinstance(error, ConnectionError) or type(error).__module__.startswith(_CLIENTS)):
         return f"{said}. Check the address, the server and the credentials."
     return f"{said}. Check the file, its format and its options."
 

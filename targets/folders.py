@@ -11,16 +11,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import count
 from posixpath import dirname
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError
+from targets.formats.files import write_value
 from targets.fs import streams
 from targets.fs.listing import find_parts
 from targets.fs.locks import hold_folder
 from targets.fs.paths import is_data, is_url, join, plain
 from targets.slices import WHOLE, Slice
 from targets.tables import frames, partitions
+from targets.tables.frames import Table
 from targets.tables.selection import Selection
 from targets.target_config import TargetConfig
 
@@ -40,9 +42,7 @@ class _Manifest(NamedTuple):
     slice: Slice | None  # the first version did not say
 
 
-def write_folder(value: Any, path: str, config: TargetConfig, keys: Sequence[str], slice: Slice) -> None:
-    from targets.base import Target
-
+def write_folder(value: object, path: str, config: TargetConfig, keys: Sequence[str], slice: Slice) -> None:
     root = path.rstrip("/")
     found, compression = formats.detect(root, config)
     name = found.name if found else "parquet"
@@ -54,7 +54,7 @@ def write_folder(value: Any, path: str, config: TargetConfig, keys: Sequence[str
         # Every part is complete before the folder is touched, so a failure leaves the earlier ones as they were.
         drafts = []
         for number, (partition, table) in enumerate(_split(value, keys)):
-            Target([draft := f"{scratch}/part-{number:05}{ending}"], config).dump(table)
+            write_value(table, draft := f"{scratch}/part-{number:05}{ending}", config)
             drafts.append(_Draft(draft, streams.digest(draft), partition, not len(table)))
         with nullcontext() if is_url(root) else hold_folder(root):
             folder = _Folder(root, ending)
@@ -66,7 +66,7 @@ def write_folder(value: Any, path: str, config: TargetConfig, keys: Sequence[str
             folder.replace(_NO_ROWS, [] if has_parts else drafts[:1])
 
 
-def _split(value: Any, keys: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _split(value: object, keys: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Table]]:
     for piece in tables.pieces_of(value):
         table = frames.to_table(piece)
         Selection.of(keys).check(frames.names_of(table))

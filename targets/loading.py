@@ -4,79 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 
-from targets import formats, tables
+from targets import tables
 from targets.errors import TargetError, explained
-from targets.formats.csv import reader as delimited
-from targets.formats.csv import shortcut
-from targets.formats.files import File, Request
+from targets.formats import footers
+from targets.formats.base import File, Request, resolve
+from targets.formats.csv import fast_path
+from targets.formats.csv.reader import CsvReader, text_of
 from targets.fs.paths import is_url
 from targets.tables import combining, frames, partitions
-from targets.tables.schema import loosely, schema_of
+from targets.tables.frames import Table
+from targets.tables.schema import loose_name
 from targets.tables.selection import Selection
+from targets.tables.shaping import Shaper
 from targets.threads import in_order
+
+if TYPE_CHECKING:
+    from targets.tables.typed_table import Piece, SchemaConverter
 
 _EMPTY = "it is empty. A table needs at least a header."
 
 
-class Shaper:
-    """Gives tables the schema, selection and type that were asked for."""
+class TableLoad:
+    """With a schema, the files give their values as written, and the schema types them. Without, each format's reader
+    does; that of delimited text takes all its files at once, as their values decide a column's type together."""
 
-    def __init__(self, hint: Any, selection: Selection) -> None:
-        self.hint = hint
-        self.selection = selection
-        self.wants_pandas = not tables.type_name(hint).startswith(("pyarrow", "polars"))
-        self.schema = schema_of(hint)
-        if self.schema:
-            from targets.tables import typed_table as reader
-
-            selection.check(field.name for field in self.schema.fields)
-            self.typed = reader.Reader(self.schema, selection.needed)
-
-    def of_value(self, value: Any) -> Any:
-        if self.schema:
-            return self.of_table(self.typed.whole(value))
-        return self.of_table(value if self.selection.is_everything else frames.to_table(value))
-
-    def of_table(self, table: Any) -> Any:
-        """The last steps, for a table that already fits the schema."""
-        if self.wants_pandas and isinstance(table, pa.Table) and frames.index_of(table.schema):
-            table = frames.to_pandas(table)  # a frame keeps its index, whichever columns are chosen
-        table = self.selection.apply(table)
-        if not self.schema:
-            return frames.to_type(table, self.hint)
-        from targets.tables.typed_table import finish
-
-        return finish(table, self.hint, self.schema)
-
-
-class Load:
-    def __init__(self, name: str, files: Sequence[File], hint: Any, selection: Selection) -> None:
+    def __init__(self, name: str, files: Sequence[File], hint: object, selection: Selection) -> None:
         self._name = name
         with explained("read", name):
             self._shaper = Shaper(tables.chunk_type(hint) or hint, selection)
-            self._schema = self._shaper.schema
-            self._partitions = partitions.table_of([file.partition for file in files], as_text=bool(self._schema))
+            self._typed = typed = self._shaper.typed
+            self._partitions = partitions.table_of([file.partition for file in files], as_text=bool(typed))
             kept = self._unpruned(len(files))
-        self._files = [files[index] for index in kept]
+        footers.check_alike(files)  # of all files, so that a filter does not change which rows are skipped
+        self._files = [footers.with_own_count(files[index]) for index in kept]
         if len(kept) < len(files):
             self._partitions = self._partitions.take(kept)
         self._is_remote = is_url(files[0].name)
-        needed = selection.needed
-        if self._schema:
-            fields = [field for field in self._schema.fields if needed is None or field.name in needed]
-            headings = {loosely(name) for field in fields for name in (field.name, field.heading)}
-            self._request = Request(lambda name: loosely(name) in headings)
+        if typed:
+            headings = {loose_name(name) for field in typed.fields for name in (field.name, field.heading)}
+            self._request = Request(lambda name: loose_name(name) in headings)
+        elif selection.needed is None:
+            self._request = Request(filters=selection.filters)
         else:
-            self._request = Request(None if needed is None else set(map(str, needed)).__contains__, selection.filters)
+            self._request = Request(set(map(str, selection.needed)).__contains__, selection.filters)
 
     def whole(self) -> Any:
-        if self._schema:
-            return self._whole_typed()
+        if self._typed:
+            return self._whole_typed(self._typed)
         if (clean := self._clean_frames()) is not None:
             with explained("read", self._name):
                 return self._shaper.of_table(combining.combine(clean))
@@ -89,14 +68,17 @@ class Load:
                 is_native = all(isinstance(value, tables.class_of(self._shaper.hint)) for value in values)
                 if is_native or (len(values) == 1 and not isinstance(values[0], pa.Table)):
                     return self._shaper.of_table(values[0] if len(values) == 1 else tables.concatenate(values))
-            read = iter([[frames.to_table(value) for value in pieces] for pieces in found])
-            known = {name for value in values if texts for name in combining.text_columns(frames.to_table(value))}
-            parsed = iter(delimited.Reader(texts, self._request, known).read() if texts else ())
+            read = [[frames.to_table(value) for value in pieces] for pieces in found]
+            parsed = []
+            if texts:
+                known = {name for pieces in read for piece in pieces for name in combining.text_columns(piece)}
+                parsed = [[table] for table in CsvReader(texts, self._request, known).read()]
+            of_texts, of_others = iter(parsed), iter(read)
             table = combining.combine(
                 [
                     partitions.attach(piece, self._partitions, index)
                     for index, file in enumerate(self._files)
-                    for piece in ([next(parsed)] if file.format.separator else next(read))
+                    for piece in next(of_texts if file.format.separator else of_others)
                 ]
             )
             if texts and not table.shape[1]:
@@ -108,7 +90,8 @@ class Load:
         request = self._request._replace(streamed=True)
         start, empty = 0, []
         with explained("read", self._name):
-            for table in self._typed_chunks(request) if self._schema else self._inferred_chunks(request):
+            read = self._typed_chunks(self._typed, request) if self._typed else self._inferred_chunks(request)
+            for table in read:
                 for piece in self._sized(table):
                     chunk = self._shaper.of_table(piece)
                     if isinstance(chunk, pd.DataFrame | pd.Series) and not frames.has_labels(chunk):
@@ -118,47 +101,51 @@ class Load:
                         yield chunk
                     else:
                         empty = [chunk]
-            yield from () if start else empty
+            if not start:
+                yield from empty
 
-    def _clean_frames(self) -> list[Any] | None:
+    def _clean_frames(self) -> list[Table] | None:
         """Each file as a frame, if all are large and clean, and agree on which columns are text."""
         wants_all = self._request.wanted is None and self._shaper.wants_pandas
-        if not (wants_all and all(file.format.separator and shortcut.applies(file) for file in self._files)):
+        if not (wants_all and all(file.format.separator and fast_path.applies(file) for file in self._files)):
             return None
         found = []
-        kinds: dict[str, Any] = {}
+        kinds: dict[object, object] = {}
         for index, file in enumerate(self._files):
-            if (frame := shortcut.read(file)) is None:
+            if (frame := fast_path.read(file)) is None:
                 return None
-            for name, dtype in frame.dtypes.items() if len(self._files) > 1 else ():
-                if kinds.setdefault(name, dtype) != dtype:
-                    return None
+            if len(self._files) > 1 and any(kinds.setdefault(name, one) != one for name, one in frame.dtypes.items()):
+                return None
             found.append(partitions.attach(frame, self._partitions, index))
         return found
 
-    def _sized(self, table: Any) -> Iterator[Any]:
+    def _sized(self, table: Table) -> Iterator[Table]:
         step = self._files[0].options.get("chunksize") or len(table) or 1
         for start in range(0, len(table) or 1, step):
             yield table.iloc[start : start + step] if isinstance(table, pd.DataFrame) else table.slice(start, step)
 
-    def _inferred_chunks(self, request: Request) -> Iterator[Any]:
-        specimens: dict[int, Any] = {}
+    def _inferred_chunks(self, request: Request) -> Iterator[Table]:
+        samples: dict[int, Table] = {}
         for index, file in enumerate(self._files):
-            for value in () if file.format.separator else self._values(file, request):
-                both = [specimens.get(index, pa.table({})), combining.specimen(frames.to_table(value))]
-                specimens[index] = combining.specimen(combining.combine(both))
+            if file.format.separator:
+                continue
+            for value in self._values(file, request):
+                so_far = [samples.get(index, pa.table({})), combining.type_sample(frames.to_table(value))]
+                samples[index] = combining.type_sample(combining.combine(so_far))
         texts = {index: file for index, file in enumerate(self._files) if file.format.separator}
-        known = {name for table in specimens.values() for name in combining.text_columns(table)}
-        reader = delimited.Reader(list(texts.values()), request, known)
+        known = {name for table in samples.values() for name in combining.text_columns(table)}
+        reader = CsvReader(list(texts.values()), request, known)
         positions = {index: position for position, index in enumerate(texts)}
-        specimens |= dict(zip(texts, reader.survey() if texts else (), strict=True))
-        attached = [partitions.attach(specimens[index], self._partitions, index) for index in sorted(specimens)]
-        sample = combining.specimen(combining.combine(attached))
+        if texts:
+            samples |= dict(zip(texts, reader.survey(), strict=True))
+        attached = [partitions.attach(samples[index], self._partitions, index) for index in sorted(samples)]
+        sample = combining.type_sample(combining.combine(attached))
         if texts and not sample.shape[1]:
             raise TargetError(_EMPTY)
         for index, file in enumerate(self._files):
-            for value in reader.chunks(positions[index]) if index in texts else self._values(file, request):
-                # Behind the specimen, a chunk gets the columns and dtypes that the whole table would have.
+            values = reader.chunks(positions[index]) if index in texts else self._values(file, request)
+            for value in values:
+                # Behind the sample, a chunk gets the columns and dtypes that the whole table would have.
                 piece = partitions.attach(frames.to_table(value), self._partitions, index)
                 if index in texts and isinstance(piece, pd.DataFrame):
                     yield _like(piece, frames.to_pandas(sample), reader.converted(positions[index]))
@@ -169,8 +156,7 @@ class Load:
                 else:
                     yield both.slice(len(sample))
 
-    def _typed_chunks(self, request: Request) -> Iterator[Any]:
-        typed = self._shaper.typed
+    def _typed_chunks(self, typed: SchemaConverter, request: Request) -> Iterator[Table]:
         for piece in (piece for index in range(len(self._files)) for piece in self._pieces(index, request)):
             with explained("read", piece.source):
                 typed.survey(piece)
@@ -179,28 +165,28 @@ class Load:
                 frame = typed.convert(piece)
             yield frame
 
-    def _whole_typed(self) -> Any:
+    def _whole_typed(self, typed: SchemaConverter) -> Any:
         indexes = range(len(self._files))
         found = in_order(lambda index: list(self._pieces(index, self._request)), indexes, waits=self._is_remote)
         pieces = [piece for some in found for piece in some]
-        converted = self._shaper.typed.together(pieces)
+        converted = typed.together(pieces)
         with explained("read", self._name):
             if all(piece.separator and not piece.table.shape[1] for piece in pieces):
                 raise TargetError(_EMPTY)
             return self._shaper.of_table(combining.combine(converted))
 
-    def _pieces(self, index: int, request: Request) -> Iterator[Any]:
+    def _pieces(self, index: int, request: Request) -> Iterator[Piece]:
         from targets.tables.typed_table import Piece
 
         file = self._files[index]
-        values = self._values(file, request)
-        for value, separator in (
-            delimited.text_of(file, request) if file.format.separator else ((v, None) for v in values)
-        ):
+        values: Iterator[tuple[object, str | None]] = ((value, None) for value in self._values(file, request))
+        if file.format.separator:
+            values = text_of(file, request)
+        for value, separator in values:
             with explained("read", file.name):
                 table = frames.to_table(value)
-                own = set(map(loosely, frames.names_of(table)))
-                extra = self._partitions.select([n for n in self._partitions.column_names if loosely(n) not in own])
+                own = set(map(loose_name, frames.names_of(table)))
+                extra = self._partitions.select([n for n in self._partitions.column_names if loose_name(n) not in own])
             yield Piece(partitions.attach(table, extra, index), file.name, file.options, separator)
 
     def _values(self, file: File, request: Request) -> Iterator[Any]:
@@ -212,18 +198,18 @@ class Load:
             yield value
             return
         with file.reading() as stream:
-            yield from formats.resolve(file.format.scanner)(stream, request, **file.options)
+            yield from resolve(file.format.scanner)(stream, request, **file.options)
 
     def _unpruned(self, count: int) -> list[int]:
         """The files whose folders do not rule out the filters. One stays in any case, to give the columns."""
         selection, values = self._shaper.selection, self._partitions
-        known = {}
-        if selection.filters and self._schema:
-            from targets.tables.typed_table import Reader
+        known: dict[Any, pd.Series] = {}
+        if selection.filters and self._typed:
+            from targets.tables.typed_table import SchemaConverter
 
             with suppress(TargetError):
-                names = list(self._schema.match(values.column_names))
-                known = dict(Reader(self._schema, names).whole(values).items()) if names else {}
+                names = list(self._typed.schema.match(values.column_names))
+                known = dict(SchemaConverter(self._typed.schema, names).whole(values).items()) if names else {}
         elif selection.filters:
             known = {name: frames.to_series(values[name]) for name in values.column_names}
         if not known:
@@ -233,7 +219,7 @@ class Load:
         return (selection.mask(known, unknown_matches=True) | is_outside).nonzero()[0].tolist() or [0]
 
 
-def _like(piece: Any, sample: Any, decided: set[str]) -> Any:
+def _like(piece: pd.DataFrame, sample: pd.DataFrame, decided: set[str]) -> pd.DataFrame:
     """A chunk that pandas' own options have shaped, with the whole table's dtypes in its other columns."""
     dtypes = {
         name: sample[str(name)].dtype for name in piece.columns if str(name) in sample and str(name) not in decided

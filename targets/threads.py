@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextvars import ContextVar, copy_context
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,14 +25,14 @@ def in_order(function: Callable[[T], R], items: Iterable[T], *, waits: bool = Fa
     if len(first) < 2 or threads < 2 or _depth.get():
         yield from map(function, chain(first, rest))
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     def work(item: T) -> R:
         _depth.set(1)
         return function(item)
 
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Any] = deque()
+    pending: deque[Future[R]] = deque()
     try:
         for item in chain(first, rest):
             # With the caller's context, whoever watches the caller's reads sees these as well.

@@ -17,7 +17,7 @@ from typing import Generic, TypeVar
 
 from dbnd_like.errors import StoreError
 from dbnd_like.redaction import redact
-from targets.fs import remote
+from targets.fs import remote_at
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
@@ -65,7 +65,7 @@ class Remote:
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
-        self._files = remote.Remote(self.url)
+        self._files = remote_at(self.url)
         self._is_connected = False
         self._unreachable = ""
 

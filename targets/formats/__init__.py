@@ -1,65 +1,22 @@
-"""The registry of formats. Built-in readers and writers are imported on first use."""
+"""File formats: which there are, and which one a file has. The built-in ones are listed in `builtin`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from importlib import import_module
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
 from targets.errors import UnknownFormatError
+from targets.formats import builtin
+from targets.formats.base import Format, Function
 from targets.fs.compression import BY_EXTENSION
 from targets.fs.paths import file_name
 from targets.target_config import TargetConfig
 
 # Part of every loaded input's key: raise it whenever a built-in reader gives another value for the same bytes.
-READER_VERSION = 3
+READER_VERSION = 4
 
-Function = Callable[..., Any] | str  # or its address, "module:function"
-
-
-class Format(NamedTuple):
-    name: str
-    extensions: tuple[str, ...]
-    reader: Function | None  # (stream, hint, **options) -> value
-    writer: Function | None  # (value, stream, **options)
-    whole_path: bool = False  # the two take a path or URL in place of a stream, and a folder is one value
-    scanner: Function | None = None  # (stream, request, **options) -> tables: reads a part, or a piece at a time
-    separator: str | None = None  # the usual one, for delimited text, whose parts are read together
-    writes_chunks: bool = False  # the writer takes Chunks as they come
-
-
-def _built_in(name: str, extensions: str, module: str, **traits: Any) -> Format:
-    reader, writer = (f"targets.formats.{module}:{verb}_{name}" for verb in ("read", "write"))
-    return Format(name, tuple(extensions.split()), reader, writer, **traits)
-
-
-def _scanned(name: str, extensions: str, module: str) -> Format:
-    found = _built_in(name, extensions, module, scanner=f"targets.formats.{module}:scan_{name}", writes_chunks=True)
-    return found._replace(reader=None)
-
-
-_FORMATS = {
-    found.name: found
-    for found in (
-        Format("csv", ("csv", "psv"), None, "targets.formats.csv.writer:write_csv", separator=",", writes_chunks=True),
-        Format("tsv", ("tsv", "tab"), None, "targets.formats.csv.writer:write_tsv", separator="\t", writes_chunks=True),
-        _scanned("parquet", "parquet pq", "columnar"),
-        _scanned("feather", "feather arrow ipc", "columnar"),
-        _built_in("json", "json", "documents"),
-        _built_in("jsonl", "jsonl ndjson", "documents", scanner="targets.formats.documents:scan_jsonl")._replace(
-            writes_chunks=True
-        ),
-        _built_in("yaml", "yaml yml", "documents"),
-        _scanned("excel", "xlsx xlsm xlsb xls ods", "excel")._replace(writes_chunks=False),
-        _built_in("txt", "txt text md log sql html", "basic"),
-        _built_in("npy", "npy", "basic"),
-        _built_in("bytes", "bin", "basic"),
-        _built_in("pickle", "pickle pkl", "basic"),
-        Format("sharded", ("sharded",), "targets.sharded.format:load", "targets.sharded.format:dump", whole_path=True),
-    )
-}
+_FORMATS = {found.name: found for found in builtin.FORMATS}
 _ALIASES = {"numpy": "npy"}
-ARCHIVE = Format("zip", ("zip",), None, None)  # a zip file whose members' names give their formats
+ARCHIVE = Format("zip", ("zip",))  # a zip file whose members' names give their formats
 
 
 def register_format(
@@ -101,7 +58,7 @@ def detect(path: str, config: TargetConfig) -> tuple[Format | None, str | None]:
     """A file's format and compression: from `config`, else from its extension."""
     endings = file_name(path).lower().split(".")[1:]
     compression = BY_EXTENSION[endings.pop()] if endings and endings[-1] in BY_EXTENSION else None
-    found = _FORMATS.get(config.format) if config.format else _by_extension(endings[-1]) if endings else None
+    found = _FORMATS.get(config.format) if config.format else _by_extension(endings[-1] if endings else None)
     option = config.load_options.get(found.name, {}).get("compression") if found and found.separator else None
     return found, config.compression or BY_EXTENSION.get(str(option), compression)
 
@@ -116,12 +73,8 @@ def require(path: str, config: TargetConfig) -> tuple[Format, str | None]:
     return found or ARCHIVE, compression
 
 
-def resolve(function: Function) -> Callable[..., Any]:
-    if not isinstance(function, str):
-        return function
-    module, _, name = function.partition(":")
-    return getattr(import_module(module), name)  # type: ignore[no-any-return]
-
-
-def _by_extension(extension: str) -> Format | None:
-    return next((entry for entry in reversed(_FORMATS.values()) if extension in entry.extensions), None)
+def _by_extension(extension: str | None) -> Format | None:
+    for found in reversed(_FORMATS.values()):
+        if extension in found.extensions or extension in found.read_only_extensions:
+            return found
+    return None

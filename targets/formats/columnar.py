@@ -10,35 +10,39 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from targets import tables
-from targets.formats.files import Request
+from targets import private_apis, tables
+from targets.formats.base import Request
 from targets.tables import combining, frames
+from targets.tables.frames import Table
 from targets.tables.selection import COMPARISONS, Condition, Selection
 from targets.types import Chunks
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 _CELLS_A_CHUNK = 2_000_000
 _LEAST_TO_NARROW = 50_000  # rows in a group, for which reading the tested columns twice may pay
 
 
-def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
+def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Table]:
     import pyarrow.parquet as pq
 
     with _seekable(stream) as source:
         if options:
             yield pd.read_parquet(source, **options).copy()
             return
-        file = pq.ParquetFile(source, pre_buffer=hasattr(source, "fs") and not request.streamed)
+        file = pq.ParquetFile(source, pre_buffer=private_apis.is_fsspec_file(source) and not request.streamed)
         index = _range_index(file.schema_arrow, lambda: file.metadata.num_rows)
         yield from _completed(_parquet_pieces(file, request._replace(filters=()) if index else request), index)
 
 
-def _parquet_pieces(file: Any, request: Request) -> Iterator[Any]:
+def _parquet_pieces(file: pq.ParquetFile, request: Request) -> Iterator[pa.Table]:
     names = request.among(file.schema_arrow.names)
     groups = [n for n in range(file.num_row_groups) if _may_match(file.metadata.row_group(n), request)]
     if request.filters and groups and not request.streamed:
@@ -51,7 +55,7 @@ def _parquet_pieces(file: Any, request: Request) -> Iterator[Any]:
                 yield pa.Table.from_batches([batch])
 
 
-def write_parquet(value: Any, stream: IO[bytes], index: bool | None = None, **options: Any) -> None:
+def write_parquet(value: object, stream: IO[bytes], index: bool | None = None, **options: Any) -> None:
     import pyarrow.parquet as pq
 
     options.pop("engine", None)
@@ -61,17 +65,20 @@ def write_parquet(value: Any, stream: IO[bytes], index: bool | None = None, **op
             writer.write_table(piece, rows)
 
 
-def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None = None) -> Iterator[Any]:
+def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None = None) -> Iterator[pa.Table]:
     with _seekable(stream) as source:
         is_file = source.read(6) == b"ARROW1"
 
-        def pieces(streamed: bool) -> Iterator[Any]:
+        def pieces(streamed: bool) -> Iterator[pa.Table]:
             source.seek(0)
             reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
-            yield pa.Table.from_batches([], reader.schema) if streamed else reader.read_all()
-            if streamed:
-                for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-                    yield pa.Table.from_batches([batch])
+            if not streamed:
+                yield reader.read_all()
+                return
+            yield pa.Table.from_batches([], reader.schema)
+            batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+            for batch in batches:
+                yield pa.Table.from_batches([batch])
 
         schema = next(pieces(True)).schema
         index = _range_index(schema, lambda: sum(map(len, pieces(True))))
@@ -80,7 +87,7 @@ def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None 
         yield from _completed(kept, index)
 
 
-def write_feather(value: Any, stream: IO[bytes], compression: str | None = None, chunksize: int = 65_536) -> None:
+def write_feather(value: object, stream: IO[bytes], compression: str | None = None, chunksize: int = 65_536) -> None:
     options = pa.ipc.IpcWriteOptions(compression=None if compression == "uncompressed" else compression)
     with _conformed(value, None) as (schema, pieces):
         if isinstance(value, Chunks):  # the file format allows one dictionary a column
@@ -91,7 +98,7 @@ def write_feather(value: Any, stream: IO[bytes], compression: str | None = None,
                 writer.write_table(piece.cast(schema).unify_dictionaries(), chunksize)
 
 
-def _range_index(schema: Any, count_rows: Callable[[], int]) -> tuple[str, range] | None:
+def _range_index(schema: pa.Schema, count_rows: Callable[[], int]) -> tuple[str, range] | None:
     """pandas stores an index of evenly spaced integers, such as ids, as a note that fits only the whole table."""
     for note in (schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(note, dict) and note.get("kind") == "range" and note["name"] not in (None, *schema.names):
@@ -100,7 +107,7 @@ def _range_index(schema: Any, count_rows: Callable[[], int]) -> tuple[str, range
     return None
 
 
-def _completed(pieces: Iterator[Any], index: tuple[str, range] | None) -> Iterator[Any]:
+def _completed(pieces: Iterator[pa.Table], index: tuple[str, range] | None) -> Iterator[pa.Table]:
     """The pieces in types that Arrow's functions take, and with `index` as a column."""
     start = 0
     for table in pieces:
@@ -123,12 +130,12 @@ def _rows_a_chunk(names: list[str]) -> int:
 
 
 @contextmanager
-def _seekable(stream: Any) -> Iterator[Any]:
+def _seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     if isinstance(getattr(stream, "raw", None), io.FileIO):
         with pa.OSFile(stream.name) as file:
             yield file
-    elif hasattr(stream, "fs"):  # remote: only the ranges that are asked for travel
-        with stream.fs.open(stream.path, "rb", cache_type="none") as file:
+    elif private_apis.is_fsspec_file(stream):
+        with private_apis.reopened_without_cache(stream) as file:
             yield file
     else:
         with tempfile.NamedTemporaryFile() as copy:
@@ -139,7 +146,7 @@ def _seekable(stream: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _conformed(value: Any, index: bool | None) -> Iterator[tuple[Any, Iterator[Any]]]:
+def _conformed(value: object, index: bool | None) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
     """A schema, and tables that have it. Chunks wait on disk, since a later one may widen a column's type."""
     if not isinstance(value, Chunks):
         table = frames.to_arrow(value, index)
@@ -149,18 +156,19 @@ def _conformed(value: Any, index: bool | None) -> Iterator[tuple[Any, Iterator[A
         sample, count = pa.table({}), 0
         for count, piece in enumerate(tables.pieces_of(value), 1):
             table = frames.to_arrow(piece, index)
-            sample = combining.specimen(combining.combine([sample, table]))
+            sample = combining.type_sample(combining.combine([sample, table]))
             with pa.ipc.new_stream(f"{folder}/{count}", table.schema) as writer:
                 writer.write_table(table)
 
-        def piece_at(number: int) -> Any:
+        def piece_at(number: int) -> pa.Table:
             with pa.OSFile(f"{folder}/{number}") as file:
-                return combining.combine([sample, pa.ipc.open_stream(file).read_all()]).slice(len(sample))
+                both: pa.Table = combining.combine([sample, pa.ipc.open_stream(file).read_all()])
+            return both.slice(len(sample))
 
         yield sample.schema, map(piece_at, range(1, count + 1))
 
 
-def _matching_stretch(file: Any, group: int, names: list[str], request: Request) -> Any:
+def _matching_stretch(file: pq.ParquetFile, group: int, names: list[str], request: Request) -> pa.Table:
     """A row group from its first row that may pass the filters to its last. What lies after is not decoded."""
     metadata = file.metadata.row_group(group)
     filters = [[one for one in conditions if _is_numeric_test(one, file)] for conditions in request.filters]
@@ -177,19 +185,19 @@ def _matching_stretch(file: Any, group: int, names: list[str], request: Request)
     return pa.Table.from_batches(found).slice(start, stop - start)
 
 
-def _is_numeric_test(condition: Condition, file: Any) -> bool:
+def _is_numeric_test(condition: Condition, file: pq.ParquetFile) -> bool:
     """Whether the answer is the same whatever type the other parts give this column."""
     schema = file.schema_arrow
-    values = condition.value if condition.op.endswith("in") else [condition.value]
     if condition.column not in schema.names or condition.column in frames.index_of(schema):
         return False
     kind = schema.field(condition.column).type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return all(isinstance(value, date) for value in values)
-    return kind in (pa.int32(), pa.int64(), pa.float64()) and all(type(value) in (int, float) for value in values)
+        return all(isinstance(value, date) for value in condition.values)
+    is_numeric = kind in (pa.int32(), pa.int64(), pa.float64())
+    return is_numeric and all(type(value) in (int, float) for value in condition.values)
 
 
-def _may_match(group: Any, request: Request) -> bool:
+def _may_match(group: pq.RowGroupMetaData, request: Request) -> bool:
     """False only if a row group's statistics prove that no row in it passes the filters."""
     if not request.filters:
         return True
@@ -199,8 +207,8 @@ def _may_match(group: Any, request: Request) -> bool:
     return any(all(_in_range(one, known.get(one.column)) for one in conditions) for conditions in request.filters)
 
 
-def _in_range(condition: Condition, statistics: Any) -> bool:
-    op, values = condition.op, condition.value if condition.op == "in" else [condition.value]
+def _in_range(condition: Condition, statistics: pq.Statistics | None) -> bool:
+    op, values = condition.op, condition.values
     if op in ("!=", "not in") or statistics is None or not statistics.has_min_max or any(map(pd.isna, values)):
         return True
     low, high = statistics.min, statistics.max
@@ -211,6 +219,6 @@ def _in_range(condition: Condition, statistics: Any) -> bool:
             low, high, *values = (pd.Timestamp(str(one)) for one in (low, high, *values))
         if op in ("==", "in"):
             return any(low <= value <= high for value in values)
-        return bool(COMPARISONS[op](low if op.startswith("<") else high, values[0]))
+        return bool(COMPARISONS[op](low if op in ("<", "<=") else high, values[0]))
     except (TypeError, ValueError):
         return True

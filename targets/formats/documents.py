@@ -15,18 +15,21 @@ from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 from uuid import UUID
 
-from targets import limits, tables
+from targets import limits, private_apis, tables
 from targets.errors import TargetError
 from targets.tables.schema import is_record, values_of
 
 if TYPE_CHECKING:
-    from targets.formats.files import Request
+    import pandas as pd
+
+    from targets.formats.base import Request
+    from targets.tables.frames import Table
 
 _LINES_A_CHUNK = 50_000
 _CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
 
 
-def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **options: Any) -> Any:
+def read_json(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig", **options: Any) -> Any:
     text = stream.read().decode(encoding)
     if options and tables.is_table_type(hint):
         import pandas as pd
@@ -35,13 +38,14 @@ def read_json(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig", **optio
     try:
         value = _parsed(text, _decoder(**(_as_table(options) if tables.is_table_type(hint) else options)))
     except json.JSONDecodeError as error:
-        advice = "If it has a value a line, give the format jsonl" if error.msg == "Extra data" else "Fix the file"
+        has_more = private_apis.is_extra_json(error)
+        advice = "If it has a value a line, give the format jsonl" if has_more else "Fix the file"
         raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
     is_split = isinstance(value, dict) and {"columns", "data"} <= value.keys() <= {"columns", "data", "index"}
     return _from_split(**value) if is_split and tables.is_table_type(hint) else value
 
 
-def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = None) -> Any:
+def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = None) -> pd.DataFrame:
     """What pandas writes with `orient="split"`."""
     import pandas as pd
 
@@ -51,7 +55,7 @@ def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = N
     return frame if index is None else frame.set_axis(index)
 
 
-def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
+def write_json(value: object, stream: IO[bytes], **options: Any) -> None:
     if tables.is_table(value) and options.keys() - {"indent", "sort_keys", "ensure_ascii"}:
         from targets.tables.frames import to_pandas
 
@@ -61,11 +65,11 @@ def write_json(value: Any, stream: IO[bytes], **options: Any) -> None:
         stream.write(json.dumps(value, **{"default": _plain, "ensure_ascii": False, **options}).encode())
 
 
-def read_jsonl(stream: IO[bytes], hint: Any, **options: Any) -> list[Any]:
+def read_jsonl(stream: IO[bytes], hint: object, **options: Any) -> list[Any]:
     return list(_lines(stream, **options))
 
 
-def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Any]:
+def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Table]:
     from targets.tables.frames import from_plain
 
     values = _lines(stream, **_as_table(options))
@@ -76,10 +80,11 @@ def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[
         yield from_plain(batch)
 
 
-def write_jsonl(value: Any, stream: IO[bytes], **options: Any) -> None:
+def write_jsonl(value: object, stream: IO[bytes], **options: Any) -> None:
     encode = json.JSONEncoder(**{"default": _plain, "ensure_ascii": False, **options}).encode
     for piece in tables.pieces_of(value):
-        rows = _plain(piece) if tables.is_table(piece) else piece if isinstance(piece, list | tuple) else [piece]
+        plain = _plain(piece) if tables.is_table(piece) else piece
+        rows = plain if isinstance(plain, list | tuple) else [plain]
         stream.write("".join(f"{encode(row)}\n" for row in rows).encode())
 
 
@@ -147,7 +152,7 @@ def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> It
                 raise TargetError(f"line {number:,}: {error}") from None
 
 
-def _decoder(cls: Any = json.JSONDecoder, **options: Any) -> Any:
+def _decoder(cls: type[json.JSONDecoder] = json.JSONDecoder, **options: Any) -> json.JSONDecoder:
     return cls(**options)
 
 
@@ -163,7 +168,7 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _parsed(text: str, decoder: Any) -> Any:
+def _parsed(text: str, decoder: json.JSONDecoder) -> Any:
     try:
         value = decoder.decode(text)
     except RecursionError:

@@ -1,53 +1,23 @@
-"""The files that a load reads: a target's parts, and the members of its zip files."""
+"""Paths joined with their formats: the files that a load reads, zip members included, and the writing of one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING
 
-from targets import formats
+from targets import formats, tables
 from targets.errors import TargetError, explained
+from targets.formats.base import File, Format, resolve
 from targets.fs import compression, streams
 from targets.fs.listing import Part
 from targets.fs.paths import is_url
 from targets.target_config import TargetConfig
+from targets.types import Chunks
 
 if TYPE_CHECKING:
-    from targets.tables.selection import Condition
-
-
-class File(NamedTuple):
-    name: str
-    format: formats.Format
-    options: Mapping[str, Any]
-    open: Callable[[], AbstractContextManager[IO[bytes]]]
-    partition: tuple[tuple[str, str], ...] = ()
-    is_plain: bool = False  # local and not compressed, so `name` is the path of its bytes
-
-    @contextmanager
-    def reading(self) -> Iterator[IO[bytes]]:
-        with explained("read", self.name), self.open() as stream:
-            yield stream
-
-    def read(self, hint: Any) -> Any:
-        with self.reading() as stream:
-            if self.format.reader is None:
-                raise TargetError(f"{self.format.name} has no reader. Choose another format.")
-            return formats.resolve(self.format.reader)(stream, hint, **self.options)
-
-
-class Request(NamedTuple):
-    """What a reader may leave out. It is free to give more."""
-
-    wanted: Callable[[str], bool] | None = None
-    filters: tuple[tuple[Condition, ...], ...] = ()
-    streamed: bool = False
-
-    def among(self, names: Sequence[str]) -> list[str]:
-        """The wanted names; if there are none, all, so that rows can be counted and a near name offered."""
-        return list(filter(self.wanted, names)) or list(names) if self.wanted else list(names)
+    from zipfile import ZipFile
 
 
 def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> list[File]:
@@ -65,9 +35,22 @@ def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> l
     return files
 
 
-def _members(part: Part, outer: formats.Format, config: TargetConfig, keep_open: ExitStack | None) -> list[File]:
+def write_value(value: object, path: str, config: TargetConfig) -> None:
+    found, packing = formats.require(path, config)
+    if found.writer is None:
+        raise TargetError.about("write", path, f"{found.name} has no writer. Name a format, as in .csv.zip.")
+    if path.lower().endswith(tuple(f".{one}" for one in found.read_only_extensions)):
+        usual = found.extensions[0]
+        raise TargetError.about("write", path, f"{found.name} is written only as {usual}. Name it .{usual}.")
+    with explained("write", path), streams.writing(path, packing) as stream:
+        if isinstance(value, Chunks) and not found.writes_chunks:
+            value = tables.concatenate(list(value))
+        resolve(found.writer)(value, stream, **config.save_options.get(found.name, {}))
+
+
+def _members(part: Part, outer: Format, config: TargetConfig, keep_open: ExitStack | None) -> list[File]:
     @contextmanager
-    def unzipped() -> Iterator[Any]:
+    def unzipped() -> Iterator[ZipFile]:
         with streams.reading(part.path) as raw, compression.archive(raw) as archive:
             yield archive
 

@@ -1,14 +1,12 @@
-"""Which rows hold the column names, their units and totals. A row is passed over only if it is plainly not data."""
+"""Which rows hold the column names and their units. A row is passed over only if it is plainly not data."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from enum import Enum, auto
 
-from targets.errors import TargetError
 from targets.tables.parsing.spelling import MISSING_WORDS
 
 SAMPLE_ROWS = 80
@@ -22,10 +20,15 @@ _UNIT = (  # seldom needed, and slow to compile
     r"\^?[23²³]?(?:/\w+)*"
 )
 _LABEL = r"(?i:units?)|\(.+\)|\[.+\]"  # these may stand in a row of units, and do not make one
-MOST_FOOTNOTES = 10
-_TOTALS = {"total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "insgesamt", "итого", "合計", "合计"}
 
 Rows = Sequence[Sequence[str]]
+
+
+class Units(Enum):
+    """How surely a row gives units."""
+
+    PLAIN = auto()
+    LIKELY = auto()
 
 
 def filled(row: Sequence[str]) -> int:
@@ -48,7 +51,7 @@ def find(rows: Rows, *, is_prose: bool = False) -> int:
     header, widest = used[0], filled(rows[used[0]])
     for position, index in enumerate(used[1:_MOST_NOTES], 1):
         row, reach = rows[index], filled(rows[index])
-        if _is_figure(_cells(rows[used[position - 1]])[0]) and len(_cells(rows[used[position - 1]])) > 1:
+        if is_figure(cells_of(rows[used[position - 1]])[0]) and len(cells_of(rows[used[position - 1]])) > 1:
             break  # notes start with a label: that was data
         is_apart = index > used[position - 1] + 1
         if (reach > widest or (reach == widest and is_apart)) and _could_name(row):
@@ -67,27 +70,29 @@ def find(rows: Rows, *, is_prose: bool = False) -> int:
     return header
 
 
-def units(header: Sequence[str], below: Rows) -> Literal["plain", "likely", ""]:
+def units(header: Sequence[str], below: Rows) -> Units | None:
     """How surely the first row `below` gives units: it has only words, and they stand over numbers."""
     first, *rest = [row for row in below if filled(row)] or [[]]
     cells = {
         index: cell.strip() for index, cell in enumerate(first) if cell.strip(" -–?.").lower() not in MISSING_WORDS
     }
-    if len(header) < 2 or not fits(first, header) or any(map(_is_figure, cells.values())):
-        return ""
+    if len(header) < 2 or not fits(first, header) or any(map(is_figure, cells.values())):
+        return None
     over_figures = {
         index for index, cell in cells.items() if _heads_figures([cell], [row[index : index + 1] for row in rest])
     }
     if rest and not over_figures:
-        return ""
+        return None
     known = {index for index, cell in cells.items() if re.fullmatch(_UNIT, cell.strip("()[]"))}
     labels = {index for index, cell in cells.items() if re.fullmatch(_LABEL, cell)}
     if cells.keys() - over_figures - known - labels:
-        return ""
-    if known >= over_figures and len(known) > (not rest):  # but one letter alone is as likely a code
-        return "plain" if len(cells) > 1 or not all(len(one) == 1 and one.isalpha() for one in cells.values()) else ""
+        return None
+    if known >= over_figures and len(known) >= (1 if rest else 2):
+        [only, *others] = cells.values()
+        is_code = not others and len(only) == 1 and only.isalpha()  # one letter alone
+        return None if is_code else Units.PLAIN
     are_varied = len({cells[index] for index in over_figures}) > 1
-    return "likely" if len(rest) > 1 and (are_varied or labels >= over_figures) else ""
+    return Units.LIKELY if len(rest) > 1 and (are_varied or labels >= over_figures) else None
 
 
 def about_units(header: int, row: int) -> str:
@@ -98,38 +103,7 @@ def about_units(header: int, row: int) -> str:
     )
 
 
-def is_total(cell: str) -> bool:
-    return cell.strip(" :").lower().removeprefix("grand ").removeprefix("overall ") in _TOTALS
-
-
-def footer(from_end: Iterable[Sequence[str]]) -> int:
-    """How many of a table's last rows are one that is labelled as a total and the notes below it; else 0."""
-    notes = 0
-    for count, row in enumerate(from_end, 1):
-        cells = _cells(row)
-        if len(cells) > 1:
-            return count if any(map(is_total, cells)) else 0
-        if (notes := notes + len(cells)) > MOST_FOOTNOTES or any(map(_is_figure, cells)):
-            break
-    return 0
-
-
-def check_total(last: Sequence[float], sums: Sequence[float], rows: int, footer: int) -> None:
-    """For a last row that is labelled as a total. `sums` are of its numbers' columns, over all `rows`, with it."""
-    adding_up = [
-        any(math.isclose(times * one, total, rel_tol=1e-4) for times in (2, 3) if rows > 2 * times - 2)  # 3: subtotals
-        for one, total in zip(last, sums, strict=True)
-        if one
-    ]
-    # Other columns may hold averages. Of three rows, though, the ids 1, 2 and 3 add up too.
-    if any(adding_up) and (rows > 3 or 2 * sum(adding_up) > len(adding_up)):
-        raise TargetError(
-            "its last row holds the totals of the others, which would count twice. Remove it, or give a load option "
-            f"for all the files of this input: skipfooter={footer} to leave it out, or skipfooter=0 to keep it."
-        )
-
-
-def names(row: Sequence[Any]) -> list[str]:
+def names(row: Sequence[object]) -> list[str]:
     """Column names without spaces around them, with pandas' names for those that are empty or repeated."""
     given = [str(cell).strip() or f"Unnamed: {index}" for index, cell in enumerate(row)]
     taken, result = set(given), []
@@ -138,26 +112,27 @@ def names(row: Sequence[Any]) -> list[str]:
         unique = name
         while counts[name] and unique in taken:
             unique = f"{name}.{counts[name]}"
-            counts[name] += unique in taken
+            if unique in taken:
+                counts[name] += 1
         counts[name] += 1
         taken.add(unique)
         result.append(unique)
     return result
 
 
-def _cells(row: Sequence[str]) -> list[str]:
+def cells_of(row: Sequence[str]) -> list[str]:
     return [text for cell in row if (text := cell.strip())]
 
 
-def _is_figure(cell: str) -> bool:
+def is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell.strip()))
 
 
 def _could_name(row: Sequence[str]) -> bool:
-    cells = _cells(row)
+    cells = cells_of(row)
     is_full = len(cells) >= filled(row) - 1
     return is_full and not any(
-        (_is_figure(cell) and not (index and _YEAR.fullmatch(cell))) or cell.lower() in MISSING_WORDS
+        (is_figure(cell) and not (index and _YEAR.fullmatch(cell))) or cell.lower() in MISSING_WORDS
         for index, cell in enumerate(cells)
     )
 
@@ -166,25 +141,25 @@ def _heads_figures(row: Sequence[str], below: Rows) -> bool:
     """Whether some word of the row stands over nothing but numbers or dates."""
     for index, name in enumerate(row):
         cells = [one[index] for one in below if index < len(one) and one[index].strip().lower() not in MISSING_WORDS]
-        if cells and name.strip() and not _is_figure(name) and all(map(_is_figure, cells)):
+        if cells and name.strip() and not is_figure(name) and all(map(is_figure, cells)):
             return True
     return False
 
 
 def _is_note(row: Sequence[str], below: Rows) -> bool:
     """Whether a row as wide as the table is plainly not its header."""
-    cells = _cells(row)
+    cells = cells_of(row)
     if cells[0].startswith("#") or cells[0].endswith(":"):
         return True
     if len(cells) == 1:
         return any(len(one) > 1 for one in (row, *below)) or (" " in cells[0] and not below)
-    return _is_figure(cells[1]) if len(cells) == 2 else not below and filled(row) < len(row)
+    return is_figure(cells[1]) if len(cells) == 2 else not below and filled(row) < len(row)
 
 
 def _has_remark(row: Sequence[str], header: Sequence[str], below: Rows) -> bool:
     """Whether a row may be data under `header`, and is wider only by a remark that most rows after it lack."""
     is_wider = [filled(one) > filled(header) for one in below]
-    return len(_cells(header)) > 1 and not _is_note(header, [row]) and 2 * sum(is_wider) < len(is_wider)
+    return len(cells_of(header)) > 1 and not _is_note(header, [row]) and 2 * sum(is_wider) < len(is_wider)
 
 
 def _follows_notes(row: Sequence[str], above: Rows, below: Rows, is_apart: bool, is_prose: bool) -> bool:
@@ -192,15 +167,15 @@ def _follows_notes(row: Sequence[str], above: Rows, below: Rows, is_apart: bool,
         return False
     if all(one[0].startswith("#") for one in above):  # but the last of them may be the header itself
         return len(above[-1]) != len(row) or _heads_figures(row, below)
-    are_titles = all(len(_cells(one)) == 1 for one in above)
+    are_titles = all(len(cells_of(one)) == 1 for one in above)
     if not below:
         return are_titles and is_apart
-    if len(above) > 1 and not are_titles and _heads_figures(above[0], above[1:]) and len(_cells(above[0])) > 2:
+    if len(above) > 1 and not are_titles and _heads_figures(above[0], above[1:]) and len(cells_of(above[0])) > 2:
         return False  # a table in its own right
     if is_apart or _heads_figures(row, below):
         return True
     is_padded = all(len(one) >= len(row) for one in above)
-    is_labelled = all(len(_cells(one)) == 1 or _cells(one)[0].endswith(":") for one in above)
+    is_labelled = all(len(cells_of(one)) == 1 or cells_of(one)[0].endswith(":") for one in above)
     return is_labelled and (
         is_padded or (not is_prose and any(" " in one[0].strip() or ":" in one[0] for one in above))
     )

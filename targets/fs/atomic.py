@@ -3,38 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from targets.errors import TargetError
+from targets.fs import remote_at
+from targets.fs.drafts import drafted
 from targets.fs.paths import is_url
 from targets.fs.system import sync
-
-
-def draft_name() -> str:
-    return f".{os.urandom(6).hex()}.part"
-
-
-def is_draft(name: str) -> bool:
-    """Whether a file is one that is being written, or that a killed writer left."""
-    return re.fullmatch(r"\.[0-9a-f]{12,16}\.(?:part|draft)", name) is not None
-
-
-@contextmanager
-def drafted(
-    path: str, rename: Callable[[str, str], object], remove: Callable[[str], object], draft: str | None = None
-) -> Iterator[str]:
-    """The name of a hidden file beside `path`, on any file system, which replaces `path` if the block succeeds."""
-    folder, slash, _ = path.rpartition("/")
-    draft = draft or folder + slash + draft_name()
-    try:
-        yield draft
-        rename(draft, path)
-    except BaseException:
-        with suppress(Exception):
-            remove(draft)
-        raise
 
 
 @contextmanager
@@ -46,16 +22,14 @@ def staged(path: str, *, durable: bool = False, draft: str | None = None) -> Ite
     if is_url(path):
         import tempfile
 
-        from targets.fs.remote import Remote
-
         with tempfile.TemporaryDirectory() as scratch:
             yield (draft := os.path.join(scratch, "draft"))
-            Remote(path).upload("", draft)
+            remote_at(path).upload("", draft)
         return
     final = os.path.realpath(path)
     folder, is_new = os.path.dirname(final), not os.path.exists(final)
     if not is_new and not os.path.isfile(final):
-        raise TargetError(f"cannot write {path}: it is a folder or a device. Name a file.")
+        raise TargetError.about("write", path, "it is a folder or a device. Name a file.")
     make_folder(folder) if durable else os.makedirs(folder, exist_ok=True)
     with drafted(final, os.replace, os.unlink, draft) as draft:
         if not is_new:  # a private file stays private, also while it is written

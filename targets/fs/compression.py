@@ -5,11 +5,14 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from targets import limits
 from targets.errors import TargetError
 from targets.fs.paths import is_data, natural_order
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 BY_EXTENSION = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "xz": "xz", "zst": "zstd", "zstd": "zstd", "zip": "zip"}
 _STEP = 1 << 20
@@ -42,7 +45,7 @@ def compressing(raw: IO[bytes], compression: str, member: str) -> Iterator[IO[by
         yield stack.enter_context(stack.enter_context(zipfile.ZipFile(raw, "w")).open(entry, "w", force_zip64=True))
 
 
-def archive(raw: IO[bytes]) -> Any:
+def archive(raw: IO[bytes]) -> ZipFile:
     """An open zip file. Its members never give more bytes than they declare, so the sizes can be checked first."""
     import zipfile
 
@@ -52,7 +55,7 @@ def archive(raw: IO[bytes]) -> Any:
     return found
 
 
-def members(found: Any) -> list[str]:
+def members(found: ZipFile) -> list[str]:
     return sorted((name for name in found.namelist() if not name.endswith("/") and is_data(name)), key=natural_order)
 
 
@@ -64,7 +67,7 @@ def _check_growth(packed: int, unpacked: int) -> None:
         )
 
 
-def _codec(raw: IO[bytes], compression: str, mode: Any) -> Any:
+def _codec(raw: IO[bytes], compression: str, mode: Literal["rb", "wb"]) -> Any:
     if compression == "gzip":
         import gzip
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from targets import limits
 from targets.errors import MissingTargetError, TargetError
+from targets.fs import remote_at
 from targets.fs.paths import is_data, is_pattern, is_url, is_web, join, natural_order, plain, split_tail
 
 if TYPE_CHECKING:
@@ -104,9 +105,7 @@ def _check_depth(depth: int) -> None:
 
 
 def _remote_parts(url: str, everything: bool) -> list[Part]:
-    from targets.fs.remote import Remote
-
-    remote, (start, tail) = Remote(url), split_tail(url)
+    remote, (start, tail) = remote_at(url), split_tail(url)
     path = start if is_web(url) else remote.connect()[1]
     if "?" in start and "?" not in path:
         raise TargetError("this file system takes ? for the start of a query. Write * in its place.")
@@ -118,7 +117,7 @@ def _remote_parts(url: str, everything: bool) -> list[Part]:
     if wildcard and not entry:
         # The URL's own start is kept: it may hold a host and a login, which the file system's path lacks.
         spelled = path[path.rfind("/", 0, wildcard.start()) + 1 :].rstrip("/")
-        remote = Remote(start.rstrip("/").removesuffix(spelled) + tail)
+        remote = remote_at(start.rstrip("/").removesuffix(spelled) + tail)
     elif not entry and not start.endswith("/"):
         return []
     files = _Search(remote, plain(url).removeprefix(plain(remote.url)).rstrip("/"), everything).files()

@@ -30,6 +30,9 @@ _ORDINARY_BEFORE = {
 }  # fmt: skip
 _TELLTALES = ("pass", "pw", "secret", "token", "auth", "cred", "cookie", "jwt", "key", "sig", "code")  # spare a search
 
+_WHOLE_WORD = r"(?:\b|(?<=\\[nrt])|(?<=%[0-9A-Fa-f][0-9A-Fa-f])){}\b"  # an escape before it is no part of the word
+_WHOLE_NUMBER = r"(?:(?<!\d)|(?<=%[0-9A-Fa-f]\d)){}(?!\d)"
+
 _USER = r"://(?P<user>[^\s/:\"\[?#]*)(?::(?!:)(?P<rest>(?:(?!://)[^\s\"])*))?@"
 _PAIR = r"(?<![\w.-])(?P<name>[\w.-]++)(?P<joint>['\"]?[ \t]*+[=:](?![=:/])[ \t]*+| (?=[^\s-]))"
 _SCHEME = r"(?i:bearer|basic|token) +"
@@ -66,11 +69,23 @@ def is_credential(name: str, value: str) -> bool:
     return is_secret_name(name) or (_words(name)[-1:] == ["key"] and _looks_generated(value))
 
 
+def is_common(secret: str) -> bool:
+    """Whether it is a short word or number, which much that has nothing to do with it holds: `test` is in `pytest`."""
+    return len(secret) < 8 and (secret.isalpha() or secret.isdecimal())
+
+
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """`text` without the given secrets, and without any credentials that it spells out."""
+    """`text` without the given secrets, and without any credentials that it spells out.
+
+    A common one is masked only where it is a whole word or number.
+    """
     for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
-        if len(secret) >= SHORTEST_SECRET:
+        if len(secret) < SHORTEST_SECRET:
+            continue
+        if not is_common(secret):
             text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
+        elif secret in text:
+            text = re.sub((_WHOLE_NUMBER if secret.isdecimal() else _WHOLE_WORD).format(secret), MASK, text)
     pieces, position = [], 0
     for start, end, _ in sorted(_credentials(text)):
         if start >= position:

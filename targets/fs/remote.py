@@ -9,11 +9,14 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from targets import private_apis
 from targets.extras import require
-from targets.fs.atomic import drafted
-from targets.fs.paths import is_web
+from targets.fs.drafts import drafted
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 T = TypeVar("T")
 
@@ -35,26 +38,19 @@ class Entry(NamedTuple):
 
 
 class Remote:
-    """A file or folder at a URL. Names count from it, and the empty name is itself.
+    """A file or folder at a URL, as `remote_at` gives it. Names count from it, and the empty name is itself.
 
     It connects when it is first used. What is missing raises FileNotFoundError, and a file is only replaced whole.
     """
 
-    def __new__(cls, url: str) -> Remote:
-        if is_web(url):
-            from targets.fs.web import Web
-
-            return super().__new__(Web)
-        return super().__new__(cls)
-
     def __init__(self, url: str) -> None:
         self.url = url
-        self._connected: tuple[int, Any, str] | None = None
+        self._connected: tuple[int, AbstractFileSystem, str] | None = None
 
     def __reduce__(self) -> tuple[type[Remote], tuple[str]]:
-        return Remote, (self.url,)
+        return type(self), (self.url,)
 
-    def connect(self) -> tuple[Any, str]:
+    def connect(self) -> tuple[AbstractFileSystem, str]:
         """The fsspec file system, and the path in it."""
         if not self._connected or self._connected[0] != os.getpid():  # a client does not survive a fork
             self._connected = (os.getpid(), *self._filesystem())
@@ -63,13 +59,12 @@ class Remote:
     @property
     def is_object_store(self) -> bool:
         """It has no real folders, and lists a whole tree at once."""
-        protocol = self.connect()[0].protocol
-        return not _OBJECT_STORES.isdisjoint([protocol] if isinstance(protocol, str) else protocol)
+        return not _OBJECT_STORES.isdisjoint(_protocols(self.connect()[0]))
 
     def turn(self) -> AbstractContextManager[object]:
         """Threads that share this instance enter this around each call."""
         fs = self.connect()[0]
-        return nullcontext() if fs.async_impl or getattr(fs, "local_file", False) else _one_connection
+        return nullcontext() if fs.async_impl or private_apis.is_local(fs) else _one_connection
 
     def entry(self, name: str = "") -> Entry:
         return self._call(name, lambda fs, path: self._entry(name, fs.info(path)))
@@ -77,7 +72,7 @@ class Remote:
     def entries(self, name: str = "") -> list[Entry]:
         """What lies directly in a folder."""
 
-        def listed(fs: Any, folder: str) -> list[Entry]:
+        def listed(fs: AbstractFileSystem, folder: str) -> list[Entry]:
             found = []
             for info in fs.ls(folder, detail=True):
                 path = info["name"].rstrip("/")
@@ -97,9 +92,10 @@ class Remote:
     def tree(self, name: str = "", prefix: str = "") -> list[Entry]:
         """All the files in a folder of an object store, or at least those whose names start with `prefix`."""
 
-        def found(fs: Any, folder: str) -> list[Entry]:
+        def found(fs: AbstractFileSystem, folder: str) -> list[Entry]:
             start = f"{folder.strip('/')}/"
-            infos = fs.find(folder, detail=True, **({"prefix": prefix} if prefix and "s3" in fs.protocol else {}))
+            options = {"prefix": prefix} if prefix and "s3" in _protocols(fs) else {}
+            infos = fs.find(folder, detail=True, **options)
             return [
                 self._entry(path.lstrip("/").removeprefix(start), info)
                 for path, info in infos.items()
@@ -109,7 +105,7 @@ class Remote:
         return self._call(name, found)
 
     def modified(self, name: str) -> datetime | None:
-        def ask(fs: Any, path: str) -> datetime | None:
+        def ask(fs: AbstractFileSystem, path: str) -> datetime | None:
             with suppress(NotImplementedError):
                 moment: datetime = fs.modified(path)
                 return moment
@@ -127,7 +123,7 @@ class Remote:
     def read(self, name: str, size: int | None = None) -> bytes:
         """The content, or its first `size` bytes."""
 
-        def content(fs: Any, path: str) -> bytes:
+        def content(fs: AbstractFileSystem, path: str) -> bytes:
             try:
                 return bytes(fs.cat_file(path, start=0, end=size))  # with no start, s3fs first asks for the size
             except OSError as error:
@@ -158,7 +154,7 @@ class Remote:
                 if not self.entries(name):
                     self._call(name, lambda fs, path: fs.rmdir(path))
 
-    def _filesystem(self) -> tuple[Any, str]:
+    def _filesystem(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         if self.url.lower().startswith(("s3://", "s3a://")):
@@ -173,7 +169,7 @@ class Remote:
         stamp = str(info.get("unique") or info.get("mtime") or info.get("modify") or "")
         return Entry(name, info["type"] == "directory", info.get("size"), mark, stamp=stamp)
 
-    def _fetch(self, name: str, action: Callable[[Any, str], T]) -> T:
+    def _fetch(self, name: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
         """As `_call`, for what needs the file to exist. FTP, for one, has an error of its own if it does not."""
         try:
             return self._call(name, action)
@@ -184,8 +180,8 @@ class Remote:
                 self.entry(name)
             raise
 
-    def _put(self, name: str, send: Callable[[Any, str], object]) -> None:
-        def beside(fs: Any, path: str) -> None:
+    def _put(self, name: str, send: Callable[[AbstractFileSystem, str], object]) -> None:
+        def beside(fs: AbstractFileSystem, path: str) -> None:
             folder = path.rpartition("/")[0] or "/"
             try:
                 fs.makedirs(folder, exist_ok=True)
@@ -196,11 +192,11 @@ class Remote:
 
         self._call(name, send if self.is_object_store else beside)
 
-    def _call(self, name: str, action: Callable[[Any, str], T]) -> T:
+    def _call(self, name: str, action: Callable[[AbstractFileSystem, str], T]) -> T:
         def attempt() -> T:
             fs, root = self.connect()
             fs.invalidate_cache()
-            return action(fs, f"{root.rstrip('/')}/{name}".lstrip("" if root else "/") if name else root)
+            return action(fs, f"{root.rstrip('/')}/{name}" if root and name else root or name)
 
         fs = self.connect()[0]
         try:
@@ -208,7 +204,7 @@ class Remote:
         except (FileNotFoundError, PermissionError):
             raise
         except Exception:
-            if self.is_object_store or getattr(fs, "local_file", False):
+            if self.is_object_store or private_apis.is_local(fs):
                 raise
         # Servers drop a connection that lies idle during a long task, and fsspec does not open it again.
         fs.clear_instance_cache()
@@ -221,13 +217,17 @@ def is_checksum(tag: str) -> bool:
     return re.fullmatch(r"(?:\w+[:-])?[0-9a-fA-F]{32,}(?:-\d+)?", tag) is not None
 
 
-def _check_listable(fs: Any, folder: str) -> None:
+def _protocols(fs: AbstractFileSystem) -> set[str]:
+    return {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
+
+
+def _check_listable(fs: AbstractFileSystem, folder: str) -> None:
     """Over FTP, a folder that may not be listed looks empty."""
-    if "ftp" in ([fs.protocol] if isinstance(fs.protocol, str) else fs.protocol):
+    if "ftp" in _protocols(fs):
         from ftplib import error_perm
 
         try:
-            fs.ftp.retrlines(f"LIST {folder}", len)
+            private_apis.ftp_list(fs, folder)
         except error_perm as error:
             fs.info(folder)
             raise PermissionError(f"{folder} cannot be listed ({str(error).rstrip('.')})") from None

@@ -6,22 +6,20 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, cast
 
 from targets.errors import TargetError
-from targets.fs import system
-from targets.fs.atomic import draft_name, staged, write_file
+from targets.fs import remote_at, system
+from targets.fs.atomic import staged, write_file
 from targets.fs.compression import compressing, decompressing
+from targets.fs.drafts import draft_name
 from targets.fs.paths import file_name, is_url, join
-
-if TYPE_CHECKING:
-    from targets.fs.remote import Remote
 
 
 @contextmanager
 def reading(path: str, compression: str | None = None) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
-        raw = stack.enter_context(_remote(path).open() if is_url(path) else open(path, "rb"))  # noqa: SIM115
+        raw = stack.enter_context(remote_at(path).open() if is_url(path) else open(path, "rb"))  # noqa: SIM115
         yield stack.enter_context(decompressing(raw, compression)) if compression else raw
 
 
@@ -63,7 +61,7 @@ def remove(root: str, name: str) -> None:
     steps = name.split("/")
     folders = ["/".join(steps[:depth]) for depth in reversed(range(1, len(steps)))]
     if is_url(root):
-        (remote := _remote(root)).remove(name)
+        (remote := remote_at(root)).remove(name)
         for folder in folders:
             remote.remove_folder(folder)
         return
@@ -77,7 +75,7 @@ def remove(root: str, name: str) -> None:
 def names_in(folder: str) -> list[str]:
     """Of files and folders, also empty ones. There are none in a folder that does not exist."""
     with suppress(FileNotFoundError):
-        return [entry.name for entry in _remote(folder).entries()] if is_url(folder) else os.listdir(folder)
+        return [entry.name for entry in remote_at(folder).entries()] if is_url(folder) else os.listdir(folder)
     return []
 
 
@@ -91,12 +89,6 @@ def folds_case(folder: str) -> bool:
         return False
     finally:
         remove(folder, name)
-
-
-def _remote(url: str) -> Remote:
-    from targets.fs.remote import Remote
-
-    return Remote(url)
 
 
 class Handle:
@@ -132,7 +124,7 @@ class Handle:
             self.__exit__(InterruptedError, InterruptedError(), None)
 
 
-def opened(path: str, compression: str | None, mode: str, encoding: str | None, newline: str | None) -> Any:
+def opened(path: str, compression: str | None, mode: str, encoding: str | None, newline: str | None) -> IO[Any]:
     """A file object, as `open` gives."""
     if mode.strip("bt") not in ("r", "w", "a"):
         raise TargetError(f"{mode!r} is not a mode that it can have. Use r, w or a, with b for bytes.")
@@ -140,8 +132,8 @@ def opened(path: str, compression: str | None, mode: str, encoding: str | None, 
         file: IO[Any] = stack.enter_context(
             reading(path, compression) if "r" in mode else writing(path, compression, append="a" in mode)
         )
-        if "b" in mode:
-            return Handle(file, stack.pop_all(), mode)
-        text = io.TextIOWrapper(file, encoding or ("utf-8-sig" if "r" in mode else "utf-8"), newline=newline)
-        stack.callback(lambda: text.closed or text.detach())
-        return Handle(text, stack.pop_all(), mode)
+        if "b" not in mode:
+            text = io.TextIOWrapper(file, encoding or ("utf-8-sig" if "r" in mode else "utf-8"), newline=newline)
+            stack.callback(lambda: text.closed or text.detach())
+            file = text
+        return cast(IO[Any], Handle(file, stack.pop_all(), mode))

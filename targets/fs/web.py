@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from html.parser import HTMLParser
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from targets import private_apis
 from targets.errors import TargetError
 from targets.extras import require
 from targets.fs.paths import file_name, join, split_tail
 from targets.fs.remote import Entry, Remote, is_checksum
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _GONE = (404, 410)
 _NO_FOLDER = 409
@@ -25,7 +29,7 @@ class Web(Remote):
         try:
             info = fs.info(url)
         except FileNotFoundError as error:
-            cause = error.__cause__  # fsspec gives every failure of a request as "not found"
+            cause = private_apis.http_failure(error)
             if cause and getattr(cause, "status", None) not in _GONE:
                 raise TargetError(f"{cause}. Check the address, the server and the credentials.") from None
             raise
@@ -66,7 +70,7 @@ class Web(Remote):
         options = {}
         # Servers often declare a .gz file as gzipped for the transfer, and the client would then unpack it.
         if file_name(url).lower().endswith((".gz", ".gzip")):
-            headers = {**fs.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
+            headers = {**private_apis.http_headers(fs), "Accept-Encoding": "identity"}
             options = {"headers": headers, "auto_decompress": False}
         fs.get_file(url, local, **options)
 
@@ -77,13 +81,16 @@ class Web(Remote):
         self._create("PUT", join(self.url, name), local)
 
     def remove(self, name: str = "") -> None:
-        with suppress(FileNotFoundError):
+        try:
             self._request("DELETE", join(self.url, name))
+        except Exception as error:
+            if getattr(error, "status", None) not in _GONE:
+                raise
 
     def remove_folder(self, name: str = "") -> None:
         """It stays: DELETE would take along the files that the index page hides."""
 
-    def _filesystem(self) -> tuple[Any, str]:
+    def _filesystem(self) -> tuple[AbstractFileSystem, str]:
         import fsspec
 
         protocol = self.url.partition("://")[0].lower()
@@ -108,26 +115,10 @@ class Web(Remote):
 
     def _request(self, method: str, url: str, body: bytes | str | None = None) -> None:
         """`body` is the content, or the path of a file that has it."""
-        from fsspec import asyn
-
-        fs = self.connect()[0]
-
-        async def send(data: bytes | IO[bytes] | None) -> None:
-            session = await fs.set_session()
-            # After a redirect such as 303 the client would go on with GET, and so take a login page for success.
-            options = {**fs.kwargs, "data": data, "allow_redirects": False}
-            async with session.request(method, fs.encode_url(url), **options) as answer:
-                if answer.status in _GONE and method == "DELETE":
-                    raise FileNotFoundError(url)
-                answer.raise_for_status()
-                if answer.status >= 300:
-                    raise TargetError(f"the server sends {method} on to {answer.headers.get('Location')}. Write there.")
-
-        if isinstance(body, str):
-            with open(body, "rb") as file:
-                asyn.sync(fs.loop, send, file)
-        else:
-            asyn.sync(fs.loop, send, body)
+        with open(body, "rb") if isinstance(body, str) else nullcontext(body) as content:
+            status, location = private_apis.http_request(self.connect()[0], method, url, content)
+        if status >= 300:  # following a 303 would go on with GET, and so take a login page for success
+            raise TargetError(f"the server sends {method} on to {location}. Write there.")
 
 
 class _Links(HTMLParser):

@@ -1,7 +1,7 @@
 """What a stored column holds, and its values as Python objects: one at a time, or all at once."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -62,7 +62,7 @@ def python_type(field: pa.Field) -> type:
     return next((python for matches, python in _PYTHON_TYPES if matches(value_type(field))), object)
 
 
-def numbers(array: pa.Array, dtype: str) -> Any:
+def numbers(array: pa.Array, dtype: str) -> np.ndarray:
     """A fixed-width array's memory, as numpy. What lies under a null is arbitrary."""
     return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
 
@@ -118,7 +118,7 @@ def _present_value_reader(array: pa.Array, field: pa.Field) -> Callable[[int], A
         return lambda row: bits[row >> 3] >> (row & 7) & 1 == 1
     convert = _from_number(kind)
     if convert or types.is_integer(kind) or kind in (pa.float32(), pa.float64()):
-        stored = memoryview(numbers(array, storage_dtype(kind)))
+        stored = numbers(array, storage_dtype(kind)).data
         return (lambda row: convert(stored[row])) if convert else stored.__getitem__
     return lambda row: array[row].as_py()
 
@@ -131,7 +131,7 @@ def _from_number(kind: pa.DataType) -> Callable[[int], Any] | None:
     if not (types.is_timestamp(kind) or types.is_duration(kind)):
         return None
     name = getattr(kind, "tz", None)
-    zone = None if not name else datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    zone = _zone(name) if name else None
     if kind.unit == "ns":
         import pandas as pd
 
@@ -142,3 +142,7 @@ def _from_number(kind: pa.DataType) -> Callable[[int], Any] | None:
     if zone:
         return lambda ticks: (UTC_EPOCH + tick * ticks).astimezone(zone)
     return lambda ticks: EPOCH + tick * ticks
+
+
+def _zone(name: str) -> tzinfo | None:
+    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)

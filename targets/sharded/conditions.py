@@ -6,16 +6,20 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets import private_apis
 from targets.errors import closest
 from targets.extras import require
-from targets.sharded import frames
+from targets.sharded import conversion
 from targets.sharded.errors import BadLookupError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _CONFINED = {
     "enable_external_access": False,
@@ -26,7 +30,7 @@ _CONFINED = {
 }
 
 
-def matching(rows: pa.RecordBatch, fields: Sequence[pa.Field], expression: str) -> Any:
+def matching(rows: pa.RecordBatch, fields: Sequence[pa.Field], expression: str) -> np.ndarray:
     """A mask of the rows for which the condition is true."""
     duckdb = require("duckdb", "sql")
     mentioned = _mentioned(expression)
@@ -47,7 +51,7 @@ def matching(rows: pa.RecordBatch, fields: Sequence[pa.Field], expression: str) 
     except duckdb.Error as error:
         cause = str(error).splitlines()[0]
         names = [field.name for field in fields]
-        if unknown := [name for name in mentioned if f'column "{name}"' in cause]:
+        if unknown := [name for name in mentioned if private_apis.is_unknown_column(error, name)]:
             raise _refused(expression, f"{unknown[0]!r} is not a column. {closest(unknown[0], names)}") from None
         raise _refused(expression, f"{cause.rstrip('.')}. Correct the condition.") from None
     mask = np.zeros(len(rows), bool)
@@ -56,9 +60,9 @@ def matching(rows: pa.RecordBatch, fields: Sequence[pa.Field], expression: str) 
 
 
 @cache
-def _connection(process: int) -> Any:
+def _connection(process: int) -> DuckDBPyConnection:
     """One for each process, because a connection does not survive a fork."""
-    connection = require("duckdb", "sql").connect(config=_CONFINED)
+    connection: DuckDBPyConnection = require("duckdb", "sql").connect(config=_CONFINED)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL lock_configuration = true")
     return connection
 
@@ -85,20 +89,21 @@ def _mentioned(expression: str) -> frozenset[str]:
 
 def _parsed(query: str) -> Any:
     with _connection(os.getpid()).cursor() as cursor:
-        text = cursor.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchone()[0]
+        [(text,)] = cursor.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()
     return json.loads(text, object_hook=lambda node: {k: v for k, v in node.items() if "query_location" not in k})
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+def _nodes(tree: object) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
         tree = list(tree.values())
-    for branch in tree if isinstance(tree, list) else ():
-        yield from _nodes(branch)
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from _nodes(branch)
 
 
 def _for_sql(array: pa.Array, field: pa.Field) -> pa.Array:
-    array = frames.plain_arrow(array, field)
+    array = conversion.plain_arrow(array, field)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if array.type == pa.float16():

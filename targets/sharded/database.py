@@ -9,11 +9,11 @@ import attrs
 
 from targets.errors import closest
 from targets.sharded import columns
+from targets.sharded.directories import directory_at
 from targets.sharded.errors import MissingTableError, TableError
 from targets.sharded.folder import Location, TableFolder
 from targets.sharded.format import as_hinted
 from targets.sharded.manifest import Manifest
-from targets.sharded.places import place
 from targets.tables.selection import Selection
 
 EXTENSION = ".sharded"
@@ -36,14 +36,14 @@ class Database:
     """The tables in a folder or under a URL, each in `NAME.sharded/`. Making one touches nothing."""
 
     def __init__(self, path_or_url: Location) -> None:
-        self._place = place(path_or_url)
+        self._directory = directory_at(path_or_url)
 
     @property
     def path(self) -> str:
-        return self._place.path
+        return self._directory.path
 
     def __repr__(self) -> str:
-        return f"Database({str(self._place)!r})"
+        return f"Database({str(self._directory)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.path,)
@@ -57,7 +57,7 @@ class Database:
     def write_table(
         self,
         name: str,
-        frame: Any,
+        frame: object,
         shard_key: str | Sequence[str] | None = None,
         shards: int | None = None,
         replicated: bool = False,
@@ -70,7 +70,7 @@ class Database:
         """
         self.folder(name).write(frame, shard_key, shards, replicated, workers)
 
-    def read_table(self, name: str, hint: Any = None) -> Any:
+    def read_table(self, name: str, hint: object = None) -> Any:
         """The whole table in its first order: a DataFrame, unless `hint` is an Arrow, polars or list type."""
         self.manifest(name)
         return as_hinted(self.folder(name).read(), hint, Selection())
@@ -82,7 +82,7 @@ class Database:
 
     def table_names(self) -> list[str]:
         try:
-            entries = self._place.names()
+            entries = self._directory.names()
         except (FileNotFoundError, NotADirectoryError):
             return []
         names = {entry.removesuffix(EXTENSION) for entry in entries if entry.endswith(EXTENSION)}
@@ -104,7 +104,7 @@ class Database:
     def folder(self, name: str) -> TableFolder:
         if not _is_name(name):
             raise TableError(f"{name!r} cannot name a table. Use short, printable text with no slash or leading dot.")
-        return TableFolder(self._place.child(name + EXTENSION))
+        return TableFolder(self._directory.child(name + EXTENSION))
 
     def manifest(self, name: str) -> Manifest:
         try:
@@ -118,7 +118,7 @@ class Database:
         except TableError:  # a server that lists nothing
             others = []
         advice = closest(name, others) if others else "Check the path, or write the table first."
-        return MissingTableError(f"{self._place} has no table {name!r}. {advice}")
+        return MissingTableError(f"{self._directory} has no table {name!r}. {advice}")
 
 
 def _is_name(name: object) -> bool:

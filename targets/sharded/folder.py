@@ -12,18 +12,18 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from targets.errors import closest
-from targets.fs.atomic import is_draft
+from targets.fs.drafts import is_draft
 from targets.fs.paths import is_url
 from targets.sharded import columns, shards
+from targets.sharded.directories import Directory, LocalDirectory, directory_at
 from targets.sharded.errors import DamagedTableError, MissingTableError, TableError
 from targets.sharded.manifest import HEAD, MANIFEST, SHARD_FILE, Manifest, ShardFile
-from targets.sharded.places import LocalPlace, Place, place
 from targets.sharded.routing import KeyColumn
 
 T = TypeVar("T")
@@ -35,12 +35,12 @@ log = logging.getLogger("targets.sharded")
 
 
 class TableFolder:
-    def __init__(self, home: Place) -> None:
+    def __init__(self, home: Directory) -> None:
         self.home = home
 
     def write(
         self,
-        value: Any,
+        value: object,
         shard_key: str | Sequence[str] | None = None,
         count: int | None = None,
         replicated: bool = False,
@@ -48,12 +48,12 @@ class TableFolder:
         writer: str = "",
     ) -> None:
         """With a `writer`, the only table that is replaced is one that the same writer left."""
-        from targets.sharded import frames
+        from targets.sharded import conversion
 
         try:
-            table = frames.to_arrow(value)
+            table = conversion.to_arrow(value)
             key = _key_columns(table.schema, shard_key)
-            holders = worker_places(workers)
+            holders = worker_directories(workers)
             if secret := [holder for holder in holders if str(holder) != holder.path]:
                 raise TableError(f"the table would record the password in {secret[0]}. Give it in the environment.")
             count = _shard_count(table, count, bool(key), replicated, len(holders))
@@ -70,10 +70,10 @@ class TableFolder:
                 self.home.put(MANIFEST, manifest.encode())
                 self._clear_away(replaced)
         except (TableError, pa.ArrowException) as error:
-            raise TableError(f"cannot write {self.home}: {error}") from error
+            raise TableError.about("write", str(self.home), str(error)) from error
         except OSError as error:
             advice = "Check the path, that you may write there, and that the disk has room."
-            raise TableError(f"cannot write {self.home}: {error}. {advice}") from error
+            raise TableError.about("write", str(self.home), f"{error}. {advice}") from error
 
     def drop(self) -> None:
         with self.home.writing():
@@ -95,7 +95,7 @@ class TableFolder:
         except (FileNotFoundError, NotADirectoryError):
             raise MissingTableError(f"there is no table at {self.home}. Check the path, or write the table.") from None
         except OSError as error:
-            raise TableError(f"cannot read {self.home}: {error}. Check your access to it.") from error
+            raise TableError.about("read", str(self.home), f"{error}. Check your access to it.") from error
         return text[:HEAD], Manifest.decode(text, str(self.home))
 
     def mark(self) -> bytes | None:
@@ -117,11 +117,11 @@ class TableFolder:
                 if failures_in_one_version == 3:
                     raise
 
-    def open_shard(self, manifest: Manifest, number: int, workers: Sequence[Place] = ()) -> shards.Opened:
+    def open_shard(self, manifest: Manifest, number: int, workers: Sequence[Directory] = ()) -> shards.Opened:
         """A shard, from the first place that has it intact. Its name is bound to its content, so any copy will do."""
         file = manifest.shards[number]
         given = _from_owner([self._on(worker) for worker in workers], number)
-        written = _from_owner([self._on(place(worker)) for worker in manifest.workers], number)
+        written = _from_owner([self._on(directory_at(worker)) for worker in manifest.workers], number)
         written += _from_owner(self._moved_workers(manifest), number)
         own = [self.home, *written] if manifest.replicated else [*written, self.home]
         problems = []
@@ -131,7 +131,7 @@ class TableFolder:
                 if content.size != file.size or xxh3_128_hexdigest(content) != file.digest:
                     raise OSError("it is not as it was written")
                 batch = shards.parse(content)
-                batch.validate(full=not isinstance(holder, LocalPlace))
+                batch.validate(full=not isinstance(holder, LocalDirectory))
             except (OSError, TableError, pa.ArrowException) as error:
                 problems.append(
                     f"{holder}/{file.name}: {'it is gone' if isinstance(error, FileNotFoundError) else error}"
@@ -143,32 +143,33 @@ class TableFolder:
             return shards.Opened(batch, partial(_is_unchanged, holder, file.name, stamp))
         raise DamagedTableError(f"cannot read {problems[0].rstrip('.')}. Restore the file, or write the table again.")
 
-    def _moved_workers(self, manifest: Manifest) -> list[Place]:
+    def _moved_workers(self, manifest: Manifest) -> list[Directory]:
         """Where the workers are if they were moved along with the table, as in a project that is moved."""
         if manifest.owner == str(self.home) or is_url(self.home.path) or is_url(manifest.owner):
             return []
         relative = [os.path.relpath(worker, manifest.owner) for worker in manifest.workers if not is_url(worker)]
-        return [self._on(place(os.path.normpath(os.path.join(self.home.path, path)))) for path in relative]
+        return [self._on(directory_at(os.path.normpath(os.path.join(self.home.path, path)))) for path in relative]
 
-    def _on(self, worker: Place) -> Place:
+    def _on(self, worker: Directory) -> Directory:
         return worker.child(self.home.path.rpartition("/")[2])
 
     def _put_shards(
-        self, split: shards.Split, count: int, workers: Sequence[Place], replicated: bool
+        self, split: shards.Split, count: int, workers: Sequence[Directory], replicated: bool
     ) -> tuple[ShardFile, ...]:
         # Under the lock, names come from the content, so that equal tables are equal folders. Where no lock guards
         # the files, each write has names of its own, which no other writer can come to remove.
-        locked = isinstance(self.home, LocalPlace) and not workers
+        locked = isinstance(self.home, LocalDirectory) and not workers
         token = "" if locked else os.urandom(16).hex()
         holders = [self._on(worker) for worker in workers]
-        started: list[tuple[Place, str]] = []
+        own = [self.home] if replicated or not holders else []
+        started: list[tuple[Directory, str]] = []
 
         def put(number: int) -> ShardFile:
             batch = split.shard(number)
             content = shards.serialise(batch)
             digest = xxh3_128_hexdigest(content)
             name = f"shard-{number:04}-{token or digest}.arrow"
-            for holder in [self.home, *holders] if replicated else _from_owner(holders, number)[:1] or [self.home]:
+            for holder in [*own, *_holding(holders, number, replicated)]:
                 started.append((holder, name))
                 holder.put(name, content)
             return ShardFile(name, len(batch), content.size, digest)
@@ -200,20 +201,20 @@ class TableFolder:
             for name in {*settled, *_file_names(replaced)} - _file_names(self._current()):
                 self.home.remove(name)
             if replaced and replaced.owner == str(self.home):
-                holders = [self._on(place(worker)) for worker in replaced.workers]
+                holders = [self._on(directory_at(worker)) for worker in replaced.workers]
                 for number, file in enumerate(replaced.shards):
-                    for holder in holders if replaced.replicated else _from_owner(holders, number)[:1]:
+                    for holder in _holding(holders, number, replaced.replicated):
                         holder.remove(file.name)
         except (OSError, TableError) as error:  # the change itself is made
             log.warning("old files of %s are left behind: %s", self.home, error)
 
 
-def worker_places(workers: Sequence[Location] | None) -> list[Place]:
+def worker_directories(workers: Sequence[Location] | None) -> list[Directory]:
     if workers is None:
         return []
     if not isinstance(workers, list | tuple) or not all(isinstance(one, str | os.PathLike) for one in workers):
         raise TableError("workers must be a list of folders or URLs, such as ['/disk1/tables', '/disk2/tables'].")
-    return [place(worker) for worker in workers]
+    return [directory_at(worker) for worker in workers]
 
 
 def _check_writer(current: Manifest | None, writer: str) -> None:
@@ -225,14 +226,19 @@ def _check_writer(current: Manifest | None, writer: str) -> None:
         )
 
 
-def _is_unchanged(holder: Place, name: str, stamp: object) -> bool:
+def _is_unchanged(holder: Directory, name: str, stamp: object) -> bool:
     return holder.stamp(name) in (stamp, None)  # a file that is gone lives on in its mapping
 
 
-def _from_owner(holders: list[Place], number: int) -> list[Place]:
+def _from_owner(holders: list[Directory], number: int) -> list[Directory]:
     """The places, starting with the one to which this shard is dealt."""
     first = number % len(holders) if holders else 0
     return holders[first:] + holders[:first]
+
+
+def _holding(workers: list[Directory], number: int, replicated: bool) -> list[Directory]:
+    """The workers that get this shard."""
+    return workers if replicated else _from_owner(workers, number)[:1]
 
 
 def _file_names(manifest: Manifest | None) -> set[str]:
@@ -243,7 +249,9 @@ def _key_columns(schema: pa.Schema, shard_key: str | Sequence[str] | None) -> li
     fields = {field.name: field for field in columns.record_fields(schema)}
     if not fields:
         raise TableError("it has no columns. Give a table with at least one.")
-    names = [shard_key] if isinstance(shard_key, str) else [] if shard_key is None else shard_key
+    if shard_key is None:
+        return []
+    names = [shard_key] if isinstance(shard_key, str) else shard_key
     if not isinstance(names, list | tuple):
         raise TableError(f"shard_key is {shard_key!r}. Give a list of column names.")
     for name in names:

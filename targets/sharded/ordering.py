@@ -21,12 +21,14 @@ class Ordering:
     def __init__(self, options: Mapping[str, Any], fields: Sequence[pa.Field]) -> None:
         if not isinstance(options, Mapping):
             raise BadLookupError(f"options is {options!r:.80}. Give a dict, such as {{'limit': 10}}.")
-        for name in options.keys() - _OPTIONS:
-            raise BadLookupError(f"there is no option {name!r}. {closest(str(name), _OPTIONS)}")
+        for name in options:
+            if name not in _OPTIONS:
+                raise BadLookupError(f"there is no option {name!r}. {closest(str(name), _OPTIONS)}")
         sort_by, order, limit = map(options.get, _OPTIONS)
 
         known = {field.name: field for field in fields}
-        self._sort_by = list(sort_by) if isinstance(sort_by, list | tuple) else [sort_by] if sort_by else []
+        sort_by = sort_by or []
+        self._sort_by = list(sort_by) if isinstance(sort_by, list | tuple) else [sort_by]
         for name in self._sort_by:
             if not isinstance(name, str) or name not in known:
                 raise BadLookupError(f"sort_by names {name!r}, which is not a column. {closest(str(name), known)}")
@@ -45,7 +47,7 @@ class Ordering:
             raise BadLookupError(f"limit is {limit!r}. Give a whole number, 0 or more.")
         self.limit = None if limit is None else int(limit)
 
-    def positions(self, rows: pa.RecordBatch, owners: Any) -> Any:
+    def positions(self, rows: pa.RecordBatch, owners: np.ndarray) -> np.ndarray:
         """Which rows to give, in which order. `owners` numbers the key of each row, and does not descend."""
         positions = np.arange(len(rows))
         if self._fields and len(rows) > 1:
@@ -54,7 +56,7 @@ class Ordering:
             positions = positions[np.arange(len(rows)) - owners.searchsorted(owners) < min(self.limit, len(rows))]
         return positions
 
-    def _ranks(self, array: pa.Array, field: pa.Field) -> Any:
+    def _ranks(self, array: pa.Array, field: pa.Field) -> np.ndarray:
         """Numbers that sort as the values should, with missing values last in either direction."""
         import pyarrow.compute as pc
 
@@ -66,7 +68,7 @@ class Ordering:
             array = getattr(array, "storage", array)
             if array.type == pa.float16():
                 array = array.cast(pa.float32())
-            return pc.rank(array, self._order, tiebreaker="dense").to_numpy()
+            return np.asarray(pc.rank(array, self._order, tiebreaker="dense"))
         except (TypeError, ValueError, pa.ArrowException) as error:
             raise BadLookupError(f"cannot sort by {field.name!r}: {error}. Choose another column.") from None
 

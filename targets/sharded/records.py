@@ -14,10 +14,7 @@ import pyarrow as pa
 
 from targets.sharded import columns
 from targets.sharded.errors import BadLookupError
-
-
-def is_record_type(kind: Any) -> bool:
-    return isinstance(kind, type) and (attrs.has(kind) or dataclasses.is_dataclass(kind))
+from targets.tables.schema import is_record
 
 
 def record_maker(fields: Sequence[pa.Field], record_type: type | None) -> Callable[..., Any]:
@@ -33,7 +30,7 @@ def record_maker(fields: Sequence[pa.Field], record_type: type | None) -> Callab
 
 def _arguments(fields: Sequence[pa.Field], record_type: type) -> list[str]:
     """The constructor's argument for each column. Raises unless the class and the table agree."""
-    if not is_record_type(record_type):
+    if not is_record(record_type):
         raise BadLookupError(f"record_type is {record_type!r}. Give an attrs class or a dataclass, or None for dicts.")
     hints = _hints(record_type)
     if attrs.has(record_type):

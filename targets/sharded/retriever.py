@@ -12,7 +12,7 @@ from targets.errors import closest
 from targets.sharded import columns, records
 from targets.sharded.database import Database
 from targets.sharded.errors import BadLookupError, DamagedTableError
-from targets.sharded.folder import Location, log, worker_places
+from targets.sharded.folder import Location, log, worker_directories
 from targets.sharded.search import Key, Search
 
 R = TypeVar("R")
@@ -77,7 +77,7 @@ class RecordRetriever(Generic[R]):
         self.db = db if isinstance(db, Database) else Database(db)
         self.table_name = table_name
         self.record_type = record_type
-        self._workers = [] if is_table_replicated else worker_places(workers)
+        self._workers = [] if is_table_replicated else worker_directories(workers)
         self._max_staleness = max_staleness
         self._folder = self.db.folder(table_name)
         self.db.manifest(table_name)  # for its suggestion, if there is no such table
@@ -130,10 +130,8 @@ class RecordRetriever(Generic[R]):
             raise BadLookupError(f"expression is {expression!r:.80}. Give a SQL condition as text.")
         if hasattr(keys, "columns"):  # a frame would be taken for the names of its columns
             raise BadLookupError("keys is a table. Give one of its columns, or its rows as lists or dicts.")
-        is_array = getattr(getattr(keys, "dtype", None), "kind", None) in ("i", "u", "O", "U") and hasattr(
-            keys, "tolist"
-        )
-        batch = keys.tolist() if is_array else list(keys)  # type: ignore[attr-defined]
+        is_array = getattr(getattr(keys, "dtype", None), "kind", None) in ("i", "u", "O", "U")
+        batch = keys.tolist() if is_array and hasattr(keys, "tolist") else list(keys)
         condition = (expression or "").strip()
         first = batch[0] if batch else None
         found = self._answer(lambda version: version.search_for(first).many(batch, condition, options))

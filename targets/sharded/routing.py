@@ -66,7 +66,7 @@ def word(value: Canonical) -> int:
     return NULL if value is None else int.from_bytes(struct.pack("<d", value), "little")
 
 
-def words(values: Iterable[Canonical]) -> Any:
+def words(values: Iterable[Canonical]) -> np.ndarray:
     return np.fromiter(map(word, values), np.uint64)
 
 
@@ -99,7 +99,7 @@ class KeyColumn:
                 "Convert the value."
             ) from None
 
-    def asked(self, values: list[Any]) -> tuple[Any, Callable[[pa.Array, Any], Any]]:
+    def asked(self, values: list[Any]) -> tuple[np.ndarray, Callable[[pa.Array, np.ndarray], np.ndarray]]:
         """The words of many values, and a test of whether each stored value is the one at the position beside it."""
         if (array := self._as_stored(values)) is not None:
             return self.stored_words(array), lambda stored, positions: _equal(stored, array.take(positions))
@@ -113,15 +113,15 @@ class KeyColumn:
                 return pa.array(values, self._kind if self._python is int else pa.large_string())
         return None
 
-    def _canonicals(self, array: pa.Array) -> Any:
+    def _canonicals(self, array: pa.Array) -> np.ndarray:
         return np.fromiter(map(self.canonical, columns.all_values(array, self.field)), object)
 
-    def stored_words(self, array: pa.Array) -> Any:
+    def stored_words(self, array: pa.Array) -> np.ndarray:
         """What `words` gives for the array's values, without making Python objects where that can be avoided."""
         kind = array.type
         if types.is_dictionary(kind):
             codes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-            return np.append(self.stored_words(array.dictionary), np.uint64(NULL))[codes]
+            return np.asarray(np.append(self.stored_words(array.dictionary), np.uint64(NULL))[codes])
         if types.is_large_string(kind):
             texts = array.view(pa.large_binary()).fill_null(b"").to_numpy(zero_copy_only=False)
             found = np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(array))
@@ -186,10 +186,10 @@ def _forms(python: type, kind: pa.DataType) -> dict[type, Callable[[Any], Canoni
     return forms.get(python, {})
 
 
-def _equal(stored: pa.Array, wanted: pa.Array) -> Any:
+def _equal(stored: pa.Array, wanted: pa.Array) -> np.ndarray:
     import pyarrow.compute as pc
 
-    return pc.equal(stored, wanted).fill_null(False).to_numpy(zero_copy_only=False)
+    return np.asarray(pc.equal(stored, wanted).fill_null(False))
 
 
 def _text(value: str) -> bytes:
@@ -199,7 +199,9 @@ def _text(value: str) -> bytes:
 def _float(value: float, narrow: Callable[[float], Any]) -> Canonical:
     with np.errstate(over="ignore"):
         rounded = float(narrow(value)) + 0.0
-    return None if value != value else value if abs(rounded) == np.inf else rounded
+    if value != value:
+        return None
+    return value if abs(rounded) == np.inf else rounded
 
 
 def _whole_float(value: int) -> Canonical:

@@ -46,8 +46,9 @@ class Search:
     def by(self, names: Sequence[str]) -> Search:
         """For a table that has no key: a search by these columns, over a copy sorted in memory."""
         known = {field.name: field for field in self._fields}
-        for name in [name for name in names if name not in known]:
-            raise BadLookupError(f"the key names {name!r}, which is not a column. {closest(str(name), known)}")
+        for name in names:
+            if name not in known:
+                raise BadLookupError(f"the key names {name!r}, which is not a column. {closest(str(name), known)}")
         key = [KeyColumn(known[name]) for name in names]
         rows = Split(self._shard(0).batch.select(range(len(self._fields))), key, 1).shard(0)
         return Search(self._fields, names, 1, lambda _: Opened(rows), self._make)
@@ -104,7 +105,7 @@ class Search:
             keys = list(map(self._in_order, keys))
         return [list(map(itemgetter(n), keys)) for n in range(len(self._key))]
 
-    def _gather(self, hashes: Any) -> tuple[pa.RecordBatch, Any]:
+    def _gather(self, hashes: np.ndarray) -> tuple[pa.RecordBatch, np.ndarray]:
         """The rows that have each hash's tag, hash by hash, and for each row the position of its hash."""
         numbers, tags = routing.shard_of(hashes, len(self._shards)), hashes & routing.TAG_MASK
         turns = np.argsort(numbers << 32 | tags)  # the files are read in their own order
@@ -136,7 +137,7 @@ class Search:
         if isinstance(key, (list, tuple)):
             if len(key) == len(names):
                 return key
-            problem = f"has {len(key)} value{'s' * (len(key) != 1)}"
+            problem = "has 1 value" if len(key) == 1 else f"has {len(key)} values"
         elif isinstance(key, (dict, Mapping)):
             if len(key) == len(names) and all(map(key.__contains__, names)):
                 return [key[name] for name in names]

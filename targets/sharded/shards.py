@@ -41,12 +41,12 @@ class Split:
         hashes = routing.fold(one.stored_words(rows[one.name]) for one in key) if key else np.zeros(len(rows), "u8")
         owners = routing.shard_of(hashes, count).astype(np.uint16)
         # With the tag above the position, a plain sort is a stable one, and several times faster than argsort.
-        self._places = (hashes << 32 | np.arange(len(rows), dtype=np.uint64))[np.argsort(owners, kind="stable")]
+        self._positions = (hashes << 32 | np.arange(len(rows), dtype=np.uint64))[np.argsort(owners, kind="stable")]
         self._starts = np.append(0, np.bincount(owners, minlength=count).cumsum())
 
     def shard(self, number: int) -> pa.RecordBatch:
-        places = np.sort(self._places[self._starts[number] : self._starts[number + 1]])
-        tags, positions = pa.array((places >> 32).astype(np.uint32)), pa.array(places.astype(np.uint32))
+        tagged = np.sort(self._positions[self._starts[number] : self._starts[number + 1]])
+        tags, positions = pa.array((tagged >> 32).astype(np.uint32)), pa.array(tagged.astype(np.uint32))
         return self._rows.take(positions).append_column("__tag__", tags).append_column("__row__", positions)
 
 
@@ -91,10 +91,10 @@ class Shard:
         self.batch, self.is_intact = opened
         self._fields = fields
         self._tags = columns.numbers(self.batch.column(self.batch.num_columns - 2), "u4")
-        self._tag_view = memoryview(self._tags)
+        self._tag_view = self._tags.data
 
     @cached_property
-    def readers(self) -> list[Any]:
+    def readers(self) -> list[Callable[[int], Any]]:
         return [columns.value_reader(self.batch.column(n), field) for n, field in enumerate(self._fields)]
 
     def span(self, tag: int) -> range:
@@ -105,7 +105,7 @@ class Shard:
             start, bisect_right(tags, tag, start, near if near < len(tags) and tags[near] > tag else len(tags))
         )
 
-    def gather(self, tags: Any) -> tuple[pa.RecordBatch, Any]:
+    def gather(self, tags: np.ndarray) -> tuple[pa.RecordBatch, np.ndarray]:
         """The rows of each tag in turn, and how many each has."""
         starts = self._tags.searchsorted(tags)
         counts = np.zeros(len(tags), np.int64)

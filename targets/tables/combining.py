@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.tables import frames
-from targets.tables.frames import TEXT
-from targets.tables.parsing.spelling import EXACT
+from targets.tables.frames import EXACT, TEXT, ArrowColumn, Table
 
 _SHORT_CHUNK = 1_000
 
 
-def combine(pieces: Sequence[Any]) -> Any:
+def combine(pieces: Sequence[Table]) -> Table:
     """pandas frames and Arrow tables, end to end. The result is Arrow if they all are."""
     pieces = [piece for piece in pieces if piece.shape[1]] or pieces[:1]
     if len(pieces) == 1:
@@ -29,32 +28,41 @@ def combine(pieces: Sequence[Any]) -> Any:
     return _combine_pandas([frames.to_pandas(piece) for piece in pieces])
 
 
-def text_columns(table: Any) -> set[Any]:
+def text_columns(table: Table) -> set[Any]:
     if isinstance(table, pa.Table):
         columns = zip(table.column_names, table.columns, strict=True)
         return {name for name, one in columns if frames.is_text(one.type) and one.null_count < len(one)}
     return {name for name, column in table.items() if _family(column) == "text"}
 
 
-def specimen(table: Any) -> Any:
-    """The few rows that decide a table's dtypes: for each column a value, a gap and the extreme integers."""
-    rows = {0} if len(table) else set()
-    if isinstance(table, pa.Table):
-        for column in table.columns if len(table) else ():
-            if column.null_count:
-                rows |= {pc.index(column.is_null(), flag).as_py() for flag in (True, False)} - {-1}
-            if frames.is_long(column):
-                rows |= {pc.index(column, bound).as_py() for bound in pc.min_max(column).values()}
-        return table.take(pa.array(sorted(rows), pa.int64()))
-    for _, column in table.items() if len(table) else ():
+def type_sample(table: Table) -> Table:
+    """The few rows that decide a table's dtypes: for each column a value, a missing one and the extreme integers."""
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[sorted(_telling_pandas_rows(table) if len(table) else ())]
+    return table.take(pa.array(sorted(_telling_arrow_rows(table) if len(table) else ()), pa.int64()))
+
+
+def _telling_arrow_rows(table: pa.Table) -> set[int]:
+    rows = {0}
+    for column in table.columns:
+        if column.null_count:
+            rows |= {pc.index(column.is_null(), flag).as_py() for flag in (True, False)} - {-1}
+        if frames.is_long(column):
+            rows |= {pc.index(column, bound).as_py() for bound in pc.min_max(column).values()}
+    return rows
+
+
+def _telling_pandas_rows(frame: pd.DataFrame) -> set[int]:
+    rows = {0}
+    for _, column in frame.items():
         missing = column.isna().to_numpy()
-        rows |= {missing.argmax(), missing.argmin()}
+        rows |= {int(missing.argmax()), int(missing.argmin())}
         if column.dtype.kind in "iu" and not missing.all():
-            rows |= {column.argmin(), column.argmax()}
-    return table.iloc[sorted(rows)]
+            rows |= {int(column.argmin()), int(column.argmax())}
+    return rows
 
 
-def _combine_arrow(pieces: Sequence[Any]) -> Any:
+def _combine_arrow(pieces: Sequence[pa.Table]) -> pa.Table:
     first = pieces[0].schema
     is_uniform = all(piece.schema.equals(first) for piece in pieces)
     table = pa.concat_tables(pieces if is_uniform else _retyped(pieces), promote_options="default")
@@ -69,14 +77,14 @@ def _combine_arrow(pieces: Sequence[Any]) -> Any:
     return table.combine_chunks() if len(table) < _SHORT_CHUNK * len(pieces) else table
 
 
-def _retyped(pieces: Sequence[Any]) -> list[Any]:
-    found: dict[str, list[Any]] = defaultdict(list)
+def _retyped(pieces: Sequence[pa.Table]) -> list[pa.Table]:
+    found: dict[str, list[ArrowColumn]] = defaultdict(list)
     for piece in pieces:
         for name, column in zip(piece.column_names, piece.columns, strict=True):
             found[name].append(column)
     kinds = {name: _common_type(columns) for name, columns in found.items()}
 
-    def retyped(name: str, column: Any) -> Any:
+    def retyped(name: str, column: ArrowColumn) -> ArrowColumn:
         if column.type == kinds[name]:
             return column
         return pa.nulls(len(column), kinds[name]) if column.null_count == len(column) else column.cast(kinds[name])
@@ -91,7 +99,7 @@ def _retyped(pieces: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _common_type(columns: list[Any]) -> Any:
+def _common_type(columns: list[ArrowColumn]) -> pa.DataType:
     filled = [column for column in columns if column.null_count < len(column)]
     kinds = list(dict.fromkeys(column.type for column in filled or columns))
     if len(kinds) == 1:
@@ -115,22 +123,26 @@ def _common_type(columns: list[Any]) -> Any:
         return moments[0] if is_temporal else TEXT
 
 
-def _outdoes_floats(column: Any) -> bool:
+def _outdoes_floats(column: ArrowColumn) -> bool:
     if not pa.types.is_decimal(column.type):
         return frames.is_long(column)
     digits = pc.replace_substring_regex(column.cast(TEXT), r"E.*|\D", "")
     return bool(pc.max(pc.binary_length(pc.ascii_trim(digits, "0"))).as_py() > 15)
 
 
-def _family(column: Any) -> str | None:
+def _family(column: pd.Series) -> Literal["number", "text", "boolean", "other"] | None:
     if column.dtype.kind in "iuf":
         return "number" if column.notna().any() else None
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    kind = pd.api.types.infer_dtype((column.dtype.categories if is_category else column).dropna())
-    return None if column.isna().all() else {"string": "text", "boolean": "boolean"}.get(kind, "other")
+    kind = pd.api.types.infer_dtype((column.cat.categories if is_category else column).dropna())
+    if column.isna().all():
+        return None
+    if kind == "string":
+        return "text"
+    return "boolean" if kind == "boolean" else "other"
 
 
-def _combine_pandas(pieces: list[Any]) -> Any:
+def _combine_pandas(pieces: list[pd.DataFrame]) -> pd.DataFrame:
     keeps_index = all(map(frames.has_labels, (piece for piece in pieces if len(piece))))
     pieces = [piece if keeps_index or not any(piece.index.names) else piece.reset_index() for piece in pieces]
     first = pieces[0].dtypes
@@ -140,12 +152,12 @@ def _combine_pandas(pieces: list[Any]) -> Any:
     return pd.concat(pieces, ignore_index=not keeps_index)
 
 
-def _fits(column: Any, dtype: str) -> bool:
+def _fits(column: pd.Series, dtype: str) -> bool:
     bounds = np.iinfo(dtype.lower())
     return bounds.min <= int(column.min()) and int(column.max()) <= bounds.max
 
 
-def _with_one_type(pieces: list[Any], name: Any) -> list[Any]:
+def _with_one_type(pieces: list[pd.DataFrame], name: Hashable) -> list[pd.DataFrame]:
     columns = [piece[name] for piece in pieces if name in piece]
     if len(columns) == len(pieces) and len({column.dtype for column in columns}) == 1:
         return pieces
@@ -164,7 +176,7 @@ def _with_one_type(pieces: list[Any], name: Any) -> list[Any]:
     else:
         return pieces
 
-    def retyped(piece: Any) -> Any:
+    def retyped(piece: pd.DataFrame) -> pd.DataFrame:
         if name not in piece:
             return piece
         column, piece = piece[name], piece.copy(deep=False)

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from targets.tables import frames
-from targets.tables.frames import TEXT
+from targets.tables.frames import TEXT, Table
 from targets.tables.parsing import numbers
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -26,7 +26,7 @@ def without_letters(folder: str) -> str:
     return f"{key}=%{unquote(value).encode().hex('%').upper()}"
 
 
-def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool) -> Any:
+def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool) -> pa.Table:
     """A row for each file. A column is text unless all of its values are plain integers, or all truth values."""
     rows = [{unquote(key): None if value == _NULL else unquote(value) for key, value in one} for one in partitions]
     names = dict.fromkeys(name for row in rows for name in row)
@@ -34,11 +34,13 @@ def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool
     return pa.table(columns if as_text else {name: _typed(column) for name, column in columns.items()})
 
 
-def attach(table: Any, values: Any, row: int) -> Any:
+def attach(table: Table, values: pa.Table, row: int) -> Table:
     """`table` with one row of `values` as further columns. A column of the file's own wins."""
     if not values.num_columns or not table.shape[1]:
         return table
-    own = {*frames.names_of(table), *(table.index.names if isinstance(table, pd.DataFrame) else ())}
+    own = set(frames.names_of(table))
+    if isinstance(table, pd.DataFrame):
+        own.update(table.index.names)
     for name, column in zip(values.column_names, values.columns, strict=True):
         if name in own:
             continue
@@ -50,7 +52,7 @@ def attach(table: Any, values: Any, row: int) -> Any:
     return table
 
 
-def _typed(column: Any) -> Any:
+def _typed(column: pa.Array) -> pa.Array:
     if numbers.all_match(column, "^(?:0|-?[1-9][0-9]{0,17})$"):
         return column.cast(pa.int64())
     return column.cast(pa.bool_()) if numbers.all_match(column, "^(?:[Tt]rue|[Ff]alse)$") else column

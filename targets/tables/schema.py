@@ -5,12 +5,19 @@ from __future__ import annotations
 import re
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from targets.errors import TargetError
 from targets.types import Chunks
+
+if TYPE_CHECKING:
+    import dataclasses
+
+    import attrs
+
+    DeclaredField = attrs.Attribute[Any] | dataclasses.Field[Any]
 
 
 class Field(NamedTuple):
@@ -18,7 +25,7 @@ class Field(NamedTuple):
     argument: str  # what the class is called with
     type: Any
     optional: bool
-    default: Any  # a function that gives it, or None
+    default: Callable[[], object] | None
     metadata: Mapping[str, Any]
 
     @property
@@ -34,14 +41,14 @@ class Schema(NamedTuple):
     record: type
     fields: tuple[Field, ...]
 
-    def match(self, names: Iterable[Any]) -> dict[str, Any]:
+    def match(self, names: Iterable[Hashable]) -> dict[str, Hashable]:
         """The column for each field that has one. An exact name wins; otherwise case and spacing do not count."""
-        alike: dict[str, list[Any]] = {}
+        alike: dict[str, list[Hashable]] = {}
         for name in names:
-            alike.setdefault(loosely(name), []).append(name)
+            alike.setdefault(loose_name(name), []).append(name)
         found = {}
         for field in self.fields:
-            near = alike.get(loosely(field.heading)) or alike.get(loosely(field.name), [])
+            near = alike.get(loose_name(field.heading)) or alike.get(loose_name(field.name), [])
             exact = [name for name in near if name in (field.heading, field.name)]
             if len(exact or near) > 1:
                 raise TargetError(f"columns {near[0]!r} and {near[1]!r} both match {field.name!r}. Rename one.")
@@ -51,21 +58,23 @@ class Schema(NamedTuple):
 
 
 @lru_cache(maxsize=20_000)
-def loosely(name: Any) -> str:
+def loose_name(name: Hashable) -> str:
     return re.sub(r"[\s_.-]+", "", str(name)).casefold()
 
 
-def is_record(cls: Any) -> bool:
+def is_record(cls: object) -> bool:
     return isinstance(cls, type) and (hasattr(cls, "__attrs_attrs__") or hasattr(cls, "__dataclass_fields__"))
 
 
-def values_of(record: Any) -> dict[str, Any]:
-    cls = type(record)
-    fields = getattr(cls, "__attrs_attrs__", None) or sys.modules["dataclasses"].fields(cls)
-    return {field.name: getattr(record, field.name) for field in fields}
+def declared_fields(cls: type) -> tuple[DeclaredField, ...]:
+    return tuple(cls.__attrs_attrs__ if hasattr(cls, "__attrs_attrs__") else sys.modules["dataclasses"].fields(cls))
 
 
-def record_of(hint: Any) -> type | None:
+def values_of(record: object) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in declared_fields(type(record))}
+
+
+def record_of(hint: object) -> type | None:
     """The class in `Annotated[Table, Record]` or `list[Record]`, also inside `Chunks`."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
@@ -75,7 +84,7 @@ def record_of(hint: Any) -> type | None:
     return arguments[0] if origin is list and arguments and is_record(arguments[0]) else None
 
 
-def schema_of(hint: Any) -> Schema | None:
+def schema_of(hint: object) -> Schema | None:
     if (cls := record_of(hint)) is None:
         return None
     try:
@@ -85,7 +94,7 @@ def schema_of(hint: Any) -> Schema | None:
             f"{cls.__name__} has a hint that cannot be found ({error}). Import it in its module."
         ) from None
     fields = []
-    for one in getattr(cls, "__attrs_attrs__", None) or sys.modules["dataclasses"].fields(cls):
+    for one in declared_fields(cls):
         if one.init:
             kind, optional = _unwrapped(hints.get(one.name) or one.type or Any)
             argument = getattr(one, "alias", None) or one.name
@@ -93,7 +102,8 @@ def schema_of(hint: Any) -> Schema | None:
     return Schema(cls, tuple(fields))
 
 
-def mismatch(produced: Any, consumed: Any) -> str | None:
+def schema_mismatch(produced: object, consumed: object) -> str | None:
+    """Why a table of the first hint lacks what the second needs; None if it does not, or nobody can tell."""
     try:
         given, wanted = schema_of(_unwrapped(produced)[0]), schema_of(_unwrapped(consumed)[0])
         if given is None or wanted is None:
@@ -104,8 +114,9 @@ def mismatch(produced: Any, consumed: Any) -> str | None:
     lacking = [repr(field.name) for field in wanted.fields if field.name not in found and field.default is None]
     if not lacking:
         return None
+    columns = "columns" if len(lacking) > 1 else "column"
     return (
-        f"{wanted.record.__name__} needs the column{'s' * (len(lacking) > 1)} {', '.join(lacking)}, which "
+        f"{wanted.record.__name__} needs the {columns} {', '.join(lacking)}, which "
         f"{given.record.__name__} lacks. Add what is missing to {given.record.__name__}, or give it a default."
     )
 
@@ -113,12 +124,14 @@ def mismatch(produced: Any, consumed: Any) -> str | None:
 def _unwrapped(hint: Any) -> tuple[Any, bool]:
     if get_origin(hint) in (Union, types.UnionType):
         others = [one for one in get_args(hint) if one is not types.NoneType]
-        kind = float if set(others) == {int, float} else _unwrapped(others[0])[0] if len(others) == 1 else object
-        return kind, len(others) < len(get_args(hint))
+        is_optional = len(others) < len(get_args(hint))
+        if len(others) == 1:
+            return _unwrapped(others[0])[0], is_optional
+        return float if set(others) == {int, float} else object, is_optional
     return _unwrapped(hint.__supertype__) if hasattr(hint, "__supertype__") else (hint, False)
 
 
-def _default(field: Any) -> Any:
+def _default(field: DeclaredField) -> Callable[[], object] | None:
     default = field.default
     if callable(factory := getattr(field, "default_factory", None) or getattr(default, "factory", None)):
         return (lambda: None) if getattr(default, "takes_self", False) else factory

@@ -8,9 +8,18 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import reduce
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from targets.errors import TargetError, closest
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from targets.tables.frames import ArrowColumn, Table
+
+Columns = Iterable[str] | None
+Filters = Sequence[Any] | None
 
 COMPARISONS = {
     "==": operator.eq,
@@ -19,7 +28,8 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_OPERATORS = (*COMPARISONS, "!=", "in", "not in")
+_TAKING_A_LIST = ("in", "not in")
+_OPERATORS = (*COMPARISONS, "!=", *_TAKING_A_LIST)
 _OPPOSITES = {"!=": "==", "not in": "in"}
 
 
@@ -28,14 +38,17 @@ class Condition(NamedTuple):
     op: str
     value: Any
 
-    def matches(self, column: Any) -> Any:
+    @property
+    def values(self) -> Sequence[Any]:
+        return self.value if self.op in _TAKING_A_LIST else [self.value]
+
+    def matches(self, column: pd.Series) -> np.ndarray:
         """A numpy mask over a pandas column. A missing value matches only `!=`, `not in` and None."""
         if self.op in _OPPOSITES:
             return ~self._replace(op=_OPPOSITES[self.op]).matches(column)
-        given = self.value if self.op == "in" else [self.value]
-        values = [value for value in given if not _is_missing(value)]
+        values = [value for value in self.values if not _is_missing(value)]
         missing = column.isna().to_numpy(dtype=bool)
-        mask = missing & (len(values) < len(given))
+        mask = missing & (len(values) < len(self.values))
         if values and not missing.all():
             try:
                 present, values = _comparable(column[~missing] if missing.any() else column, values)
@@ -54,14 +67,16 @@ class Selection(NamedTuple):
     filters: tuple[tuple[Condition, ...], ...] = ()  # a row is kept if all conditions of any one group hold
 
     @classmethod
-    def of(cls, columns: Iterable[str] | None = None, filters: Sequence[Any] | None = None) -> Selection:
+    def of(cls, columns: Columns = None, filters: Filters = None) -> Selection:
         """From pyarrow's spelling: a list of `(column, op, value)` is AND, and a list of such lists is OR."""
         names = None if columns is None else tuple(dict.fromkeys([columns] if isinstance(columns, str) else columns))
         if not isinstance(filters, list | tuple | None):
             raise TargetError(f"{filters!r} is not a list of filters. Write, for example, [('year', '>=', 2026)].")
         if not filters:
             return cls(names)
-        groups = [[filters]] if _is_condition(filters) else [filters] if _is_condition(filters[0]) else filters
+        if _is_condition(filters):
+            filters = [filters]
+        groups = [filters] if _is_condition(filters[0]) else filters
         return cls(names, tuple(tuple(map(_condition, group)) for group in groups))
 
     @property
@@ -77,13 +92,13 @@ class Selection(NamedTuple):
         """The columns to read; None for all."""
         return None if self.columns is None else list(dict.fromkeys([*self.columns, *self.tested]))
 
-    def check(self, available: Iterable[Any]) -> None:
+    def check(self, available: Iterable[object]) -> None:
         names = dict.fromkeys(available)
         for name in (*(self.columns or ()), *self.tested):
             if name not in names:
                 raise TargetError(f"there is no column {name!r}. {closest(str(name), map(str, names))}")
 
-    def mask(self, columns: Mapping[str, Any], *, unknown_matches: bool = False) -> Any:
+    def mask(self, columns: Mapping[str, pd.Series], *, unknown_matches: bool = False) -> np.ndarray:
         """The rows that pass. With `unknown_matches`, those that may: conditions on other columns are left out."""
         import numpy as np
 
@@ -94,7 +109,7 @@ class Selection(NamedTuple):
         )
         return reduce(operator.or_, (reduce(operator.and_, group, everything) for group in groups))
 
-    def apply(self, table: Any) -> Any:
+    def apply(self, table: Table) -> Table:
         """The wanted part of a pandas or Arrow table, with its rows in their order."""
         if self.is_everything:
             return table
@@ -118,7 +133,7 @@ class Selection(NamedTuple):
         return kept.reset_index(drop=True) if isinstance(table.index, pd.RangeIndex) and not levels else kept
 
 
-def _as_series(column: Any) -> Any:
+def _as_series(column: ArrowColumn) -> pd.Series:
     """An Arrow column whose integers stay exact beside gaps, and whose NaN is missing, as it is in a frame."""
     import pandas as pd
     import pyarrow as pa
@@ -127,11 +142,11 @@ def _as_series(column: Any) -> Any:
     return column.to_pandas() if is_float else pd.Series(pd.arrays.ArrowExtensionArray(column))
 
 
-def _is_among(column: Any, values: list[Any]) -> Any:
+def _is_among(column: pd.Series, values: list[Any]) -> pd.Series:
     """`isin` alone finds a type for both sides, and so rounds long integers, and misses 0.1 among 32-bit floats."""
     import numpy as np
 
-    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    dtype: np.dtype[Any] = getattr(column.dtype, "numpy_dtype", column.dtype)  # type: ignore[arg-type]
     numbers: list[Any] = [value for value in values if isinstance(value, Real)]
     if dtype.kind in "iu":
         bounds = np.iinfo(dtype)
@@ -140,7 +155,7 @@ def _is_among(column: Any, values: list[Any]) -> Any:
     return column.isin(np.array(numbers, dtype) if dtype.kind == "f" else values)
 
 
-def _is_condition(item: Any) -> bool:
+def _is_condition(item: object) -> bool:
     return isinstance(item, list | tuple) and bool(item) and not isinstance(item[0], list | tuple)
 
 
@@ -158,19 +173,20 @@ def _condition(item: Any) -> Condition:
     if op not in _OPERATORS:
         raise TargetError(f"{op!r} is not a filter operator. Use one of {', '.join(_OPERATORS)}.")
     is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    if is_many != op.endswith("in"):
+    if is_many != (op in _TAKING_A_LIST):
         raise TargetError(f"the filter on {column!r} uses {op!r}. Give it {'one value' if is_many else 'a list'}.")
-    if op[0] in "<>" and _is_missing(value):
+    if op in ("<", "<=", ">", ">=") and _is_missing(value):
         raise TargetError(f"the filter on {column!r} orders by a missing value. Use == None or != None.")
     return Condition(column, op, tuple(value) if is_many else value)
 
 
-def _comparable(column: Any, values: list[Any]) -> tuple[Any, list[Any]]:
+def _comparable(column: pd.Series, values: list[Any]) -> tuple[pd.Series, list[Any]]:
     """Both sides as one type, so that a filter finds the same rows whether a format holds dates or their text."""
     import pandas as pd
+    import pyarrow as pa
 
     if isinstance(column.dtype, pd.ArrowDtype):
-        column = column.array.__arrow_array__().to_pandas()
+        column = pa.array(column).to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(column.dtype.categories.dtype)
     kind = pd.api.types.infer_dtype(column)

@@ -1,8 +1,7 @@
 import pandas as pd
 import pytest
 
-from targets import target
-from targets.formats.csv import blocks, reader, shortcut
+from targets import limits, target
 
 
 @pytest.fixture
@@ -27,9 +26,4 @@ def cells():
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a file of a few kilobytes a large one."""
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(blocks, "_FIRST_BYTES", 400)
-    monkeypatch.setattr(blocks, "_BYTES_A_COLUMN", 1)
-    monkeypatch.setattr(shortcut, "LEAST_BYTES", 400)
-    monkeypatch.setattr(shortcut, "_STEP", 97)
-    monkeypatch.setattr(reader, "_CELLS_A_CHUNK", 100)
+    monkeypatch.setattr(limits, "BLOCK_BYTES", 300)

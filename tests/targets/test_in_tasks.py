@@ -1,3 +1,4 @@
+import os
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Annotated
@@ -131,3 +132,14 @@ def test_a_remote_input_is_reused_until_it_changes(s3):
     assert [status(skus_of.task(data=url)) for _ in range(2)] == ["succeeded", "reused"]
     target(url).write("sku\n002\n")
     assert skus_of.task(data=url).run().result == ["002"]
+
+
+def test_a_short_secret_garbles_no_message(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+
+    @task
+    def connect() -> None:
+        raise ValueError(f"pytest has no key {os.environ['AWS_ACCESS_KEY_ID']}")
+
+    with pytest.raises(RunError, match=r"pytest has no key \*\*\*"):
+        connect.task().run()

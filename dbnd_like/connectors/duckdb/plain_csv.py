@@ -15,7 +15,7 @@ from itertools import islice
 
 import duckdb
 
-from targets.formats import headers
+from targets.formats import footers, headers
 from targets.fs.paths import is_pattern
 from targets.tables.parsing.spelling import is_text
 
@@ -76,7 +76,7 @@ def _columns(path: str) -> dict[str, str] | None:
         return None
     if not rows or not all(len(row) == len(names) and "".join(row).strip() for row in rows):
         return None
-    if headers.units(names, rows) or headers.footer(line.split(",") for line in reversed(tail)):
+    if headers.units(names, rows) or footers.find(line.split(",") for line in reversed(tail)).is_labelled:
         return None
     kinds = [_kind([cell for cell in cells if cell]) for cells in zip(*rows, strict=True)]
     return dict(zip(names, kinds, strict=True)) if all(kinds) else None

@@ -13,7 +13,8 @@ from dbnd_like.analysis.effects import NETWORK
 from dbnd_like.connectors.hooks.hook import Hook, HookError
 from dbnd_like.observe.hooks import always_run
 from targets.extras import require
-from targets.fs.atomic import drafted, is_draft, write_file
+from targets.fs.atomic import write_file
+from targets.fs.drafts import drafted, is_draft
 from targets.fs.paths import natural_order
 
 if TYPE_CHECKING:

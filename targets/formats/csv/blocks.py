@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,19 +25,19 @@ from pyarrow import csv as arrow_csv
 
 from targets import limits
 from targets.errors import TargetError, not_text
-from targets.formats import headers
+from targets.formats import footers, headers
+from targets.formats.base import File
 from targets.formats.csv import layout
 from targets.formats.csv.options import Options
-from targets.formats.files import File
+from targets.formats.footers import Footer
 from targets.tables.frames import TEXT
 from targets.tables.parsing import inference, numbers
+from targets.tables.parsing.notation import Notation
 from targets.threads import in_order
 
 R = TypeVar("R")
 
-BLOCK_BYTES = 4 << 20
 _FIRST_BYTES = 1 << 18
-_BYTES_A_COLUMN = 8 << 10  # a wide table needs larger blocks: each column of each block has a fixed cost
 _TAIL_BYTES = 1 << 16
 _END = "\x01"
 _RAGGED_ADVICE = "Fix the line, or give a load option: sep=, skiprows=, skipfooter= or on_bad_lines=."
@@ -54,14 +54,15 @@ class Scan:
     def __init__(self, file: File, stream: IO[bytes], options: Options) -> None:
         self._file = file
         self._options = options
-        self._size = _FIRST_BYTES
+        self._size = self._first_size = min(_FIRST_BYTES, limits.BLOCK_BYTES)
         self._lines_at: dict[int, int] = {}
         self._tail = b""
+        self._length = 0  # of all that has been read
         self._blocks = self._cut(_utf8(stream, options))
         sample = next(self._blocks, Block(0, b"")).data
         skipped = options.get("skiprows", 0)
         needed = 8 + (skipped if isinstance(skipped, int) else 0)
-        while len(sample) > _FIRST_BYTES // 4 and _count_lines(sample[: 64 * _FIRST_BYTES], needed) < needed:
+        while len(sample) > self._size // 4 and _count_lines(sample[: 64 * self._size], needed) < needed:
             if not (following := next(self._blocks, None)):
                 break
             sample += following.data
@@ -73,37 +74,46 @@ class Scan:
         self.ends_lines_with_newline = sample[:start].endswith(b"\n")
         self._decode(Block(0, sample[:start]))
         self._first = Block(start, sample[start:])
-        self._size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * self.layout.width), 8 * BLOCK_BYTES)
+        # A wide table needs larger blocks: each column of each block has a fixed cost.
+        self._size = int(limits.BLOCK_BYTES * min(max(1, self.layout.width / 512), 8))
         self._left = options.get("nrows")
 
-    def map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
+    def map(self, positions: Sequence[int], work: Callable[[list[pa.Array]], R]) -> Iterator[R]:
         """`work` of the columns at `positions`, for each block in order."""
         yield from self._map(positions, work)
         if not self._options.given.keys() & {"skipfooter", "nrows"}:
-            self._check_total()
+            footers.refuse_totals(self._footer())
 
-    def _check_total(self) -> None:
+    def skip_to_footer(self) -> Footer:
+        deque(self._blocks, maxlen=0)
+        return self._footer()
+
+    def _footer(self) -> Footer:
         """Only a last line with a label such as Total takes a second pass, to see whether it adds up."""
-        separator, lines = self.layout.separator, self._tail.decode(errors="replace").splitlines()
+        below_header = self._tail[max(0, len(self._tail) - (self._length - self.start)) :]
+        separator, lines = self.layout.separator, below_header.splitlines()
         # Quotes on the label, in a file with a bare header, are how our export marks the row as meant.
         quotes = '" ' if self.layout.quotes_names else ""
-        from_end = ([cell.strip(quotes) for cell in line.split(separator)] for line in reversed(lines))
-        if not (footer := headers.footer(from_end)):
-            return
+        from_end = (line.decode(errors="replace").split(separator) for line in reversed(lines))
+        footer = footers.find([cell.strip(quotes) for cell in row] for row in from_end)
+        if not footer.is_labelled:
+            return footer
 
-        def summed(columns: list[Any]) -> list[tuple[int, float, float]]:
-            found = (_amounts(column, self._options, separator) for column in columns)
-            return [(len(one), one[-1:].sum(), one.sum()) for one in (one[~np.isnan(one)] for one in found)]
+        def amounts_in(columns: list[pa.Array]) -> list[np.ndarray]:
+            return [_amounts(column, self._options.notation, separator) for column in columns]
 
         with self._file.open() as stream:
-            blocks = list(Scan(self._file, stream, self._options)._map(range(len(self.layout.labels)), summed))
-        if not blocks:
-            return
-        rows, _, sums = np.sum(blocks, axis=0).T
-        last = [next((one for count, one, _ in reversed(column) if count), 0) for column in zip(*blocks, strict=True)]
-        headers.check_total(last, sums, rows.max(), footer)
+            scan = Scan(self._file, stream, Options({**self._options.given, "skipfooter": footer.rows - 1}))
+            counts, sums, last = np.zeros((3, len(self.layout.labels)))
+            for block in scan._map(range(len(counts)), amounts_in):
+                for index, amounts in enumerate(block):
+                    counts[index] += len(amounts)
+                    sums[index] += amounts.sum()
+                    last[index] = amounts[-1] if len(amounts) else last[index]
+        adds_up = footers.adds_up(last[counts > 0].tolist(), sums[counts > 0].tolist(), counts.max(initial=0))
+        return footer._replace(adds_up=adds_up)
 
-    def _map(self, positions: Sequence[int], work: Callable[[list[Any]], R]) -> Iterator[R]:
+    def _map(self, positions: Sequence[int], work: Callable[[list[pa.Array]], R]) -> Iterator[R]:
         def attempt(block: Block) -> tuple[Block, list[R]]:
             columns = None if self._options.goes_by_line else self._parse(block.data, positions)
             return block, [] if columns is None else [work(columns)]
@@ -124,6 +134,7 @@ class Scan:
         offset, rest = 0, b""
         while data := read(max(self._size, len(rest))):
             self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            self._length += len(data)
             end = len(data) if len(data) < self._size and data.endswith(b"\n") else _last_break(data, rest)
             if not end:
                 rest += data
@@ -136,7 +147,7 @@ class Scan:
         if rest:
             yield Block(offset, rest)
 
-    def _parse(self, data: bytes, positions: Sequence[int]) -> list[Any] | None:
+    def _parse(self, data: bytes, positions: Sequence[int]) -> list[pa.Array] | None:
         separator, width, named = self.layout.separator, self.layout.width, len(self.layout.labels)
         if data.startswith(codecs.BOM_UTF8):  # Arrow would drop it from the first value
             return None
@@ -148,10 +159,12 @@ class Scan:
         codes = np.frombuffer(buffer, np.uint8)
         codes[: len(data)], codes[len(data) :] = np.frombuffer(data, np.uint8), np.frombuffer(ending, np.uint8)
         may_pad = self._options.dialect["skipinitialspace"] and b" " in data
-        if may_pad and len(data) < _FIRST_BYTES:  # one look at so few bytes is quicker than one at each column
+        if may_pad and len(data) < self._first_size:  # one look at so few bytes is quicker than one a column
             may_pad = _has_padding(data, separator)
         # Columns that nobody wants matter only to tell an empty row, or a space before a quote.
-        used = {*(index for index in positions if index < width), *range(named, width), *[0, width - 1] * has_quotes}
+        used = {*(index for index in positions if index < width), *range(named, width)}
+        if has_quotes:
+            used |= {0, width - 1}
         is_partial = 0 < len(used) < width and not (has_quotes and may_pad and _has_padding(data, separator))
         columns = _text_columns(buffer, self.layout, has_quotes, sorted(used) if is_partial else range(width))
         if not columns:
@@ -162,8 +175,8 @@ class Scan:
             if _count_lines(data) > len(columns[0]) and _runaway_quote(data.decode(), separator):
                 return None
             columns = {index: column[:-1] for index, column in columns.items()}
-        for index, column in columns.items() if may_pad else ():
-            if numbers.any_starts_with(column, " "):
+        for index, column in columns.items():
+            if may_pad and numbers.any_starts_with(column, " "):
                 if has_quotes:
                     return None
                 columns[index] = _blank_as_null(pc.ascii_ltrim(column, " "))
@@ -179,7 +192,7 @@ class Scan:
         rows = len(next(iter(columns.values())))
         return [columns[index] if index < width else pa.nulls(rows, TEXT) for index in positions]
 
-    def _by_line(self, blocks: Iterator[Block], positions: Sequence[int]) -> Iterator[list[Any]]:
+    def _by_line(self, blocks: Iterator[Block], positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         """The columns so far, each time that a record ends where a block does."""
         options, (separator, labels, least, width, *_) = self._options, self.layout
         named, skip = len(labels), options.get("skiprows", 0)
@@ -203,7 +216,7 @@ class Scan:
 
         records = layout.Records(lines(), separator, options)
         rows: list[list[str]] = []
-        doubtful, has_gap_at_end = 0, False
+        doubtful, has_empty_last_field = 0, False
         try:
             for row in records:
                 if records.is_unclosed or (len(records.raw) > 1 and _runaway_quote("".join(records.raw), separator)):
@@ -212,14 +225,14 @@ class Scan:
                 if is_blank or (len(row) == 1 < least and records.raw[0].isspace()):
                     row = [] if options.get("skip_blank_lines", True) else [""] * named
                 elif len(row) < least or (len(row) > named and headers.filled(row) > named):
-                    problem = f"has {len(row)} field{'s' * (len(row) != 1)} and the header has {named}"
+                    problem = f"has {len(row)} {'field' if len(row) == 1 else 'fields'} and the header has {named}"
                     row = self._ragged(row, lambda: f"{where()} {problem}")  # noqa: B023
                 elif len(row) > max(width, named) and row[named - 1] and not doubtful:
                     doubtful = count - len(records.raw) + 1
                 elif len(row) == width == named and not row[-1]:
-                    has_gap_at_end = True
-                if doubtful and has_gap_at_end and options.get("on_bad_lines", "error") == "error":
-                    # Where rows may end in a gap, one field too many is as likely a separator inside a value.
+                    has_empty_last_field = True
+                if doubtful and has_empty_last_field and options.get("on_bad_lines", "error") == "error":
+                    # Where rows may end in an empty field, one field too many is as likely a separator inside a value.
                     line = self._line_at(start) + doubtful - 1
                     raise TargetError(f"line {line:,} has more fields than the header's {named}. {_RAGGED_ADVICE}")
                 if self._left is not None and self._left <= 0:
@@ -258,11 +271,16 @@ class Scan:
         if offset not in self._lines_at:
             with self._file.open() as stream:
                 read, breaks, left, last = _utf8(stream, self._options), 0, offset, b""
-                while left > 0 and (data := read(BLOCK_BYTES)[:left]):
+                while left > 0 and (data := read(limits.BLOCK_BYTES)[:left]):
                     breaks += data.count(b"\n") + data.count(b"\r") - (last + data).count(b"\r\n")
                     left, last = left - len(data), data[-1:]
             self._lines_at[offset] = breaks + 1
         return self._lines_at[offset]
+
+
+def footer_of(file: File) -> Footer:
+    with file.open() as stream:
+        return Scan(file, stream, Options({**file.options, "skipfooter": None, "nrows": None})).skip_to_footer()
 
 
 def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:
@@ -274,7 +292,9 @@ def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:
     return lambda size: text.read(size).replace("\n" if ending in "\r\n" else ending, "\n").encode()
 
 
-def _text_columns(buffer: Any, found: layout.Layout, has_quotes: bool, used: Sequence[int]) -> dict[int, Any]:
+def _text_columns(
+    buffer: pa.Buffer, found: layout.Layout, has_quotes: bool, used: Sequence[int]
+) -> dict[int, pa.Array]:
     """Empty if a row is ragged, or the bytes are not UTF-8."""
     names = [*map(str, range(found.width))]
     try:
@@ -301,7 +321,7 @@ def _text_columns(buffer: Any, found: layout.Layout, has_quotes: bool, used: Seq
     return dict(zip(used, arrays, strict=True))
 
 
-def _empty_rows(columns: Collection[Any]) -> Any:
+def _empty_rows(columns: Collection[pa.Array]) -> pa.Array | None:
     """A mask, or None if there are none."""
     if not all(column.null_count for column in columns):
         return None
@@ -310,8 +330,9 @@ def _empty_rows(columns: Collection[Any]) -> Any:
 
 
 def _last_break(data: bytes, before: bytes) -> int:
-    mark = b"\n" if b"\n" in data else b"\r"
-    last = end = data.rfind(mark, 0, len(data) - (mark == b"\r")) + 1
+    # A carriage return at the very end may be half of a line break.
+    mark, stop = (b"\n", len(data)) if b"\n" in data else (b"\r", len(data) - 1)
+    last = end = data.rfind(mark, 0, stop) + 1
     if not last or b'"' not in data:
         return last
     quotes = before.count(b'"') + np.count_nonzero(np.frombuffer(data, np.uint8, last) == ord('"'))
@@ -338,13 +359,13 @@ def _runaway_quote(text: str, separator: str) -> bool:
     return any(field[2] and ("\n" in field[1] or "\r" in field[1]) for field in fields)
 
 
-def _amounts(column: Any, options: Options, separator: str) -> Any:
-    """A column as floats, with NaN for what is no number. Of money, the digits alone are enough to add up."""
-    values = inference.examine(column, options, separator).values
+def _amounts(column: pa.Array, notation: Notation, separator: str) -> np.ndarray:
+    """The numbers in a column, as floats. Of money, the digits alone are enough to add up."""
+    values = inference.examine(column, notation, separator).values
     if not (pa.types.is_integer(values.type) or values.type == pa.float64()):
         is_money = pc.match_substring_regex(column, r"^ *((-[$€£¥]|[$€£¥] ?-?)\d[\d.,' ]*|-?\d[\d.,' ]*[$€£¥]) *$")
         values = pc.replace_substring_regex(pc.if_else(is_money, column, None), r"[^\d-]", "").cast(pa.float64())
-    return values.to_numpy(False).astype(float)
+    return np.asarray(values.drop_null(), float)
 
 
 def _has_padding(data: bytes, separator: str) -> bool:
@@ -354,9 +375,9 @@ def _has_padding(data: bytes, separator: str) -> bool:
     return data.startswith(b" ") or bool(found.any())
 
 
-def _blank_as_null(column: Any) -> Any:
+def _blank_as_null(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(column, ""), pa.scalar(None, TEXT), column)
 
 
-def _columns(rows: list[list[str]], positions: Sequence[int]) -> list[Any]:
+def _columns(rows: list[list[str]], positions: Sequence[int]) -> list[pa.Array]:
     return [pa.array([row[index] or None for row in rows], TEXT) for index in positions]

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from targets import limits
 from targets.errors import TargetError
 from targets.formats import headers
 from targets.formats.csv.options import Options
+from targets.formats.headers import Units
 
 _SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _NEEDLESSLY_QUOTED = re.compile(r'"[\w.+-]+"')
 _SAMPLE_BYTES = 1 << 18
 
+_Header = int | list[int] | tuple[int, ...] | Literal["infer"] | None
+
 
 class Layout(NamedTuple):
     separator: str
-    labels: list[Any]
+    labels: list[Hashable]
     least: int  # the fields that every row must have: those after them have no name
     width: int  # the fields that most rows have, empty ones at the end included
     start: int  # the offset of the first row
@@ -68,82 +71,141 @@ class Records(Iterator[list[str]]):
         self.is_unclosed = bool(self.raw)
 
 
-def find(sample: bytes, options: Options, usual: str) -> Layout:
+class _Sample(NamedTuple):
+    """The first lines of a file, less those that `skiprows` leaves out."""
+
+    lines: list[str]
+    ends: list[int]  # the offset after each
+    numbers: list[int]  # counted from 0 among all lines
+
+
+class _Split(NamedTuple):
+    """The sample as one separator divides it."""
+
+    separator: str
+    rows: list[list[str]]
+    firsts: list[int]  # the line of the sample at which each row starts, and at which the next would
+    header: int = 0
+    fit: float = 0  # the share of the rows below the header that fit it
+
+    @property
+    def has_columns(self) -> bool:
+        return bool(self.rows) and len(self.rows[self.header]) > 1
+
+
+def find(data: bytes, options: Options, usual: str) -> Layout:
+    """`usual` is the separator that the format's name stands for."""
     skip = options.get("skiprows", 0)
-    skips: Callable[[int], Any] = (
-        skip if callable(skip) else (range(skip) if isinstance(skip, int) else skip).__contains__
-    )
-    announced = re.match(rb'"?sep=([^\r\n"])"?\1*(?=[\r\n])', sample) if not skip else None
-    if announced:  # Excel's own line
-        skips = range(1).__contains__
-    given = options.separator or (announced and announced[1].decode())
+    announced = None if skip else re.match(rb'"?sep=([^\r\n"])"?\1*(?=[\r\n])', data)  # Excel's own line
     header = options.get("header", "infer")
     if header == "infer" and "names" in options.given:
         header = None
-    is_told = header != "infer" or "skiprows" in options.given
-    wanted = max(header if isinstance(header, list | tuple) else [header if isinstance(header, int) else 0])
-
-    lines: list[str] = []
-    ends: list[tuple[int, int]] = []
-    for number, line in enumerate(_LINE.finditer(sample)):
-        if len(lines) > wanted + 4 * headers.SAMPLE_ROWS or (len(lines) > wanted + 8 and line.start() > _SAMPLE_BYTES):
-            break
-        if not skips(number):
-            lines.append(line[0].decode(errors="replace"))
-            ends.append((line.end(), number + 1))
-    text = "".join(lines)
-
-    def reading(separator: str) -> tuple[tuple[Any, ...], str, list[list[str]], list[int], int]:
-        records, rows, counts = Records(lines, separator, options), [], [0]
-        for row in islice(records, wanted + headers.SAMPLE_ROWS):
-            rows.append(row)
-            counts.append(counts[-1] + len(records.raw))
-        used = [index for index, row in enumerate(rows) if "".join(row).strip() or (is_told and len(row) > 1)]
-        if not used:
-            return (), separator, [], counts, 0
-        is_prose = text.count(separator) == text.count(f"{separator} ")
-        at = used[min(wanted, len(used) - 1)] if is_told else headers.find(rows, is_prose=is_prose)
-        below = [rows[index] for index in used if index > at]
-        fit = sum(headers.fits(row, rows[at]) for row in below) / len(below) if below else 1
-        width = headers.filled(rows[at])
-        return (len(rows[at]) > 1, fit, -at, separator == usual == "\t", width), separator, rows, counts, at
-
-    candidates = [given] if given else [one for one in _SEPARATORS if one in text] or [usual]
-    best = max(map(reading, candidates), key=lambda found: found[0])
-    if not given and best[0] and not best[0][0] and best[1] != usual:
-        best = reading(usual)  # one column: the rest is punctuation
-    _, separator, rows, counts, at = best
+    told = _told_row(header, options)
+    sample = _sample(data, 1 if announced else skip, told or 0)
+    given = options.separator or (announced[1].decode() if announced else None)
+    split = _split(sample.lines, given, options, told) if given else _best_split(sample.lines, usual, options, told)
+    separator, rows, firsts, at, _ = split
     if not rows:
         labels = list(options.get("names", ()))
-        return Layout(separator, labels, len(labels), len(labels), len(sample), 0)
+        return Layout(separator, labels, len(labels), len(labels), len(data), 0)
+
+    header_line = sample.lines[firsts[at]]
     first_row = at if header is None else at + 1
-    if header is not None and counts[first_row] > 1 and '"' in lines[counts[at]] and first_row == len(rows):
-        _check_closed(lines[counts[at] :], separator, options)
-    quotes_names = not _bare(_fields(lines[counts[at]], separator))
-    if not is_told and (kind := headers.units(rows[at], rows[first_row:])):
-        below = next(index for index in range(first_row, len(rows)) if headers.filled(rows[index]))
-        # Quotes on its words, under a bare header, are how our export marks the row as data.
-        if quotes_names or _bare(_fields(lines[counts[below]], separator)):
-            first_row = below + 1
-            if kind == "likely":
-                raise TargetError(headers.about_units(ends[counts[at]][1] - 1, ends[counts[below]][1] - 1))
-    start, passed = ends[counts[first_row] - 1] if counts[first_row] else (0, 0)
+    if header is not None and firsts[first_row] > 1 and '"' in header_line and first_row == len(rows):
+        _check_closed(sample.lines[firsts[at] :], separator, options)
+    quotes_names = not _bare(_fields(header_line, separator))
+    if told is None:
+        first_row = _row_after_units(split, sample, quotes_names)
     if header is None and isinstance(skip, int):  # the skipped lines come before the first row
-        start, passed = (ends[counts[at]][0] - len(lines[counts[at]].encode()), ends[counts[at]][1] - 1)
+        start, passed = sample.ends[firsts[at]] - len(header_line.encode()), sample.numbers[firsts[at]]
+    elif firsts[first_row]:
+        start, passed = sample.ends[firsts[first_row] - 1], sample.numbers[firsts[first_row] - 1] + 1
+    else:
+        start = passed = 0
+
     labels, least = _labels(rows, at, header, options)
     widths = [len(row) for row in rows[first_row:] if len(row) >= least and headers.filled(row) <= len(labels)]
     width = max(dict.fromkeys(widths), key=widths.count) if widths else len(labels)
-    is_own = header is not None and "names" not in options.given
-    unnamed = frozenset(
-        str(label) for label, cell in zip(labels, rows[at], strict=False) if is_own and not cell.strip()
-    )
+    first_rows = [row for row in rows[first_row:-1] if row]
+    found = Layout(separator, labels, least, width, start, passed, sample=first_rows, quotes_names=quotes_names)
+    if header is None or "names" in options.given:
+        return found
+    unnamed = frozenset(str(label) for label, cell in zip(labels, rows[at], strict=False) if not cell.strip())
     marked: Iterable[int] = ()
-    if is_own and '"' in (text if len(labels) == 1 else lines[counts[at]]) and len(separator) == 1:
-        records = ["".join(lines[first:last]) for first, last in pairwise(counts[at:])]
+    if '"' in ("".join(sample.lines) if len(labels) == 1 else header_line) and len(separator) == 1:
+        records = ["".join(sample.lines[first:last]) for first, last in pairwise(firsts[at:])]
         marked = _marked_as_text(records, separator)
-    sample_rows = [row for row in rows[first_row:-1] if row]
-    text_columns = frozenset(str(labels[index]) for index in marked if index < len(labels))
-    return Layout(separator, labels, least, width, start, passed, unnamed, sample_rows, text_columns, quotes_names)
+    text = frozenset(str(labels[index]) for index in marked if index < len(labels))
+    return found._replace(unnamed=unnamed, text=text)
+
+
+def _told_row(header: _Header, options: Options) -> int | None:
+    """The last row of the header, among those that are not empty, if the options say where it is."""
+    if header == "infer" and "skiprows" not in options.given:
+        return None
+    if isinstance(header, list | tuple):
+        return max(header)
+    return header if isinstance(header, int) else 0
+
+
+def _sample(data: bytes, skip: int | Container[int] | Callable[[int], bool], header_row: int) -> _Sample:
+    is_skipped = skip if callable(skip) else (range(skip) if isinstance(skip, int) else skip).__contains__
+    sample = _Sample([], [], [])
+    for number, line in enumerate(_LINE.finditer(data)):
+        below_header = len(sample.lines) - header_row
+        if below_header > 4 * headers.SAMPLE_ROWS or (below_header > 8 and line.start() > _SAMPLE_BYTES):
+            break
+        if not is_skipped(number):
+            sample.lines.append(line[0].decode(errors="replace"))
+            sample.ends.append(line.end())
+            sample.numbers.append(number)
+    return sample
+
+
+def _best_split(lines: list[str], usual: str, options: Options, told: int | None) -> _Split:
+    def merit(split: _Split) -> tuple[float, ...]:
+        if not split.rows:
+            return ()
+        width = headers.filled(split.rows[split.header])
+        return split.has_columns, split.fit, -split.header, split.separator == usual == "\t", width
+
+    text = "".join(lines)
+    candidates = [one for one in _SEPARATORS if one in text] or [usual]
+    best = max((_split(lines, separator, options, told) for separator in candidates), key=merit)
+    if best.rows and not best.has_columns and best.separator != usual:
+        return _split(lines, usual, options, told)  # one column: the rest is punctuation
+    return best
+
+
+def _split(lines: list[str], separator: str, options: Options, told: int | None) -> _Split:
+    records, rows, firsts = Records(lines, separator, options), [], [0]
+    for row in islice(records, (told or 0) + headers.SAMPLE_ROWS):
+        rows.append(row)
+        firsts.append(firsts[-1] + len(records.raw))
+    used = [index for index, row in enumerate(rows) if "".join(row).strip() or (told is not None and len(row) > 1)]
+    if not used:
+        return _Split(separator, [], firsts)
+    if told is None:
+        text = "".join(lines)
+        at = headers.find(rows, is_prose=text.count(separator) == text.count(f"{separator} "))
+    else:
+        at = used[min(told, len(used) - 1)]
+    below = [rows[index] for index in used if index > at]
+    fit = sum(headers.fits(row, rows[at]) for row in below) / len(below) if below else 1
+    return _Split(separator, rows, firsts, at, fit)
+
+
+def _row_after_units(split: _Split, sample: _Sample, quotes_names: bool) -> int:
+    """The first row of data: the one below the header, unless a row of units comes first."""
+    separator, rows, firsts, at, _ = split
+    if not (units := headers.units(rows[at], rows[at + 1 :])):
+        return at + 1
+    below = next(index for index in range(at + 1, len(rows)) if headers.filled(rows[index]))
+    if not quotes_names and not _bare(_fields(sample.lines[firsts[below]], separator)):
+        return at + 1  # quotes on its words, under a bare header, are how our export marks the row as data
+    if units is Units.LIKELY:
+        raise TargetError(headers.about_units(sample.numbers[firsts[at]], sample.numbers[firsts[below]]))
+    return below + 1
 
 
 def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
@@ -159,9 +221,9 @@ def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
     for index, name in enumerate(names):
         cells = [row[index] for row in rows if index < len(row) and row[index]]
         is_spared = bare == [name] and '"' not in name and any(cell != '""' for cell in cells)
-        if all(cell.startswith('"') for cell in (cells if is_spared else [name, *cells])) and any(
-            map(_NEEDLESSLY_QUOTED.fullmatch, [name, *cells, *names * is_spared])
-        ):
+        is_quoted = all(cell.startswith('"') for cell in cells) and (is_spared or name.startswith('"'))
+        telling = [*names, *cells] if is_spared else [name, *cells]
+        if is_quoted and any(map(_NEEDLESSLY_QUOTED.fullmatch, telling)):
             yield index
 
 
@@ -182,8 +244,8 @@ def _check_closed(lines: list[str], separator: str, options: Options) -> None:
         raise TargetError("the header opens a quote that is never closed. Close it, or double it.")
 
 
-def _labels(rows: list[list[str]], at: int, header: Any, options: Options) -> tuple[list[Any], int]:
-    labels: list[Any]
+def _labels(rows: list[list[str]], at: int, header: _Header, options: Options) -> tuple[list[Hashable], int]:
+    labels: list[Hashable]
     if "names" in options.given:
         labels = list(options.given["names"])
         positions = options.get("usecols")
@@ -197,4 +259,4 @@ def _labels(rows: list[list[str]], at: int, header: Any, options: Options) -> tu
         levels = [row for row in rows if len(row) > 1 or "".join(row).strip()]
         labels = list(zip(*([cell.strip() for cell in levels[index]] for index in header), strict=True))
         return labels, len(labels)
-    return headers.names(rows[at]), headers.filled(rows[at])
+    return [*headers.names(rows[at])], headers.filled(rows[at])

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,17 +12,18 @@ import pyarrow as pa
 
 from targets.errors import TargetError, closest
 from targets.tables import frames
-from targets.tables.parsing.spelling import MARKS, MISSING_WORDS
+from targets.tables.frames import Table
+from targets.tables.parsing.notation import DATE_OPTIONS, MISSING_OPTIONS, NUMBER_OPTIONS, Notation
 
 _DIALECT = ("quotechar", "quoting", "doublequote", "escapechar", "skipinitialspace")
 _BY_LINE = ("comment", "skipfooter", "nrows")  # these need each line to be looked at in turn
-_CONVERSION = ("dtype", "converters", "parse_dates", "date_format", "dayfirst", "cache_dates")
-_SPELLING = ("decimal", "thousands", "na_values", "keep_default_na", "na_filter", "true_values", "false_values")
+_CONVERTING = ("dtype", "converters", "parse_dates")
+_NOTATION = (*NUMBER_OPTIONS, *MISSING_OPTIONS, *DATE_OPTIONS, "cache_dates")
 _KNOWN = (
     *_DIALECT,
     *_BY_LINE,
-    *_CONVERSION,
-    *_SPELLING,
+    *_CONVERTING,
+    *_NOTATION,
     *("sep", "delimiter", "dialect", "header", "names", "skiprows", "usecols", "index_col", "dtype_backend"),
     *("encoding", "encoding_errors", "compression", "lineterminator", "on_bad_lines", "skip_blank_lines", "chunksize"),
     *("engine", "low_memory", "memory_map", "float_precision"),  # only how pandas would go about it
@@ -32,8 +32,9 @@ _KNOWN = (
 
 class Options:
     def __init__(self, given: Mapping[str, Any]) -> None:
-        for name in given.keys() - set(_KNOWN):
-            raise TargetError(f"{name!r} is not an option for delimited text. {closest(name, _KNOWN)}")
+        for name in given:
+            if name not in _KNOWN:
+                raise TargetError(f"{name!r} is not an option for delimited text. {closest(name, _KNOWN)}")
         self.given = {name: value for name, value in given.items() if value is not None or name == "header"}
         if dialect := self.given.get("dialect"):
             found = csv.get_dialect(dialect) if isinstance(dialect, str) else dialect
@@ -41,11 +42,7 @@ class Options:
         self.get = self.given.get
         self.separator: str | None = self.get("delimiter") or self.get("sep")
         self.dialect = {"skipinitialspace": True} | {name: self.given[name] for name in _DIALECT if name in self.given}
-        self.marks: tuple[str, ...] = (
-            (self.given["decimal"],) if self.get("decimal") else tuple(m for m in MARKS if m != self.get("thousands"))
-        )
-        self.has_default_gaps = bool(self.get("keep_default_na", True) and self.get("na_filter", True))
-        self.trues, self.falses = ([*map(str, self.get(f"{word}_values", ()))] for word in ("true", "false"))
+        self.notation = Notation(self.given)
 
     @property
     def goes_by_line(self) -> bool:
@@ -54,30 +51,7 @@ class Options:
         skips_some = not isinstance(self.get("skiprows", 0), int) or not self.get("skip_blank_lines", True)
         return bool(is_unusual or is_pattern or skips_some or "nrows" in self.given or any(map(self.get, _BY_LINE)))
 
-    def gaps(self, label: Any) -> set[str]:
-        """What is missing in this column even if the column is text."""
-        if not self.get("na_filter", True):
-            return set()
-        named = self.get("na_values", ())
-        named = named.get(label, ()) if isinstance(named, Mapping) else named
-        words = set(map(str, named if isinstance(named, Iterable) and not isinstance(named, str) else [named]))
-        words |= {spelling for word in words for spelling in self._spellings(word)}
-        if self.get("keep_default_na"):
-            words |= {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper)} - {"na", "none"}
-            words |= {"NaN", "-NaN", "None"}
-        return words
-
-    def _spellings(self, word: str) -> Iterator[str]:
-        """pandas matches a number by its value: -999 is also -999.00."""
-        if not (number := re.fullmatch(r"(-?(?:0|[1-9][0-9]*))(?:[.]([0-9]*?)0*)?", word)):
-            return
-        whole, fraction = number[1], number[2] or ""
-        for digits in (fraction + "0" * count for count in range(10)):
-            # Before three digits, any mark but the first may separate thousands.
-            marks = self.marks[:1] if len(digits) == 3 else self.marks
-            yield from (f"{whole}{mark}{digits}" if digits else whole for mark in marks)
-
-    def used(self, labels: list[Any]) -> list[int]:
+    def used(self, labels: Sequence[Hashable]) -> list[int]:
         """The positions that `usecols` keeps."""
         wanted = self.get("usecols")
         if wanted is None or callable(wanted):
@@ -91,10 +65,10 @@ class Options:
         chosen = set(wanted)
         return [index for index, label in enumerate(labels) if label in chosen or index in chosen]
 
-    def converted(self, labels: list[Any]) -> dict[Any, dict[str, Any]]:
+    def converted(self, labels: Sequence[Hashable]) -> dict[Hashable, dict[str, Any]]:
         """The columns whose type an option decides, each with its `dtype`, `converters` or `parse_dates`."""
-        found: dict[Any, dict[str, Any]] = {}
-        for name in ("dtype", "converters", "parse_dates"):
+        found: dict[Hashable, dict[str, Any]] = {}
+        for name in _CONVERTING:
             option = self.get(name, False)
             if name == "parse_dates":
                 option = dict.fromkeys(self.index(labels) if option is True else option or (), True)
@@ -107,12 +81,14 @@ class Options:
                 found.setdefault(label, {})[name] = value
         return found
 
-    def index(self, labels: list[Any]) -> list[Any]:
+    def index(self, labels: Sequence[Hashable]) -> list[Hashable]:
         given = self.get("index_col", False)
-        keys = [] if given is False else given if isinstance(given, list | tuple) else [given]
+        if given is False:
+            return []
+        keys = given if isinstance(given, list | tuple) else [given]
         return [labels[key] if isinstance(key, int) else key for key in keys]
 
-    def finish(self, table: Any, labels: list[Any], mark: str) -> Any:
+    def finish(self, table: pa.Table, labels: Sequence[Hashable], mark: str) -> Table:
         """Apply the options that only pandas can. `table` has the columns of `converted` as text."""
         converted, index = self.converted(labels), self.index(labels)
         if not (converted or index or self.get("dtype_backend")) and all(type(label) is str for label in labels):
@@ -126,7 +102,7 @@ class Options:
         frame = frame.set_index(index)
         return frame.rename_axis([None if str(name).startswith("Unnamed: ") else name for name in frame.index.names])
 
-    def _to_pandas(self, table: Any) -> Any:
+    def _to_pandas(self, table: pa.Table) -> Table:
         if self.get("dtype_backend") == "pyarrow":
             return table.to_pandas(types_mapper=pd.ArrowDtype)
         if self.get("dtype_backend"):
@@ -134,13 +110,13 @@ class Options:
             return table.to_pandas(types_mapper=dtypes.get).copy()
         return frames.to_pandas(table)
 
-    def _convert(self, text: Any, label: Any, how: dict[str, Any], mark: str) -> Any:
+    def _convert(self, text: pd.Series, label: Hashable, how: dict[str, Any], mark: str) -> Any:
         if "converters" in how:
             return pd.Series(list(map(how["converters"], text.fillna(""))), index=text.index)
         dtype = pd.api.types.pandas_dtype(how.get("dtype", "str"))
         if "parse_dates" not in how and (dtype.kind in "OU"):
             return text.astype(how["dtype"])
-        options = {name: self.given[name] for name in (*_CONVERSION[3:], *_SPELLING) if name in self.given}
+        options = {name: self.given[name] for name in _NOTATION if name in self.given}
         options.pop("na_values", None)
         if isinstance(options.get("date_format"), Mapping):
             options["date_format"] = options["date_format"].get(label)

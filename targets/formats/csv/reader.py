@@ -5,28 +5,33 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from targets import limits
 from targets.errors import TargetError, explained
+from targets.formats.base import File, Request
 from targets.formats.csv.blocks import Scan
 from targets.formats.csv.options import Options
-from targets.formats.files import File, Request
 from targets.fs.paths import is_url
-from targets.tables.frames import TEXT
+from targets.tables.frames import TEXT, Table
 from targets.tables.parsing import inference
 from targets.tables.parsing.inference import AS_TEXT, Decision, Evidence, Examined
 from targets.threads import in_order
 
+R = TypeVar("R")
+_Text = dict[str, pa.Array]  # a block's columns, as they are written
+_Style = tuple[str, str]  # a format and a separator: files of one style write their numbers alike
+
 _SMALL_CELLS = 20_000  # the blocks of smaller parts are examined together
 _CELLS_A_BATCH = 500_000
-_CELLS_A_CHUNK = 1_000_000
 _CHANGED = "it changed while it was being read. Try again once it is complete."
 
 
-class Sheet:
+class _Source:
     """What is known of one file."""
 
     def __init__(self, file: File, scan: Scan, options: Options, request: Request) -> None:
@@ -47,214 +52,239 @@ class Sheet:
         self.rows = 0
 
     @property
-    def habit(self) -> tuple[str, str]:
-        """Files of one habit write their numbers alike."""
+    def style(self) -> _Style:
         return self.file.format.name, self.separator
 
-    def map(self, scan: Scan, work: Callable[[dict[str, Any]], Any], names: Collection[str] = ()) -> Iterator[Any]:
+    def map(self, scan: Scan, work: Callable[[_Text], R], names: Collection[str] = ()) -> Iterator[R]:
         names = names or self.positions
 
-        def prepared(columns: list[Any]) -> Any:
+        def prepared(columns: list[pa.Array]) -> R:
             text = dict(zip(names, columns, strict=True))
-            if self.options.given:
-                text = {
-                    name: inference.with_gaps(one, self._label_of[name], self.options) for name, one in text.items()
-                }
+            if not self.options.notation.is_default:
+                for name, column in text.items():
+                    text[name] = inference.with_missing(column, self._label_of[name], self.options.notation)
             return work(text)
 
         return scan.map([self.positions[name] for name in names], prepared)
 
-    def again(self, work: Callable[[dict[str, Any]], Any], names: Collection[str] = ()) -> Iterator[Any]:
+    def again(self, work: Callable[[_Text], R], names: Collection[str] = ()) -> Iterator[R]:
         with self.file.reading() as stream:
             scan = Scan(self.file, stream, self.options)
             if scan.layout != self._layout:
                 raise TargetError(_CHANGED)
             yield from self.map(scan, work, names)
 
-    def finish(self, table: Any, mark: str = ".") -> Any:
+    def finish(self, table: pa.Table, mark: str = ".") -> Table:
         if not self.options.given:
             return table
         with explained("read", self.file.name):
             return self.options.finish(table, self.labels, mark)
 
 
-class Run(NamedTuple):
+class _Batch(NamedTuple):
     """Blocks that were examined: of one large file, or of several small ones, whose text is then kept."""
 
-    sheets: list[Sheet]
+    sources: list[_Source]
     blocks: list[dict[str, Examined]]
-    text: dict[str, Any] | None = None
+    text: _Text | None = None
 
 
-class Reader:
+class CsvReader:
+    """`text_columns` are known to be text from files of other formats."""
+
     def __init__(self, files: Sequence[File], request: Request, text_columns: Collection[str] = ()) -> None:
         self._files = files
         self._request = request
         self._text_columns = text_columns
-        self._evidence: dict[tuple[str, str], dict[str, Evidence]] = defaultdict(dict)
-        self._decisions: dict[tuple[str, str], dict[str, Decision]] = {}
-        self._marks: dict[tuple[str, str], str] = {}
-        self._sheets: list[Sheet] = []
+        self._evidence: dict[_Style, dict[str, Evidence]] = defaultdict(dict)
+        self._decisions: dict[_Style, dict[str, Decision]] = {}
+        self._marks: dict[_Style, str] = {}
+        self._sources: list[_Source] = []
 
-    def read(self) -> list[Any]:
+    def read(self) -> list[Table]:
         """A table for each file."""
-        runs = list(self._examined(keep=True))
+        batches = list(self._examined(keep=True))
         self._decide()
-        return [table for run in runs for table in self._tables(run)]
+        return [table for batch in batches for table in self._tables(batch)]
 
-    def survey(self) -> list[Any]:
-        """Decide the types without keeping any rows. Gives a specimen table for each file."""
+    def survey(self) -> list[pa.Table]:
+        """Decide the types without keeping any rows. Gives a sample of the types for each file."""
         for _ in self._examined(keep=False):
             pass
         self._decide()
-        specimens = []
-        for sheet in self._sheets:
+        samples = []
+        for source in self._sources:
             columns = {}
-            for name, decision in self._kept(sheet).items():
-                values = inference.specimen(self._evidence[sheet.habit].get(name, Evidence()), decision)
+            for name, decision in self._kept(source).items():
+                values = inference.type_sample(self._evidence[source.style].get(name, Evidence()), decision)
                 columns[name] = pa.array(values, decision.type)
-            specimens.append(pa.table(columns))
-        return specimens
+            samples.append(pa.table(columns))
+        return samples
 
-    def chunks(self, index: int) -> Iterator[Any]:
+    def chunks(self, index: int) -> Iterator[Table]:
         """After `survey`: one file, a piece at a time."""
-        sheet = self._sheets[index]
-        decisions = self._kept(sheet)
+        source = self._sources[index]
+        decisions = self._kept(source)
 
-        def converted(text: dict[str, Any]) -> Any:
-            return pa.table(
-                {name: inference.convert(text[name], one, sheet.options) for name, one in decisions.items()}
-            )
+        def converted(text: _Text) -> pa.Table:
+            notation = source.options.notation
+            return pa.table({name: inference.convert(text[name], one, notation) for name, one in decisions.items()})
 
-        for table in _gathered(sheet.again(converted, decisions)):
-            yield sheet.finish(table, self._marks[sheet.habit])
+        for table in _gathered(source.again(converted, decisions)):
+            yield source.finish(table, self._marks[source.style])
 
     def converted(self, index: int) -> set[str]:
         """The columns of a file whose type an option decides."""
-        return self._sheets[index].converted
+        return self._sources[index].converted
 
-    def _examined(self, *, keep: bool) -> Iterator[Run]:
-        def examine(sheet: Sheet, text: dict[str, Any]) -> dict[str, Examined]:
-            found = {
-                name: Examined(Evidence({}), column)
-                if name in sheet.as_text or name in self._text_columns
-                else inference.examine(column, sheet.options, sheet.separator)
-                for name, column in text.items()
-            }
-            return found if keep else {name: one._replace(values=None) for name, one in found.items()}
-
-        def scanned(file: File) -> tuple[Sheet, list[Any], bool]:
-            with opened(file, self._request) as (sheet, scan):
-
-                def work(text: dict[str, Any]) -> tuple[int, Any, Any]:
-                    rows = len(next(iter(text.values()), ()))
-                    is_small = len(self._files) > 1 and rows * len(text) < _SMALL_CELLS
-                    return rows, text if is_small else None, None if is_small else examine(sheet, text)
-
-                blocks = list(sheet.map(scan, work))
-            sheet.rows = sum(rows for rows, _, _ in blocks)
-            if len(blocks) == 1 and blocks[0][1] is not None:
-                return sheet, [blocks[0][1]], True
-            return sheet, [examine(sheet, text) if done is None else done for _, text, done in blocks], False
-
-        results = in_order(scanned, self._files, waits=is_url(self._files[0].name))
-        groups = groupby(results, lambda one: (one[2], one[0].habit, [*one[0].positions], one[0].as_text))
-        for (is_small, *_), alike in groups:
-            for batch in _batched(alike, is_small):
-                sheets = [sheet for sheet, _, _ in batch]
-                run = Run(sheets, batch[0][1])
-                if is_small:
-                    text = {name: pa.concat_arrays([one[1][0][name] for one in batch]) for name in sheets[0].positions}
-                    run = Run(sheets, [examine(sheets[0], text)], text)
-                self._sheets += sheets
-                evidence = self._evidence[sheets[0].habit]
-                for block in run.blocks:
+    def _examined(self, *, keep: bool) -> Iterator[_Batch]:
+        """Without `keep`, only the evidence is kept of a block."""
+        scans = in_order(partial(self._scan, keep=keep), self._files, waits=is_url(self._files[0].name))
+        for _, alike in groupby(scans, _likeness):
+            for batch in _joined(alike):
+                if batch.text is not None:
+                    batch.blocks.append(self._examine(batch.sources[0], batch.text, keep))
+                self._sources += batch.sources
+                evidence = self._evidence[batch.sources[0].style]
+                for block in batch.blocks:
                     for name, one in block.items():
                         evidence[name] = evidence[name] | one.evidence if name in evidence else one.evidence
-                yield run
+                yield batch
+
+    def _scan(self, file: File, keep: bool) -> _Batch:
+        """One file. A small one among several stays text, to be examined together with its neighbours."""
+
+        def work(text: _Text) -> tuple[int, _Text | None, dict[str, Examined]]:
+            rows = len(next(iter(text.values()), ()))
+            if len(self._files) > 1 and rows * len(text) < _SMALL_CELLS:
+                return rows, text, {}
+            return rows, None, self._examine(source, text, keep)
+
+        with _opened(file, self._request) as (source, scan):
+            blocks = list(source.map(scan, work))
+        source.rows = sum(rows for rows, _, _ in blocks)
+        if len(blocks) == 1 and (only := blocks[0][1]) is not None:
+            return _Batch([source], [], only)
+        return _Batch(
+            [source], [done if text is None else self._examine(source, text, keep) for _, text, done in blocks]
+        )
+
+    def _examine(self, source: _Source, text: _Text, keep: bool) -> dict[str, Examined]:
+        found = {
+            name: Examined(Evidence({}), column)
+            if name in source.as_text or name in self._text_columns
+            else inference.examine(column, source.options.notation, source.separator)
+            for name, column in text.items()
+        }
+        return found if keep else {name: one._replace(values=None) for name, one in found.items()}
 
     def _decide(self) -> None:
-        kinds: dict[str, set[Any]] = defaultdict(set)
-        for sheet in {sheet.habit: sheet for sheet in reversed(self._sheets)}.values():
-            evidence = self._evidence[sheet.habit]
+        kinds: dict[str, set[pa.DataType]] = defaultdict(set)
+        for source in {source.style: source for source in reversed(self._sources)}.values():
+            evidence = self._evidence[source.style]
             marks = {mark for one in evidence.values() if (mark := one.settled_mark)}
-            marks = {"."} if "." in marks and sheet.separator == "," else marks
-            self._marks[sheet.habit] = "," if marks == {","} or (not marks and sheet.options.marks == (",",)) else "."
-            with explained("read", sheet.file.name):
-                self._decisions[sheet.habit] = decisions = {
-                    name: inference.decide(name, one, marks, sheet.options, sheet.separator)
+            marks = {"."} if "." in marks and source.separator == "," else marks
+            self._marks[source.style] = "," if (marks or set(source.options.notation.marks)) == {","} else "."
+            with explained("read", source.file.name):
+                self._decisions[source.style] = decisions = {
+                    name: inference.decide(name, one, marks, source.options.notation, source.separator)
                     for name, one in evidence.items()
                 }
             for name, decision in decisions.items():
                 if evidence[name].readings is not None:
                     kinds[name].add(decision.type)
-        for habit, decisions in self._decisions.items() if len(self._decisions) > 1 else ():
+        if len(self._decisions) > 1:
+            self._reconcile(kinds)
+
+    def _reconcile(self, kinds: dict[str, set[pa.DataType]]) -> None:
+        """Across styles, a column that is text in one is text in all. `kinds` are the types that each column has."""
+        for style, decisions in self._decisions.items():
             for name in decisions:
                 if TEXT in kinds[name] or (pa.bool_() in kinds[name] and len(kinds[name]) > 1):
                     decisions[name] = AS_TEXT
-                elif kinds[name] and self._evidence[habit][name].readings is None:
+                elif kinds[name] and self._evidence[style][name].readings is None:
                     decisions[name] = Decision(pa.null())
 
-    def _kept(self, sheet: Sheet) -> dict[str, Decision]:
+    def _kept(self, source: _Source) -> dict[str, Decision]:
         """A file's columns, less those with neither a name nor a value: a separator at the end of each line."""
-        decisions = {name: self._decisions[sheet.habit].get(name, Decision(pa.null())) for name in sheet.positions}
-        return {name: one for name, one in decisions.items() if name not in sheet.unnamed or one.type != pa.null()}
+        decisions = {name: self._decisions[source.style].get(name, Decision(pa.null())) for name in source.positions}
+        return {name: one for name, one in decisions.items() if name not in source.unnamed or one.type != pa.null()}
 
-    def _tables(self, run: Run) -> Iterator[Any]:
-        first = run.sheets[0]
+    def _tables(self, batch: _Batch) -> Iterator[Table]:
+        first = batch.sources[0]
         decisions = self._kept(first)
-        columns = {name: [block[name].under(one) for block in run.blocks] for name, one in decisions.items()}
-        run.blocks.clear()
+        columns: dict[str, list[pa.Array]] = {
+            name: [block[name].under(one) for block in batch.blocks] for name, one in decisions.items()
+        }
+        batch.blocks.clear()
         if wrong := [name for name, pieces in columns.items() if any(piece is None for piece in pieces)]:
 
-            def converted(text: dict[str, Any]) -> dict[str, Any]:
-                return {name: inference.convert(text[name], decisions[name], first.options) for name in wrong}
+            def converted(text: _Text) -> _Text:
+                return {name: inference.convert(text[name], decisions[name], first.options.notation) for name in wrong}
 
-            blocks = [converted(run.text)] if run.text else list(first.again(converted, wrong))
+            blocks = [converted(batch.text)] if batch.text else list(first.again(converted, wrong))
             columns |= {name: [block[name] for block in blocks] for name in wrong}
-            if not run.text and sum(map(len, columns[wrong[0]])) != first.rows:
-                raise TargetError(f"cannot read {first.file.name}: {_CHANGED}")
+            if not batch.text and sum(map(len, columns[wrong[0]])) != first.rows:
+                raise TargetError.about("read", first.file.name, _CHANGED)
         table = pa.table({name: pa.chunked_array(columns[name], one.type) for name, one in decisions.items()})
         start = 0
-        for sheet in run.sheets:
-            yield sheet.finish(table.slice(start, sheet.rows), self._marks[sheet.habit])
-            start += sheet.rows
+        for source in batch.sources:
+            yield source.finish(table.slice(start, source.rows), self._marks[source.style])
+            start += source.rows
 
 
 @contextmanager
-def opened(file: File, request: Request) -> Iterator[tuple[Sheet, Scan]]:
+def _opened(file: File, request: Request) -> Iterator[tuple[_Source, Scan]]:
     with file.reading() as stream:
         options = Options(file.options)
         scan = Scan(file, stream, options)
-        yield Sheet(file, scan, options, request), scan
+        yield _Source(file, scan, options, request), scan
 
 
-def text_of(file: File, request: Request) -> Iterator[tuple[Any, str]]:
+def text_of(file: File, request: Request) -> Iterator[tuple[Table, str]]:
     """A file's columns as they are written, and its separator."""
-    with opened(file, request) as (sheet, scan):
-        blocks = sheet.map(scan, pa.table)
+    with _opened(file, request) as (source, scan):
+        blocks = source.map(scan, pa.table)
         for table in _gathered(blocks) if request.streamed else [pa.concat_tables([*blocks] or [pa.table({})])]:
-            yield sheet.finish(table), sheet.separator
+            yield source.finish(table), source.separator
 
 
-def _gathered(tables: Iterator[Any]) -> Iterator[Any]:
-    batch: list[Any] = []
+def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
     for table in tables:
-        batch.append(table)
-        if sum(map(len, batch)) * table.num_columns >= _CELLS_A_CHUNK or sum(one.nbytes for one in batch) > 1 << 25:
-            yield pa.concat_tables(batch)
-            batch = []
-    if batch:
-        yield pa.concat_tables(batch)
+        held.append(table)
+        cells, size = sum(map(len, held)) * table.num_columns, sum(one.nbytes for one in held)
+        if cells >= limits.BLOCK_BYTES // 4 or size > 8 * limits.BLOCK_BYTES:
+            yield pa.concat_tables(held)
+            held = []
+    if held:
+        yield pa.concat_tables(held)
 
 
-def _batched(results: Iterator[Any], is_small: bool) -> Iterator[list[Any]]:
-    batch, cells = [], 0
-    for result in results:
-        batch.append(result)
-        cells += result[0].rows * len(result[0].positions)
-        if not is_small or cells >= _CELLS_A_BATCH:
+def _likeness(batch: _Batch) -> tuple[object, ...]:
+    [source] = batch.sources
+    return batch.text is None, source.style, list(source.positions), source.as_text
+
+
+def _joined(batches: Iterator[_Batch]) -> Iterator[_Batch]:
+    """Like files that are still text, several at a time. The others come as they are."""
+    sources: list[_Source] = []
+    texts: list[_Text] = []
+    cells = 0
+    for batch in batches:
+        if batch.text is None:
             yield batch
-            batch, cells = [], 0
-    if batch:
-        yield batch
+            continue
+        [source] = batch.sources
+        sources.append(source)
+        texts.append(batch.text)
+        cells += source.rows * len(source.positions)
+        if cells >= _CELLS_A_BATCH:
+            yield _Batch(sources, [], _end_to_end(texts))
+            sources, texts, cells = [], [], 0
+    if sources:
+        yield _Batch(sources, [], _end_to_end(texts))
+
+
+def _end_to_end(texts: list[_Text]) -> _Text:
+    return {name: pa.concat_arrays([text[name] for text in texts]) for name in texts[0]}

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetError
-from targets.formats.csv.options import Options
-from targets.tables.frames import TEXT
+from targets.tables.frames import EXACT, TEXT
 from targets.tables.parsing import numbers
-from targets.tables.parsing.spelling import EXACT, MISSING_WORDS, pattern
+from targets.tables.parsing.notation import Notation
+from targets.tables.parsing.spelling import MISSING_WORDS, pattern
 
 _BOOLEAN = "bool"
 _MAY_BE_NUMBER = re.compile(r"(?!\d+-\d+-)(?:[-+.\d]|−|(?i:inf))")  # and is not a date
@@ -23,7 +23,7 @@ _PHONE = r"^[+][0-9 ]{8,}$"
 _DOUBTFUL = r"[0-9] [0-9]|^[0-9]{1,3}(?:[.][0-2][0-9]{2}){3}$"
 
 
-class Span(NamedTuple):
+class Numbers(NamedTuple):
     """What a column holds under one reading."""
 
     low: int = 0  # of the values that are written as integers
@@ -31,12 +31,12 @@ class Span(NamedTuple):
     has_fractions: bool = False
     is_doubtful: bool = False
 
-    def __or__(self, other: Span) -> Span:
+    def __or__(self, other: Numbers) -> Numbers:
         flags = self.has_fractions or other.has_fractions, self.is_doubtful or other.is_doubtful
-        return Span(min(self.low, other.low), max(self.high, other.high), *flags)
+        return Numbers(min(self.low, other.low), max(self.high, other.high), *flags)
 
     @property
-    def type(self) -> Any:
+    def type(self) -> pa.DataType:
         if self.has_fractions:
             return pa.float64() if max(-self.low, self.high) <= EXACT else TEXT
         if self.is_doubtful:
@@ -47,20 +47,22 @@ class Span(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    readings: Mapping[str, Span] | None = None  # by decimal mark, or _BOOLEAN; empty for text; None before any value
+    """What the values seen so far allow a column to be. That of several blocks is joined with `|`."""
+
+    readings: Mapping[str, Numbers] | None = None  # by decimal mark, or _BOOLEAN; empty for text; None before any value
     marked: str = ""  # a value whose meaning depends on the decimal mark
-    has_gaps: bool = False
-    has_gap_words: bool = False  # such as NA
+    has_missing: bool = False
+    has_missing_words: bool = False  # such as NA
 
     def __or__(self, other: Evidence) -> Evidence:
         mine, theirs = self.readings, other.readings
         if mine is not None and theirs is not None:
-            mine = {name: span | theirs[name] for name, span in mine.items() if name in theirs}
+            mine = {name: held | theirs[name] for name, held in mine.items() if name in theirs}
         return Evidence(
             theirs if mine is None else mine,
             self.marked or other.marked,
-            self.has_gaps or other.has_gaps,
-            self.has_gap_words or other.has_gap_words,
+            self.has_missing or other.has_missing,
+            self.has_missing_words or other.has_missing_words,
         )
 
     @property
@@ -70,7 +72,9 @@ class Evidence(NamedTuple):
 
 
 class Decision(NamedTuple):
-    type: Any
+    """A column's type, and its decimal mark."""
+
+    type: pa.DataType
     mark: str = "."
 
 
@@ -81,13 +85,13 @@ class Examined(NamedTuple):
     """A block's column, converted as the block alone suggests."""
 
     evidence: Evidence
-    values: Any
+    values: pa.Array  # None where only the evidence is kept
     mark: str = "."
 
-    def under(self, decision: Decision) -> Any:
+    def under(self, decision: Decision) -> pa.Array | None:
         """The values as decided for the whole column, or None if that takes their text."""
         kind = self.values.type
-        if self.evidence.readings is None and (decision.type != TEXT or not self.evidence.has_gap_words):
+        if self.evidence.readings is None and (decision.type != TEXT or not self.evidence.has_missing_words):
             return pa.nulls(len(self.values), decision.type)
         if TEXT in (kind, decision.type):
             return self.values if kind == decision.type else None
@@ -96,35 +100,36 @@ class Examined(NamedTuple):
         return self.values if kind == decision.type else self.values.cast(decision.type)
 
 
-def with_gaps(text: Any, label: Any, options: Options) -> Any:
-    """The text with what the options call missing, and nothing else, as missing."""
-    if not options.has_default_gaps:
+def with_missing(text: pa.Array, label: Hashable, notation: Notation) -> pa.Array:
+    """The text with what `na_values` and its like call missing, and nothing else, as missing."""
+    if not notation.has_default_missing:
         text = text.fill_null("")
-    return numbers.without(text, gaps) if (gaps := options.gaps(label)) else text
+    return numbers.without(text, words) if (words := notation.missing_words(label)) else text
 
 
-def examine(text: Any, options: Options, separator: str) -> Examined:
+def examine(text: pa.Array, notation: Notation, separator: str) -> Examined:
     if text.null_count == len(text):
-        return Examined(Evidence(has_gaps=len(text) > 0), text)
+        return Examined(Evidence(has_missing=len(text) > 0), text)
     first = numbers.head(text)
-    if found := _as_plain(text, first, options, separator) or _as_plain_commas(text, first, options):
+    if found := _as_plain(text, first, notation, separator) or _as_plain_commas(text, first, notation):
         return found
-    words = {"true", "false", *map(str.lower, options.trues + options.falses), *MISSING_WORDS}
+    words = {"true", "false", *map(str.lower, notation.trues + notation.falses), *MISSING_WORDS}
     if not all(_MAY_BE_NUMBER.match(value) or value.lower() in words for value in map(str.strip, first)):
-        return Examined(Evidence({}, has_gaps=text.null_count > 0), text)
-    values = _bare(text, options)
-    gaps = {"has_gaps": values.null_count > 0, "has_gap_words": values.null_count > text.null_count}
+        return Examined(Evidence({}, has_missing=text.null_count > 0), text)
+    values = _bare(text, notation)
+    has_missing, has_missing_words = values.null_count > 0, values.null_count > text.null_count
     if values.null_count == len(values):
-        return Examined(Evidence(**gaps), text)
-    found = _as_plain(values, numbers.head(values), options, separator) or _as_spelled(values, options, separator)
-    return Examined(found.evidence._replace(**gaps), text if found.values is None else found.values, found.mark)
+        return Examined(Evidence(None, "", has_missing, has_missing_words), text)
+    found = _as_plain(values, numbers.head(values), notation, separator) or _as_spelled(values, notation, separator)
+    evidence = found.evidence._replace(has_missing=has_missing, has_missing_words=has_missing_words)
+    return Examined(evidence, text if found.values is None else found.values, found.mark)
 
 
-def decide(name: str, evidence: Evidence, other_marks: Collection[str], options: Options, separator: str) -> Decision:
+def decide(name: str, evidence: Evidence, other_marks: Collection[str], notation: Notation, separator: str) -> Decision:
     """`other_marks` are the decimal marks that other columns of the same files have settled."""
     readings = evidence.readings
     if readings is None:
-        return Decision(TEXT if evidence.has_gap_words else pa.null())
+        return Decision(TEXT if evidence.has_missing_words else pa.null())
     if _BOOLEAN in readings:
         return Decision(pa.bool_())
     if not readings:
@@ -137,7 +142,7 @@ def decide(name: str, evidence: Evidence, other_marks: Collection[str], options:
             raise TargetError(unsettled(name, evidence.marked))
         elif "," in evidence.marked:
             return AS_TEXT
-    elif mark == separator == "," and "." in other_marks and not options.get("decimal"):
+    elif mark == separator == "," and "." in other_marks and not notation.decimal:
         return AS_TEXT  # beside numbers with a point, "1,5" is a list
     return Decision(readings[mark].type, mark)
 
@@ -149,47 +154,49 @@ def unsettled(name: str, value: str) -> str:
     )
 
 
-def convert(text: Any, decision: Decision, options: Options) -> Any:
+def convert(text: pa.Array, decision: Decision, notation: Notation) -> pa.Array:
     if decision.type == TEXT:
         return text
     if decision.type == pa.null() or text.null_count == len(text):
         return pa.nulls(len(text), decision.type)
     if decision.type == pa.bool_():
-        return _booleans(_bare(text, options), options)
-    if decision.mark == "." and not options.given and (found := numbers.plain(text, numbers.head(text))) is not None:
+        return _booleans(_bare(text, notation), notation)
+    if decision.mark == "." and notation.is_default and (found := numbers.plain(text, numbers.head(text))) is not None:
         return found.cast(decision.type)
-    return numbers.normalised(_bare(text, options), decision.mark).cast(decision.type)
+    return numbers.normalised(_bare(text, notation), decision.mark).cast(decision.type)
 
 
-def specimen(evidence: Evidence, decision: Decision) -> list[Any]:
+def type_sample(evidence: Evidence, decision: Decision) -> list[object]:
     """Two values that lead pandas to the dtype that the whole column would."""
-    span = (evidence.readings or {}).get(decision.mark, Span())
-    widest = max(span.low, span.high, key=abs) if pa.types.is_integer(decision.type) else 0
+    held = (evidence.readings or {}).get(decision.mark, Numbers())
+    widest = max(held.low, held.high, key=abs) if pa.types.is_integer(decision.type) else 0
     value = {TEXT: "", pa.bool_(): True, pa.null(): None}.get(decision.type, widest)
-    return [value, None if evidence.has_gaps else value]
+    return [value, None if evidence.has_missing else value]
 
 
-def _bare(text: Any, options: Options) -> Any:
+def _bare(text: pa.Array, notation: Notation) -> pa.Array:
     values = pc.utf8_trim_whitespace(text)
-    return numbers.without(values, MISSING_WORDS, any_case=True) if options.has_default_gaps else values
+    return numbers.without(values, MISSING_WORDS, any_case=True) if notation.has_default_missing else values
 
 
-def _as_plain(text: Any, first: list[str], options: Options, separator: str) -> Examined | None:
-    if options.trues or options.falses or (values := numbers.plain(text, first)) is None:
+def _as_plain(text: pa.Array, first: list[str], notation: Notation, separator: str) -> Examined | None:
+    if notation.trues or notation.falses or (values := numbers.plain(text, first)) is None:
         return None
     if values.type == pa.int64():
-        span = Span(*pc.min_max(values).as_py().values())
-        return Examined(Evidence(dict.fromkeys(options.marks, span), "", text.null_count > 0), values, options.marks[0])
+        held = Numbers(*pc.min_max(values).as_py().values())
+        return Examined(
+            Evidence(dict.fromkeys(notation.marks, held), "", text.null_count > 0), values, notation.marks[0]
+        )
     may_group = separator != "," and all(re.search(pattern(","), value) for value in first)
-    if "." not in options.marks or (may_group and numbers.all_match(text, pattern(","))):
+    if "." not in notation.marks or (may_group and numbers.all_match(text, pattern(","))):
         return None
-    return Examined(Evidence({".": Span(has_fractions=True)}, first[0], text.null_count > 0), values)
+    return Examined(Evidence({".": Numbers(has_fractions=True)}, first[0], text.null_count > 0), values)
 
 
-def _as_plain_commas(text: Any, first: list[str], options: Options) -> Examined | None:
+def _as_plain_commas(text: pa.Array, first: list[str], notation: Notation) -> Examined | None:
     """Decimal commas and nothing else unusual, where the first values show that they do not separate thousands."""
     marked = next((one for one in first if "," in one and not re.search(pattern("."), one)), None)
-    if marked is None or "," not in options.marks or not re.search(pattern(","), marked):
+    if marked is None or "," not in notation.marks or not re.search(pattern(","), marked):
         return None
     data, starts, ends = numbers.spans(text)
     commas = np.flatnonzero(data == ord(","))
@@ -202,24 +209,24 @@ def _as_plain_commas(text: Any, first: list[str], options: Options) -> Examined 
     column = pa.Array.from_buffers(TEXT, len(text), [*text.buffers()[:2], pa.py_buffer(pointed)], offset=text.offset)
     if (values := numbers.plain(column, numbers.head(column))) is None:
         return None
-    return Examined(Evidence({",": Span(has_fractions=True)}, marked, text.null_count > 0), values, ",")
+    return Examined(Evidence({",": Numbers(has_fractions=True)}, marked, text.null_count > 0), values, ",")
 
 
-def _booleans(values: Any, options: Options) -> Any:
+def _booleans(values: pa.Array, notation: Notation) -> pa.Array | None:
     """None unless every value is a truth value."""
     lowered = pc.ascii_lower(values)
     is_true, is_false = (
         pc.or_(pc.equal(lowered, word), pc.is_in(values, pa.array(more, TEXT)))
-        for word, more in (("true", options.trues), ("false", options.falses))
+        for word, more in (("true", notation.trues), ("false", notation.falses))
     )
     return is_true if pc.all(pc.or_(is_true, is_false), min_count=0).as_py() else None
 
 
-def _as_spelled(values: Any, options: Options, separator: str) -> Examined:
-    if (booleans := _booleans(values, options)) is not None:
-        return Examined(Evidence({_BOOLEAN: Span()}), booleans)
-    thousands = options.get("thousands")
-    marks = [mark for mark in options.marks if numbers.all_match(values, pattern(mark, thousands))]
+def _as_spelled(values: pa.Array, notation: Notation, separator: str) -> Examined:
+    if (booleans := _booleans(values, notation)) is not None:
+        return Examined(Evidence({_BOOLEAN: Numbers()}), booleans)
+    thousands = notation.thousands
+    marks = [mark for mark in notation.marks if numbers.all_match(values, pattern(mark, thousands))]
     if not marks or numbers.any_match(values, _PHONE):
         return Examined(Evidence({}), None)
     marked = numbers.head(values.filter(pc.match_substring_regex(values, "[.,]")))
@@ -227,15 +234,15 @@ def _as_spelled(values: Any, options: Options, separator: str) -> Examined:
         marks = ["."]
     is_doubtful = not thousands and numbers.any_match(values, _DOUBTFUL)
     spelled = {mark: numbers.normalised(values, mark) for mark in marks}
-    readings = {mark: span for mark, text in spelled.items() if (span := _span(text, is_doubtful))}
+    readings = {mark: held for mark, text in spelled.items() if (held := _numbers_in(text, is_doubtful))}
     evidence = Evidence(readings, marked[0] if marked else "")
-    for mark, span in readings.items():
-        if span.type != TEXT:
-            return Examined(evidence, spelled[mark].cast(span.type), mark)
+    for mark, held in readings.items():
+        if held.type != TEXT:
+            return Examined(evidence, spelled[mark].cast(held.type), mark)
     return Examined(evidence, None)
 
 
-def _span(text: Any, is_doubtful: bool) -> Span | None:
+def _numbers_in(text: pa.Array, is_doubtful: bool) -> Numbers | None:
     is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
     whole = text.filter(is_whole)
     if (pc.max(pc.binary_length(whole)).as_py() or 0) > 21:
@@ -249,4 +256,4 @@ def _span(text: Any, is_doubtful: bool) -> Span | None:
         floats, digits = rest.cast(pa.float64()), pc.match_substring_regex(rest, "[0-9]")
         if pc.any(pc.and_(pc.is_inf(floats), digits)).as_py():
             return None  # a code such as 12E3456
-    return Span(low, high, len(rest) > 0, is_doubtful)
+    return Numbers(low, high, len(rest) > 0, is_doubtful)

@@ -4,47 +4,47 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.tables.parsing.spelling import EXACT
+from targets.tables.frames import EXACT
 
-PROBE = 16  # values tried in Python before a whole column is
+_PROBE = 16  # values tried in Python before a whole column is
 
 _PLAIN = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _ZERO, _MINUS, _NINE = b"0-9"
 
 
-def head(column: Any) -> list[str]:
+def head(column: pa.Array) -> list[str]:
     """The first few values that are not missing."""
-    values = [value for value in column[:PROBE].to_pylist() if value is not None]
-    return values or column.drop_null()[:PROBE].to_pylist()
+    values = [value for value in column[:_PROBE].to_pylist() if value is not None]
+    return values or column.drop_null()[:_PROBE].to_pylist()
 
 
-def all_match(column: Any, regex: str) -> bool:
+def all_match(column: pa.Array, regex: str) -> bool:
     if not all(re.search(regex, value) for value in head(column)):
         return False
-    return pc.all(pc.match_substring_regex(column, regex), min_count=0).as_py()  # type: ignore[no-any-return]
+    return bool(pc.all(pc.match_substring_regex(column, regex), min_count=0).as_py())
 
 
-def any_match(column: Any, regex: str) -> bool:
-    return pc.any(pc.match_substring_regex(column, regex), min_count=0).as_py()  # type: ignore[no-any-return]
+def any_match(column: pa.Array, regex: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(column, regex), min_count=0).as_py())
 
 
-def without(column: Any, words: Collection[str], *, any_case: bool = False) -> Any:
+def without(column: pa.Array, words: Collection[str], *, any_case: bool = False) -> pa.Array:
     """The column with these words made missing."""
     is_word = pc.is_in(pc.ascii_lower(column) if any_case else column, pa.array(list(words), column.type))
     return pc.if_else(is_word, pa.scalar(None, column.type), column) if pc.any(is_word).as_py() else column
 
 
-def plain(column: Any, first: list[str]) -> Any:
+def plain(column: pa.Array, first: list[str]) -> pa.Array | None:
     """The usual case, quickly: int64 or float64 if each value is spelled as Python would take it, else None."""
     if not all(map(_PLAIN.fullmatch, first)):
         return None
-    kinds = [pa.int64()] * all(value.lstrip("-").isdigit() for value in first) + [pa.float64()]
+    are_whole = all(value.lstrip("-").isdigit() for value in first)
+    kinds = [pa.int64(), pa.float64()] if are_whole else [pa.float64()]
     for kind in kinds:
         try:
             numbers = column.cast(kind)
@@ -59,27 +59,29 @@ def plain(column: Any, first: list[str]) -> Any:
     return None
 
 
-def spans(column: Any) -> tuple[Any, Any, Any]:
+def spans(column: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bytes behind a text array, and where each value starts and ends in them."""
     _, offset_bytes, data = column.buffers()
     offsets = np.frombuffer(offset_bytes, np.int64, len(column) + 1, 8 * column.offset)
     return np.frombuffer(data or b"", np.uint8), offsets[:-1], offsets[1:]
 
 
-def characters(column: Any) -> Any:
+def characters(column: pa.Array) -> np.ndarray:
     """The bytes of all values, end to end."""
     data, starts, ends = spans(column)
     return data[starts[0] : ends[-1]] if len(column) else data[:0]
 
 
-def any_starts_with(column: Any, character: str) -> bool:
+def any_starts_with(column: pa.Array, character: str) -> bool:
     """Several times quicker than Arrow's `starts_with`."""
     data, starts, ends = spans(column)
-    found: Any = np.flatnonzero(data.take(starts, mode="clip") == ord(character)) if len(data) else []
+    if not len(data):
+        return False
+    found = np.flatnonzero(data.take(starts, mode="clip") == ord(character))
     return bool((ends[found] > starts[found]).any())
 
 
-def _starts_cleanly(column: Any, has_fractions: bool) -> bool:
+def _starts_cleanly(column: pa.Array, has_fractions: bool) -> bool:
     """Whether no value has a leading zero, a 0x or a plus sign. Regular expressions would take longer than parsing."""
     data, starts, ends = spans(column)
     firsts = data.take(starts, mode="clip")
@@ -96,7 +98,7 @@ def _starts_cleanly(column: Any, has_fractions: bool) -> bool:
     return not ((following >= _ZERO) & (following <= _NINE)).any() if has_fractions else not len(following)
 
 
-def normalised(column: Any, mark: str) -> Any:
+def normalised(column: pa.Array, mark: str) -> pa.Array:
     """Numbers that match `pattern(mark)`, as Python spells them."""
     if any_match(column, f"^[+]|[^-+0-9a-zA-Z{mark}]"):
         column = pc.replace_substring(column, "−", "-")

@@ -3,7 +3,6 @@
 import re
 from functools import cache
 
-EXACT = 2**53  # a float holds every integer up to here
 MISSING_WORDS = frozenset(
     ["", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "#n/a n/a", "\\n"]
     + [f"{sign}1.#{word}" for sign in ("", "-") for word in ("ind", "qnan")]

@@ -91,3 +91,17 @@ def test_long_text_takes_no_long_time(piece):
     started = time.process_time()
     redact(f"x://{piece * 20_000} = @")
     assert time.process_time() - started < 1
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "masked"),
+    [
+        ("test", "pytest ran test_orders.py, the latest", "pytest ran test_orders.py, the latest"),
+        ("test", "key 'test' of me:test, a\\ntest, a%20test", "key '***' of me:***, a\\n***, a%20***"),
+        ("1234", "812345 rows, pin1234, a%201234", "812345 rows, pin***, a%20***"),
+        ("hunter2", "xhunter2x", "x***x"),
+        ("sesameseed", "opensesameseeds", "open***s"),
+    ],
+)
+def test_a_short_word_is_masked_only_as_a_whole_word(secret, text, masked):
+    assert redact(text, [secret]) == masked

@@ -10,31 +10,35 @@ import os
 import re
 import shutil
 import warnings
+from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from targets import limits
 from targets.errors import TargetError
+from targets.formats.base import File
 from targets.formats.csv.blocks import Scan
 from targets.formats.csv.options import Options
-from targets.formats.files import File
-from targets.formats.headers import MOST_FOOTNOTES, is_total
+from targets.formats.footers import MOST_NOTES, is_total
+from targets.tables.frames import EXACT
 from targets.tables.parsing import numbers
-from targets.tables.parsing.spelling import EXACT, MISSING_WORDS, WORDS, is_text
+from targets.tables.parsing.spelling import MISSING_WORDS, WORDS, is_text
 
-LEAST_BYTES = 1 << 20
-_STEP = 1 << 19  # a piece and its masks fit the processor's cache
 _SAMPLE_CELLS = 20_000
-_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"]
+_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"]
 _USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|-?[1-9][0-9]*")
 
 
-class Tally(NamedTuple):
+class _Survey(NamedTuple):
+    """What the bytes show."""
+
     zeros: int  # fields that may start with a zero and another digit
     has_signs: bool  # a field may start with +
     has_spaces: bool
@@ -43,11 +47,11 @@ class Tally(NamedTuple):
 
 
 def applies(file: File) -> bool:
-    least = LEAST_BYTES if file.is_plain else LEAST_BYTES // 4
+    least = limits.BLOCK_BYTES // (4 if file.is_plain else 16)
     return set(file.options) <= {"sep"} and os.path.isfile(file.name) and os.path.getsize(file.name) >= least
 
 
-def read(file: File) -> Any:
+def read(file: File) -> pd.DataFrame | None:
     """The frame that the general reader would give, or None."""
     with file.reading() as stream:
         options = Options(file.options)
@@ -65,7 +69,7 @@ def read(file: File) -> Any:
         rows = layout.sample[: max(4, _SAMPLE_CELLS // len(names))]
         if len(rows[0]) != len(names) or not scan.ends_lines_with_newline:
             return None
-        text, gaps = set(), {}
+        text, missing = set(), {}
         for name, cells in zip(names, zip_longest(*rows, fillvalue=""), strict=False):
             odd = [cell for cell in cells if not _USUAL.fullmatch(cell) and cell.lower() not in WORDS]
             if odd and not any(is_text(cell) and not cell.replace(".", "").isdigit() for cell in odd):
@@ -73,28 +77,26 @@ def read(file: File) -> Any:
             if odd:
                 text.add(name)
             has_values = any(cell.lower() not in MISSING_WORDS for cell in cells)
-            gaps[name] = _GAPS if has_values and not odd else [""]
+            missing[str(name)] = _MISSING if has_values and not odd else [""]
     if file.is_plain:
-        return _parsed(file, scan, text, gaps)
+        return _parsed(file, scan, text, missing)
     import tempfile
 
     # pandas spreads only a plain file over the cores. With no room for one, the general reader streams.
     with suppress(OSError, TargetError), tempfile.NamedTemporaryFile() as copy:
         with file.reading() as stream:
-            shutil.copyfileobj(stream, copy, _STEP)
+            shutil.copyfileobj(stream, copy, _step())
         copy.flush()
-        return _parsed(file._replace(name=copy.name), scan, text, gaps)
+        return _parsed(file._replace(name=copy.name), scan, text, missing)
     return None
 
 
-def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
+def _parsed(file: File, scan: Scan, text: set[Hashable], missing: dict[str, list[str]]) -> pd.DataFrame | None:
     names, separator = scan.layout.labels, scan.layout.separator
     # A column that turns out mixed is noticed below.
     warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
     with ThreadPoolExecutor(1) as pool:
-        tally = pool.submit(copy_context().run, _tally, file, scan.start, ord(separator))
+        survey = pool.submit(copy_context().run, _survey, file, scan.start, ord(separator))
         try:
             frame = pd.read_csv(
                 os.path.realpath(file.name),  # which pandas cannot take for a URL or a home folder
@@ -102,58 +104,58 @@ def _parsed(file: File, scan: Scan, text: set[str], gaps: dict[str, list[str]]) 
                 header=0,
                 names=names,
                 keep_default_na=False,
-                na_values=_GAPS if all(words is _GAPS for words in gaps.values()) else gaps,
+                na_values=_MISSING if all(words is _MISSING for words in missing.values()) else missing,
                 compression=None,
             )
         except (ValueError, OverflowError):
             return None
-        return frame if _is_faithful(frame, text, tally.result(), file, scan, pool) else None
+        return frame if _is_faithful(frame, text, survey.result(), file, scan, pool) else None
 
 
-def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Scan, pool: Any) -> bool:
+def _is_faithful(
+    frame: pd.DataFrame, text: set[Hashable], survey: _Survey, file: File, scan: Scan, pool: ThreadPoolExecutor
+) -> bool:
     layout = scan.layout
-    if tally.has_nuls or not isinstance(frame.index, pd.RangeIndex):
+    if survey.has_nuls or not isinstance(frame.index, pd.RangeIndex):
         return False
     chunks, measured = [], []
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
-            array = pa.chunked_array(frame[name].array.__arrow_array__())
-            if any(is_total(cell or "") for cell in array[-MOST_FOOTNOTES - 1 :].to_pylist()):
+            array = pa.chunked_array(pa.array(frame[name]))
+            if any(is_total(cell or "") for cell in array[-MOST_NOTES - 1 :].to_pylist()):
                 return False
             if name not in text and not any(map(is_text, numbers.head(array))):
                 return False
             chunks += [chunk.cast(pa.large_string()) for chunk in array.chunks]
         elif name in text or dtype.kind not in "ifb" or (name in layout.unnamed and frame[name].isna().all()):
             return False
-        elif dtype.kind == "f" or (tally.has_signs and dtype.kind == "i"):
+        elif dtype.kind == "f" or (survey.has_signs and dtype.kind == "i"):
             measured.append(name)
     largest = pool.submit(_largest, frame, measured)
     zeros = 0
     for chunk in chunks:
         codes = numbers.characters(chunk)
-        lowest = codes.min(initial=255) if tally.has_quotes or tally.has_spaces else 255
+        lowest = codes.min(initial=255) if survey.has_quotes or survey.has_spaces else 255
         if lowest <= ord("\r") and ((codes == ord("\n")) | (codes == ord("\r"))).any():
             return False
         if lowest <= ord(" ") and numbers.any_starts_with(chunk, " "):
             return False
-        if tally.zeros and len(codes):
-            data, starts, ends = numbers.spans(chunk)
-            at = np.flatnonzero((data.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
-            zeros += int(np.count_nonzero(data[starts[at] + 1] - ord("0") < 10))
-    if zeros != tally.zeros:  # some leading zero is not in a column of text
+        if survey.zeros and len(codes):
+            held, starts, ends = numbers.spans(chunk)
+            at = np.flatnonzero((held.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
+            zeros += int(np.count_nonzero(held[starts[at] + 1] - ord("0") < 10))
+    if zeros != survey.zeros:  # some leading zero is not in a column of text
         return False
-    if largest.result() >= (10**7 if tally.has_signs else EXACT):  # a phone number, or a rounded id
+    if largest.result() >= (10**7 if survey.has_signs else EXACT):  # a phone number, or a rounded id
         return False
     if not frame.iloc[:, -1].hasnans:
         return True
-    # pandas pads a short row with gaps, and keeps a row of nothing but separators.
+    # pandas pads a short row with missing values, and keeps a row of nothing but separators.
     if frame.iloc[:, 0].hasnans and frame[frame.iloc[:, 0].isna()].isna().all(axis=1).any():
         return False
-    code = ord(layout.separator)
-    inside = (
-        sum(int(np.count_nonzero(numbers.characters(chunk) == code)) for chunk in chunks) if tally.has_quotes else 0
-    )
-    between = -inside
+    code, between = ord(layout.separator), 0
+    if survey.has_quotes:  # those inside values separate nothing
+        between -= sum(int(np.count_nonzero(numbers.characters(chunk) == code)) for chunk in chunks)
     for data, codes in _pieces(file, scan.start):
         is_separator = codes[2:-1] == code
         if ord("\r") in data and (is_separator & (codes[1:-2] == ord("\r"))).any():
@@ -162,32 +164,39 @@ def _is_faithful(frame: Any, text: set[str], tally: Tally, file: File, scan: Sca
     return bool(between == len(frame) * (frame.shape[1] - 1))
 
 
-def _largest(frame: Any, names: list[str]) -> float:
+def _largest(frame: pd.DataFrame, names: list[Hashable]) -> float:
     """In magnitude."""
     found = [0.0]
     # Many columns are quicker to copy into one array than to visit.
-    for part in [frame[names]] if len(names) > 100 else (frame[name] for name in names):
+    parts = [frame[names]] if len(names) > 100 else (frame[name] for name in names)
+    for part in parts:
         values = part.to_numpy()
-        if np.isnan(largest := max(float(values.max()), -float(values.min()))):  # the slower way passes over gaps
+        if np.isnan(largest := max(float(values.max()), -float(values.min()))):  # the slower way passes over NaN
             largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
         found.append(largest)
     return max(found)
 
 
-def _pieces(file: File, start: int) -> Any:
+def _step() -> int:
+    """So many bytes, and their masks, fit the processor's cache."""
+    return limits.BLOCK_BYTES // 8
+
+
+def _pieces(file: File, start: int) -> Iterator[tuple[bytearray, np.ndarray]]:
     """The bytes from `start`, each piece with the two bytes before it and the one after it."""
-    buffer = bytearray(_STEP + 3)
+    step = _step()
+    buffer = bytearray(step + 3)
     with open(file.name, "rb", buffering=0) as stream:
         size = os.fstat(stream.fileno()).st_size
-        for offset in range(start, size, _STEP):
+        for offset in range(start, size, step):
             stream.seek(offset - 2)
             count = stream.readinto(buffer)
-            if offset + _STEP >= size:
+            if offset + step >= size:
                 buffer = buffer[:count] + b"\n"
             yield buffer, np.frombuffer(buffer, np.uint8)
 
 
-def _is_calm(data: bytearray, codes: Any, scratch: bytearray) -> bool:
+def _has_no_prefixes(data: bytearray, codes: np.ndarray, scratch: bytearray) -> bool:
     """A glance, for a separator up to the comma: true only if no field starts with a plus, 07 or -07."""
     here, before = codes[2:-1], codes[1:-2]
     rows = np.frombuffer(scratch, bool).reshape(2, -1)
@@ -203,15 +212,15 @@ def _is_calm(data: bytearray, codes: Any, scratch: bytearray) -> bool:
     return scratch.find(1, 0, len(here)) < 0  # quicker than found.any()
 
 
-def _tally(file: File, start: int, separator: int) -> Tally:
+def _survey(file: File, start: int, separator: int) -> _Survey:
     zeros, has_signs = 0, False
     held: set[int] = set()
-    scratch = bytearray(2 * (_STEP + 64))
-    is_calm = separator <= ord(",")
+    scratch = bytearray(2 * (_step() + 64))
+    is_clean = separator <= ord(",")
     for data, codes in _pieces(file, start):
         held.update(code for code in set(b'"\0 ') - held if code in data)
         # A file that needed a close look once will again, so the glance is not repeated.
-        if is_calm := is_calm and _is_calm(data, codes, scratch):
+        if is_clean := is_clean and _has_no_prefixes(data, codes, scratch):
             continue
         # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
         # separator, or after two such bytes: that leaves out the month of a date.
@@ -227,4 +236,4 @@ def _tally(file: File, start: int, separator: int) -> Tally:
         found &= np.equal(here, ord("0"), out=mask)
         found &= np.less(np.subtract(codes[3:], ord("0"), out=mask.view(np.uint8)), 10, out=mask)
         zeros += int(np.count_nonzero(found))
-    return Tally(zeros, has_signs, ord(" ") in held, ord('"') in held, 0 in held)
+    return _Survey(zeros, has_signs, ord(" ") in held, ord('"') in held, 0 in held)

@@ -10,28 +10,27 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 import pyarrow as pa
 
-from targets.fs import atomic
+from targets.fs import atomic, remote_at
 from targets.fs.locks import hold_folder
 from targets.fs.masking import redact
 from targets.fs.paths import is_url, is_web, join
-from targets.fs.remote import Remote
 from targets.sharded.errors import TableError
 
 _LONGEST_WRITE = 24 * 3600  # seconds
 
 
-def place(location: str | os.PathLike[str]) -> Place:
+def directory_at(location: str | os.PathLike[str]) -> Directory:
     if not isinstance(location, str | os.PathLike):
         raise TableError(f"{location!r:.80} is no place for tables. Give the path of a folder, or a URL.")
     path = os.fspath(location).removeprefix("file://")
     if is_url(path):
-        return RemotePlace(path.rstrip("/"))
+        return RemoteDirectory(path.rstrip("/"))
     # After a link, `..` is the parent of what it points to.
     above, dots, rest = os.path.expanduser(path).rpartition("/../")
-    return LocalPlace(os.path.abspath(f"{os.path.realpath(above + dots)}/./{rest}" if dots else rest))
+    return LocalDirectory(os.path.abspath(f"{os.path.realpath(above + dots)}/./{rest}" if dots else rest))
 
 
-class LocalPlace:
+class LocalDirectory:
     """What is put here is on disk when the call returns."""
 
     def __init__(self, path: str) -> None:
@@ -40,8 +39,8 @@ class LocalPlace:
     def __str__(self) -> str:
         return self.path
 
-    def child(self, name: str) -> LocalPlace:
-        return LocalPlace(os.path.join(self.path, name))
+    def child(self, name: str) -> LocalDirectory:
+        return LocalDirectory(os.path.join(self.path, name))
 
     def names(self) -> list[str]:
         return os.listdir(self.path)
@@ -85,18 +84,18 @@ class LocalPlace:
         return hold_folder(self.path)
 
 
-class RemotePlace:
+class RemoteDirectory:
     """A folder behind a URL. One on a web server is only read."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._remote = Remote(path)
+        self._remote = remote_at(path)
 
     def __str__(self) -> str:
         return redact(self.path)
 
-    def child(self, name: str) -> RemotePlace:
-        return RemotePlace(join(self.path, name))
+    def child(self, name: str) -> RemoteDirectory:
+        return RemoteDirectory(join(self.path, name))
 
     def names(self) -> list[str]:
         with self._reached("list"):
@@ -120,11 +119,11 @@ class RemotePlace:
         """Nobody can write to a private copy."""
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
-        with self._reached("write"):
+        with self._changed():
             self._remote.write(name, bytes(content))
 
     def remove(self, name: str) -> None:
-        with self._reached("write"):
+        with self._changed():
             self._remote.remove(name)
 
     def is_settled(self, name: str) -> bool:
@@ -137,10 +136,13 @@ class RemotePlace:
     def writing(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def _changed(self) -> AbstractContextManager[None]:
+        if is_web(self.path):
+            raise TableError(f"{self} is a web address, which is only read. Write to the folder or bucket behind it.")
+        return self._reached("write")
+
     @contextmanager
     def _reached(self, verb: str) -> Iterator[None]:
-        if verb == "write" and is_web(self.path):
-            raise TableError(f"{self} is a web address, which is only read. Write to the folder or bucket behind it.")
         try:
             with self._remote.turn():
                 yield
@@ -148,10 +150,10 @@ class RemotePlace:
             raise FileNotFoundError(f"{self} does not exist") from None
         except Exception as error:  # each file system has errors of its own
             cause = str(error).rstrip(".")
-            raise TableError(f"cannot {verb} {self}: {cause}. Check the address and your access to it.") from None
+            raise TableError.about(verb, str(self), f"{cause}. Check the address and your access to it.") from None
 
 
-Place = LocalPlace | RemotePlace
+Directory = LocalDirectory | RemoteDirectory
 
 
 def _mapped(path: str) -> pa.Buffer:

@@ -208,3 +208,13 @@ def test_lookups_agree_with_a_scan(db, seed):
     retriever = RecordRetriever(db, "t")
     assert list(map(retriever.get_records_by_key, keys)) == retriever.get_records_by_keys(keys) == expected
     assert db.read_table("t", list) == rows
+
+
+NOON = datetime(2026, 1, 2, 12)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "-03:30", "Europe/Oslo"])
+def test_zones_in_lookups(zone):
+    Database("db").write_table("t", pa.table({"k": [1], "at": pa.array([0], pa.timestamp("s", zone))}), "k")
+    [record] = RecordRetriever("db", "t").get_records_by_key([1])
+    assert record["at"].isoformat() == pd.Timestamp(0, tz=zone).isoformat()

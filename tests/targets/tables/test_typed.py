@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Annotated, Literal
 
 import attrs
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -176,3 +177,45 @@ def test_a_lacking_column_is_known_from_the_hints():
 def test_a_refusal_names_its_cause(load, kind, text, message):
     with pytest.raises(TargetError, match=message):
         load(text, list[make_dataclass("Row", [("x", kind)])])
+
+
+NOON = datetime(2026, 1, 2, 12)
+
+
+def typed(kind, values):
+    target("t.parquet").dump(pa.table({"a": values}))
+    return [row.a for row in target("t.parquet").load(list[make_dataclass("Row", [("a", kind)])])]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "expected"),
+    [
+        (datetime, ["2 Jan 2026 14:00 GMT+2", "Fri Jan 02 2026 07:00:00 GMT-0500"], [NOON.replace(tzinfo=UTC)] * 2),
+        (datetime, ["2026-01-02 14:00 UTC+02:00", "2026-01-02 12:00:00 UTC"], [NOON.replace(tzinfo=UTC)] * 2),
+        (date, ["Fri 03/04/2026", "Monday, 13/04/2026"], [date(2026, 4, 3), date(2026, 4, 13)]),
+        (date, ["05-Jan-70", "05-Jan-68"], [date(1970, 1, 5), date(2068, 1, 5)]),
+        (timedelta, ["PT1.5H", "P0DT1H30M0S", "90 min", "01:30:00"], [timedelta(minutes=90)] * 4),
+        (timedelta, ["-P1W", "-1 day, 23:00:00"], [timedelta(days=-7), timedelta(hours=-1)]),
+        (str | None, [np.nan, 1.5], [None, "1.5"]),
+        (str, ["é".encode()], ["é"]),
+    ],
+)
+def test_typed_values_as_people_mean_them(kind, values, expected):
+    assert typed(kind, values) == expected
+
+
+@pytest.mark.parametrize(("kind", "value"), [(timedelta, "P1M"), (timedelta, "1,5 h"), (date, "Fri 03/04/2026")])
+def test_typed_values_are_not_guessed(kind, value):
+    with pytest.raises(TargetError, match="row 1, column 'a'"):
+        typed(kind, [value])
+
+
+def test_records_keep_nanoseconds():
+    moment = pd.Timestamp("2026-01-02 12:00:00.000000001")
+    assert typed(datetime, pa.array([moment], pa.timestamp("ns"))) == [moment]
+    assert type(typed(datetime, pa.array([NOON], pa.timestamp("ns")))[0]) is datetime
+
+
+def test_a_record_inside_a_record():
+    Point = make_dataclass("Point", [("x", int)])
+    assert typed(Point, [{"x": "7"}]) == [Point(7)]

@@ -127,7 +127,7 @@ def test_tasks_that_read_a_table_rerun_when_it_changes(db):
 
 
 def test_the_example_outlives_the_cache(project):
-    shutil.copy(Path(__file__).parents[2] / "examples/customer_lookup.py", project.root)
+    shutil.copy(Path(__file__).parents[3] / "examples/customer_lookup.py", project.root)
     project.run("monthly_spending")
     shutil.rmtree(project / ".dbnd")
     months = json.loads(project.dbnd("lookup", "monthly_spending", "7", "--json").stdout)

@@ -4,12 +4,13 @@ import logging
 import pickle
 from dataclasses import dataclass, make_dataclass
 from datetime import date
+from pathlib import Path
 
 import attrs
 import pandas as pd
 import pytest
 
-from targets.sharded import BadLookupError, Database, MissingTableError, RecordRetriever, TableError, routing
+from targets.sharded import BadLookupError, Database, MissingTableError, RecordRetriever, TableError
 
 ORDERS = pd.DataFrame(
     {
@@ -100,15 +101,20 @@ def test_a_value_of_a_similar_type_is_not_a_key(db, stored, given):
 
 
 @pytest.mark.parametrize("kind", [int, str, float])
-def test_keys_with_the_same_hash_stay_apart(db, monkeypatch, kind):
-    fold = routing.fold
-    monkeypatch.setattr(routing, "fold", lambda words: fold(words) & 1)
-    db.write_table("t", [{"key": kind(n), "id": n} for n in range(12)] + [{"key": None, "id": -1}], ["key"], shards=2)
-    retriever = RecordRetriever(db, "t")
-    keys, expected = [[kind(n)] for n in range(13)], [*([n] for n in range(12)), []]
-    assert [ids(retriever.get_records_by_key(key)) for key in keys] == expected
-    assert list(map(ids, retriever.get_records_by_keys(keys, "true", {"limit": 1}))) == expected
-    assert list(map(ids, retriever.get_records_by_keys([[None], *keys]))) == [[-1], *expected]
+def test_keys_with_the_same_hash_stay_apart(db, kind):
+    every = pd.DataFrame({"key": pd.Series(range(300_000)).astype(kind), "id": range(300_000)})
+    db.write_table("all", every, ["key"], shards=1)
+    [shard] = Path(db.path).glob("all.sharded/*.arrow")
+    rows = pd.read_feather(shard)
+    pairs = rows[rows["__tag__"].duplicated(keep=False)]  # among so many, a few tags of 32 bits are there twice
+    keys, expected = [[key] for key in pairs["key"]], [[n] for n in pairs["id"]]
+    assert keys
+    db.write_table("half", pairs[["key", "id"]][::2], ["key"], shards=1)
+    for name, found in ("all", expected), ("half", [[] if n % 2 else one for n, one in enumerate(expected)]):
+        retriever = RecordRetriever(db, name)
+        assert [ids(retriever.get_records_by_key(key)) for key in keys] == found
+        assert list(map(ids, retriever.get_records_by_keys(keys, "true", {"limit": 1}))) == found
+        assert list(map(ids, retriever.get_records_by_keys([[None], *keys]))) == [[], *found]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sys
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +11,6 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-import attrs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -23,13 +21,14 @@ from targets.sharded import cells
 from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, all_values, note
 from targets.sharded.errors import TableError
 from targets.tables import frames
+from targets.tables.schema import is_record, values_of
 
 _ARROW_BACKED = "arrow"
 _EXACT_IN_ARROW = {bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta}
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 
 
-def to_arrow(value: Any) -> pa.Table:
+def to_arrow(value: object) -> pa.Table:
     polars = sys.modules.get("polars")
     if polars and isinstance(value, polars.DataFrame | polars.LazyFrame):
         value = value.lazy().collect().to_arrow(compat_level=polars.CompatLevel.oldest())
@@ -41,12 +40,12 @@ def to_arrow(value: Any) -> pa.Table:
     return table
 
 
-def to_series(table: pa.Table) -> dict[str, pd.Series[Any]]:
+def series_by_name(table: pa.Table) -> dict[str, pd.Series]:
     return {field.name: _to_series(table[field.name].combine_chunks(), field) for field in table.schema}
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    frame = pd.DataFrame(to_series(table), copy=False)
+    frame = pd.DataFrame(series_by_name(table), copy=False)
     if levels := sorted((*cells.decode(level), field.name) for field in table.schema if (level := note(field, INDEX))):
         frame = frame.set_index([column for _, _, column in levels])
         frame.index.names = [name for _, name, _ in levels]
@@ -66,7 +65,7 @@ def plain_arrow(array: pa.Array, field: pa.Field) -> pa.Array:
         ) from None
 
 
-def _as_frame(value: Any) -> pd.DataFrame:
+def _as_frame(value: object) -> pd.DataFrame:
     if isinstance(value, pd.DataFrame):
         return value
     if isinstance(value, pd.Series):
@@ -80,13 +79,11 @@ def _as_frame(value: Any) -> pd.DataFrame:
     )
 
 
-def _as_dict(record: Any) -> dict[str, Any]:
+def _as_dict(record: object) -> dict[str, Any]:
     if isinstance(record, Mapping):
         return dict(record)
-    if attrs.has(type(record)):
-        return attrs.asdict(record, recurse=False)
-    if dataclasses.is_dataclass(record):
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if is_record(type(record)):
+        return values_of(record)
     raise TableError(
         f"a value of type {type(record).__name__} is not a record. Give dicts, attrs classes or dataclasses."
     )
@@ -96,7 +93,8 @@ def _from_frame(frame: pd.DataFrame) -> pa.Table:
     shown, hidden = [], []
     index = frame.index
     is_default = index.name is None and index.dtype == "int64" and index.equals(pd.RangeIndex(len(frame)))
-    for number, name in enumerate([] if is_default else index.names):
+    names = [] if is_default else index.names
+    for number, name in enumerate(names):
         values, level = index.get_level_values(number), {INDEX: cells.encode([number, name])}
         if isinstance(name, str) and name not in frame.columns:
             shown.append((name, values, level))
@@ -116,7 +114,7 @@ def _from_frame(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _from_series(series: pd.Series[Any]) -> tuple[pa.Array | pa.ChunkedArray, dict[bytes, str]]:
+def _from_series(series: pd.Series) -> tuple[pa.Array | pa.ChunkedArray, dict[bytes, str]]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         categories, notes = _from_series(pd.Series(dtype.categories, dtype=dtype.categories.dtype))
@@ -137,7 +135,7 @@ def _from_series(series: pd.Series[Any]) -> tuple[pa.Array | pa.ChunkedArray, di
     return pa.array(texts, pa.large_string()), {**notes, CELLS: "1"}
 
 
-def _from_objects(values: Any) -> pa.Array | None:
+def _from_objects(values: np.ndarray) -> pa.Array | None:
     """The objects in one of Arrow's types, if they are all of a kind that it gives back unchanged."""
     kinds = set(map(type, values)) - {type(None)}
     missing = pd.isna(values) if kinds != {float} else np.equal(values, np.array(None))
@@ -165,9 +163,9 @@ def _check_years(field: pa.Field, column: pa.ChunkedArray) -> None:
             raise TableError(f"column {field.name!r} has a date outside the years 1 to 9999. Correct or remove it.")
 
 
-def _to_series(array: pa.Array, field: pa.Field) -> pd.Series[Any]:
+def _to_series(array: pa.Array, field: pa.Field) -> pd.Series:
     dtype = note(field, DTYPE)
-    series: pd.Series[Any]
+    series: pd.Series
     if dtype == _ARROW_BACKED:
         series = pd.Series(pd.arrays.ArrowExtensionArray(array))
     elif types.is_dictionary(array.type):

@@ -256,7 +256,7 @@ def test_in_s3_only_old_leftovers_are_cleared_away(s3, monkeypatch):
     fs.pipe(leftover, b"of a writer that may still be at work")
     write(Database(s3), 0)
     assert fs.exists(leftover)
-    monkeypatch.setattr("targets.sharded.places._LONGEST_WRITE", -60)
+    monkeypatch.setattr(time, "time", lambda: time.time_ns() / 1e9 + 25 * 3600)
     write(Database(s3), 1)
     assert not fs.exists(leftover)
     assert versions(RecordRetriever(s3, "t")) == {1}

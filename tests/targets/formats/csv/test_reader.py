@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import random
 
 import numpy as np
@@ -8,7 +9,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
-from targets.formats.csv import shortcut
 
 SHOPS = {"shop": ["North", "South"], "units": [3, 4]}
 
@@ -216,72 +216,23 @@ LATE_ROWS = [
 
 
 @pytest.mark.parametrize("late", LATE_ROWS)
-def test_large_files_follow_the_same_rules(load, tiny_blocks, monkeypatch, late):
-    def outcome(text):
+def test_large_files_follow_the_same_rules(load, tiny_blocks, late):
+    def outcome(text, **options):
         try:
-            frame = load(text)
+            frame = load(text, **options)
         except TargetError as error:
             return str(error)
         return frame.dtypes.tolist(), frame.map(repr).to_dict("list")
 
     usuals = ["12,0.25,2026-01-02 09:00,3\n", "-12,0.05,2026-01-02 x,3\n"]
     texts = [f"n,x,s,last\n{usual * 90}{late}{ending}" for usual in usuals for ending in ("", f"\n{usual}")]
-    quick = list(map(outcome, texts))
-    monkeypatch.setattr(shortcut, "LEAST_BYTES", 10**9)
-    assert quick == list(map(outcome, texts))
+    # With an option, the general reader takes the place of the fast path.
+    assert list(map(outcome, texts)) == [outcome(text, encoding="utf-8") for text in texts]
 
 
 def test_stray_quotes_beside_quoted_newlines(load, tiny_blocks):
     frame = load("a,b\n" + '5" disk,"two\nlines"\n' * 200)
     assert frame.to_numpy().tolist() == [['5" disk', "two\nlines"]] * 200
-
-
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz"])
-def test_an_export_reads_back_the_same(seed, name):
-    chance = np.random.default_rng(seed)
-    words = ["x", " lead", 'q"', "a,b", "l\nm", "NA", "007", "t\tt", "é;", None]
-    frame = pd.DataFrame(
-        {
-            "int": chance.integers(-(2**62), 2**62, 50),
-            "whole, float": chance.integers(0, 5, 50).astype(float),
-            "float": chance.normal(size=50) * 10.0 ** chance.integers(-30, 30, 50),
-            "gaps": chance.choice([1.5, np.nan, np.inf, 1e15, -0.0], 50),
-            "flag": chance.random(50) > 0.5,
-            "text": pd.Series(chance.choice(np.array(words), 50), dtype="str"),
-        }
-    )
-    for table in (frame, frame[["text"]], frame[["gaps", "text"]]):
-        target(name).dump(table)
-        assert_frame_equal(target(name).load(), table, check_exact=True)
-
-
-def test_export_spells_values_as_pandas_does():
-    frame = pd.DataFrame(
-        {
-            "day": pd.to_datetime(["2026-01-31", None]),
-            "at": pd.to_datetime(["2026-01-31 10:30", "2026-02-01 00:00"]),
-            "kind": pd.Categorical(["a", None]),
-            "n": pd.array([1, None], "Int64"),
-            "any": [[1, 2], "x"],
-        },
-        index=pd.Index(["p", "q"], name="key"),
-    )
-    target("out.csv").dump(frame)
-    assert target("out.csv").read() == frame.to_csv(lineterminator="\n")
-    target("out.csv", save_options={"csv": {"sep": ";", "na_rep": "-", "index": False}}).dump(frame)
-    assert target("out.csv").read() == frame.to_csv(sep=";", na_rep="-", index=False)
-
-
-@pytest.mark.parametrize("values", [["1", "2"], ["1.10", None], ["NA", "1"], ["True", "False"], ["1,5", "2,5"]])
-@pytest.mark.parametrize("dtype", ["str", object, "category"])
-def test_exported_text_that_looks_like_numbers_stays_text(tiny_blocks, values, dtype):
-    frame = pd.DataFrame({"code": pd.Series(values * 100, dtype=dtype), "n": range(200)})
-    expected = frame.astype({"code": "str"})
-    for name in ("out.csv", "out.tsv"):
-        target(name).dump(frame)
-        assert_frame_equal(target(name).load(), expected)
-    assert_frame_equal(pd.concat(target("out.csv").load(Chunks[pd.DataFrame])), expected)
 
 
 def test_a_column_marked_as_text_in_one_part_is_text_in_all(project):
@@ -297,11 +248,6 @@ def test_the_quotes_of_other_programs_leave_numbers_numbers(load, text):
     assert [dtype.kind in "if" for dtype in load(text).dtypes] == [True, True]
 
 
-@pytest.mark.parametrize("text", ["a,b,\nKim,x,\nMo,y,late\nAl,3,\n", "a,b,\nKim,x,\n,,\nMo,y,late\nAl,z,\n"])
-def test_a_remark_beside_a_row_does_not_make_it_the_header(load, text):
-    assert load(text)["a"].tolist() == ["Kim", "Mo", "Al"]
-
-
 @pytest.mark.parametrize("last", ["1", "007"])
 def test_a_large_compressed_file_follows_the_same_rules(tiny_blocks, last):
     text = "n,x\n" + "".join(f"{n},{n * 7919}\n" for n in range(300)) + f"1,{last}\n"
@@ -310,90 +256,23 @@ def test_a_large_compressed_file_follows_the_same_rules(tiny_blocks, last):
     assert_frame_equal(target("a.csv.gz").load(), target("a.csv").load())
 
 
-@pytest.mark.parametrize(
-    "columns",
-    [
-        {"zip": ["1", "2"]},
-        {"a b": ["007", "1"]},
-        {"zip": ["1", None], "n": ["1,5", "2,5"]},
-        {"a,b": [1, 2], "zip": ["1", "2"]},
-        {"shop": ["a", "b", "Total"], "n": [1, 2, 3]},
-        {"a": ["kg", "1", "2"], "b": [None, 1, 2]},
-        {"a": ["x", "1", "2"], "b": ["y", "3", "4"]},
-    ],
-)
-def test_our_export_is_never_second_guessed(columns):
-    frame = pd.DataFrame(columns)
-    target("out.csv").dump(frame)
-    assert_frame_equal(target("out.csv").load(), frame)
-    assert_frame_equal(pd.read_csv("out.csv", dtype=frame.dtypes.to_dict()), frame)
-
-
-@pytest.mark.parametrize("units", [",$,-", "units,m,°C", ",kg,m/s", "(text),(°C),[mg/l]", '"","%",""'])
-def test_a_row_of_units_is_part_of_the_header(load, cells, units):
-    names = '"name","x","y"' if '"' in units else "name,x,y"
-    assert cells(load(f"Trial 1\n{names}\n{units}\na,1,2\nb,3,4\n")) == {"name": ["a", "b"], "x": [1, 3], "y": [2, 4]}
-
-
-@pytest.mark.parametrize("count", [0, 1])
-def test_a_row_of_units_over_few_records(load, count):
-    assert len(load("name,x,y\n,kg,l\n" + "a,1,2\n" * count)) == count
-
-
-@pytest.mark.parametrize("first", ["(anonymous),(withheld),(withheld)", ",[redacted],[redacted]"])
-def test_words_in_brackets_are_not_dropped_as_units(load, first):
-    text = f"name,x,y\n{first}\na,1,2\nb,3,4\n"
-    with pytest.raises(TargetError, match="looks like units"):
-        load(text)
-    assert len(load(text, skiprows=0)) == 3
-
-
-@pytest.mark.parametrize(
-    ("rows", "footer"),
-    [
-        ("a,3,1.5\nb,4,2.5\nc,5,2\nTotal,12,2\n", 1),
-        ("a,3,1\nb,4,1\nTotal,7,2\n,,\nSource: ERP,,\n", 3),
-        ("a,3,\nb,4,\nSubtotal,7,\nc,1,\nd,2,\nSubtotal,3,\nGrand Total,10,\n", 1),
-        ("a,$3.00,\nb,$4.00,\nTotal,$7.00,\n", 1),
-    ],
-)
-def test_totals_beside_averages_notes_subtotals_and_currency(load, rows, footer):
-    with pytest.raises(TargetError, match=f"skipfooter={footer} "):
-        load(f"shop,x,y\n{rows}")
-
-
-@pytest.mark.parametrize("rows", ["", "a,\nb,\n"])
-def test_a_column_called_total_is_no_row_of_totals(load, rows):
-    assert load(f"name,total\n{rows}").shape == (rows.count("\n"), 2)
-
-
-def test_ids_that_add_up_make_no_total(load):
-    assert len(load("id,company,revenue\n1,Shell,380\n2,BP,210\n3,Total,200\n")) == 3
-
-
-def test_a_row_that_may_be_units_is_asked_about(load):
-    text = "Trial 1\nname,x,y\n,knots,fathoms\na,1,2\nb,3,4\n"
-    with pytest.raises(TargetError, match=r"row 3 looks like units.*skiprows=\[0, 2\].*skiprows=1 "):
-        load(text)
-    assert (load(text, skiprows=[0, 2])["x"].tolist(), len(load(text, skiprows=1))) == ([1, 3], 3)
-
-
-@pytest.mark.parametrize("first", ["Ann,absent,sick", "m,unknown,", ",?,-", ",m,", ",kg,5", ",unknown,unknown"])
-def test_a_first_row_with_words_is_data(load, first):
-    assert len(load(f"name,x,y\n{first}\na,1,2\nb,3,4\n")) == 3
-
-
-@pytest.mark.parametrize("label", ["Total", " Grand total:", "SUM"])
-@pytest.mark.parametrize("count", [2, 200])
-def test_a_row_of_totals_is_asked_about(load, tiny_blocks, label, count):
-    text = "shop,n,price\n" + "a,1,2.5\n" * count + f"{label},{count},{2.5 * count}\n"
-    with pytest.raises(TargetError, match="skipfooter=1 "):
-        load(text)
-    with pytest.raises(TargetError, match="skipfooter=3 "):
-        list(load(text + "\n,,\n", Chunks[pd.DataFrame]))
-    assert (len(load(text + "\n,,\n", skipfooter=3)), len(load(text, skipfooter=0))) == (count, count + 1)
-    assert len(load(text.replace("a,1,2.5", "a,9,9", 1))) == count + 1  # a firm of that name
-
-
 def test_a_line_of_one_tab_is_read_alike_in_a_large_file(load, tiny_blocks):
     assert load("a\n" + "x\n" * 300 + "\t\n")["a"].tolist()[-1] == "\t"
+
+
+def test_a_number_among_na_values_matches_by_value(load, cells):
+    assert cells(load("a,b\n-999,-999.00\n2,2.5\n", na_values=[-999.0])) == {"a": [None, 2], "b": [None, 2.5]}
+
+
+def test_a_byte_order_mark_inside_is_kept_wherever_a_block_starts(load, tiny_blocks):
+    assert set(load("a,b\n" + "\ufeffx,1\n" * 100)["a"]) == {"\ufeffx"}
+
+
+def test_two_dots_after_a_link_lead_where_open_would(project, tiny_blocks):
+    project.write("t.csv", "a,b\n" + "1,1\n" * 200)
+    project.write("real/t.csv", "a,b\n" + "2,2\n" * 200)
+    (project / "real/inner").mkdir()
+    os.symlink("real/inner", "link")
+    assert set(target("link/../t.csv").load()["a"]) == set(target("link/../*.csv").load()["a"]) == {2}
+    target("link/../k.sharded").dump(pd.DataFrame({"a": [1]}))
+    assert os.path.isdir("real/k.sharded")

@@ -1,0 +1,39 @@
+"""The last steps of every load and conversion: the schema, then the selection, then the type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from targets.tables import frames, hints
+from targets.tables.frames import Table
+from targets.tables.schema import schema_of
+from targets.tables.selection import Selection
+
+
+class Shaper:
+    """Gives tables the schema, selection and type that were asked for."""
+
+    def __init__(self, hint: object, selection: Selection) -> None:
+        self.hint = hint
+        self.selection = selection
+        self.wants_pandas = not hints.holds_arrow(hint)
+        self.typed = None
+        if schema := schema_of(hint):
+            from targets.tables.typed_table import SchemaConverter
+
+            selection.check(field.name for field in schema.fields)
+            self.typed = SchemaConverter(schema, selection.needed)
+
+    def of_value(self, value: Any) -> Any:
+        if self.typed:
+            return self.of_table(self.typed.whole(value))
+        return self.of_table(value if self.selection.is_everything else frames.to_table(value))
+
+    def of_table(self, table: Table) -> Any:
+        """For a table that already fits the schema."""
+        if self.wants_pandas and isinstance(table, pa.Table) and frames.index_of(table.schema):
+            table = frames.to_pandas(table)  # a frame keeps its index, whichever columns are chosen
+        table = self.selection.apply(table)
+        return self.typed.to_type(table, self.hint) if self.typed else frames.to_type(table, self.hint)
