@@ -1,6 +1,7 @@
 """Every test works in an empty project of its own."""
 
 import compileall
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks import servers
 
@@ -76,6 +78,20 @@ class Report:
         self.ran = [name for name, status in self.statuses.items() if status == "succeeded"]
 
 
+class Command:
+    """`dbnd`, in this process."""
+
+    def __call__(self, *arguments, code=0):
+        from dbnd_like.cli.app import make_app
+
+        outcome = CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False)
+        assert outcome.exit_code == code, outcome.output
+        return outcome.stderr if code else outcome.stdout
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json"), parse_constant=pytest.fail)
+
+
 def pytest_sessionstart():
     """Tests start hundreds of processes, which should not each compile the packages."""
     for package in ("dbnd_like", "targets"):
@@ -97,6 +113,27 @@ def project(tmp_path, monkeypatch):
         spec = getattr(sys.modules[name], "__spec__", None)
         if f"{root}/" in repr(spec):
             del sys.modules[name]
+
+
+@pytest.fixture
+def dbnd():
+    return Command()
+
+
+@pytest.fixture
+def system_file(monkeypatch):
+    """`system_file("/proc/x", text)` makes this process read that text there."""
+    texts, real_open = {}, open
+
+    def opener(file, *arguments, **options):
+        return (
+            io.StringIO(texts[file])
+            if isinstance(file, str) and file in texts
+            else real_open(file, *arguments, **options)
+        )
+
+    monkeypatch.setattr("builtins.open", opener)
+    return texts.__setitem__
 
 
 @pytest.fixture(scope="session")

@@ -103,7 +103,10 @@ class Exporter:
         """A keyed table is the user's data, and lies where lookups find it."""
         if export.config.format != "sharded":
             return None
-        words = [export.folder or job.call.name, *[export.name] * (export.name != "result"), *map(str, holder.path)]
+        words = [export.folder or job.call.name]
+        if export.name != "result":
+            words.append(export.name)
+        words += map(str, holder.path)
         return os.path.join(self._project.data_folder, "tables", f"{'_'.join(words).replace('/', '_')}.sharded")
 
     def _free_path(self, job: Job, holder: Job, export: Export, stored: Stored) -> str:

@@ -9,9 +9,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from dbnd_like.errors import StoreError
 from dbnd_like.store.blobs import Blobs
@@ -24,10 +22,12 @@ _QUICK_SECONDS = 0.005
 _QUICK_IN_A_ROW = 3
 _MOST_WAITING = 256
 
+RecordRow = tuple[str, str, float, str, str]  # key, variant, when it was made, checksum and body
+
 
 class Batch:
     def __init__(self, catalogue: Catalogue, locks: Locks, blobs: Blobs) -> None:
-        self.waiting: dict[str, Sequence[Any]] = {}  # key -> its row
+        self.waiting: dict[str, RecordRow] = {}  # key -> its row
         self._catalogue = catalogue
         self._locks = locks
         self._path = blobs.scratch() + ENDING
@@ -37,7 +37,7 @@ class Batch:
         self._last = 0.0
         self._quick = 0
 
-    def add(self, row: Sequence[Any]) -> None:
+    def add(self, row: RecordRow) -> None:
         previous, self._last = self._last, time.monotonic()
         self._quick = self._quick + 1 if self._last - previous < _QUICK_SECONDS else 0
         with self._guard:
@@ -49,7 +49,10 @@ class Batch:
 
     def unlock(self, key: str) -> None:
         with self._guard:
-            self._unlocked.append(key) if key in self.waiting else self._locks.release(key)
+            if key in self.waiting:
+                self._unlocked.append(key)
+            else:
+                self._locks.release(key)
 
     def commit(self) -> None:
         with self._guard:
@@ -74,7 +77,7 @@ class Batch:
             rows = [line[:-1].split(" ", 4) for line in file if line.endswith("\n")]
             self._catalogue.execute_many(_INSERT.replace("REPLACE", "IGNORE"), [row for row in rows if len(row) == 5])
 
-    def _noted(self, row: Sequence[Any]) -> bool:
+    def _noted(self, row: RecordRow) -> bool:
         try:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
@@ -19,6 +19,7 @@ from targets.fs import atomic, system
 from targets.fs.locks import Locks
 
 T = TypeVar("T")
+Piece = bytes | memoryview
 LARGE = 4 << 20
 _MOST_MAPS = 64  # each holds a file descriptor
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -67,7 +68,7 @@ class Blobs:
             finally:
                 remove_tree(path)
 
-    def write(self, files: Sequence[Sequence[Any]], meanwhile: Callable[[], T]) -> tuple[list[str], T]:
+    def write(self, files: Sequence[Sequence[Piece]], meanwhile: Callable[[], T]) -> tuple[list[str], T]:
         """Store files, each given as pieces, and call `meanwhile`. Large ones are written on two cores at once.
 
         A file that this process has already read or written is not written again.
@@ -96,12 +97,12 @@ class Blobs:
             pending.clear()
             if helper:
                 helper.join()
-        for error in errors:
+        if errors:
             advice = "Free some space, and run again."
-            raise StoreError(f"cannot write to {self.folder}: {error.strerror}. {advice}") from error
+            raise StoreError(f"cannot write to {self.folder}: {errors[0].strerror}. {advice}") from errors[0]
         return names, outcome
 
-    def _write(self, pieces: Sequence[Any]) -> str:
+    def _write(self, pieces: Sequence[Piece]) -> str:
         name = _checksum(pieces)
         if self._sound.get(name) != stamp(self.path(name)):
             draft = self.scratch()
@@ -131,7 +132,7 @@ class Blobs:
         try:
             with open(path, "rb", buffering=0) as file:
                 size = os.fstat(file.fileno()).st_size
-                content: Any
+                content: mmap.mmap | bytearray
                 if mapped and size > LARGE and len(_maps) < _MOST_MAPS:
                     _maps.add(content := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
                 else:
@@ -169,10 +170,13 @@ def remove_tree(path: str) -> None:
     import shutil
 
     with suppress(OSError):
-        shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+        if os.path.isdir(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
 
 
-def _checksum(pieces: Iterable[Any]) -> str:
+def _checksum(pieces: Iterable[Piece]) -> str:
     state = xxh3_128()
     for piece in pieces:
         state.update(piece)

@@ -79,7 +79,9 @@ def clean(store: Store, policy: Policy) -> Report:
         allowed = budget(policy.cache_size, store.folder, before)
         runs = _runs_to_forget(survey, policy, allowed if before > allowed else None, queries)
         rows_freed = sum(survey.run_sizes[run] for run in runs)
-        target = policy.max_size if policy.max_size is not None else allowed * (_ROOM_MADE if before > allowed else 1)
+        target = allowed * _ROOM_MADE if before > allowed else allowed
+        if policy.max_size is not None:
+            target = policy.max_size
         store.clear_abandoned()
         with pinned(store.blobs, store.locks) as in_use:
             doomed, results = _choose(survey, in_use, policy, before - rows_freed - target)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.store.batch import RecordRow
 from dbnd_like.store.catalogue import checksum_of, memo_value
 from dbnd_like.store.records import Record
 from dbnd_like.store.runs import drafts
@@ -114,7 +115,7 @@ class Survey:
             size = len(str(body)) + _ROW_OVERHEAD
             self.results.append(Result(used, (key, variant, created), task, size, blobs))
 
-    def _record_rows(self) -> Iterator[tuple[str, str, float, str, str]]:
+    def _record_rows(self) -> Iterator[RecordRow]:
         after = ("", "")
         while rows := self._queries.query(
             "SELECT key, variant, created, checksum, body FROM records WHERE (key, variant) > (?, ?) "

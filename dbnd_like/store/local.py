@@ -66,8 +66,9 @@ class Store:
 
     def put(self, record: Record) -> None:
         for stored in record.stored():
-            for name in stored.blobs() if stored.codec != PLAIN else ():
-                self.files.vouch(self.blobs.path(name), name)
+            if stored.codec != PLAIN:
+                for name in stored.blobs():
+                    self.files.vouch(self.blobs.path(name), name)
         body = record.encode()
         self.batch.add((record.key, record.variant, record.created, checksum_of(record.key + body), body))
 

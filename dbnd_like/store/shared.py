@@ -23,7 +23,7 @@ from dbnd_like.store.blobs import Blobs, Damaged
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
-from dbnd_like.store.shared_remote import AT_ONCE, Errand, Remote, overlapped
+from dbnd_like.store.shared_remote import AT_ONCE, BackgroundCall, Remote, overlapped
 from dbnd_like.store.stored import CHUNKS, Stored
 from dbnd_like.store.values import Values
 from targets.fs import streams
@@ -69,13 +69,16 @@ class SharedBlobs(Blobs):
         """Every one is tried: a damaged copy that stayed on the far side would be taken for published."""
         absent = [name for name in dict.fromkeys(names) if not os.path.exists(self.path(name))]
         overlapped(self.fetched, absent, _DOWNLOADS)
-        for name in [name for name in absent if not os.path.exists(self.path(name))]:
-            raise Damaged(name)
+        for name in absent:
+            if not os.path.exists(self.path(name)):
+                raise Damaged(name)
 
     def is_published(self, name: str, size: int) -> bool:
         """`size` is 0 if it is not known."""
-        if name not in self._published and (found := self._remote.size(_object(name))) is not None:
-            self._published.update([name] if not size or found == size else [])
+        if name not in self._published:
+            found = self._remote.size(_object(name))
+            if found is not None and size in (0, found):
+                self._published.add(name)
         return name in self._published
 
     def publish(self, names: Iterable[str]) -> None:
@@ -124,7 +127,7 @@ class SharedValues(Values):
 class _Answer(NamedTuple):
     """What the far side holds for a key, asked for ahead."""
 
-    bodies: Errand[list[str]]
+    bodies: BackgroundCall[list[str]]
     asked: float
     here: list[Record]  # this machine's records at that time
 
@@ -139,7 +142,7 @@ class SharedStore(Store):
         self.values = SharedValues(self.blobs)
         self._answers: dict[str, _Answer] = {}
         self._guard = threading.Lock()
-        self._writes: dict[str, Errand[None]] = {}
+        self._writes: dict[str, BackgroundCall[None]] = {}
         self._unlock_later: set[str] = set()
         self._takes_writes = False
         self._unsent: list[str] = []  # why, for each record
@@ -148,7 +151,7 @@ class SharedStore(Store):
         # Another run on this machine either holds the lock now, or will have changed these records by `get`.
         here = super().get(key)
         if key not in self._writes and not self.locks.is_held(key):
-            self._answers[key] = _Answer(Errand(partial(self._look_ahead, key)), time.monotonic(), here)
+            self._answers[key] = _Answer(BackgroundCall(partial(self._look_ahead, key)), time.monotonic(), here)
         if len(self._answers) > _MOST_ANSWERS:
             del self._answers[next(iter(self._answers))]
 
@@ -170,7 +173,7 @@ class SharedStore(Store):
             for key in list(self._writes)[: -AT_ONCE + 1]:
                 self._await_write(key)
             with self._guard:
-                self._writes[record.key] = Errand(partial(self._send_behind, record, blobs))
+                self._writes[record.key] = BackgroundCall(partial(self._send_behind, record, blobs))
         else:  # so a store that refuses writes is reported with each task
             self._takes_writes = False
             self._send(record, blobs)
@@ -182,7 +185,10 @@ class SharedStore(Store):
 
     def unlock(self, key: str) -> None:
         with self._guard:
-            self._unlock_later.add(key) if key in self._writes else super().unlock(key)
+            if key in self._writes:
+                self._unlock_later.add(key)
+            else:
+                super().unlock(key)
 
     def settle(self, seconds: float | None = None) -> str:
         deadline = None if seconds is None else time.monotonic() + seconds
@@ -214,8 +220,10 @@ class SharedStore(Store):
 
     def _look_ahead(self, key: str) -> list[str]:
         bodies = self._bodies(key)
+        if not bodies:
+            return bodies
         with suppress(StoreError):  # what `holds` is about to ask
-            for stored in Record.decode(bodies[0]).stored() if bodies else ():
+            for stored in Record.decode(bodies[0]).stored():
                 for name, size in stored.files():
                     self.blobs.is_published(name, size)
         return bodies

@@ -27,7 +27,7 @@ _MARK = "dbnd-store.json"
 AT_ONCE = 16
 
 
-class Errand(Generic[T]):
+class BackgroundCall(Generic[T]):
     """Done in a thread of ours: no running task is taken to have used the network, and Ctrl-C does not wait for it."""
 
     def __init__(self, action: Callable[[], T]) -> None:
@@ -51,13 +51,13 @@ class Errand(Generic[T]):
 
 
 def overlapped(action: Callable[[str], object], names: Iterable[str], at_once: int = AT_ONCE) -> None:
-    errands: deque[Errand[object]] = deque()
+    calls: deque[BackgroundCall[object]] = deque()
     for name in names:
-        if len(errands) == at_once:
-            errands.popleft().result()
-        errands.append(Errand(partial(action, name)))
-    for errand in errands:
-        errand.result()
+        if len(calls) == at_once:
+            calls.popleft().result()
+        calls.append(BackgroundCall(partial(action, name)))
+    for call in calls:
+        call.result()
 
 
 class Remote:
@@ -124,12 +124,12 @@ class Remote:
     def _call(self, verb: str, action: Callable[[], T], limit: float | None = None) -> T:
         try:
             if not self._is_connected:
-                Errand(self._files.connect).result()  # imports take time that is not the store's fault
+                BackgroundCall(self._files.connect).result()  # imports take time that is not the store's fault
                 self._is_connected = True
             with self._files.turn():
                 if self._unreachable:  # the rest of the run need not wait to learn the same
                     raise StoreError(self._unreachable)
-                return Errand(action).result(limit)
+                return BackgroundCall(action).result(limit)
         except StoreError:
             raise
         except Exception as error:

@@ -15,7 +15,7 @@ from dbnd_like.graph.frozen import describe
 from dbnd_like.params.source import is_location
 from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.blobs import LARGE, Blobs, Damaged
+from dbnd_like.store.blobs import LARGE, Blobs, Damaged, Piece
 from dbnd_like.store.preview import preview
 from dbnd_like.store.screening import ABSENT, Held, Screen, masked_preview
 from dbnd_like.store.stored import Stored
@@ -130,7 +130,9 @@ class Values:
             frozen, holes = stored.data
             filling = dict(zip(holes, parts, strict=True))
             return frozen.thaw(lambda hole: filling[id(hole)])
-        return list(parts) if codec == codecs.LIST else stored.data(*parts) if stored.data else tuple(parts)
+        if codec == codecs.LIST:
+            return list(parts)
+        return stored.data(*parts) if stored.data else tuple(parts)
 
     def copy_out(self, stored: Stored, folder: str) -> str:
         """Copy a stored file or folder into `folder`, under its own name."""
@@ -154,9 +156,9 @@ class Values:
         return path
 
 
-def _pack(sections: list[Any]) -> list[Any]:
+def _pack(sections: list[Piece]) -> list[Piece]:
     """A count, that many lengths, the pickle, then each buffer at an aligned offset."""
-    pieces: list[Any] = [struct.pack(f"<{len(sections) + 1}Q", len(sections), *map(len, sections)), sections[0]]
+    pieces: list[Piece] = [struct.pack(f"<{len(sections) + 1}Q", len(sections), *map(len, sections)), sections[0]]
     offset = len(pieces[0]) + len(sections[0])
     for section in sections[1:]:
         padding = -offset % _ALIGNMENT

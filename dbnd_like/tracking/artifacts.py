@@ -5,72 +5,98 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.values import Unhashable
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact, secrets_in_file
 from dbnd_like.store import screening
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
-from dbnd_like.store.screening import Held, Screen
-from dbnd_like.store.stored import FILE, FOLDER, Stored
+from dbnd_like.store.screening import Screen
+from dbnd_like.store.stored import Stored
 from targets import Target
 
+_BLOCK_BYTES = 1 << 18
 
-def keep(key: str, artifact: Any, store: Store, screen: Screen) -> Stored:
+
+def keep(key: str, artifact: object, store: Store, screen: Screen, secrets: Collection[str]) -> Stored:
+    """A file of text is kept without `secrets` and the credentials that it spells out. `screen` judges all else."""
+
+    def written(name: str, write: Callable[[str], object]) -> Stored:
+        return _written(name, write, store, screen, secrets)
+
     if isinstance(artifact, Target) and not artifact.is_local:
-        return _written(os.path.basename(artifact.path.partition("?")[0].rstrip("/")), artifact.copy_to, store, screen)
+        return written(os.path.basename(artifact.path.partition("?")[0].rstrip("/")), artifact.copy_to)
     if isinstance(artifact, str | os.PathLike):
         path = os.path.abspath(artifact)
         if not os.path.isdir(path) and not os.path.isfile(path):
             raise DbndError(f"there is no file or folder {os.fspath(artifact)}. Write it first.")
-        copy: Any = shutil.copytree if os.path.isdir(path) else shutil.copyfile
         if store.folder.startswith(os.path.join(os.path.realpath(path), "")):
             raise DbndError(f"{os.fspath(artifact)} holds the store itself. Give a folder inside it, or a file.")
-        return _written(os.path.basename(path), lambda draft: copy(path, draft), store, screen)
+        return written(os.path.basename(path), lambda draft: _copy(path, draft))
     if isinstance(artifact, bytes):
-        return _keep_bytes(key, "", artifact, store, screen)
+        return written(_file_name(key, ""), lambda draft: Path(draft).write_bytes(artifact))
     if hasattr(artifact, "savefig"):
-        return _written(_file_name(key, ".png"), artifact.savefig, store, None)
+        return written(_file_name(key, ".png"), artifact.savefig)
     try:
         return store.values.save(artifact, screen=screen)
     except Unhashable as error:
         raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
 
 
-def masked(key: str, artifact: str | Stored, secrets: Sequence[str], store: Store) -> Stored:
-    """Text, and a file of text, is kept without the secrets. Anything else that holds one is left out."""
+def finished(key: str, artifact: str | Stored, secrets: Collection[str], store: Store) -> Stored:
+    """Once the task has ended and all its secrets are known: text is stored, and what holds a secret is left out."""
     if isinstance(artifact, str):
-        return _keep_bytes(key, ".txt", redact(artifact, secrets).encode(errors="replace"), store, None)
-    return screening.masked(_with_masked_files(artifact, store), secrets)._replace(kind=redact(artifact.kind, secrets))
+        content = redact(artifact, secrets).encode(errors="replace")
+        return _written(_file_name(key, ".txt"), lambda draft: Path(draft).write_bytes(content), store, None, ())
+    return screening.masked(artifact, secrets)._replace(kind=redact(artifact.kind, secrets))
 
 
-def _with_masked_files(stored: Stored, store: Store) -> Stored:
-    if stored.codec == FOLDER:
-        return Stored.of_parts(FOLDER, [_with_masked_files(part, store) for part in stored.parts], kind=stored.kind)
-    if stored.codec == FILE and type(stored.data) is Held:
-        with suppress(UnicodeDecodeError):
-            text = redact(stored.data.content.decode(), stored.data.secrets)
-            return _keep_bytes("masked", "", text.encode(), store, None)._replace(kind=stored.kind, shown=stored.shown)
-    return stored
-
-
-def _keep_bytes(key: str, ending: str, content: bytes, store: Store, screen: Screen | None) -> Stored:
-    return _written(_file_name(key, ending), lambda draft: Path(draft).write_bytes(content), store, screen)
-
-
-def _written(name: str, write: Callable[[str], object], store: Store, screen: Screen | None) -> Stored:
+def _written(
+    name: str, write: Callable[[str], object], store: Store, screen: Screen | None, secrets: Collection[str]
+) -> Stored:
     folder = store.blobs.scratch()
     os.mkdir(folder)
     try:
         write(draft := os.path.join(folder, name))
+        if screen:
+            for path in [path for path in Path(folder).rglob("*") if path.is_file()]:
+                _mask_file(path, [*secrets, *secrets_in_file(str(path))], os.path.join(folder, f"{name}.masked"))
         return store.values.save_written(draft, name, screen)
     finally:
         remove_tree(folder)
+
+
+def _copy(source: str, destination: str) -> None:
+    if os.path.isdir(source):
+        shutil.copytree(source, destination)
+        for folder, _, _ in os.walk(destination):
+            os.chmod(folder, 0o700)  # files are replaced in it, and moved out
+    else:
+        shutil.copyfile(source, destination)
+
+
+def _mask_file(path: Path, secrets: Collection[str], spare: str) -> None:
+    """A file that is no text, or has nothing to mask, stays as it is."""
+    has_secret = False
+    for block in _blocks(path):
+        if "\0" in block:
+            return
+        has_secret = has_secret or redact(block, secrets) != block
+    if has_secret:
+        with open(spare, "w", encoding="utf-8", errors="surrogateescape", newline="") as masked:
+            masked.writelines(redact(block, secrets) for block in _blocks(path))
+        shutil.copymode(path, spare)
+        os.replace(spare, path)
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    """Of whole lines, unless one is very long. Bytes that are no UTF-8 are kept."""
+    with open(path, "rb") as file:
+        while block := file.read(_BLOCK_BYTES) + file.readline(64 * _BLOCK_BYTES):
+            yield block.decode(errors="surrogateescape")
 
 
 def _file_name(key: str, ending: str) -> str:

@@ -9,11 +9,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from logging import Logger, LogRecord
+
     from dbnd_like.tracking.journal import Journal
 
 
@@ -25,7 +27,7 @@ class _Thread(threading.local):
 this_thread = _Thread()
 _guard = threading.RLock()
 _running: list[Journal] = []
-_call_handlers: Any = None  # logging's own
+_call_handlers: Callable[[Logger, LogRecord], None] | None = None  # logging's own
 
 
 def current() -> Journal | None:
@@ -62,14 +64,15 @@ class _Tee:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__dict__.get("_stream"), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(self._stream, name, value)
 
 
 _out, _err = _Tee("stdout", None), _Tee("stderr", None)
 
 
-def _copying_call_handlers(logger: Any, record: Any) -> None:
+def _copying_call_handlers(logger: Logger, record: LogRecord) -> None:
+    assert _call_handlers is not None
     if this_thread.is_passing_on or (journal := current()) is None:
         _call_handlers(logger, record)
         return

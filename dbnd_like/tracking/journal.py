@@ -64,7 +64,7 @@ class Journal:
             self._log.add(stream, text)
             self._changed()
 
-    def note(self, kind: str, key: str, value: Any) -> None:
+    def note(self, kind: str, key: str, value: object) -> None:
         with self._guard:
             self.entries.setdefault(kind, {})[str(key)] = value
             self._changed()
@@ -91,11 +91,11 @@ class Journal:
             self._run_id = ""
             found = self._notes(hidden)
         for key, artifact in list(self.entries.get("artifacts", {}).items()):
-            from dbnd_like.tracking.artifacts import masked
+            from dbnd_like.tracking.artifacts import finished
 
             key = redact(key, hidden)
             with suppress(DbndError, OSError):  # a full disk must not hide how the task ended
-                found.setdefault("artifacts", {})[key] = masked(key, artifact, hidden, self.store).to_json()
+                found.setdefault("artifacts", {})[key] = finished(key, artifact, hidden, self.store).to_json()
         if self._draft:
             with suppress(OSError):
                 os.unlink(self._draft)
@@ -166,7 +166,7 @@ def log_artifact(key: str, artifact: Any) -> None:
 
         is_text = isinstance(artifact, str) and not os.path.isfile(artifact)  # it waits until the secrets are known
         try:
-            kept = artifact if is_text else keep(str(key), artifact, journal.store, journal.screen())
+            kept = artifact if is_text else keep(str(key), artifact, journal.store, journal.screen(), journal.secrets())
             journal.note("artifacts", key, kept)
         except DbndError as error:
             raise DbndError(f"{journal.name}: log_artifact({key!r}): {error}") from None
@@ -194,7 +194,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return str(value)
 
 
-def _masked(value: Any, secrets: Sequence[str]) -> Any:
+def _masked(value: object, secrets: Sequence[str]) -> Any:
     if isinstance(value, str):
         return redact(value, secrets)[:_LONGEST_TEXT]
     if isinstance(value, dict):

@@ -113,7 +113,8 @@ class Probe(Listener):
         for _, _, *named in (job.arguments or {}).values():
             for name in chain(*named):
                 self._depends(files.TREE, self._project.absolute(name))
-        for kind, name, _ in job.record.observed if job.record else job.observed:
+        observed = job.record.observed if job.record else job.observed
+        for kind, name, _ in observed:
             if kind in _OBSERVED:
                 self._depends(_OBSERVED[kind], self._project.absolute(name))
             elif kind in _WRITTEN:

@@ -14,7 +14,6 @@ import pytest
 
 from dbnd_like import task
 from dbnd_like.history.reader import History
-from targets.fs import system
 from targets.fs.locks import Locks, hold_folder
 
 TASKS = """
@@ -155,11 +154,10 @@ def double(n: int) -> int:
 
 
 @pytest.mark.parametrize("kind", ["9p", "virtiofs", "fuse.s3fs", "fuse.gcsfuse", "fuse", "nfs4"])
-def test_a_mount_gets_no_write_ahead_log(project, tmp_path, monkeypatch, kind):
+def test_a_mount_gets_no_write_ahead_log(project, system_file, kind):
     double.dbnd_run(1)
     double.task(1).run(store=project / "earlier")
-    (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nhost {project.root} {kind} rw 0 0\n")
-    monkeypatch.setattr(system, "_MOUNTS", tmp_path / "mounts")
+    system_file("/proc/self/mounts", f"/dev/a / ext4 rw 0 0\nhost {project.root} {kind} rw 0 0\n")
     for store in (".dbnd", "earlier"):
         runs = [double.task(n).run(store=project / store) for n in (1, 2, 2)]
         assert [run.tasks[0].status for run in runs] == ["reused", "succeeded", "reused"]

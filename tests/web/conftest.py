@@ -54,8 +54,9 @@ def serve():
 def page(tab, serve, monkeypatch):
     """The tab, on this project's server. The test fails if a page has an error, or asks anything of another address."""
     page, listener, faults = tab
-    monkeypatch.setattr("dbnd_like.web.server._listening", lambda port: listener.dup())
-    serve()
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "create_server", lambda address: listener.dup())
+        serve()
     faults.clear()
     yield page
     page.goto("about:blank")

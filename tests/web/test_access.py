@@ -52,8 +52,9 @@ def test_a_closed_connection_is_nobodys():
         assert access.user_of(*ends) is None
 
 
-def test_where_the_user_is_unknown_the_key_is_needed_once(serve, monkeypatch):
-    monkeypatch.setattr(access, "user_of", lambda client, server: None)
+def test_where_the_user_is_unknown_the_key_is_needed_once(serve, monkeypatch, system_file):
+    system_file("/proc/net/tcp", "")
+    system_file("/proc/net/tcp6", "")
     port, key = serve()
     assert {get(port, path).status for path in ("/", "/?key=", "/?key=wrong", "/?key=%C3%A9")} == {403}
     welcome = get(port, f"/?key={key}")

@@ -109,7 +109,7 @@ def test_a_large_fan_out_is_one_box_with_its_failures_first(page):
     page.goto("/runs/last")
     assert page.locator("*").count() < 1500
     expect(page.locator(".box")).to_have_count(1)
-    expect(page.locator(".box")).to_contain_text("1 failed, 4,999 ran")
+    expect(page.locator(".box")).to_contain_text("4,999 ran, 1 failed")
     expect(page.locator(".members a").first).to_have_text("invert[4321]")
     page.get_by_role("link", name="4,999 ran").last.click()
     expect(page.locator(".members a").first).to_have_text("invert[0]")

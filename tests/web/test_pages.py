@@ -107,9 +107,8 @@ def test_a_picture_is_shown_and_any_other_artifact_is_a_download(project, client
     assert "no longer in the store" in client.get("/runs/last").text
 
 
-def test_runs_come_a_page_at_a_time(client, monkeypatch):
-    monkeypatch.setattr("dbnd_like.web.runs.PAGE", 5)
-    ids = [measured.dbnd_run().id for _ in range(8)]
+def test_runs_come_a_page_at_a_time(client):
+    ids = [measured.dbnd_run().id for _ in range(53)]
     pages = [re.findall(r'href="/runs/([\w-]+)"', client.get(f"/?page={page}").text) for page in (1, 2)]
     assert pages == [ids[:2:-1], ids[2::-1]]
 

@@ -6,6 +6,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from dbnd_like import DbndError, UsageError, api, history, load_run, log_artifact, output, pipeline, task
@@ -76,7 +77,7 @@ def test_the_default_budget_leaves_half_of_a_small_disk(monkeypatch, dbnd):
     class Disk:
         f_blocks, f_frsize, f_bavail = 1, 1, 10**15
 
-    monkeypatch.setattr(budget.os, "statvfs", lambda folder: Disk)
+    monkeypatch.setattr("os.statvfs", lambda folder: Disk)
     run_all(1, 2, 3)
     assert dbnd.json("gc")["budget"] == 20 * 10**9
     Disk.f_bavail = MB
@@ -181,3 +182,23 @@ def test_bad_limits_drop_nothing(project, dbnd, monkeypatch):
 )
 def test_sizes(text, size):
     assert budget.parse_size(text, "a size") == size
+
+
+def test_all_that_the_history_names_outlives_a_clean_up(project, dbnd):
+    """Only the history names these files: a failed task has no record, and a pipeline's own value no task."""
+    project.write("orders.csv", "units\n" + "3\n" * 2000)
+
+    @task
+    def fails(orders: pd.DataFrame, given: bytes) -> None:
+        log_artifact("notes", b"seen" * 1000)
+        raise ValueError
+
+    with pytest.raises(DbndError):
+        fails.dbnd_run("orders.csv", b"x" * 100_000)
+    pipeline(lambda: [blob(1), b"y" * 100_000]).task().run()
+    project.write("orders.csv", "units\n")
+    assert dbnd.json("gc")["files"] == 0
+    failed = load_run("fails")["fails"]
+    assert (len(failed.inputs["orders"]), len(failed.inputs["given"])) == (2000, 100_000)
+    assert failed.artifacts["notes"].read() == "seen" * 1000
+    assert load_run().result[1] == b"y" * 100_000

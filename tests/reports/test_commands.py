@@ -246,3 +246,17 @@ def test_a_wide_fan_out_is_shown_in_short_with_its_failures_first(dbnd):
     lines = dbnd("show", "last", "invert").splitlines()
     assert "99 ran, 1 failed" in lines[0] and "invert[77]" in lines[1] and "60 more" in lines[-1]
     assert len(dbnd.json("show", "last", "invert")["items"]) == 100
+
+
+def test_values_have_one_form_in_json(project):
+    project.tasks("""
+        import datetime, enum
+
+        class Size(enum.Enum):
+            SMALL = 1
+
+        @task
+        def odd():
+            return [b"\\x00\\xff", float("nan"), float("inf"), {2, 1}, Size.SMALL, datetime.date(2026, 3, 1)]
+    """)  # fmt: skip
+    assert project.run("odd").result == ["00ff", None, "inf", [1, 2], 1, "2026-03-01"]

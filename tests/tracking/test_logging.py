@@ -225,6 +225,45 @@ def test_secrets_are_nowhere_in_the_store(project, monkeypatch, dbnd):
         inputs["header"]
 
 
+def test_files_are_kept_without_their_credentials(project):
+    rows = b"caf\xe9,1\r\n" * 50_000  # no UTF-8, and more than is read at once
+    project.write("settings/db.yml", "host: db\npassword: first-secret\n")
+    project.write("settings/token.txt", "second-secret\n")
+    project.write("settings/plain.csv", rows)
+    project.write("settings/model.bin", b"\0password=part-of-the-format")
+    project.write("job.log", rows + b"opened postgres://me:third-secret@db/x\r\n")
+
+    @task
+    def keeps() -> None:
+        log_artifact("settings", "settings/db.yml")
+        log_artifact("folder", project / "settings")
+        log_artifact("log", "job.log")
+        log_artifact("bytes", b"api_key=fourth-secret")
+
+    kept = keeps.dbnd_run()["keeps"].artifacts
+    stored = b"".join(path.read_bytes() for path in (project / ".dbnd").rglob("*") if path.is_file())
+    assert b"-secret" not in stored
+    assert (kept["settings"].read(), kept["bytes"].read()) == ("host: db\npassword: ***\n", "api_key=***")
+    assert Path(kept["log"].path).read_bytes() == rows + b"opened postgres://***@db/x\r\n"
+    for name in ("plain.csv", "model.bin"):
+        assert Path(kept["folder"].path, name).read_bytes() == (project / "settings" / name).read_bytes()
+    assert "first-secret" in (project / "settings/db.yml").read_text()
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+def test_a_column_named_like_a_secret_is_not_shown(dbnd, make):
+    @task
+    def users():
+        table = make({"name": ["ann"], "password": ["hunter2"], "api_key": [987654], "token_count": [31]})
+        log_dataframe("users", table, with_histograms=True)
+        return table
+
+    run = users.dbnd_run()
+    for shown in (dbnd("show", "last", "users"), dbnd("show", "last", "--json"), run._repr_html_()):
+        assert "ann" in shown and "31" in shown and "hunter2" not in shown and "987654" not in shown
+    assert "hunter2" in str(run.result)
+
+
 def test_a_result_that_holds_a_secret_is_not_shown(dbnd):
     @task
     def fetch() -> str:
