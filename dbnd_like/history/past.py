@@ -19,7 +19,8 @@ from dbnd_like.runner.routing import NOTHING
 from dbnd_like.runner.stored_target import StoredTarget, whole
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import Damaged
-from dbnd_like.store.opening import open_store, store_folder, store_location
+from dbnd_like.store.location import store_folder, store_location
+from dbnd_like.store.opening import open_store
 from dbnd_like.store.runs.rows import MetricPoint, Results, RunSummary
 from dbnd_like.store.screening import ABSENT
 from dbnd_like.store.stored import Stored

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dbnd_like.errors import UsageError
 from dbnd_like.history.entries import PENDING, CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
 from dbnd_like.history.graph import graph_calls
-from dbnd_like.store.opening import store_folder
+from dbnd_like.store.location import store_folder
 from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.queries import RunQueries
 from dbnd_like.store.runs.rows import INTERRUPTED, RUNNING, JobRow, RunSummary

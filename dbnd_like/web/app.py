@@ -15,7 +15,7 @@ from dbnd_like.history.reader import History
 from dbnd_like.redaction import printable
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
 from dbnd_like.reports.text import clock, duration, timestamp
-from dbnd_like.store.opening import existing_folder
+from dbnd_like.store.location import existing_folder
 from dbnd_like.web import metrics, runs, scenarios
 
 _HEADERS = {

@@ -167,7 +167,7 @@ def _age(text: str) -> float:
 def _history(store: str | None) -> Iterator["History"]:
     from dbnd_like.history.reader import History
     from dbnd_like.reports import console
-    from dbnd_like.store.opening import existing_folder
+    from dbnd_like.store.location import existing_folder
 
     with console.explained(), History(existing_folder(store)) as history:
         yield history
