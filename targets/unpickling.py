@@ -23,6 +23,10 @@ MOVED: dict[str, str] = {
     "dbnd_like.flows.calling:Function": "dbnd_like.flows.calling:StepCall",
     "dbnd_like.flows.expressions:Library": "dbnd_like.flows.expressions:LazyModule",
     "dbnd_like.flows.intervals": "dbnd_like.schedules.intervals",
+    "dbnd_like.scenarios.catalogue:Catalogue": "dbnd_like.scenarios.entity_catalogue:EntityCatalogue",
+    "dbnd_like.scenarios.history": "dbnd_like.scenarios.edit_log",
+    "dbnd_like.scenarios.nodes": "dbnd_like.scenarios.data_node",
+    "dbnd_like.scenarios.submission:submit": "dbnd_like.scenarios.management:submit",
     "dbnd_like.store.history_types:MetricPoint": "dbnd_like.store.runs.rows:MetricPoint",
 }
 

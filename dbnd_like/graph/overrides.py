@@ -71,24 +71,26 @@ class Overrides:
                 found.append((path, self.values[key]))
         return found
 
-    def problems(self, root: str) -> list[str]:
+    def problems(self, root: str, *, is_wired: bool = True) -> list[str]:
+        """If wiring was cut short, a key may be for a task that was still to come."""
         found = []
         for key in self.values:
             if key not in self._replaced:
-                found.append(self._unreached(key, root))
+                if problem := self._unreached(key, root, is_wired):
+                    found.append(problem)
             elif key in self._fields and key in self._wholes:
                 found.append(
                     f"{key} could mean a task's parameter, or a field of {self._fields[key]}. "
                     "Give the call another task_name=."
                 )
-            elif len(calls := self._replaced[key]) > 1 and len(set(map(_signature, calls))) > 1:
+            elif len(calls := self._replaced[key]) > 1 and len(set(map(_fingerprint, calls))) > 1:
                 found.append(
                     f"{key} would give one value to {len(calls)} calls whose arguments differ. "
                     "Name the one you mean with task_name=, and set that name."
                 )
         return found
 
-    def _unreached(self, key: str, root: str) -> str:
+    def _unreached(self, key: str, root: str, is_wired: bool) -> str | None:
         if isinstance(key, Flag):
             flags = [f"--{one}".replace("_", "-").replace(".", "-") for one in (*key.options, *self._known)]
             spelled = f"--{key.replace('_', '-')}"
@@ -100,9 +102,15 @@ class Overrides:
             return f"{whole} has no fields, so {key} reaches nothing. Set it as a whole."
         if owner and not names:
             owners = {one.rpartition(".")[0] for one in known if "." in one}
-            return f"{root} has no task {owner!r}. {suggestion(owner, owners | self._with_fields)}"
+            return (
+                f"{root} has no task {owner!r}. {suggestion(owner, owners | self._with_fields)}" if is_wired else None
+            )
         deeper = [one for one in known if not owner and one.endswith(f".{name}")]
-        advice = f"Did you mean {deeper[0]!r}?" if deeper else suggestion(name, [n for n in names if n[:5] != "task_"])
+        advice = (
+            f"Did you mean {deeper[0]!r}?"
+            if deeper
+            else suggestion(name, [n for n in names if not n.startswith("task_")])
+        )
         return f"{owner or root} has no parameter {name!r}. {advice}"
 
 
@@ -111,14 +119,16 @@ def _keys(owners: list[str], name: str, is_root: bool) -> list[str]:
     return [*keys, name] if is_root else keys
 
 
-def _signature(value: Any) -> Any:
+def _fingerprint(value: object) -> object:
     hasher = Hasher(HOLES)
     try:
         digest = hasher.digest(value)
     except Unhashable:
         return id(value)
-    holes = [
-        (id(hole.task), hole.output) if isinstance(hole, Node) else hole.target.paths if isinstance(hole, Source) else 0
-        for hole in hasher.holes
-    ]
-    return digest, *holes, *map(id, hasher.reached)
+    return digest, *map(_identity, hasher.holes), *map(id, hasher.reached)
+
+
+def _identity(hole: object) -> object:
+    if isinstance(hole, Node):
+        return id(hole.task), hole.output
+    return hole.target.paths if isinstance(hole, Source) else None

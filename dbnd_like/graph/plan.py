@@ -46,7 +46,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
     try:
         result = graph.add(definition, invocation.args, invocation.kwargs)
     except Abandoned:
-        bare = [problem for problem in graph.overrides.problems(definition.name) if " has no task " not in problem]
+        bare = graph.overrides.problems(definition.name, is_wired=False)
         raise _failure(graph, bare + graph.problems) from None
     except UsageError as error:
         raise _failure(graph, [*graph.problems, f"{error}{_place(error)}"]) from None

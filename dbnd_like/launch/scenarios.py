@@ -14,7 +14,7 @@ from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch import discovery, sources
 from dbnd_like.reports.scenarios import Overview
-from dbnd_like.scenarios import code, get_scenarios
+from dbnd_like.scenarios import get_scenarios, project_code
 from dbnd_like.scenarios.config import ScenarioConfig
 from dbnd_like.scenarios.entities import Scenario
 from dbnd_like.scenarios.overview import overview
@@ -45,7 +45,7 @@ def find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
     files = [file for file in dict.fromkeys(candidates) if os.path.isfile(file)]
     if len(files) == 1:
         folder, dotted = import_location(files[0])
-        code.import_all({dotted: folder}, project)  # an ordinary import would run a script's own scenarios
+        project_code.import_all({dotted: folder}, project)  # an ordinary import would run a script's own scenarios
     if not module:
         return discovery.find(source)
     members = vars(load_module(module, project))

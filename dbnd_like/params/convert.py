@@ -13,6 +13,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params import hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
+from dbnd_like.params.record_fields import field_names
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source, absolute, is_location, locate
 from targets import Target, formats, tables
@@ -47,7 +48,7 @@ def convert(value: Any, param: Param, *, typed: bool = False, folder: str | None
     """
     if value is None and param.optional:
         return None
-    converter = _Converter(param.config, folder, typed)
+    converter = Converter(param.config, folder, typed)
     if typed and isinstance(value, str) and value.startswith("@") and param.kind is not Kind.PATH:
         if not value.startswith("@@"):
             return Source(locate(value[1:], param.config, folder), str if param.kind is Kind.ANY else param.hint)
@@ -75,12 +76,12 @@ def load(source: Source) -> Any:
         if (get_origin(source.hint) or source.hint) in _COLLECTIONS:
             content = [line.strip() for line in content.splitlines() if line.strip()]
     try:
-        return _Converter(TargetConfig(), None, typed=True, sources=False).convert(content, source.hint)
+        return Converter(TargetConfig(), None, typed=True, sources=False).convert(content, source.hint)
     except BadValue as error:
         raise BadValue(f"{source.target.path}{error.where and f' at {error.where}'}: {error}") from None
 
 
-class _Converter:
+class Converter:
     def __init__(self, config: TargetConfig, folder: str | None, typed: bool, sources: bool = True) -> None:
         self.config = config
         self.folder = folder
@@ -185,7 +186,7 @@ class _Converter:
             return self._record(self._mapping(value, Any, Any), hint)
         return value
 
-    def _scalar(self, value: Any, hint: Any, parse: Any, wanted: str) -> Any:
+    def _scalar(self, value: Any, hint: Any, parse: abc.Callable[[str], object], wanted: str) -> Any:
         if isinstance(value, str):
             try:
                 return parse(value.strip())
@@ -244,9 +245,9 @@ class _Converter:
 
     def _record(self, given: dict[str, Any], cls: Any) -> Any:
         names, field_hints = field_names(cls), hints.field_hints(cls)
-        for unknown in given.keys() - set(names):
-            raise BadValue(f"{cls.__name__} has no field {unknown!r}. {suggestion(str(unknown), names)}")
-        inner = _Converter(self.config, self.folder, self.typed, sources=False)
+        if unknown := [name for name in given if name not in names]:
+            raise BadValue(f"{cls.__name__} has no field {unknown[0]!r}. {suggestion(str(unknown[0]), names)}")
+        inner = Converter(self.config, self.folder, self.typed, sources=False)
         fields = {name: inner._within(f".{name}", item, field_hints.get(name, Any)) for name, item in given.items()}
         try:
             return cls(**fields)
@@ -266,7 +267,7 @@ class _Converter:
             raise BadValue(f"{_brief(text)} is not valid JSON ({error}). Fix it, or give @file.") from None
 
     @staticmethod
-    def _wrong(value: Any, wanted: str) -> BadValue:
+    def _wrong(value: object, wanted: str) -> BadValue:
         return BadValue(f"cannot use {_brief(value)}. Give {wanted}.")
 
 
@@ -296,13 +297,7 @@ def as_path(path: str, hint: Any) -> Any:
     return Path(path) if (get_origin(hint) or hint) is os.PathLike else path
 
 
-def field_names(cls: Any) -> list[str]:
-    if hasattr(cls, "__attrs_attrs__"):
-        return [field.alias for field in cls.__attrs_attrs__]
-    return list(getattr(cls, "__dataclass_fields__", None) or getattr(cls, "_fields", None) or ())
-
-
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     if not isinstance(value, str | int | float | list | tuple | dict | None):
         return f"a {type(value).__name__}"
     text = repr(value)

@@ -10,12 +10,13 @@ from typing import Any, get_args, get_origin, is_typeddict
 from dbnd_like.errors import suggestion
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
-from dbnd_like.params.convert import BadValue, Deferred, _Converter, field_names
+from dbnd_like.params.convert import BadValue, Converter, Deferred
 from dbnd_like.params.hints import Kind
+from dbnd_like.params.record_fields import field_default, field_types
 from dbnd_like.params.signature import Param
 from targets.target_config import TargetConfig
 
-_converter = _Converter(TargetConfig(), None, typed=True, sources=False)
+_converter = Converter(TargetConfig(), None, typed=True, sources=False)
 Change = tuple[Sequence[str], Any]  # the way to a field, and its value as it was typed
 
 
@@ -25,7 +26,7 @@ def takes_mapping(hint: Any) -> bool:
         return any(map(takes_mapping, get_args(hint)))
     if hints.kind_of(hint) is not Kind.VALUE:
         return hints.kind_of(hint) is Kind.ANY
-    return hints.is_subclass(get_origin(hint) or hint, Mapping) or bool(_fields(hint))
+    return hints.is_subclass(get_origin(hint) or hint, Mapping) or bool(field_types(hint))
 
 
 def field_at(value: Any, path: Sequence[str]) -> Any:
@@ -33,7 +34,7 @@ def field_at(value: Any, path: Sequence[str]) -> Any:
         if isinstance(value, Mapping):
             value = value.get(name, MISSING)
         else:
-            value = getattr(value, name, MISSING) if name in _fields(type(value)) else MISSING
+            value = getattr(value, name, MISSING) if name in field_types(type(value)) else MISSING
     return value
 
 
@@ -49,16 +50,16 @@ def changed(value: Any, hint: Any, changes: Sequence[Change]) -> Any:
         raise BadValue("it has no fields. Set it as a whole.")
     if not is_new and not isinstance(value, Mapping):
         hint = type(value)
-    elif _fields(hint) and not is_new and not is_typeddict(hint):
+    elif field_types(hint) and not is_new and not is_typeddict(hint):
         value = _converter.convert(value, hint)
-    names, new = _fields(hint), {}
+    names, new = field_types(hint), {}
     for name in dict.fromkeys(path[0] for path, _ in changes):
         if names and name not in names:
             raise BadValue(f"{hint.__name__} has no field {name!r}. {suggestion(name, names)}")
         inner = [(path[1:], given) for path, given in changes if path[0] == name]
         try:
             if names:
-                old = _default(hint, name) if is_new else field_at(value, [name])
+                old = field_default(hint, name) if is_new else field_at(value, [name])
                 new[name] = _changed_field(old, names[name], inner)
             else:
                 key_hint, item_hint = get_args(hint) if len(get_args(hint)) == 2 else (Any, Any)
@@ -88,35 +89,6 @@ def _like(old: Any, given: Any) -> Any:
         return None if given == "None" else json.loads(given)
     except ValueError:
         return given
-
-
-def _fields(cls: Any) -> dict[str, Any]:
-    """The hint of each field of a dataclass, attrs class, named tuple, typed dict or pydantic model."""
-    if not isinstance(cls, type):
-        return {}
-    if hasattr(cls, "model_fields"):
-        return {name: field.annotation for name, field in cls.model_fields.items()}
-    if is_typeddict(cls):
-        return hints.field_hints(cls)
-    declared = hints.field_hints(cls) if field_names(cls) else {}
-    return {name: declared.get(name, Any) for name in field_names(cls)}
-
-
-def _default(cls: Any, name: str) -> Any:
-    """So that a field inside a field starts from the default of the outer one."""
-    if hasattr(cls, "model_fields"):
-        field = cls.model_fields[name]
-        return MISSING if field.is_required() else field.get_default(call_default_factory=True)
-    if hasattr(cls, "__attrs_attrs__"):
-        import attrs
-
-        default = next(field.default for field in cls.__attrs_attrs__ if field.alias == name)
-        if hasattr(default, "takes_self"):
-            return MISSING if default.takes_self else default.factory()
-        return MISSING if default is attrs.NOTHING else default
-    if field := getattr(cls, "__dataclass_fields__", {}).get(name):
-        return field.default_factory() if callable(field.default_factory) else getattr(cls, name, MISSING)
-    return getattr(cls, "_field_defaults", {}).get(name, MISSING)
 
 
 def _replaced(value: Any, new: dict[Any, Any]) -> Any:

@@ -26,6 +26,14 @@ class Kind(Enum):
     ANY = "any"
 
 
+_FAMILIES: dict[object, type] = {int: float, float: float, bool: float, list: list, tuple: list, dict: dict}
+_ALSO_TAKES: dict[object, tuple[object, ...]] = {
+    Kind.TABLE: (Kind.TEXT, Kind.PATH, list),
+    Kind.PATH: (Kind.TEXT,),
+    Kind.TEXT: (Kind.PATH,),
+}
+
+
 def resolve(hint: Any, namespace: dict[str, Any], enclosing: dict[str, Any]) -> Any:
     """A hint with its text evaluated. What cannot be found is `Any`, and spoils no other hint."""
     if isinstance(hint, ForwardRef):
@@ -108,7 +116,7 @@ def kind_of(hint: Any) -> Kind:
     return Kind.TABLE if tables.is_table_type(hint) else Kind.VALUE
 
 
-def is_subclass(hint: Any, classes: Any) -> bool:
+def is_subclass(hint: Any, classes: type | tuple[type, ...]) -> bool:
     return isinstance(hint, type) and issubclass(hint, classes)
 
 
@@ -134,10 +142,12 @@ def describe(hint: Any) -> str:
         return describe(arguments[0])
     if origin is not None and arguments:
         return f"{describe(origin)}[{', '.join(map(describe, arguments))}]"
-    return "None" if hint is NoneType else "..." if hint is ... else getattr(hint, "__name__", None) or repr(hint)
+    if hint is NoneType:
+        return "None"
+    return "..." if hint is ... else getattr(hint, "__name__", None) or repr(hint)
 
 
-def outline(hint: Any) -> Any:
+def outline(hint: Any) -> object:
     """The classes and values in a hint, as nested tuples that can be fingerprinted."""
     if (origin := get_origin(hint)) is not None:
         return outline(origin), *(outline(one) for one in get_args(hint) if not isinstance(one, Builder))
@@ -146,13 +156,12 @@ def outline(hint: Any) -> Any:
     return getattr(hint, "__name__", type(hint).__name__)
 
 
-def _family(hint: Any) -> str | None:
+def _family(hint: Any) -> Kind | type | None:
     """A coarse class of hints such that no value belongs to two; None when unsure."""
     kind = kind_of(hint)
     if kind is Kind.VALUE:
-        origin = get_origin(hint) or hint
-        return "number" if origin in (int, float, bool) else {list: "list", tuple: "list", dict: "dict"}.get(origin)
-    return None if kind is Kind.ANY else kind.value
+        return _FAMILIES.get(get_origin(hint) or hint)
+    return None if kind is Kind.ANY else kind
 
 
 def mismatch(produced: Any, consumed: Any) -> str | None:
@@ -168,9 +177,9 @@ def _can_feed(produced: Any, consumed: Any) -> bool:
     given, wanted = _family(unwrap(produced)[0]), _family(consumed)
     if given is None or wanted is None or given == wanted:
         return True
-    if "table" in (given, wanted) and list in (get_origin(produced), get_origin(consumed)):
+    if Kind.TABLE in (given, wanted) and list in (get_origin(produced), get_origin(consumed)):
         return True
-    return given in {"table": ("text", "path", "list"), "path": ("text",), "text": ("path",)}.get(wanted, ())
+    return given in _ALSO_TAKES.get(wanted, ())
 
 
 def fits(value: Any, hint: Any) -> bool:

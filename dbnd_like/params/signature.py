@@ -86,8 +86,8 @@ class Signature:
         self.extra: Param | None = None
         for argument, kind, default, annotation in native.entries:
             self._add(argument, kind, default, hint_of(annotation), builders.get(argument))
-        for unknown in builders.keys() - defaults.keys():
-            raise UsageError(f"{name} has no parameter {unknown!r}. {suggestion(unknown, defaults)}")
+        if unknown := [argument for argument in builders if argument not in defaults]:
+            raise UsageError(f"{name} has no parameter {unknown[0]!r}. {suggestion(unknown[0], defaults)}")
         # Defaults that only a builder knows, which a plain call has to fill in.
         self.builder_defaults = {
             param.name: param.default
@@ -114,7 +114,8 @@ class Signature:
             self.rest, hint, default = name, tuple[hint, ...], ()
         elif kind != KEYWORD_ONLY:
             self.positional.append(name)
-            self.positional_only += kind == POSITIONAL_ONLY
+        if kind == POSITIONAL_ONLY:
+            self.positional_only += 1
         if name == TARGET_DATE and hint is Any:
             hint = date
         param = Param(name, hint, MISSING if isinstance(default, Builder) else default, builders)
@@ -147,7 +148,8 @@ class Signature:
         results = []
         for index in range(len(entries or members)):
             entry = entries[index] if entries else None
-            name = entry if isinstance(entry, str) else names[index] if names else f"result_{index + 1}"
+            usual = names[index] if names else f"result_{index + 1}"
+            name = entry if isinstance(entry, str) else usual
             own = [entry] if isinstance(entry, Builder) else builders
             results.append(Param(name, members[index] if members else Any, builders=own))
         return results
@@ -159,8 +161,8 @@ class Signature:
                 raise UsageError(f"{self.name} takes {len(self.positional)} positional arguments, and got {len(args)}.")
             named[self.rest] = args[len(self.positional) :]
         if kwargs:
-            for twice in named.keys() & kwargs.keys():
-                raise UsageError(f"{self.name} got {twice!r} twice, by position and by name. Give it once.")
+            if twice := named.keys() & kwargs.keys():
+                raise UsageError(f"{self.name} got {min(twice)!r} twice, by position and by name. Give it once.")
             named.update(kwargs)
         return named
 
@@ -176,7 +178,7 @@ class Signature:
         assert self.extra is not None, name
         return self.extra.named(name)
 
-    def outline(self) -> Any:
+    def outline(self) -> list[tuple[str, bool, object]]:
         """What, besides the body, decides how arguments arrive and results are kept."""
         every = (*self.params.values(), *self.places.values(), *self.results)
         return [(param.name, param.is_folder, hints.outline(param.declared)) for param in every]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 from dbnd_like.params.hints import Kind, kind_of
 from targets import Target
@@ -24,7 +24,7 @@ class Source:
     def __repr__(self) -> str:
         return f"<{self.target.path}, not loaded until a task takes it>"
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"{name!r} is not available: a pipeline only wires tasks, and its tables are not loaded. "
             "Move this step into a task."
@@ -52,7 +52,7 @@ def locate(given: Any, config: TargetConfig, folder: str | None = None) -> Targe
     return Target([absolute(path, folder) for path in paths], config)
 
 
-def is_location(value: Any) -> bool:
+def is_location(value: object) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and all(map(is_location, value))
     return isinstance(value, str | Source | os.PathLike)

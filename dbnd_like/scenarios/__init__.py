@@ -3,9 +3,10 @@
 from dbnd_like.scenarios.config import Config, Scope
 from dbnd_like.scenarios.creation import create_pipeline, create_scenario
 from dbnd_like.scenarios.cycles import Frequency
+from dbnd_like.scenarios.data_node import DataNode
+from dbnd_like.scenarios.edit_log import Edit
 from dbnd_like.scenarios.entities import Cycle, Job, Pipeline, Scenario, Task
 from dbnd_like.scenarios.filtering import JoinOperator, Operator
-from dbnd_like.scenarios.history import Edit
 from dbnd_like.scenarios.management import (
     compare_scenarios,
     delete,
@@ -18,9 +19,8 @@ from dbnd_like.scenarios.management import (
     get_scenarios,
     get_tasks,
     set_primary,
+    submit,
 )
-from dbnd_like.scenarios.nodes import DataNode
-from dbnd_like.scenarios.submission import submit
 
 __all__ = [
     "Config", "Cycle", "DataNode", "Edit", "Frequency", "Job", "JoinOperator", "Operator", "Pipeline", "Scenario",

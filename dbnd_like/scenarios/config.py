@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph import definitions
 from dbnd_like.params.parsing import seconds
-from dbnd_like.scenarios import code, reading, sql
+from dbnd_like.scenarios import project_code, reading, sql
 from dbnd_like.scenarios.cycles import Frequency
 from targets import formats
 from targets.target_config import TargetConfig
@@ -67,6 +67,9 @@ class ScenarioConfig(NamedTuple):
     module: str
 
 
+C = TypeVar("C", DataNodeConfig, TaskConfig, PipelineConfig)
+
+
 class Config:
     @classmethod
     def configure_data_node(
@@ -82,19 +85,7 @@ class Config:
     ) -> DataNodeConfig:
         """`storage_type` is a format of `targets` or "sql"; by default that of `default_path`, or else "pickle"."""
         owner = f"data node {_identifier(id)!r}"
-        listed = (
-            [default_path]
-            if isinstance(default_path, str | os.PathLike)
-            else ()
-            if default_path is None
-            else default_path
-        )
-        try:
-            paths = [os.fspath(path) for path in listed]
-        except TypeError:
-            raise UsageError(
-                f"{owner}: its default_path is no path. To start from a value, give default_data."
-            ) from None
+        paths = _paths(default_path, owner)
         if "path" in properties:
             raise UsageError(f"{owner} is kept in dbnd-data/. Give the file that it starts from as default_path.")
         if not isinstance(cacheable, bool):
@@ -105,7 +96,7 @@ class Config:
         reading.check(storage_type, properties, owner)
         return DataNodeConfig(
             id, storage_type, member(Scope, scope, owner), default_data, paths, cacheable,
-            as_period(validity_period, owner), properties, code.calling_module(),
+            as_period(validity_period, owner), properties, project_code.calling_module(),
         )  # fmt: skip
 
     @classmethod
@@ -133,9 +124,9 @@ class Config:
         owner = f"task {_identifier(id)!r}"
         if not callable(function) or isinstance(function, definitions.Pipeline):
             raise UsageError(f"{owner} cannot run {function!r}. Give a function, with or without @task.")
-        code.note_configured(function, owner)
+        project_code.note_configured(function, owner)
         inputs, outputs = (_listed(given, DataNodeConfig, owner) for given in (input, output))
-        config = TaskConfig(id, function, inputs, outputs, code.calling_module())
+        config = TaskConfig(id, function, inputs, outputs, project_code.calling_module())
         _check_wiring([config], owner)
         return config
 
@@ -172,9 +163,9 @@ class Config:
             for position, function in enumerate(functions[node]):
                 if not callable(function):
                     raise UsageError(f"{owner} cannot compare {node!r} with {function!r}. Give a function.")
-                code.note_configured(function, comparator_label(id, node, position))
+                project_code.note_configured(function, comparator_label(id, node, position))
         cycle = None if frequency is None else member(Frequency, frequency, owner)
-        return ScenarioConfig(id, listed, cycle, functions, properties, code.calling_module())
+        return ScenarioConfig(id, listed, cycle, functions, properties, project_code.calling_module())
 
     @classmethod
     def configure_scenario_from_tasks(
@@ -192,7 +183,7 @@ def comparator_label(scenario: str, node: str, position: int) -> str:
     return f"comparator {position + 1} of {scenario}.{node}"
 
 
-def member(choices: type[E], given: Any, owner: str) -> E:
+def member(choices: type[E], given: object, owner: str) -> E:
     try:
         return choices(str(given).upper())
     except ValueError:
@@ -200,7 +191,7 @@ def member(choices: type[E], given: Any, owner: str) -> E:
         raise UsageError(f"{owner}: {given!r} is not a {choices.__name__}. {advice}") from None
 
 
-def as_period(given: Any, owner: str) -> timedelta | None:
+def as_period(given: timedelta | float | str | None, owner: str) -> timedelta | None:
     try:
         period = given if given is None or isinstance(given, timedelta) else timedelta(seconds=seconds(given))
         if period is not None and period < timedelta(0):
@@ -210,10 +201,19 @@ def as_period(given: Any, owner: str) -> timedelta | None:
     return period
 
 
-def _identifier(id: Any) -> str:
+def _identifier(id: object) -> str:
     if not isinstance(id, str) or not id.isidentifier() or len(id.encode()) > 200:
         raise UsageError(f"{id!r} cannot be an id, as it becomes an attribute. Use a name such as sales_history.")
     return id
+
+
+def _paths(given: Paths | None, owner: str) -> list[str]:
+    if given is None:
+        return []
+    try:
+        return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(path) for path in given]
+    except TypeError:
+        raise UsageError(f"{owner}: its default_path is no path. To start from a value, give default_data.") from None
 
 
 def _storage_type(given: str | None, paths: list[str], owner: str) -> str:
@@ -230,7 +230,9 @@ def _storage_type(given: str | None, paths: list[str], owner: str) -> str:
 
 
 def _listed(given: Any, kind: type[T], owner: str) -> list[T]:
-    items = [] if given is None else list(given) if type(given) in (list, tuple) else [given]
+    if given is None:
+        return []
+    items = list(given) if type(given) in (list, tuple) else [given]
     for item in items:
         if not isinstance(item, kind):
             maker = {"DataNodeConfig": "data_node", "TaskConfig": "task"}.get(kind.__name__, "pipeline")
@@ -239,11 +241,11 @@ def _listed(given: Any, kind: type[T], owner: str) -> list[T]:
     return items
 
 
-def _distinct(configs: list[T], owner: str) -> list[T]:
-    found: dict[str, T] = {}
+def _distinct(configs: list[C], owner: str) -> list[C]:
+    found: dict[str, C] = {}
     for config in configs:
-        if found.setdefault(config.id, config) is not config:  # type: ignore[attr-defined]
-            raise UsageError(f"{owner} has two configs called {config.id!r}. Configure it once, or rename one.")  # type: ignore[attr-defined]
+        if found.setdefault(config.id, config) is not config:
+            raise UsageError(f"{owner} has two configs called {config.id!r}. Configure it once, or rename one.")
     return list(found.values())
 
 
@@ -251,13 +253,15 @@ def _check_wiring(tasks: list[TaskConfig], owner: str, *, across_pipelines: bool
     """Each node has one writer at most, and no task waits for itself. Gives the ids of the nodes."""
     nodes = _distinct([node for task in tasks for node in (*task.input, *task.output)], owner)
     shared = {node.id for node in nodes if not across_pipelines or node.scope is not Scope.PIPELINE}
-    in_order(
-        [(task.id, *([node.id for node in side if node.id in shared] for side in task[2:4])) for task in tasks], owner
-    )
+
+    def ids(side: list[DataNodeConfig]) -> list[str]:
+        return [node.id for node in side if node.id in shared]
+
+    in_order([(task.id, ids(task.input), ids(task.output)) for task in tasks], owner)
     return [node.id for node in nodes]
 
 
-def in_order(tasks: list[Any], owner: str) -> list[int]:
+def in_order(tasks: list[tuple[str, list[str], list[str]]], owner: str) -> list[int]:
     """The positions of `(name, inputs, outputs)` entries, each after those that write its inputs."""
     from graphlib import CycleError, TopologicalSorter
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.scenarios import catalogue as kinds
-from dbnd_like.scenarios import code
-from dbnd_like.scenarios.base import Entity
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios import entity_catalogue as kinds
+from dbnd_like.scenarios import project_code, submission
 from dbnd_like.scenarios.cycles import Frequency
-from dbnd_like.scenarios.nodes import DataNode
+from dbnd_like.scenarios.data_node import DataNode
+from dbnd_like.scenarios.entity import Entity
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 if TYPE_CHECKING:
     from dbnd_like.api.results import Run
@@ -58,9 +56,7 @@ class Submittable(Entity):
         return nodes[label]
 
     def submit(self, force: bool | str | list[str] = False, **options: Any) -> Run:
-        from dbnd_like.scenarios.submission import submit
-
-        return submit(self, force, **options)
+        return submission.run(self._catalogue, self.id, force, options)
 
     def _nodes(self, ids: dict[str, str]) -> dict[str, DataNode]:
         return {label: DataNode(self._catalogue, self._catalogue.row(one)) for label, one in ids.items()}
@@ -72,7 +68,7 @@ class Submittable(Entity):
 class Task(Submittable):
     @property
     def function(self) -> Any:
-        return code.resolve(self._row.fields["function"], self.id, self._catalogue.project)
+        return project_code.resolve(self._row.fields["function"], self.id, self._catalogue.project)
 
     @property
     def input(self) -> dict[str, DataNode]:
@@ -138,12 +134,5 @@ _CLASSES: dict[str, type[Entity]] = {
 }
 
 
-def entity_of(catalogue: Catalogue, row: Row) -> Any:
+def entity_of(catalogue: EntityCatalogue, row: EntityRow) -> Any:
     return _CLASSES[row.kind](catalogue, row)
-
-
-def labelled(nodes: Iterable[tuple[str, Row]]) -> dict[str, str]:
-    """Label -> id, for nodes that come with the config id of their pipeline."""
-    distinct = {node.id: (pipeline, node.config_id) for pipeline, node in nodes}
-    counts = Counter(name for _, name in distinct.values())
-    return {name if counts[name] == 1 else f"{pipeline}.{name}": one for one, (pipeline, name) in distinct.items()}

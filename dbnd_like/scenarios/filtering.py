@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import UsageError
 from targets import tables
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Filters = list[list[tuple[Any, str, Any]]]
 _ABSENT = object()
@@ -27,17 +30,14 @@ class JoinOperator(StrEnum):
     OR = "OR"
 
 
-def as_filters(operators: Any, join: Any) -> Filters:
+def as_filters(operators: Any, join: object) -> Filters:
     if join not in list(JoinOperator):
         raise UsageError(f"{join!r} cannot join filters. Give JoinOperator.AND or JoinOperator.OR.")
     is_many = isinstance(operators, list | tuple) and (not operators or isinstance(operators[0], list | tuple))
     conditions = []
     for one in operators if is_many else [operators]:
-        if (
-            not isinstance(one, list | tuple)
-            or len(one) != 3
-            or not (isinstance(one[2], str) and one[2] in list(Operator))
-        ):
+        is_triple = isinstance(one, list | tuple) and len(one) == 3
+        if not (is_triple and isinstance(one[2], str) and one[2] in list(Operator)):
             raise UsageError(f"{one!r} is not a filter. Write (field, value, Operator.EQUAL).")
         conditions.append((one[0], str(one[2]), one[1]))
     return [[one] for one in conditions] if join == JoinOperator.OR or not conditions else [conditions]
@@ -62,7 +62,7 @@ def select(value: Any, columns: Sequence[Any] | None, filters: Filters | None) -
     return [value[position] for position in tables.convert(tested, pd.DataFrame, None, filters).index]
 
 
-def fields_of(rows: Sequence[Any], names: Sequence[Any] | None = None) -> Any:
+def fields_of(rows: Sequence[Any], names: Sequence[Any] | None = None) -> DataFrame:
     """A DataFrame of dicts or objects. A field that only some rows have is missing in the others."""
     import pandas as pd
 

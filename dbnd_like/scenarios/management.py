@@ -1,37 +1,58 @@
-"""Finding, comparing and deleting entities."""
+"""Finding, submitting, comparing and deleting entities."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import UsageError
-from dbnd_like.scenarios import catalogue as kinds
-from dbnd_like.scenarios import code
-from dbnd_like.scenarios.base import Entity
-from dbnd_like.scenarios.catalogue import Catalogue, Row
-from dbnd_like.scenarios.entities import Cycle, Job, Pipeline, Scenario, Task, entity_of
-from dbnd_like.scenarios.history import Edit
-from dbnd_like.scenarios.nodes import DataNode
+from dbnd_like.scenarios import entity_catalogue as kinds
+from dbnd_like.scenarios import project_code, submission
+from dbnd_like.scenarios.data_node import DataNode
+from dbnd_like.scenarios.edit_log import Edit
+from dbnd_like.scenarios.entities import Cycle, Job, Pipeline, Scenario, Submittable, Task, entity_of
+from dbnd_like.scenarios.entity import Entity
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from dbnd_like.scenarios.storage import Storage
+
+if TYPE_CHECKING:
+    from dbnd_like.api.results import Run
+    from dbnd_like.runner.finished import FinishedRun
+    from dbnd_like.runner.listener import Listener
+
+
+def submit(entity: Submittable, force: submission.Force = False, **options: Any) -> Run:
+    """Run a scenario, pipeline or task, write its outputs, and wait for the end. Raises RunError on failure."""
+    return _submittable(entity).submit(force, **options)
+
+
+def execute(
+    entity: Submittable, force: submission.Force, options: dict[str, Any], listeners: Sequence[Listener]
+) -> FinishedRun:
+    """As `submit`, for a caller that reports on the run itself."""
+    return submission.execute(_submittable(entity)._catalogue, entity.id, force, options, listeners)
+
+
+def _submittable(entity: object) -> Submittable:
+    if not isinstance(entity, Submittable):
+        raise UsageError(f"cannot submit a {type(entity).__name__}. Give what create_scenario or get returns.")
+    return entity
 
 
 def get(entity_id: str) -> Any:
     """The scenario, pipeline, task, data node, cycle or job with this id."""
     if not isinstance(entity_id, str):
         raise UsageError(f"{entity_id!r:.80} is not an id. Give an entity's .id.")
-    catalogue = Catalogue()
-    query = "SELECT node_id, fields FROM edits WHERE job_id = ? ORDER BY position"
-    if entity_id.startswith("JOB_") and (writes := catalogue.execute(query, entity_id)):
-        edit = json.loads(writes[0][1])
+    catalogue = EntityCatalogue()
+    if entity_id.startswith("JOB_") and (writes := catalogue.edits_by_job(entity_id)):
+        edit = writes[0][1]
         nodes = [DataNode(catalogue, catalogue.row(node_id)) for node_id, _ in writes]
         return Job(entity_id, edit["task"], edit["run_id"], Edit.of(edit).date, nodes)
     return entity_of(catalogue, catalogue.row(entity_id))
 
 
 def _all(kind: str, **wanted: str) -> list[Any]:
-    catalogue = Catalogue()
+    catalogue = EntityCatalogue()
     return [entity_of(catalogue, row) for row in catalogue.find(kind=kind, **wanted)]
 
 
@@ -104,8 +125,10 @@ def comparator_results(scenarios: Sequence[Scenario], only: str | None = None) -
         raise UsageError(f"cannot compare {first.config_id} with {other.config_id}. Give scenarios of one config.")
     found: dict[str, dict[str, Any]] = {}
     for label, references in first._row.fields.get("comparators", {}).items():
-        for position, reference in enumerate(references, 1) if only in (None, label) else ():
-            function = code.resolve(reference, first.id, first._catalogue.project)
+        if only not in (None, label):
+            continue
+        for position, reference in enumerate(references, 1):
+            function = project_code.resolve(reference, first.id, first._catalogue.project)
             name, results = getattr(function, "__name__", type(function).__name__), found.setdefault(label, {})
             values = [one.data_node(label).read() for one in scenarios]
             results[f"{name}_{position}" if name in results else name] = function(*values)
@@ -132,13 +155,13 @@ def delete(entity: str | Entity) -> None:
             Storage(catalogue, one).remove()
 
 
-def _owned(catalogue: Catalogue, row: Row) -> Iterator[Row]:
+def _owned(catalogue: EntityCatalogue, row: EntityRow) -> Iterator[EntityRow]:
     yield row
     for child in catalogue.find(parent_id=row.id):
         yield from _owned(catalogue, child)
 
 
-def _check_unused(catalogue: Catalogue, row: Row) -> None:
+def _check_unused(catalogue: EntityCatalogue, row: EntityRow) -> None:
     user = row.parent_id if row.kind in (kinds.TASK, kinds.PIPELINE) else None
     if row.kind == kinds.NODE:
         users = [*catalogue.find(kind=kinds.SCENARIO), *catalogue.find(kind=kinds.PIPELINE)]

@@ -7,14 +7,14 @@ from typing import Any
 
 from dbnd_like.config.project import Project
 from dbnd_like.redaction import redact
-from dbnd_like.scenarios import catalogue as kinds
-from dbnd_like.scenarios import history
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios import edit_log
+from dbnd_like.scenarios import entity_catalogue as kinds
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 
 def overview(project: Project, only: Collection[str] | None = None) -> list[dict[str, Any]]:
     """Oldest first: all of them, or `only` those with these ids."""
-    catalogue = Catalogue(project)
+    catalogue = EntityCatalogue(project)
     with catalogue.reading():
         scenarios = [row for row in catalogue.find(kind=kinds.SCENARIO) if only is None or row.id in only]
         cycles = {row.id: row for row in catalogue.find(kind=kinds.CYCLE)}
@@ -25,7 +25,7 @@ def overview(project: Project, only: Collection[str] | None = None) -> list[dict
     return [_scenario(row, cycles.get(row.parent_id or ""), nodes) for row in scenarios]
 
 
-def _scenario(row: Row, cycle: Row | None, nodes: dict[str, Any]) -> dict[str, Any]:
+def _scenario(row: EntityRow, cycle: EntityRow | None, nodes: dict[str, Any]) -> dict[str, Any]:
     shown = ("name", "frequency", "start_date", "end_date")
     return {
         "id": row.id,
@@ -38,16 +38,16 @@ def _scenario(row: Row, cycle: Row | None, nodes: dict[str, Any]) -> dict[str, A
     }
 
 
-def _node(catalogue: Catalogue, row: Row, is_output: bool) -> dict[str, Any]:
-    edit = history.latest(catalogue, row) or {}
+def _node(catalogue: EntityCatalogue, row: EntityRow, is_output: bool) -> dict[str, Any]:
+    edit = edit_log.latest(catalogue, row) or {}
     return {
         "id": row.id,
         "config_id": row.config_id,
         **{name: row.fields[name] for name in ("name", "scope", "storage_type")},
         "is_output": is_output,
         "is_written": bool(edit),
-        "edit_in_progress": catalogue.is_held(history.computing_lock(row.id)),
-        "last_edit_date": history.Edit.of(edit).date.isoformat() if edit else None,
+        "edit_in_progress": catalogue.is_held(edit_log.computing_lock(row.id)),
+        "last_edit_date": edit_log.Edit.of(edit).date.isoformat() if edit else None,
         "text": redact(edit.get("text", "not written")),
         "preview": edit.get("preview"),
         "digest": edit.get("digest") or edit.get("checksum"),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.values import text_digest
@@ -14,7 +15,7 @@ from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.routing import output_of
-from dbnd_like.scenarios import held, history
+from dbnd_like.scenarios import edit_log, secret_values
 from dbnd_like.scenarios.reading import KEPT_FILES
 from dbnd_like.scenarios.storage import Storage
 from dbnd_like.store.blobs import remove_tree
@@ -32,7 +33,8 @@ class _Output(NamedTuple):
 
 
 class Publisher(Listener):
-    def __init__(self) -> None:
+    def __init__(self, force: bool | Collection[str]) -> None:
+        self._force = force
         self.locks = ExitStack()
         self.node_ids: list[str] = []
         self._finished_by: dict[Call, list[_Output]] = {}
@@ -58,7 +60,7 @@ class Publisher(Listener):
         for _, storage, _ in self._started_by.get(job.call, ()):
             if storage.node.id not in self._computing:
                 lock = self._computing[storage.node.id] = self.locks.enter_context(ExitStack())
-                lock.enter_context(storage.catalogue.holding([history.computing_lock(storage.node.id)]))
+                lock.enter_context(storage.catalogue.holding([edit_log.computing_lock(storage.node.id)]))
 
     def job_finished(self, job: Job) -> None:
         if job.call in self._started_by:
@@ -82,9 +84,9 @@ class Publisher(Listener):
         values, run_id = self._execution.store.values, self._execution.id
         files, digests = os.path.join(storage.folder, KEPT_FILES), set[str]()
 
-        def kept(file: Stored) -> Any:
+        def kept(file: Stored) -> Path:
             """A file that a task wrote is copied out of the cache."""
-            held.refuse_file(storage, file)
+            secret_values.refuse_file(storage.destination, file)
             digests.add(file.digest)
             folder = os.path.join(files, file.digest)
             with storage.explained("write"):
@@ -95,8 +97,8 @@ class Publisher(Listener):
         task = output.makers[0].name if len(output.makers) == 1 else self._execution.plan.name
         details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
         value = values.load(stored, kept, mapped=True)
-        value = held.screened_result(storage, stored, value, self._execution.plan.secrets)
-        storage.write(value, history.JOB, made=made, **details)
+        value = secret_values.screened_result(storage.destination, stored, value, self._execution.plan.secrets)
+        storage.write(value, edit_log.JOB, made=made, **details)
         for name in set(os.listdir(files) if os.path.isdir(files) else ()) - digests:
             remove_tree(os.path.join(files, name))
 
@@ -105,11 +107,15 @@ class Publisher(Listener):
         catalogue, node = output.storage.catalogue, output.storage.node
         if catalogue.row(node.id).fields.get("made") != made or not output.storage.has_own_data():
             return False
-        if any(job.reason == "forced" or job.call.options.cache is False for job in ran):
+        if any(is_forced(self._force, job.call, job.name) or job.call.options.cache is False for job in ran):
             return False
         if ran:
             output.storage.notice_changes()
-        return not ran or (history.latest(catalogue, node) or {}).get("source") != history.JOB
+        return not ran or (edit_log.latest(catalogue, node) or {}).get("source") != edit_log.JOB
+
+
+def is_forced(force: bool | Collection[str], call: Call, *item_names: str) -> bool:
+    return force if isinstance(force, bool) else not {call.name, call.definition.name, *item_names}.isdisjoint(force)
 
 
 def makers(call: Call) -> list[Call]:

@@ -9,17 +9,17 @@ something that a function uses, that function is refused, since it might give an
 from __future__ import annotations
 
 import ast
-import dis
 import os
+import symtable
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, cached_property
-from types import CodeType, FunctionType, ModuleType
+from functools import cached_property
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from dbnd_like.analysis.facts import codes_within
+from dbnd_like.config import audit
 from dbnd_like.errors import UsageError
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -59,7 +59,7 @@ def run(module: ModuleType, source: str, *, was_run: bool) -> None:
     """Fill a new module. `was_run` says that its file has been run as a script."""
     loading = _Import(module, source, was_run)
     if loading.is_script:
-        _watch()
+        audit.listen((*_ACTIONS, "open"), _stop_action)
     additions = {_STEP: loading.step, **({"print": _silent} if loading.is_script else {})}
     namespace, token = vars(module), _loading.set(loading)
     namespace.update(additions)
@@ -87,22 +87,16 @@ def check(module: str, qualname: str | None) -> None:
         )
 
 
-def _silent(*values: Any, file: Any = None, **options: Any) -> None:
+def _silent(*values: object, file: Any = None, **options: Any) -> None:
     if file not in (None, sys.stdout, sys.stderr):
         print(*values, file=file, **options)
 
 
-@cache
-def _watch() -> None:
-    sys.addaudithook(_audit)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+def _stop_action(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     loading = _loading.get()
     if not loading or not loading.is_script:
         return
-    if event in _ACTIONS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
-        frame: Any = sys._getframe(1)
+    if event in _ACTIONS or arguments[2] & (os.O_WRONLY | os.O_RDWR):
         while frame and frame.f_code.co_filename != loading.file:
             if frame.f_code.co_filename.startswith("<frozen importlib"):
                 return  # a module that it imports looks after itself
@@ -110,24 +104,34 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         loading.leave_out()
 
 
-class _Statement:
+class _TopLevel:
     """A top-level statement, and the global names that it touches."""
 
     def __init__(self, node: ast.stmt) -> None:
         self.node = node
 
     @cached_property
-    def _code(self) -> CodeType:
-        return compile(ast.Module([self.node], []), "", "exec", dont_inherit=True)
+    def _scopes(self) -> list[symtable.SymbolTable]:
+        """The module's first, then those of its functions and classes."""
+        scopes = [symtable.symtable(ast.unparse(self.node), "", "exec")]
+        for scope in scopes:  # it grows meanwhile
+            scopes += scope.get_children()
+        return scopes
 
     @cached_property
     def reads(self) -> set[str]:
-        """With those in the bodies of functions."""
-        return _names(codes_within(self._code), "LOAD_GLOBAL", "LOAD_NAME")
+        """With those in the bodies of functions. A class body may read a global that it then assigns to."""
+        return {
+            symbol.get_name()
+            for scope in self._scopes
+            for symbol in scope.get_symbols()
+            if symbol.is_referenced() and (symbol.is_global() or not isinstance(scope, symtable.Function))
+        }
 
     @cached_property
     def binds(self) -> set[str]:
-        return _names([self._code], "STORE_NAME", "STORE_GLOBAL", "DELETE_NAME")
+        symbols = self._scopes[0].get_symbols()
+        return {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
 
     def changes(self, namespace: dict[str, Any]) -> set[str]:
         """What it, or a call of what it defines, assigns to or calls a method of for the effect."""
@@ -141,16 +145,17 @@ class _Statement:
                 is_inert = isinstance(owner, ModuleType | FunctionType | type) or type(owner).__module__ == "logging"
                 if isinstance(method, ast.Attribute) and not is_inert and not method.attr.startswith("to_"):
                     found.add(_root(method))
-        return (found & self.reads) | _names(codes_within(self._code), "STORE_GLOBAL")
+        symbols = [symbol for scope in self._scopes for symbol in scope.get_symbols() if symbol.is_declared_global()]
+        return (found & self.reads) | {one.get_name() for one in symbols if one.is_assigned() or one.is_imported()}
 
 
 class _Import:
     def __init__(self, module: ModuleType, source: str, was_run: bool) -> None:
         self.module, self.file = module, str(module.__file__)
-        self.statements = [_Statement(node) for node in ast.parse(source, self.file).body]
-        self.left_out: set[_Statement] = set()
+        self.statements = [_TopLevel(node) for node in ast.parse(source, self.file).body]
+        self.left_out: set[_TopLevel] = set()
         self.has_ended = False
-        self._running: _Statement | None = None
+        self._running: _TopLevel | None = None
         work = [one for one in self.statements if not isinstance(one.node, _PLAIN)]
         is_guarded = any(isinstance(one.node, ast.If) and "__main__" in ast.unparse(one.node.test) for one in work)
         self.is_script = not is_guarded and (
@@ -205,7 +210,7 @@ class _Import:
                 raise
             self.left_out.add(statement)  # it may need what another did not do
 
-    def _may_run(self, statement: _Statement) -> bool:
+    def _may_run(self, statement: _TopLevel) -> bool:
         node = statement.node
         if self.has_ended:
             value = node.value if isinstance(node, ast.Assign | ast.AnnAssign) else None
@@ -218,12 +223,12 @@ class _Import:
         called = self._with_called([statement])
         return not any(word.startswith(_UNSEEN) for one in called for word in _attributes(one.node))
 
-    def _changed_by(self, statement: _Statement) -> set[str]:
+    def _changed_by(self, statement: _TopLevel) -> set[str]:
         if isinstance(statement.node, _PLAIN):
             return statement.binds
         return statement.binds.union(*(one.changes(vars(self.module)) for one in self._with_called([statement])))
 
-    def _with_called(self, statements: list[_Statement]) -> list[_Statement]:
+    def _with_called(self, statements: list[_TopLevel]) -> list[_TopLevel]:
         """These, and the definitions that they call by name."""
         found = list(statements)
         for statement in found:  # it grows meanwhile
@@ -248,7 +253,3 @@ def _root(node: ast.expr) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
-
-
-def _names(codes: Iterable[CodeType], *operations: str) -> set[str]:
-    return {one.argval for code in codes for one in dis.get_instructions(code) if one.opname in operations}

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dbnd_like.errors import UsageError
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from dbnd_like.connectors.hooks.databases import RelationalHook
 
 STORAGE_TYPE = "sql"
@@ -43,7 +45,7 @@ class Table(NamedTuple):
     def exists(self) -> bool:
         return self.hook.has_table(self.name, self.schema)
 
-    def read(self) -> Any:
+    def read(self) -> DataFrame:
         return self.hook.read_table(self.name, self.schema)
 
     def checksum(self) -> str:
@@ -64,7 +66,7 @@ class Table(NamedTuple):
         files = [file for file in (database, f"{database}-wal") if os.path.isabs(file) and os.path.isfile(file)]
         return max(map(os.path.getmtime, files), default=time.time())
 
-    def write(self, frame: Any, *, keeps_definition: bool = False) -> None:
+    def write(self, frame: DataFrame, *, keeps_definition: bool = False) -> None:
         if not len(frame.columns) and not self.exists():
             raise UsageError("a SQL table needs columns. Give an empty DataFrame that has some.")
         if_exists = "delete_rows" if keeps_definition else "replace"

@@ -16,8 +16,8 @@ from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
-from dbnd_like.scenarios import code, filtering, held, history, reading, scripts, sql
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios import edit_log, filtering, project_code, reading, scripts, secret_values, sql
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
 from targets import Chunks, Target, TargetError, formats, tables
@@ -36,32 +36,37 @@ def file_name(config_id: str, storage_type: str) -> str:
 
 
 class Storage:
-    def __init__(self, catalogue: Catalogue, node: Row) -> None:
+    def __init__(self, catalogue: EntityCatalogue, node: EntityRow) -> None:
         self.catalogue = catalogue
         self.node = node
         self.label = f"data node {node.config_id!r}"
         self.folder = catalogue.node_folder(node.id)
-        self.path = history.own_path(catalogue, node)
+        self.path = edit_log.own_path(catalogue, node)
         self.is_external = sql.is_external(node.fields)
 
     @cached_property
     def properties(self) -> dict[str, Any]:
-        return code.unpacked(self.node.fields["properties"], self.catalogue.project)
+        return project_code.unpacked(self.node.fields["properties"], self.catalogue.project)
 
     @cached_property
     def format(self) -> str:
         storage_type = self.node.fields["storage_type"]
         if storage_type != sql.STORAGE_TYPE and formats.named(storage_type) is None:  # one of the project's own
-            code.import_all(self.node.fields["homes"], self.catalogue.project)
+            project_code.import_all(self.node.fields["homes"], self.catalogue.project)
             if formats.named(storage_type) is None:
                 raise UsageError(f"the format {storage_type!r} is unknown here. Import the module that registers it.")
         return reading.format_of(storage_type)
 
+    @property
+    def destination(self) -> secret_values.Destination:
+        marked = self.properties.get("secret")
+        return secret_values.Destination(self.node.config_id, self.format, marked, self.catalogue.project)
+
     def has_own_data(self) -> bool:
-        return history.has_own_data(self.catalogue, self.node) and (not self.is_external or self._own_table().exists())
+        return edit_log.has_own_data(self.catalogue, self.node) and (not self.is_external or self._own_table().exists())
 
     def start(self) -> Target | None:
-        paths = history.start_paths(self.catalogue, self.node)
+        paths = edit_log.start_paths(self.catalogue, self.node)
         if not paths:
             return None
         config = formats.named(self.properties.get("default_format") or "") or TargetConfig()
@@ -84,7 +89,7 @@ class Storage:
 
     def source(self, *, will_be_written: bool = False) -> tuple[Target | None, reading.Recipe]:
         """What to give `reading.read`."""
-        code.import_all(self.node.fields.get("value_homes", {}), self.catalogue.project)
+        project_code.import_all(self.node.fields.get("value_homes", {}), self.catalogue.project)
         recipe = reading.Recipe(self.format in reading.TABLE_FORMATS, self.properties.get("exposed_type"))
         if not (will_be_written or self.has_own_data()):
             if start := self.start():
@@ -105,8 +110,8 @@ class Storage:
     def write(self, value: Any, source: str, *, made: str | None = None, **details: Any) -> None:
         """`made` identifies the computation that gave the value."""
         scripts.stop_if_importing()
-        if source != history.JOB:  # the run has screened those
-            value = held.screened(self, value)
+        if source != edit_log.JOB:  # the run has screened those
+            value = secret_values.screened(self.destination, value)
         draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
             if isinstance(value, Chunks):
@@ -189,15 +194,15 @@ class Storage:
         table = self._named_table()
         return table if self.node.fields["scope"] == "GLOBAL" else table.copy_for(self.node.id)
 
-    def _fill(self, draft: str, value: Any) -> tuple[code.Homes, str]:
+    def _fill(self, draft: str, value: Any) -> tuple[project_code.Homes, str]:
         """Gives the modules that the value needs, and the file's checksum."""
-        homes: code.Homes = {}
+        homes: project_code.Homes = {}
         if self._is_written_in_place:
             return homes, ""
         file = os.path.join(draft, os.path.basename(self.path))
         if self.format == "pickle" or self.format in reading.LOSSY_FORMATS:
             try:
-                content, homes = code.pickled(value, self.catalogue.project)
+                content, homes = project_code.pickled(value, self.catalogue.project)
             except Exception as error:
                 raise UsageError(f"a {type(value).__name__} cannot be stored ({error}). Give data.") from error
         if self.format == sql.STORAGE_TYPE:
@@ -210,7 +215,7 @@ class Storage:
                 self._file(file).dump(value)
             except TargetError as error:
                 raise UsageError(str(error).replace(file, os.path.basename(file))) from error
-        checksum = history.checksum_of(file)
+        checksum = edit_log.checksum_of(file)
         if self.format in reading.LOSSY_FORMATS:
             with open(reading.exact_path(file, checksum), "wb") as stream:
                 stream.write(content)
@@ -218,7 +223,7 @@ class Storage:
             sync_tree(entry.path)
         return homes, checksum
 
-    def _before_replacing(self, homes: code.Homes, is_computed: bool) -> None:
+    def _before_replacing(self, homes: project_code.Homes, is_computed: bool) -> None:
         """Record what must hold even if we are killed between the file and its edit.
 
         A result left by such a crash looks like a hand edit, which the earlier computation would never replace.
@@ -239,8 +244,8 @@ class Storage:
             return {"checksum": table.checksum()}
         if self._is_written_in_place:
             self._file(self.path).dump(value)
-            witness = history.witness(self.catalogue, self.node)
-            return {"stamp": history.stamp_of(witness), "checksum": history.checksum_of(witness)}
+            witness = edit_log.witness(self.catalogue, self.node)
+            return {"stamp": edit_log.stamp_of(witness), "checksum": edit_log.checksum_of(witness)}
         if self.format == sql.STORAGE_TYPE:
             self._own_table().settle()
         names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
@@ -250,11 +255,11 @@ class Storage:
         for name in set(os.listdir(self.folder)).difference(names):
             if name.startswith(".exact-"):
                 os.unlink(os.path.join(self.folder, name))
-        return {"stamp": history.stamp_of(self.path), "checksum": checksum}
+        return {"stamp": edit_log.stamp_of(self.path), "checksum": checksum}
 
     def _note_outside_edit(self) -> None:
         last = next(iter(self.catalogue.edits(self.node.id, newest=1)), None)
-        outside = self._table_edit(last) if self.is_external else history.unrecorded(self.catalogue, self.node, last)
+        outside = self._table_edit(last) if self.is_external else edit_log.unrecorded(self.catalogue, self.node, last)
         if outside:
             self.catalogue.add_edit(self.node.id, outside)
 
@@ -265,7 +270,7 @@ class Storage:
         checksum = table.checksum()
         if last.get("checksum", checksum) == checksum:
             return None
-        return history.outside_edit(max(table.changed_by(), last["time"] + 1e-6), checksum)
+        return edit_log.outside_edit(max(table.changed_by(), last["time"] + 1e-6), checksum)
 
     def _note_start(self) -> None:
         start = self.start()
@@ -288,7 +293,7 @@ class Storage:
                     remove_tree(os.path.join(self.folder, name))
 
 
-def summary(value: Any) -> dict[str, Any]:
+def summary(value: object) -> dict[str, Any]:
     """What lists and the UI show of a value, as plain data."""
     try:
         digest = Hasher().digest(value)

@@ -20,10 +20,11 @@ from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
-from dbnd_like.scenarios import code, creation, decorated, reading, scripts
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios import decorated, project_code, reading, scripts
+from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.config import as_task, in_order
-from dbnd_like.scenarios.entities import Pipeline, Scenario, Submittable, Task
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
+from dbnd_like.scenarios.row_maker import result_nodes
 from dbnd_like.scenarios.storage import Storage
 from targets import Target, TargetError, formats
 
@@ -33,39 +34,38 @@ if TYPE_CHECKING:
     from dbnd_like.runner.listener import Listener
     from dbnd_like.scenarios.publishing import Publisher
 
+Force = bool | str | list[str]
 _OPTIONS = ("jobs", "executor", "address", "store", "fail_fast", "pdb")
 
 
-def submit(entity: Submittable, force: bool | str | list[str] = False, **options: Any) -> Run:
-    """Run a scenario, pipeline or task, write its outputs, and wait for the end. Raises RunError on failure."""
+def run(catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[str, Any]) -> Run:
     from dbnd_like.api.results import Run
     from dbnd_like.reports import progress
 
-    return Run(execute(entity, force, options, [progress.for_stderr(quiet_in_pipe=True)])).raise_on_failure()
+    listeners = [progress.for_stderr(quiet_in_pipe=True)]
+    return Run(execute(catalogue, entity_id, force, options, listeners)).raise_on_failure()
 
 
 def execute(
-    entity: Submittable, force: bool | str | list[str], options: dict[str, Any], listeners: Sequence[Listener]
+    catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[str, Any], listeners: Sequence[Listener]
 ) -> FinishedRun:
     from dbnd_like import api
     from dbnd_like.runner.options import RunOptions
     from dbnd_like.scenarios.publishing import Publisher
 
     scripts.stop_if_importing()
-    if not isinstance(entity, Submittable):
-        raise UsageError(f"cannot submit a {type(entity).__name__}. Give what create_scenario or get returns.")
-    for name in options.keys() - set(_OPTIONS):
-        raise UsageError(f"submit() has no option {name!r}. {suggestion(name, _OPTIONS)}")
-    catalogue, row = entity._catalogue, entity._row
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise UsageError(f"submit() has no option {unknown[0]!r}. {suggestion(unknown[0], _OPTIONS)}")
+    row = catalogue.row(entity_id)
     if Project.find().root != catalogue.project.root:
-        raise UsageError(f"{entity.id} belongs to {catalogue.project.root}. Submit it from there, or set DBND_HOME.")
-    publisher = Publisher()
+        raise UsageError(f"{row.id} belongs to {catalogue.project.root}. Submit it from there, or set DBND_HOME.")
     settings = RunOptions(force=[force] if isinstance(force, str) else force, **options)
-    if isinstance(entity, Scenario) and "function" in row.fields:
+    publisher = Publisher(settings.force)
+    if row.kind == kinds.SCENARIO and "function" in row.fields:
         revise = partial(_connect, catalogue, row.id, publisher, settings.force)
         execution = api.prepare(_invocation(catalogue, row), settings, listeners, revise=revise)
     else:
-        wiring = _Wiring(catalogue, _tasks(entity), entity.config_id)
+        wiring = _TaskWirer(catalogue, _tasks(catalogue, row), row.config_id)
         execution = api.prepare(wiring.invocation(), settings, listeners)
         for node_id, node in wiring.produced.items():
             publisher.add(node, wiring.storages[node_id])
@@ -76,25 +76,25 @@ def execute(
 
 
 def _connect(
-    catalogue: Catalogue, scenario_id: str, publisher: Publisher, force: bool | Collection[str], plan: Plan
+    catalogue: EntityCatalogue, scenario_id: str, publisher: Publisher, force: bool | Collection[str], plan: Plan
 ) -> None:
     """Have what a pipeline returns written to the scenario's nodes, and their edits taken by its tasks."""
-    from dbnd_like.scenarios.edits import pass_edits_on
+    from dbnd_like.scenarios.edited_results import pass_edits_on
 
     def reader(storage: Storage) -> Call:
         wire = partial(_reading, storage.label, *storage.source())
         return make_plan(pipeline_of(storage.label, wire).task(), Settings(catalogue.project), {}).calls[0]
 
     results, outputs = decorated.results(plan), {}
-    ids = creation.result_nodes(catalogue, scenario_id, list(results))
+    ids = result_nodes(catalogue, scenario_id, list(results))
     for name, node in results.items():
         outputs[node.task] = Storage(catalogue, catalogue.row(ids[name]))
         publisher.add(node, outputs[node.task])
     pass_edits_on(plan, outputs, reader, force)
 
 
-def _invocation(catalogue: Catalogue, scenario: Row) -> definitions.Invocation:
-    definition = code.resolve(scenario.fields["function"], scenario.id, catalogue.project)
+def _invocation(catalogue: EntityCatalogue, scenario: EntityRow) -> definitions.Invocation:
+    definition = project_code.resolve(scenario.fields["function"], scenario.id, catalogue.project)
     if not isinstance(definition, definitions.Definition):
         raise UsageError(f"{scenario.config_id} is no longer a pipeline. Put @pipeline on it again.")
     signature, given, problems = definition.signature, {}, []
@@ -115,13 +115,15 @@ def _unwritten(storage: Storage, problem: str) -> str:
     return f"{storage.label} {problem}. Give it a value with .{storage.node.config_id}.write(...), and submit again."
 
 
-def _tasks(entity: Submittable) -> list[Row]:
+def _tasks(catalogue: EntityCatalogue, entity: EntityRow) -> list[EntityRow]:
     """A task that is in two pipelines with the same nodes runs once."""
-    if isinstance(entity, Task):
-        return [entity._row]
-    with entity._catalogue.reading():
-        pipelines = [entity] if isinstance(entity, Pipeline) else entity.pipelines.values()
-        rows = [task._row for pipeline in pipelines for task in pipeline.tasks.values()]
+    if entity.kind == kinds.TASK:
+        return [entity]
+    with catalogue.reading():
+        pipelines = (
+            [entity] if entity.kind == kinds.PIPELINE else catalogue.find(parent_id=entity.id, kind=kinds.PIPELINE)
+        )
+        rows = [row for pipeline in pipelines for row in catalogue.find(parent_id=pipeline.id, kind=kinds.TASK)]
     return list({(row.config_id, *row.fields["input"], *row.fields["output"]): row for row in rows}.values())
 
 
@@ -132,8 +134,9 @@ def _read(label: str, files: Target | None, recipe: reading.Recipe, reader: Any)
         value = reading.read(files, recipe)
     except (DbndError, TargetError) as error:
         raise UsageError(f"{label}: {error}") from error
-    for library in ("pandas", "pyarrow") if recipe.is_table else ():
-        hooks.uses_library(library)
+    if recipe.is_table:
+        hooks.uses_library("pandas")
+        hooks.uses_library("pyarrow")
     return value
 
 
@@ -146,8 +149,8 @@ def _reading(label: str, files: Target | None, recipe: reading.Recipe) -> Node:
     return node
 
 
-class _Wiring:
-    def __init__(self, catalogue: Catalogue, tasks: list[Row], name: str) -> None:
+class _TaskWirer:
+    def __init__(self, catalogue: EntityCatalogue, tasks: list[EntityRow], name: str) -> None:
         self.name = name
         self.produced: dict[str, Node] = {}
         self._read: dict[str, Node] = {}
@@ -171,16 +174,16 @@ class _Wiring:
 
         return pipeline_of(self.name, body).task()
 
-    def _definition(self, catalogue: Catalogue, task: Row) -> definitions.Task[..., Any]:
+    def _definition(self, catalogue: EntityCatalogue, task: EntityRow) -> definitions.Task[..., Any]:
         """The function as a task with as many results as the config has outputs."""
-        function = as_task(code.resolve(task.fields["function"], task.id, catalogue.project))
+        function = as_task(project_code.resolve(task.fields["function"], task.id, catalogue.project))
         count = len(task.fields["output"])
         if count in (0, len(function.signature.results)):
             return function
         names = [f"result_{number + 1}" for number in range(count)] if count > 1 else "result"
         return definitions.Task(function.func, {**function._settings, "result": names}, function._enclosing)
 
-    def _wire(self, task: Row, definition: definitions.Task[..., Any]) -> None:
+    def _wire(self, task: EntityRow, definition: definitions.Task[..., Any]) -> None:
         node: Node = definition(*map(self._input, task.fields["input"]), task_name=task.config_id)
         call = node.task
         for position, node_id in enumerate(task.fields["output"]):

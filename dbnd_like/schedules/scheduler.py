@@ -49,9 +49,14 @@ def _between(schedule: Timetable, ledger: Ledger | None, start: datetime, last: 
 def invocation_for(definition: Definition[..., Any], context: DagContext) -> Invocation:
     """A function gets those fields of the context that it declares; its tasks inherit `task_target_date`."""
     params = definition.signature.params
-    arguments: dict[str, Any] = {TARGET_DATE: context.interval_start.date()}
+    arguments: dict[str, object] = {TARGET_DATE: context.interval_start.date()}
     for name, moment in context._asdict().items():
         if name in params:
-            hint = params[name].hint
-            arguments[name] = moment.date() if hint is date else moment.isoformat() if hint is str else moment
+            arguments[name] = _as_type(moment, params[name].hint)
     return definition.task(**arguments)
+
+
+def _as_type(moment: datetime, hint: object) -> date | str:
+    if hint is date:
+        return moment.date()
+    return moment.isoformat() if hint is str else moment

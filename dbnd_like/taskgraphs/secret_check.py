@@ -29,7 +29,7 @@ _ASSIGNED_TEXT = re.compile(r"""(\w+)\s*(?::\s*str\s*)?=\s*(['"])(.+?)\2""")
 
 def check_graph(graph: TaskGraphBuilder) -> None:
     """An input's default is also judged where it is used: only there may its parameter's name give it away."""
-    search = _Search()
+    search = _SecretSearch()
     filler = Filler(lambda node: _values(node, Filler()).get("default_value") if isinstance(node, InputNode) else None)
     for node, name in graph._named().items():
         if part := next(search.in_node(node, _values(node, filler)), None):
@@ -37,7 +37,7 @@ def check_graph(graph: TaskGraphBuilder) -> None:
 
 
 def check_function(function: object, name: str) -> None:
-    if _Search().in_value(function):
+    if _SecretSearch().in_value(function):
         raise UsageError(f"cannot register {name}: it holds a secret, which is not written. {_ADVICE}")
 
 
@@ -45,7 +45,7 @@ def _values(node: Node[Any], filler: Filler) -> dict[str, Any]:
     return {key: filler.fill(template) for key, template in node._values.items()}
 
 
-class _Search:
+class _SecretSearch:
     def __init__(self) -> None:
         self._known = variable_secrets() | remembered
         self._functions: dict[int, Task[..., Any] | None] = {}  # those already looked at: many nodes may call one

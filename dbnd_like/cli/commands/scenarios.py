@@ -63,7 +63,7 @@ def create(
     from dbnd_like.reports import console
     from dbnd_like.scenarios import creation, decorated
     from dbnd_like.scenarios.config import ScenarioConfig
-    from dbnd_like.scenarios.parsing import parsed
+    from dbnd_like.scenarios.from_text import parsed
 
     with console.explained(), console.stdout_to_stderr():
         try:
@@ -91,7 +91,7 @@ def submit(
     from dbnd_like import scenarios
     from dbnd_like.launch.scenarios import find_scenario
     from dbnd_like.reports import console, outcome, progress
-    from dbnd_like.scenarios.submission import execute
+    from dbnd_like.scenarios.management import execute
 
     with console.explained(as_json=as_json):
         with console.stdout_to_stderr():
@@ -135,7 +135,7 @@ def write(
     """Replace a data node's value."""
     from dbnd_like.launch.scenarios import find_scenario
     from dbnd_like.reports import console
-    from dbnd_like.scenarios.parsing import parsed
+    from dbnd_like.scenarios.from_text import parsed
 
     with console.explained():
         owner = find_scenario(scenario)

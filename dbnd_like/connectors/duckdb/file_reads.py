@@ -98,7 +98,9 @@ class Statement:
         if is_defined_here or self._session.execute(known, [path]).fetchall():
             return
         other = _OTHER_NAME.fullmatch(path)
-        kind = "csv" if not other else "parquet" if other[1].lower() == "parquet" else "json"
+        kind = "csv"
+        if other:
+            kind = "parquet" if other[1].lower() == "parquet" else "json"
         source = self._loaded([path]) if kind == "csv" else None
         if source is None:
             source = f"read_{kind}({literal(path)}{reader_options.added(self._session, kind, [path], {})})"

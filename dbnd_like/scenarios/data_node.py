@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
-from dbnd_like.scenarios import filtering, history, sql
-from dbnd_like.scenarios.base import Entity
+from dbnd_like.scenarios import edit_log, filtering, sql
 from dbnd_like.scenarios.config import Scope, as_period
+from dbnd_like.scenarios.edit_log import Edit
+from dbnd_like.scenarios.entity import Entity
 from dbnd_like.scenarios.filtering import JoinOperator
-from dbnd_like.scenarios.history import Edit
 from dbnd_like.scenarios.storage import Storage
 from targets import tables
 
@@ -57,19 +57,19 @@ class DataNode(Entity):
     @property
     def edit_in_progress(self) -> bool:
         """Whether a task is computing this node, in any process."""
-        return self._catalogue.is_held(history.computing_lock(self._row.id))
+        return self._catalogue.is_held(edit_log.computing_lock(self._row.id))
 
     @property
     def last_edit_date(self) -> datetime | None:
         self._storage.notice_changes()
-        edit = history.latest(self._catalogue, self._row) if self.is_written else None
+        edit = edit_log.latest(self._catalogue, self._row) if self.is_written else None
         return Edit.of(edit).date if edit else None
 
     @property
     def edits(self) -> list[Edit]:
         """Oldest first. Of several outside edits in a row, only the last is known."""
         self._storage.notice_changes()
-        found = history.edits(self._catalogue, self._row) if self.is_written else self._catalogue.edits(self.id)
+        found = edit_log.edits(self._catalogue, self._row) if self.is_written else self._catalogue.edits(self.id)
         return list(map(Edit.of, found))
 
     @property
@@ -99,7 +99,7 @@ class DataNode(Entity):
 
     def write(self, data: Any, *, comment: str = "") -> None:
         """Replace the value. It is on the disk when this returns."""
-        self._storage.write(data, history.WRITE, comment=str(comment))
+        self._storage.write(data, edit_log.WRITE, comment=str(comment))
 
     def filter(self, operators: Any, join_operator: JoinOperator = JoinOperator.AND) -> Any:
         """The rows that pass one `(field, value, Operator)`, or a list of them, in their order."""
@@ -109,7 +109,9 @@ class DataNode(Entity):
         """A column for a field, a frame for a list of fields, rows for a mask, and an item of anything else."""
         storage = self._storage
         is_fields = isinstance(key, list) and bool(key) and all(isinstance(one, str) for one in key)
-        columns = key if is_fields else [key] if isinstance(key, str) else None
+        columns = key if is_fields else None
+        if isinstance(key, str):
+            columns = [key]
         if columns and storage.missing() is None and storage.source()[1].is_table:
             frame = storage.read(columns)
         else:
@@ -121,7 +123,9 @@ class DataNode(Entity):
                 return value[key]
             with storage.explained("read"):
                 frame = filtering.select(value, columns, None)
-        return frame if is_fields else frame[key] if key in frame else frame.index.get_level_values(key).to_series()
+        if is_fields:
+            return frame
+        return frame[key] if key in frame else frame.index.get_level_values(key).to_series()
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> NoReturn:
         raise TypeError(f"cannot loop over the data node {self.config_id!r}. Loop over its read().")

@@ -14,7 +14,7 @@ from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import sql
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from targets import Target
 from targets.errors import MissingTargetError
 from targets.fs import streams
@@ -40,17 +40,17 @@ def computing_lock(node_id: str) -> str:
     return f"computing {node_id}"
 
 
-def own_path(catalogue: Catalogue, node: Row) -> str:
+def own_path(catalogue: EntityCatalogue, node: EntityRow) -> str:
     return os.path.join(catalogue.node_folder(node.id), node.fields["file"])
 
 
-def witness(catalogue: Catalogue, node: Row) -> str:
+def witness(catalogue: EntityCatalogue, node: EntityRow) -> str:
     """The file that a write replaces last. A keyed table's folder may also hold what a killed writer left."""
     path = own_path(catalogue, node)
     return os.path.join(path, "table.json") if node.fields["storage_type"] == "sharded" else path
 
 
-def start_paths(catalogue: Catalogue, node: Row) -> list[str]:
+def start_paths(catalogue: EntityCatalogue, node: EntityRow) -> list[str]:
     return [catalogue.project.absolute(path) for path in node.fields["default_path"]]
 
 
@@ -72,7 +72,7 @@ def checksum_of(path: str) -> str:
     return digests[0] if len(digests) == 1 else text_digest(" ".join(digests))
 
 
-def unrecorded(catalogue: Catalogue, node: Row, last: dict[str, Any] | None) -> dict[str, Any] | None:
+def unrecorded(catalogue: EntityCatalogue, node: EntityRow, last: dict[str, Any] | None) -> dict[str, Any] | None:
     """The edit that explains the node's file, if `last` does not."""
     path = witness(catalogue, node)
     if files := _files([path]) if os.path.exists(path) else []:
@@ -93,7 +93,7 @@ def outside_edit(time: float, checksum: str) -> dict[str, Any]:
     return {"time": time, "source": OUTSIDE, "text": "edited outside", "checksum": checksum}
 
 
-def _start(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
+def _start(catalogue: EntityCatalogue, node: EntityRow) -> dict[str, Any] | None:
     """The default_path as an edit. What is elsewhere is not asked: its date is the one last noted."""
     paths, shown = start_paths(catalogue, node), ", ".join(node.fields["default_path"])
     if sql.is_external(node.fields):
@@ -107,13 +107,13 @@ def _start(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
     return {"time": time, "source": DEFAULT, "text": redact(f"from {shown}"), "digest": text_digest(f"from {shown}")}
 
 
-def has_own_data(catalogue: Catalogue, node: Row) -> bool:
+def has_own_data(catalogue: EntityCatalogue, node: EntityRow) -> bool:
     if sql.is_external(node.fields):
         return bool(catalogue.edits(node.id, newest=1))
     return os.path.exists(witness(catalogue, node))
 
 
-def edits(catalogue: Catalogue, node: Row, *, newest: int = -1) -> list[dict[str, Any]]:
+def edits(catalogue: EntityCatalogue, node: EntityRow, *, newest: int = -1) -> list[dict[str, Any]]:
     """What was recorded, and then what has happened since."""
     recorded = catalogue.edits(node.id, newest=newest)
     if not has_own_data(catalogue, node):
@@ -125,7 +125,7 @@ def edits(catalogue: Catalogue, node: Row, *, newest: int = -1) -> list[dict[str
         return [*recorded, *filter(None, [unrecorded(catalogue, node, recorded[-1] if recorded else None)])]
 
 
-def latest(catalogue: Catalogue, node: Row) -> dict[str, Any] | None:
+def latest(catalogue: EntityCatalogue, node: EntityRow) -> dict[str, Any] | None:
     """The edit that the node's present data came from; None if it has none."""
     if not has_own_data(catalogue, node):
         return _start(catalogue, node)

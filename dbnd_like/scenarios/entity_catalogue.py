@@ -33,7 +33,7 @@ _SCHEMA = (
 _LONGEST_WAIT_SECONDS = 600
 
 
-class Row(NamedTuple):
+class EntityRow(NamedTuple):
     id: str
     kind: str
     config_id: str
@@ -41,13 +41,13 @@ class Row(NamedTuple):
     fields: dict[str, Any]
 
 
-class _Thread(threading.local):
+class _Sessions(threading.local):
     def __init__(self) -> None:
         self.sessions: dict[str, sqlite3.Connection] = {}  # the transactions under way, by file
         self.has_tables: dict[str, bool] = {}  # as each of them found it
 
 
-_thread = _Thread()
+_thread = _Sessions()
 
 
 def new_id(kind: str, config_id: str) -> str:
@@ -67,7 +67,7 @@ def _without_readers(locks: Locks) -> Iterator[None]:
         yield
 
 
-class Catalogue:
+class EntityCatalogue:
     """Holds nothing open, so it is safe across threads and processes. Only `writing` creates anything."""
 
     def __init__(self, project: Project | None = None) -> None:
@@ -88,9 +88,10 @@ class Catalogue:
         with self._explained(OSError):
             make_folder(self.folder)
         with self._session("IMMEDIATE") as connection:
-            for statement in () if _thread.has_tables[self.path] else _SCHEMA:
-                connection.execute(statement)
-            _thread.has_tables[self.path] = True
+            if not _thread.has_tables[self.path]:
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+                _thread.has_tables[self.path] = True
             yield
 
     @contextmanager
@@ -111,44 +112,49 @@ class Catalogue:
             with self._session("IMMEDIATE"):
                 yield
 
-    def execute(self, sql: str, *parameters: Any) -> list[Any]:
+    def _execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self.reading():
             connection = _thread.sessions.get(self.path)
-            return (
-                connection.execute(sql, parameters).fetchall() if connection and _thread.has_tables[self.path] else []
-            )
+            if connection is None or not _thread.has_tables[self.path]:
+                return []
+            return connection.execute(sql, parameters).fetchall()
 
-    def find(self, **wanted: str | None) -> list[Row]:
+    def find(self, **wanted: str | None) -> list[EntityRow]:
         """The entities whose columns have these values, oldest first."""
         condition = " AND ".join(f"{column} IS ?" for column in wanted)
         query = f"SELECT id, kind, config_id, parent_id, fields FROM entities WHERE {condition} ORDER BY position"
-        return [Row._make((*row[:4], json.loads(row[4]))) for row in self.execute(query, *wanted.values())]
+        return [EntityRow._make((*row[:4], json.loads(row[4]))) for row in self._execute(query, *wanted.values())]
 
-    def row(self, entity_id: str) -> Row:
-        for row in self.find(id=entity_id):
-            return row
+    def row(self, entity_id: str) -> EntityRow:
+        if found := self.find(id=entity_id):
+            return found[0]
         raise UsageError(f"there is no {entity_id}: it was deleted, or is another project's. See dbnd scenarios list.")
 
-    def add(self, row: Row) -> None:
-        self.execute("INSERT INTO entities VALUES (NULL, ?, ?, ?, ?, ?)", *row[:4], json.dumps(row.fields))
+    def add(self, row: EntityRow) -> None:
+        self._execute("INSERT INTO entities VALUES (NULL, ?, ?, ?, ?, ?)", *row[:4], json.dumps(row.fields))
 
     def update(self, entity_id: str, **fields: Any) -> None:
         with self.writing():
             merged = json.dumps({**self.row(entity_id).fields, **fields})
-            self.execute("UPDATE entities SET fields = ? WHERE id = ?", merged, entity_id)
+            self._execute("UPDATE entities SET fields = ? WHERE id = ?", merged, entity_id)
 
     def remove(self, entity_id: str) -> None:
-        self.execute("DELETE FROM entities WHERE id = ?", entity_id)
-        self.execute("DELETE FROM edits WHERE node_id = ?", entity_id)
+        self._execute("DELETE FROM entities WHERE id = ?", entity_id)
+        self._execute("DELETE FROM edits WHERE node_id = ?", entity_id)
 
     def edits(self, node_id: str, *, newest: int = -1, of_jobs: bool = False) -> list[dict[str, Any]]:
         """A node's edits, oldest first: all of them, or the `newest` few."""
         only = "AND job_id NOT NULL" if of_jobs else ""
         query = f"SELECT fields FROM edits WHERE node_id = ? {only} ORDER BY position DESC LIMIT ?"
-        return [json.loads(fields) for (fields,) in reversed(self.execute(query, node_id, newest))]
+        return [json.loads(fields) for (fields,) in reversed(self._execute(query, node_id, newest))]
+
+    def edits_by_job(self, job_id: str) -> list[tuple[str, dict[str, Any]]]:
+        """Each with the id of its node."""
+        query = "SELECT node_id, fields FROM edits WHERE job_id = ? ORDER BY position"
+        return [(node_id, json.loads(fields)) for node_id, fields in self._execute(query, job_id)]
 
     def add_edit(self, node_id: str, fields: dict[str, Any]) -> None:
-        self.execute("INSERT INTO edits VALUES (NULL, ?, ?, ?)", node_id, fields.get("job_id"), json.dumps(fields))
+        self._execute("INSERT INTO edits VALUES (NULL, ?, ?, ?)", node_id, fields.get("job_id"), json.dumps(fields))
 
     @contextmanager
     def holding(self, names: Iterable[str]) -> Iterator[None]:

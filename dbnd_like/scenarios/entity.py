@@ -6,21 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 from dbnd_like.errors import suggestion
-from dbnd_like.scenarios import code
-from dbnd_like.scenarios.catalogue import Catalogue, Row
+from dbnd_like.scenarios import project_code
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 
 class Entity:
-    def __init__(self, catalogue: Catalogue, row: Row) -> None:
+    def __init__(self, catalogue: EntityCatalogue, row: EntityRow) -> None:
         vars(self).update(_catalogue=catalogue, id=row.id, config_id=row.config_id, parent_id=row.parent_id)
 
-    _catalogue: Catalogue
+    _catalogue: EntityCatalogue
     id: str
     config_id: str
     parent_id: str | None
 
     @property
-    def _row(self) -> Row:
+    def _row(self) -> EntityRow:
         return self._catalogue.row(self.id)
 
     @property
@@ -78,7 +78,9 @@ def _stored(change: Callable[..., Any]) -> Any:
         with entity._catalogue.writing():
             self._load()
             outcome = change(self, *args, **kwargs)
-            entity._catalogue.update(entity.id, properties=code.packed(self, entity.id, entity._catalogue.project))
+            entity._catalogue.update(
+                entity.id, properties=project_code.packed(self, entity.id, entity._catalogue.project)
+            )
         return outcome
 
     return method
@@ -91,7 +93,9 @@ class _Properties(dict[str, Any]):
 
     def _load(self) -> None:
         dict.clear(self)
-        dict.update(self, code.unpacked(self._entity._row.fields.get("properties"), self._entity._catalogue.project))
+        dict.update(
+            self, project_code.unpacked(self._entity._row.fields.get("properties"), self._entity._catalogue.project)
+        )
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)

@@ -12,8 +12,8 @@ from dbnd_like.errors import PlanError
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import Plan
-from dbnd_like.scenarios import history
-from dbnd_like.scenarios.publishing import makers
+from dbnd_like.scenarios import edit_log
+from dbnd_like.scenarios.publishing import is_forced, makers
 from dbnd_like.scenarios.storage import Storage
 
 
@@ -42,11 +42,11 @@ def pass_edits_on(
 
 def _may_stand(call: Call, storage: Storage, force: bool | Collection[str]) -> bool:
     fields = storage.node.fields
-    if force is True or (force and any(one.name in force or one.definition.name in force for one in makers(call))):
+    if force is True or any(is_forced(force, one) for one in makers(call)):
         return False
     if not (fields["cacheable"] and fields.get("made") and storage.has_own_data()):
         return False
-    return (history.latest(storage.catalogue, storage.node) or {}).get("source") != history.JOB
+    return (edit_log.latest(storage.catalogue, storage.node) or {}).get("source") != edit_log.JOB
 
 
 def _obstacle(plan: Plan, value: Node, twin: Storage | None) -> str | None:

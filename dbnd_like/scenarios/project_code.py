@@ -19,14 +19,14 @@ from dbnd_like.config import names, origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.scenarios import held, scripts
+from dbnd_like.scenarios import scripts, secret_values
 from targets import unpickling
 
 Homes = dict[str, str]  # a project module -> the folder that it is imported from, or the file of a script
 
 # What has no importable name, such as a lambda or a closure: by the entity that uses it, and by its config.
-_by_entity: dict[str, Any] = {}
-_by_config: dict[tuple[str, str, str], Any] = {}
+_by_entity: dict[str, object] = {}
+_by_config: dict[tuple[str, str, str], object] = {}
 
 
 def homes_of(modules: Iterable[str], project: Project) -> Homes:
@@ -82,29 +82,29 @@ def _import(name: str, was_run: bool = False) -> None:
 
 def calling_module() -> str:
     """The project module that is calling us."""
-    frame: Any = sys._getframe(1)
+    frame = sys._getframe(1)
     while frame.f_back and not origins.is_project_file(frame.f_code.co_filename):
         frame = frame.f_back
     return origins.module_name(frame.f_globals.get("__name__", "__main__"))
 
 
-def _name_of(function: Any) -> tuple[str, str]:
+def _name_of(function: object) -> tuple[str, str]:
     module = getattr(function, "__module__", None) or type(function).__module__
     return origins.module_name(module), getattr(function, "__qualname__", f"<{type(function).__name__}>")
 
 
-def _lookup(module: str, qualname: str) -> Any:
+def _lookup(module: str, qualname: str) -> object:
     try:
         return origins.find_object(module, qualname)
     except (ImportError, AttributeError):
         return None
 
 
-def note_configured(function: Any, config: str) -> None:
+def note_configured(function: object, config: str) -> None:
     _by_config[(config, *_name_of(function))] = function
 
 
-def refer(function: Any, entity_id: str, config: str, configured_in: str, project: Project) -> dict[str, Any]:
+def refer(function: object, entity_id: str, config: str, configured_in: str, project: Project) -> dict[str, Any]:
     """What `resolve` needs to find a function again, as plain data."""
     module, qualname = _name_of(function)
     is_named = "<" not in qualname and _lookup(module, qualname) is function
@@ -131,7 +131,7 @@ def resolve(reference: Mapping[str, Any], entity_id: str, project: Project) -> A
     return found
 
 
-def pickled(value: Any, project: Project) -> tuple[bytes, Homes]:
+def pickled(value: object, project: Project) -> tuple[bytes, Homes]:
     """A pickle that `pickle.loads` opens, and the modules that it needs. It names a script's classes by their file."""
     snapshot = snapshots.take(value)
     modules = [module for module, _ in snapshot.references if origins.is_project_module(module)]
@@ -144,7 +144,7 @@ class _Restored:
     def __init__(self, snapshot: snapshots.Snapshot) -> None:
         self.snapshot = snapshot
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return snapshots.restore, (self.snapshot.pickled, list(map(bytearray, self.snapshot.buffers)))
 
 
@@ -152,7 +152,7 @@ def packed(properties: Mapping[str, Any], owner: str, project: Project) -> dict[
     """Properties, which may be any objects, as plain data."""
     if not properties:
         return None
-    held.refuse_secrets(dict(properties), f"a property of {owner}")
+    secret_values.refuse_secrets(dict(properties), f"a property of {owner}")
     try:
         content, homes = pickled(dict(properties), project)
     except Exception as error:

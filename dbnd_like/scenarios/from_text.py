@@ -10,7 +10,7 @@ from dbnd_like.params import convert
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.scenarios import code, reading
+from dbnd_like.scenarios import project_code, reading
 from dbnd_like.scenarios.config import as_task
 from dbnd_like.scenarios.entities import Scenario
 from targets import Target, TargetError, tables
@@ -36,7 +36,9 @@ def _param(scenario: Scenario, label: str) -> Param:
     node = scenario.data_node(label)
     takers: list[Param | None] = []
     if reference := scenario._row.fields.get("function"):
-        takers.append(code.resolve(reference, scenario.id, scenario._catalogue.project).signature.params.get(label))
+        takers.append(
+            project_code.resolve(reference, scenario.id, scenario._catalogue.project).signature.params.get(label)
+        )
     for task in scenario.tasks.values():
         if node.id in (inputs := task._row.fields["input"]):
             signature = as_task(task.function).signature

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from dbnd_like.config.digest_key import protected
+from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Hasher
@@ -15,10 +16,20 @@ from dbnd_like.store.screening import Screen, held_secrets
 from dbnd_like.store.stored import LIST, PLAIN, TEMPLATE, Stored
 from targets.fs.masking import is_secret_name
 
-if TYPE_CHECKING:
-    from dbnd_like.scenarios.storage import Storage
-
 _values: dict[str, tuple[bytes, list[bytes]]] = {}
+
+
+class Destination(NamedTuple):
+    """The data node that a value is about to be written to."""
+
+    config_id: str
+    format: str
+    marked_secret: bool | None  # None leaves it to the name and the value
+    project: Project
+
+    @property
+    def label(self) -> str:
+        return f"data node {self.config_id!r}"
 
 
 class StandIn:
@@ -45,25 +56,25 @@ def recall(name: str) -> object:
     return snapshots.restore(pickled, map(bytearray, buffers))
 
 
-def screened(storage: Storage, value: object) -> object:
+def screened(node: Destination, value: object) -> object:
     """What to write for a value that a person gives."""
-    node, marked = storage.node, storage.properties.get("secret")
+    marked = node.marked_secret
     if marked is False or value is None or isinstance(value, bool | StandIn) or (isinstance(value, str) and not value):
         return value
     is_secret = bool(marked) or (is_secret_name(node.config_id) and isinstance(value, str | bytes | dict | tuple))
     secrets = _secrets_of(value, Screen(variable_secrets() | remembered, is_secret))
-    written = _stand_in(storage, value, secrets)
+    written = _stand_in(node, value, secrets)
     if secrets:
-        print(f"warning: {storage.label} holds a secret, so only this process keeps its value.", file=sys.stderr)
+        print(f"warning: {node.label} holds a secret, so only this process keeps its value.", file=sys.stderr)
     return written
 
 
-def screened_result(storage: Storage, stored: Stored, value: object, known: Collection[str]) -> object:
+def screened_result(node: Destination, stored: Stored, value: object, known: Collection[str]) -> object:
     """What to write for a result. The run has screened what tasks gave, and not what a pipeline passes straight on."""
     secrets = held_secrets([stored])
     if known and not secrets and stored.codec in (PLAIN, TEMPLATE, LIST):
         secrets = _secrets_of(value, Screen(known, discovers=False))
-    return _stand_in(storage, value, secrets)
+    return _stand_in(node, value, secrets)
 
 
 def _secrets_of(value: object, screen: Screen) -> set[str]:
@@ -74,26 +85,26 @@ def _secrets_of(value: object, screen: Screen) -> set[str]:
     return screen.secrets_of(value, snapshot.pickled, snapshot.buffers)
 
 
-def _stand_in(storage: Storage, value: object, secrets: Collection[str]) -> object:
+def _stand_in(node: Destination, value: object, secrets: Collection[str]) -> object:
     """What to write for a value that holds `secrets`, if any."""
-    if not secrets or storage.properties.get("secret") is False:
+    if not secrets or node.marked_secret is False:
         return value
-    if storage.format != "pickle":
+    if node.format != "pickle":
         raise UsageError(
-            f"{storage.label} would hold a secret, which is never written to a scenario's files. Give it the storage "
+            f"{node.label} would hold a secret, which is never written to a scenario's files. Give it the storage "
             'type "pickle", which keeps such a value in memory; or secret=False, if this is no secret.'
         )
     snapshot = snapshots.take(value)
-    name = protected(Hasher().digest(value), (), storage.catalogue.project)
+    name = protected(Hasher().digest(value), (), node.project)
     _values[name] = snapshot.pickled, list(map(bytes, snapshot.buffers))
     remembered.update(secrets)
     return StandIn(name)
 
 
-def refuse_file(storage: Storage, file: Stored) -> None:
-    if held_secrets([file]) and storage.properties.get("secret") is not False:
+def refuse_file(node: Destination, file: Stored) -> None:
+    if held_secrets([file]) and node.marked_secret is not False:
         raise UsageError(
-            f"{storage.label} would keep {file.kind}, which holds a secret. Leave that file out of the results."
+            f"{node.label} would keep {file.kind}, which holds a secret. Leave that file out of the results."
         )
 
 
