@@ -13,6 +13,7 @@ from types import MappingProxyType, ModuleType
 from targets.fs.masking import MASK as MASK
 from targets.fs.masking import SHORTEST_SECRET, credentials_in, is_common, is_credential, is_secret_name, without_scheme
 from targets.fs.masking import redact as redact
+from targets.fs.masking import redact_message as redact_message
 
 _SHORTEST_VARIABLE = 8  # shorter values of ordinary variables are words like "prod"
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}

@@ -246,9 +246,13 @@ def target(
     override = override._replace(load_options=_by_format(load_options), save_options=_by_format(save_options))
     given = [path] if isinstance(path, str | os.PathLike) else list(path)
     config = TargetConfig()
+    paths: list[str] = []
     for one in given:
-        config = config.overridden_by(one.config) if isinstance(one, Target) else config
-    paths = [inner for one in given for inner in (one.paths if isinstance(one, Target) else [os.fspath(one)])]
+        if isinstance(one, Target):
+            config = config.overridden_by(one.config)
+            paths += one.paths
+        else:
+            paths.append(os.fspath(one))
     return Target([os.path.expanduser(one) for one in paths], config.overridden_by(override))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import IO, TYPE_CHECKING
 
 if TYPE_CHECKING:
     from json import JSONDecodeError
 
+    import yaml
     from fsspec import AbstractFileSystem
     from fsspec.implementations.ftp import FTPFileSystem
     from fsspec.implementations.http import HTTPFileSystem
@@ -79,6 +81,33 @@ def write_exact_text(sheet: Worksheet, row: int, column: int, text: str) -> None
 def is_extra_json(error: JSONDecodeError) -> bool:
     """Whether a whole value was read, and more follows. Only the message tells."""
     return error.msg == "Extra data"
+
+
+def yaml_loader(
+    stays_text: Callable[[str, str], bool], check: Callable[[yaml.MappingNode], None]
+) -> type[yaml.SafeLoader]:
+    """A safe loader that asks `stays_text(tag, spelling)` of each bare value, and shows `check` each mapping as it
+    is written, before `<<` has merged others into it."""
+    import yaml
+
+    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+        def resolve(self, kind: type[yaml.Node], value: str | None, implicit: object) -> str:
+            tag: str = super().resolve(kind, value, implicit)
+            return "tag:yaml.org,2002:str" if value is not None and stays_text(tag, value) else tag
+
+        def flatten_mapping(self, node: yaml.MappingNode) -> None:
+            if node not in checked:
+                checked.add(node)
+                check(node)
+            super().flatten_mapping(node)
+
+    checked: set[yaml.MappingNode] = set()
+    return Loader
+
+
+def is_too_deep_yaml(error: yaml.MarkedYAMLError) -> bool:
+    """Whether the parser has met a limit of its own. Only the message tells."""
+    return "nesting" in str(error.problem)
 
 
 def is_unknown_column(duckdb_error: Exception, name: str) -> bool:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 
 class FileFormat(StrEnum):
+    """Names of formats, as DBND spelled them. Plain text serves as well, so a new format needs no member."""
+
     csv = "csv"
     tsv = "tsv"
     parquet = "parquet"

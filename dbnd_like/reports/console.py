@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dbnd_like.errors import DbndError, PlanError
-from dbnd_like.redaction import known_secrets, printable, redact
+from dbnd_like.redaction import known_secrets, printable, redact, redact_message
 from dbnd_like.reports.values import as_json
 from targets import TargetError
 
@@ -52,7 +52,7 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
         from dbnd_like.runner.failures import user_traceback
 
         secrets = getattr(error, "secrets", None) or known_secrets()
-        problems = [f"the run could not be set up:\n{redact(user_traceback(error).rstrip(), secrets)}"]
+        problems = [f"the run could not be set up:\n{redact_message(user_traceback(error).rstrip(), secrets)}"]
     for problem in problems:
         complain(problem)
     if as_json:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact_message
 
 HEAD, TAIL = 16_000, 48_000  # characters
 _LONGEST_CREDENTIAL = 200  # in a URL
@@ -51,7 +51,7 @@ class Log:
 
 def _cleaned(pieces: Iterable[tuple[str, str]], secrets: Sequence[str]) -> list[tuple[str, str]]:
     return [
-        (stream, _last_drawn(redact("".join([text for _, text in run]), secrets)))
+        (stream, _last_drawn(redact_message("".join([text for _, text in run]), secrets)))
         for stream, run in groupby(pieces, lambda piece: piece[0])
     ]
 

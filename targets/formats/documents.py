@@ -21,6 +21,7 @@ from targets.tables.schema import is_record, values_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    import yaml
 
     from targets.formats.base import Request
     from targets.tables.frames import Table
@@ -88,48 +89,22 @@ def write_jsonl(value: object, stream: IO[bytes], **options: Any) -> None:
         stream.write("".join(f"{encode(row)}\n" for row in rows).encode())
 
 
-def read_yaml(stream: IO[bytes], hint: Any, encoding: str = "utf-8-sig") -> Any:
+def read_yaml(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig") -> Any:
     import yaml
 
     text = stream.read().decode(encoding)
-    base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-    class Loader(base):  # type: ignore[misc]
-        """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750. Here they stay text."""
-
-        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-            tag = super().resolve(kind, value, implicit)
-            if tag.endswith(":bool") and value.lower() not in ("true", "false"):
-                return self.DEFAULT_SCALAR_TAG
-            if tag.endswith((":int", ":float")) and _CODE.match(value):
-                return self.DEFAULT_SCALAR_TAG
-            return tag
-
-        def flatten_mapping(self, node: Any) -> None:
-            # Before the first merge only: a key may override one that `<<` brings in.
-            if not hasattr(node, "is_checked"):
-                node.is_checked, seen = True, set()
-                for key, _ in node.value:
-                    if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                        if (key.tag, key.value) in seen:
-                            problem = f"the key {key.value!r} is there twice"
-                            raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                        seen.add((key.tag, key.value))
-            super().flatten_mapping(node)
-
+    loader = private_apis.yaml_loader(_stays_text, _check_keys)
     try:
-        _check_yaml(yaml.parse(text, base))
-        return yaml.load(text, Loader)
+        _check_yaml(yaml.parse(text, loader))
+        return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
-        if "nesting" in str(error.problem):
+        if private_apis.is_too_deep_yaml(error):
             raise _too_deep() from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "another document" in str(error.problem):
-            raise TargetError(f"line {line:,} starts a second document. Make them one list, or two files.") from None
         raise TargetError(f"line {line:,} is not valid YAML ({error.problem}). Fix the file.") from None
 
 
-def write_yaml(value: Any, stream: IO[bytes], **options: Any) -> None:
+def write_yaml(value: object, stream: IO[bytes], **options: Any) -> None:
     import yaml
 
     class Dumper(yaml.SafeDumper):
@@ -188,7 +163,25 @@ def _too_deep() -> TargetError:
     return TargetError(f"it nests deeper than the limit of {limits.NESTING} levels. Flatten it.")
 
 
-def _check_yaml(events: Iterator[Any]) -> None:
+def _stays_text(tag: str, spelling: str) -> bool:
+    """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750."""
+    if tag.endswith(":bool"):
+        return spelling.lower() not in ("true", "false")
+    return tag.endswith((":int", ":float")) and bool(_CODE.match(spelling))
+
+
+def _check_keys(mapping: yaml.MappingNode) -> None:
+    import yaml
+
+    seen = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+            if (key.tag, key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is there twice", problem_mark=key.start_mark)
+            seen.add((key.tag, key.value))
+
+
+def _check_yaml(events: Iterator[yaml.Event]) -> None:
     """Refuse deep nesting, and aliases that multiply a small file into a huge value, before anything is built."""
     import yaml
 
@@ -202,6 +195,9 @@ def _check_yaml(events: Iterator[Any]) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = entered.pop()
             sizes[anchor] = total - start
+        elif isinstance(event, yaml.DocumentStartEvent) and written > 1:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise TargetError(f"line {line:,} starts a second document. Make them one list, or two files.")
         if len(entered) > limits.NESTING:
             raise _too_deep()
         if total > max(limits.FREE_NODES, limits.EXPANSION * written):

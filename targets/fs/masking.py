@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import unquote
 
 MASK = "***"
@@ -75,23 +75,28 @@ def is_common(secret: str) -> bool:
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """`text` without the given secrets, and without any credentials that it spells out.
-
-    A common one is masked only where it is a whole word or number.
-    """
+    """`text` without the given secrets, and without any credentials that it spells out."""
     for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
-        if len(secret) < SHORTEST_SECRET:
-            continue
-        if not is_common(secret):
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, MASK).replace(repr(secret)[1:-1], MASK)
-        elif secret in text:
-            text = re.sub((_WHOLE_NUMBER if secret.isdecimal() else _WHOLE_WORD).format(secret), MASK, text)
     pieces, position = [], 0
     for start, end, _ in sorted(_credentials(text)):
         if start >= position:
             pieces += [text[position:start], MASK]
         position = max(position, end)
     return "".join([*pieces, text[position:]])
+
+
+def redact_message(text: str, secrets: Collection[str]) -> str:
+    """As `redact`, but a common secret is masked only as a whole word or number.
+
+    Not for values, since a task may have joined a secret to other text.
+    """
+    text = redact(text, [secret for secret in secrets if not is_common(secret)])
+    for secret in secrets:
+        if len(secret) >= SHORTEST_SECRET and is_common(secret) and secret in text:
+            text = re.sub((_WHOLE_NUMBER if secret.isdecimal() else _WHOLE_WORD).format(secret), MASK, text)
+    return text
 
 
 def credentials_in(text: str) -> set[str]:

@@ -69,8 +69,9 @@ def numbers(array: pa.Array, dtype: str) -> np.ndarray:
 
 def storage_dtype(kind: pa.DataType) -> str:
     """The numpy dtype of the numbers that stand for a numeric or temporal type."""
-    letter = "f" if types.is_floating(kind) else "u" if types.is_unsigned_integer(kind) else "i"
-    return f"{letter}{kind.byte_width}"
+    if types.is_floating(kind):
+        return f"f{kind.byte_width}"
+    return f"u{kind.byte_width}" if types.is_unsigned_integer(kind) else f"i{kind.byte_width}"
 
 
 def all_values(array: pa.Array, field: pa.Field) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -13,11 +14,20 @@ from targets.errors import closest
 from targets.sharded import columns
 from targets.sharded.errors import BadLookupError
 from targets.sharded.manifest import Manifest
+from targets.tables.parsing.durations import parse_duration
 
 
 def _moment(text: str) -> Any:
     datetime.fromisoformat(text)  # pandas would guess at other spellings, but only it keeps nanoseconds
     return import_module("pandas").Timestamp(text)
+
+
+def _duration(text: str) -> timedelta:
+    """pandas misreads some spellings, but only it keeps nanoseconds."""
+    if re.fullmatch(r"-?\d+ ?ns|(?:-?\d+ days? \+?)?\d+:\d\d:\d\d\.\d{7,9}", text):
+        span: timedelta = import_module("pandas").Timedelta(text)
+        return span
+    return parse_duration(text)
 
 
 _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
@@ -30,7 +40,7 @@ _PARSERS: dict[type, tuple[Callable[[str], Any], str]] = {
     date: (date.fromisoformat, "a date such as 2026-01-31"),
     datetime: (_moment, "a time such as 2026-01-31T12:00:00"),
     time: (time.fromisoformat, "a time such as 12:00:00"),
-    timedelta: (lambda text: import_module("pandas").Timedelta(text), "a duration such as 90min"),
+    timedelta: (_duration, "a duration such as 90min"),
 }
 
 

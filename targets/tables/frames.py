@@ -53,11 +53,13 @@ def _holds_long(column: ArrowColumn) -> bool:
 
 def without_views(kind: pa.DataType) -> pa.DataType:
     """The type with plain text and bytes for views, which polars writes and most of Arrow's functions do not take."""
+    if kind == pa.string_view():
+        return TEXT
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
     inner = [kind.field(n).with_type(without_views(kind.field(n).type)) for n in range(kind.num_fields)]
     if all(one.type == kind.field(n).type for n, one in enumerate(inner)):
-        return TEXT if kind == pa.string_view() else pa.large_binary() if kind == pa.binary_view() else kind
+        return pa.large_binary() if kind == pa.binary_view() else kind
     if pa.types.is_map(kind):
         return pa.map_(*inner[0].type)
     return pa.struct(inner) if pa.types.is_struct(kind) else pa.large_list(inner[0])

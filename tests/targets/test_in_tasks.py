@@ -1,6 +1,7 @@
 import os
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -139,7 +140,16 @@ def test_a_short_secret_garbles_no_message(monkeypatch):
 
     @task
     def connect() -> None:
-        raise ValueError(f"pytest has no key {os.environ['AWS_ACCESS_KEY_ID']}")
+        print(f"pytest has the key {os.environ['AWS_ACCESS_KEY_ID']}")
 
-    with pytest.raises(RunError, match=r"pytest has no key \*\*\*"):
-        connect.task().run()
+    connect.task().run()
+    assert any(b"pytest has the key ***" in file.read_bytes() for file in Path(".dbnd").glob("catalogue*"))
+
+
+def test_a_short_secret_is_not_stored_inside_a_word():
+    @task
+    def log_in(password: str) -> str:
+        return f"user{password}x"
+
+    log_in.task(password="zebra").run()
+    assert not any(b"zebra" in file.read_bytes() for file in Path(".dbnd").rglob("*") if file.is_file())

@@ -10,7 +10,7 @@ import duckdb
 import fsspec
 import pytest
 import xlsxwriter
-from pyftpdlib import authorizers, handlers, servers
+import yaml
 from python_calamine import CalamineWorkbook
 
 from targets import private_apis
@@ -54,28 +54,13 @@ def test_an_fsspec_file_is_told_and_reopened(s3):
         assert again.read() == b"abc" and again.cache.name == "none"
 
 
-def test_ftp_list(project):
+def test_ftp_list(project, ftp):
     project.write("shut/a", "")
-    users = authorizers.DummyAuthorizer()
-    users.add_anonymous(str(project.root))
-    users.override_perm("anonymous", str(project / "shut"), "")
-    server = servers.FTPServer(("127.0.0.1", 0), type("Handler", (handlers.FTPHandler,), {"authorizer": users}))
-    done = threading.Event()
-
-    def serve():
-        while not done.is_set():
-            server.ioloop.loop(0.01, blocking=False)
-
-    (thread := threading.Thread(target=serve)).start()
-    try:
-        fs = fsspec.filesystem("ftp", host="127.0.0.1", port=server.address[1], skip_instance_cache=True)
-        private_apis.ftp_list(fs, "/")
-        with pytest.raises(error_perm):
-            private_apis.ftp_list(fs, "/shut")
-    finally:
-        done.set()
-        thread.join()
-        server.close_all()
+    ftp.shut("shut")
+    fs, _ = fsspec.url_to_fs(ftp.url)
+    private_apis.ftp_list(fs, "/")
+    with pytest.raises(error_perm):
+        private_apis.ftp_list(fs, "/shut")
 
 
 def test_http_failure(web):
@@ -112,6 +97,21 @@ def test_is_extra_json(text, expected):
     with pytest.raises(json.JSONDecodeError) as raised:
         json.loads(text)
     assert private_apis.is_extra_json(raised.value) is expected
+
+
+def test_yaml_loader():
+    shown = []
+    loader = private_apis.yaml_loader(
+        lambda tag, spelling: spelling == "NO", lambda mapping: shown.append([key.value for key, _ in mapping.value])
+    )
+    assert yaml.load("- &a {x: NO}\n- &b {<<: *a, y: 1}\n- {<<: *b}", loader)[2] == {"x": "NO", "y": 1}
+    assert shown == [["x"], ["<<", "y"], ["<<"]]
+
+
+def test_is_too_deep_yaml():
+    with pytest.raises(yaml.MarkedYAMLError) as raised:
+        list(yaml.parse("[" * 5_000, yaml.CSafeLoader))
+    assert private_apis.is_too_deep_yaml(raised.value)
 
 
 def test_is_unknown_column():

@@ -19,7 +19,7 @@ from dbnd_like.connectors import private_apis
 from dbnd_like.connectors.duckdb.query import Parameters, Query, secrets_in_sql
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.observe import hooks
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact_message
 from targets import Target, TargetError
 from targets.extras import require
 from targets.fs.paths import is_pattern, is_url
@@ -73,7 +73,7 @@ def run(query: Query, fetch: Fetch[T]) -> T:
         # DuckDB quotes only a part of the line, so a secret in it could not be masked.
         secrets = secrets_in_sql(query.text, query.init_commands)
         cause = private_apis.duckdb_without_excerpt(error) if secrets else str(error)
-        raise DbndError(redact(f"DuckDB could not run the query. {cause}", secrets)) from None
+        raise DbndError(redact_message(f"DuckDB could not run the query. {cause}", secrets)) from None
     except TargetError as error:
         advice = "To give a query load options, pass the file in tables=, as target(PATH, load_options=...)."
         raise UsageError(f"{error} {advice}") from error

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, SupportsIndex
 
 from dbnd_like.errors import DbndError
-from dbnd_like.redaction import redact, secrets_in
+from dbnd_like.redaction import redact_message, secrets_in
 
 
 class HookError(DbndError):
@@ -51,7 +51,7 @@ class Hook:
             yield
         except kinds as error:
             cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
-            raise HookError(redact(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
+            raise HookError(redact_message(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
 
     def __fingerprint__(self) -> object:
         extra = {name: value for name, value in self.extra.items() if not secrets_in({name: value})}

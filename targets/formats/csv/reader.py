@@ -245,7 +245,8 @@ def text_of(file: File, request: Request) -> Iterator[tuple[Table, str]]:
     """A file's columns as they are written, and its separator."""
     with _opened(file, request) as (source, scan):
         blocks = source.map(scan, pa.table)
-        for table in _gathered(blocks) if request.streamed else [pa.concat_tables([*blocks] or [pa.table({})])]:
+        tables = _gathered(blocks) if request.streamed else [pa.concat_tables([*blocks] or [pa.table({})])]
+        for table in tables:
             yield source.finish(table), source.separator
 
 

@@ -18,7 +18,8 @@ _NOT_A_NUMBER = re.compile(r"[a-dg-hj-mo-su-xzA-DG-HJ-MO-SU-XZ:/_@]|[0-9]-")
 def pattern(mark: str, thousands: str | None = None, padded: bool = False) -> str:
     """What a number with this decimal mark looks like. `padded` allows leading zeros."""
     whole = ["[0-9]+" if padded else "0|[1-9][0-9]*"]
-    for group in [thousands] if thousands else [".,".replace(mark, ""), _SPACES]:
+    groups = [thousands] if thousands else [".,".replace(mark, ""), _SPACES]
+    for group in groups:
         group = "[" + group.replace("\\", "\\\\").replace("^", "\\^") + "]"
         whole += [f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"]
         if "," in group:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from targets.fs.masking import credentials_in, is_credential, is_secret_name, redact
+from targets.fs.masking import credentials_in, is_credential, is_secret_name, redact, redact_message
 
 SECRET_NAMES = """
     password PGPASSWORD db_passwd dbPassword Pwd DB_PASS passphrase secret client_secret secrets token auth_token
@@ -103,5 +103,6 @@ def test_long_text_takes_no_long_time(piece):
         ("sesameseed", "opensesameseeds", "open***s"),
     ],
 )
-def test_a_short_word_is_masked_only_as_a_whole_word(secret, text, masked):
-    assert redact(text, [secret]) == masked
+def test_a_message_has_a_short_word_masked_only_as_a_whole_word(secret, text, masked):
+    assert redact_message(text, [secret]) == masked
+    assert secret not in redact(text, [secret])

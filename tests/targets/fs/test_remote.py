@@ -135,38 +135,20 @@ def test_a_signed_query_is_sent_as_it_is_spelled(web):
     assert web.path == "/t.csv?sig=a%2Fb%3A::c"
 
 
-def test_ftp(project):
-    servers = pytest.importorskip("pyftpdlib.servers")
-    from pyftpdlib import authorizers, handlers
-
+def test_ftp(project, ftp):
     for name in ("d/open/1.csv", "d/shut/2.csv", "d/open/.hidden/3.csv"):
         project.write(name, "a\n1\n")
     (project / "d/open/empty").mkdir()
-    users = authorizers.DummyAuthorizer()
-    users.add_user("kim", "secret", str(project / "."), "elradfmw")
-    for name in ("d/shut", "d/open/.hidden"):
-        users.override_perm("kim", str(project / name), "", recursive=True)
-    server = servers.FTPServer(("127.0.0.1", 0), type("Handler", (handlers.FTPHandler,), {"authorizer": users}))
-    done = threading.Event()
-
-    def serve():
-        while not done.is_set():
-            server.ioloop.loop(0.01, blocking=False)
-
-    (thread := threading.Thread(target=serve)).start()
-    url = f"ftp://kim:secret@127.0.0.1:{server.address[1]}"
-    try:
-        target(f"{url}/new/t.parquet").dump(FRAME)
-        assert_frame_equal(target(f"{url}/new").load(), FRAME)
-        lake = target(f"{url}/lake/", save_options={"parquet": {"partition_cols": ["k"]}})
-        lake.dump(FRAME)
-        lake.dump(FRAME[1:])
-        assert lake.load(list) == [{"n": 2, "k": "b"}] and not (project / "lake/k=007").exists()
-        assert len(target(f"{url}/d/open").load()) == len(target(f"{url}/d/o*/*.csv").load()) == 1
-        for path, cause in [("d", "shut cannot be listed"), ("d/*/*.csv", "shut cannot"), ("d/open/?.csv", "query")]:
-            with pytest.raises(TargetError, match=cause):
-                target(f"{url}/{path}").load()
-    finally:
-        done.set()
-        thread.join()
-        server.close_all()
+    ftp.shut("d/shut")
+    ftp.shut("d/open/.hidden")
+    url = ftp.url
+    target(f"{url}/new/t.parquet").dump(FRAME)
+    assert_frame_equal(target(f"{url}/new").load(), FRAME)
+    lake = target(f"{url}/lake/", save_options={"parquet": {"partition_cols": ["k"]}})
+    lake.dump(FRAME)
+    lake.dump(FRAME[1:])
+    assert lake.load(list) == [{"n": 2, "k": "b"}] and not (project / "lake/k=007").exists()
+    assert len(target(f"{url}/d/open").load()) == len(target(f"{url}/d/o*/*.csv").load()) == 1
+    for path, cause in [("d", "shut cannot be listed"), ("d/*/*.csv", "shut cannot"), ("d/open/?.csv", "query")]:
+        with pytest.raises(TargetError, match=cause):
+            target(f"{url}/{path}").load()

@@ -53,6 +53,13 @@ def test_values_are_read_by_the_type_of_their_column(db, project, monkeypatch):
     assert found("sales", "code=a=\x1b[2J", "--null", "day")[0]["n"] == 3
 
 
+def test_a_duration_is_read_as_it_is_meant(db):
+    db.write_table("waits", pd.DataFrame({"wait": pd.to_timedelta([90 * 60 * 10**9, 90]), "n": [1, 2]}), ["wait"])
+    for spelling, n in ("PT1.5H", 1), ("90min", 1), ("90ns", 2), ("0 days 00:00:00.000000090", 2):
+        assert [record["n"] for record in found("waits", spelling)] == [n]
+    assert "Give a duration such as 90min" in lookup("waits", "90").stderr
+
+
 def test_records_are_shown_as_a_table_without_control_codes(db):
     assert lookup("sales", "007", "2026-01-01").stdout.splitlines() == [
         "code  day         n  price  share",
