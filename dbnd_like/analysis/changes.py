@@ -1,142 +1,81 @@
-"""Which variables a function changes, as far as its syntax tells."""
+"""What statements do to things outside their function, as far as their syntax tells."""
 
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-# These build on what is there, so a second call gives something else.
-_ADDING = {"append", "appendleft", "extend", "insert", "add", "put", "remove", "discard"}
-_TAKING = {"pop", "popleft", "popitem", "partial_fit"}
-_SETTING = {"update", "clear", "sort", "reverse", "set", "set_params"}
-_FITTING = {"fit", "fit_transform", "fit_predict"}
-_CHANGING_BUILTINS = ("next", "setattr", "delattr")
-_TESTS = (ast.If, ast.Try, ast.IfExp)
+from dbnd_like.analysis.memos import Fill
+from dbnd_like.analysis.trees import Locals, dotted
 
-Dotted = Callable[[ast.AST], str | None]
+# Changes are found by comparing values. These names only let a run expect one, so that it need not run a task twice.
+_CHANGING = {"append", "appendleft", "extend", "insert", "add", "update", "clear", "sort", "remove", "discard"}
+_SETTER = r"(set|register|add|config|enable|disable|use|.*seed)"
+ASSIGNED = "="  # the last step of what `actions` gives for an assignment
+IMPORTED = ""  # its first step, if the function imports the name itself
 
 
-def changes_in(nodes: Sequence[ast.AST], parameters: Collection[str], dotted: Dotted) -> dict[str, Any]:
-    """Those fields of Facts, from all the nodes of a function, each before those inside it."""
-    declared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    loads = Counter(node.id for node in names if isinstance(node.ctx, ast.Load))
-    own = {*parameters, *(node.id for node in names if not isinstance(node.ctx, ast.Load))} - declared
-    aliases = {
-        node.targets[0].id: name
-        for node in nodes
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and node.targets[0].id in own
-        if (name := dotted(node.value)) and name.partition(".")[0] not in own
-    }
-    context = _Context(nodes, parameters, dotted)
-    changes: dict[tuple[str, bool, bool], None] = {}
-    blind: Counter[str] = Counter()  # uses of a name that only lead to a change
+def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[str]]:
+    """The dotted names that are plainly changed, and the first names of those that nothing else is done with."""
+    filling = {part for fill in fills for part in (fill.statement, *ast.iter_child_nodes(fill.statement))}
+    changed: list[str] = []
+    blind: Counter[str] = Counter()
+    for node in scope.nodes:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and node.value not in filling:
+            called = node.value.func
+            target = called.value if isinstance(called, ast.Attribute) and called.attr in _CHANGING else None
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            target = None if node in filling else node
+        else:
+            continue
+        if name := target and _start(target):
+            changed.append(name)
+            blind[name.partition(".")[0]] += target is not node or not isinstance(node, ast.Name)
+    loads = Counter(node.id for node in scope.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    loads.update(_start(node.target).partition(".")[0] for node in scope.nodes if isinstance(node, ast.AugAssign))
+    unread = [name for name, count in blind.items() if count >= loads[name] and name not in scope.own]
+    return [name for name in dict.fromkeys(changed) if "." in name or name not in scope.own], unread
+
+
+def _start(node: ast.AST) -> str:
+    while not dotted(node) and isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return dotted(node)
+
+
+def actions(nodes: Sequence[ast.AST], scope: Locals | None = None) -> list[str]:
+    """Dotted names that are called for their effect, or assigned into. Those of a library may set it up."""
+    found = (_rooted(node, scope) for node in _acted_on(nodes))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _acted_on(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
-        for changed, is_assigned, how, is_blind in _changed_by(node, node in context.statements):
-            start = changed
-            while (name := dotted(start)) is None and isinstance(start, ast.Subscript | ast.Attribute):
-                start = start.value
-            binds = is_assigned and changed is start
-            if name and not (binds and name in own):
-                first, dot, rest = name.partition(".")
-                changes[aliases.get(first, first) + dot + rest, binds, context.lingers(node, name, how)] = None
-                blind[first] += is_blind and not (binds and not dot)
-    variables = [found for node in nodes for found in _environment_uses(node, dotted)]
-    returns = any(dotted(node.value) != "self" for node in nodes if isinstance(node, ast.Return) and node.value)
-    return {
-        "changes": list(changes),
-        "unread": [name for name, count in blind.items() if count >= loads[name]],
-        "lends": [
-            (called, place, name)
-            for node in nodes
-            if isinstance(node, ast.Call) and (called := dotted(node.func)) and called.partition(".")[0] not in own
-            for place, given in (*enumerate(node.args), *((one.arg, one.value) for one in node.keywords))
-            if (name := dotted(given)) and name.partition(".")[0] not in own
-        ],
-        "sets_variables": [name for name, is_set in variables if is_set],
-        "reads_variables": [name for name, is_set in variables if not is_set],
-        "returns": returns,
-        "may_cache": returns and context.has_test,
-    }
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            yield node.value.func
+        elif isinstance(node, ast.Call) and re.match(_SETTER, dotted(node.func).rpartition(".")[2]):
+            yield node.func
+        elif isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            yield ast.Attribute(node, ASSIGNED)
 
 
-class _Context:
-    """What tells the filling of a cache, and a change that each call makes for itself, from state that builds up."""
-
-    def __init__(self, nodes: Sequence[ast.AST], parameters: Collection[str], dotted: Dotted) -> None:
-        self.statements = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        self.has_test = any(isinstance(node, _TESTS) for node in nodes)
-        self._indexed = {dotted(node.value) for node in nodes if isinstance(node, ast.Subscript)}
-        self._searched = {dotted(one) for node in nodes if isinstance(node, ast.Compare) for one in node.comparators}
-        self._tested: set[ast.AST] = set()
-        self._on_request: set[ast.AST] = set()  # whether they run is up to an argument alone
-        self._counting: dict[ast.AST, str | None] = {}  # they store the length of that name, as a vocabulary does
-        for node in nodes:
-            inner = list(ast.iter_child_nodes(node))
-            if isinstance(node, _TESTS) or node in self._tested:
-                self._tested.update(inner)
-            if node in self._on_request or (isinstance(node, ast.If | ast.IfExp) and _asks(node.test, parameters)):
-                self._on_request.update(inner)
-            if isinstance(node, ast.Assign):
-                self._counting[node.targets[0]] = _measured(node.value, dotted)
-            elif isinstance(node, ast.Call) and node.args[1:]:
-                self._counting[node] = _measured(node.args[1], dotted)
-
-    def lingers(self, node: ast.AST, name: str, how: str) -> bool:
-        if self._counting.get(node) == name or (node in self._on_request and name not in self._searched):
-            return True
-        if how in _FITTING:
-            return self.has_test
-        if how == "append":  # a list of one is a way to keep something for later
-            return not (node in self._tested and name in self._indexed)
-        return how in _ADDING | _TAKING or how in ("next", "+=")
-
-
-def _asks(test: ast.AST, parameters: Collection[str]) -> bool:
-    parts = list(ast.walk(test))
-    used = {node.id for node in parts if isinstance(node, ast.Name)}
-    return bool(used) and used <= set(parameters) and not any(isinstance(node, ast.Attribute) for node in parts)
-
-
-def _measured(node: ast.AST, dotted: Dotted) -> str | None:
-    """The name whose length an expression is."""
-    node = node.left if isinstance(node, ast.BinOp) else node
-    is_length = isinstance(node, ast.Call) and dotted(node.func) == "len" and node.args
-    return dotted(node.args[0]) if is_length else None  # type: ignore[attr-defined]
-
-
-def _changed_by(node: ast.AST, is_statement: bool) -> Iterator[tuple[ast.AST, bool, str, bool]]:
-    """What is changed, whether it is assigned to, by which operation, and whether nothing of it is read."""
-    if isinstance(node, ast.AugAssign):
-        yield node.target, True, "+=", False
-    elif isinstance(getattr(node, "ctx", None), ast.Store | ast.Del) and not isinstance(node, ast.Tuple | ast.List):
-        yield node, True, "=", True
-    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        method = node.func.attr
-        is_in_place = any(one.arg == "inplace" and getattr(one.value, "value", True) for one in node.keywords)
-        # With its result in use, `add` or `sort` is a library's method that gives a new value.
-        if (
-            is_in_place
-            or method in (*_TAKING, *_FITTING, "setdefault")
-            or (is_statement and method in _ADDING | _SETTING)
-        ):
-            yield node.func.value, False, method, is_statement
-    elif isinstance(node, ast.Call) and node.args and (name := getattr(node.func, "id", "")) in _CHANGING_BUILTINS:
-        yield node.args[0], False, name, name != "next"
-
-
-def _environment_uses(node: ast.AST, dotted: Dotted) -> list[tuple[str, bool]]:
-    """The literal names of environment variables, each with whether the node sets it."""
-    names: list[Any] = []
-    is_set = False
-    if isinstance(node, ast.Subscript) and (dotted(node.value) or "").endswith("environ"):
-        names, is_set = [node.slice], not isinstance(node.ctx, ast.Load)
-    elif isinstance(node, ast.Call):
-        called = dotted(node.func) or ""
-        is_set = called.endswith(("environ.setdefault", "environ.update"))
-        if is_set or called.endswith(("getenv", "environ.get")):
-            names = [key for one in node.args[:1] for key in getattr(one, "keys", [one])]
-            names += [ast.Constant(one.arg) for one in node.keywords if is_set]
-    return [(one.value, is_set) for one in names if isinstance(one, ast.Constant) and isinstance(one.value, str)]
+def _rooted(node: ast.AST, scope: Locals | None, depth: int = 0) -> str:
+    """It sees through items, calls without arguments, as of `getcontext()`, and other names for the same thing."""
+    if isinstance(node, ast.Attribute):
+        start = _rooted(node.value, scope, depth)
+        return start and f"{start}.{node.attr}"
+    if isinstance(node, ast.Subscript):
+        return _rooted(node.value, scope, depth)
+    if isinstance(node, ast.Call) and not node.args and not node.keywords:
+        is_getter = dotted(node.func).rpartition(".")[2].startswith(("get", "current", "default"))
+        return _rooted(node.func, scope, depth) if is_getter else ""
+    if not isinstance(node, ast.Name):
+        return ""
+    if scope and node.id in scope.imports:
+        return f"{IMPORTED}.{scope.imports[node.id]}"
+    if scope and node.id in scope.own:
+        value = scope.only_value(node.id)
+        return _rooted(value, scope, depth + 1) if value and depth < 3 else ""
+    return node.id

@@ -80,7 +80,7 @@ def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
 
 def _field(field: Any, namespace: dict[str, Any]) -> dict[str, Any]:
     slots = (slot for base in type(field).__mro__ for slot in vars(base).get("__slots__", ()) if slot[0] != "_")
-    form = {slot: getattr(field, slot, None) for slot in slots if slot not in ("description", "doc")}
+    form = {slot: getattr(field, slot, None) for slot in slots}
     return {slot: _hint(value, namespace) if slot in ("type", "annotation") else value for slot, value in form.items()}
 
 

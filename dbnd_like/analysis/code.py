@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dbnd_like.analysis import effects
+from dbnd_like.analysis import caches, effects
 from dbnd_like.analysis.classes import class_content, library_extensions, settings_variables
+from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.libraries import Libraries
-from dbnd_like.analysis.pieces import Body, Change, Library, Named, Piece, identity_of, member_of
+from dbnd_like.analysis.pieces import Body, Library, Named, Piece, identity_of, member_of
 from dbnd_like.analysis.pieces import CodePrint as CodePrint
-from dbnd_like.analysis.setup import setup_statements
-from dbnd_like.analysis.uses import Uses, cells_of, foreign_name, makes_generator
+from dbnd_like.analysis.uses import Uses, cells_of, foreign_name
 from dbnd_like.config import origins
 from dbnd_like.config.digest_key import protected
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, is_code, text_digest
+from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, as_written, is_code, text_digest
 from dbnd_like.redaction import secrets_in_constant
 from dbnd_like.surroundings import generators
 
@@ -30,11 +31,11 @@ class Fingerprinter:
 
     def __init__(self, project: Project, memo: Memo, files: FileDigests) -> None:
         self._project = project
-        self._analyses = Analyses(memo)
-        self._libraries = Libraries(memo, files)
+        self._memo = memo
+        self.analyses = Analyses(memo)
+        self.libraries = Libraries(memo, files)
         self._extensions = library_extensions()
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
-        self._setups: dict[int, list[Named]] = {}
         self._prints: dict[Any, CodePrint] = {}
 
     def of(self, roots: Iterable[Any]) -> CodePrint:
@@ -42,10 +43,12 @@ class Fingerprinter:
         wanted = tuple(map(identity_of, given))
         if wanted not in self._prints:
             found = self._closure(given, with_subclasses=False)
-            self._prints[wanted] = (
-                self._closure(given, with_subclasses=True) if "lists subclasses" in found.marks else found
-            )
-            self._analyses.save()
+            if Mark.LISTS_SUBCLASSES in found.marks:
+                found = self._closure(given, with_subclasses=True)
+            if Mark.READS_CLOCK in found.marks and (where := self._use_of_clock(found)):
+                found.effects.append(f"{effects.CLOCK} ({where})")
+            self._prints[wanted] = found
+            self.analyses.save()
         return self._prints[wanted]
 
     def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodePrint:
@@ -53,7 +56,7 @@ class Fingerprinter:
         numbers = {identity_of(root): number for number, root in enumerate(roots)}
         pieces, lines = [], []
         for current in objects:
-            piece = self._piece(current)
+            piece = self.piece(current)
             children, links = piece.children, []
             if with_subclasses and isinstance(current, type) and piece.title:
                 children = [*children, *type.__subclasses__(current)]
@@ -64,9 +67,30 @@ class Fingerprinter:
                 links.append(number)
             pieces.append(piece)
             lines.append(f"{piece.digest}{links}")
-        if any(piece.label == "reads docstrings" for piece in pieces):
-            lines += [str(one.__doc__) for one in (getattr(one, "func", one) for one in objects) if is_code(one)]
-        return CodePrint(text_digest("\n".join(lines)), pieces, objects, roots)
+        found = CodePrint("", pieces, objects, roots)
+        if found.marks & {Mark.READS_DOCSTRINGS, Mark.READS_CLASS_DOCSTRINGS}:
+            lines += found.docstrings(of_functions=Mark.READS_DOCSTRINGS in found.marks)
+        found.digest = text_digest("\n".join(lines))
+        return found
+
+    def _use_of_clock(self, code: CodePrint) -> str:
+        """Where a reading of the clock may decide a result; empty if nowhere."""
+        entry = f"clock:{code.digest}"
+        if (label := self._memo.recall(entry)) is None:
+            self._memo.remember(entry, label := self._follow_readings(code))
+        return next((piece.where for piece in code.pieces if label and piece.label == label), "")
+
+    def _follow_readings(self, code: CodePrint) -> str:
+        from dbnd_like.analysis import clock
+
+        readers = []
+        for func, piece in code.functions:
+            if node := self.analyses.sources.function(as_written(func.__code__)):
+                is_root = any(func is getattr(root, "func", root) for root in code.roots)
+                readers.append(clock.Reader(node, piece.clocks, is_root, piece.label))
+            elif Mark.READS_CLOCK in piece.marks:
+                return piece.label
+        return clock.first_use(readers) or ""
 
     def of_references(self, references: Iterable[Sequence[str]]) -> CodePrint:
         """The print of code that is known by name, as in a stored value."""
@@ -76,11 +100,17 @@ class Fingerprinter:
         if module != origins.module_name("__main__") and not origins.is_project_name(module):
             return Library(module.partition(".")[0])
         try:
-            return origins.find_object(module, qualname)
+            found = origins.find_object(module, qualname)
+            is_global = not is_code(found) and qualname.isidentifier()
+            return (
+                Named("constant", module, qualname, found, vars(origins.find_object(module, "")))
+                if is_global
+                else found
+            )
         except Exception:
             return Named("name", module, qualname, None)
 
-    def _piece(self, value: Any) -> Piece:
+    def piece(self, value: Any) -> Piece:
         identity = identity_of(value)
         if identity not in self._pieces:
             self._pieces[identity] = (self._read(value), value)  # holding the value keeps its id from being reused
@@ -108,35 +138,30 @@ class Fingerprinter:
         try:
             piece.digest = hasher.digest(content)
         except Unhashable as error:
-            cls = type(content)
-            known = effects.of_name(effects.package_of(cls.__module__), [cls.__name__], [])
-            piece.effects.append(known or f"{piece.title or label} cannot be fingerprinted ({error})")
+            known = effects.of_name(effects.package_of(type(content).__module__), [type(content).__name__])
+            piece.effects = [known or f"{piece.title or label} cannot be fingerprinted ({error})"]
         piece.children += hasher.reached
-        for held in hasher.reached:
-            if not isinstance(held, type | types.ModuleType) and not origins.is_project_module(
-                (name := foreign_name(held))[0]
-            ):
-                piece.effects += filter(None, [effects.of_value(*name)] * bool(piece.title))
+        for held in hasher.reached if piece.title else ():
+            if not isinstance(held, type | types.ModuleType) and (effect := _effect_of_calling(held)):
+                piece.effects = [*piece.effects, effect]
         return piece
 
     def _library(self, package: str) -> Piece:
-        if package == "reads docstrings" or package in sys.stdlib_module_names or package in origins.OWN_PACKAGES:
+        if package in sys.stdlib_module_names or package in origins.OWN_PACKAGES:
             return Piece(package)
-        versions = self._libraries.versions(package)
+        versions = self.libraries.versions(package)
         piece = Piece(f"library {package}", f"library {package}")
         piece.digest = " ".join(f"{name}={version}" for name, version in versions.items())
+        piece.requires = list(versions)
         return piece
 
     def _constant(self, named: Named) -> Piece:
-        piece = Piece(f"{named.module}.{named.name}", f"{named.what} {named.name}", named.module)
-        if isinstance(named.value, dict | list | set):
-            piece.probes.append((id(named.value), named.value.__len__))
-        elif type(named.value) not in PLAIN and hasattr(named.value, "__dict__"):
-            piece.probes.append((id(named.value), lambda: _shallow_state(named.value)))
+        spelled = named.spelled
+        piece = Piece(f"{named.module}.{spelled}", f"{named.what} {spelled}", named.module)
         if type(named.value) not in SCALARS:
             piece.generators = generators.held_by(named.value)
         self._holding("", named.value, piece)
-        if secrets := secrets_in_constant(named.name, named.value):
+        if secrets := secrets_in_constant(named.steps[-1].strip('["') if named.steps else named.name, named.value):
             piece.digest = protected(piece.digest, secrets, self._project)
         return piece
 
@@ -149,7 +174,9 @@ class Fingerprinter:
         members = sorted(
             member for member in vars(module) if not member.startswith(("__", "@")) or member == "__getattr__"
         )
-        piece.children += [member_of("constant", name, member, vars(module)[member]) for member in members]
+        piece.children += [
+            member_of("constant", name, member, vars(module), vars(module)[member]) for member in members
+        ]
         piece.digest = text_digest(" ".join(members))
         return piece
 
@@ -160,7 +187,6 @@ class Fingerprinter:
         content = class_content(cls)
         if variables := settings_variables(cls):
             piece.children.append(Named("the environment of", module, cls.__name__, variables))
-        piece.probes.append((id(cls), lambda: _shallow_state(cls)))
         piece.generators = generators.held_by(cls)
         return self._holding("", (piece.label, type(cls), cls.__bases__, content), piece)
 
@@ -174,15 +200,16 @@ class Fingerprinter:
         if "__wrapped__" in getattr(value, "__dict__", ()):
             # A wrapper takes the name of what it wraps, so its own type says whose it is.
             content = [type(value), value.__wrapped__]
-            if hasattr(value, "cache_info") and _is_project_function(value.__wrapped__):
-                value.cache_clear()  # what it read in an earlier run may have changed since
-                piece.probes.append((id(value), lambda: value.cache_info().misses))
-                if makes_generator(value.__wrapped__, self._analyses.of(value.__wrapped__.__code__)):
-                    piece.changes = [Change(id(value), f"the generator of {name}()", name, True, True)]
+            if caches.is_cache(value):
+                piece.title, piece.where = f"what {name}() has cached", origins.module_name(module)
+                piece.label = f"{piece.where}.{name}()"
+                content.append(_Cached(value))
             elif origins.is_project_module(type(value).__module__):
                 content.append(_attributes(value))
             elif hasattr(value, "registry"):
                 content.append(dict(value.registry))
+            else:
+                content += tables_of(value)
         if isinstance(value, types.FunctionType):
             module = value.__globals__.get("__name__", module)
             content += [
@@ -203,12 +230,11 @@ class Fingerprinter:
         if code.co_filename.startswith(("<string>", "<attrs")):  # generated; its class is named instead
             piece.title = ""
         piece.file = code.co_filename
-        uses = Uses(piece, func, module, self._analyses.of, is_task)
-        facts, piece.passed = uses.facts, uses.passed
+        facts = self.analyses.of(code)
+        uses = Uses(piece, func, module, facts)
         uses.follow_all()
         for attribute in facts.attributes if self._extensions else ():
             piece.children += self._extensions.get(attribute, ())
-        piece.children += self._setup(func, module)
         # A literal path into the project means another file once the project has been copied.
         anchored = [self._project.contains(text) for text in facts.texts]
         plain = f"{facts.digest} {func.__name__} {anchored} {uses.seen}"
@@ -219,22 +245,38 @@ class Fingerprinter:
         piece.digest = text_digest(plain)
         return piece
 
-    def _setup(self, func: types.FunctionType, module: str) -> list[Named]:
-        namespace = func.__globals__
-        if id(namespace) not in self._setups:
-            statements = setup_statements(namespace.get("__file__") or "")
-            values = [(text, [namespace.get(name) for name in names]) for text, names in statements]
-            kept = [(text, [value for value in used if not is_code(value)]) for text, used in values]
-            self._setups[id(namespace)] = [Named("top-level", module, "setup", kept)] if kept else []
-        return self._setups[id(namespace)]
+
+class _Cached:
+    def __init__(self, cache: Any) -> None:
+        self.cache = cache
+
+    def __fingerprint__(self) -> object:
+        return caches.from_outside(self.cache)
+
+
+def tables_of(wrapper: Any) -> list[Mapping[Any, Any]]:
+    """Where a library's memoising decorator may keep results. A compiler keeps only code."""
+    if type(wrapper) is types.FunctionType:
+        members = list(cells_of(wrapper).values())
+    elif hasattr(wrapper, "py_func") or type(wrapper) is caches.WRAPPER or hasattr(type(wrapper), "__fingerprint__"):
+        members = []
+    else:
+        members = [one for name, one in vars(wrapper).items() if not name.startswith("__")]
+        members += [one for one in gc.get_referents(wrapper) if one is not vars(wrapper)]  # its slots
+    return list({id(one): one for one in members if isinstance(one, Mapping)}.values())
+
+
+def _effect_of_calling(held: Any) -> str | None:
+    """Why code always runs that holds a library's function as a value, where no call of it can be read."""
+    module, name = foreign_name(held)
+    if origins.is_project_module(module):
+        return None
+    package, names = effects.package_of(module), name.split(".")
+    return effects.CLOCK if effects.is_clock(package, names) else effects.of_name(package, names)
 
 
 def _attributes(wrapper: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(wrapper).items() if not name.startswith("__") or name == "__wrapped__"}
-
-
-def _shallow_state(holder: Any) -> list[int]:
-    return [len(value) if isinstance(value, dict | list | set) else id(value) for value in list(vars(holder).values())]
 
 
 def _is_project_function(func: Any) -> bool:

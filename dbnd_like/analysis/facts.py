@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import marshal
 import sys
 from collections.abc import Iterator, Sequence
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.values import as_written
 
-_ANALYSIS_VERSION = f"4:{sys.version_info[:3]}"
+if TYPE_CHECKING:
+    from dbnd_like.analysis.trees import SourceFiles
+
+_ANALYSIS_VERSION = f"5:{sys.version_info[:3]}"
+KEY = "["  # starts a step that is a literal key, in JSON, and no attribute
 _MOST_UNUSED = 200  # of a file's analyses, which include those of its earlier versions
 
 
@@ -21,34 +27,18 @@ class Facts(NamedTuple):
     """Stored as a list without its empty end, so the fields that most functions have come first."""
 
     digest: str
-    globals: Sequence[str] = ()  # dotted uses of each kind of name
-    sites: str = ""  # JSON of `calls` and `passed`, which are long and seldom wanted
-    returns: bool = False
+    globals: Sequence[str] = ()  # uses of each kind of name, with the attributes and keys taken of it, joined by dots
     attributes: Sequence[str] = ()
     methods: Sequence[str] = ()  # the attributes that are called
-    may_cache: bool = False  # it tests something, and gives a result
-    lends: Sequence[Sequence[Any]] = ()  # a function, which of its arguments, and the global that is given as that
-    # A dotted name, whether that name is bound anew, and whether the change may leave more than one call's worth.
-    changes: Sequence[Sequence[Any]] = ()
+    actions: Sequence[str] = ()  # as in changes.actions
+    changes: Sequence[str] = ()  # dotted names that it plainly changes, other than by filling a cache
     unread: Sequence[str] = ()  # the first names of changes that the function does nothing else with
     closure: Sequence[str] = ()
     imports: Sequence[Sequence[Any]] = ()  # uses of names that it imports: level, module, path, and as spelled
     assigned: Sequence[str] = ()  # globals and closure variables
     texts: Sequence[str] = ()  # absolute paths, and words for times
     evaluates: Sequence[str] = ()  # methods such as `query` that it uses
-    strings: Sequence[str] = ()  # all of its text, if it evaluates any
-    sets_variables: Sequence[str] = ()  # of the environment
-    reads_variables: Sequence[str] = ()
-
-    @property
-    def calls(self) -> dict[str, Any]:
-        """For each name that is only ever called, templates of the first two arguments of each call."""
-        return json.loads(self.sites)[0] if self.sites else {}
-
-    @property
-    def passed(self) -> list[Any]:
-        """The templates of all arguments that may name a file."""
-        return json.loads(self.sites)[1] if self.sites else []
+    fills: Sequence[tuple[str, bool]] = ()  # the dotted name of each cache that it fills, and whether that has keys
 
 
 class Analyses:
@@ -59,9 +49,15 @@ class Analyses:
         self._recalled: dict[str, dict[str, list[Any]]] = {}
         self._used: dict[str, dict[str, list[Any]]] = {}
         self._unsaved: set[str] = set()
-        self._sources: Any = None
+
+    @functools.cached_property
+    def sources(self) -> SourceFiles:
+        from dbnd_like.analysis.trees import SourceFiles
+
+        return SourceFiles()
 
     def of(self, code: CodeType) -> Facts:
+        code = as_written(code)
         file, name = code.co_filename, xxh3_128_hexdigest(marshal.dumps(code, 2))
         if file not in self._recalled:
             self._recalled[file], self._used[file] = json.loads(self._memo.recall(_entry(file)) or "{}"), {}
@@ -76,12 +72,10 @@ class Analyses:
             self._memo.remember(_entry(file), json.dumps(dict(unused[-_MOST_UNUSED:]) | self._used[file]))
 
     def _analyse(self, code: CodeType) -> list[Any]:
-        if self._sources is None:
-            from dbnd_like.analysis.syntax import SourceFiles
+        from dbnd_like.analysis.syntax import analyse
 
-            self._sources = SourceFiles()
         self._unsaved.add(code.co_filename)
-        fields = list(self._sources.analyse(code))
+        fields = list(analyse(code, self.sources.function(code)))
         while not fields[-1]:
             fields.pop()
         return fields

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections.abc import Iterator
 
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import text_digest
+
+_MOST_BYTES_SEARCHED = 8 << 20
 
 
 def _normal(name: str) -> str:
@@ -21,6 +24,7 @@ class Libraries:
         self._files = files
         self._installed: dict[str, str] | None = None  # distribution -> its metadata folder
         self._environment = ""
+        self._read_binaries: dict[str, list[bytes]] = {}
 
     def versions(self, package: str) -> dict[str, str]:
         """The versions of what provides a top-level package, and of all that this requires."""
@@ -34,6 +38,30 @@ class Libraries:
         if not known:
             return {package: self._unpackaged(package)}
         return {found: _version(installed[found]) for found in known.split()}
+
+    def may_read(self, package: str, variable: str) -> bool:
+        """Whether native code of a library may read an environment variable: it is named for the library, or in it."""
+        if variable.upper().startswith(f"{package.upper()}_"):
+            return True
+        entry = f"reads:{package}:{variable}:{self.versions(package)}"
+        if (known := self._memo.recall(entry)) is None:
+            is_named = len(variable) > 3 and any(variable.encode() + b"\0" in one for one in self._binaries(package))
+            self._memo.remember(entry, known := "yes" if is_named else "no")
+        return known == "yes"
+
+    def _binaries(self, package: str) -> list[bytes]:
+        """The small ones, such as a database's client library. To search the large ones would take seconds."""
+        if package not in self._read_binaries:
+            installed, own = self._scan(), next(iter(self.versions(package)))
+            folders = [folder for name, folder in installed.items() if name.startswith(_normal(package)) or name == own]
+            paths = [
+                os.path.join(os.path.dirname(folder), line.partition(",")[0])
+                for folder in folders
+                for line in _text(folder, "RECORD").splitlines()
+                if re.search(r"\.(so[.\d]*|dylib|dll|pyd),", line)
+            ]
+            self._read_binaries[package] = list(_smallest(paths))
+        return self._read_binaries[package]
 
     def _scan(self) -> dict[str, str]:
         if self._installed is None:
@@ -76,6 +104,14 @@ class Libraries:
             return "absent"
         patterns = [os.path.join(folder, "**", "*.py") for folder in spec.submodule_search_locations or ()]
         return text_digest(" ".join(map(self._files.of_tree, patterns or [spec.origin or package])))[:8]
+
+
+def _smallest(paths: list[str]) -> Iterator[bytes]:
+    room = _MOST_BYTES_SEARCHED
+    for size, path in sorted((os.path.getsize(path), path) for path in paths if os.path.isfile(path)):
+        if (room := room - size) >= 0:
+            with open(path, "rb") as file:
+                yield file.read()
 
 
 def _version(folder: str) -> str:

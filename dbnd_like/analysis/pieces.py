@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
+import json
+import types
+from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis.effects import file_names_in, may_open_unseen
+from dbnd_like.analysis.effects import Mark, is_standard, is_watched, package_of
+from dbnd_like.analysis.facts import KEY
 from dbnd_like.config.origins import OWN_PACKAGES
 from dbnd_like.fingerprint.values import is_code
 
@@ -15,81 +18,127 @@ ABSENT = object()
 
 
 class Body(NamedTuple):
-    """A task's own function. Its defaults count as arguments, and its parameters may name files."""
+    """A task's own function. Its defaults count as arguments."""
 
     func: Any
 
 
 class Named(NamedTuple):
+    """The value of a variable, or of the part of it that `steps` lead to."""
+
     what: str
     module: str
     name: str
     value: Any
+    holder: dict[str, Any] | types.CellType | None = None
+    steps: tuple[str, ...] = ()  # as in Facts.globals
+
+    @property
+    def spelled(self) -> str:
+        return self.name + "".join([f"{step}]" if step[0] == KEY else f".{step}" for step in self.steps])
+
+    def root(self) -> Any:
+        """What the variable holds now."""
+        if isinstance(self.holder, types.CellType):
+            try:
+                return self.holder.cell_contents
+            except ValueError:
+                return None
+        return self.value if self.holder is None else self.holder.get(self.name)
+
+    def current(self) -> Any:
+        value = self.root()
+        for step in self.steps:
+            value = part_of(value, step)
+        return value
+
+
+def part_of(value: Any, step: str) -> Any:
+    """ABSENT unless taking the item or attribute runs no code."""
+    cls = type(value)
+    if step[0] == KEY:
+        key = json.loads(step[1:])
+        if isinstance(value, dict) and cls.__getitem__ is dict.__getitem__ and cls.get is dict.get:
+            return value.get(key, ABSENT)
+        return value[key] if cls in (list, tuple) and type(key) is int and -len(value) <= key < len(value) else ABSENT
+    if cls is type:
+        member = next((vars(base)[step] for base in value.__mro__ if step in vars(base)), ABSENT)
+        return ABSENT if hasattr(type(member), "__get__") or step.startswith("__") else member
+    if is_code(value) or isinstance(cls.__getattribute__, types.FunctionType):
+        return ABSENT
+    is_managed = hasattr(type(getattr(cls, step, None)), "__get__")
+    return ABSENT if is_managed or not cls.__dictoffset__ else vars(value).get(step, ABSENT)
 
 
 class Library(NamedTuple):
     package: str
 
 
-class Change(NamedTuple):
-    """A function changes something that outlives its call."""
-
-    # The (module, name) of a name that is bound anew, an object's id, an environment variable's name, or a Library.
-    variable: Any
-    name: str
-    by: str  # the function that makes the change
-    adds: bool  # it builds on what was there
-    is_read: bool
-
-
 class Piece:
-    __slots__ = (
-        "changes", "children", "digest", "effects", "file", "generators", "label", "marks", "native", "passed",
-        "probes", "title", "variables", "where",
-    )  # fmt: skip
+    """Most pieces have little to say, so what is empty is left to the class."""
+
+    file = ""
+    digest = ""
+    effects: Sequence[str] = ()  # why its task always runs
+    marks: Sequence[Mark] = ()
+    requires: Sequence[str] = ()  # of a library, the distributions that it is made of
+    generators: Sequence[Any] = ()  # that a value holds
+    # Of a function:
+    clocks: Sequence[str] = ()  # its names for clocks
+    draws: Sequence[str] = ()  # the packages whose global generators it names
+    seeds: Sequence[str] = ()  # those that it seeds, and any other library that it does
+    sets_up: Sequence[str] = ()  # libraries
+    changed: Sequence[Any] = ()  # those of its children that it plainly changes
+    unread: Sequence[Any] = ()  # those that it does nothing else with
+    filled: Sequence[tuple[Any, bool]] = ()  # those that it fills as a cache, and whether by keys
 
     def __init__(self, label: str, title: str = "", where: str = "") -> None:
         self.label = label
         self.title = title  # empty for what is not worth naming in a reason
         self.where = where
-        self.file = ""
-        self.digest = ""
         self.children: list[Any] = []
-        self.effects: list[str] = []
-        self.marks: list[str] = []  # as in effects.marks
-        self.native: list[tuple[str, Any, str]] = []  # (mode, a path or its template, the function's name)
-        self.probes: list[tuple[Any, Callable[[], Any]]] = []
-        self.passed: Callable[[], list[Any]] | None = None  # of a function, as in Uses
-        self.changes: Sequence[Change] = ()
-        self.variables: Sequence[str] = ()  # those of the environment that it reads by name
-        self.generators: Sequence[Any] = ()
 
 
 class CodePrint:
+    """`pieces[n]` stands for `objects[n]`."""
+
     def __init__(self, digest: str, pieces: list[Piece], objects: list[Any], roots: list[Any]) -> None:
         self.digest = digest
         self.pieces = pieces
         self.objects = objects
         self.roots = roots
-        self.effects = list(dict.fromkeys(effect for piece in pieces for effect in piece.effects))
+        self.effects = list(dict.fromkeys([effect for piece in pieces for effect in piece.effects]))
         self.marks = {mark for piece in pieces for mark in piece.marks}
-        self.native = [use for piece in pieces for use in piece.native]
-        self.generators = {
-            f"{piece.label}[{number}]" if number else piece.label: generator
-            for piece in pieces
-            for number, generator in enumerate(piece.generators)
-        }
-        packages = {one.package for one in objects if type(one) is Library}
-        self.has_libraries = bool(packages - sys.stdlib_module_names - OWN_PACKAGES)
-        self.may_open_unseen = any(map(may_open_unseen, packages))
-        # State that outlives a task, such as a memoised helper: (its identity, a cheap reading of it).
-        self.probes = [probe for piece in pieces for probe in piece.probes]
+        self.packages = {package_of(one.package) for one in objects if type(one) is Library} - OWN_PACKAGES
+        self.libraries = {package for package in self.packages if not is_standard(package)}
+        self.unwatched = {package for package in self.libraries if not is_watched(package)}
 
     @cached_property
-    def named_files(self) -> list[Any]:
-        """The names, or their templates, that the code and its constants hold."""
-        constants = (name for one in self.objects if type(one) is Named for name in file_names_in(one.value))
-        return [*constants, *(path for piece in self.pieces if piece.passed for path in piece.passed())]
+    def generators(self) -> dict[str, Any]:
+        return {
+            f"{piece.label}[{number}]" if number else piece.label: generator
+            for piece in self.pieces
+            for number, generator in enumerate(piece.generators)
+        }
+
+    @cached_property
+    def context_variables(self) -> dict[str, ContextVar[Any]]:
+        named = (one for one in self.objects if type(one) is Named and type(one.value) is ContextVar)
+        return {one.value.name: one.value for one in named}
+
+    @cached_property
+    def functions(self) -> list[tuple[types.FunctionType, Piece]]:
+        """The project's own."""
+        found = (
+            (one.func if type(one) is Body else one, piece)
+            for one, piece in zip(self.objects, self.pieces, strict=True)
+        )
+        return [(func, piece) for func, piece in found if piece.file and type(func) is types.FunctionType]
+
+    def docstrings(self, *, of_functions: bool = True) -> list[str]:
+        documented = [one for one, piece in zip(self.objects, self.pieces, strict=True) if piece.file]
+        kinds = object if of_functions else type
+        return [str((one.func if type(one) is Body else one).__doc__) for one in documented if isinstance(one, kinds)]
 
     def summary(self) -> dict[str, list[str]]:
         """Label -> digest, title and place, for telling later what changed."""
@@ -104,11 +153,11 @@ class CodePrint:
 def identity_of(value: Any) -> Any:
     cls = type(value)
     if cls is Named:
-        return value.module, value.name, id(value.value)
+        return value.module, value.name, id(value.value), value.steps
     if cls is Body:
         return "body", id(value.func)
     return value if cls is Library else id(value)
 
 
-def member_of(what: str, module: str, name: str, value: Any) -> Any:
-    return value if is_code(value) else Named(what, module, name, value)
+def member_of(what: str, module: str, name: str, holder: Any, value: Any) -> Any:
+    return value if is_code(value) else Named(what, module, name, value, holder)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import marshal
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import Any
 
-from dbnd_like.config.origins import is_project_file
+from dbnd_like.config.origins import is_project_file, project_modules
 from dbnd_like.errors import UsageError
 
 _HEADER = 16
@@ -41,17 +40,10 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
     return bool(is_stale)
 
 
-def project_sources() -> Iterator[tuple[str, str | None]]:
-    for module in list(sys.modules.values()):
-        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
-        file = namespace.get("__file__")
-        if isinstance(file, str) and is_project_file(file) and file.endswith(".py"):
-            yield file, namespace.get("__cached__")
-
-
 def refuse_stale_imports() -> None:
     """For modules that were imported before we had a say."""
-    if stale := [os.path.relpath(source) for source, cached in project_sources() if _discard_if_stale(source, cached)]:
+    sources = [(str(module.__file__), vars(module).get("__cached__")) for module in project_modules()]
+    if stale := [os.path.relpath(source) for source, cached in sources if _discard_if_stale(source, cached)]:
         raise UsageError(
             f"{', '.join(stale)} was edited, but Python loaded its old cached bytecode. That is now removed: run again."
         )

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
+import time
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
+from types import ModuleType
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 OWN_PACKAGES = frozenset({"dbnd_like", "targets"})
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targets", ""))
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+STARTED = time.time_ns()  # a file that is newer may not be what this process imported
 
 # In a worker, what the client's script or notebook defined: (module, qualified name) -> class or function.
 shipped: dict[tuple[str, str], Any] = {}
@@ -38,6 +42,15 @@ def is_project_module(name: str) -> bool:
         return is_project_file(os.path.join(location, "") if "__file__" not in namespace else location)
     top = name.partition(".")[0]
     return is_project_module(top) if top != name else top not in sys.stdlib_module_names
+
+
+def project_modules() -> Iterator[ModuleType]:
+    """Those that are imported, and have a source file."""
+    for module in list(sys.modules.values()):
+        namespace = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+        file = namespace.get("__file__")
+        if isinstance(file, str) and is_project_file(file) and file.endswith(".py"):
+            yield module
 
 
 def is_project_class(value: Any) -> bool:

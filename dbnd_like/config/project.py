@@ -45,6 +45,9 @@ class Project:
     def absolute(self, recorded: str) -> str:
         return recorded if "://" in recorded else os.path.normpath(os.path.join(self.root, recorded))
 
+    def lies_in(self, folder: str) -> bool:
+        return self._prefix.startswith(os.path.join(folder, ""))
+
     def contains(self, path: str) -> bool:
         return path == self.root or path.startswith(self._prefix)
 

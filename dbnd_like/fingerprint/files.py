@@ -9,7 +9,7 @@ import time
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, text_digest
 from targets import Target
-from targets.errors import MissingTargetError
+from targets.errors import MissingTargetError, TargetError
 from targets.fs import streams
 from targets.fs.listing import Part
 from targets.fs.paths import is_url
@@ -22,6 +22,14 @@ def stamp(path: str) -> str:
     try:
         return _stamp(os.stat(path))
     except OSError:
+        return MISSING_FILE
+
+
+def tree_stamp(path: str) -> str:
+    """As `stamp`, of all that a path, folder or glob covers."""
+    try:
+        return repr([(part.path, stamp(part.path)) for part in Target([path]).parts(everything=True)])
+    except (TargetError, OSError):
         return MISSING_FILE
 
 

@@ -9,3 +9,13 @@ class Memo(Protocol):
     def recall(self, name: str) -> str | None: ...
 
     def remember(self, name: str, value: str) -> None: ...
+
+
+class Forgetful:
+    """For a process that has no store."""
+
+    def recall(self, name: str) -> str | None:
+        return None
+
+    def remember(self, name: str, value: str) -> None:
+        pass

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
 from dbnd_like.config.garbage import collection_paused
-from dbnd_like.fingerprint.values import PLAIN
+from dbnd_like.fingerprint.values import PLAIN, as_written
 from targets import unpickling
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
@@ -43,6 +43,8 @@ class _Reducing:
             return NotImplemented
         if isinstance(value, type | types.FunctionType | types.ModuleType):
             reduced = self._by_name(value)
+        elif type(value) is types.CodeType and self.by_value:
+            return self.dispatch_table[types.CodeType](as_written(value))  # type: ignore[attr-defined]
         elif type(value).__name__ in _COMPACTED:
             reduced = _compactly(value)
         else:

@@ -64,6 +64,17 @@ def _polars(frame: Any) -> Any:
     return repr(frame.schema), frame.rows() if has_objects else frame.to_arrow().columns
 
 
+def _tensor(tensor: Any) -> Any:
+    """Its pickle holds the address of its storage."""
+    import torch
+
+    dense = tensor.detach()
+    dense = dense.dequantize() if dense.is_quantized else dense.to_dense()
+    content = None if dense.is_meta else dense.cpu().resolve_conj().contiguous().view(-1).view(torch.uint8).numpy()
+    form = tensor.dtype, tensor.layout, tensor.device, tuple(tensor.shape), tensor.requires_grad
+    return str(form), content, tensor.grad if tensor.is_leaf else None, vars(tensor)
+
+
 def _lazy(value: Any) -> Any:
     raise Unhashable(f"a {type(value).__name__} is a plan that reads its data later")
 
@@ -84,4 +95,5 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "polars.Series": lambda series: _polars(series.to_frame()),
     "polars.LazyFrame": _lazy,
     "dask.DaskMethodsMixin": _lazy,
+    "torch.Tensor": _tensor,
 }

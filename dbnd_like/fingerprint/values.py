@@ -2,7 +2,7 @@
 
 Equal digests mean values that no function can tell apart by type or content. The C pickler does the walking, with
 its memo off, and `persistent_id` swaps in a canonical form wherever a pickle would differ between equal values.
-Functions, classes and modules are not entered: they are numbered, and listed in `reached` for `code.py`.
+Functions, classes and modules are not entered: they are numbered, and listed in `reached` for `analysis/code.py`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import pickle
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -29,6 +30,14 @@ _CODE = (type, types.FunctionType, types.ModuleType)
 # Objects whose state never decides a result.
 _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
 _INERT_TYPES = {"os._Environ", "rich.Console", "_frozen_importlib.ModuleSpec", "builtins.object"}
+
+
+# While a run watches a function, it runs other code. By id: that code, and the code that its author wrote.
+rewritten: dict[int, tuple[types.CodeType, types.CodeType]] = {}
+
+
+def as_written(code: types.CodeType) -> types.CodeType:
+    return rewritten[id(code)][1] if id(code) in rewritten else code
 
 
 class Unhashable(Exception):
@@ -179,6 +188,7 @@ class _Walker(pickle.Pickler):
 
 def code_form(code: types.CodeType) -> Any:
     """A code object without its name, file and line numbers."""
+    code = as_written(code)
     counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x3AC)
     names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
     return code.co_code, code.co_exceptiontable, code.co_consts, counts, names
@@ -197,6 +207,7 @@ _FORMS: dict[type, Callable[[Any], Any]] = {
     types.MappingProxyType: dict,
     ContextVar: _current,
     threading.local: vars,
+    weakref.ref: lambda reference: [reference()],
     types.MemberDescriptorType: lambda slot: slot.__name__,
     types.GetSetDescriptorType: lambda slot: slot.__name__,
     property: lambda attribute: (attribute.fget, attribute.fset, attribute.fdel),
@@ -214,7 +225,7 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
         if base in _FORMS:
             return _FORMS[base]
         package = base.__module__.partition(".")[0]
-        if package in ("numpy", "pandas", "pyarrow", "polars", "dask"):
+        if package in ("numpy", "pandas", "pyarrow", "polars", "dask", "torch"):
             from dbnd_like.fingerprint import tables
 
             name = f"{package}.{base.__name__}"

@@ -8,27 +8,31 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from types import CellType, FunctionType
 from typing import Any
 
+from dbnd_like.analysis.caches import is_cache
 from dbnd_like.analysis.uses import cells_of
-from dbnd_like.config.origins import is_project_file
+from dbnd_like.config.origins import is_project_class, is_project_file
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call
-from dbnd_like.graph.reach import Reach, Variable, content_of
+from dbnd_like.graph.reach import Reach, Variable, content_of, entries_of
 from dbnd_like.params.source import Source
-from dbnd_like.surroundings.generators import SEED_ALL
+from dbnd_like.surroundings.generators import state_of
+from dbnd_like.surroundings.settings import note_context_variables
 
 # Once reading a variable has taken this long, it is read only at the 1st, 2nd, 4th, 8th... call that reaches it.
 _SECONDS_A_VARIABLE = 0.02
 
 
 class _Watched:
-    def __init__(self, variable: Variable) -> None:
+    def __init__(self, variable: Variable, is_cache: bool) -> None:
+        self._read = entries_of if is_cache else content_of  # a cache may grow
         self.variable = variable
         self._readings: list[tuple[Call, Any, Any]] = []  # with the value, and its content
         self._calls = 0
@@ -38,38 +42,43 @@ class _Watched:
         self._calls += 1
         if self._seconds < _SECONDS_A_VARIABLE or self._calls.bit_count() == 1:
             start, value = time.perf_counter(), self.variable.value()
-            self._readings.append((call, value, content_of(value)))
+            self._readings.append((call, value, self._read(value)))
             self._seconds += time.perf_counter() - start
 
     def wronged(self) -> Call | None:
         """A call whose task would not find the variable as it was."""
         values = {id(value): value for _, value, _ in self._readings}
-        contents = {number: content_of(value) for number, value in values.items()}
+        contents = {number: self._read(value) for number, value in values.items()}
         last = self.variable.value()
-        now = contents[id(last)] if id(last) in contents else content_of(last)
+        now = contents[id(last)] if id(last) in contents else self._read(last)
         for call, value, content in self._readings:
             is_bound = any(
                 self.variable.holder is cell for func in _functions_of(call) for cell in func.__closure__ or ()
             )
-            if content != (contents[id(value)] if is_bound else now):
+            found = contents[id(value)] if is_bound else now
+            if not (content.items() <= found.items() if self._read is entries_of else content == found):
                 return call
         return None
 
 
 class Captures:
     def __init__(self) -> None:
-        self.may_seed = False  # whether a pipeline's body may seed a global generator
+        self.may_change_surroundings = False
+        self._generators: list[tuple[Call, str, Any, bytes]] = []  # an argument's, and its state at the call
         self.pipelines = Reach()
         self._files: list[tuple[Call, str, str]] = []  # an input, and its stamp at the call
         self._watched: dict[Any, _Watched] = {}
         self._by_functions: dict[tuple[FunctionType, ...], list[_Watched]] = {}
         self._closures: list[tuple[Call, FunctionType, dict[str, Any]]] = []
 
-    def enter(self, pipeline: Any) -> None:
+    def enter(self, pipeline: Any, arguments: Iterable[object]) -> None:
         if pipeline not in self.pipelines.functions:
             self.pipelines.add(pipeline, into_tasks=False)
             self._by_functions.clear()
-            self.may_seed = not self.pipelines.names.isdisjoint(("seed", *SEED_ALL))
+            values = [variable.value() for variable, _ in self.pipelines.variables.values()]
+            note_context_variables({one.name: one for one in values if type(one) is ContextVar})
+        is_given_code = any(callable(one) or is_project_class(type(one)) for one in arguments)
+        self.may_change_surroundings |= self.pipelines.names_library or is_given_code
 
     def note(self, call: Call) -> None:
         functions = _functions_of(call)
@@ -77,7 +86,9 @@ class Captures:
             self._by_functions[functions] = self._exposed(functions)
         for watched in self._by_functions[functions]:
             watched.read(call)
-        for argument in call.arguments.values():
+        for name, argument in call.arguments.items():
+            if type(argument) is Frozen:
+                self._generators += [(call, name, one, state_of(one)) for one in argument.generators]
             for hole in holes_of(argument) if type(argument) not in SCALARS else ():
                 if isinstance(hole, Source) and hole.target.is_local:
                     self._files += [(call, path, stamp(path)) for path in hole.target.paths if os.path.isfile(path)]
@@ -95,6 +106,8 @@ class Captures:
         changed = {path: call for call, path, before in reversed(self._files) if stamp(path) != before}
         for path, call in changed.items():
             yield f"{os.path.relpath(path)} changes after {call.name} is called with it. Write a file for each call."
+        for call, name in [one[:2] for one in self._generators if state_of(one[2]) != one[3]][:1]:
+            yield f"the pipeline draws from {call.name}.{name} after that call, and before it runs. Draw first."
         for call, func, before in self._closures:
             now = cells_of(func)
             if rebound := {name: value for name, value in before.items() if now.get(name, now) is not value}:
@@ -103,9 +116,7 @@ class Captures:
     def _exposed(self, functions: tuple[FunctionType, ...]) -> list[_Watched]:
         """The variables that these functions reach, and that a pipeline's body may change."""
         pipelines = self.pipelines
-        if not (pipelines.variables or "environ" in pipelines.names) and not any(
-            func.__closure__ for func in functions
-        ):
+        if not pipelines.variables and not any(func.__closure__ for func in functions):
             return []
         reach = Reach()
         for func in functions:
@@ -114,14 +125,13 @@ class Captures:
         changeable = [one for one, users in pipelines.variables.values() if not users <= reach.functions]
         values = {id(value) for one in changeable if type(value := one.value()) not in SCALARS}
         places = {one.identity for one in changeable}
-        return [
-            self._watched.setdefault(place, _Watched(one))
-            for place, (one, users) in reach.variables.items()
-            if place in places
-            or id(one.value()) in values
-            or (one.holder is os.environ and "environ" in pipelines.names)
-            or (type(one.holder) is CellType and users.isdisjoint(pipelines.functions))
-        ]
+        found = []
+        for place, (one, users) in reach.variables.items():
+            is_closure = type(one.holder) is CellType and users.isdisjoint(pipelines.functions)
+            is_changeable = place in places or id(one.value()) in values or is_closure
+            if is_changeable or place in pipelines.variables:
+                found.append(self._watched.setdefault(place, _Watched(one, not is_changeable or is_cache(one.value()))))
+        return found
 
 
 def _functions_of(call: Call) -> tuple[FunctionType, ...]:

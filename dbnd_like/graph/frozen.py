@@ -28,18 +28,7 @@ HOLES = (Node, Source, Opaque)
 class Frozen:
     """`holes` are the nodes, files and opaque values inside it; `code` the functions and classes."""
 
-    __slots__ = (
-        "buffers",
-        "code",
-        "digest",
-        "generators",
-        "hole_types",
-        "holes",
-        "is_generator",
-        "kept",
-        "pickled",
-        "shown",
-    )
+    __slots__ = ("buffers", "code", "digest", "generators", "hole_types", "holes", "kept", "pickled", "shown")
 
     def __init__(self, value: Any, digest: str, hasher: Hasher, held: list[Any], hole_types: tuple[type, ...]) -> None:
         self.hole_types = hole_types
@@ -48,7 +37,6 @@ class Frozen:
         self.holes = hasher.holes
         self.shown = describe(value)
         self.generators = held  # the caller's own, which it may share between calls
-        self.is_generator = any(one is value for one in self.generators)
         self.kept: list[Any] = []
         snapshot = snapshots.take(value, self._keep)
         self.pickled = snapshot.pickled
@@ -64,7 +52,7 @@ class Frozen:
         """A copy with other holes or code in place of those with the given ids."""
         copy = Frozen.__new__(Frozen)
         copy.digest, copy.shown, copy.pickled, copy.buffers = self.digest, self.shown, self.pickled, self.buffers
-        copy.generators, copy.is_generator, copy.hole_types = self.generators, self.is_generator, self.hole_types
+        copy.generators, copy.hole_types = self.generators, self.hole_types
         copy.holes, copy.kept, copy.code = (
             [swaps.get(id(one), one) for one in held] for held in (self.holes, self.kept, self.code)
         )

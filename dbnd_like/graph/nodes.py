@@ -11,7 +11,7 @@ from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:
     from dbnd_like.graph.definitions import Task
-    from dbnd_like.graph.seeds import Epoch
+    from dbnd_like.graph.moments import Moment
     from dbnd_like.graph.task_options import Options
 
 
@@ -31,8 +31,8 @@ class Call:
     """One use of a task, or one step of flow control (`control`), which only routes stored values."""
 
     __slots__ = (
-        "after", "arguments", "axes", "control", "definition", "epochs", "exports", "fans_out", "hidden", "index",
-        "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "version",
+        "after", "arguments", "axes", "control", "definition", "exports", "fans_out", "hidden", "index",
+        "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "version",
     )  # fmt: skip
     definition: Task[..., Any]  # not set for flow control
     options: Options
@@ -51,7 +51,7 @@ class Call:
         self.version = ""
         self.scope = ""  # the pipelines around it
         self.fans_out = False
-        self.epochs: dict[str, Epoch] | None = None  # by package, if its pipeline seeds after calling it
+        self.moment: Moment | None = None  # None if its pipeline cannot change the surroundings
         # It runs once for each item of the innermost of `axes`: the calls that fan out above it, outermost first.
         self.axes: tuple[Call, ...] = ()
         self.out_axes: tuple[Call, ...] = ()

@@ -35,6 +35,7 @@ class Plan:
         self.pipelines = graph.pipelines
         self.period = graph.period
         self.secrets = graph.secrets
+        self.ending = graph.ending  # the surroundings that the pipeline's body left
 
 
 def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, Any]) -> Plan:
@@ -57,7 +58,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         raise
     finally:
         wiring.reset(token)
-        graph.seeds.close()
+        graph.ending = graph.moments.close()
     if not isinstance(result, Node) or result.task.out_axes or result.task.index != 0 or len(graph.calls) > 1:
         whole = graph.root_outputs.get("result")
         is_whole = whole is not None and whole.task.control == "collect" and not whole.task.exports

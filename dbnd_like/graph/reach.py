@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from opcode import opmap
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis import caches
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.config.origins import is_project_class, is_project_file, is_project_module
+from dbnd_like.analysis.uses import cells_of
+from dbnd_like.config.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module
 from dbnd_like.fingerprint.values import SCALARS, Hasher, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
 from dbnd_like.surroundings import generators
 
 _SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}
+_IMPORT = opmap["IMPORT_NAME"]
 
 
 class Variable(NamedTuple):
-    holder: Any  # a module's namespace, a cell, or the environment
+    holder: Any  # a module's namespace, or a cell
     name: str
 
     @property
@@ -40,7 +43,7 @@ class Variable(NamedTuple):
 class Reach:
     def __init__(self) -> None:
         self.functions: set[FunctionType] = set()
-        self.names: set[str] = set()
+        self.names_library = False  # or anything else through which one may be reached
         self.variables: dict[tuple[int, str], tuple[Variable, set[FunctionType]]] = {}  # with those that name each
 
     def add(self, root: Any, *, into_tasks: bool) -> None:
@@ -51,13 +54,15 @@ class Reach:
                 continue
             self.functions.add(func)
             codes = list(codes_within(func.__code__))
-            self.names.update(*(code.co_names for code in codes))
+            self.names_library |= any(_names_library(func, code) for code in codes)
             for variable in _variables(func, codes):
                 value = variable.value()
                 if isinstance(value, Definition):
                     pending += [value.func] * into_tasks
                 elif is_code(value) and not is_project_class(value):
                     pending += [value, getattr(value, "__dict__", {}).get("__wrapped__")]
+                    if caches.is_cache(value):
+                        self.variables.setdefault(variable.identity, (variable, set()))[1].add(value.__wrapped__)
                 else:
                     self.variables.setdefault(variable.identity, (variable, set()))[1].add(func)
                     if into_tasks:
@@ -72,13 +77,32 @@ def content_of(value: Any) -> Any:
         return id(value)
 
 
+def entries_of(value: Any) -> dict[object, object]:
+    """The contents of each entry that a cache has filled so far."""
+    entries: Iterable[tuple[Any, Any]] = [(None, value)]
+    if caches.is_cache(value):
+        entries = [(id(key), one) for key, one in caches.contents(value)]
+    elif isinstance(value, dict | list):
+        entries = list(value.items() if isinstance(value, dict) else enumerate(value))
+    elif is_project_class(value) or (is_project_class(type(value)) and type(value).__dictoffset__):
+        members = [(name, one) for name, one in vars(value).items() if name[:2] != "__" and not hasattr(one, "__get__")]
+        return {
+            (name, key): content
+            for name, one in members
+            for key, content in entries_of(one if one is not value and isinstance(one, dict) else [one]).items()
+        }
+    return {key: content_of(one) for key, one in entries if one is not None}
+
+
 def _content(value: Any) -> Any:
     """Objects keep caches, so only their public attributes count."""
     cls = type(value)
     if cls in SCALARS:
         return cls, repr(value) if cls is float else value
-    if is_inert(value) or cls.__module__.startswith("rich.") or any(one is value for one in generators.held_by(value)):
+    if is_inert(value) or cls is ContextVar or cls.__module__.startswith("rich."):
         return id(value)
+    if any(one is value for one in generators.held_by(value)):
+        return Hasher(HOLES).digest(value)
     if cls.__module__ == "configparser" and hasattr(cls, "sections"):
         value = {section: value.items(section, raw=True) for section in value}
     elif isinstance(value, Mapping):
@@ -95,11 +119,15 @@ def _content(value: Any) -> Any:
     return Hasher(HOLES).digest(value)
 
 
+def _names_library(func: FunctionType, code: CodeType) -> bool:
+    named = [func.__globals__.get(name) for name in _globals_of(code)] + list(cells_of(func).values())
+    others = [one for one in named if type(one) not in SCALARS and not isinstance(one, Definition)]
+    is_ours = (str(getattr(one, "__module__", "")).partition(".")[0] in OWN_PACKAGES for one in others)
+    return _IMPORT in code.co_code[::2] or not all(is_ours)
+
+
 def _variables(func: FunctionType, codes: list[CodeType]) -> Iterator[Variable]:
     names = dict.fromkeys([name for code in codes for name in code.co_names])
-    if "environ" in names or "getenv" in names:
-        texts = [one for code in codes for one in code.co_consts if type(one) is str and one.isidentifier()]
-        yield from (Variable(os.environ, text) for text in texts)
     yield from map(Variable, func.__closure__ or (), func.__code__.co_freevars)
     namespaces, own = [func.__globals__], {name for code in codes for name in _globals_of(code)}
     for namespace in namespaces:

@@ -15,11 +15,11 @@ from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.captures import Captures
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Definition, Invocation, Pipeline, Task
 from dbnd_like.graph.frozen import Freezer, Frozen, holes_of
+from dbnd_like.graph.moments import Moment, Moments
 from dbnd_like.graph.nodes import NO_VALUE, Call, Export, Node
 from dbnd_like.graph.overrides import SUFFIXES, Overrides
 from dbnd_like.graph.secrets import Secrets, read_if_secret
 from dbnd_like.graph.sections import unreached
-from dbnd_like.graph.seeds import Seeds
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
 from dbnd_like.params.fields import changed, takes_mapping
@@ -40,6 +40,8 @@ class Abandoned(Exception):
 
 
 class Graph:
+    ending: Moment
+
     def __init__(self, settings: Settings, overrides: Overrides) -> None:
         self.calls: list[Call] = []
         self.problems: list[str] = []
@@ -51,7 +53,7 @@ class Graph:
         self.overrides = overrides
         self.freezer = Freezer()
         self.captures = Captures()
-        self.seeds = Seeds(self.calls)
+        self.moments = Moments(sys._getframe(1))
         self._counts: dict[str, int] = {}
         self._scope: list[str] = []
         self._inherited: dict[str, Any] = {}
@@ -73,8 +75,9 @@ class Graph:
             self.secrets.note(signature.param(name), value, call, name)
         if self._scope:
             self.captures.note(call)
-            if self.captures.may_seed:
-                self.seeds.watch(self.captures.pipelines.functions)
+            if self.captures.may_change_surroundings:
+                call.moment = self.moments.now()
+                self.moments.watch_seeds(self.captures.pipelines.functions)
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given
@@ -143,7 +146,13 @@ class Graph:
             if binding.is_root:
                 self.period = self._inherited[TARGET_DATE]
         self._scope.append(f"{self._scope[-1]}/{binding.name}" if self._scope else binding.name)
-        self.captures.enter(definition.func)
+        was_quiet = not self.captures.may_change_surroundings
+        self.captures.enter(definition.func, arguments.values())
+        if self.captures.may_change_surroundings:
+            moment = self.moments.now()._replace(scopes=()) if was_quiet and self.calls else None
+            for call in self.calls if moment else ():
+                call.moment = moment
+            self.moments.watch_seeds(self.captures.pipelines.functions)
         try:
             result = binding.signature.call(definition.func, arguments)
         finally:

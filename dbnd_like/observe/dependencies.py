@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from dbnd_like.config.digest_key import protected
 from dbnd_like.config.project import DATA_FOLDER, STORE_FOLDER, Project
@@ -18,20 +19,44 @@ WROTE_TREE = "wrote tree"
 LISTED = "listed"
 MATCHED = "matched"  # the names in one folder that fit a pattern
 EXISTS = "exists"
+PROBED = "probed"  # a library tested whether it exists
+LINK = "link"  # where it leads
 STATUS = "status"  # size and time of change
 VARIABLE = "variable"
 VARIABLE_NAMES = "variables"
+PREFIXED = "native variables"  # the variables that a library's native code may read
 FOLDER = "folder"  # the current one, which relative paths start from
 ROOT = "root"  # where the project lies, for a result that spells it out
 CODE = "code"  # found by name at run time; its state comes from a Fingerprinter
+DOCSTRINGS = "docstrings"  # of code that a library was handed
+CHANCE = "chance"  # it may give another result next time, so equal calls do not share it
+# The states of these are in the run's timeline.
+SETTINGS = "settings"
+DRAWN = "drawn"  # where it found a generator that it drew from
+SHARED = "shared"  # what earlier tasks did to a variable or a library
+SET_UP = "set-up"  # what code outside tasks did to a library
+OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED}
+STATED_LATER = {CODE, DOCSTRINGS, *OF_THE_RUN}
 
 _NOT_LISTED = {STORE_FOLDER, DATA_FOLDER, "__pycache__"}
+_INCIDENTAL = (
+    r"(?i)_|PATH|PATHEXT|HOME|USER\w*|LOGNAME|PWD|OLDPWD|SHLVL|SHELL|HOSTNAME|TE?MP|TMPDIR|TERM\w*|\w*COLOR\w*|COLUMNS|LINES"
+    r"|\w*DISPLAY|(XDG|SSH|JUPYTER|JPY|VSCODE|PYTEST|DBND|KMP|LOKY|JOBLIB)_\w*|\w*_THREADS|PYTHON\w*|VIRTUAL_ENV|CI"
+)
 _CHANGES = {
     WROTE: "{}, which it wrote, changed",
     WROTE_TREE: "{}, which it wrote, changed",
     LISTED: "the files in {} changed",
     MATCHED: "the files that match {} changed",
     EXISTS: "{} appeared",
+    PROBED: "{} appeared",
+    LINK: "the link {} changed",
+    PREFIXED: "an environment variable that {} reads changed",
+    DOCSTRINGS: "a docstring in {} changed",
+    SETTINGS: "the settings of {} changed",
+    DRAWN: "the seed of {}, or what was drawn from it before, changed",
+    SHARED: "what earlier tasks did to {} changed",
+    SET_UP: "the set-up of {} changed",
     VARIABLE: "environment variable {} changed",
     VARIABLE_NAMES: "the set of environment variables changed",
     FOLDER: "it runs from another folder",
@@ -42,9 +67,9 @@ _CHANGES = {
 
 def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
     if kind == VARIABLE:
-        return variable_state(name, project)
+        return variable_state(name, os.environ.get(name), project)
     if kind == VARIABLE_NAMES:
-        return text_digest(" ".join(sorted(os.environ)))
+        return text_digest(" ".join(sorted([name for name in os.environ if not is_of_workers(name)])))
     if kind == FOLDER:
         return project.relative(os.getcwd())
     if kind == ROOT:
@@ -56,6 +81,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
             return protected(digest, secrets, project) if secrets else digest
         if kind in (READ_TREE, WROTE_TREE):
             return files.of_tree(path)
+        if kind == LINK:
+            return project.relative(os.readlink(path)) if os.path.islink(path) else "no link"
         if kind in (LISTED, MATCHED):
             return _listing(*(os.path.split(path) if kind == MATCHED else (path, "")))
         status = os.stat(path)
@@ -78,11 +105,27 @@ def _listing(folder: str, pattern: str) -> str:
     return text_digest(repr(sorted((entry.name, entry.is_dir()) for entry in entries)))
 
 
-def variable_state(name: str, project: Project) -> str:
-    if (value := os.environ.get(name)) is None:
+def variable_state(name: str, value: str | None, project: Project) -> str:
+    if value is None:
         return "unset"
     secrets = secrets_in_variable(name.removeprefix("DBND__"), value)
     return protected(text_digest(value), secrets, project) if secrets else text_digest(value)
+
+
+def absolute(spelled: str) -> str:
+    """The system follows a link before it takes `..`, where `abspath` drops the two."""
+    start, steps_up, rest = spelled.rpartition("/../")
+    return os.path.abspath(os.path.join(os.path.realpath(start + steps_up), rest) if steps_up else spelled)
+
+
+def is_of_workers(variable: str) -> bool:
+    """A worker gets its share of the cores through such variables."""
+    return variable.endswith("_THREADS")
+
+
+def is_incidental(variable: str) -> bool:
+    """Whether it differs between terminals, machines or workers, and decides nothing that a library computes."""
+    return bool(re.fullmatch(_INCIDENTAL, os.fsdecode(variable)))
 
 
 def change(kind: str, name: str, now: str) -> str:

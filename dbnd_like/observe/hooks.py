@@ -9,11 +9,14 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from dbnd_like.analysis.effects import is_watched, package_of
+from dbnd_like.config.origins import is_project_module
+from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.events import EVENTS, WRAPPED, declared
 from dbnd_like.observe.watch import Watch, running, this_thread
@@ -23,26 +26,28 @@ _originals: list[tuple[Any, str, Any]] = []
 _guard = threading.RLock()
 _users = 0
 _hooked = False
+swapped: dict[FunctionType, CodeType] = {}  # the functions that run rewritten code while a run lasts, and their own
 
 
-def _watches() -> list[Watch]:
+def watches() -> Sequence[Watch]:
+    """Those that the calling thread may be working for."""
     watch = this_thread.watch
     if watch is None:
-        return [] if threading.current_thread().name.startswith(_FOR_US) else list(running)
-    return [watch] if isinstance(watch, Watch) else []
+        return () if not running or threading.current_thread().name.startswith(_FOR_US) else list(running)
+    return (watch,) if isinstance(watch, Watch) else ()
 
 
-def _tell(handler: Callable[..., None], frame: FrameType | None, *arguments: Any) -> None:
-    watches = _watches()
-    if not watches:
-        return
+def _tell(handler: Callable[..., object], frame: FrameType | None, *arguments: Any) -> None:
+    for watch in watches():
+        tell_one(watch, handler, frame, *arguments)
+
+
+def tell_one(watch: Watch, handler: Callable[..., object], frame: FrameType | None, *arguments: Any) -> None:
     outer, this_thread.watch = this_thread.watch, False
     try:
-        for watch in watches:
-            try:
-                handler(watch, frame, *arguments)
-            except Exception as error:  # watching must never break a task; in doubt, it is not reused
-                watch.effects.append(f"could not be watched ({error})")
+        handler(watch, frame, *arguments)
+    except Exception as error:  # watching must never break a task; in doubt, it is not reused
+        watch.always_run(f"could not be watched ({error})")
     finally:
         this_thread.watch = outer
 
@@ -59,12 +64,29 @@ def uses_library(package: str) -> None:
 
 def always_run(reason: str) -> None:
     """Tell the running task's watch that its result must not be reused."""
-    _tell(lambda watch, _: watch.effects.append(reason), None)
+    _tell(lambda watch, _: watch.always_run(reason), None)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in EVENTS and running:
         _tell(EVENTS[event], sys._getframe(1), *arguments)
+    elif swapped and event == "object.__getattr__" and arguments[1] == "__code__":
+        _show_own_code(arguments[0], sys._getframe(1).f_globals.get("__name__", ""))
+
+
+def _show_own_code(func: FunctionType, asker: str) -> None:
+    """A library that compiles bytecode, as Numba does, must get the function's own. A copy goes on reporting."""
+    package = package_of(asker)
+    if not is_watched(package) and "pickle" not in asker and not is_project_module(asker):
+        func.__code__ = as_written(func.__code__)
+
+
+def _forked() -> None:
+    if children := sys.modules.get("dbnd_like.observe.children"):
+        children.forked()
+    else:  # a child must not use its parent's catalogue
+        running.clear()
+        this_thread.watch = None
 
 
 def _wrap_module(name: str) -> None:
@@ -79,7 +101,7 @@ def _wrap_module(name: str) -> None:
 
 
 @functools.cache
-def _wrapper(original: Any, handler: Callable[..., None], pick: Callable[..., tuple[Any, ...]]) -> Any:
+def _wrapper(original: Any, handler: Callable[..., object], pick: Callable[..., tuple[Any, ...]]) -> Any:
     @functools.wraps(original)
     def watched(*args: Any, **kwargs: Any) -> Any:
         if running and this_thread.watch is not False:
@@ -133,7 +155,7 @@ def installed() -> Iterator[None]:
         if not _hooked:
             _hooked = True
             sys.addaudithook(_audit)
-            os.register_at_fork(after_in_child=running.clear)  # a child must not use its parent's catalogue
+            os.register_at_fork(after_in_child=_forked)
     try:
         yield
     finally:
@@ -144,3 +166,6 @@ def installed() -> Iterator[None]:
                 sys.meta_path.remove(_FINDER)
                 while _originals:
                     setattr(*_originals.pop())
+                while swapped:
+                    func, code = swapped.popitem()
+                    func.__code__ = code

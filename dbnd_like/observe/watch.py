@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from dbnd_like.config.origins import is_installed
+from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
 
-Probe = tuple[Any, Callable[[], Any]]
+if TYPE_CHECKING:
+    from dbnd_like.observe.memos import Memos
+    from dbnd_like.observe.native import Native
 
-# What tasks were seen to read while they filled a cache in this process. Later tasks read it unseen, from that cache.
-_behind_state: dict[Any, tuple[dict[tuple[str, str], str], list[str]]] = {}
+_LOG = r"(?i)(^|[^a-z])log(s|file)?([^a-z]|$)"
+_SYSTEM = ("/proc/", "/sys/", "/dev/")
 
 
 class _Thread(threading.local):
@@ -32,74 +36,115 @@ running: dict[Watch, None] = {}
 class Watch:
     """Entered around the task's own code, each time that this runs. Paths given to it are absolute."""
 
-    __slots__ = (
-        "_before", "_created", "_folders", "_outer", "_probes", "_stamps", "_suspects", "_temporary", "_variables_set",
-        "_written", "before_seeding", "effects", "files", "has_deep_glob", "ignored", "project", "seen",
-        "variable_values",
-    )  # fmt: skip
+    # Most tasks touch nothing, so what is seldom needed starts out in the class.
+    thread = 0
+    has_deep_glob = False  # one that has a wildcard in a folder's name
+    takes_environment = False  # project code hands on the whole of it
+    copying_environment = 0  # the id of a library's frame that goes through all of it
+    draws = 0  # how often it took something by chance, so that an equal call may give another result
+    memos: Memos | None = None
+    on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
+    on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
+    generator_states: Callable[[], object] | None = None
+    _native: Native | None = None
+    _temporary: tuple[str, ...] = ()
+    _folders: tuple[str, ...] = ()
 
-    def __init__(self, project: Project, files: FileDigests, ignored: str, probes: Iterable[Probe] = ()) -> None:
+    def __init__(self, project: Project, files: FileDigests, ignored: str) -> None:
         self.project = project
         self.files = files
         self.ignored = ignored + os.sep  # the store's folder
         self.seen: dict[tuple[str, str], str] = {}
         self.effects: list[str] = []
         self.variable_values: list[str] = []
-        self._stamps: dict[str, str] = {}
-        self.before_seeding: Callable[[str], None] | None = None  # told the package
-        self.has_deep_glob = False  # one that has a wildcard in a folder's name
-        self._suspects: dict[str, tuple[str, str]] | None = None  # path -> as it was spelled, and its stamp
+        self.variables_set: dict[str, str | None] = {}  # with the values that they had
+        self._stamps: dict[tuple[str, str], str] = {}
         self._written: dict[str, str] = {}
         self._created: set[str] = set()
-        self._temporary: tuple[str, ...] = ()
-        self._variables_set: dict[str, str] = {}
-        self._folders: tuple[str, ...] = ()
-        self._probes = probes
-        self._before = [read() for _, read in probes] if probes else []
 
     def __enter__(self) -> None:
         self._outer, this_thread.watch = this_thread.watch, self
+        self.thread = threading.get_ident()
         running[self] = None
 
     def __exit__(self, *error: object) -> None:
         running.pop(self, None)
         this_thread.watch = self._outer
 
-    def looked_at(self, kind: str, path: str) -> None:
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        outer, this_thread.watch = this_thread.watch, False
+        try:
+            yield
+        finally:
+            this_thread.watch = outer
+
+    @property
+    def native(self) -> Native:
+        if self._native is None:
+            with self.paused():
+                from dbnd_like.observe.native import Native
+
+            self._native = Native(self)
+        return self._native
+
+    def is_own(self, path: str) -> bool:
+        """Whether a file is the project's business, and not that of the system, a library or the store."""
+        is_system = (path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")) or "/joblib_memmapping_" in path
+        return not (is_system or path.startswith(self.ignored) or origins.is_installed(path) or "/__pycache__" in path)
+
+    def always_run(self, reason: str) -> None:
+        if reason not in self.effects:
+            self.effects.append(reason)
+
+    def drew(self) -> None:
+        self.draws += 1
+
+    def state_of_chance(self) -> object:
+        """It differs after each draw."""
+        return self.draws, self.generator_states and self.generator_states()
+
+    def looked_at(self, kind: str, path: str, *, is_checked: bool = True) -> None:
+        """`is_checked`: a change by the end of the task means that it cannot be told what was read."""
         name = self.project.relative(path)
         if (kind, name) in self.seen or path in self._written or path.startswith(self._temporary):
             return
-        if kind == kinds.READ:
-            self._stamps[path] = stamp(path)
+        if is_checked and kind in (kinds.READ, kinds.READ_TREE):
+            self._stamps[kind, path] = stamp(path)
         found = self.seen[kind, name] = state(kind, name, self.project, self.files)
         if found == "unreadable" and kind in (kinds.READ, kinds.READ_TREE) and os.access(path, os.R_OK):
-            self.effects.append(f"reads {name}, which is no plain file")
+            self.always_run(f"reads {name}, which is no plain file")
 
-    def wrote(self, path: str, kind: str = kinds.WROTE, *, keeps_content: bool = False) -> None:
+    def wrote(self, path: str, kind: str = kinds.WROTE, *, keeps_content: bool = False, appends: bool = False) -> None:
         if path in self._written:
             return
         name = self.project.relative(path)
         if not path.startswith(self._temporary):
-            if keeps_content:
-                self.effects.append(f"appends to {name} or changes it in place")
-            elif self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE:
-                self.effects.append(f"changes {name}, which it read")
+            is_read = self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE
+            if appends and not is_read and re.search(_LOG, "/".join(name.split(os.sep)[-2:])):
+                return
+            if keeps_content and not (self._native and self._native.has_written(path)):
+                self.always_run(f"appends to {name} or changes it in place")
+            elif is_read:
+                self.always_run(f"changes {name}, which it read")
         if not os.path.lexists(path):
             self._created.add(path)
         self._written[path] = kind
 
-    def suspect(self, names: Iterable[str]) -> None:
-        """Native code may open these files unseen, and any that the task lists."""
-        paths = {os.path.abspath(name): name for name in names}
-        self._suspects = {
-            path: (name, stamp(path))
-            for path, name in paths.items()
-            if not path.startswith(self.ignored) and not is_installed(path)
-        }
+    def hands_over(self, path: str, *, writes: bool) -> None:
+        """Native code is given a path that it may write. Only a watch that will not see the task end need act."""
+
+    def has_written_in(self, path: str) -> bool:
+        inside = os.path.join(path, "")
+        return (
+            path in self._written
+            or path.startswith(self._temporary)
+            or any(one.startswith(inside) for one in self._written)
+        )
 
     def moved(self, source: str, destination: str) -> None:
         if source not in self._written and not source.startswith(self._temporary):
-            self.effects.append(f"moves {self.project.relative(source)}")
+            self.always_run(f"moves {self.project.relative(source)}")
         self.wrote(destination, kinds.WROTE_TREE if os.path.isdir(source) else kinds.WROTE)
 
     def made_folder(self, path: str) -> None:
@@ -110,39 +155,48 @@ class Watch:
         self._temporary += (path,)
 
     def sets_variable(self, name: str) -> None:
-        """What a later run can compare is the value from before, as when the task loads a .env file."""
-        self._variables_set.setdefault(name, kinds.variable_state(name, self.project))
+        self.variables_set.setdefault(name, os.environ.get(name))
 
     def note(self, kind: str, name: str = "") -> None:
         """A dependency that is not a file."""
-        if (kind, name) not in self.seen:
-            self.seen[kind, name] = "" if kind == kinds.CODE else state(kind, name, self.project, self.files)
-            if kind == kinds.VARIABLE:
-                self.variable_values.append(os.environ.get(name, ""))
-                if name in self._variables_set:
-                    self.seen[kind, name] = self._variables_set[name]
+        if (kind, name) not in self.seen and not (kind == kinds.VARIABLE and name in self.variables_set):
+            self.seen[kind, name] = "" if kind in kinds.STATED_LATER else state(kind, name, self.project, self.files)
+
+    def found_code(self, module: str, qualname: str) -> None:
+        name = f"{origins.module_name(module)}:{qualname}".rstrip(":")
+        if (kinds.CODE, name) not in self.seen:
+            self.note(kinds.CODE, name)
+            if self.on_code and origins.is_project_name(module):
+                self.on_code(origins.module_name(module), qualname)
+
+    def inherit(self, seen: Iterable[tuple[tuple[str, str], str]], effects: Iterable[str]) -> None:
+        """What another task read on this one's behalf."""
+        for entry, found in seen:
+            if entry[0] not in (kinds.WROTE, kinds.WROTE_TREE, kinds.CHANCE):
+                self.seen.setdefault(entry, found)
+        for effect in effects:
+            self.always_run(effect)
 
     @property
     def wrote_files(self) -> bool:
         return any(kind in (kinds.WROTE, kinds.WROTE_TREE) for kind, _ in self.seen)
 
+    def states_of_files_in(self, pickled: bytes) -> list[str]:
+        paths = self._native.named_in(pickled) if self._native else ()
+        return [state(kinds.READ_TREE, self.project.relative(path), self.project, self.files) for path in paths]
+
     def finish(self) -> None:
         """Check that what was read stayed as it was, and take the state of what was written."""
-        if self._suspects is not None:
-            self._note_suspects(self._suspects)
-        for path, before in self._stamps.items():
+        if self._native:
+            self._native.finish()
+        if self.draws:
+            self.seen[kinds.CHANCE, ""] = ""
+        for (kind, path), before in self._stamps.items():
             name = self.project.relative(path)
-            unchanged = (
-                stamp(path) == before
-                and state(kinds.READ, name, self.project, self.files) == self.seen[kinds.READ, name]
-            )
-            if not unchanged and path not in self._written:
-                self.effects.append(f"{name} changed while it ran")
-        for (kind, name), before in self.seen.items():
-            if kind == kinds.READ_TREE and state(kind, name, self.project, self.files) != before:
-                self.effects.append(f"{name} changed while it ran")
-        if self._probes:
-            self._share_state()
+            if (kind, name) in self.seen and path not in self._written:
+                is_touched = kind == kinds.READ and stamp(path) != before
+                if is_touched or state(kind, name, self.project, self.files) != self.seen[kind, name]:
+                    self.effects.append(f"{name} changed while it ran")
         for path in self._folders:
             if os.path.isdir(path):
                 name = self.project.relative(path)
@@ -152,36 +206,7 @@ class Watch:
             found = state(kind, name, self.project, self.files)
             if found != MISSING_FILE or path not in self._created:
                 self.seen[kind, name] = found
-
-    def _note_suspects(self, suspects: dict[str, tuple[str, str]]) -> None:
-        # A folder where it was seen to read or write is not one that native code handles for it.
-        folders = {os.path.dirname(path) for path in (*self._stamps, *self._written)}
-        for kind, name in list(self.seen):
-            path = self.project.absolute(name)
-            if kind == kinds.MATCHED and os.path.dirname(path) not in folders and not path.endswith("/*"):
-                self.looked_at(kinds.READ_TREE, path)
-            elif kind in (kinds.LISTED, kinds.MATCHED):
-                folder = path.removesuffix("/*")
-                is_covered = (kinds.READ_TREE, os.path.dirname(name)) in self.seen or folder in folders
-                if os.path.isdir(folder) and not is_covered and not self.ignored.startswith(folder + os.sep):
-                    self.looked_at(kinds.READ_TREE, folder)
-        for path, (spelled, before) in suspects.items():
-            if path not in self._written and path not in self._stamps and os.path.isfile(path):
-                self.looked_at(kinds.READ, path) if stamp(path) == before else self.wrote(path)
-                if not os.path.isabs(spelled):
-                    self.note(kinds.FOLDER)
-
-    def _share_state(self) -> None:
-        own, effects = dict(self.seen), list(self.effects)
-        for (identity, read), before in zip(self._probes, self._before, strict=True):
-            seen, earlier_effects = _behind_state.get(identity, ({}, []))
-            self.seen = {**seen, **self.seen}
-            self.effects += earlier_effects
-            if (own or effects) and read() != before:
-                _behind_state[identity] = ({**seen, **own}, list(dict.fromkeys(earlier_effects + effects)))
-
-
-def forget_shared_state() -> None:
-    """At the start of a run: what caches hold by then is part of the key."""
-    if not running:
-        _behind_state.clear()
+                self.seen.pop((kinds.PROBED, name), None)
+        for kind, name in [entry for entry in self.seen if entry[0] == kinds.PROBED] if self._folders else ():
+            if self.project.absolute(name) in self._folders:
+                del self.seen[kind, name]

@@ -77,5 +77,10 @@ class Job:
     def name(self) -> str:
         return self.call.name + "".join([f"[{index}]" for index in self.path]) if self.path else self.call.name
 
+    @property
+    def order(self) -> tuple[int, ...]:
+        """Its place in the plain script: by call, then by item."""
+        return (self.call.index, 1, *self.path)
+
     def __repr__(self) -> str:
         return f"<{self.name} {self.status}>"

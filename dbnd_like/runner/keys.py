@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.code import Fingerprinter
-from dbnd_like.analysis.pieces import Body, CodePrint, Library
+from dbnd_like.analysis.pieces import Body, CodePrint
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
@@ -28,7 +27,7 @@ from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, redact, variable_values
-from dbnd_like.runner.draws import Claim
+from dbnd_like.runner.hidden.states import Turn
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
@@ -42,8 +41,9 @@ from targets import TargetError, formats, tables
 from targets.fs.paths import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
-_CONFIGURABLE = {"decimal", "pandas", "sklearn"}
+_KEY_VERSION = 2  # raised when records under the old keys are no longer safe to reuse
 _MOST_FILES_NAMED = 2000
+_MANY_FILES = 50
 
 
 class Identity(NamedTuple):
@@ -52,14 +52,14 @@ class Identity(NamedTuple):
     name: str  # its file and qualified name
     code: CodePrint
     prefix: str  # the start of its keys
-    ambient: list[str]  # what global state of the process is in its keys
 
 
 class Keyed:
     """A job's key, and all that went into it."""
 
     __slots__ = (
-        "arguments", "claims", "effects", "entries", "identity", "key", "prints", "sources", "unkeyable", "version",
+        "arguments", "effects", "entries", "has_generators", "identity", "key", "prints", "sources", "turn",
+        "unkeyable", "version",
     )  # fmt: skip
 
     def __init__(self, identity: Identity, version: str) -> None:
@@ -71,7 +71,8 @@ class Keyed:
         self.sources: list[tuple[Source, Any]] = []  # with the state that each had
         self.prints: list[CodePrint] = [identity.code]
         self.effects = identity.code.effects
-        self.claims: Sequence[Claim] = ()  # the seeded generators that it may draw from
+        self.has_generators = False  # among its arguments
+        self.turn: Turn | None = None
         self.unkeyable = ""  # an argument that the key cannot cover
 
 
@@ -83,7 +84,7 @@ class Keys:
         self._secrets = secrets
         self._screen = ArgumentScreen(secrets, project, store.values)
         self._variables = variable_values()
-        self._library_settings: dict[str, str] = {}
+        self._folders: dict[object, tuple[float, Any, list[Any], list[CodePrint]]] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
 
     def identity(self, task: Task[..., Any]) -> Identity:
@@ -95,22 +96,14 @@ class Keys:
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
             self._screen.note_code(code)
-            zone = _time_zone() if effects.USES_LOCAL_TIME in code.marks else ""
-            ambient = {"the time zone": zone, "a library's settings": self._settings(code)}
-            prefix = text_digest(f"{_PYTHON} {name} {code.digest} {ambient}")
-            self._identities[task] = Identity(name, code, prefix, [what for what in ambient if ambient[what]])
+            zone = _time_zone() if effects.Mark.USES_LOCAL_TIME in code.marks else ""
+            prefix = text_digest(f"{_KEY_VERSION} {_PYTHON} {name} {code.digest} {zone}")
+            self._identities[task] = Identity(name, code, prefix)
         return self._identities[task]
 
-    def _settings(self, code: CodePrint) -> str:
-        packages = sorted({one.package for one in code.objects if type(one) is Library} & _CONFIGURABLE)
-        if not packages:
-            return ""
-        from dbnd_like.runner.executors.settings import result_settings
-
-        for package in packages:
-            if package not in self._library_settings:
-                self._library_settings[package] = result_settings(package)
-        return "".join(self._library_settings[package] for package in packages)
+    def forget_folders(self) -> None:
+        """A task may have written to them."""
+        self._folders.clear()
 
     def of(self, job: Job, schedule: Schedule) -> Keyed:
         """Raises UsageError for an input that is missing or unfit."""
@@ -123,7 +116,7 @@ class Keys:
             param = signature.param(name)
             if type(argument) in SCALARS:
                 entry: list[Any] = [scalar_digest(argument), self._shown(argument)]
-                if argument in ("now", "today") and effects.READS_TIME_WORDS in keyed.identity.code.marks:
+                if argument in ("now", "today") and effects.Mark.READS_TIME_WORDS in keyed.identity.code.marks:
                     keyed.effects = [*keyed.effects, f"{effects.CLOCK} ({name}={argument!r})"]
             else:
                 try:
@@ -146,6 +139,8 @@ class Keys:
     def changed_input(self, keyed: Keyed) -> str | None:
         """An input file that is no longer what the key was made from."""
         for source, before in keyed.sources:
+            if source.kind is Kind.PATH and len(before[0]) > _MANY_FILES and source.target.is_local:
+                continue  # the files that the task read in it were watched one by one
             try:
                 now = self._source_state(source)
             except (TargetError, OSError):
@@ -175,6 +170,7 @@ class Keys:
                 keyed.unkeyable = f"{param.name} holds a {type(argument.value).__name__}, which cannot be fingerprinted"
             return argument, ["opaque", describe(argument.value)]
         assert isinstance(argument, Frozen)
+        keyed.has_generators |= bool(argument.generators)
         fillings, words = {}, [argument.digest]
         files: dict[str, str] = {}
         for hole in argument.holes:
@@ -209,6 +205,21 @@ class Keys:
         return code.digest
 
     def _source(self, source: Source, keyed: Keyed) -> list[Any]:
+        """A large folder that many jobs are given is looked through again only now and then, and named only once."""
+        identity = source.target.paths, source.kind, repr(source.hint), repr(source.target.config)
+        good_until, state, entry, prints = self._folders.get(identity, (0.0, None, [], []))
+        if (start := time.monotonic()) < good_until:
+            keyed.prints += prints
+            keyed.sources.append((source, state))
+            return [*entry[:2], {entry[1]: entry[0]}]
+        count = len(keyed.prints)
+        entry = self._look_through(source, keyed)
+        if entry[2:] and len(keyed.sources[-1][1][0]) > _MANY_FILES:
+            now = time.monotonic()
+            self._folders[identity] = now + 20 * (now - start), keyed.sources[-1][1], list(entry), keyed.prints[count:]
+        return [*entry[:2], {entry[1]: entry[0]}] if good_until else entry
+
+    def _look_through(self, source: Source, keyed: Keyed) -> list[Any]:
         try:
             state = self._source_state(source)
         except Unhashable as error:
@@ -233,6 +244,7 @@ class Keys:
         code = readers.digest
         if source.kind is Kind.TABLE:
             code += self.code.of_references([("pandas", ""), ("pyarrow", "")]).digest
+            keyed.prints.append(self.code.of_references([("pandas", "")]))
         files = (
             dict(zip(names, digests, strict=True))
             if len(parts) <= _MOST_FILES_NAMED

@@ -20,14 +20,17 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
-from dbnd_like.observe import hooks, watch
-from dbnd_like.runner import draws, routing
+from dbnd_like.observe import dependencies, hooks
+from dbnd_like.observe.observer import Observer
+from dbnd_like.runner import routing
 from dbnd_like.runner.executors import executor_name, make_executor
 from dbnd_like.runner.executors.lookahead import Lookahead
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.finished import FinishedRun as Run
 from dbnd_like.runner.handle import Handle
+from dbnd_like.runner.hidden.lines import Place
+from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
 from dbnd_like.runner.listener import Listener
@@ -36,10 +39,10 @@ from dbnd_like.runner.passes import Earlier, holds_blob
 from dbnd_like.runner.recording import Recorder
 from dbnd_like.runner.reuse import Reuse
 from dbnd_like.runner.schedule import Schedule
+from dbnd_like.runner.twins import Twins, is_deterministic
 from dbnd_like.runner.work import Item, Outcome, Site, Work
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
-from dbnd_like.surroundings import generators
 
 _LOCK_POLL_SECONDS = 0.05
 _LONGEST_PAUSE = 0.5
@@ -84,6 +87,8 @@ class Execution(Handle):
         self._timers: list[tuple[float, int, Job]] = []
         self._locked: dict[str, list[Job]] = {}  # the keys being computed, and the equal jobs that wait for each
         self._earlier = Earlier()
+        self._twins = Twins()
+        self._timeline = Timeline(plan, on_threads=self.executor_name == "threads")
         self._is_behind = self._last_missed = False
         self._busy = 0
         self._serial = 0
@@ -94,33 +99,35 @@ class Execution(Handle):
         self._new_pass(lambda job: job.status in over and (calls is None or job.call in calls))
 
     def _session(self) -> None:
-        states = generators.global_states()  # before a library draws from them to open a store or a cluster
-        self._draws = draws.Draws(states, lambda: self.schedule, on_threads=self.executor_name == "threads")
         with ExitStack() as stack:
             stack.enter_context(hooks.installed())
             self.store = stack.enter_context(self._open_store())
             self.store.clear_abandoned()
-            watch.forget_shared_state()
             self._keys = Keys(self.project, self.store, self.plan.secrets)
-            self._reuse = Reuse(self.project, self.store, self._keys, self._draws, self.options.force)
+            self._reuse = Reuse(self.project, self.store, self._keys, self._timeline, self.options.force)
             self._exporter = Exporter(self.project, self.store, self.id, self.plan, lambda: self.schedule)
             self._recorder = Recorder(
-                self.id, self.store, self._keys, self._reuse, has_remote_workers=bool(self.options.address)
+                self.id,
+                self.store,
+                self._keys,
+                self._reuse,
+                self._timeline,
+                has_remote_workers=bool(self.options.address),
             )
             self._results = (
                 routing.result_calls(self.plan) if self.store.blobs.is_shared and not self.options.dry_run else ()
             )
             self._ahead = Lookahead(self.store, self._keys) if self.store.blobs.is_shared else None
             has_timeouts = any(not call.control and call.options.timeout is not None for call in self.plan.calls)
-            site = Site(self.project, self.store)
+            site = Site(self.project, self.store, Observer(self._keys.code))
             self._executor = make_executor(self.options, site, self._events.put, has_timeouts=has_timeouts)
             try:
                 for listener in self.listeners:
                     listener.run_started(self)
                 with collection_paused():
-                    self._reuse.survey(self.plan.calls)
+                    self._timeline.open(site, self._keys)
                 if not self.options.dry_run:
-                    stack.callback(self._draws.close)
+                    stack.callback(self._timeline.close)
                 self._turn_until_done()
             except BaseException:
                 self.is_cancelled = True
@@ -129,7 +136,7 @@ class Execution(Handle):
                 self._wind_up()
 
     def _turn_until_done(self) -> None:
-        events, executor, timers, turns = self._events, self._executor, self._timers, self._draws
+        events, executor, timers = self._events, self._executor, self._timers
         while True:
             if self._is_behind:
                 self._catch_up()
@@ -139,10 +146,7 @@ class Execution(Handle):
                 self._handle(events.get())
             elif timers and timers[0][0] <= time.monotonic():
                 self._hand_out_again(heapq.heappop(timers)[2])
-            elif (has_room := self._busy < executor.capacity) and turns.queues and (job := turns.next_in_turn()):
-                if self.schedule.owns(job):
-                    self._begin(job)
-            elif has_room and (ready := self.schedule.pop()):
+            elif (has_room := self._busy < executor.capacity) and (ready := self.schedule.pop()):
                 if ready.items is not None and self._suspended:
                     self._serial += 1
                     heapq.heappush(self._unstarted, (-len(ready.path), ready.path, self._serial, ready))
@@ -234,12 +238,16 @@ class Execution(Handle):
     def _begin_task(self, job: Job, keyed: Keyed) -> None:
         if self._earlier and self._take_over(job, keyed):
             return
+        keyed.key = self._twins.known_key(job, keyed.key)
         job.key, job.arguments = keyed.key, keyed.entries
-        keyed.claims = self._draws.claims(job, keyed)
-        if keyed.claims and self._draws.must_wait(job, keyed.claims):
+        turn = keyed.turn = self._timeline.turn(job, keyed)
+        if turn and (blocker := self._timeline.blocker(job, keyed, turn, self.schedule)):
+            self.schedule.wait_for(job, blocker)
             return
         reason, is_locked = self._reuse.must_run(job, keyed), False
         if not reason:
+            if (first := self._twins.first_with(job, keyed.key, self.schedule)) and self._meet_twin(job, keyed, first):
+                return
             if keyed.key in self._locked:  # an equal job of this run is at it
                 self._locked[keyed.key].append(job)
                 return
@@ -257,8 +265,28 @@ class Execution(Handle):
             job.reason = reason or self._reuse.explain(job, keyed)
         if self.options.dry_run and not (job.call.hidden and job.call.fans_out):
             self._finish(job, Status.WOULD_RUN, job.reason)
+        elif turn and (debts := self._timeline.debts(turn)):
+            if is_locked:
+                self._unlock(keyed.key)
+            self._timeline.repeats.update(
+                dict.fromkeys(debts, f"{job.name} has to run, and needs what this one changes")
+            )
+            self._redo({*debts, turn.place})
         else:
             self._submit(job, keyed, is_locked)
+
+    def _meet_twin(self, job: Job, keyed: Keyed, first: Job) -> bool:
+        """Share the result of an equal job, or wait to see whether that can be done; else take another key."""
+        may_share = not any(code.unwatched for code in keyed.prints)
+        is_under_way = first.status is Status.RUNNING or (first.status is Status.PENDING and first.order < job.order)
+        if may_share and is_under_way and self.schedule.owns(first):
+            self.schedule.wait_for(job, first)
+            return True
+        if first.record and is_deterministic(first) and not self._reuse.objection(job, keyed, first.record):
+            self._reused(job, keyed, first.record)
+            return True
+        job.key = keyed.key = self._twins.own_key(job, keyed.key)
+        return False
 
     def _look_up(self, job: Job, keyed: Keyed) -> tuple[Record | None, str]:
         """A record, or else the key's lock if it is free.
@@ -289,8 +317,6 @@ class Execution(Handle):
         if job.call in self._results:  # while a damaged one can still be computed again
             self.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
-        if keyed.claims:
-            self._draws.replay(record, job, keyed.claims)
         self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
             job.outputs = record.items[0]
@@ -302,28 +328,28 @@ class Execution(Handle):
             if one.status is Status.SUCCEEDED and not one.call.hidden:
                 reason = f"{one.name} gave the same result" if one.call in job.call.parents else ""
                 break
+        overtaken = []
+        if keyed.turn or record.observed:
+            left = self._timeline.states.restored(record.left or {}, (job.call, job.path), job.name)
+            overtaken = self._timeline.leave(job, keyed, record.observed, left, is_reused=True)
         self._conclude(job, Status.REUSED, reason)
+        self._redo(overtaken)
 
     def _submit(self, job: Job, keyed: Keyed, is_locked: bool) -> None:
         call = job.call
         self._serial += 1
         prints = keyed.prints
-        native = prints[0].native if len(prints) == 1 else [use for code in prints for use in code.native]
         places = place_names(call) if call.definition.signature.places else {}
         work = Work(
-            self._serial, job.name, call.definition, call.options, keyed.arguments, places, native, self.plan.secrets,
+            self._serial, job.name, call.definition, call.options, keyed.arguments, places, self.plan.secrets,
             self.id,
         )  # fmt: skip
         if call in self.plan.secrets.outputs:
             work = work._replace(secret_outputs=[call.output_names[n] for n in self.plan.secrets.outputs[call]])
-        if prints[0].may_open_unseen and not call.options.vouches:
-            work = work._replace(named_files=[name for code in prints for name in code.named_files])
-        if keyed.claims:
-            work = work._replace(loans=draws.loans_for(keyed.claims))
-            if self._draws.has_epochs and self.executor_name == "threads":  # their streams have one generator
-                work = work._replace(options=call.options._replace(local=True))
-        if self._reuse.sharing and call.definition in self._reuse.sharing and not call.options.vouches:
-            work = work._replace(stays=f"it {self._reuse.sharing[call.definition]}")
+        if keyed.turn:
+            may_be_reused = call.options.cache is not False and (call.options.vouches or not keyed.effects)
+            given, stays = self._timeline.given(job, keyed, keyed.turn), self._timeline.why_it_stays(keyed.turn)
+            work = work._replace(given=given, stays=stays, may_be_reused=may_be_reused)
         self._attempts[work.id] = _Attempt(job, keyed, work, is_locked)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
@@ -355,27 +381,37 @@ class Execution(Handle):
 
     def _ended(self, attempt: _Attempt, outcome: Outcome) -> None:
         job, keyed = attempt.job, attempt.keyed
-        drawn = None
-        if keyed.claims and outcome.failure:
-            self._draws.pass_over(job, keyed.claims, outcome.moves or {})
-        elif keyed.claims:
-            may_repeat = self.schedule.owns(job) and not outcome.effects and draws.is_repeatable(job, keyed)
-            loans, moves = attempt.work.loans, outcome.moves or {}
-            drawn = self._draws.take_back(job, keyed.claims, loans, moves, may_repeat=may_repeat)
-            if drawn is None:
+        if outcome.effects or any(
+            entry[0] in (dependencies.WROTE, dependencies.WROTE_TREE) for entry in outcome.observed
+        ):
+            self._keys.forget_folders()
+        if keyed.turn and attempt.work.given:
+            left = self._timeline.with_certain_changes(
+                keyed.turn, outcome.left, has_own_clients=attempt.work.given.has_own_clients
+            )
+            outcome = outcome._replace(
+                left=left, observed=self._timeline.dependencies(keyed.turn, outcome.observed, left)
+            )
+            if not self._timeline.was_in_turn(job, keyed.turn, outcome.observed, left, on_worker=outcome.on_worker):
                 job.status, job.attempts = Status.PENDING, job.attempts - 1
-                self._hand_out_again(job)
+                self._redo([keyed.turn.place]) if job.items else self._hand_out_again(job)
                 return
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
             job.keyed, job.observed = keyed, outcome.observed
             self._reuse.precedents.note_code(keyed.identity.code)
-            self._fail(job, outcome.failure, may_retry=True)
         else:
             job.keyed = None
-            self._recorder.keep(job, keyed, outcome, drawn)
+            self._recorder.keep(job, keyed, outcome)
+        overtaken = []
+        if keyed.turn or outcome.observed:
+            overtaken = self._timeline.leave(job, keyed, outcome.observed, outcome.left, is_reused=False)
+        if outcome.failure:
+            self._fail(job, outcome.failure, may_retry=True)
+        else:
             self._conclude(job, Status.SUCCEEDED, job.reason)
+        self._redo(overtaken)
 
     def _conclude(self, job: Job, status: Status, reason: str) -> None:
         if job.call.exports and status in DONE and not self.options.dry_run:
@@ -420,11 +456,15 @@ class Execution(Handle):
         if self.schedule.owns(job):
             self.schedule.push(job)
 
+    def _redo(self, places: Collection[Place]) -> None:
+        if places:
+            self._new_pass(lambda job: (job.call, job.path) in places)
+
     def _new_pass(self, is_undone: Callable[[Job], bool]) -> None:
         self.schedule, self._is_behind = self._earlier.next_pass(self.schedule, is_undone), True
 
     def _take_over(self, job: Job, keyed: Keyed) -> bool:
-        job.key, job.arguments = keyed.key, keyed.entries
+        job.key, job.arguments = self._twins.known_key(job, keyed.key), keyed.entries
         old = self._earlier.take_over(job, self.schedule)
         if old and old.status is Status.PENDING:
             self._later(job, job.call.options.retry_delay if old.attempts else 0)

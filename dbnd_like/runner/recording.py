@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
 from dbnd_like.runner.reuse import Reuse
@@ -17,19 +18,26 @@ from dbnd_like.store.stored import Stored
 
 
 class Recorder:
-    def __init__(self, run_id: str, store: Store, keys: Keys, reuse: Reuse, *, has_remote_workers: bool) -> None:
+    def __init__(
+        self, run_id: str, store: Store, keys: Keys, reuse: Reuse, timeline: Timeline, *, has_remote_workers: bool
+    ) -> None:
         self._run_id = run_id
         self._store = store
         self._keys = keys
         self._reuse = reuse
+        self._timeline = timeline
         self._has_remote_workers = has_remote_workers
 
-    def keep(self, job: Job, keyed: Keyed, outcome: Outcome, draws: Mapping[str, Sequence[str]] | None) -> None:
+    def keep(self, job: Job, keyed: Keyed, outcome: Outcome) -> None:
         observed: Sequence[Sequence[str]] = ()
         effects, problem = outcome.effects, ""
         if outcome.observed:
-            observed, more = self._reuse.complete(outcome.observed)
-            effects, problem = [*effects, *more], self._other_code(job, outcome.observed, observed)
+            observed, more = self._reuse.complete(keyed, outcome.observed)
+            effects, problem = [*effects, *more], "" if more else self._other_code(job, outcome.observed, observed)
+        left = None
+        if keyed.turn:
+            effects = [*effects, *self._timeline.effects(keyed.turn)]
+            left = self._timeline.states.stored(keyed.turn, outcome.left) or None
         if keyed.sources and (changed := self._keys.changed_input(keyed)):
             effects = [f"{changed} changed while it ran", *effects]
         items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
@@ -43,10 +51,8 @@ class Recorder:
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
             keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
-            draws or None,
+            left=left,
         )  # fmt: skip
-        if draws:
-            self._reuse.draws.note(job.record, job)
         try:
             if not problem:
                 self._store.put(job.record)
@@ -60,7 +66,7 @@ class Recorder:
     def _other_code(self, job: Job, theirs: Sequence[Sequence[str]], ours: Sequence[Sequence[str]]) -> str:
         """Code that a task looks up by name cannot be sent ahead, so a worker says afterwards what it found."""
         for (_, name, there), (_, _, here) in zip(theirs, ours, strict=True):
-            if there and there != here and " " not in here:  # text with spaces is an effect, which rules out reuse
+            if there and there != here:
                 problem = f"its worker has another version of {name}, which it looked up by name."
                 if self._has_remote_workers:
                     raise DbndError(f"{job.name} failed: {problem} Update that copy, or use an import statement.")

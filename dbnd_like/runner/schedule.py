@@ -87,6 +87,26 @@ class Schedule:
             paths = [item.path for job in level for item in job.items or ()]
         return spreaders, [self.source(call, one) for one in paths]
 
+    def wait_for(self, job: Job, other: Job) -> None:
+        """Hand a job out again once the other has finished."""
+        self._wait(job, [other])
+
+    def unfinished_before(self, job: Job) -> Job | None:
+        """The job of the same call for the item before, or what has yet to give that item, unless it has finished."""
+        axes, path = job.call.axes, job.path
+        while path and not path[-1]:
+            path = path[:-1]
+        if not path:
+            return None
+        path = (*path[:-1], path[-1] - 1)
+        while len(path) < len(axes):
+            spreader = self.jobs[axes[len(path)], path]
+            if spreader.status in UNFINISHED or not spreader.items:
+                return spreader if spreader.status in UNFINISHED else None
+            path = spreader.items[-1].path
+        previous = self.jobs[job.call, path]
+        return previous if previous.status in UNFINISHED else None
+
     def verdict(self, job: Job) -> tuple[Status, str] | None:
         """What becomes of a job that cannot run, and why; None if it can."""
         if all(one.status in DONE for one in job.inputs):

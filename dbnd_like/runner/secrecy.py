@@ -91,7 +91,7 @@ def secrets_of_argument(argument: object, known: Collection[str], largest: float
 
 
 def secrets_in_code(code: Iterable[CodePrint]) -> set[str]:
-    constants = (one for each in code for one in each.objects if type(one) is Named and one.what != "top-level")
+    constants = (one for each in code for one in each.objects if type(one) is Named)
     return {secret for one in constants for secret in secrets_in_constant(one.name, one.value)}
 
 

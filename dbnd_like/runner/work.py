@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis import effects
 from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import snapshots
-from dbnd_like.fingerprint.values import SCALARS, Unhashable
+from dbnd_like.fingerprint.values import SCALARS, Unhashable, text_digest
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
 from dbnd_like.graph.task_options import Options
-from dbnd_like.observe import dependencies, hooks
+from dbnd_like.observe import dependencies
+from dbnd_like.observe.comparison import Comparison
+from dbnd_like.observe.observer import Observer
 from dbnd_like.observe.watch import Watch
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.runner.failures import failure_of
+from dbnd_like.runner.hidden.around import Around, Given, Left
 from dbnd_like.runner.jobs import Failure
-from dbnd_like.runner.loans import Borrowed, Loan, Move
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
@@ -35,7 +37,8 @@ from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.types import Chunks
 
-_NO_LOANS = nullcontext()
+_AS_IT_IS = nullcontext()
+_NOTHING_LEFT = Left()
 
 
 class Filled(NamedTuple):
@@ -65,11 +68,10 @@ class Work(NamedTuple):
     options: Options
     arguments: dict[str, Any]  # each a scalar, Stored, Source, Opaque or Filled
     places: dict[str, str]  # output argument -> its file name
-    native: Sequence[tuple[str, Any, str]]  # as in CodePrint
     secrets: Collection[str]
     run_id: str = ""
-    named_files: Sequence[Any] | None = None  # as in CodePrint, if a library that we know nothing of may open them
-    loans: Sequence[Loan] = ()
+    given: Given | None = None  # None if no hidden state can reach it
+    may_be_reused: bool = True
     stays: str = ""  # why it must run in the memory of the process that started the run
     secret_outputs: Collection[str] = ()  # those that are given to a secret parameter
 
@@ -88,7 +90,8 @@ class Outcome(NamedTuple):
     effects: Sequence[str] = ()
     warnings: Sequence[str] = ()
     journal: dict[str, Any] | None = None
-    moves: dict[str, Move] | None = None  # what became of its loans
+    left: Left = _NOTHING_LEFT
+    on_worker: bool = False
 
 
 class Site(NamedTuple):
@@ -96,6 +99,7 @@ class Site(NamedTuple):
 
     project: Project
     store: Store
+    observer: Observer
 
 
 def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item, None, Outcome]:
@@ -135,33 +139,45 @@ def _awaited(coroutine: Any) -> Any:
     return asyncio.run(coroutine)
 
 
-def _filled(template: Any, arguments: dict[str, Any]) -> str | None:
-    return template if isinstance(template, str) else effects.fill(template, lambda _, one: arguments.get(one))
-
-
 class _Execution:
-    __slots__ = ("borrowed", "code", "copies", "journal", "scratch", "site", "started", "warnings", "watch", "work")
+    __slots__ = (
+        "around",
+        "code",
+        "comparison",
+        "copies",
+        "journal",
+        "lazy_reads",
+        "left",
+        "scratch",
+        "site",
+        "started",
+        "warnings",
+        "watch",
+        "work",
+    )
 
     def __init__(self, work: Work, site: Site, code: Sequence[CodePrint]) -> None:
-        probes = code[0].probes if len(code) == 1 else [probe for one in code for probe in one.probes]
         self.code = code
         self.work = work
         self.site = site
-        self.watch = Watch(site.project, site.store.files, site.store.folder, probes)
+        self.watch = Watch(site.project, site.store.files, site.store.folder)
         self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
         self.warnings: list[str] = []
         self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
-        self.borrowed: Borrowed | nullcontext[None] = _NO_LOANS
+        self.around: Around | nullcontext[None] = _AS_IT_IS
+        self.comparison: Comparison | None = None
+        self.left = _NOTHING_LEFT
+        self.lazy_reads: Sequence[str] = ()  # the states of the files that the last result names
         self.scratch = ""
         self.started = time.perf_counter()
 
     def outcome(self, outputs: Sequence[Stored], failure: Failure | None) -> Outcome:
         watch = self.watch
+        left = self._left() if failure else self.left
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()] if watch.seen else ()
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()
-        moves = self.borrowed.moves() if type(self.borrowed) is Borrowed else None
-        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, moves)
+        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, left)
 
     def run(self) -> Generator[Item, None, Sequence[Stored]]:
         work = self.work
@@ -174,17 +190,14 @@ class _Execution:
         for name, file in work.places.items():
             places[name] = self._place(signature.places[name], file)
             arguments[name] = self._as_path(places[name], signature.places[name])
-        if work.loans:
-            self.borrowed = Borrowed(work.loans, arguments, self.code)
-            self.watch.before_seeding = self.borrowed.before_seeding
-        if work.named_files is not None:
-            named = [_filled(one, arguments) for one in work.named_files]
-            self.watch.suspect(name for one in (*arguments.values(), *named) for name in effects.file_names_in(one))
+        if work.given:
+            self.comparison = self.site.observer.prepare(self.watch, tuple(self.code), may_be_reused=work.may_be_reused)
+            self.around = Around(work.given, self.watch, arguments, self.code)
+        else:
+            self.watch.on_code = self._found_code
         token = wiring.set(None) if wiring.get() else None
         try:
-            with self.borrowed, self.watch, self.journal:
-                if work.native:
-                    self._declare_native(arguments)
+            with self.around, self.watch, self.journal:
                 result = signature.call(work.task.func, arguments)
                 if signature.is_async:
                     result = _awaited(result)
@@ -201,6 +214,7 @@ class _Execution:
         written = [self._save_place(name, path) for name, path in places.items()] if places else []
         if not signature.fans_out and not signature.streams:
             outputs = self._save_results(result)
+        self.left = self._left()
         self.watch.finish()
         gave_nothing = result is None and (signature.returns_nothing or signature.results[0].hint is Any)
         if gave_nothing and not places and not self.watch.wrote_files:
@@ -211,20 +225,24 @@ class _Execution:
         """The items of the task's own iterator, watched only while it runs."""
         iterator, end = iter(items), object()
         while True:
-            with self.borrowed, self.watch, self.journal:
+            with self.around, self.watch, self.journal:
                 item = next(iterator, end)
             if item is end:
                 return
             yield item
 
-    def _declare_native(self, arguments: dict[str, Any]) -> None:
-        for mode, template, name in self.work.native:
-            text = _filled(template, arguments)
-            paths = text if text is None else effects.paths_in_sql(text) if mode == "sql" else [text]
-            if paths is None:
-                hooks.always_run(effects.unwatchable(name))
-            for path in paths or ():
-                hooks.declare(path, is_write=mode == "write")
+    def _found_code(self, module: str, qualname: str) -> None:
+        self.site.observer.watch_found_code(self.watch, False, module, qualname)
+
+    def _left(self) -> Left:
+        if children := sys.modules.get("dbnd_like.observe.children"):
+            children.collect(self.watch)
+        if not isinstance(self.around, Around) or not self.work.given:
+            return _NOTHING_LEFT
+        comparison, self.comparison = self.comparison, None
+        return self.around.left(
+            comparison.changes(has_own_clients=self.work.given.has_own_clients) if comparison else {}
+        )
 
     def _argument(self, argument: Any, param: Param) -> Any:
         try:
@@ -352,19 +370,23 @@ class _Execution:
 
     def _keep(self, value: Any, param: Param) -> Stored:
         try:
-            return self.site.store.values.save(value, self._notice, self._screen(param))
+            stored = self.site.store.values.save(value, self._notice, self._screen(param))
         except Unhashable as error:
             self.warnings.append(
                 f"the {param.name} of {self.work.name} cannot be stored ({error}), so the task always runs."
             )
             self.watch.effects.insert(0, "its result cannot be stored")
             return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
+        if self.lazy_reads and stored.codec != codecs.PLAIN:  # whoever takes it may read them through it, unseen
+            stored = stored._replace(digest=text_digest(" ".join([stored.digest, *self.lazy_reads])))
+        return stored
 
     def _screen(self, param: Param) -> Screen:
         variables = [name for kind, name in self.watch.seen if kind == dependencies.VARIABLE]
         return Screen.of_output(param, param.name in self.work.secret_outputs, self.work.secrets, variables)
 
     def _notice(self, pickled: bytes) -> None:
+        self.lazy_reads = self.watch.states_of_files_in(pickled)
         if self.scratch and os.fsencode(os.path.basename(self.scratch)) in pickled:
             raise DbndError(
                 f"{self.work.name} returns the path of a private copy, which is gone when it ends. Take an output "

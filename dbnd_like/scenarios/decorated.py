@@ -111,7 +111,7 @@ def _secrets_of_wiring(definition: Definition[..., Any], arguments: Mapping[str,
             graph.add(definition, (), arguments)
     finally:
         wiring.reset(token)
-        graph.seeds.close()
+        graph.moments.close()
     return graph.secrets
 
 

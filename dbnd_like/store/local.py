@@ -17,6 +17,9 @@ from dbnd_like.store.stored import PLAIN, Stored
 from dbnd_like.store.values import Values
 from targets.fs.locks import Locks
 
+_NEWEST = "SELECT checksum, body FROM records WHERE key = ? ORDER BY created DESC LIMIT ?"
+_MOST_VARIANTS = 32  # a task that misses at every run adds one each time
+
 
 class Store:
     """A key maps to records, and records name blobs. Opening a store creates it."""
@@ -47,11 +50,11 @@ class Store:
         """Newest first. A damaged record is left out."""
         if key in self.batch.waiting:
             self.flush()
-        rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ?", (key,))
+        rows = self.catalogue.execute(_NEWEST, (key, _MOST_VARIANTS))
         if not rows:
             return rows
         records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]
-        return records if len(records) < 2 else sorted(records, key=lambda record: -record.created)
+        return records
 
     def recall(self, key: str) -> list[Record]:
         """As `get`, to explain and not to reuse: a shared store answers from this machine if it can."""

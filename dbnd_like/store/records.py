@@ -30,17 +30,13 @@ class Record(NamedTuple):
     observed: Sequence[Sequence[str]] = ()  # (kind, name, state), as in observe/dependencies.py
     volatile: str = ""  # why it may not be reused
     journal: Mapping[str, Any] | None = None  # what it logged
-    # Each seeded generator that it could reach -> nothing if it drew nothing, else the digest of the state that it
-    # found (empty if it seeded it) and the pickle of the state that it left, in base64.
-    draws: Mapping[str, Sequence[str]] | None = None
+    draws: object = None  # where release 0.1.0 noted seeded generators; such a record is never reused
+    left: Mapping[str, Any] | None = None  # its hidden results, as runner/hidden/states.py stores them
 
     @property
     def variant(self) -> str:
         """Tells apart the records of one key: one for each set of observed dependencies."""
-        if not self.observed and not self.draws:
-            return ""
-        places = [(name, *moved[:1]) for name, moved in (self.draws or {}).items()]
-        return text_digest(repr([tuple(entry) for entry in (*self.observed, *places)]))
+        return text_digest(repr([tuple(entry) for entry in self.observed])) if self.observed else ""
 
     def stored(self) -> Iterator[Stored]:
         """All that it keeps: the outputs, then the artifacts."""

@@ -1,78 +1,104 @@
-"""Random generators that outlive a task: the global ones of Python and numpy, and those that constants hold."""
+"""Random generators that outlive a task: the global ones of Python, numpy and PyTorch, and those that values hold."""
 
 from __future__ import annotations
 
+import functools
 import pickle
-import re
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
-from dbnd_like.config.bytecode import project_sources
 from dbnd_like.config.origins import is_project_module
 
-# Each of these modules has the methods of its global generator.
-MODULES = {"random": "random", "numpy": "numpy.random"}
-MAKERS = {"Random", "RandomState", "Generator", "default_rng"}
-SEED_ALL = {"seed_everything", "set_seed"}  # what libraries call a function that seeds every global generator
-_CLASSES = (("random", "Random"), ("numpy.random", "RandomState"), ("numpy.random", "Generator"))
-_SEEDS_RANDOM = rb"(?<![.\w])(?<!def )(?:random\.)?seed\("
-_SEEDS_ALL = rb"(def )?\b(?:%s)\(" % "|".join(SEED_ALL).encode()
+# Package -> the module that stands for its global generator, and the function of it that seeds.
+GLOBAL = {"random": ("random", "seed"), "numpy": ("numpy.random", "seed"), "torch": ("torch", "manual_seed")}
+_CLASSES = (
+    ("random", "Random"),
+    ("numpy.random", "RandomState"),
+    ("numpy.random", "Generator"),
+    ("torch", "Generator"),
+)
+_MAKERS = {"Random", "RandomState", "Generator", "default_rng", "SystemRandom", "SeedSequence", "PCG64"}
+_LARGEST_CHOSEN_SEED = 1 << 40  # PyTorch takes 53 random bits where nobody chose any
+SEEDING_ALL = {"seed_everything", "set_seed"}  # what libraries call a function that seeds every global generator
 _MOST_SEARCHED = 100
 
 
-def held_by(value: Any) -> list[Any]:
-    """The generators that a value is, or has as members or attributes."""
+def held_by(value: Any, depth: int = 3) -> list[Any]:
+    """The generators that a value is, or has among its members and attributes."""
     kinds = tuple(kind for module, name in _CLASSES if (kind := getattr(sys.modules.get(module), name, None)))
-    members: Any = [value]
+    if isinstance(value, kinds):
+        return [] if type(value).__name__ == "SystemRandom" else [value]
+    members: Iterable[Any]
+    if not kinds or not depth:
+        return []
     if isinstance(value, dict | list | tuple):
         members = () if len(value) > _MOST_SEARCHED else value.values() if isinstance(value, dict) else value
-    elif not isinstance(value, kinds):
+    else:
         # What a library's object keeps to itself, as a fitted model does, has served its purpose.
-        is_own = is_project_module(str(getattr(value, "__module__", "builtins")))
-        attributes = getattr(value, "__dict__", {}).items()
+        is_own = is_project_module(str((value if isinstance(value, type) else type(value)).__module__))
+        attributes = vars(value).items() if type(value).__dictoffset__ and not isinstance(value, type(sys)) else ()
         members = [one for name, one in attributes if is_own or str(name).strip("_") == name]
-    return [one for one in members if isinstance(one, kinds) and type(one).__name__ != "SystemRandom"]
+    return [found for one in members if type(one) not in (str, int, float) for found in held_by(one, depth - 1)]
 
 
 def of_package(package: str) -> Any:
-    return import_module(MODULES[package])
+    module = import_module(GLOBAL[package][0])
+    return module.default_generator if package == "torch" else module
+
+
+def loaded() -> list[str]:
+    return [package for package, (module, _) in GLOBAL.items() if module in sys.modules]
 
 
 def state_of(generator: Any) -> bytes:
     if hasattr(generator, "getstate"):
         state = generator.getstate()
+    elif hasattr(generator, "initial_seed"):
+        return bytes(generator.get_state().numpy())
+    elif hasattr(generator, "get_state"):
+        state = generator.get_state(legacy=False)
     else:
-        state = generator.get_state(legacy=False) if hasattr(generator, "get_state") else None
-        state = state or generator.bit_generator.__getstate__()  # with how many children it has spawned
+        state = generator.bit_generator.__getstate__()  # with how many children it has spawned
     return pickle.dumps(state, 5)
 
 
 def set_state(generator: Any, state: bytes) -> None:
-    if setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
+    if hasattr(generator, "initial_seed"):
+        torch = sys.modules["torch"]
+        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    elif setter := getattr(generator, "setstate", None) or getattr(generator, "set_state", None):
         setter(pickle.loads(state))
     else:
         generator.bit_generator.__setstate__(pickle.loads(state))
 
 
-def is_loaded(package: str) -> bool:
-    return MODULES[package] in sys.modules
-
-
-def global_states() -> dict[str, bytes]:
-    return {package: state_of(of_package(package)) for package in MODULES if is_loaded(package)}
-
-
-def is_seeded(package: str, in_tasks: int = 0) -> bool:
-    """`in_tasks` is how many of the project's calls of `seed` lie in the bodies of tasks, which are yet to run."""
-    if not is_loaded(package):
-        return False
+def shows_a_seed(package: str) -> bool:
+    """Python's own generator never does."""
     if package == "numpy":
         return sys.modules["numpy.random"].get_bit_generator().seed_seq is None
-    calls, helpers = 0, []
-    for source, _ in project_sources():  # its state does not tell
-        with suppress(OSError), open(source, "rb") as file:
-            calls += len(re.findall(_SEEDS_RANDOM, text := file.read()))
-            helpers += re.findall(_SEEDS_ALL, text)
-    return calls > in_tasks or (bool(helpers) and not any(helpers))  # one that the project defines shows in `calls`
+    return package == "torch" and sys.modules["torch"].initial_seed() < _LARGEST_CHOSEN_SEED
+
+
+def seeded_by(package: str, names: Sequence[str]) -> list[str]:
+    """The packages whose global generators a library's function may seed."""
+    last = names[-1].lower() if names else ""
+    if "seed" not in last or names[-1] in _MAKERS or last == "initial_seed":
+        return []
+    return [*GLOBAL] if last in SEEDING_ALL else [package]
+
+
+def named_by(package: str, names: Sequence[str]) -> list[str]:
+    """The package, if this name of it is sure to draw from its global generator."""
+    is_global = package == "random" or (package == "numpy" and {"random", "RandomState"}.intersection(names[:-1]))
+    return [package] if is_global and _MAKERS.isdisjoint(names[-1:]) else []
+
+
+def noting(original: Callable[..., Any], before: Callable[[], None]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def seed(*args: Any, **kwargs: Any) -> Any:
+        before()
+        return original(*args, **kwargs)
+
+    return seed

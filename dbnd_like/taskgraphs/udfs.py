@@ -104,7 +104,7 @@ def _is_watchable(function: Any) -> bool:
     owner = getattr(function, "__self__", getattr(function, "__objclass__", function))
     module = getattr(function, "__module__", None) or getattr(owner, "__module__", None) or type(owner).__module__
     package, names = effects.package_of(module), [getattr(function, "__name__", "")]
-    is_computing = package in _COMPUTING_PACKAGES and not effects.of_name(package, names, [])
+    is_computing = package in _COMPUTING_PACKAGES and not effects.of_name(package, names)
     return is_computing or origins.is_project_module(module)
 
 

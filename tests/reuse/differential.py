@@ -130,18 +130,17 @@ def digest(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.exists() else None
 
 
-def steps(program, side):
+def steps(program):
     first = {"files": program["files"], "python": program.get("prepare"), "env": program.get("env", {})}
     yield "first run", first
-    if program["pure"] or side != "workers":
-        yield "unchanged", {}
+    yield "unchanged", {}
     for number, edit in enumerate(program["edits"], 1):
         yield f"edit {number}", edit
 
 
 def plain_results(program, folder):
     side, results, before = Side("plain", program, folder), {}, None
-    for step, edit in steps(program, "plain"):
+    for step, edit in steps(program):
         side.apply(edit)
         seen, _ = side.run()
         if step == "unchanged" and program["pure"] and seen != before:
@@ -162,7 +161,7 @@ def check(name, program, folder, sides=("inline", "workers")):
     verdict = Verdict(name)
     for way in sides:
         side = Side(way, program, folder)
-        for step, edit in steps(program, way):
+        for step, edit in steps(program):
             try:
                 side.apply(edit)
                 seen, ran = side.run()

@@ -103,7 +103,7 @@ CHANGES = {
     "a docstring that is used": ("def h():\n    'one'\n@task\ndef t(): return h.__doc__", ("tasks.py", "one", "two"), "one", "two", ""),
     "a top-level seed": (
         "import random\nSEED = 1\nrandom.seed(SEED)\n@task\ndef t(): return random.randrange(100)",
-        ("tasks.py", "SEED = 1", "SEED = 2"), 17, 7, "top-level setup changed",
+        ("tasks.py", "SEED = 1", "SEED = 2"), 17, 7, "the seed of the global generator of random",
     ),
     "a seed in a pipeline": (
         "import random\n@task\ndef draw(): return random.randrange(100)\n@pipeline\ndef t():\n    random.seed(1)\n    return draw()",
@@ -115,7 +115,7 @@ CHANGES = {
     ),
     "a library setting in a function": (
         "import decimal\ndef setup(): decimal.getcontext().prec = 1\nsetup()\n@task\ndef t(): return str(decimal.Decimal(1) / 3)",
-        ("tasks.py", "= 1", "= 2"), "0.3", "0.33", "a library's settings changed",
+        ("tasks.py", "= 1", "= 2"), "0.3", "0.33", "the settings of decimal changed",
     ),
     "a global in a query": (
         "import pandas as pd\nLIMIT = 1\n@task\ndef t(): return len(pd.DataFrame({'a': [2, 3]}).query('a > @LIMIT'))",

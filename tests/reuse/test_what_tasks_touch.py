@@ -33,8 +33,6 @@ READERS = {
     "duckdb_literal": "duckdb.sql(\"select n from 'n.csv'\").fetchall()[0][0]",
     "duckdb_comment": "duckdb.sql(\"-- it's 'a\\nfrom 'n.csv'\").fetchall()[0][0]",
     "duckdb_parameter": "duckdb.sql(f\"select n from '{path}'\").fetchall()[0][0]",
-}
-UNWATCHABLE = {
     "arrow_computed": "pq.read_table(name('parquet'))['n'][0].as_py()",
     "arrow_in_helper": "native(path)",
     "arrow_passed_on": "list(map(pq.read_table, [path]))[0]['n'][0].as_py()",
@@ -82,13 +80,12 @@ def write_number(project, n):
 
 def test_files_that_a_task_reads_by_itself(project):
     pytest.importorskip("duckdb"), pytest.importorskip("polars")
-    bodies = READERS | UNWATCHABLE
+    bodies = READERS
     project.tasks(module_of(bodies, PRELUDE, "path: str = 'n.parquet'"))
     write_number(project, 1)
     assert project.run("every").result == dict.fromkeys(bodies, 1)
     again = project.run("every")
-    assert again.ran == list(UNWATCHABLE), again.reasons
-    assert all("as a Path parameter" in again.reasons[name] for name in UNWATCHABLE)
+    assert again.ran == [], again.reasons
     write_number(project, 2)
     changed = project.run("every")
     assert changed.result == dict.fromkeys(bodies, 2)
@@ -241,7 +238,7 @@ def test_effects_always_run_unless_the_user_says_otherwise(project):
             "system": ("os.system('true')", "starts a subprocess"),
             "today": ("str(date.today())", "reads the clock"),
             "now": ("stamp()", "reads the clock"),
-            "appends": ("open('log', 'a').write('x')", "appends to log"),
+            "appends": ("open('rows.csv', 'a').write('x')", "appends to rows.csv"),
             "rewrites": ("Path('n').write_text(Path('n').read_text())", "changes n, which it read"),
             "nothing": ("print()", "has no output"),
             "by_name": ("__import__('o' + 's'.lower()).sep", "cannot be followed"),

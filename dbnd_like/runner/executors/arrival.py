@@ -27,7 +27,6 @@ class Home(NamedTuple):
 
 
 _bound: set[tuple[str, str]] = set()
-_set_up: set[str] = set()
 _variables: dict[int, ContextVar[Any]] = {}
 
 
@@ -40,13 +39,7 @@ def unpack(content: bytes) -> Any:
     while (members := load()) is not None:
         for home, name, member in members:
             bind(vars(module_of(home)), {name: member})
-    sources, setups = load()
-    linecache.cache.update(sources)
-    for home, statements in setups:
-        if home.name not in _set_up:  # such as the `pd.set_option(...)` at the top of a script
-            _set_up.add(home.name)
-            for statement in statements:
-                exec(statement, vars(module_of(home)))
+    linecache.cache.update(load())
     return value
 
 

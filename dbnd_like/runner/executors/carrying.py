@@ -6,7 +6,6 @@ they do in the client, imports inside functions find them, and results name thei
 
 from __future__ import annotations
 
-import ast
 import functools
 import io
 import linecache
@@ -16,22 +15,21 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import Context, ContextVar
 from typing import Any
 
 import cloudpickle
 
+from dbnd_like.analysis import caches
 from dbnd_like.analysis.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.analysis.setup import setup_statements
 from dbnd_like.config import origins
-from dbnd_like.fingerprint.values import is_code
+from dbnd_like.fingerprint.values import SCALARS, as_written, is_code
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.runner.executors import arrival, copying
 from dbnd_like.runner.executors.arrival import Home
 
-_MEMOISED = type(functools.cache(len))
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
 
@@ -48,7 +46,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
     """Carries the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
 
     def __init__(
-        self, running: Mapping[str, int], context: Context, whole: bool, stand_in: Callable[[Any], Any] | None = None
+        self, running: Collection[str], context: Context, whole: bool, stand_in: Callable[[Any], Any] | None = None
     ) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream, protocol=5)
@@ -61,7 +59,6 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._wanted: set[int] = set()
         self._spelled: set[str] = set()
         self._constants: set[tuple[str, str]] = set()
-        self._setups: list[tuple[Home, list[str]]] = []
         self._sources: dict[str, Any] = {}
         self._namespaces: dict[int, dict[str, Any]] = {}
 
@@ -80,7 +77,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             if not members and count == (len(self._homes), len(self._wanted)):
                 break
         self.dump(None)
-        self.dump((self._sources, self._setups))
+        self.dump(self._sources)
         return self._stream.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
@@ -90,7 +87,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         if cls is types.FunctionType:
             return self._function(value)
         if cls is types.CodeType:  # with its file's name, for tracebacks and for telling whose code it is
-            return marshal.loads, (marshal.dumps(value),)
+            return marshal.loads, (marshal.dumps(as_written(value)),)
         if cls is types.CellType:
             return copying.cell(value)
         if isinstance(value, type) and self._carries(value.__module__):
@@ -107,7 +104,11 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             self._wanted.add(id(value))
             # With its signature as read here, since the names in its hints need not exist there.
             return object.__new__, (cls,), {**vars(value), "signature": value.signature, "_enclosing": {}}
-        if cls is _MEMOISED and (self._carries(value.__module__) or not _has_name(value)):
+        if cls is caches.WRAPPER and (self._carries(value.__module__) or not _has_name(value)):
+            if not SCALARS.issuperset([type(one) for _, one in caches.from_outside(value)]):
+                raise pickle.PicklingError(
+                    f"{value.__name__}() has cached an object, which may have been changed since"
+                )
             return arrival.memoised, (value.__wrapped__, value.cache_parameters())
         if cls is ContextVar:
             return self._variable(value)
@@ -204,10 +205,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             attributes: dict[str, Any] = {
                 key: namespace[key] for key in ("__file__", "__package__") if key in namespace
             }
-            home = self._homes[name] = Home(name, attributes, name not in self._running)
-            statements = _setup_of(name, self._running.get(name, sys.maxsize))
-            self._constants.update((name, used) for _, names in statements for used in names)
-            self._setups.append((home, [text for text, _ in statements]))
+            self._homes[name] = Home(name, attributes, name not in self._running)
         return self._homes[name]
 
     def _members(self) -> Iterator[tuple[Home, str, Any]]:
@@ -232,19 +230,3 @@ def _has_name(value: Any) -> bool:
     for name in getattr(value, "__qualname__", "").split("."):
         found = getattr(found, name, None)
     return found is value
-
-
-def _setup_of(module: str, line: int) -> list[tuple[str, list[str]]]:
-    """The top-level statements before `line` that configure a library, and the names in each."""
-    namespace = vars(sys.modules[module])
-    found = []
-    for text, names in setup_statements(namespace.get("__file__") or ""):
-        subject = namespace.get(re.split(r"\W", text)[0])
-        owner = subject.__name__ if isinstance(subject, types.ModuleType) else getattr(subject, "__module__", None)
-        if owner and not origins.is_project_module(owner):  # the project's own objects come as they are now
-            found.append((text, names))
-    if not found:
-        return []
-    with open(namespace["__file__"], "rb") as file:
-        done = [ast.unparse(one) for one in ast.parse(file.read()).body if one.lineno < line]
-    return [(text, dict(found)[text]) for text in done if text in dict(found)]

@@ -16,6 +16,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from dbnd_like.analysis.facts import codes_within
+from dbnd_like.fingerprint.values import as_written
 
 _OF_A_FUNCTION = (
     "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__",
@@ -27,7 +28,7 @@ _HOOKS = ("__init_subclass__", "__new__", "__new_member__", "__init__")  # an en
 
 def function(func: types.FunctionType, namespace: Any, bind: Callable[..., None] | None) -> tuple[Any, ...]:
     """`namespace` arrives as its globals. Those that it uses are put there by `bind`, if there is one."""
-    codes = list(codes_within(func.__code__))
+    codes = list(codes_within(as_written(func.__code__)))
     steps = (step for code in codes for step in dis.get_instructions(code))
     names = {step.argval for step in steps if "GLOBAL" in step.opname or step.opname == "LOAD_NAME"}
     used = {name: func.__globals__[name] for name in sorted(names) if name in func.__globals__} if bind else {}

@@ -18,7 +18,6 @@ from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.work import Filled, Outcome, Site, Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
-from dbnd_like.surroundings.generators import MODULES
 
 if TYPE_CHECKING:
     from dbnd_like.runner.executors import Post
@@ -56,8 +55,8 @@ class Dispatcher:
             self._keep(order, work.stays)
         elif name := self._thread_local(code):
             self._keep(order, f"{name} holds values of the main thread")
-        elif not self._stoppable and _seeds_a_generator(code):
-            self._processes(False).submit(order)  # threads would draw from each other's stream
+        elif not self._stoppable and work.given and work.given.needs_a_process:
+            self._processes(False).submit(order)
         else:
             self._chosen.submit(order)
 
@@ -134,10 +133,6 @@ def members(argument: Any) -> Iterator[Any]:
         yield from argument.leaves()
     else:
         yield argument
-
-
-def _seeds_a_generator(code: Sequence[CodePrint]) -> bool:
-    return any(f"seeds {package}" in one.marks for one in code if one.marks for package in MODULES)
 
 
 def _bound_argument(work: Work) -> str | None:

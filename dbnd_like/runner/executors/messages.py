@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import ModuleType
@@ -39,6 +40,29 @@ class Logging(NamedTuple):
             logging.getLogger(name).setLevel(level)
         if self.format:
             logging.basicConfig(format=self.format)
+
+
+class WarningFilters(NamedTuple):
+    filters: list[tuple[str, str, tuple[str, str], str, int]]  # with each category by name
+
+    @classmethod
+    def current(cls) -> WarningFilters:
+        return cls(
+            [
+                (action, _pattern(message), (category.__module__, category.__name__), _pattern(module), line)
+                for action, message, category, module, line in warnings.filters
+                if isinstance(category, type)
+            ]
+        )
+
+    def apply(self) -> None:
+        for action, message, (home, name), module, line in reversed(self.filters):
+            if category := getattr(sys.modules.get(home), name, None):
+                warnings.filterwarnings(action, message, category, module, line)  # type: ignore[arg-type]
+
+
+def _pattern(matcher: Any) -> str:
+    return getattr(matcher, "pattern", matcher) or ""
 
 
 class Setup(NamedTuple):

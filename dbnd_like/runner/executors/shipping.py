@@ -20,8 +20,7 @@ from dbnd_like.fingerprint.values import SCALARS, is_code
 from dbnd_like.redaction import secrets_within
 from dbnd_like.runner.executors.dispatch import members
 from dbnd_like.runner.executors.lanes import CannotLeave
-from dbnd_like.runner.executors.messages import Aside, Request
-from dbnd_like.runner.executors.settings import Settings
+from dbnd_like.runner.executors.messages import Aside, Request, WarningFilters
 from dbnd_like.runner.work import Filled, Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
@@ -44,8 +43,7 @@ class Contents(NamedTuple):
     table_types: dict[Any, Any]
     expected: list[str]
     libraries: dict[str, str]
-    has_probes: bool
-    settings: Settings
+    filters: WarningFilters
 
 
 class Parcel(NamedTuple):
@@ -72,20 +70,17 @@ def libraries_of(code: Sequence[CodePrint]) -> dict[str, str]:
     }
 
 
-def _running_modules() -> dict[str, int]:
-    """Scripts, and modules that are still being imported, with the line that each has reached.
-
-    Importing one in a worker would start the run again.
-    """
-    found = {"__main__": sys.maxsize}
+def _running_modules() -> set[str]:
+    """Scripts, and modules that are still being imported. Importing one in a worker would start the run again."""
+    found = {"__main__"}
     for name, module in list(sys.modules.items()):
         if type(module) is types.ModuleType and vars(module).get("__is_script__") is True:
-            found[name] = sys.maxsize
+            found.add(name)
     for frame in list(sys._current_frames().values()):
         current: types.FrameType | None = frame
         while current:
             if current.f_code.co_name == "<module>":
-                found[current.f_globals.get("__name__", "__main__")] = current.f_lineno
+                found.add(current.f_globals.get("__name__", "__main__"))
             current = current.f_back
     return found
 
@@ -97,7 +92,7 @@ class Shipper:
         self._is_remote = is_remote
         self._running = _running_modules()
         self._context = copy_context()  # packing goes on in other threads
-        self._settings = Settings.current()
+        self._filters = WarningFilters.current()
         self._guard = threading.RLock()
         self._numbers = itertools.count()
         self._parcels: dict[tuple[int, ...], Parcel | str] = {}
@@ -121,7 +116,8 @@ class Shipper:
     def request(self, work: Work, parcel: Parcel, known: Collection[int]) -> Request:
         options = work.options if work.options.result is None else work.options._replace(result=None)
         bare = work._replace(task=None, options=options)  # type: ignore[arg-type]
-        is_simple = all(map(_is_simple, work.arguments.values()))
+        settings = work.given.settings.values() if work.given else ()
+        is_simple = all(map(_is_simple, (*work.arguments.values(), *settings)))
         try:
             content = (
                 pickle.dumps(bare, 5)
@@ -143,11 +139,10 @@ class Shipper:
         roots = [list(one.roots) for one in code[1:]]
         reached = [found for one in code for found in one.objects]
         own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
-        has_probes = any(one.probes for one in code)
         carrier = self._carrier(whole)
         contents = Contents(
-            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code), has_probes,
-            self._settings,
+            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code),
+            self._filters,
         )  # fmt: skip
         content = carrier.pack(contents, reached)
         places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}

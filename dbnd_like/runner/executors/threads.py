@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.runner.executors.output import Labelled
-from dbnd_like.runner.executors.settings import Settings
 from dbnd_like.runner.work import Item, Outcome, Site, perform, step
 
 if TYPE_CHECKING:
@@ -41,7 +40,6 @@ class Threads:
         self.capacity = capacity
         self._site = site
         self._context = copy_context()
-        self._settings = Settings.current()
         self._guard = threading.Lock()
         self._working: set[int] = set()
         self._streams = {name: _ByThread(getattr(sys, name)) for name in ("stdout", "stderr")}
@@ -50,7 +48,6 @@ class Threads:
 
     def perform(self, orders: Sequence[Order]) -> list[Step]:
         work, code = orders[0]
-        self._settings.apply_to_thread()
         context = self._context.copy()
         steps, thread = perform(work, self._site, code), threading.get_ident()
 

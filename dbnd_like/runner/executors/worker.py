@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
@@ -19,6 +19,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.observe import dependencies, hooks
+from dbnd_like.observe.observer import Observer
 from dbnd_like.params.source import Source
 from dbnd_like.runner.executors import arrival, child, messages, shipping
 from dbnd_like.runner.executors.dispatch import members
@@ -26,12 +27,10 @@ from dbnd_like.runner.executors.messages import Aside, Request, Setup
 from dbnd_like.runner.executors.shipping import Contents
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.keys import Keys
-from dbnd_like.runner.loans import Loan
 from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
-from dbnd_like.surroundings.generators import MODULES
 from targets import formats, tables
 from targets.fs import streams
 
@@ -117,8 +116,8 @@ class _Worker:
         if not setup.sees_disk:
             sys.meta_path.insert(0, _OnlyEqualCopies(setup.sources or {}))
         store: Store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
-        self.site = Site(project, store)
         self._keys = Keys(project, store, Secrets())
+        self.site = Site(project, store, Observer(self._keys.code))
 
     def serve(self, message: bytes) -> None:
         event: Item | Outcome
@@ -170,7 +169,13 @@ class _Worker:
             raise _Declined(child.DIFFERS, f"its worker cannot load its arguments ({error})") from None
         if not self._setup.sees_disk:
             _decline_local_files(work)
-        if (contents.has_probes or any(map(_is_of_a_constant, work.loans))) and request.parcel not in self._code:
+        try:
+            with _silenced() if work.given and work.given.modules else nullcontext():
+                for module in work.given.modules if work.given else ():
+                    import_module(module)
+        except (Exception, SystemExit) as error:
+            raise _Declined(child.REFUSED, f"its worker cannot import {module} ({error})") from None
+        if work.given and request.parcel not in self._code:
             self._code[request.parcel] = self._prints(contents)
         self._work = work._replace(task=contents.task)
         self._steps = perform(self._work, self.site, self._code.get(request.parcel, ()))
@@ -179,9 +184,10 @@ class _Worker:
         is_whole, bound = content[0], arrival.count_bound()
         try:
             contents: Contents = arrival.unpack(content[1:])
-            contents.settings.apply_to_process()
+            contents.filters.apply()
             if arrival.count_bound() != bound:  # names have new values, so earlier prints are out of date
                 self._keys, self._code = Keys(self.site.project, self.site.store, Secrets()), {}
+                self.site.observer.code = self._keys.code
             is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
             raise _Declined(child.DIFFERS, f"its worker cannot load its code ({error})") from None
@@ -214,8 +220,8 @@ class _Worker:
                 f"{self._work.name} gave a result that cannot be copied out of its worker process. "
                 "Give the task local=True, and no timeout, to keep it in the main process."
             )
-        if type(event) is Outcome and event.observed:
-            return event._replace(observed=[self._with_state(*entry) for entry in event.observed])
+        if type(event) is Outcome:
+            return event._replace(observed=[self._with_state(*entry) for entry in event.observed], on_worker=True)
         return event
 
     def _with_state(self, kind: str, name: str, state: str) -> tuple[str, str, str]:
@@ -224,10 +230,6 @@ class _Worker:
         if kind == dependencies.CODE and not arrival.is_carried(module, qualname):
             state = self._keys.code.of_references([(module, qualname)]).digest
         return kind, name, state
-
-
-def _is_of_a_constant(loan: Loan) -> bool:
-    return not loan.argument and loan.name not in MODULES
 
 
 def _decline_local_files(work: Work) -> None:

@@ -1,0 +1,72 @@
+"""The statements of a module or a function, as plain data that can be remembered between runs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from dbnd_like.analysis import trees
+from dbnd_like.analysis.changes import actions
+from dbnd_like.analysis.setup import Statement
+from dbnd_like.fingerprint.values import text_digest
+
+_REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def of_scope(filename: str, function_line: int) -> list[Statement]:
+    """Of the function that starts at that line; of the module if it is 0."""
+    tree = trees.parse(filename)
+    if not function_line:
+        return _block(tree.body)
+    functions = (node for node in trees.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    return next((_block(node.body) for node in functions if trees.first_line(node) == function_line), [])
+
+
+def texts_between(filename: str, first: int, last: int) -> list[str]:
+    """They are never remembered, since they may be secret."""
+    constants = (node for node in trees.walk(trees.parse(filename)) if isinstance(node, ast.Constant))
+    return [node.value for node in constants if isinstance(node.value, str) and first <= node.lineno <= last]
+
+
+def _block(nodes: Sequence[Any]) -> list[Statement]:
+    return [statement for node in nodes if (statement := _statement(node)).calls or statement.actions]
+
+
+def _executed(*roots: ast.AST) -> list[ast.AST]:
+    """What runs when the statement does: of a definition, only its decorators."""
+    nodes = list(roots)
+    for node in nodes:
+        if isinstance(node, _DEFINITIONS):
+            nodes += [one if isinstance(one, ast.Call) else ast.Call(one, [], []) for one in node.decorator_list]
+        else:
+            nodes += ast.iter_child_nodes(node)
+    return nodes
+
+
+def _calls(nodes: Sequence[ast.AST]) -> list[str]:
+    return [name for node in nodes if isinstance(node, ast.Call) and (name := trees.dotted(node.func))]
+
+
+def _statement(node: Any) -> Statement:
+    nodes = _executed(node)
+    parts = (
+        [] if isinstance(node, _DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    )
+    blocks = [_block(getattr(part, name, ())) for part in parts for name in ("body", "orelse", "finalbody")]
+    opened = [item.context_expr for item in getattr(node, "items", ())]
+    loops = [node] if any(blocks) else nodes
+    return Statement(
+        first=trees.first_line(node),
+        last=node.end_lineno,
+        digest=text_digest(ast.unparse(node)),
+        calls=_calls(nodes),
+        actions=actions(nodes),
+        names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, _DEFINITIONS) else [])}),
+        bound=[one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)],
+        contexts=[trees.dotted(one.func) for one in opened if isinstance(one, ast.Call) and trees.dotted(one.func)],
+        repeats=any(isinstance(one, _REPEATING) for one in loops),
+        is_main_guard=isinstance(node, ast.If) and "__main__" in trees.texts_in(node.test),
+        blocks=[block for block in blocks if block],
+    )

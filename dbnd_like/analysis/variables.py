@@ -1,0 +1,155 @@
+"""What code reaches that outlives its call: variables, attributes of classes and functions, and caches."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.analysis import caches
+from dbnd_like.analysis.code import tables_of
+from dbnd_like.analysis.effects import is_standard
+from dbnd_like.analysis.facts import Analyses
+from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
+from dbnd_like.config import origins
+from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
+from targets.tables import is_table
+
+_MOST_MEMBERS = 100_000
+
+
+class Variable(NamedTuple):
+    label: str  # the same in every process
+    name: str
+    source: Any  # a Named, a class, a function, or a library's wrapper of one
+
+    @property
+    def root(self) -> Any:
+        return self.source.root() if type(self.source) is Named else self.source
+
+    def content(self) -> Any:
+        source = self.source
+        if type(source) is Named:
+            return source.current()
+        if isinstance(source, type):
+            return {name: one for name, one in vars(source).items() if name[:2] != "__" and name != "_abc_impl"}
+        if not _is_own_function(source):
+            return tables_of(source)
+        names = source.__code__.co_varnames[: source.__code__.co_argcount]
+        defaults = dict(zip(reversed(names), reversed(source.__defaults__ or ()), strict=False))
+        return {**defaults, **(source.__kwdefaults__ or {}), **vars(source)}
+
+    def is_same(self, other: Variable) -> bool:
+        """Whether a change of this one may show in the other."""
+        if self.label == other.label:
+            return True
+        return not _parts(self.root).isdisjoint(_parts(other.root))
+
+
+class Shared:
+    """What some prints reach. Caches that are proven to be memos are no variables."""
+
+    def __init__(self, prints: Sequence[CodePrint], analyses: Analyses) -> None:
+        self.variables: list[Variable] = []
+        self.caches: list[Variable] = []  # made by lru_cache
+        self.memos: dict[str, tuple[Variable, bool]] = {}  # variables that are filled, and whether by keys
+        self.expected: list[Variable] = []  # to be changed, on the face of the code
+        self.read: dict[str, Variable] = {}  # other than to fill them or to add to them
+        self.memo_attributes = _memo_attributes(prints, analyses)
+        pairs = [pair for code in prints for pair in zip(code.objects, code.pieces, strict=True)]
+        for one, piece in pairs:
+            for child, is_keyed in piece.filled:
+                if variable := _variable(child):
+                    self.memos[variable.label] = variable, is_keyed
+            self.expected += filter(None, map(_variable, piece.changed))
+            if type(one) is Named and piece.effects and (variable := _variable(one)):  # it cannot be compared
+                self.expected.append(variable)
+        changeable = {variable.label for variable in self.expected}
+        for one, piece in pairs:
+            variable = _variable(one)
+            if variable and caches.is_cache(one):
+                self.caches.append(variable)
+            elif variable and (variable.label not in self.memos or variable.label in changeable):
+                self.variables.append(variable)
+            if piece.file or not piece.title:
+                self._note_reads(piece)
+
+    def _note_reads(self, piece: Piece) -> None:
+        excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
+        for child in piece.children:
+            if identity_of(child) not in excused and (variable := _variable(child)):
+                self.read[variable.label] = variable
+
+    def __bool__(self) -> bool:
+        return bool(self.variables or self.caches or self.memos or self.memo_attributes)
+
+
+def _is_own_function(value: Any) -> bool:
+    return type(value) is types.FunctionType and origins.is_project_file(value.__code__.co_filename)
+
+
+def _variable(one: Any) -> Variable | None:
+    if type(one) is Named:
+        is_fixed = one.holder is None or one.name.startswith("__") or is_inert(one.value)
+        return None if is_fixed and not one.steps else Variable(f"{one.module}.{one.name}", one.name, one)
+    one = one.func if type(one) is Body else one
+    if _is_own_function(one):
+        defaults = (*(one.__defaults__ or ()), *(one.__kwdefaults__ or {}).values())
+        has_state = vars(one) or one.__name__ in one.__code__.co_names or not SCALARS.issuperset(map(type, defaults))
+    else:
+        is_wrapper = not isinstance(one, type | types.ModuleType) and "__wrapped__" in getattr(one, "__dict__", ())
+        has_state = origins.is_project_class(one) or caches.is_cache(one) or (is_wrapper and bool(tables_of(one)))
+    if not has_state:
+        return None
+    name = one.__qualname__ if isinstance(one, type) else f"{getattr(one, '__qualname__', type(one).__name__)}()"
+    return Variable(f"{origins.module_name(str(one.__module__))}.{name}", name, one)
+
+
+def _memo_attributes(prints: Sequence[CodePrint], analyses: Analyses) -> set[str]:
+    """The names of attributes, and of defaults, that are only ever filled as caches."""
+    classes = [one for code in prints for one in code.objects if origins.is_project_class(one)]
+    found = {
+        name: False for cls in classes for name, one in vars(cls).items() if type(one) is functools.cached_property
+    }
+    every = [(func, analyses.of(func.__code__)) for code in prints for func, _ in code.functions]
+    for func, facts in every:
+        found.update(
+            (place.rpartition(".")[2], is_keyed)
+            for place, is_keyed in facts.fills
+            if "." in place or place in func.__code__.co_varnames
+        )
+    for func, facts in every if found else ():
+        if func.__name__ not in ("__init__", "__post_init__"):
+            filled = {place.rpartition(".")[2] for place, _ in facts.fills}
+            stored = {step for change in facts.changes for step in change.split(".")[1:]}
+            for name in stored | {name for name in facts.attributes if found.get(name) and name not in filled}:
+                found.pop(name, None)
+    return set(found)
+
+
+def _parts(root: Any) -> set[int]:
+    """The ids of a value and of what can be changed within it, short of what a library's object keeps to itself."""
+    found: set[int] = set()
+    pending = [root]
+    for value in pending:
+        if type(value) in SCALARS or id(value) in found or (is_code(value) and value is not root) or is_inert(value):
+            continue
+        if not isinstance(value, tuple | frozenset):
+            found.add(id(value))
+        if isinstance(value, dict | list | tuple):
+            pending += value.values() if isinstance(value, dict) else value
+        elif not is_library_object(value) and not is_table(value) and type(value).__dictoffset__:
+            pending += vars(value).values()
+        if len(pending) > _MOST_MEMBERS:
+            break
+    return found
+
+
+def is_library_object(value: Any) -> bool:
+    """Such an object mostly changes for its own ends, as when it fills a cache."""
+    if type(value) is types.FunctionType:
+        return not origins.is_project_file(value.__code__.co_filename)
+    module = str(type(value).__module__)
+    is_data = is_standard(module.partition(".")[0]) or is_table(value) or hasattr(type(value), "__array__")
+    return not (is_data or isinstance(value, type) or origins.is_project_module(module))

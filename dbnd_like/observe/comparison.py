@@ -1,0 +1,109 @@
+"""The shared objects that a task reaches, before and after it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.analysis.pieces import CodePrint, Named
+from dbnd_like.analysis.variables import Shared, Variable, is_library_object
+from dbnd_like.config import origins
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable
+from dbnd_like.observe.memos import Entry, Memos
+from dbnd_like.observe.watch import Watch
+
+
+class Memory:
+    """What the tasks of one run in one process leave to each other's comparisons."""
+
+    def __init__(self) -> None:
+        self.entries: dict[object, Entry] = {}  # of memos
+        self.singles: dict[str, dict[Entry, Variable]] = {}  # those that have no key, by their holder's label
+        self.owners: dict[int, Variable] = {}  # the id of an object with attributes -> what holds it
+        self.changers: dict[str, Watch] = {}  # of libraries' objects that are taken to be no channel
+        self.contents: dict[object, object] = {}  # nothing changes between tasks, so a value is read once for each
+
+
+class _Comparing(Hasher):
+    """Leaves out what is accounted for elsewhere: generators, and attributes that are memos."""
+
+    def __init__(self, skipped: Collection[int], attributes: Collection[str]) -> None:
+        super().__init__()
+        self.owners: list[int] = []
+        self._skipped = skipped
+        self._attributes = attributes
+
+    def _canonical(self, value: Any) -> Any:
+        if id(value) in self._skipped:
+            return "skipped"
+        is_plain = type(value).__dictoffset__ and not isinstance(value, dict | list | set | type)
+        if self._attributes and is_plain and origins.is_project_class(type(value)):
+            self.owners.append(id(value))
+            attributes = {name: one for name, one in vars(value).items() if name not in self._attributes}
+            return self._numbered(value) or (type(value), attributes)
+        return super()._canonical(value)
+
+
+class Comparison:
+    def __init__(self, memory: Memory, watch: Watch, shared: Shared, prints: Sequence[CodePrint]) -> None:
+        self._memory = memory
+        self._shared = shared
+        self._watch = watch
+        generators = frozenset(id(one) for code in prints for one in code.generators.values())
+        self._reading = _Reading(memory, generators, frozenset(shared.memo_attributes))
+        self._before = [memory.contents.get(self._key(one)) or self._read(one) for one in shared.variables]
+        self._memos = None
+        if shared.caches or shared.memos or shared.memo_attributes:
+            self._memos = watch.memos = Memos(
+                watch, shared, memory.entries, memory.singles, self._reading.of, memory.owners
+            )
+
+    def changes(self, *, has_own_clients: bool) -> dict[str, bool]:
+        """The labels of what has changed, each with whether that is a library's object."""
+        changed = self._memos.finish() if self._memos else {}
+        found = {variable.label: is_foreign for variable, is_foreign in changed.items()}
+        for variable, before in zip(self._shared.variables, self._before, strict=True):
+            if self._read(variable) != before:
+                source = variable.source
+                is_rebound = type(source) is Named and source.current() is not source.value
+                found[variable.label] = is_library_object(variable.root) and not is_rebound
+        if found:  # other names may lead to the same objects
+            self._memory.contents.clear()
+        if not has_own_clients:
+            return found
+        for variable in (*self._shared.variables, *self._shared.caches):  # they may still hide what was read
+            if changer := self._memory.changers.get(variable.label):
+                self._watch.inherit(list(changer.seen.items()), ())
+        self._memory.changers.update(dict.fromkeys(found, self._watch))
+        return {label: is_foreign for label, is_foreign in found.items() if not is_foreign}
+
+    def _key(self, variable: Variable) -> object:
+        source = variable.source
+        place = (id(source.holder), source.name, source.steps) if type(source) is Named else id(source)
+        return place, self._reading
+
+    def _read(self, variable: Variable) -> object:
+        value = variable.content()
+        if type(value) in SCALARS:
+            return type(value), repr(value) if type(value) is float else value
+        if type(variable.source) is not Named and isinstance(value, dict):  # the attributes of a class or a function
+            self._memory.owners[id(variable.source)] = variable
+            value = {name: one for name, one in value.items() if name not in self._reading.attributes}
+        content = self._memory.contents[self._key(variable)] = self._reading.of(value, variable)
+        return content
+
+
+class _Reading(NamedTuple):
+    memory: Memory
+    generators: frozenset[int]
+    attributes: frozenset[str]
+
+    def of(self, value: Any, holder: Variable | None) -> object:
+        hasher = _Comparing(self.generators, self.attributes)
+        try:
+            digest = hasher.digest(value)
+        except Unhashable:
+            return object()  # what cannot be compared has changed
+        if holder:
+            self.memory.owners.update(dict.fromkeys(hasher.owners, holder))
+        return digest, list(map(id, hasher.reached))

@@ -1,0 +1,87 @@
+"""What one process keeps, for one run, in order to watch tasks: rewritten code, and how shared objects last looked."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import types
+from typing import TYPE_CHECKING
+
+from dbnd_like.analysis.code import Fingerprinter
+from dbnd_like.analysis.effects import Mark, is_watched
+from dbnd_like.analysis.pieces import CodePrint, Library
+from dbnd_like.analysis.variables import Shared
+from dbnd_like.fingerprint.values import as_written
+from dbnd_like.observe import hooks
+from dbnd_like.observe.comparison import Comparison, Memory
+from dbnd_like.observe.watch import Watch
+
+if TYPE_CHECKING:
+    from dbnd_like.analysis.trees import Unit
+
+Prints = tuple[CodePrint, ...]
+_BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
+
+
+class Observer:
+    def __init__(self, code: Fingerprinter) -> None:
+        self.code = code
+        self._guard = threading.RLock()
+        self._shared: dict[Prints, Shared] = {}
+        self._unwatchable: dict[tuple[Prints, bool], list[str]] = {}
+        self._compiled: dict[tuple[int, bool], tuple[Unit, dict[types.CodeType, types.CodeType]]] = {}
+        self._native: set[types.FunctionType] = set()
+        self._memory = Memory()
+
+    def shared(self, prints: Prints) -> Shared:
+        if prints not in self._shared:
+            self._shared[prints] = Shared(prints, self.code.analyses)
+        return self._shared[prints]
+
+    def prepare(self, watch: Watch, prints: Prints, *, may_be_reused: bool) -> Comparison | None:
+        """Make a task's code report to its watch. The result tells afterwards what the task changed."""
+        is_native = may_be_reused and any(code.unwatched for code in prints)
+        watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in prints)
+        watch.on_code = functools.partial(self.watch_found_code, watch, is_native)
+        if any(
+            code.unwatched or not code.packages.isdisjoint(_BY_CHANCE) or Mark.READS_CLOCK in code.marks
+            for code in prints
+        ):
+            watch.drew()  # nothing shows that it did not
+        with self._guard:
+            watch.effects += self._rewrite(prints, is_native)
+            shared = self.shared(prints)
+        return Comparison(self._memory, watch, shared, prints) if shared else None
+
+    def watch_found_code(self, watch: Watch, is_native: bool, module: str, qualname: str) -> None:
+        with self._guard:
+            code = self.code.of_references([(module, qualname)])
+            watch.effects += self._rewrite((code,), is_native or bool(code.unwatched))
+
+    def _rewrite(self, prints: Prints, is_native: bool) -> list[str]:
+        if (prints, is_native) not in self._unwatchable:
+            problems = self._unwatchable[prints, is_native] = []
+            shared = self.shared(prints)
+            has_memos = bool(shared.caches or shared.memos or shared.memo_attributes)
+            for func, piece in [pair for code in prints for pair in code.functions]:
+                is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks
+                if is_wanted and func not in self._native and not self._swap(func, is_native):
+                    names_library = any(type(one) is Library and not is_watched(one.package) for one in piece.children)
+                    if names_library and is_native:
+                        problems.append(f"calls a library from code whose source is not at hand ({piece.where})")
+        return self._unwatchable[prints, is_native]
+
+    def _swap(self, func: types.FunctionType, is_native: bool) -> bool:
+        from dbnd_like.observe.rewriting import rewritten
+
+        original = as_written(func.__code__)
+        if (unit := self.code.analyses.sources.unit_of(original)) is None:
+            return False
+        if (id(unit.tree), is_native) not in self._compiled:
+            self._compiled[id(unit.tree), is_native] = unit, rewritten(unit, func.__globals__, is_native=is_native)
+        if (code := self._compiled[id(unit.tree), is_native][1].get(original)) is not None:
+            hooks.swapped.setdefault(func, original)
+            func.__code__ = code
+        if is_native:
+            self._native.add(func)
+        return True

@@ -1,0 +1,65 @@
+"""Which hidden state a job can reach, as far as its code tells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from dbnd_like.analysis.effects import Mark
+from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.variables import Shared
+from dbnd_like.graph.frozen import Frozen
+from dbnd_like.graph.nodes import Call
+from dbnd_like.surroundings import generators
+from dbnd_like.surroundings.settings import CONTEXT, GROUPS
+
+_SHOWN_BY_PANDAS = ("pandas' display", "matplotlib")  # they count only for a task that is seen to use them
+_NEW_FIGURE = ("figure", "Figure", "subplots", "subplot_mosaic")
+_PACKAGES = {"scikit_learn": "sklearn"}  # of distributions that have another name
+
+
+class Generator(NamedTuple):
+    identity: object  # a package, or the id of one that a value holds
+    argument: tuple[str, int] | None = None  # as in Stream
+    held: Any = None
+
+
+class Needs:
+    """Of some prints: those of a task, and of the code in its arguments."""
+
+    def __init__(self, prints: Sequence[CodePrint], shared: Shared) -> None:
+        pieces = [piece for code in prints for piece in code.pieces]
+        named = {package for code in prints for package in code.packages}
+        required = {_PACKAGES.get(name, name) for piece in pieces for name in piece.requires}
+        self.prints = prints
+        self.shared = shared
+        self.packages = named | required
+        self.unwatched = sorted({package for code in prints for package in code.unwatched})
+        self.groups = [name for name, group in GROUPS.items() if group.package in self.packages]
+        if any(code.context_variables for code in prints):
+            self.groups.append(CONTEXT)
+        self.reachable_groups = [*dict.fromkeys([*self.groups, *(_SHOWN_BY_PANDAS if "pandas" in self.groups else ())])]
+        self.seeds = {package for piece in pieces for package in piece.seeds}
+        self.draws = {package for piece in pieces for package in piece.draws}
+        self.sets_up = {package for piece in pieces for package in piece.sets_up}
+        self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in prints)
+        names = {name for code in prints for func, _ in code.functions for name in func.__code__.co_names}
+        self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and names.isdisjoint(_NEW_FIGURE)
+        has_libraries = any(code.libraries for code in prints)  # any of them may draw from Python's generator
+        self.generators = {
+            package: Generator(package)
+            for package in generators.GLOBAL
+            if package in self.packages or package in self.seeds or (package != "torch" and has_libraries)
+        }
+        for code in prints:
+            self.generators.update({name: Generator(id(one), held=one) for name, one in code.generators.items()})
+        self.is_empty = not (named or shared or self.generators)
+
+    def generators_of(self, call: Call) -> Mapping[str, Generator]:
+        passed = {
+            f"the generator in {name}{f'[{number}]' if number else ''}": Generator(id(one), (name, number), one)
+            for name, argument in call.arguments.items()
+            if type(argument) is Frozen
+            for number, one in enumerate(argument.generators)
+        }
+        return {**self.generators, **passed} if passed else self.generators

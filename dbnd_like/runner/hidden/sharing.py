@@ -1,0 +1,132 @@
+"""State that tasks pass to each other in memory: one changes a variable or sets a library up, and another reaches it.
+
+No worker can be given that state, so all who reach it run in the main process, in the order of their calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from dbnd_like.analysis.variables import Variable, is_library_object
+from dbnd_like.config import origins
+from dbnd_like.graph.definitions import Task
+from dbnd_like.runner.hidden.around import OPEN_FIGURE
+from dbnd_like.runner.hidden.needs import Needs
+from dbnd_like.surroundings import generators
+
+AnyTask = Task[..., Any]
+_LIBRARY = "library "
+
+
+class Channel(NamedTuple):
+    """Some state that a task changes, and that matters to others."""
+
+    label: str
+    name: str
+    variable: Variable | None  # None for a library
+    reader: str  # one of them, for reasons
+    outlives_the_run: bool  # code outside this run reads it
+
+    def is_reached_by(self, needs: Needs) -> bool:
+        if self.variable is None:
+            return self.name in needs.packages
+        shared = needs.shared
+        reached = (*shared.variables, *shared.caches, *(memo for memo, _ in shared.memos.values()))
+        return any(map(self.variable.is_same, reached))
+
+
+def label_of(package: str) -> str:
+    return _LIBRARY + package
+
+
+class Sharing:
+    """`repeated` are the tasks with several jobs; `is_used_later` says whether code after the run names a variable."""
+
+    def __init__(
+        self,
+        planned: Mapping[AnyTask, Needs],
+        repeated: Collection[AnyTask],
+        needs_of: Callable[[AnyTask], Needs],
+        is_used_later: Callable[[str], bool],
+        seeded: Collection[str],
+        *,
+        may_go_on: bool,
+    ) -> None:
+        self.channels: dict[str, Channel] = {}
+        self._planned = planned
+        self._may_go_on = may_go_on
+        self._repeated = repeated
+        self._needs_of = needs_of
+        self._is_used_later = is_used_later
+        self._private: set[tuple[AnyTask, str]] = set()
+        self._reached: dict[tuple[Needs, int], list[str]] = {}
+        self._certain: dict[Needs, dict[str, bool]] = {}
+        # Whoever reaches a seeded library may move its generator on.
+        self._seeded = {*seeded, *(package for needs in planned.values() for package in needs.seeds)}
+        self._seeded -= generators.GLOBAL.keys()
+
+    def reached_by(self, needs: Needs) -> list[str]:
+        key = needs, len(self.channels)
+        if key not in self._reached:
+            self._reached[key] = [label for label, channel in self.channels.items() if channel.is_reached_by(needs)]
+        return self._reached[key]
+
+    def expected(self, needs: Needs) -> dict[str, bool]:
+        """What the code plainly changes, as in `Left.shared`."""
+        return {one.label: is_library_object(one.root) for one in needs.shared.expected} | self.certain(needs)
+
+    def certain(self, needs: Needs) -> dict[str, bool]:
+        """Changes that no comparison shows: those of libraries, and of memos that are read directly."""
+        if needs not in self._certain:
+            found = dict.fromkeys(map(label_of, sorted(needs.sets_up | (self._seeded & needs.packages))), True)
+            for label, (memo, is_keyed) in needs.shared.memos.items():
+                others = [one.shared for one in self._planned.values() if is_keyed or label not in one.shared.memos]
+                if any(memo.is_same(read) for shared in others for read in shared.read.values()):
+                    found[label] = False
+            self._certain[needs] = found
+        return self._certain[needs]
+
+    def channel(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
+        """None if nobody but the one job that changes it could tell."""
+        if label not in self.channels and (task, label) not in self._private:
+            if found := self._find(task, needs, label):
+                self.channels[label] = found
+            else:
+                self._private.add((task, label))
+        return self.channels.get(label)
+
+    def inherit(self, label: str) -> None:
+        """A task of an earlier run has set this library up."""
+        self.channels[label] = Channel(label, label.removeprefix(_LIBRARY), None, "later runs use", True)
+
+    def _find(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
+        shared = needs.shared
+        variables = (*shared.variables, *shared.caches, *(memo for memo, _ in shared.memos.values()))
+        variable = next((one for one in variables if one.label == label), None)
+        if variable is None and not label.startswith((_LIBRARY, OPEN_FIGURE)):
+            return None
+        name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else label.removeprefix(_LIBRARY)
+
+        def reads(other: Needs) -> bool:
+            if variable is None:
+                return other.uses_open_figure if label == OPEN_FIGURE else name in other.packages
+            read = (*other.shared.read.values(), *(memo for memo, _ in other.shared.memos.values()))
+            return any(map(variable.is_same, read))
+
+        readers = [
+            f"{other.name} reads" for other, theirs in self._planned.items() if other is not task and reads(theirs)
+        ]
+        if task in self._repeated and reads(needs):
+            readers.append("its other calls read")
+        outside = [f"{other.name} reads" for other in self._other_tasks() if reads(self._needs_of(other))]
+        if variable and self._is_used_later(name.removesuffix("()")):
+            outside.append("code after the run may read")
+        return Channel(label, name, variable, (readers + outside)[0], bool(outside)) if readers or outside else None
+
+    def _other_tasks(self) -> Iterator[AnyTask]:
+        """A script may go on to run any of them."""
+        if self._may_go_on:
+            planned = {task.func for task in self._planned}
+            for module in origins.project_modules():
+                yield from (one for one in list(vars(module).values()) if type(one) is Task and one.func not in planned)
