@@ -18,7 +18,7 @@ from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact_message
 from targets import TargetError
 from targets.errors import UnknownFormatError
 from targets.fs.listing import Part
@@ -94,7 +94,7 @@ def source_parts(source: Source) -> list[Part]:
 
 def _failure(graph: Graph, problems: list[str]) -> PlanError:
     here = os.path.join(os.getcwd(), "")
-    return PlanError(redact(problem, graph.secrets).replace(f" {here}", " ") for problem in problems)
+    return PlanError(redact_message(problem, graph.secrets).replace(f" {here}", " ") for problem in problems)
 
 
 def _place(error: BaseException) -> str:

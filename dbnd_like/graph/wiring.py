@@ -27,7 +27,7 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
-from dbnd_like.redaction import MASK, redact, secrets_in
+from dbnd_like.redaction import MASK, redact_message, secrets_in
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig
 
@@ -315,7 +315,7 @@ class _Binding:
             return changed(convert.load(whole) if isinstance(whole, Source) else whole, param.hint, changes), False
         except (TargetError, convert.BadValue) as error:
             problem = f"{self.name}.{param.name}{getattr(error, 'where', '')}: {error}"
-            self.graph.complain(redact(problem, self.graph.secrets))
+            self.graph.complain(redact_message(problem, self.graph.secrets))
             return whole, False
 
     def converted(self, param: Param, value: Any, typed: bool = False, folder: str | None = None) -> Any:
@@ -334,7 +334,7 @@ class _Binding:
             return None
         except convert.BadValue as error:
             problem = f"the value is not a valid {hints.describe(param.hint)}." if param.secret else str(error)
-            self.graph.complain(redact(f"{self.name}.{param.name}{error.where}: {problem}", self.graph.secrets))
+            self.graph.complain(redact_message(f"{self.name}.{param.name}{error.where}: {problem}", self.graph.secrets))
             return None
         if param.kind is not Kind.ANY and (isinstance(value, Source) or param.kind is Kind.TABLE):
             override = self._format_override(param.name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from dbnd_like.config.origins import OWN_FOLDERS
 from dbnd_like.errors import DbndError, UsageError
-from dbnd_like.redaction import redact
+from dbnd_like.redaction import redact_message
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store.blobs import Damaged
 
@@ -28,10 +28,10 @@ def user_traceback(error: BaseException) -> str:
 def failure_of(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     if isinstance(error, DbndError):
         damaged = error.blob if isinstance(error, Damaged) else ""
-        return Failure(redact(str(error), secrets), error, "", isinstance(error, UsageError), damaged)
+        return Failure(redact_message(str(error), secrets), error, "", isinstance(error, UsageError), damaged)
     while (
         (first := error.__traceback__) and first.tb_next and first.tb_frame.f_code.co_filename.startswith(OWN_FOLDERS)
     ):
         error.__traceback__ = first.tb_next
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return Failure(redact(message, secrets), error, redact(user_traceback(error), secrets))
+    return Failure(redact_message(message, secrets), error, redact_message(user_traceback(error), secrets))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 MASK = "***"
@@ -87,13 +87,14 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def redact_message(text: str, secrets: Collection[str]) -> str:
+def redact_message(text: str, secrets: Iterable[str]) -> str:
     """As `redact`, but a common secret is masked only as a whole word or number.
 
     Not for values, since a task may have joined a secret to other text.
     """
-    text = redact(text, [secret for secret in secrets if not is_common(secret)])
-    for secret in secrets:
+    given = list(secrets)
+    text = redact(text, [secret for secret in given if not is_common(secret)])
+    for secret in given:
         if len(secret) >= SHORTEST_SECRET and is_common(secret) and secret in text:
             text = re.sub((_WHOLE_NUMBER if secret.isdecimal() else _WHOLE_WORD).format(secret), MASK, text)
     return text

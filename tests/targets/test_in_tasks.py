@@ -141,8 +141,10 @@ def test_a_short_secret_garbles_no_message(monkeypatch):
     @task
     def connect() -> None:
         print(f"pytest has the key {os.environ['AWS_ACCESS_KEY_ID']}")
+        raise ValueError("pytest is refused the key test")
 
-    connect.task().run()
+    with pytest.raises(RunError, match=r"pytest is refused the key \*\*\*"):
+        connect.task().run()
     assert any(b"pytest has the key ***" in file.read_bytes() for file in Path(".dbnd").glob("catalogue*"))
 
 
