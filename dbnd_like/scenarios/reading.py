@@ -15,7 +15,7 @@ from dbnd_like.scenarios import filtering, sql
 from targets import Target, formats, tables, unpickling
 from targets.fs import streams
 
-TABLE_FORMATS = {"csv", "tsv", "excel", "parquet", "feather", "sharded", sql.STORAGE_TYPE}
+TABLE_FORMATS = {*formats.table_formats(), sql.STORAGE_TYPE}
 # These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.
 LOSSY_FORMATS = {"csv", "tsv", "excel", "json", "jsonl", "yaml", "txt"}
 _EXPOSED_TYPES = {

@@ -27,6 +27,15 @@ def register_format(
     _FORMATS[name.lower()] = Format(name.lower(), tuple(one.lstrip(".").lower() for one in given), reader, writer)
 
 
+def registered_formats() -> list[Format]:
+    """Those that users have added, for `add_formats` in another process."""
+    return [found for found in _FORMATS.values() if found not in builtin.FORMATS]
+
+
+def add_formats(added: Iterable[Format]) -> None:
+    _FORMATS.update({found.name: found for found in added})
+
+
 def named(word: str) -> TargetConfig | None:
     """What a word such as `csv`, `gzip` or `csv.gz` overrides; None if it names no format or compression."""
     word = word.lower().lstrip(".")
@@ -41,6 +50,10 @@ def named(word: str) -> TargetConfig | None:
 
 def format_names() -> list[str]:
     return sorted(_FORMATS)
+
+
+def table_formats() -> set[str]:
+    return {found.name for found in builtin.FORMATS if found.holds_table}
 
 
 def readers() -> list[tuple[tuple[str, ...], Function | None]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
 from targets.tables.schema import record_of
@@ -39,6 +39,15 @@ def register_type(
 
 def registered(cls: object) -> TableType | None:
     return _REGISTERED.get(cls) if isinstance(cls, type) else None
+
+
+def registered_types() -> dict[type, TableType]:
+    """For `add_types` in another process."""
+    return dict(_REGISTERED)
+
+
+def add_types(added: Mapping[type, TableType]) -> None:
+    _REGISTERED.update(added)
 
 
 def converters() -> list[TableType]:

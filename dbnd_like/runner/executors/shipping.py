@@ -138,11 +138,10 @@ class Shipper:
     def _pack(self, task: Task[..., Any], code: Sequence[CodePrint], whole: bool) -> Parcel:
         roots = [list(one.roots) for one in code[1:]]
         reached = [found for one in code for found in one.objects]
-        own_formats = [one for one in formats._FORMATS.values() if callable(one.reader) or callable(one.writer)]
+        own_formats, own_types = formats.registered_formats(), tables.registered_types()
         carrier = self._carrier(whole)
         contents = Contents(
-            task, roots, own_formats, dict(tables._REGISTERED), description(task, code), libraries_of(code),
-            self._filters,
+            task, roots, own_formats, own_types, description(task, code), libraries_of(code), self._filters,
         )  # fmt: skip
         content = carrier.pack(contents, reached)
         places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}

@@ -194,8 +194,8 @@ class _Worker:
         self._check_libraries(contents)
         if not is_same:
             raise _Declined(child.DIFFERS, "its worker has other code")
-        formats._FORMATS.update({one.name: one for one in contents.formats})
-        tables._REGISTERED.update(contents.table_types)
+        formats.add_formats(contents.formats)
+        tables.add_types(contents.table_types)
         if self._setup.logging:
             self._setup.logging.apply()
         self.parcels[number] = contents
