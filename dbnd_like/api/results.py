@@ -52,10 +52,6 @@ class Run(BaseRun[TaskRun]):
         return [TaskRun(job, self._finished) for job in self._finished.jobs]
 
     @property
-    def jobs(self) -> list[Job]:
-        return self._finished.jobs
-
-    @property
     def result(self) -> Any:
         return self._finished.result
 

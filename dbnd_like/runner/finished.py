@@ -48,10 +48,6 @@ class FinishedRun:
                 found.append(stand_in)
         return sorted(found, key=lambda job: (job.call.index, job.path))
 
-    @property
-    def tasks(self) -> list[Job]:
-        return self.jobs
-
     @cached_property
     def result(self) -> Any:
         """What the function returned, loaded on first use."""

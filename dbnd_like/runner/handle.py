@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call
-    from dbnd_like.runner.finished import FinishedRun as Run
+    from dbnd_like.runner.finished import FinishedRun
 
 
 class Handle:
     """A run is one session of the loop, and one more for each retry that comes after a session has stopped."""
 
-    report: Run
+    report: FinishedRun
 
     def __init__(self, name: str) -> None:
         self.is_cancelled = False
@@ -27,7 +27,7 @@ class Handle:
         self._idle.set()
         self._error: BaseException | None = None
 
-    def run(self) -> Run:
+    def run(self) -> FinishedRun:
         """Run to the end in this thread. Only Ctrl-C and a store that cannot be opened raise."""
         self._idle.clear()
         self._drive()
@@ -40,7 +40,7 @@ class Handle:
         threading.Thread(target=self._drive, name="dbnd-loop").start()
         return self
 
-    def wait(self, timeout: float | None = None) -> Run:
+    def wait(self, timeout: float | None = None) -> FinishedRun:
         if not self._idle.wait(timeout):
             raise TimeoutError(f"{self._name} is still running after {timeout:g} s.")
         if self._error:

@@ -27,7 +27,7 @@ from dbnd_like.runner.executors import executor_name, make_executor
 from dbnd_like.runner.executors.lookahead import Lookahead
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
-from dbnd_like.runner.finished import FinishedRun as Run
+from dbnd_like.runner.finished import FinishedRun
 from dbnd_like.runner.handle import Handle
 from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.hidden.timeline import Timeline
@@ -219,7 +219,7 @@ class Execution(Handle):
             for listener in self.listeners:
                 listener.warned(problem)
         self.store.flush()
-        self.report = Run(self)
+        self.report = FinishedRun(self)
         for listener in self.listeners:
             listener.run_finished(self.report)
 

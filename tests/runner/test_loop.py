@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from dbnd_like import PlanError, RunError, pipeline, task
+from dbnd_like import PlanError, Run, RunError, pipeline, task
 from dbnd_like.api import prepare
 from dbnd_like.runner.options import RunOptions
 
@@ -124,7 +124,7 @@ def test_a_handle_cancels_what_has_not_started():
     assert entered.wait(30)
     execution.cancel()
     leave.set()
-    assert statuses(execution.wait(30)) == {"waits": "succeeded", "increment": "cancelled"}
+    assert statuses(Run(execution.wait(30))) == {"waits": "succeeded", "increment": "cancelled"}
 
 
 def test_a_result_lost_during_the_run_is_computed_again(project):

@@ -63,7 +63,7 @@ def test_one_that_turns_slow_holds_up_neither_earlier_results_nor_later_tasks(in
         )
     finally:
         execution.cancel()
-    assert [one.name for one in execution.wait(60).tasks if one.status != "succeeded"] == ["item[100]"]
+    assert [one.name for one in execution.wait(60).jobs if one.status != "succeeded"] == ["item[100]"]
 
 
 def test_nothing_is_queued_behind_a_failure_that_stops_the_run(load, project):

@@ -107,7 +107,7 @@ def test_dasks_own_traffic_is_not_taken_for_that_of_a_task_in_the_client(cluster
             return remote(), here()
     """)
     run = tasks.flow.task().run(address=cluster.address)
-    assert [job.record.volatile for job in run.jobs] == ["", ""]
+    assert [one.job.record.volatile for one in run.tasks] == ["", ""]
 
 
 def test_resources_choose_the_worker(cluster, load):
@@ -178,7 +178,7 @@ def test_a_worker_that_comes_back_at_the_same_address_does_not_repeat_a_task(
     until((project / "began").exists)
     name = next(name for name, one in cluster.processes.items() if one.pid == int((project / "began").read_text()))
     cluster.restart(name)
-    (report,) = execution.wait(90).tasks
+    (report,) = execution.wait(90).jobs
     assert report.status == "failed" and "was restarted" in report.reason
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from dbnd_like import RunError, pipeline, task
+from dbnd_like import Run, RunError, pipeline, task
 from dbnd_like.api import prepare
 from dbnd_like.runner.options import RunOptions
 
@@ -238,7 +238,7 @@ def test_a_handle_retries_while_running_and_after_a_cancel(side_by_side, load, p
     execution.retry()
     until(lambda: status_of_fails() == "succeeded")
     execution.cancel()
-    assert statuses(execution.wait(60)) == {"waits": "cancelled", "fails": "succeeded", "add": "cancelled"}
+    assert statuses(Run(execution.wait(60))) == {"waits": "cancelled", "fails": "succeeded", "add": "cancelled"}
     project.write("go", "")
     execution.retry()
     assert execution.wait(60).result == 2

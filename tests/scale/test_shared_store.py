@@ -252,7 +252,7 @@ def test_two_runs_on_one_machine_compute_each_task_once(tmp_path, monkeypatch):
     options = RunOptions(store=f"file://{tmp_path}/shared")
     runs = [one.wait(60) for one in [prepare(squares.task(), options).start() for _ in range(2)]]
     assert [run.result for run in runs] == [SQUARES] * 2
-    assert [one.status for run in runs for one in run.tasks].count("succeeded") == 40
+    assert [one.status for run in runs for one in run.jobs].count("succeeded") == 40
 
 
 def test_refused_credentials_are_no_miss_and_are_not_shown(project, s3):

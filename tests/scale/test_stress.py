@@ -66,7 +66,7 @@ def test_retrying_until_it_succeeds_gives_the_plain_result(seed, executor):
     execution = prepare(flow.task(), options, [Meddler(seed)]).start()
     for _ in range(100):
         run = execution.wait(60)
-        assert not {one.status for one in run.tasks} & {"pending", "running"}
+        assert not {one.status for one in run.jobs} & {"pending", "running"}
         if run.status == "succeeded":
             break
         execution.retry()
