@@ -79,4 +79,4 @@ def closest(word: str, choices: Iterable[str]) -> str:
     if near := get_close_matches(word, names, n=1):
         return f"Did you mean {near[0]!r}?"
     shown = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    return f"There are {shown}." if names else "There are none."
+    return f"Choose from {shown}." if names else "There are none."

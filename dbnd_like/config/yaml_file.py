@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from dbnd_like.errors import PlanError, UsageError, shown, suggestion
+from targets.formats.documents import YAML_CODE
 
 _MOST_VALUES = 2_000_000  # aliases of aliases can stand for billions
 _DEEPEST = 100
 _STANDARD = "tag:yaml.org,2002:"
-_ONLY_LOOKS_NUMERIC = re.compile(r"[-+]?0\d+$|.*:")  # YAML 1.1 would read 010 as 8, and 12:30 as 750
 _Loader: type[yaml.SafeLoader] = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -161,7 +161,7 @@ class _Constructor:
             return items
         if isinstance(node, yaml.MappingNode):
             return self._section(node, place, depth)
-        if node.tag in (f"{_STANDARD}int", f"{_STANDARD}float") and _ONLY_LOOKS_NUMERIC.match(node.value):
+        if node.tag in (f"{_STANDARD}int", f"{_STANDARD}float") and YAML_CODE.match(node.value):
             return node.value
         try:
             return self._loader.construct_object(node) if node.tag in _Loader.yaml_constructors else node.value

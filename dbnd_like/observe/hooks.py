@@ -15,6 +15,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from dbnd_like.analysis.effects import is_watched, package_of
+from dbnd_like.config import audit
 from dbnd_like.config.origins import is_project_module
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import dependencies as kinds
@@ -67,18 +68,17 @@ def always_run(reason: str) -> None:
     _tell(lambda watch, _: watch.always_run(reason), None)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in EVENTS and running:
-        _tell(EVENTS[event], sys._getframe(1), *arguments)
-    elif swapped and event == "object.__getattr__" and arguments[1] == "__code__":
-        _show_own_code(arguments[0], sys._getframe(1).f_globals.get("__name__", ""))
+def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
+    if running:
+        _tell(EVENTS[event], frame, *arguments)
 
 
-def _show_own_code(func: FunctionType, asker: str) -> None:
+def _show_own_code(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     """A library that compiles bytecode, as Numba does, must get the function's own. A copy goes on reporting."""
-    package = package_of(asker)
-    if not is_watched(package) and "pickle" not in asker and not is_project_module(asker):
-        func.__code__ = as_written(func.__code__)
+    if swapped and frame and arguments[1] == "__code__":
+        func, asker = arguments[0], frame.f_globals.get("__name__", "")
+        if not is_watched(package_of(asker)) and "pickle" not in asker and not is_project_module(asker):
+            func.__code__ = as_written(func.__code__)
 
 
 def _forked() -> None:
@@ -154,7 +154,8 @@ def installed() -> Iterator[None]:
             sys.meta_path.insert(0, _FINDER)
         if not _hooked:
             _hooked = True
-            sys.addaudithook(_audit)
+            audit.listen(EVENTS, _audit)
+            audit.listen(["object.__getattr__"], _show_own_code)
             os.register_at_fork(after_in_child=_forked)
     try:
         yield

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from targets.tables.frames import Table
 
 _LINES_A_CHUNK = 50_000
-_CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
+YAML_CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
 
 
 def read_json(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig", **options: Any) -> Any:

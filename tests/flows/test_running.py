@@ -346,3 +346,8 @@ def test_a_secret_variable_stays_out_of_errors_and_the_store(flow, project):
         loaded.run(set={"api_token": "open-sesame"})
     assert "open-sesame" not in str(caught.value)
     assert not [path for path in project.root.rglob("*") if path.is_file() and b"open-sesame" in path.read_bytes()]
+
+
+def test_codes_that_only_look_like_numbers_stay_text(flow):
+    text = "tasks: {a: {function: typhoon.debug.echo, args: {data: [010, 12:30, +4930123456, +1]}}}\noutput: a"
+    assert flow(text).run().result == ["010", "12:30", "+4930123456", 1]
