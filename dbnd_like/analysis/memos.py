@@ -58,8 +58,9 @@ def _is_guarded(fill: Fill, scope: Locals) -> bool:
             ends_early = isinstance(node.body[-1], ast.Return) and node.lineno < fill.place.lineno
             if ends_early or fill.statement in walk(node):
                 return True
-        elif isinstance(node, ast.Try) and dotted(fill.place) in map(dotted, walk(*node.body)):
-            if fill.statement not in walk(*node.body):
+        elif isinstance(node, ast.Try):
+            tried = walk(*node.body)
+            if dotted(fill.place) in map(dotted, tried) and fill.statement not in tried:
                 return True
     return False
 

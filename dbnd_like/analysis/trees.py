@@ -13,6 +13,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from dbnd_like.analysis.facts import codes_within
+from dbnd_like.config.garbage import collection_paused
 
 _FUTURE_ANNOTATIONS = 0x1000000
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -82,7 +83,8 @@ def parse(filename: str) -> ast.Module:
                 source = file.read()
         except OSError:
             source = "".join(linecache.getlines(filename))
-        return ast.parse(source)
+        with collection_paused():  # in Python 3.11, one in the middle lets another thread spoil the parse
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])
 

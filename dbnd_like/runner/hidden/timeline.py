@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from bisect import bisect_right, insort
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -62,9 +63,10 @@ class Timeline:
         self._calls: dict[AnyTask, list[Call]] = {}
         self._known: dict[AnyTask, Habits] = {}
         self._seen: dict[AnyTask, Habits] = {}
+        self._failures: Counter[Place] = Counter()  # the next attempt draws on, or it might fail alike for ever
         self._idle: set[AnyTask] = set()  # whose last job found the settings as it would have left them
         self._held: dict[object, Any] = {}  # generators, by identity
-        self._left: dict[Place, list[tuple[Key, Order]]] = {}
+        self._left: dict[Order, list[Key]] = {}
         self._done: dict[bool, list[tuple[Order, Turn, Observed]]] = {True: [], False: []}  # by whether they drew
         self._applied: dict[str, Order] = {}  # of each channel, the last change that this process has undergone
         self._varies = False  # whether the surroundings of all threads differ between jobs
@@ -133,7 +135,7 @@ class Timeline:
                     f"the pipeline sets {package} up ({done.too_late}) after it calls {job.name}, and so before that "
                     f"runs. Do it inside the task, or once before the first call."
                 )
-        order = (*job.order, job.attempts)
+        order = (*job.order, self._failures[job.call, job.path])
         return Turn(
             (job.call, job.path), order, needs, found, set_ups, self._channels(needs), self._lines.before(order)
         )
@@ -231,9 +233,11 @@ class Timeline:
         self.repeats.pop(turn.place, None)
         self._learn(job.call.definition, turn, observed, left)
         before, order = turn.view, turn.order
-        earlier = self._left.pop(turn.place, []) if not order[-1] else []
-        for key, at in earlier:
-            self._lines.drop(key, at)
+        earlier = self._left.pop(order, [])
+        for key in earlier:
+            self._lines.drop(key, order)
+        if job.record is None:
+            self._failures[turn.place] += 1
         values: dict[Key, Any] = dict(left.settings)
         if is_reused and any(
             kind == kinds.DRAWN and self.states.of(turn, kind, name) != state for kind, name, state in observed
@@ -244,7 +248,7 @@ class Timeline:
             values[SHARED, label] = self._change(job, turn, label, left.shared[label], is_reused)
         for key, value in values.items():
             self._lines.put(key, order, value)
-            self._left.setdefault(turn.place, []).append((key, order))
+            self._left.setdefault(order, []).append(key)
             self._varies |= key[0] in GROUPS and not GROUPS[key[0]].is_per_thread
             if key[0] == GENERATOR and self._lines.next_after(key, order) in self._origin.draws.get(key, ()):
                 raise UsageError(
@@ -257,8 +261,9 @@ class Timeline:
         if has_drawn and job.record:
             self._origin.note((job.record.key, job.name), job.record.variant)
         insort(self._done[has_drawn], (order, turn, observed), key=_first)
-        changed = [*values, *(key for key, _ in earlier)]
-        return self._overtaken(order, changed) if changed else []
+        changed = [*values, *earlier]
+        # A second attempt is not what the plain script does, so nothing is undone for its sake.
+        return self._overtaken(order, changed) if changed and not order[-1] else []
 
     def is_continued(self, job: Job, turn: Turn, key: str, variant: str) -> bool:
         return self._origin.is_continued(turn.view, (key, job.name), variant)
@@ -300,9 +305,9 @@ class Timeline:
         for name, generator in turn.generators.items():
             key = (GENERATOR, generator.identity)
             may_draw = name in needs.draws or generator.held is not None or runs_once or self._on_threads
-            if name in known.uses or (may_draw and name not in needs.seeds):
-                if key in turn.view or self._ordering.has_before((_SEEDS, name), job.call):
-                    yield key, ()
+            is_seeded = key in turn.view or self._ordering.has_before((_SEEDS, name), job.call)
+            if is_seeded and (name in known.uses or (may_draw and name not in needs.seeds)):
+                yield key, ()
 
     def _expect(self, task: AnyTask, needs: Needs) -> None:
         self._known[task] = Habits()
