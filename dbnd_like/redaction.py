@@ -73,7 +73,9 @@ def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None
     elif str(cls.__module__).startswith(_WIRING) or callable(value) or isinstance(value, ModuleType):
         return None
     elif cls.__dictoffset__:  # such as a client, of whose state little is secret
-        return _members(object.__getattribute__(value, "__dict__"), False)
+        with suppress(AttributeError):  # a compiled class may keep its dictionary to itself
+            return _members(object.__getattribute__(value, "__dict__"), False)
+        return None
     else:
         return None
     return [(member, is_marked or (isinstance(name, str) and is_secret_name(name))) for name, member in named]

@@ -97,6 +97,7 @@ _SILENT = {
     "sys",
     "os",
     "dotenv",
+    "pytest",
 }
 _OUTPUT = re.compile(
     r"(?i).*(write|save|dump|export|sink|store|log|print|echo|show|plot|draw|close|assert|check|validate|warn|sleep"

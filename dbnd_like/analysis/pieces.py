@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from dbnd_like.analysis.effects import Mark, is_standard, is_watched, package_of
 from dbnd_like.analysis.facts import KEY
 from dbnd_like.config.origins import OWN_PACKAGES
-from dbnd_like.fingerprint.values import is_code
+from dbnd_like.fingerprint.values import attributes_of, is_code
 
 ABSENT = object()
 
@@ -67,7 +67,7 @@ def part_of(value: Any, step: str) -> Any:
     if is_code(value) or isinstance(cls.__getattribute__, types.FunctionType):
         return ABSENT
     is_managed = hasattr(type(getattr(cls, step, None)), "__get__")
-    return ABSENT if is_managed or not cls.__dictoffset__ else vars(value).get(step, ABSENT)
+    return ABSENT if is_managed else attributes_of(value).get(step, ABSENT)
 
 
 class Library(NamedTuple):

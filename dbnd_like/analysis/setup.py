@@ -10,7 +10,7 @@ import json
 import os
 import types
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis import effects
@@ -36,31 +36,31 @@ class Statement(NamedTuple):
     actions: Sequence[str]  # as in changes.actions
     names: Sequence[str]
     bound: Sequence[str]
-    contexts: Sequence[str]  # what a `with` calls
     repeats: bool
     is_main_guard: bool
+    opening: Sequence[Statement]  # of a `with`, its first line
     blocks: Sequence[Sequence[Statement]]
+
+
+class Act(NamedTuple):
+    """A statement that sets a library up, or seeds it."""
+
+    package: str
+    statement: Statement
+    scope: Scope
+    is_late: bool  # it runs after the line that its scope has reached
+    sets_up: bool
+    seeds: bool
 
 
 class SetUp(NamedTuple):
     """What has been done to one library."""
 
-    digest: str = ""
-    effects: tuple[str, ...] = ()
-    is_seeded: bool = False
-    modules: tuple[str, ...] = ()  # that a worker must import
-    only_here: str = ""  # the place of a statement that no worker would repeat
-    too_late: str = ""  # the place of one that runs after the call, and so before its task
-
-    def joined(self, other: SetUp) -> SetUp:
-        return SetUp(
-            text_digest(self.digest + other.digest) if self.digest or other.digest else "",
-            self.effects + other.effects,
-            self.is_seeded or other.is_seeded,
-            self.modules + other.modules,
-            self.only_here or other.only_here,
-            self.too_late or other.too_late,
-        )
+    digest: str
+    effects: Sequence[str]
+    modules: Sequence[str]  # that a worker must import
+    only_here: str  # the place of a statement that no worker would repeat
+    too_late: str  # the place of one that a pipeline runs after the call, and so before its task
 
 
 class _Deeds(NamedTuple):
@@ -80,22 +80,39 @@ class SetUps:
         self._files = files
         self._is_task = is_task
         self._statements: dict[tuple[str, int], Sequence[Statement]] = {}
-        self._digests: dict[tuple[int, int], tuple[tuple[str, tuple[str, ...]], Scope]] = {}
+        self._digests: dict[tuple[int, int], tuple[tuple[str, Sequence[str]], Act]] = {}
         self._deeds: dict[int, _Deeds] = {}
 
-    def before_the_run(self, callers: Sequence[Scope]) -> dict[str, SetUp]:
-        """By package. One that was only seeded has no digest."""
+    def before_the_run(self, callers: Sequence[Scope]) -> list[Act]:
         running = {scope.filename for scope in callers if not scope.function_line}
-        found: dict[str, SetUp] = {}
-        for scope in (*finished_scopes(running), *callers):
-            self._add(found, scope, is_wiring=False)
+        return [act for act in self.within([*finished_scopes(running), *callers]) if not act.is_late]
+
+    def within(self, scopes: Sequence[Scope]) -> list[Act]:
+        found = []
+        for scope in scopes:
+            for statement, is_late in self._in_force(self._read(scope), scope, _is_script(scope)):
+                set_up, seeded = self._deeds_of(statement, scope)
+                found += [
+                    Act(one, statement, scope, is_late, one in set_up, one in seeded)
+                    for one in sorted({*set_up, *seeded})
+                ]
         return found
 
-    def in_pipelines(self, before: Mapping[str, SetUp], scopes: Sequence[Scope]) -> dict[str, SetUp]:
-        found = dict(before)
-        for scope in scopes:
-            self._add(found, scope, is_wiring=True)
-        return found
+    def of(self, acts: Sequence[Act]) -> SetUp:
+        """What the acts on one library amount to."""
+        done = [act for act in acts if not act.is_late]
+        digests = [self._digest(act) for act in done]
+        imported = [act for act in done if act.scope.line == FINISHED and _is_importable(act.scope)]
+        return SetUp(
+            text_digest(" ".join(digest for digest, _ in digests)),
+            [effect for _, problems in digests for effect in problems],
+            [act.scope.namespace["__name__"] for act in imported],
+            next((self._place(act) for act in done if all(act is not one for one in imported)), ""),
+            next((self._place(act) for act in acts if act.is_late), ""),
+        )
+
+    def _place(self, act: Act) -> str:
+        return f"{self._project.relative(act.scope.filename)}:{act.statement.first}"
 
     def is_named_later(self, name: str, callers: Sequence[Scope]) -> bool:
         """Whether the code around the run may go on to use a variable."""
@@ -105,26 +122,6 @@ class SetUps:
                     return True
         return is_interactive()
 
-    def _add(self, found: dict[str, SetUp], scope: Scope, *, is_wiring: bool) -> None:
-        statements = self._read(scope)
-        is_script = scope.namespace.get("__name__") == "__main__"
-        is_imported = scope.line == FINISHED and not is_script and not scope.namespace.get("__is_script__")
-        for statement, is_late in self._in_force(statements, scope, is_script):
-            deeds = self._deeds_of(statement, scope)
-            for package in {*deeds.set_up, *deeds.seeded}:
-                where = f"{self._project.relative(scope.filename)}:{statement.first}"
-                one = SetUp(is_seeded=package in deeds.seeded and not is_late)
-                if package in deeds.set_up and is_late:
-                    one = one._replace(too_late=where if is_wiring else "")
-                elif package in deeds.set_up:
-                    key = id(scope), statement.first
-                    if key not in self._digests:
-                        self._digests[key] = self._digest(statement, statements, scope), scope
-                    digest, problems = self._digests[key][0]
-                    one = one._replace(digest=digest, effects=problems, only_here="" if is_imported else where)
-                    one = one._replace(modules=(scope.namespace["__name__"],) if is_imported else ())
-                found[package] = found.get(package, SetUp()).joined(one) if one != SetUp() else found.get(package, one)
-
     def _in_force(self, block: Sequence[Statement], scope: Scope, is_script: bool) -> Iterator[tuple[Statement, bool]]:
         """Each statement that has run or is yet to, and whether it is."""
         for statement in block:
@@ -132,8 +129,7 @@ class SetUps:
                 if is_script or not statement.is_main_guard:
                     yield statement, statement.first > scope.line
                 continue
-            if statement.contexts:
-                opening = statement._replace(calls=statement.contexts, actions=statement.contexts)
+            for opening in statement.opening:
                 yield from ((opening, False), (opening, True))
             for inner in statement.blocks:
                 if inner[0].first <= scope.line <= inner[-1].last:
@@ -157,8 +153,7 @@ class SetUps:
             called, rest = resolve(name, namespace)
             if not package and not (rest and hasattr(type(called), "__fingerprint__")):
                 self._add_helper(deeds, called if is_code(called) else type(called))
-        if statement.calls is not statement.contexts:  # else it is a passing copy
-            self._deeds[id(statement)] = deeds
+        self._deeds[id(statement)] = deeds
         return deeds
 
     def _add_helper(self, deeds: _Deeds, helper: Any) -> None:
@@ -176,10 +171,17 @@ class SetUps:
                 pending += fresh.values()
         deeds.set_up.update(packages)
 
-    def _digest(self, statement: Statement, block: Sequence[Statement], scope: Scope) -> tuple[str, tuple[str, ...]]:
-        """Of the statement, the values that it names, and the files and variables that its texts name."""
+    def _digest(self, act: Act) -> tuple[str, Sequence[str]]:
+        key = id(act.scope), id(act.statement)
+        if key not in self._digests:
+            self._digests[key] = self._read_values(act.statement, act.scope), act
+        return self._digests[key][0]
+
+    def _read_values(self, statement: Statement, scope: Scope) -> tuple[str, Sequence[str]]:
+        """The digest of the statement, its values, and the files and variables that its texts name; and its effects."""
         from dbnd_like.analysis.statements import texts_between
 
+        block = self._read(scope)
         namespace = {**scope.namespace, **scope.variables}
         counts = Counter(name for one in block for name in one.bound)
         lost = {name for name in statement.names if counts[name] > 1 or name not in namespace}
@@ -222,5 +224,16 @@ class SetUps:
         return self._statements[key]
 
 
+def _is_script(scope: Scope) -> bool:
+    return scope.namespace.get("__name__") == "__main__"
+
+
+def _is_importable(scope: Scope) -> bool:
+    return not _is_script(scope) and not scope.namespace.get("__is_script__")
+
+
 def _decoded(block: list[Any]) -> list[Statement]:
-    return [Statement(*fields)._replace(blocks=list(map(_decoded, fields[-1]))) for fields in block]
+    return [
+        Statement(*fields)._replace(opening=_decoded(fields[-2]), blocks=list(map(_decoded, fields[-1])))
+        for fields in block
+    ]

@@ -65,8 +65,8 @@ def _statement(node: Any) -> Statement:
         actions=actions(nodes),
         names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, _DEFINITIONS) else [])}),
         bound=[one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)],
-        contexts=[trees.dotted(one.func) for one in opened if isinstance(one, ast.Call) and trees.dotted(one.func)],
         repeats=any(isinstance(one, _REPEATING) for one in loops),
         is_main_guard=isinstance(node, ast.If) and "__main__" in trees.texts_in(node.test),
+        opening=[_statement(ast.copy_location(ast.Expr(one), one)) for one in opened if isinstance(one, ast.Call)],
         blocks=[block for block in blocks if block],
     )

@@ -13,7 +13,7 @@ from dbnd_like.analysis.effects import is_standard
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
 from dbnd_like.config import origins
-from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code, is_inert
 from targets.tables import is_table
 
 _MOST_MEMBERS = 100_000
@@ -139,8 +139,8 @@ def _parts(root: Any) -> set[int]:
             found.add(id(value))
         if isinstance(value, dict | list | tuple):
             pending += value.values() if isinstance(value, dict) else value
-        elif not is_library_object(value) and not is_table(value) and type(value).__dictoffset__:
-            pending += vars(value).values()
+        elif not is_library_object(value) and not is_table(value):
+            pending += attributes_of(value).values()
         if len(pending) > _MOST_MEMBERS:
             break
     return found

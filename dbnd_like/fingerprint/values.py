@@ -69,6 +69,14 @@ def is_code(value: Any) -> bool:
     return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
 
 
+def attributes_of(value: object) -> dict[str, Any]:
+    """Its own, without running any of its code."""
+    try:
+        return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
 def is_inert(value: Any) -> bool:
     cls = type(value)
     package = cls.__module__.partition(".")[0]

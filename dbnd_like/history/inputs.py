@@ -8,6 +8,7 @@ from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.fingerprint.files import FileDigests
+from dbnd_like.fingerprint.memo import Forgetful
 from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.graph.frozen import Opaque
 from dbnd_like.graph.plan import source_parts
@@ -123,7 +124,7 @@ def load_input(stored: Stored, values: Values) -> Any:
 
 def _load_source(stored: Stored, values: Values) -> Any:
     paths, config, hint, files = values.load(portable.revived(stored.parts[0]))
-    source, digests = Source(Target(paths, config), hint), FileDigests(NoMemo())
+    source, digests = Source(Target(paths, config), hint), FileDigests(Forgetful())
     try:
         is_unchanged = [(part.path, digests.of_part(part)) for part in source_parts(source)] == files
     except (TargetError, OSError, Unhashable):
@@ -144,13 +145,3 @@ def _given(source: Source) -> Any:
     if hints.is_subclass(source.hint, Target) or not source.target.is_local:
         return source.target
     return convert.as_path(source.target.path, source.hint)
-
-
-class NoMemo:
-    """For taking digests without a store."""
-
-    def recall(self, name: str) -> None:
-        return None
-
-    def remember(self, name: str, value: str) -> None:
-        return None

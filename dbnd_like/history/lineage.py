@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
+from dbnd_like.fingerprint.memo import Forgetful
 from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.history.entries import CallEntry, JobDetails, JobEntry, RunDetails
-from dbnd_like.history.inputs import NoMemo
 from dbnd_like.history.reader import History
 from dbnd_like.observe import dependencies
 from dbnd_like.redaction import redact
@@ -113,7 +113,7 @@ def file_state(project: Project, name: str, digest: str) -> FileState:
     if is_url(name):
         return "unchecked"
     try:
-        now = FileDigests(NoMemo()).of_tree(project.absolute(name))
+        now = FileDigests(Forgetful()).of_tree(project.absolute(name))
     except (TargetError, OSError, Unhashable):
         return "unchecked"
     if now == digest:

@@ -16,7 +16,7 @@ from dbnd_like.analysis import effects
 from dbnd_like.analysis.uses import globals_in_text
 from dbnd_like.config import origins
 from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
-from dbnd_like.fingerprint.values import SCALARS, is_code
+from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code
 from dbnd_like.observe import dependencies as kinds
 from targets.fs.paths import is_pattern
 
@@ -99,7 +99,7 @@ class Native:
             first = next(iter(members), None)
             is_path = isinstance(first, os.PathLike) or (type(first) is str and os.path.lexists(first))
             return list(members) if is_path or len(members) <= _MOST_SEARCHED else []
-        attributes = vars(value) if type(value).__dictoffset__ and not hasattr(type(value), "shape") else {}
+        attributes = {} if hasattr(type(value), "shape") else attributes_of(value)
         texts = [one for one in attributes.values() if isinstance(one, str | os.PathLike)]
         return [
             one for one in texts if isinstance(one, os.PathLike) or _FILE_NAME.fullmatch(os.fspath(one)[:_LONGEST_PATH])

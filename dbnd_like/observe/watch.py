@@ -47,6 +47,7 @@ class Watch:
     on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
     generator_states: Callable[[], object] | None = None
     _native: Native | None = None
+    outdated: tuple[str, ...] = ()  # files that have changed since a cache of the user's read them
     _temporary: tuple[str, ...] = ()
     _folders: tuple[str, ...] = ()
 
@@ -173,6 +174,13 @@ class Watch:
         """What another task read on this one's behalf."""
         for entry, found in seen:
             if entry[0] not in (kinds.WROTE, kinds.WROTE_TREE, kinds.CHANCE):
+                is_outdated = (
+                    entry not in self.seen
+                    and entry[0] == kinds.READ
+                    and state(*entry, self.project, self.files) != found
+                )
+                if is_outdated:
+                    self.outdated += (entry[1],)
                 self.seen.setdefault(entry, found)
         for effect in effects:
             self.always_run(effect)

@@ -216,6 +216,11 @@ class _Execution:
             outputs = self._save_results(result)
         self.left = self._left()
         self.watch.finish()
+        for name in self.watch.outdated[:1]:
+            self.warnings.append(
+                f"{work.name} was answered from a cache of yours, which read {name} before that changed. "
+                "Clear the cache, or start Python anew."
+            )
         gave_nothing = result is None and (signature.returns_nothing or signature.results[0].hint is Any)
         if gave_nothing and not places and not self.watch.wrote_files:
             self.watch.effects.append("has no output")

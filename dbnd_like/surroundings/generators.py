@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from dbnd_like.config.origins import is_project_module
+from dbnd_like.fingerprint.values import attributes_of
 
 # Package -> the module that stands for its global generator, and the function of it that seeds.
 GLOBAL = {"random": ("random", "seed"), "numpy": ("numpy.random", "seed"), "torch": ("torch", "manual_seed")}
@@ -38,7 +39,7 @@ def held_by(value: Any, depth: int = 3) -> list[Any]:
     else:
         # What a library's object keeps to itself, as a fitted model does, has served its purpose.
         is_own = is_project_module(str((value if isinstance(value, type) else type(value)).__module__))
-        attributes = vars(value).items() if type(value).__dictoffset__ and not isinstance(value, type(sys)) else ()
+        attributes = () if isinstance(value, type(sys)) else attributes_of(value).items()
         members = [one for name, one in attributes if is_own or str(name).strip("_") == name]
     return [found for one in members if type(one) not in (str, int, float) for found in held_by(one, depth - 1)]
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 FOLDER = "folder"
 ENVIRONMENT = "environment"
 CONTEXT = "the context variables"
+WITHOUT_DEFAULTS = (FOLDER, ENVIRONMENT, CONTEXT)  # a worker starts with them as the client has them
 Setting = tuple[str, str]  # a group, and a name in it
 Values = Mapping[Setting, Any]
 Reading = dict[str, Mapping[str, Any]]  # of whole groups
@@ -215,7 +216,7 @@ def differences(before: Reading, after: Reading) -> dict[Setting, Any]:
 
 def impose(values: Values, now: Reading) -> bool:
     """Install `values`, and give the rest of the groups in `now` their defaults. Says whether anything changed."""
-    libraries = {group: one for group, one in now.items() if group != FOLDER}
+    libraries = {group: one for group, one in now.items() if group not in WITHOUT_DEFAULTS}
     wanted = {(group, name): defaults(group).get(name) for group, name in differences({}, libraries)} | dict(values)
     missing = {
         (group, name): one for (group, name), one in wanted.items() if group not in now or now[group].get(name) != one

@@ -167,7 +167,7 @@ def _stays_text(tag: str, spelling: str) -> bool:
     """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750."""
     if tag.endswith(":bool"):
         return spelling.lower() not in ("true", "false")
-    return tag.endswith((":int", ":float")) and bool(_CODE.match(spelling))
+    return tag.endswith((":int", ":float")) and bool(YAML_CODE.match(spelling))
 
 
 def _check_keys(mapping: yaml.MappingNode) -> None:

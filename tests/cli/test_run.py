@@ -197,7 +197,7 @@ def test_a_module_that_hides_the_targets_package_is_named(project):
 def test_load_options_from_the_command_line(project):
     project.write("in.csv", "shop,n\na,3\nb,4\nTotal,7\n")
     project.tasks("from pandas import DataFrame\n@task\ndef t(data: DataFrame): return int(data.n.sum())")
-    assert "skipfooter=1" in project.dbnd("run", "t", "--set", "data=in.csv").stderr
+    assert 'skipfooter="totals"' in project.dbnd("run", "t", "--set", "data=in.csv").stderr
     for footer, total in ((1, 7), (0, 14)):
         assert (
             project.run("t", "--set", "data=in.csv", "--set", f'data__options={{"skipfooter": {footer}}}').result

@@ -82,6 +82,7 @@ def test_what_a_task_reads_is_a_dependency(anywhere, load, project, monkeypatch)
     assert tasks.flow.task().run(**anywhere).result == ["one red project"] * 4
     assert set(statuses(tasks.flow.task().run(**anywhere)).values()) == {"reused"}
     project.write("settings.txt", "two")
+    tasks.settings.cache_clear()
     assert tasks.flow.task().run().result == ["two red project"] * 4
 
 

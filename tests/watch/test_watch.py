@@ -206,7 +206,7 @@ def test_a_file_that_a_subprocess_rewrites_does_not_loop_for_ever(project, watch
     project.tasks("""
         @task
         def fetch() -> str:
-            os.system("echo fetched > copy.txt")
+            os.system("name=copy; echo fetched > $name.txt")
             return open("copy.txt").read()
     """)
     session = watch("fetch")

@@ -11,7 +11,7 @@ from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.runner.hidden.lines import GENERATOR, START, Change, Key, Lines, Order, View
 from dbnd_like.surroundings import generators, settings
-from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
+from dbnd_like.surroundings.settings import GROUPS, WITHOUT_DEFAULTS
 
 # What earlier runs of this process leave to later ones.
 _states: dict[
@@ -38,7 +38,7 @@ class Origin:
             self._step(first, before, after, order)
 
     def _begin(self, moment: Moment, is_random_seeded: bool) -> None:
-        libraries = {group: one for group, one in moment.settings.items() if group not in (FOLDER, ENVIRONMENT)}
+        libraries = {group: one for group, one in moment.settings.items() if group not in WITHOUT_DEFAULTS}
         for key, value in settings.differences({}, libraries).items():
             self._lines.put(key, START, value)
         for package, place in moment.generators.items():
@@ -55,8 +55,8 @@ class Origin:
 
     def _step(self, first: Moment, before: Moment, after: Moment, order: Order) -> None:
         for (group, name), value in settings.differences(before.settings, after.settings).items():
-            if group in (FOLDER, ENVIRONMENT):  # the process has moved on from them, and they have no defaults
-                self._lines.put((group, name), START, first.settings[group].get(name))
+            if group in WITHOUT_DEFAULTS:  # the process has moved on from the first
+                self._lines.put((group, name), START, first.settings.get(group, {}).get(name))
             self._lines.put((group, name), order, value)
             self.varies |= not GROUPS[group].is_per_thread
         for package, place in after.generators.items():

@@ -7,11 +7,12 @@ import sys
 from bisect import bisect_right, insort
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.analysis.setup import SetUps
+from dbnd_like.analysis.setup import Act, SetUp, SetUps
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
@@ -85,12 +86,13 @@ class Timeline:
         self._is_open = True
         for call in calls:
             self._calls.setdefault(call.definition, []).append(call)
-        self._outside = self._set_ups.before_the_run(self._plan.ending.scopes)
-        seeded = [package for package, done in self._outside.items() if done.is_seeded]
+        has_code = any(type(one) is Frozen and one.code for call in calls for one in call.arguments.values())
+        outside = self._outside if has_code or any(needs.packages for needs in planned.values()) else []
+        seeded = [act.package for act in outside if act.seeds]
         self._origin = origin.Origin(self._plan, calls, self._lines, "random" in seeded)
         self._varies = self._origin.varies
-        for moment in {id(call.moment): call.moment for call in calls if call.moment}.values():
-            seeded += [name for name, done in self._set_ups.in_pipelines({}, moment.scopes).items() if done.is_seeded]
+        scopes = {(one.filename, one.line): one for call in calls if call.moment for one in call.moment.scopes}
+        seeded += [act.package for act in self._set_ups.within(list(scopes.values())) if act.seeds]
         repeated = {task for task, own in self._calls.items() if len(own) > 1 or own[0].axes}
         self._sharing = Sharing(
             planned,
@@ -106,6 +108,10 @@ class Timeline:
             if label not in self._sharing.channels:  # else this run does it all again
                 self._sharing.inherit(label)
                 self._lines.put((SHARED, label), START, change)
+
+    @cached_property
+    def _outside(self) -> list[Act]:
+        return self._set_ups.before_the_run(self._plan.ending.scopes)
 
     def close(self) -> None:
         """The caller goes on where the tasks left off."""
@@ -127,8 +133,7 @@ class Timeline:
             if generator.held is not None and generator.identity not in self._held:
                 self._held[generator.identity] = generator.held
                 self._lines.put((GENERATOR, generator.identity), START, generators.state_of(generator.held))
-        every = self._set_ups.in_pipelines(self._outside, job.call.moment.scopes) if job.call.moment else self._outside
-        set_ups = {package: done for package, done in every.items() if package in needs.packages}
+        set_ups = self._set_ups_of(job.call, needs) if needs.packages else {}
         for package, done in set_ups.items():
             if done.too_late:
                 raise UsageError(
@@ -369,6 +374,13 @@ class Timeline:
                 if other is task or channel.is_reached_by(self._needs_of_task(other)):
                     self._ordering.add((SHARED, label), calls)
         return channel
+
+    def _set_ups_of(self, call: Call, needs: Needs) -> dict[str, SetUp]:
+        by_package: dict[str, list[Act]] = {}
+        for act in (*self._outside, *self._set_ups.within(call.moment.scopes if call.moment else ())):
+            if act.sets_up and act.package in needs.packages:
+                by_package.setdefault(act.package, []).append(act)
+        return {package: self._set_ups.of(acts) for package, acts in by_package.items()}
 
     def _channels(self, needs: Needs) -> list[str]:
         return self._sharing.reached_by(needs) if self._sharing.channels else []
