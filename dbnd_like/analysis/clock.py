@@ -96,8 +96,12 @@ class _Flow:
             return Taint.NONE
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr) and node.value:
             taint = self._taint(node.value)
-            for target, _ in trees.assignments(node):
-                self._bind(target, taint)
+            for target, value in trees.assignments(node):
+                if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+                    for one, its_value in zip(target.elts, value.elts, strict=False):
+                        self._bind(one, self._taint(its_value))
+                else:
+                    self._bind(target, taint)
             return taint if isinstance(node, ast.expr) else Taint.NONE
         inner = max(map(self._taint, ast.iter_child_nodes(node)), default=Taint.NONE)
         if isinstance(node, ast.Expr):
@@ -186,7 +190,7 @@ class _Flow:
     def _bind(self, target: ast.expr, taint: Taint) -> None:
         if isinstance(target, ast.Tuple | ast.List):
             for one in target.elts:
-                self._bind(one, taint and Taint.READING)
+                self._bind(one, taint and Taint.DERIVED)
         elif not isinstance(target, ast.Name | ast.Attribute):
             self._use(max(taint, self._taint(target)))
         elif taint:

@@ -63,6 +63,7 @@ _BY_NAME = _table(
     }
 )
 
+PATCHING = "unittest"  # what it patches in a pipeline may be reached by any task
 CLOCK_NAMES = {"now", "utcnow", "today", "yesterday", "tomorrow"}
 _CLOCKS = {"time", "time_ns", "clock_gettime", "localtime", "gmtime", "ctime", "asctime", "strftime"}  # in `time`
 TIME_PARSERS = {"Timestamp", "to_datetime", "datetime64", "date_range", "Period"}
@@ -157,6 +158,8 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
         return False
     if package in _CAPTURED or package == "builtins":
         return names[-1].startswith("register")
+    if package == PATCHING:
+        return "patch" in names and names[-1] != "dict"
     if is_standard(package):
         return names[-1] == "=" or names[-1].startswith(("register", "set", "add_type", "field_size"))
     return not _OUTPUT.fullmatch(names[-1]) or names[-1].startswith(("set", "register", "add"))

@@ -24,7 +24,8 @@ class Libraries:
         self._files = files
         self._installed: dict[str, str] | None = None  # distribution -> its metadata folder
         self._environment = ""
-        self._read_binaries: dict[str, list[bytes]] = {}
+        self._reads: dict[tuple[str, str], bool] = {}
+        self._searched: dict[str, bytes] = {}
 
     def versions(self, package: str) -> dict[str, str]:
         """The versions of what provides a top-level package, and of all that this requires."""
@@ -40,28 +41,31 @@ class Libraries:
         return {found: _version(installed[found]) for found in known.split()}
 
     def may_read(self, package: str, variable: str) -> bool:
-        """Whether native code of a library may read an environment variable: it is named for the library, or in it."""
+        """Whether a library may read a variable unseen, in native code or on import: it is named for it, or in it."""
         if variable.upper().startswith(f"{package.upper()}_"):
             return True
-        entry = f"reads:{package}:{variable}:{self.versions(package)}"
-        if (known := self._memo.recall(entry)) is None:
-            is_named = len(variable) > 3 and any(variable.encode() + b"\0" in one for one in self._binaries(package))
-            self._memo.remember(entry, known := "yes" if is_named else "no")
-        return known == "yes"
+        if (package, variable) not in self._reads:
+            entry = f"reads:{package}:{variable}:{text_digest(repr(self.versions(package)))}"
+            if (known := self._memo.recall(entry)) is None:
+                spellings = [f"{variable}\0".encode(), f'"{variable}"'.encode(), f"'{variable}'".encode()]
+                is_named = len(variable) > 2 and any(one in self._contents(package) for one in spellings)
+                self._memo.remember(entry, known := "yes" if is_named else "no")
+            self._reads[package, variable] = known == "yes"
+        return self._reads[package, variable]
 
-    def _binaries(self, package: str) -> list[bytes]:
-        """The small ones, such as a database's client library. To search the large ones would take seconds."""
-        if package not in self._read_binaries:
-            installed, own = self._scan(), next(iter(self.versions(package)))
-            folders = [folder for name, folder in installed.items() if name.startswith(_normal(package)) or name == own]
-            paths = [
-                os.path.join(os.path.dirname(folder), line.partition(",")[0])
-                for folder in folders
-                for line in _text(folder, "RECORD").splitlines()
-                if re.search(r"\.(so[.\d]*|dylib|dll|pyd),", line)
-            ]
-            self._read_binaries[package] = list(_smallest(paths))
-        return self._read_binaries[package]
+    def _contents(self, package: str) -> bytes:
+        """Of its small binaries, and those of its sources that name the environment. All would take seconds."""
+        if package not in self._searched:
+            own = next(iter(self.versions(package)))
+            folders = [one for name, one in self._scan().items() if name.startswith(f"{own}_") or name == own]
+            names = [(folder, line.partition(",")[0]) for folder in folders for line in _text(folder, "RECORD").split()]
+            paths = [os.path.join(os.path.dirname(folder), name) for folder, name in names]
+            binaries = _smallest([path for path in paths if re.search(r"\.(so[.\d]*|dylib|dll|pyd)$", path)])
+            sources = _smallest([path for path in paths if path.endswith(".py")])
+            self._searched[package] = b"".join(
+                [*binaries, *(one for one in sources if b"environ" in one or b"getenv" in one)]
+            )
+        return self._searched[package]
 
     def _scan(self) -> dict[str, str]:
         if self._installed is None:

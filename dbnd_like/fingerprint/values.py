@@ -29,7 +29,13 @@ PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
 # Objects whose state never decides a result.
 _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
-_INERT_TYPES = {"os._Environ", "rich.Console", "_frozen_importlib.ModuleSpec", "builtins.object"}
+_INERT_TYPES = {
+    "os._Environ",
+    "rich.Console",
+    "_frozen_importlib.ModuleSpec",
+    "builtins.object",
+    "concurrent.ThreadPoolExecutor",
+}
 
 
 # While a run watches a function, it runs other code. By id: that code, and the code that its author wrote.
@@ -80,7 +86,7 @@ def attributes_of(value: object) -> dict[str, Any]:
 def is_inert(value: Any) -> bool:
     cls = type(value)
     package = cls.__module__.partition(".")[0]
-    if package in _INERT_MODULES and not is_project_module(cls.__module__):
+    if package in _INERT_MODULES and cls is not threading.local and not is_project_module(cls.__module__):
         return True
     return f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import CellType, FunctionType
 from typing import Any
@@ -21,7 +21,7 @@ from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import copy_of
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call
-from dbnd_like.graph.reach import Reach, Variable, content_of, entries_of
+from dbnd_like.graph.reach import Reach, Variable, binding_of, content_of, entries_of
 from dbnd_like.params.source import Source
 from dbnd_like.surroundings.generators import state_of
 from dbnd_like.surroundings.settings import note_context_variables
@@ -31,8 +31,8 @@ _SECONDS_A_VARIABLE = 0.02
 
 
 class _Watched:
-    def __init__(self, variable: Variable, is_cache: bool) -> None:
-        self._read = entries_of if is_cache else content_of  # a cache may grow
+    def __init__(self, variable: Variable, read: Callable[[Any], Any]) -> None:
+        self._read = read
         self.variable = variable
         self._readings: list[tuple[Call, Any, Any]] = []  # with the value, and its content
         self._calls = 0
@@ -78,7 +78,9 @@ class Captures:
             values = [variable.value() for variable, _ in self.pipelines.variables.values()]
             note_context_variables({one.name: one for one in values if type(one) is ContextVar})
         is_given_code = any(callable(one) or is_project_class(type(one)) for one in arguments)
-        self.may_change_surroundings |= self.pipelines.names_library or is_given_code
+        if not self.may_change_surroundings and (self.pipelines.names_library or is_given_code):
+            self.may_change_surroundings = True
+            self._by_functions.clear()
 
     def note(self, call: Call) -> None:
         functions = _functions_of(call)
@@ -116,7 +118,9 @@ class Captures:
     def _exposed(self, functions: tuple[FunctionType, ...]) -> list[_Watched]:
         """The variables that these functions reach, and that a pipeline's body may change."""
         pipelines = self.pipelines
-        if not pipelines.variables and not any(func.__closure__ for func in functions):
+        if not (pipelines.variables or self.may_change_surroundings) and not any(
+            func.__closure__ for func in functions
+        ):
             return []
         reach = Reach()
         for func in functions:
@@ -129,9 +133,14 @@ class Captures:
         for place, (one, users) in reach.variables.items():
             is_closure = type(one.holder) is CellType and users.isdisjoint(pipelines.functions)
             is_changeable = place in places or id(one.value()) in values or is_closure
-            if is_changeable or place in pipelines.variables:
-                found.append(self._watched.setdefault(place, _Watched(one, not is_changeable or is_cache(one.value()))))
-        return found
+            if is_changeable and not is_cache(one.value()):
+                found.append(self._watched.setdefault(place, _Watched(one, content_of)))
+            elif is_changeable or place in pipelines.variables:  # a cache may grow
+                found.append(self._watched.setdefault(place, _Watched(one, entries_of)))
+            elif self.may_change_surroundings:  # as by setattr
+                found.append(self._watched.setdefault(place, _Watched(one, binding_of)))
+        patchable = [one for one in reach.code.values() if self.may_change_surroundings and type(one.holder) is dict]
+        return found + [self._watched.setdefault(one.identity, _Watched(one, binding_of)) for one in patchable]
 
 
 def _functions_of(call: Call) -> tuple[FunctionType, ...]:

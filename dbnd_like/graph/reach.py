@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from opcode import opmap
@@ -43,6 +44,7 @@ class Variable(NamedTuple):
 class Reach:
     def __init__(self) -> None:
         self.functions: set[FunctionType] = set()
+        self.code: dict[tuple[int, str], Variable] = {}  # the variables that hold functions
         self.names_library = False  # or anything else through which one may be reached
         self.variables: dict[tuple[int, str], tuple[Variable, set[FunctionType]]] = {}  # with those that name each
 
@@ -63,6 +65,8 @@ class Reach:
                     pending += [value, getattr(value, "__dict__", {}).get("__wrapped__")]
                     if caches.is_cache(value):
                         self.variables.setdefault(variable.identity, (variable, set()))[1].add(value.__wrapped__)
+                    else:
+                        self.code[variable.identity] = variable
                 else:
                     self.variables.setdefault(variable.identity, (variable, set()))[1].add(func)
                     if into_tasks:
@@ -75,6 +79,11 @@ def content_of(value: Any) -> Any:
         return _content(value)
     except Exception:  # it is the user's object, and may answer anything with an error
         return id(value)
+
+
+def binding_of(value: Any) -> object:
+    """What differs once a variable has been bound to something else."""
+    return content_of(value) if type(value) in SCALARS else id(value)
 
 
 def entries_of(value: Any) -> dict[object, object]:
@@ -103,7 +112,9 @@ def _content(value: Any) -> Any:
         return id(value)
     if any(one is value for one in generators.held_by(value)):
         return Hasher(HOLES).digest(value)
-    if cls.__module__ == "configparser" and hasattr(cls, "sections"):
+    if isinstance(value, threading.local):
+        value = dict(vars(value))
+    elif cls.__module__ == "configparser" and hasattr(cls, "sections"):
         value = {section: value.items(section, raw=True) for section in value}
     elif isinstance(value, Mapping):
         value = dict(value)

@@ -113,6 +113,14 @@ def _opened(watch: Watch, frame: FrameType | None, given: Any, mode: Any, flags:
         watch.looked_at(kinds.READ, path)
 
 
+def _got_lines(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    """Tracebacks read source for their own ends, and it is kept for whoever asks next."""
+    while frame and frame.f_globals.get("__name__") in ("linecache", "inspect"):
+        frame = frame.f_back
+    if frame and origins.is_project_file(frame.f_code.co_filename) and (path := _own_file(watch, frame, given)):
+        watch.looked_at(kinds.READ, path)
+
+
 def _listed(watch: Watch, frame: FrameType | None, given: Any) -> None:
     if not watch.has_deep_glob and _asked_by_project(frame)[1] in _GLOBS:
         return  # what its pattern matches has been noted
@@ -387,6 +395,7 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
     "random": [("_urandom", _drew, _always()), ("Random.seed", _seeded_itself, _argument(1, "a"))],
     "socket": [(f"socket.{name}", _sent, _argument(0, "self")) for name in ("send", "sendall")],
     "ssl": [("SSLSocket.send", _sent, _argument(0, "self"))],
+    "linecache": [("getlines", _got_lines, _argument(0, "filename"))],
     "multiprocessing.process": [("BaseProcess.start", _starting_child, _argument(0, "self"))],
     "concurrent.futures._base": [("Future.__init__", _awaiting, _always())],
     "matplotlib.figure": [("Figure.__init__", _uses_settings, _always("matplotlib"))],

@@ -93,6 +93,12 @@ class Native:
             for member in self._members(value):
                 self.hand(member, site, namespace, depth - 1)
 
+    def hold(self, value: object) -> None:
+        """A library's object that outlives the task may go on using the files that it was made with."""
+        for one in list(attributes_of(value).values()):
+            if isinstance(one, str | os.PathLike) and any(map(str.isalnum, os.fspath(one))) and os.path.exists(one):
+                self.path(os.fspath(one), writes=False)
+
     def _members(self, value: Any) -> list[Any]:
         if isinstance(value, dict | list | tuple | set | frozenset):
             members = value.values() if isinstance(value, dict) else value

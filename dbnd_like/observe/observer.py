@@ -8,9 +8,9 @@ import types
 from typing import TYPE_CHECKING
 
 from dbnd_like.analysis.code import Fingerprinter
-from dbnd_like.analysis.effects import Mark, is_watched
+from dbnd_like.analysis.effects import Mark, is_watched, package_of
 from dbnd_like.analysis.pieces import CodePrint, Library
-from dbnd_like.analysis.variables import Shared
+from dbnd_like.analysis.variables import Shared, is_library_object
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import hooks
 from dbnd_like.observe.comparison import Comparison, Memory
@@ -51,6 +51,9 @@ class Observer:
         with self._guard:
             watch.effects += self._rewrite(prints, is_native)
             shared = self.shared(prints)
+        for variable in shared.variables if is_native else ():
+            if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
+                watch.native.hold(held)
         return Comparison(self._memory, watch, shared, prints) if shared else None
 
     def watch_found_code(self, watch: Watch, is_native: bool, module: str, qualname: str) -> None:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 FOLDER = "folder"
 ENVIRONMENT = "environment"
 CONTEXT = "the context variables"
+WARNINGS = "warnings"
 WITHOUT_DEFAULTS = (FOLDER, ENVIRONMENT, CONTEXT)  # a worker starts with them as the client has them
 Setting = tuple[str, str]  # a group, and a name in it
 Values = Mapping[Setting, Any]
@@ -144,6 +145,18 @@ def _locale(locale: Any) -> dict[str, Any]:
     }
 
 
+def _errors(warnings: Any) -> dict[str, Any]:
+    """Only a warning that is raised can decide a result."""
+    return {"errors": [one for one in warnings.filters if one[0] == "error"]}
+
+
+def _set_errors(warnings: Any, _: str, errors: list[Any]) -> None:
+    warnings.filters[:] = [one for one in warnings.filters if one[0] != "error"]
+    for action, message, category, module, line in reversed(errors):
+        patterns = [getattr(one, "pattern", one) or "" for one in (message, module)]
+        warnings.filterwarnings(action, patterns[0], category, patterns[1], line)
+
+
 def _in_empty_context(read: Callable[[Any], Mapping[str, Any]]) -> Callable[[Any], Mapping[str, Any]]:
     return lambda module: Context().run(read, module)
 
@@ -160,6 +173,7 @@ GROUPS = {
         lambda locale: dict.fromkeys(_locale(locale), "C"),
         "locale",
     ),
+    WARNINGS: Group("warnings", _errors, _set_errors, lambda _: {"errors": []}, "warnings"),
     "numpy": Group("numpy", _numpy, _set_numpy, _in_empty_context(_numpy), "numpy", is_per_thread=True),
     "pandas": _pandas_group(is_for_display=False),
     "pandas' display": _pandas_group(is_for_display=True),

@@ -11,7 +11,7 @@ from dbnd_like.analysis.variables import Shared
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.surroundings import generators
-from dbnd_like.surroundings.settings import CONTEXT, GROUPS
+from dbnd_like.surroundings.settings import CONTEXT, GROUPS, WARNINGS
 
 _SHOWN_BY_PANDAS = ("pandas' display", "matplotlib")  # they count only for a task that is seen to use them
 _NEW_FIGURE = ("figure", "Figure", "subplots", "subplot_mosaic")
@@ -33,7 +33,8 @@ class Needs:
         required = {_PACKAGES.get(name, name) for piece in pieces for name in piece.requires}
         self.prints = prints
         self.shared = shared
-        self.packages = named | required
+        has_libraries = any(code.libraries for code in prints)  # any may warn, or draw from Python's generator
+        self.packages = named | required | ({WARNINGS} if has_libraries else set())
         self.unwatched = sorted({package for code in prints for package in code.unwatched})
         self.groups = [name for name, group in GROUPS.items() if group.package in self.packages]
         if any(code.context_variables for code in prints):
@@ -45,7 +46,6 @@ class Needs:
         self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in prints)
         names = {name for code in prints for func, _ in code.functions for name in func.__code__.co_names}
         self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and names.isdisjoint(_NEW_FIGURE)
-        has_libraries = any(code.libraries for code in prints)  # any of them may draw from Python's generator
         self.generators = {
             package: Generator(package)
             for package in generators.GLOBAL

@@ -378,7 +378,7 @@ class Timeline:
     def _set_ups_of(self, call: Call, needs: Needs) -> dict[str, SetUp]:
         by_package: dict[str, list[Act]] = {}
         for act in (*self._outside, *self._set_ups.within(call.moment.scopes if call.moment else ())):
-            if act.sets_up and act.package in needs.packages:
+            if act.sets_up and (act.package in needs.packages or (act.package == effects.PATCHING and act.is_late)):
                 by_package.setdefault(act.package, []).append(act)
         return {package: self._set_ups.of(acts) for package, acts in by_package.items()}
 
