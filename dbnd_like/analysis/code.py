@@ -125,12 +125,21 @@ class Fingerprinter:
             return self._constant(value)
         if isinstance(value, Body):
             is_own = isinstance(value.func, types.FunctionType) and _is_project_function(value.func)
-            return self._function(value.func, is_task=True) if is_own else self._holding("task", value.func)
+            return self._function(value.func, is_task=True) if is_own else self._callable(value.func)
         if isinstance(value, types.ModuleType):
             return self._module(value)
         if origins.is_project_class(value):
             return self._class(value)
         return self._foreign(value) if is_code(value) else self._holding("value", value)
+
+    def _callable(self, func: Any) -> Piece:
+        """A task that is a bound method or another object. Its state is like that of a global."""
+        if is_code(func):
+            return self._holding("task", func)
+        piece, owner = Piece("task"), type(getattr(func, "__self__", func))
+        name = f"{owner.__name__}()"
+        piece.children.append(Named("the object", origins.module_name(owner.__module__), name, func, {name: func}))
+        return piece
 
     def _holding(self, label: str, content: Any, piece: Piece | None = None) -> Piece:
         piece = piece or Piece(label)
@@ -139,7 +148,8 @@ class Fingerprinter:
             piece.digest = hasher.digest(content)
         except Unhashable as error:
             known = effects.of_name(effects.package_of(type(content).__module__), [type(content).__name__])
-            piece.effects = [known or f"{piece.title or label} cannot be fingerprinted ({error})"]
+            cause = str(error).partition("\n")[0]
+            piece.effects = [known or f"{piece.title or label} cannot be fingerprinted ({cause})"]
         piece.children += hasher.reached
         for held in hasher.reached if piece.title else ():
             if not isinstance(held, type | types.ModuleType) and (effect := _effect_of_calling(held)):
@@ -257,7 +267,7 @@ class _Cached:
 def tables_of(wrapper: Any) -> list[Mapping[Any, Any]]:
     """Where a library's memoising decorator may keep results. A compiler keeps only code."""
     if type(wrapper) is types.FunctionType:
-        members = list(cells_of(wrapper).values())
+        members = [*cells_of(wrapper).values(), vars(wrapper).get("registry")]
     elif hasattr(wrapper, "py_func") or type(wrapper) is caches.WRAPPER or hasattr(type(wrapper), "__fingerprint__"):
         members = []
     else:

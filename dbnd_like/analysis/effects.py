@@ -64,6 +64,7 @@ _BY_NAME = _table(
 )
 
 PATCHING = "unittest"  # what it patches in a pipeline may be reached by any task
+BEHIND_EVERYTHING = {"codecs", "copyreg", "os"}  # their set-up concerns code that never names them
 CLOCK_NAMES = {"now", "utcnow", "today", "yesterday", "tomorrow"}
 _CLOCKS = {"time", "time_ns", "clock_gettime", "localtime", "gmtime", "ctime", "asctime", "strftime"}  # in `time`
 TIME_PARSERS = {"Timestamp", "to_datetime", "datetime64", "date_range", "Period"}
@@ -154,6 +155,8 @@ def loads_unseen(name: str) -> bool:
 
 def sets_up(package: str, names: Sequence[str]) -> bool:
     """Whether an action, as in `changes.actions`, may change what a library gives to later callers."""
+    if (package, *names) == ("os", "umask"):
+        return True
     if package in _SILENT or not names or names[-1] in SEEDING_ALL:
         return False
     if package in _CAPTURED or package == "builtins":

@@ -20,8 +20,9 @@ from dbnd_like.analysis.pieces import ABSENT, Library, Named, Piece, member_of, 
 from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, as_written, is_code, is_inert
 from dbnd_like.surroundings import generators
+from targets.fs import streams
 
-_TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__"}  # the rest say nothing about reuse
+_TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__", "open"}  # the rest say nothing about reuse
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
 _HEAP_TYPE = 1 << 9
 
@@ -66,6 +67,8 @@ class Uses:
                 self._library_name("builtins", [first], spelled)
             elif first not in vars(builtins):  # another function may set it
                 self.piece.children.append(Named("constant", self.module, first, None, namespace))
+            elif isinstance(added := vars(builtins)[first], types.MethodType | types.FunctionType):  # as gettext's `_`
+                self.piece.children.append(member_of("constant", "builtins", first, vars(builtins), added))
         elif first == "__name__":
             self.seen.append(self.module)
         elif type(value) is types.FunctionType and value.__globals__ is namespace and not rest:
@@ -85,7 +88,8 @@ class Uses:
             if not origins.is_project_name(name):  # a library is not imported just to learn its version
                 self._library_name(start, path[1:], spelled)
                 return
-            import_module(name)
+            if name not in sys.modules and (file := getattr(import_module(name), "__file__", None)):
+                origins.imported_early[file] = streams.digest(file)
             value, rest = sys.modules[start], path[1:]
             if rest and not hasattr(value, rest[0]):
                 import_module(f"{start}.{rest[0]}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -137,7 +138,9 @@ def _parts(root: Any) -> set[int]:
             continue
         if not isinstance(value, tuple | frozenset):
             found.add(id(value))
-        if isinstance(value, dict | list | tuple):
+        if isinstance(value, types.MethodType | functools.partial):
+            pending += gc.get_referents(value)
+        elif isinstance(value, dict | list | tuple):
             pending += value.values() if isinstance(value, dict) else value
         elif not is_library_object(value) and not is_table(value):
             pending += attributes_of(value).values()

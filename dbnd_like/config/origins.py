@@ -18,6 +18,9 @@ OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targe
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 STARTED = time.time_ns()  # a file that is newer may not be what this process imported
 
+# Modules that a task imports as it runs, and that were imported before then to be read: file -> its digest.
+imported_early: dict[str, str] = {}
+
 # In a worker, what the client's script or notebook defined: (module, qualified name) -> class or function.
 shipped: dict[tuple[str, str], Any] = {}
 

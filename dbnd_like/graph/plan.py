@@ -35,6 +35,7 @@ class Plan:
         self.pipelines = graph.pipelines
         self.period = graph.period
         self.secrets = graph.secrets
+        self.written = graph.moments.written
         self.ending = graph.ending  # the surroundings that the pipeline's body left
 
 

@@ -53,7 +53,7 @@ class Graph:
         self.overrides = overrides
         self.freezer = Freezer()
         self.captures = Captures()
-        self.moments = Moments(sys._getframe(1))
+        self.moments = Moments(sys._getframe(1), self.calls)
         self._counts: dict[str, int] = {}
         self._scope: list[str] = []
         self._inherited: dict[str, Any] = {}
@@ -77,7 +77,7 @@ class Graph:
             self.captures.note(call)
             if self.captures.may_change_surroundings:
                 call.moment = self.moments.now()
-                self.moments.watch_seeds(self.captures.pipelines.functions)
+                self.moments.watch(self.captures.pipelines.functions)
         for index, param in enumerate((*signature.results, *signature.places.values())):
             if (
                 binding.given
@@ -152,7 +152,7 @@ class Graph:
             moment = self.moments.now()._replace(scopes=()) if was_quiet and self.calls else None
             for call in self.calls if moment else ():
                 call.moment = moment
-            self.moments.watch_seeds(self.captures.pipelines.functions)
+            self.moments.watch(self.captures.pipelines.functions)
         try:
             result = binding.signature.call(definition.func, arguments)
         finally:

@@ -106,4 +106,5 @@ class _Reading(NamedTuple):
             return object()  # what cannot be compared has changed
         if holder:
             self.memory.owners.update(dict.fromkeys(hasher.owners, holder))
-        return digest, list(map(id, hasher.reached))
+        # A method is a new object each time that it is looked up.
+        return digest, [one.__name__ if hasattr(one, "__self__") else id(one) for one in hasher.reached]

@@ -19,7 +19,7 @@ WROTE_TREE = "wrote tree"
 LISTED = "listed"
 MATCHED = "matched"  # the names in one folder that fit a pattern
 EXISTS = "exists"
-PROBED = "probed"  # a library tested whether it exists
+PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
 STATUS = "status"  # size and time of change
 VARIABLE = "variable"
@@ -49,7 +49,6 @@ _CHANGES = {
     LISTED: "the files in {} changed",
     MATCHED: "the files that match {} changed",
     EXISTS: "{} appeared",
-    PROBED: "{} appeared",
     LINK: "the link {} changed",
     PREFIXED: "an environment variable that {} reads changed",
     DOCSTRINGS: "a docstring in {} changed",
@@ -90,6 +89,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return MISSING_FILE
     except (OSError, TargetError, Unhashable):
         return "unreadable"
+    if kind == PROBED and os.path.isfile(path):
+        return f"size {status.st_size}"
     return f"{status.st_size}:{status.st_mtime_ns}" if kind == STATUS else f"type {status.st_mode >> 12}"
 
 

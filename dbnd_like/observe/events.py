@@ -33,7 +33,7 @@ _EXISTENCE_TESTS = {"exists", "lexists", "is_file", "is_dir", "isfile", "isdir",
 _GLOBS = {"glob", "iglob", "_iglob", "rglob", "select_wildcard"}
 _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 # The standard library reads the environment for the project in these, and elsewhere for itself.
-_PLUMBING = ("subprocess.py", "multiprocessing/", "tempfile.py", "shutil.py", "gettext.py", "platform.py", "ssl.py")
+_PLUMBING = ("subprocess.py", "multiprocessing/", "tempfile.py")
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
@@ -247,11 +247,11 @@ def _tested(watch: Watch, frame: FrameType | None, given: Any) -> None:
     is_wanted = kind == kinds.EXISTS or not called or called in _STATUS_READS
     if asked and is_wanted and (path := _own_file(watch, frame, given)):
         watch.looked_at(kind, path)
-    elif not asked and _asker(frame)[1] in _EXISTENCE_TESTS and _library_that_asked(frame):
+    elif asked or (_asker(frame)[1] in _EXISTENCE_TESTS and _library_that_asked(frame)):
         path = _own_file(watch, frame, given) or ""
         is_near = watch.project.contains(path) or watch.project.lies_in(os.path.dirname(path))
-        if path and is_near and not os.path.exists(path):  # as a .env that may appear
-            watch.looked_at(kinds.PROBED, path)
+        if path and is_near and (os.path.isfile(path) if asked and os.path.exists(path) else not os.path.exists(path)):
+            watch.looked_at(kinds.PROBED, path)  # as a .env that may appear, or a file that is compared by its size
 
 
 def _followed_link(watch: Watch, frame: FrameType | None, given: Any) -> None:
@@ -287,7 +287,7 @@ def _set_variable(watch: Watch, frame: FrameType | None, name: bytes, *value: by
 
 
 def _uses_folder(watch: Watch, frame: FrameType | None, *path: Any) -> None:
-    if path or _asked_by_project(frame) in ((True, ""), (True, "cwd")):
+    if path or _asked_by_project(frame)[0]:
         watch.note(kinds.FOLDER)
 
 

@@ -58,7 +58,7 @@ def _companions(path: str) -> list[str]:
         return []
     with open(path, "rb") as file:
         start = file.read(_LONGEST_SEARCHED)
-    names = [] if b"\0" in start else re.findall(r"[\w./-]+\.[A-Za-z]\w*", start.decode(errors="replace"))
+    names = re.findall(r"(?a)(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*", start.decode(errors="replace"))
     named = [os.path.normpath(os.path.join(folder, name)) for name in dict.fromkeys(names)]
     beside = [one for one in glob.glob(f"{glob.escape(stem)}.*") if os.path.splitext(one)[1] not in _SELF_CONTAINED]
     return list(filter(os.path.isfile, named + beside))

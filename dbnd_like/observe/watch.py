@@ -214,7 +214,11 @@ class Watch:
             found = state(kind, name, self.project, self.files)
             if found != MISSING_FILE or path not in self._created:
                 self.seen[kind, name] = found
-                self.seen.pop((kinds.PROBED, name), None)
-        for kind, name in [entry for entry in self.seen if entry[0] == kinds.PROBED] if self._folders else ():
-            if self.project.absolute(name) in self._folders:
-                del self.seen[kind, name]
+        for kind, name in [entry for entry in self.seen if entry[0] == kinds.PROBED]:
+            path = self.project.absolute(name)
+            if (
+                path in self._written
+                or path in self._folders
+                or state(kind, name, self.project, self.files) != self.seen[kind, name]
+            ):
+                del self.seen[kind, name]  # it was about to make it

@@ -79,7 +79,7 @@ class Keyed:
 class Keys:
     def __init__(self, project: Project, store: Store, secrets: Secrets) -> None:
         self.code = Fingerprinter(project, store.catalogue, store.files)
-        self._project = project
+        self.project = project
         self._store = store
         self._secrets = secrets
         self._screen = ArgumentScreen(secrets, project, store.values)
@@ -91,8 +91,8 @@ class Keys:
         if task not in self._identities:
             module = sys.modules.get(task.__module__)
             file = os.path.realpath(getattr(module, "__file__", None) or "/")
-            is_inside = self._project.contains(file) and origins.is_project_file(file)
-            place = self._project.relative(file) if is_inside else origins.module_name(task.__module__)
+            is_inside = self.project.contains(file) and origins.is_project_file(file)
+            place = self.project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
             self._screen.note_code(code)
@@ -227,7 +227,7 @@ class Keys:
             return ["opaque", self._shown_paths(source)]
         keyed.sources.append((source, state))
         parts, digests, _ = state
-        names = [redact(self._project.relative(part.path), self._secrets) for part in parts]
+        names = [redact(self.project.relative(part.path), self._secrets) for part in parts]
         how: Any = (names, self._shown_paths(source), source.target.config)
         if source.kind is Kind.TABLE:
             self._refuse_own_exports(source, names)
@@ -254,7 +254,7 @@ class Keys:
 
     def _refuse_own_exports(self, source: Source, names: list[str]) -> None:
         """`**/*.csv` would take in the results of the last run, and grow with each."""
-        if any(self._project.relative(path).startswith("outputs") for path in source.target.paths):
+        if any(self.project.relative(path).startswith("outputs") for path in source.target.paths):
             return
         for name in names:
             if name.startswith("outputs/") and is_exported(self._store.catalogue, name):
@@ -269,7 +269,7 @@ class Keys:
         return parts, [files.of_part(part) for part in parts], stamps
 
     def _shown_paths(self, source: Source) -> str:
-        paths = [self._project.relative(path.rstrip("/")) for path in source.target.paths]
+        paths = [self.project.relative(path.rstrip("/")) for path in source.target.paths]
         return redact(",".join(paths) if len(paths) < 4 else f"{paths[0]} and {len(paths) - 1:,} more", self._secrets)
 
     def _shown(self, value: Any) -> str:

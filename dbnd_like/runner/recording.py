@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dbnd_like.errors import DbndError, StoreError
+from dbnd_like.config import origins
+from dbnd_like.errors import DbndError, StoreError, UsageError
+from dbnd_like.observe.dependencies import WROTE
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
@@ -34,6 +36,9 @@ class Recorder:
         if outcome.observed:
             observed, more = self._reuse.complete(keyed, outcome.observed)
             effects, problem = [*effects, *more], "" if more else self._other_code(job, outcome.observed, observed)
+        for kind, name, state in observed if origins.imported_early else ():
+            if kind == WROTE and origins.imported_early.get(self._keys.project.absolute(name), state) != state:
+                raise UsageError(f"{job.name} has rewritten {name}, which this run had imported. Run again.")
         left = None
         if keyed.turn:
             effects = [*effects, *self._timeline.effects(keyed.turn)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import Context, ContextVar
@@ -50,6 +51,8 @@ def _set_variable(os_module: Any, name: str, value: str | None) -> None:
         os.environ.pop(name, None)
     else:
         os.environ[name] = value
+    if name == "TZ" and hasattr(time, "tzset"):
+        time.tzset()
 
 
 _context_variables: dict[str, ContextVar[Any]] = {}  # the project's, by name

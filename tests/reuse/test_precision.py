@@ -230,6 +230,34 @@ def test_a_pipeline_may_not_patch_what_a_task_uses(project, change):
     assert process.returncode == 2 and " after " in process.stderr
 
 
+def test_a_pipeline_may_not_rewrite_a_file_that_a_called_task_opens():
+    show = task(lambda: open("rate.txt").read())
+
+    @pipeline
+    def sweep(rates):
+        return [Path("rate.txt").write_text(rate) and show() for rate in rates]
+
+    assert sweep.dbnd_run(["1"]).result == ["1"]
+    with pytest.raises(RunError, match="the pipeline writes rate.txt after it calls"):
+        sweep.dbnd_run(["1", "2"])
+
+
+def test_tasks_that_are_methods_share_their_object(project):
+    project.tasks("""
+        class Model:
+            @task
+            def fit(self, n: int):
+                self.n = n
+                return 0
+            @task
+            def predict(self, after: int, m: int): return self.n * m
+        MODEL = Model()
+        @pipeline
+        def flow(m: int = 1): return MODEL.predict(MODEL.fit(3), m)
+    """)
+    assert [project.run("flow", "--set", f"m={m}", "-j", "2").result for m in (1, 2)] == [3, 6]
+
+
 def test_a_pipeline_may_not_draw_after_a_task_that_draws():
     draw = task(lambda: random.random())
 

@@ -7,6 +7,6 @@ Jobs have an order, that of the plain script: by call, then by item. The run kee
 which the pipeline's body and each job add what they change (`timeline`). A job starts from the state as it is at its
 place in that order (`around`), and its record says what it depended on and what it left.
 
-A job waits for the earlier jobs that are known to change what it needs (`ordering`). If a change comes as a surprise,
+A job waits for the earlier jobs that are known to change what it needs (`habits`). If a change comes as a surprise,
 the later jobs that have depended on the old state run again, and the next run knows.
 """

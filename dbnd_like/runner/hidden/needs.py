@@ -43,6 +43,7 @@ class Needs:
         self.seeds = {package for piece in pieces for package in piece.seeds}
         self.draws = {package for piece in pieces for package in piece.draws}
         self.sets_up = {package for piece in pieces for package in piece.sets_up}
+        self.uses_local_time = any(Mark.USES_LOCAL_TIME in code.marks for code in prints)
         self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in prints)
         names = {name for code in prints for func, _ in code.functions for name in func.__code__.co_names}
         self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and names.isdisjoint(_NEW_FIGURE)

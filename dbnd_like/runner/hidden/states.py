@@ -92,6 +92,8 @@ class States:
             *((kinds.SET_UP, package) for package in turn.set_ups),
             *((kinds.PREFIXED, package) for package in turn.needs.unwatched),
         ]
+        if turn.needs.uses_local_time and (ENVIRONMENT, "TZ") in turn.view:  # else the zone in its key is the one
+            wanted.append((kinds.VARIABLE, "TZ"))
         return {entry: state for entry in wanted if (state := self.of(turn, *entry))}
 
     def all_of(self, turn: Turn, observed: Observed) -> dict[tuple[str, str], str | None]:

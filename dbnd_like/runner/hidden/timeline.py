@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from bisect import bisect_right, insort
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +21,11 @@ from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
+from dbnd_like.runner.hidden.files import FileTraffic
+from dbnd_like.runner.hidden.habits import FILES, Habit, Habits
 from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place
 from dbnd_like.runner.hidden.needs import Needs
-from dbnd_like.runner.hidden.ordering import Ordering
-from dbnd_like.runner.hidden.sharing import AnyTask, Channel, Sharing, label_of
+from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
 from dbnd_like.runner.jobs import UNFINISHED, Job
 from dbnd_like.runner.schedule import Schedule
@@ -36,36 +36,18 @@ if TYPE_CHECKING:
     from dbnd_like.runner.keys import Keyed, Keys
     from dbnd_like.runner.work import Site
 
-_ANY_SETTING = "any setting"  # the topic of tasks that look as if they changed one
-_SEEDS = "seeds"
 
-
-class Habits:
-    """What the jobs of a task have been seen to do, in this run or the last."""
-
-    def __init__(
-        self, changes: Sequence[str] = (), uses: Sequence[str] = (), shared: Mapping[str, bool] | None = None
-    ) -> None:
-        self.changes = set(changes)  # groups of settings, `$` and a variable, and generators that it seeds
-        self.uses = set(uses)  # such variables, and generators that it draws from
-        self.shared = dict(shared or {})  # as in Left
-
-    def to_json(self) -> str:
-        return json.dumps([sorted(self.changes), sorted(self.uses), self.shared], sort_keys=True)
+_FILES = frozenset({FILES})
 
 
 class Timeline:
     def __init__(self, plan: Plan, *, on_threads: bool) -> None:
         self.repeats: dict[Place, str] = {}  # reused jobs that have to run after all, and why
         self._plan = plan
-        self._on_threads = on_threads  # there, a job that draws out of turn disturbs the others
+        self._on_threads = on_threads
         self._lines = Lines()
-        self._ordering = Ordering()
-        self._calls: dict[AnyTask, list[Call]] = {}
-        self._known: dict[AnyTask, Habits] = {}
-        self._seen: dict[AnyTask, Habits] = {}
+        self._files = FileTraffic()
         self._failures: Counter[Place] = Counter()  # the next attempt draws on, or it might fail alike for ever
-        self._idle: set[AnyTask] = set()  # whose last job found the settings as it would have left them
         self._held: dict[object, Any] = {}  # generators, by identity
         self._left: dict[Order, list[Key]] = {}
         self._done: dict[bool, list[tuple[Order, Turn, Observed]]] = {True: [], False: []}  # by whether they drew
@@ -84,8 +66,9 @@ class Timeline:
         if self._is_open:
             return
         self._is_open = True
+        by_task: dict[AnyTask, list[Call]] = {}
         for call in calls:
-            self._calls.setdefault(call.definition, []).append(call)
+            by_task.setdefault(call.definition, []).append(call)
         has_code = any(type(one) is Frozen and one.code for call in calls for one in call.arguments.values())
         outside = self._outside if has_code or any(needs.packages for needs in planned.values()) else []
         seeded = [act.package for act in outside if act.seeds]
@@ -93,7 +76,7 @@ class Timeline:
         self._varies = self._origin.varies
         scopes = {(one.filename, one.line): one for call in calls if call.moment for one in call.moment.scopes}
         seeded += [act.package for act in self._set_ups.within(list(scopes.values())) if act.seeds]
-        repeated = {task for task, own in self._calls.items() if len(own) > 1 or own[0].axes}
+        repeated = {task for task, own in by_task.items() if len(own) > 1 or own[0].axes}
         self._sharing = Sharing(
             planned,
             repeated,
@@ -102,8 +85,9 @@ class Timeline:
             seeded,
             may_go_on=bool(self._plan.ending.scopes),
         )
-        for task, needs in planned.items():
-            self._expect(task, needs)
+        self._habits = Habits(by_task, self._sharing, self._needs_of_task, on_threads=self._on_threads)
+        for task in planned:
+            self._habits.expect(task, keys.identity(task).name, site.store.catalogue)
         for label, change in origin.libraries.items():
             if label not in self._sharing.channels:  # else this run does it all again
                 self._sharing.inherit(label)
@@ -119,15 +103,13 @@ class Timeline:
         self._origin.leave(last, self._held)
         done = [label for label in self._applied if label == label_of(self._sharing.channels[label].name)]
         origin.libraries.update({label: last[SHARED, label]._replace(owed_by=None) for label in done})
-        for task, habits in self._seen.items():
-            if habits.to_json() != self._recalled(task).to_json():
-                self._site.store.catalogue.remember(f"habits:{self._keys.identity(task).name}", habits.to_json())
+        self._habits.save(lambda task: self._keys.identity(task).name, self._site.store.catalogue)
 
     def turn(self, job: Job, keyed: Keyed) -> Turn | None:
         """None if no hidden state can reach the job. Raises UsageError if it cannot be given the state of its call."""
         needs = self._needs_of(keyed.prints)
         found = needs.generators_of(job.call) if keyed.has_generators else needs.generators
-        if needs.is_empty and not (found or self._varies or self._ordering):
+        if needs.is_empty and not (found or self._varies or self._habits.order_anything or keyed.sources):
             return None
         for generator in found.values():
             if generator.held is not None and generator.identity not in self._held:
@@ -147,16 +129,11 @@ class Timeline:
 
     def blocker(self, job: Job, keyed: Keyed, turn: Turn, schedule: Schedule) -> Job | None:
         """An unfinished job that this one has to wait for."""
-        for value in turn.view.values() if self.repeats else ():
-            owing = (
-                schedule.jobs.get(value.owed_by) if type(value) is Change and value.owed_by in self.repeats else None
-            )
-            if owing and owing.status in UNFINISHED:
+        for place in self.debts(turn) & self.repeats.keys() if self.repeats else ():
+            if (owing := schedule.jobs.get(place)) and owing.status in UNFINISHED:
                 return owing
-        for topic, excused in self._awaited(job, keyed, turn) if self._ordering else ():
-            if found := self._ordering.blocker(job, topic, schedule, excused):
-                return found
-        return None
+        runs_once = bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
+        return self._habits.blocker(job, turn, schedule, runs_once=runs_once)
 
     def reason_to_run(self, turn: Turn) -> str:
         """One that holds whatever is stored."""
@@ -168,8 +145,10 @@ class Timeline:
 
     def must_be_repeated(self, job: Job, turn: Turn, changes: Mapping[str, bool] | None = None) -> str:
         """Why a job that makes these changes cannot be reused; by default, those that are expected of it."""
-        for label, is_foreign in (self._known[job.call.definition].shared if changes is None else changes).items():
-            channel = self._learn_channel(job.call.definition, turn.needs, label)
+        for label, is_foreign in (
+            self._habits.known[job.call.definition].shared if changes is None else changes
+        ).items():
+            channel = self._habits.channel(job.call.definition, turn.needs, label)
             if channel and (channel.outlives_the_run or not is_foreign) and not job.call.options.vouches:
                 return f"changes {channel.name}, which {channel.reader}"
         return ""
@@ -227,8 +206,10 @@ class Timeline:
 
     def was_in_turn(self, job: Job, turn: Turn, observed: Observed, left: Left, *, on_worker: bool) -> bool:
         """Whether a job that has run did so in the state that it should have, and where its changes can be found."""
-        self._learn(job.call.definition, turn, observed, left)
+        self._habits.learn_from(job.call.definition, turn, observed, left)
         if on_worker and self._channels(turn.needs):
+            return False
+        if any(ended > job.started for ended in self._files.writers_for(job, observed).values()):
             return False
         return not self._is_stale(turn, observed)
 
@@ -236,39 +217,55 @@ class Timeline:
         """Add what a job left. Gives the finished jobs that should have found that, and did not."""
         turn = keyed.turn or Turn((job.call, job.path), (*job.order, 0), self._needs_of(keyed.prints), {}, {}, (), {})
         self.repeats.pop(turn.place, None)
-        self._learn(job.call.definition, turn, observed, left)
-        before, order = turn.view, turn.order
-        earlier = self._left.pop(order, [])
-        for key in earlier:
-            self._lines.drop(key, order)
+        self._habits.learn_from(job.call.definition, turn, observed, left)
+        if self._plan.written and job.call.moment:
+            self._refuse_later_writes(job, observed, job.call.moment.calls)
         if job.record is None:
             self._failures[turn.place] += 1
+        changed = self._add_values(job, turn, observed, left, is_reused)
+        has_drawn = any(entry[0] == kinds.DRAWN for entry in observed)
+        if has_drawn and job.record:
+            self._origin.note((job.record.key, job.name), job.record.variant)
+        insort(self._done[has_drawn], (turn.order, turn, observed), key=_first)
+        for writer in self._files.writers_for(job, observed):
+            for task, habit in (
+                (writer.call.definition, Habit(changes=_FILES)),
+                (job.call.definition, Habit(uses=_FILES)),
+            ):
+                self._habits.learn(task, self._needs_of_task(task), habit)
+        early = [(one.call, one.path) for one in self._files.add(job, observed, is_reused=is_reused)]
+        # A second attempt is not what the plain script does, so nothing is undone for its sake.
+        return early + (self._overtaken(turn.order, changed) if changed and not turn.order[-1] else [])
+
+    def _refuse_later_writes(self, job: Job, observed: Observed, calls_made: int) -> None:
+        for kind, name, _ in observed:
+            if kind == kinds.READ and self._plan.written.get(self._site.project.absolute(name), -1) >= calls_made:
+                raise UsageError(
+                    f"the pipeline writes {name} after it calls {job.name}, which reads it and runs later. "
+                    "Write a file for each call, or pass the values."
+                )
+
+    def _add_values(self, job: Job, turn: Turn, observed: Observed, left: Left, is_reused: bool) -> list[Key]:
+        """In place of those of an execution that was undone. Gives the keys of both."""
+        undone = self._left.pop(turn.order, [])
+        for key in undone:
+            self._lines.drop(key, turn.order)
         values: dict[Key, Any] = dict(left.settings)
-        if is_reused and any(
-            kind == kinds.DRAWN and self.states.of(turn, kind, name) != state for kind, name, state in observed
-        ):
-            left = left._replace(generators={})  # it drew in an earlier run of this process, which has moved on
-        values.update({(GENERATOR, turn.generators[name].identity): one for name, one in left.generators.items()})
+        # If it drew in an earlier run of this process, the generators have moved on since.
+        if all(self.states.of(turn, kind, name) == state for kind, name, state in observed if kind == kinds.DRAWN):
+            values.update({(GENERATOR, turn.generators[name].identity): one for name, one in left.generators.items()})
         for label in left.shared.keys() & self._sharing.channels.keys():
             values[SHARED, label] = self._change(job, turn, label, left.shared[label], is_reused)
         for key, value in values.items():
-            self._lines.put(key, order, value)
-            self._left.setdefault(order, []).append(key)
+            self._lines.put(key, turn.order, value)
+            self._left.setdefault(turn.order, []).append(key)
             self._varies |= key[0] in GROUPS and not GROUPS[key[0]].is_per_thread
-            if key[0] == GENERATOR and self._lines.next_after(key, order) in self._origin.draws.get(key, ()):
+            if key[0] == GENERATOR and self._lines.next_after(key, turn.order) in self._origin.draws.get(key, ()):
                 raise UsageError(
                     f"the pipeline draws from {title_of(key[1])} after it calls {job.name}, which draws from it too "
                     "and runs later. Draw before the first call, or in a task."
                 )
-        is_idle = all(before.get(key, self) == value for key, value in left.settings.items())
-        (self._idle.add if is_idle else self._idle.discard)(job.call.definition)
-        has_drawn = any(entry[0] == kinds.DRAWN for entry in observed)
-        if has_drawn and job.record:
-            self._origin.note((job.record.key, job.name), job.record.variant)
-        insort(self._done[has_drawn], (order, turn, observed), key=_first)
-        changed = [*values, *earlier]
-        # A second attempt is not what the plain script does, so nothing is undone for its sake.
-        return self._overtaken(order, changed) if changed and not order[-1] else []
+        return [*values, *undone]
 
     def is_continued(self, job: Job, turn: Turn, key: str, variant: str) -> bool:
         return self._origin.is_continued(turn.view, (key, job.name), variant)
@@ -299,86 +296,11 @@ class Timeline:
         words = [record.key, record.variant, *(stored.digest for outputs in record.items for stored in outputs)]
         return Change(text_digest(" ".join(words)), job.name, turn.place if is_reused else None)
 
-    def _awaited(self, job: Job, keyed: Keyed, turn: Turn) -> Iterator[tuple[object, Collection[object]]]:
-        """The topics that a job waits on. One that can run again, unseen, waits only where it is known to need to."""
-        needs, known = turn.needs, self._known[job.call.definition]
-        runs_once = bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
-        yield from (((SHARED, label), ()) for label in turn.channels)
-        for topic in self._ordering.topics():
-            if type(topic) is str and (runs_once or topic == FOLDER or topic in needs.groups or topic in known.uses):
-                yield topic, self._idle
-        for name, generator in turn.generators.items():
-            key = (GENERATOR, generator.identity)
-            may_draw = name in needs.draws or generator.held is not None or runs_once or self._on_threads
-            is_seeded = key in turn.view or self._ordering.has_before((_SEEDS, name), job.call)
-            if is_seeded and (name in known.uses or (may_draw and name not in needs.seeds)):
-                yield key, ()
-
-    def _expect(self, task: AnyTask, needs: Needs) -> None:
-        self._known[task] = Habits()
-        habits = Habits() if needs.is_empty else self._recalled(task)
-        habits.changes |= {
-            *(needs.seeds & generators.GLOBAL.keys()),
-            *([_ANY_SETTING] if needs.may_change_settings else []),
-        }
-        habits.shared = self._sharing.expected(needs) | habits.shared
-        self._adopt(task, needs, habits)
-        for call in self._calls[task]:
-            has_own = any(type(one) is Frozen and one.generators for one in call.arguments.values())
-            for name, generator in (needs.generators_of(call) if has_own else needs.generators).items():
-                if generator.held is not None or name in needs.draws or self._on_threads:
-                    self._ordering.add((GENERATOR, generator.identity), [call])
-
-    def _recalled(self, task: AnyTask) -> Habits:
-        return Habits(
-            *json.loads(self._site.store.catalogue.recall(f"habits:{self._keys.identity(task).name}") or "[]")
-        )
-
-    def _learn(self, task: AnyTask, turn: Turn, observed: Observed, left: Left) -> None:
-        drawn = {
-            name for name in turn.generators if any(tuple(one[:2]) == (kinds.DRAWN, title_of(name)) for one in observed)
-        }
-        read = [name for kind, name, _ in observed if kind == kinds.VARIABLE and (ENVIRONMENT, name) in self._lines]
-        habits = Habits(
-            [
-                *(f"${name}" if group == ENVIRONMENT else group for group, name in left.settings),
-                *(left.generators.keys() - drawn),
-            ],
-            [*drawn, *(f"${name}" for name in read)],
-            left.shared,
-        )
-        seen = self._seen.setdefault(task, Habits())
-        if not (
-            habits.changes <= seen.changes and habits.uses <= seen.uses and habits.shared.items() <= seen.shared.items()
-        ):
-            self._seen[task] = Habits(
-                [*seen.changes, *habits.changes], [*seen.uses, *habits.uses], seen.shared | habits.shared
-            )
-            self._adopt(task, turn.needs, habits)
-
-    def _adopt(self, task: AnyTask, needs: Needs, habits: Habits) -> None:
-        calls = self._calls[task]
-        self._known[task].uses |= habits.uses
-        self._known[task].shared |= habits.shared
-        for name in habits.changes | (habits.uses & generators.GLOBAL.keys()):
-            self._ordering.add((GENERATOR, name) if name in generators.GLOBAL else name, calls)
-        for package in habits.changes & generators.GLOBAL.keys():
-            self._ordering.add((_SEEDS, package), calls)
-        for label in sorted(habits.shared):
-            self._learn_channel(task, needs, label)
-
-    def _learn_channel(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
-        is_new = label not in self._sharing.channels
-        if (channel := self._sharing.channel(task, needs, label)) and is_new:
-            for other, calls in self._calls.items():
-                if other is task or channel.is_reached_by(self._needs_of_task(other)):
-                    self._ordering.add((SHARED, label), calls)
-        return channel
-
     def _set_ups_of(self, call: Call, needs: Needs) -> dict[str, SetUp]:
         by_package: dict[str, list[Act]] = {}
         for act in (*self._outside, *self._set_ups.within(call.moment.scopes if call.moment else ())):
-            if act.sets_up and (act.package in needs.packages or (act.package == effects.PATCHING and act.is_late)):
+            concerns_all = act.package in effects.BEHIND_EVERYTHING or (act.package == effects.PATCHING and act.is_late)
+            if act.sets_up and (concerns_all or act.package in needs.packages):
                 by_package.setdefault(act.package, []).append(act)
         return {package: self._set_ups.of(acts) for package, acts in by_package.items()}
 

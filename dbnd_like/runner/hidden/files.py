@@ -1,0 +1,66 @@
+"""Files that one job writes and a later one reads, with no edge to keep the two in order.
+
+The items of fan-outs are left out: each flows to the end by itself, and is meant to.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+
+from dbnd_like.observe import dependencies as kinds
+from dbnd_like.runner.hidden.states import Observed
+from dbnd_like.runner.jobs import Job
+
+_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PROBED)
+_OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
+Name = tuple[str, bool]  # a path, and whether it stands for all within it too
+
+
+class FileTraffic:
+    def __init__(self) -> None:
+        self._writers: dict[Name, dict[Job, float]] = {}  # with when each ended; 0 if it was reused
+        self._readers: dict[Name, list[Job]] = {}
+
+    def writers_for(self, job: Job, observed: Observed) -> dict[Job, float]:
+        """The earlier jobs that have written what this one read, other than its inputs."""
+        found = {}
+        for name in _read_by(job, observed) if self._writers else ():
+            writers = self._writers.get(name, {})
+            found.update({one: writers[one] for one in writers if _comes_before(one, job) and one not in job.inputs})
+        return found
+
+    def add(self, job: Job, observed: Observed, *, is_reused: bool) -> list[Job]:
+        """Note what a job has read and written. Gives the later jobs that have read too soon."""
+        early = []
+        for name in _written(observed):
+            self._writers.setdefault(name, {})[job] = 0.0 if is_reused else time.time()
+            if not is_reused and (readers := self._readers.get(name)):
+                early += [one for one in readers if _comes_before(job, one)]
+                self._readers[name] = [one for one in readers if not _comes_before(job, one)]
+        for name in _read_by(job, observed):
+            self._readers.setdefault(name, []).append(job)
+        return early
+
+
+def _comes_before(first: Job, second: Job) -> bool:
+    return first.call.index < second.call.index and not (first.path and second.path)
+
+
+def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
+    for kind, name, _ in observed:
+        if kind in _OF_A_FILE or kind in _OF_A_FOLDER:
+            is_pattern = "*" in name or "?" in name
+            yield (os.path.dirname(name.partition("*")[0]) if is_pattern else name), kind in _OF_A_FOLDER
+    for entry in (job.arguments or {}).values():
+        yield from ((name, False) for name in (entry[2] if len(entry) > 2 else ()))
+
+
+def _written(observed: Observed) -> Iterator[Name]:
+    for kind, name, _ in observed:
+        if kind in (kinds.WROTE, kinds.WROTE_TREE):
+            yield name, False
+            while name and name != os.path.dirname(name):
+                yield name, True
+                name = os.path.dirname(name)
