@@ -16,12 +16,16 @@ _MOST_THREADS = 8  # each holds blocks in memory, and Python's share of the work
 _depth: ContextVar[int] = ContextVar("depth", default=0)
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_order(function: Callable[[T], R], items: Iterable[T], *, waits: bool = False) -> Generator[R, None, None]:
     """A lazy `map` that runs a few items ahead. `waits` marks work that is bound by the network."""
     rest = iter(items)
     first = list(islice(rest, 2))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = 2 * _MOST_THREADS if waits else min(cores, _MOST_THREADS)
+    threads = 2 * _MOST_THREADS if waits else min(cores(), _MOST_THREADS)
     if len(first) < 2 or threads < 2 or _depth.get():
         yield from map(function, chain(first, rest))
         return

@@ -16,8 +16,8 @@ from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.history.writer import HistoryWriter
 from dbnd_like.reports import progress
+from dbnd_like.runner.execution import Execution
 from dbnd_like.runner.listener import Listener
-from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.store.budget import configured_size
 from dbnd_like.store.opening import open_store

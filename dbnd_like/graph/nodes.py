@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.moments import Moment
+from dbnd_like.graph.task_options import Options
 from dbnd_like.params.convert import Deferred
 from targets.target_config import TargetConfig
-
-if TYPE_CHECKING:
-    from dbnd_like.graph.definitions import Task
-    from dbnd_like.graph.moments import Moment
-    from dbnd_like.graph.task_options import Options
-
 
 NO_VALUE = ": no value yet>"
 

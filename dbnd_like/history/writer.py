@@ -35,7 +35,7 @@ from dbnd_like.store.screening import Held, masked
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.loop import Execution
+    from dbnd_like.runner.state import RunState
 
 _PERIOD_SECONDS = 0.2
 _SELDOM_SECONDS = 0.05
@@ -62,7 +62,7 @@ class HistoryWriter(Listener):
         self._written = 0.0
         self._has_warned = False
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         self._execution, self._store, self._id = execution, execution.store, execution.id
         if not self._started:
             self._writes = RunWrites(self._id)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from dbnd_like.graph.definitions import Definition
     from dbnd_like.runner.finished import FinishedRun
-    from dbnd_like.runner.loop import Execution
+    from dbnd_like.runner.state import RunState
 
 _MOST_LINES_A_TASK = 50
 _STATUS_LINE_AFTER_SECONDS = 0.3
@@ -47,7 +47,7 @@ class Warnings(Listener):
 
 
 class Lines(Warnings):
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         self._began = time.perf_counter()
         self._word_width = 9 if execution.options.dry_run else 7
         widths = [len(call.name) + 4 * len(call.axes) for call in execution.plan.calls if not call.hidden]
@@ -87,7 +87,7 @@ class Lines(Warnings):
 class Terminal(Lines):
     """Colours the lines, and shows a spinner once a run has gone on for long enough to need one."""
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         from rich.console import Console
 
         super().run_started(execution)

@@ -4,32 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.graph.nodes import Node
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.state import RunState
 from dbnd_like.runner.stored_target import whole
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 from targets import Target
 
-if TYPE_CHECKING:
-    from dbnd_like.runner.loop import Execution
-
 MOST_FAILURES_SHOWN = 10
 
 
 class FinishedRun:
-    def __init__(self, execution: Execution) -> None:
-        self.id = execution.id
-        self.name = execution.plan.name
-        self.plan = execution.plan
-        self._schedule = execution.schedule
-        self.values = execution.store.values
+    def __init__(self, state: RunState) -> None:
+        self.id = state.id
+        self.name = state.plan.name
+        self.plan = state.plan
+        self._schedule = state.schedule
+        self.values = state.store.values
         self.failures = [job for job in self._schedule.jobs.values() if job.failure]
-        if execution.is_cancelled:
+        if state.is_cancelled:
             self.status = Status.CANCELLED
         else:
             self.status = Status.FAILED if self.failures else Status.SUCCEEDED

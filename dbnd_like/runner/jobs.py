@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dbnd_like.graph.nodes import Call
+from dbnd_like.store.records import Record
+from dbnd_like.store.stored import Stored
+
 if TYPE_CHECKING:
-    from dbnd_like.graph.nodes import Call
     from dbnd_like.runner.keys import Keyed
-    from dbnd_like.store.records import Record
-    from dbnd_like.store.stored import Stored
 
 
 class Status(StrEnum):

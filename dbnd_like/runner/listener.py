@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dbnd_like.runner.finished import FinishedRun
-    from dbnd_like.runner.jobs import Failure, Job
-    from dbnd_like.runner.loop import Execution
+from dbnd_like.runner.finished import FinishedRun
+from dbnd_like.runner.jobs import Failure, Job
+from dbnd_like.runner.state import RunState
 
 
 class Listener:
     """Called in the loop's thread, while `execution.store` is open. Steps of flow control come too, as hidden calls."""
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         """Called again if a run that had ended is retried."""
 
     def job_started(self, job: Job) -> None: ...

@@ -23,7 +23,7 @@ from dbnd_like.store.stored import Stored
 from targets.fs.atomic import sync_tree
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.loop import Execution
+    from dbnd_like.runner.state import RunState
 
 
 class _Output(NamedTuple):
@@ -53,7 +53,7 @@ class Publisher(Listener):
             cache = call.options.cache if fields["cacheable"] else False
             call.options = call.options._replace(cache=cache, max_age=min(ages, default=None))
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         self._execution = execution
 
     def job_started(self, job: Job) -> None:

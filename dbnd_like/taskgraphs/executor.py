@@ -17,9 +17,9 @@ from dbnd_like.reports import progress
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Job
 from dbnd_like.runner.jobs import Status as Status
 from dbnd_like.runner.listener import Listener
-from dbnd_like.runner.loop import Execution
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.state import RunState
 from dbnd_like.runner.stored_target import whole
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
@@ -279,7 +279,7 @@ class _Follower(Listener):
         for node, call in wiring.calls.items():  # a generator's result is another call, which gathers its items
             self._nodes[call] = self._nodes[wiring.results[node].task] = self._executor._nodes[node]
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         self._executor._values = execution.store.values
 
     def job_started(self, job: Job) -> None:

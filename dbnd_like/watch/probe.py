@@ -20,7 +20,7 @@ from dbnd_like.observe import dependencies
 from dbnd_like.params.source import Source
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.listener import Listener
-from dbnd_like.runner.loop import Execution
+from dbnd_like.runner.state import RunState
 from dbnd_like.watch import files
 from dbnd_like.watch.messages import Channel, Depends, NeedsColdStart, Wrote
 from targets.fs.paths import is_url
@@ -99,7 +99,7 @@ class Probe(Listener):
             with suppress(OSError, ValueError):  # the call itself will complain, if it must
                 self._events[event](sys._getframe().f_back, *arguments)
 
-    def run_started(self, execution: Execution) -> None:
+    def run_started(self, execution: RunState) -> None:
         self._has_started = True
         self._ignored += (os.path.join(execution.store.folder, ""),)
         for call in execution.plan.calls:

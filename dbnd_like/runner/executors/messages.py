@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from enum import StrEnum
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -99,38 +100,79 @@ def project_sources() -> dict[str, str]:
     return found
 
 
-class Aside(NamedTuple):
+class InStore(NamedTuple):
     """Stands for something large, which was left in the store as a pickle."""
 
     blob: str
 
 
 class Request(NamedTuple):
-    parcel: int
-    code: bytes | Aside | None  # the parcel, for a worker that does not have it yet
-    work: bytes | Aside
+    bundle: int
+    code: bytes | InStore | None  # the bundle, for a worker that does not have it yet
+    work: bytes | InStore
     is_simple: bool  # whether plain pickle made `work`
-    variables: Mapping[str, str] = {}  # of the environment, for a worker that was not started with all of them
+    variables: Mapping[str, str]  # of the environment, for a worker that was not started with all of them
+
+
+class Kind(StrEnum):
+    """What a reply is. A worker sends the first four, and its parent makes the others."""
+
+    STARTED = "started"  # the task's code is loaded, and its time begins to count
+    ANSWER = "answer"
+    DIFFERS = "differs"  # the code could not be had from the worker's own files
+    REFUSED = "refused"
+    WAITING = "waiting"
+    TIMED_OUT = "timed out"
+    LOST = "lost"
+    GONE = "gone"  # it had died before the request was sent
+
+
+class Reply(NamedTuple):
+    kind: Kind
+    body: Any = None  # a packed result, or a reason
+    output: Sequence[tuple[str, str]] = ()  # (stdout or stderr, text)
+    seconds: float = 0.0  # of its time limit
+
+
+def write_frame(descriptor: int, content: bytes) -> None:
+    rest = memoryview(len(content).to_bytes(8, "little") + content)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def read_frame(descriptor: int) -> bytes:
+    """Raises EOFError if the other side is gone."""
+    return _read(descriptor, int.from_bytes(_read(descriptor, 8), "little"))
+
+
+def _read(descriptor: int, size: int) -> bytes:
+    pieces = []
+    while size:
+        pieces.append(piece := os.read(descriptor, min(size, 1 << 20)))
+        if not piece:
+            raise EOFError
+        size -= len(piece)
+    return b"".join(pieces)
 
 
 class WorkerTraceback(Exception):
     """Where an exception was raised in its worker. It is that exception's cause."""
 
 
-def pack_event(event: Item | Outcome) -> bytes:
-    if type(event) is Outcome and event.failure:
-        event = event._replace(failure=event.failure._replace(exception=_copies(event.failure.exception)))
-    return pickle.dumps(event, 5)
+def pack_result(result: Item | Outcome) -> bytes:
+    if type(result) is Outcome and result.failure:
+        result = result._replace(failure=result.failure._replace(exception=_copies(result.failure.exception)))
+    return pickle.dumps(result, 5)
 
 
-def unpack_event(content: bytes) -> Item | Outcome:
-    event: Item | Outcome = pickle.loads(content)
-    if type(event) is not Outcome or not event.failure:
-        return event
-    error = _first_sound(event.failure.exception) or DbndError(event.failure.message)
-    if event.failure.traceback:
-        error.__cause__ = WorkerTraceback("\n" + event.failure.traceback.rstrip())
-    return event._replace(failure=event.failure._replace(exception=error))
+def unpack_result(content: bytes) -> Item | Outcome:
+    result: Item | Outcome = pickle.loads(content)
+    if type(result) is not Outcome or not result.failure:
+        return result
+    error = _first_sound(result.failure.exception) or DbndError(result.failure.message)
+    if result.failure.traceback:
+        error.__cause__ = WorkerTraceback("\n" + result.failure.traceback.rstrip())
+    return result._replace(failure=result.failure._replace(exception=error))
 
 
 class _WithoutInit:

@@ -20,7 +20,7 @@ from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.observe import dependencies
 from dbnd_like.redaction import leaves, variable_secrets
-from dbnd_like.runner.executors.dispatch import members
+from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.secrecy import secrets_in_code, secrets_of_argument
 from dbnd_like.runner.work import Filled, Outcome, Work

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import pickle
-import signal
 import sys
 import threading
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
@@ -21,20 +20,18 @@ from dbnd_like.graph.secrets import Secrets
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.observer import Observer
 from dbnd_like.params.source import Source
-from dbnd_like.runner.executors import arrival, child, messages, shipping
-from dbnd_like.runner.executors.dispatch import members
-from dbnd_like.runner.executors.messages import Aside, Request, Setup
-from dbnd_like.runner.executors.shipping import Contents
+from dbnd_like.runner.executors import messages, packing, system
+from dbnd_like.runner.executors.code_transfer import receiving
+from dbnd_like.runner.executors.messages import Kind, Request, Setup
+from dbnd_like.runner.executors.packing import Contents, received
+from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.keys import Keys
-from dbnd_like.runner.work import Filled, Item, Outcome, Site, Work, perform, step
+from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.local import Store
 from dbnd_like.store.opening import open_for_worker
 from targets import formats, tables
 from targets.fs import streams
-
-_worker: _Worker
 
 
 class _Declined(Exception):
@@ -50,14 +47,11 @@ class _OnlyEqualCopies:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         spec = PathFinder.find_spec(name, path) if name in self._sources else None
         if spec and spec.origin and streams.digest(spec.origin) != self._sources[name]:
-            raise ImportError(f"{spec.origin} on {os.uname().nodename} differs from the client's copy. Update it.")
+            raise ImportError(f"{spec.origin} on {system.host_name()} differs from the client's copy. Update it.")
 
 
 def main() -> None:
-    global _worker
-    requests, replies, lifeline = map(int, sys.argv[1:4])
-    for descriptor in (requests, replies, lifeline):
-        os.set_inheritable(descriptor, False)
+    requests, replies, lifeline = map(system.inherited_pipe, sys.argv[1:4])
     threading.Thread(target=_die_with_parent, args=(lifeline,), name="dbnd-lifeline", daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
@@ -65,37 +59,26 @@ def main() -> None:
         with _silenced(), suppress(Exception):
             import_module(library)
     with suppress(EOFError), hooks.installed():
-        if setup := child.read_frame(requests):
-            _worker = _Worker(pickle.loads(setup), replies)
-            with _worker.site.store:
-                while request := child.read_frame(requests):
-                    _worker.serve(request)
+        if setup := messages.read_frame(requests):
+            worker = _Worker(pickle.loads(setup), replies)
+            with worker.site.store:
+                while request := messages.read_frame(requests):
+                    worker.serve(request)
     import atexit
 
     threading._shutdown()  # type: ignore[attr-defined]  # as Python does; it ends pools such as joblib's
     atexit._run_exitfuncs()
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.killpg(0, signal.SIGTERM)  # whatever tasks left running
+    system.end_rest_of_group()  # whatever tasks left running
     os._exit(0)  # the client waits, and taking libraries apart is slow
 
 
 def _die_with_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
-def root_of(parcel: int, row: int, column: int) -> Any:
-    return _worker.parcels[parcel].roots[row][column]
-
-
-def literal_from_store(aside: Aside, kept: Any) -> Filled:
-    pickled, buffers = pickle.loads(_worker.content(aside))
-    return Filled(pickled, buffers, kept)
+    system.kill_group(os.getpid())
 
 
 class _Worker:
     def __init__(self, setup: Setup, replies: int) -> None:
-        self.parcels: dict[int, Contents] = {}
         self._setup = setup
         self._replies = replies
         self._code: dict[int, list[CodePrint]] = {}
@@ -115,28 +98,26 @@ class _Worker:
         bytecode.import_fresh_code()
         if not setup.sees_disk:
             sys.meta_path.insert(0, _OnlyEqualCopies(setup.sources or {}))
-        store: Store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
+        store = received.store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
         self._keys = Keys(project, store, Secrets())
         self.site = Site(project, store, Observer(self._keys.code))
 
     def serve(self, message: bytes) -> None:
-        event: Item | Outcome
+        result: Item | Outcome
         request = pickle.loads(message)
         try:
             if request:
                 self._begin(request)
             if self._work.options.timeout is not None:
-                self._reply(child.STARTED, None)
-            event = self._step()
-            event = self._checked(event)
-            with suppress(*() if self._setup.own_folder else (StoreError,)):  # else the client has them, and tries too
-                self.site.store.blobs.publish_new()
+                self._reply(Kind.STARTED, None)
+            result = self._checked(self._step())
+            self._publish()
         except _Declined as declined:
             self._reply(*declined.args)
             return
         except DbndError as error:
-            event = Outcome(failure=failure_of(error))
-        self._reply(child.ANSWER, messages.pack_event(event))
+            result = Outcome(failure=failure_of(error))
+        self._reply(Kind.ANSWER, messages.pack_result(result))
 
     def _step(self) -> Item | Outcome:
         try:
@@ -144,98 +125,107 @@ class _Worker:
         except BaseException as error:  # Ctrl-C does not come here, so even a KeyboardInterrupt is the task's own
             return Outcome(failure=failure_of(error, self._work.secrets))
 
-    def content(self, given: bytes | Aside) -> bytes:
-        return bytes(self.site.store.blobs.read(given.blob)[shipping.NONCE :]) if isinstance(given, Aside) else given
+    def _publish(self) -> None:
+        try:
+            self.site.store.blobs.publish_new()
+        except StoreError:
+            if self._setup.own_folder:  # else the client has the blobs, and tries too
+                raise
 
-    def _reply(self, kind: str, body: Any) -> None:
+    def _reply(self, kind: Kind, body: bytes | str | None) -> None:
         _flush()
-        child.write_frame(self._replies, pickle.dumps((kind, body), 5))
+        messages.write_frame(self._replies, pickle.dumps((kind, body), 5))
 
     def _begin(self, request: Request) -> None:
         os.chdir(self._folder)
         os.environ.update(request.variables)
         if request.code is not None:
             # The client has shown what these modules print when they are imported.
-            with _silenced(), arrival.on_trial():
-                self._receive(request.parcel, self.content(request.code))
-        elif request.parcel not in self.parcels:
-            raise _Declined(child.DIFFERS, "its worker could not load its code")
-        contents = self.parcels[request.parcel]
+            with _silenced(), receiving.on_trial():
+                self._receive(request.bundle, received.content(request.code))
+        elif request.bundle not in received.bundles:
+            raise _Declined(Kind.DIFFERS, "its worker could not load its code")
+        contents = received.bundles[request.bundle]
         try:
-            work = (pickle.loads if request.is_simple else arrival.unpack)(self.content(request.work))
+            work = (pickle.loads if request.is_simple else receiving.unpack)(received.content(request.work))
         except DbndError:
             raise
         except Exception as error:
-            raise _Declined(child.DIFFERS, f"its worker cannot load its arguments ({error})") from None
+            raise _Declined(Kind.DIFFERS, f"its worker cannot load its arguments ({error})") from None
         if not self._setup.sees_disk:
             _decline_local_files(work)
-        try:
-            with _silenced() if work.given and work.given.modules else nullcontext():
-                for module in work.given.modules if work.given else ():
-                    import_module(module)
-        except (Exception, SystemExit) as error:
-            raise _Declined(child.REFUSED, f"its worker cannot import {module} ({error})") from None
-        if work.given and request.parcel not in self._code:
-            self._code[request.parcel] = self._prints(contents)
+        if work.given and work.given.modules:
+            _import_silently(work.given.modules)
+        if work.given and request.bundle not in self._code:
+            self._code[request.bundle] = self._prints(contents)
         self._work = work._replace(task=contents.task)
-        self._steps = perform(self._work, self.site, self._code.get(request.parcel, ()))
+        self._steps = perform(self._work, self.site, self._code.get(request.bundle, ()))
 
     def _receive(self, number: int, content: bytes) -> None:
-        is_whole, bound = content[0], arrival.count_bound()
+        is_whole, bound = content[0], receiving.count_bound()
         try:
-            contents: Contents = arrival.unpack(content[1:])
+            contents: Contents = receiving.unpack(content[1:])
             contents.filters.apply()
-            if arrival.count_bound() != bound:  # names have new values, so earlier prints are out of date
+            if receiving.count_bound() != bound:  # names have new values, so earlier prints are out of date
                 self._keys, self._code = Keys(self.site.project, self.site.store, Secrets()), {}
                 self.site.observer.code = self._keys.code
-            is_same = is_whole or shipping.description(contents.task, self._prints(contents)) == contents.expected
+            is_same = is_whole or packing.description(contents.task, self._prints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
-            raise _Declined(child.DIFFERS, f"its worker cannot load its code ({error})") from None
+            raise _Declined(Kind.DIFFERS, f"its worker cannot load its code ({error})") from None
         self._check_libraries(contents)
         if not is_same:
-            raise _Declined(child.DIFFERS, "its worker has other code")
+            raise _Declined(Kind.DIFFERS, "its worker has other code")
         formats.add_formats(contents.formats)
         tables.add_types(contents.table_types)
         if self._setup.logging:
             self._setup.logging.apply()
-        self.parcels[number] = contents
+        received.bundles[number] = contents
 
     def _prints(self, contents: Contents) -> list[CodePrint]:
         return [self._keys.identity(contents.task).code, *map(self._keys.code.of, contents.roots)]
 
     def _check_libraries(self, contents: Contents) -> None:
         for package, wanted in contents.libraries.items():
-            found = shipping.libraries_of([self._keys.code.of([Library(package)])]).get(package, "")
+            found = packing.libraries_of([self._keys.code.of([Library(package)])]).get(package, "")
             if found != wanted:
                 ours, theirs = (sorted(set(a.split()) - set(b.split())) for a, b in ((found, wanted), (wanted, found)))
                 raise DbndError(
-                    f"its worker on {os.uname().nodename} has {', '.join(ours) or 'other libraries'}, "
+                    f"its worker on {system.host_name()} has {', '.join(ours) or 'other libraries'}, "
                     f"and the client {', '.join(theirs) or 'has not'}. Install the same versions on both."
                 )
 
-    def _checked(self, event: Item | Outcome) -> Item | Outcome:
-        if any(leaf.codec == codecs.LIVE for output in event.outputs for leaf in output.leaves()):
+    def _checked(self, result: Item | Outcome) -> Item | Outcome:
+        if any(leaf.codec == codecs.LIVE for output in result.outputs for leaf in output.leaves()):
             self._steps.close()
             raise DbndError(
                 f"{self._work.name} gave a result that cannot be copied out of its worker process. "
                 "Give the task local=True, and no timeout, to keep it in the main process."
             )
-        if type(event) is Outcome:
-            return event._replace(observed=[self._with_state(*entry) for entry in event.observed], on_worker=True)
-        return event
+        if type(result) is Outcome:
+            return result._replace(observed=[self._with_state(*entry) for entry in result.observed], on_worker=True)
+        return result
 
     def _with_state(self, kind: str, name: str, state: str) -> tuple[str, str, str]:
         """For code that a task found by name, what this process has of it: the client compares that with its own."""
         module, _, qualname = name.partition(":")
-        if kind == dependencies.CODE and not arrival.is_carried(module, qualname):
+        if kind == dependencies.CODE and not receiving.is_copied(module, qualname):
             state = self._keys.code.of_references([(module, qualname)]).digest
         return kind, name, state
+
+
+def _import_silently(modules: Iterable[str]) -> None:
+    with _silenced():
+        for module in modules:
+            try:
+                import_module(module)
+            except (Exception, SystemExit) as error:
+                raise _Declined(Kind.REFUSED, f"its worker cannot import {module} ({error})") from None
 
 
 def _decline_local_files(work: Work) -> None:
     for name, argument in work.arguments.items():
         if any(isinstance(one, Source) and one.target.is_local for one in members(argument)):
-            raise _Declined(child.REFUSED, f"the workers cannot see the local file given as {name!r}")
+            raise _Declined(Kind.REFUSED, f"the workers cannot see the local file given as {name!r}")
 
 
 def _flush() -> None:

@@ -1,4 +1,4 @@
-"""What a `Carrier` packed, set up in a worker, which serves a single run."""
+"""What a `CodePickler` packed, set up in a worker, which serves a single run."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from dbnd_like.config import origins
-from dbnd_like.runner.executors import copying
+from dbnd_like.runner.executors.code_transfer import by_value
 
 
-class Home(NamedTuple):
-    """A module that carried code lives in."""
+class ModuleInfo(NamedTuple):
+    """A module that copied code lives in."""
 
     name: str
     attributes: dict[str, Any]
@@ -45,13 +45,13 @@ def unpack(content: bytes) -> Any:
 
 @contextmanager
 def on_trial() -> Iterator[None]:
-    """What is unpacked here may hold the worker's own code. If that proves to differ, the next parcel replaces it."""
-    bound, classes = set(_bound), dict(copying.classes)
+    """What is unpacked here may hold the worker's own code. If that proves to differ, the next bundle replaces it."""
+    bound, classes = set(_bound), dict(by_value.classes)
     try:
         yield
     except BaseException:
         _bound.intersection_update(bound)
-        copying.classes = classes
+        by_value.classes = classes
         raise
 
 
@@ -59,12 +59,12 @@ def count_bound() -> int:
     return len(_bound)
 
 
-def is_carried(module: str, qualname: str) -> bool:
+def is_copied(module: str, qualname: str) -> bool:
     """Whether a name, as in a stored value, stands for something that came from the client."""
     return ("__main__" if module == origins.module_name("__main__") else module, qualname.partition(".")[0]) in _bound
 
 
-def module_of(home: Home) -> types.ModuleType:
+def module_of(home: ModuleInfo) -> types.ModuleType:
     if home.name not in sys.modules:
         try:
             if home.may_import:  # for what it does on import, such as registering things with a library
@@ -75,13 +75,13 @@ def module_of(home: Home) -> types.ModuleType:
         module = sys.modules[home.name] = types.ModuleType(home.name)
         vars(module).update(home.attributes, __path__=[])
         if parent:
-            setattr(module_of(Home(parent, {}, True)), last, module)
+            setattr(module_of(ModuleInfo(parent, {}, True)), last, module)
     elif home.name == "__main__":  # for relative imports under `python -m`
         vars(sys.modules[home.name]).update(home.attributes)
     return sys.modules[home.name]
 
 
-def namespace_of(home: Home) -> dict[str, Any]:
+def namespace_of(home: ModuleInfo) -> dict[str, Any]:
     return vars(module_of(home))
 
 

@@ -1,7 +1,7 @@
 """Packing work for another process.
 
-A task's code goes once to each worker, as a parcel. What a worker can import goes by name, with the digests that
-its copy must have. If it has not, the parcel goes again, whole: then nothing of the worker's copy decides the result.
+A task's code goes once to each worker, as a bundle. What a worker can import goes by name, with the digests that
+its copy must have. If it has not, the bundle goes again, whole: then nothing of the worker's copy decides the result.
 """
 
 from __future__ import annotations
@@ -12,28 +12,27 @@ import pickle
 import sys
 import threading
 import types
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.fingerprint.values import SCALARS, is_code
+from dbnd_like.graph.definitions import Task
 from dbnd_like.redaction import secrets_within
-from dbnd_like.runner.executors.dispatch import members
-from dbnd_like.runner.executors.lanes import CannotLeave
-from dbnd_like.runner.executors.messages import Aside, Request, WarningFilters
+from dbnd_like.runner.executors.messages import InStore, Request, WarningFilters
+from dbnd_like.runner.executors.submission import CannotLeave, members
 from dbnd_like.runner.work import Filled, Work
 from dbnd_like.store import stored as codecs
+from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
 from targets import formats, tables
 
-if TYPE_CHECKING:
-    from dbnd_like.analysis.pieces import CodePrint
-    from dbnd_like.graph.definitions import Task
-    from dbnd_like.runner.executors.carrying import Carrier
-    from dbnd_like.store.local import Store
+if TYPE_CHECKING:  # workers start sooner without cloudpickle
+    from dbnd_like.runner.executors.code_transfer.sending import CodePickler
 
 _LARGE = 1 << 18
-NONCE = 16
+_NONCE = 16
 
 
 class Contents(NamedTuple):
@@ -46,11 +45,11 @@ class Contents(NamedTuple):
     filters: WarningFilters
 
 
-class Parcel(NamedTuple):
+class Bundle(NamedTuple):
     number: int
-    content: bytes | Aside
+    content: bytes | InStore
     is_whole: bool
-    carries_all: bool
+    copies_all: bool
     places: dict[int, tuple[int, int]]  # the id of a root -> where it is in `Contents.roots`
 
 
@@ -85,7 +84,7 @@ def _running_modules() -> set[str]:
     return found
 
 
-class Shipper:
+class Packer:
     def __init__(self, store: Store, *, is_remote: bool) -> None:
         self.secrets: set[str] = set()  # what holds one is sent, and never left in the store
         self._store = store
@@ -95,25 +94,25 @@ class Shipper:
         self._filters = WarningFilters.current()
         self._guard = threading.RLock()
         self._numbers = itertools.count()
-        self._parcels: dict[tuple[int, ...], Parcel | str] = {}
-        self._literals: dict[tuple[int, int], tuple[Filled, Aside]] = {}
+        self._bundles: dict[tuple[int, ...], Bundle | str] = {}
+        self._literals: dict[tuple[int, int], tuple[Filled, InStore]] = {}
         self._blobs: list[str] = []
 
-    def parcel(self, task: Task[..., Any], code: Sequence[CodePrint], *, whole: bool = False) -> Parcel:
+    def bundle(self, task: Task[..., Any], code: Sequence[CodePrint], *, whole: bool = False) -> Bundle:
         identity = (id(task), *map(id, code))
         with self._guard:
-            known = self._parcels.get(identity)
-            if known is None or (whole and isinstance(known, Parcel) and not known.is_whole):
+            known = self._bundles.get(identity)
+            if known is None or (whole and isinstance(known, Bundle) and not known.is_whole):
                 try:
                     known = self._pack(task, code, whole)
                 except Exception as error:
                     known = f"its code cannot be sent to a worker ({error})"
-                self._parcels[identity] = known
+                self._bundles[identity] = known
         if isinstance(known, str):
             raise CannotLeave(known)
         return known
 
-    def request(self, work: Work, parcel: Parcel, known: Collection[int]) -> Request:
+    def request(self, work: Work, bundle: Bundle, known: Collection[int], variables: Mapping[str, str]) -> Request:
         options = work.options if work.options.result is None else work.options._replace(result=None)
         bare = work._replace(task=None, options=options)  # type: ignore[arg-type]
         settings = work.given.settings.values() if work.given else ()
@@ -122,71 +121,69 @@ class Shipper:
             content = (
                 pickle.dumps(bare, 5)
                 if is_simple
-                else self._carrier(parcel.carries_all, self._stand_in(parcel)).pack(bare)
+                else self._pickler(bundle.copies_all, self._stand_in(bundle)).pack(bare)
             )
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise CannotLeave(f"its arguments cannot be sent to a worker ({error})") from None
         if self._is_remote:
             stored = [one for value in work.arguments.values() for one in members(value) if type(one) is Stored]
             self._store.blobs.publish(blob for one in stored for blob in one.blobs())
-        code = None if parcel.number in known else parcel.content
-        return Request(parcel.number, code, self._small(content), is_simple)
+        code = None if bundle.number in known else bundle.content
+        return Request(bundle.number, code, self._small(content), is_simple, variables)
 
     def close(self) -> None:
         self._store.blobs.discard(self._blobs)
 
-    def _pack(self, task: Task[..., Any], code: Sequence[CodePrint], whole: bool) -> Parcel:
+    def _pack(self, task: Task[..., Any], code: Sequence[CodePrint], whole: bool) -> Bundle:
         roots = [list(one.roots) for one in code[1:]]
         reached = [found for one in code for found in one.objects]
         own_formats, own_types = formats.registered_formats(), tables.registered_types()
-        carrier = self._carrier(whole)
+        pickler = self._pickler(whole)
         contents = Contents(
             task, roots, own_formats, own_types, description(task, code), libraries_of(code), self._filters,
         )  # fmt: skip
-        content = carrier.pack(contents, reached)
+        content = pickler.pack(contents, reached)
         places = {id(one): (i, j) for i, row in enumerate(roots) for j, one in enumerate(row) if is_code(one)}
-        is_whole = not carrier.names_project_code
-        return Parcel(next(self._numbers), self._small(bytes([is_whole]) + content), is_whole, whole, places)
+        is_whole = not pickler.names_project_code
+        return Bundle(next(self._numbers), self._small(bytes([is_whole]) + content), is_whole, whole, places)
 
-    def _carrier(self, whole: bool, stand_in: Callable[[Any], Any] | None = None) -> Carrier:
-        from dbnd_like.runner.executors.carrying import Carrier  # workers start sooner without cloudpickle
+    def _pickler(self, whole: bool, stand_in: Callable[[Any], Any] | None = None) -> CodePickler:
+        from dbnd_like.runner.executors.code_transfer.sending import CodePickler
 
-        return Carrier(self._running, self._context, whole, stand_in)
+        return CodePickler(self._running, self._context, whole, stand_in)
 
-    def _stand_in(self, parcel: Parcel) -> Callable[[Any], Any]:
-        from dbnd_like.runner.executors.worker import literal_from_store, root_of
-
+    def _stand_in(self, bundle: Bundle) -> Callable[[Any], Any]:
         def stand_in(value: Any) -> Any:
-            if id(value) in parcel.places:
-                return root_of, (parcel.number, *parcel.places[id(value)])
+            if id(value) in bundle.places:
+                return _root_of, (bundle.number, *bundle.places[id(value)])
             if type(value) is Filled and len(value.pickled) + sum(map(len, value.buffers)) > _LARGE:
                 is_stored = (id(value.pickled), id(value.buffers)) in self._literals
                 if not is_stored and secrets_within(self.secrets, value.pickled, *value.buffers):
                     return None
-                return literal_from_store, (self._literal(value), value.kept)
+                return _literal_from_store, (self._literal(value), value.kept)
             return None
 
         return stand_in
 
-    def _literal(self, value: Filled) -> Aside:
+    def _literal(self, value: Filled) -> InStore:
         """A large argument is written once, however many calls it is given to."""
         identity = id(value.pickled), id(value.buffers)
         with self._guard:
             if identity not in self._literals:
-                self._literals[identity] = value, self._aside(pickle.dumps((value.pickled, value.buffers), 5))
+                self._literals[identity] = value, self._put_in_store(pickle.dumps((value.pickled, value.buffers), 5))
             return self._literals[identity][1]
 
-    def _small(self, content: bytes) -> bytes | Aside:
+    def _small(self, content: bytes) -> bytes | InStore:
         is_large = self._is_remote and len(content) > _LARGE
-        return self._aside(content) if is_large and not secrets_within(self.secrets, content) else content
+        return self._put_in_store(content) if is_large and not secrets_within(self.secrets, content) else content
 
-    def _aside(self, content: bytes) -> Aside:
+    def _put_in_store(self, content: bytes) -> InStore:
         # The random start gives it a name that nothing else has, so that it can be removed after the run.
-        (name,), _ = self._store.blobs.write([[os.urandom(NONCE), content]], lambda: None)
+        (name,), _ = self._store.blobs.write([[os.urandom(_NONCE), content]], lambda: None)
         self._blobs.append(name)
         if self._is_remote:
             self._store.blobs.publish([name])
-        return Aside(name)
+        return InStore(name)
 
 
 def _is_simple(argument: Any) -> bool:
@@ -195,3 +192,27 @@ def _is_simple(argument: Any) -> bool:
         is_built = argument.codec in (codecs.TUPLE, codecs.TEMPLATE) and argument.data is not None
         return not is_built and all(map(_is_simple, argument.parts))
     return type(argument) in SCALARS
+
+
+class _Received:
+    """In a worker: what the stand-ins in a request are looked up in."""
+
+    store: Store
+
+    def __init__(self) -> None:
+        self.bundles: dict[int, Contents] = {}
+
+    def content(self, given: bytes | InStore) -> bytes:
+        return bytes(self.store.blobs.read(given.blob)[_NONCE:]) if isinstance(given, InStore) else given
+
+
+received = _Received()
+
+
+def _root_of(bundle: int, row: int, column: int) -> Any:
+    return received.bundles[bundle].roots[row][column]
+
+
+def _literal_from_store(literal: InStore, kept: Sequence[tuple[bool, Any]]) -> Filled:
+    pickled, buffers = pickle.loads(received.content(literal))
+    return Filled(pickled, buffers, kept)

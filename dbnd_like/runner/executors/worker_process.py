@@ -1,6 +1,6 @@
 """A worker process as its parent sees it: requests go in, and replies and printed text come out.
 
-The parent is the client, or a Dask worker on its behalf. Either way the child is a fresh interpreter that never
+The parent is the client, or a Dask worker on its behalf. Either way the worker is a fresh interpreter that never
 runs the user's script, and leads a process group, so that stopping it stops whatever its task started.
 """
 
@@ -10,42 +10,23 @@ import codecs
 import math
 import os
 import pickle
-import select
-import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-# What a reply is. The child sends the first four.
-STARTED = "started"  # the task's code is loaded, and its time begins to count
-ANSWER = "answer"
-DIFFERS = "differs"  # the code could not be had from the worker's own files
-REFUSED = "refused"
-WAITING = "waiting"
-TIMED_OUT = "timed out"
-LOST = "lost"
-GONE = "gone"  # it had died before the request was sent
+from dbnd_like.runner.executors import system
+from dbnd_like.runner.executors.messages import Kind, Reply, Setup, read_frame, write_frame
+from targets.threads import cores
 
 _BOOT = "import sys; sys.path[:] = sys.argv[5:]; from dbnd_like.runner.executors.worker import main; main()"
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _GRACE_SECONDS = 0.5
 _LIVENESS_SECONDS = 0.5
 _BATCH_SECONDS = 0.1
-
-
-class Reply(NamedTuple):
-    kind: str
-    body: Any = None
-    output: Sequence[tuple[str, str]] = ()  # (stdout or stderr, text)
-    seconds: float = 0.0  # of its time limit
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def thread_limits(neighbours: int) -> dict[str, str]:
@@ -55,65 +36,29 @@ def thread_limits(neighbours: int) -> dict[str, str]:
     return dict.fromkeys(names, str(max(1, cores() // neighbours))) if is_wanted else {}
 
 
-def write_frame(descriptor: int, content: bytes) -> None:
-    rest = memoryview(len(content).to_bytes(8, "little") + content)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-
-
-def read_frame(descriptor: int) -> bytes:
-    """Raises EOFError if the other side is gone."""
-    return _read(descriptor, int.from_bytes(_read(descriptor, 8), "little"))
-
-
-def _read(descriptor: int, size: int) -> bytes:
-    pieces = []
-    while size:
-        pieces.append(piece := os.read(descriptor, min(size, 1 << 20)))
-        if not piece:
-            raise EOFError
-        size -= len(piece)
-    return b"".join(pieces)
-
-
-class Child:
+class WorkerProcess:
     """`exchange` is for one thread at a time; `stop_all` may come from another."""
 
     def __init__(
-        self, setup: Any, environment: Mapping[str, str], path: Iterable[str], preload: Iterable[str] = ()
+        self, setup: Setup, environment: Mapping[str, str], path: Iterable[str], preload: Iterable[str] = ()
     ) -> None:
+        self.bundles: set[int] = set()  # the code that it has been sent
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         lifeline, self._lifeline = os.pipe()  # never written to: it closes when this process dies
         theirs = (requests, replies, lifeline)
+        python = [sys.executable, *["-O"] * sys.flags.optimize]
+        command = [*python, "-c", _BOOT, *map(str, theirs), ",".join(preload), *path]
         try:
-            self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    *["-O"] * sys.flags.optimize,
-                    "-c",
-                    _BOOT,
-                    *map(str, theirs),
-                    ",".join(preload),
-                    *path,
-                ],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=theirs,
-                start_new_session=True,
-            )
+            self.process = system.start_group(command, environment, theirs)
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        self._poll = select.poll()
-        self._poll.register(self._replies, select.POLLIN)
         self._streams: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
         for name in ("stdout", "stderr"):
             descriptor = getattr(self.process, name).fileno()
             self._streams[descriptor] = name, codecs.getincrementaldecoder("utf-8")("replace")
-            self._poll.register(descriptor, select.POLLIN)
+        self._pipes = system.Pipes([self._replies, *self._streams])
         self._setup: bytes | None = pickle.dumps(setup)
         self._in_use = threading.Lock()
         self._is_busy = self._is_closed = False
@@ -127,19 +72,19 @@ class Child:
         """
         with self._in_use:
             if self._is_closed:
-                return [Reply(LOST, "was stopped")]
+                return [Reply(Kind.LOST, "was stopped")]
             cutoff = time.monotonic() + _BATCH_SECONDS if len(requests) > 1 else math.inf
             replies = []
             for request in requests or [b""]:
                 replies.append(self._exchange(request or None, limit, patience, cutoff))
-                if replies[-1].kind != ANSWER or time.monotonic() >= cutoff:
+                if replies[-1].kind != Kind.ANSWER or time.monotonic() >= cutoff:
                     break
             return replies
 
     def _exchange(self, request: bytes | None, limit: float | None, patience: float, cutoff: float) -> Reply:
         output: list[tuple[str, str]] = []
         if request is not None and not self._setup and self.process.poll() is not None:
-            kind, body = GONE, None
+            kind, body = Kind.GONE, None
         else:
             if request is not None:
                 self._is_busy, self._limit, self._started = True, limit, 0.0
@@ -149,43 +94,43 @@ class Child:
                         self._setup = None
                     write_frame(self._requests, request)
             kind, body = self._wait(output, time.monotonic() + patience, cutoff)
-        self._is_busy = kind == WAITING
-        if kind in (LOST, GONE, TIMED_OUT):
+        self._is_busy = kind == Kind.WAITING
+        if kind in (Kind.LOST, Kind.GONE, Kind.TIMED_OUT):
             self._kill()
             self._drain(output)
-            body = _fate(self.process.returncode)
+            body = system.describe_exit(self.process.returncode)
             self._close()
         return Reply(kind, body, output, time.monotonic() - self._started if self._started else 0.0)
 
-    def _wait(self, output: list[tuple[str, str]], hand_over: float, cutoff: float) -> tuple[str, Any]:
+    def _wait(self, output: list[tuple[str, str]], hand_over: float, cutoff: float) -> tuple[Kind, Any]:
         while True:
             now = time.monotonic()
             deadline = self._started + self._limit if self._started and self._limit is not None else math.inf
             until = min(now + _LIVENESS_SECONDS, deadline, cutoff, hand_over if output else deadline)
-            ready = [descriptor for descriptor, _ in self._poll.poll(max(0.0, until - now) * 1000)]
+            ready = self._pipes.ready(until - now)
             if self._replies in ready:
                 try:
                     kind, body = pickle.loads(read_frame(self._replies))
                 except EOFError:
                     with suppress(subprocess.TimeoutExpired):
                         self.process.wait(_GRACE_SECONDS)
-                    return LOST, None
-                if kind != STARTED:
+                    return Kind.LOST, None
+                if kind != Kind.STARTED:
                     self._drain(output)
                     return kind, body
                 self._started = time.monotonic()
                 continue
             self._read_output(ready, output)
             if time.monotonic() >= deadline:
-                return TIMED_OUT, None
+                return Kind.TIMED_OUT, None
             if self.process.poll() is not None:  # a process that it forked may keep the pipe open
-                return LOST, None
+                return Kind.LOST, None
             if time.monotonic() >= (min(hand_over, cutoff) if output else cutoff):
-                return WAITING, None
+                return Kind.WAITING, None
 
     def _drain(self, output: list[tuple[str, str]]) -> None:
         """What is in the pipes now; one read takes all that a pipe can hold."""
-        self._read_output([one for one, _ in self._poll.poll(0) if one != self._replies], output)
+        self._read_output([one for one in self._pipes.ready(0) if one != self._replies], output)
 
     def _read_output(self, ready: Iterable[int], output: list[tuple[str, str]]) -> None:
         for descriptor in ready:
@@ -193,11 +138,10 @@ class Child:
             if content := os.read(descriptor, 1 << 20):
                 output.append((name, decoder.decode(content)))
             else:
-                self._poll.unregister(descriptor)
+                self._pipes.forget(descriptor)
 
     def _kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        system.kill_group(self.process.pid)
         self.process.wait()
 
     def _close(self) -> None:
@@ -209,7 +153,7 @@ class Child:
                 getattr(self.process, name).close()
 
     def _dismiss(self) -> None:
-        """An idle child may run its exit handlers; one that is busy, or was never used, is killed."""
+        """An idle worker may run its exit handlers; one that is busy, or was never used, is killed."""
         if not (self._is_closed or self._is_busy or self._setup) and self._in_use.acquire(blocking=False):
             with suppress(OSError):
                 write_frame(self._requests, b"")
@@ -217,24 +161,19 @@ class Child:
         elif not self._is_closed:
             self._kill()
 
+    def _await_end(self, deadline: float) -> None:
+        with self._in_use:
+            if self._is_closed:
+                return
+            if self.process.returncode is None and not system.Pipes([self._replies]).ready(deadline - time.monotonic()):
+                self._kill()
+            self.process.wait()
+            self._close()
+
     @staticmethod
-    def stop_all(children: Sequence[Child]) -> None:
-        for child in children:
-            child._dismiss()
+    def stop_all(workers: Sequence[WorkerProcess]) -> None:
+        for worker in workers:
+            worker._dismiss()
         deadline = time.monotonic() + _GRACE_SECONDS
-        for child in children:
-            with child._in_use:
-                if not child._is_closed:
-                    ending = select.poll()
-                    ending.register(child._replies, select.POLLIN)
-                    if child.process.returncode is None and not ending.poll(max(0, deadline - time.monotonic()) * 1000):
-                        child._kill()
-                    child.process.wait()
-                    child._close()
-
-
-def _fate(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    return f"was killed by {name}" + ", perhaps for want of memory" * (-code == signal.SIGKILL)
+        for worker in workers:
+            worker._await_end(deadline)

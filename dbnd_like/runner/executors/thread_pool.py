@@ -1,4 +1,4 @@
-"""Tasks run in the lanes' own threads: nothing is copied, and one task at a time runs Python code."""
+"""Tasks run in the pool's own threads: nothing is copied, and one task at a time runs Python code."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import threading
 from collections.abc import Sequence
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, TextIO
 
 from dbnd_like.runner.executors.output import Labelled
+from dbnd_like.runner.executors.pool import Pool, Report, Step
+from dbnd_like.runner.executors.submission import Submission
+from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.work import Item, Outcome, Site, perform, step
-
-if TYPE_CHECKING:
-    from dbnd_like.runner.executors.lanes import Order, Step
+from targets.threads import cores
 
 
 class _Stopped(BaseException):
@@ -23,7 +24,7 @@ class _Stopped(BaseException):
 class _ByThread:
     """Stands in for sys.stdout or sys.stderr, and labels what comes from a task's thread."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self.labelled: dict[int, Labelled] = {}
 
@@ -35,9 +36,10 @@ class _ByThread:
         return getattr(self.stream, name)
 
 
-class Threads:
-    def __init__(self, site: Site, capacity: int) -> None:
-        self.capacity = capacity
+class ThreadPool(Pool):
+    def __init__(self, site: Site, options: RunOptions, report: Report) -> None:
+        super().__init__(report, may_batch=False)
+        self._size = options.jobs or cores()
         self._site = site
         self._context = copy_context()
         self._guard = threading.Lock()
@@ -46,8 +48,12 @@ class Threads:
         for name, stream in self._streams.items():
             setattr(sys, name, stream)
 
-    def perform(self, orders: Sequence[Order]) -> list[Step]:
-        work, code = orders[0]
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def _start(self, batch: Sequence[Submission]) -> list[Step]:
+        work, code = batch[0]
         context = self._context.copy()
         steps, thread = perform(work, self._site, code), threading.get_ident()
 
@@ -65,7 +71,7 @@ class Threads:
 
         return [advance]
 
-    def close(self) -> None:
+    def _stop_workers(self) -> None:
         """A thread cannot be killed. Its task ends at its next line of Python, and is not waited for."""
         with self._guard:
             for thread in list(self._working):

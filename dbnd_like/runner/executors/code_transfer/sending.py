@@ -1,6 +1,6 @@
 """Project code by value: the very functions, classes and constants that the client runs.
 
-On arrival they are set in real modules, over the worker's own copy if it has one. So tasks share their globals as
+In the worker they are set in real modules, over the worker's own copy if it has one. So tasks share their globals as
 they do in the client, imports inside functions find them, and results name their classes as the client does.
 """
 
@@ -27,8 +27,8 @@ from dbnd_like.analysis.facts import codes_within
 from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, as_written, is_code
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.runner.executors import arrival, copying
-from dbnd_like.runner.executors.arrival import Home
+from dbnd_like.runner.executors.code_transfer import by_value, receiving
+from dbnd_like.runner.executors.code_transfer.receiving import ModuleInfo
 
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
@@ -42,8 +42,8 @@ class _Globals:
         return self.reduced
 
 
-class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
-    """Carries the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
+class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Copies the code of `running` modules, or with `whole` of all the project's. Other code goes by name."""
 
     def __init__(
         self, running: Collection[str], context: Context, whole: bool, stand_in: Callable[[Any], Any] | None = None
@@ -55,7 +55,7 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         self._context = context
         self._whole = whole
         self._stand_in = stand_in
-        self._homes: dict[str, Home] = {}
+        self._homes: dict[str, ModuleInfo] = {}
         self._wanted: set[int] = set()
         self._spelled: set[str] = set()
         self._constants: set[tuple[str, str]] = set()
@@ -64,9 +64,9 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
 
     def pack(self, value: Any, reached: Iterable[Any] = ()) -> bytes:
         """`value`, then what the modules of the code in it need. `reached` are the objects of its CodePrints."""
-        carried = [one for one in reached if self._note(one)]
+        copied = [one for one in reached if self._note(one)]
         self.dump(value)
-        self.dump(carried)
+        self.dump(copied)
         self.dump(_extensions(self._wanted) if reached else [])
         sent: set[tuple[str, str]] = set()
         while self._homes:
@@ -89,31 +89,32 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
         if cls is types.CodeType:  # with its file's name, for tracebacks and for telling whose code it is
             return marshal.loads, (marshal.dumps(as_written(value)),)
         if cls is types.CellType:
-            return copying.cell(value)
-        if isinstance(value, type) and self._carries(value.__module__):
-            self._carried(value, value.__module__)
+            return by_value.cell(value)
+        if isinstance(value, type) and self._goes_by_value(value.__module__):
+            self._wanted.add(id(value))
+            self._home(value.__module__)
             self._spell(*vars(value).get("__annotations__", {}).values())
             if _has_name(value):
-                return copying.class_(value)
+                return by_value.class_(value)
         # Results carry a class with no name by value too, and only cloudpickle knows its copies for the same class.
-        if isinstance(value, type) and "<locals>" in value.__qualname__ and not copying.suits_cloudpickle(value):
+        if isinstance(value, type) and "<locals>" in value.__qualname__ and not by_value.suits_cloudpickle(value):
             raise pickle.PicklingError(f"{value.__name__} can be copied only if it is defined at the top of a module")
-        if isinstance(value, types.ModuleType) and self._carries(value.__name__):
-            return arrival.module_of, (self._home(value.__name__),)
-        if isinstance(value, Definition) and (self._carries(value.__module__) or not _has_name(value)):
+        if isinstance(value, types.ModuleType) and self._goes_by_value(value.__name__):
+            return receiving.module_of, (self._home(value.__name__),)
+        if isinstance(value, Definition) and (self._goes_by_value(value.__module__) or not _has_name(value)):
             self._wanted.add(id(value))
             # With its signature as read here, since the names in its hints need not exist there.
             return object.__new__, (cls,), {**vars(value), "signature": value.signature, "_enclosing": {}}
-        if cls is caches.WRAPPER and (self._carries(value.__module__) or not _has_name(value)):
+        if cls is caches.WRAPPER and (self._goes_by_value(value.__module__) or not _has_name(value)):
             if not SCALARS.issuperset([type(one) for _, one in caches.from_outside(value)]):
                 raise pickle.PicklingError(
                     f"{value.__name__}() has cached an object, which may have been changed since"
                 )
-            return arrival.memoised, (value.__wrapped__, value.cache_parameters())
+            return receiving.memoised, (value.__wrapped__, value.cache_parameters())
         if cls is ContextVar:
             return self._variable(value)
         if cls is object:
-            return arrival.sentinel, (id(value),)
+            return receiving.sentinel, (id(value),)
         if cls is threading.Condition:  # a copy of an event or a queue would signal to nobody
             raise pickle.PicklingError("it holds a thread's event, queue or condition")
         return (_LOCKS[cls], ()) if cls in _LOCKS else super().reducer_override(value)
@@ -134,33 +135,37 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             default = {"default": Context().run(variable.get)}
         except LookupError:
             default = {}
-        made = made or (arrival.new_variable, (id(variable), variable.name, default))
+        made = made or (receiving.new_variable, (id(variable), variable.name, default))
         return (
-            (*made, [self._context[variable]], None, None, arrival.set_variable) if variable in self._context else made
+            (*made, [self._context[variable]], None, None, receiving.set_variable)
+            if variable in self._context
+            else made
         )
 
-    def _carries(self, module: Any) -> bool:
+    def _goes_by_value(self, module: Any) -> bool:
         if module not in sys.modules or not origins.is_project_module(module):
             return False
-        is_carried = self._whole or module in self._running
-        self.names_project_code |= not is_carried
-        return is_carried
+        is_copied = self._whole or module in self._running
+        self.names_project_code |= not is_copied
+        return is_copied
 
     def _note(self, one: Any) -> bool:
-        """Take note of something that the code reaches, and say whether it has to be carried."""
+        """Take note of something that the code reaches, and say whether it has to be copied."""
         if isinstance(one, tuple) and hasattr(one, "module"):  # a named constant
             module = "__main__" if one.module == origins.module_name("__main__") else one.module
             self._constants.add((module, one.name))  # type: ignore[attr-defined]
-            if self._carries(module):
+            if self._goes_by_value(module):
                 self._home(module)
         elif is_code(one):
             self._wanted.add(id(one))
-            return self._carries(one.__name__ if isinstance(one, types.ModuleType) else getattr(one, "__module__", 0))
+            return self._goes_by_value(
+                one.__name__ if isinstance(one, types.ModuleType) else getattr(one, "__module__", 0)
+            )
         return False
 
     def _function(self, func: types.FunctionType) -> Any:
         module = func.__globals__.get("__name__", "")
-        if _has_name(func) and not self._carries(func.__module__):
+        if _has_name(func) and not self._goes_by_value(func.__module__):
             return NotImplemented
         self._wanted.add(id(func))
         if func.__code__ is _DISPATCHING:
@@ -170,17 +175,17 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
                 dict(vars(func)["registry"]),
                 None,
                 None,
-                arrival.register,
+                receiving.register,
             )
         self._imports_of(func)
         if (filename := func.__code__.co_filename) in linecache.cache and linecache.cache[filename][1:2] == (None,):
             self._sources[filename] = linecache.cache[filename]  # a notebook's cell
         if getattr(sys.modules.get(module), "__dict__", None) is not func.__globals__:  # generated, as by attrs
             own = self._namespaces.setdefault(id(func.__globals__), {"__name__": module})
-            return copying.function(func, own, dict.update)
-        if self._carries(module):
-            return copying.function(func, _Globals((arrival.namespace_of, (self._home(module),))), arrival.bind)
-        return copying.function(func, _Globals((arrival.imported_namespace, (module,))), None)
+            return by_value.function(func, own, dict.update)
+        if self._goes_by_value(module):
+            return by_value.function(func, _Globals((receiving.namespace_of, (self._home(module),))), receiving.bind)
+        return by_value.function(func, _Globals((receiving.imported_namespace, (module,))), None)
 
     def _imports_of(self, func: types.FunctionType) -> None:
         """Modules that it may import once it runs."""
@@ -188,27 +193,23 @@ class Carrier(cloudpickle.Pickler):  # type: ignore[misc]
             self._spelled.update(code.co_names)
             for name in code.co_names:
                 for module in (name, f"{func.__globals__.get('__package__')}.{name}"):
-                    if self._carries(module):
+                    if self._goes_by_value(module):
                         self._home(module)
-
-    def _carried(self, value: Any, module: str) -> None:
-        self._wanted.add(id(value))
-        self._home(module)
 
     def _spell(self, *hints: Any) -> None:
         names = [name for hint in hints if isinstance(hint, str) for name in re.findall(r"\w+", hint)]
         self._constants.update((module, name) for module in self._homes for name in names)
 
-    def _home(self, name: str) -> Home:
+    def _home(self, name: str) -> ModuleInfo:
         if name not in self._homes:
             namespace = vars(sys.modules[name])
             attributes: dict[str, Any] = {
                 key: namespace[key] for key in ("__file__", "__package__") if key in namespace
             }
-            self._homes[name] = Home(name, attributes, name not in self._running)
+            self._homes[name] = ModuleInfo(name, attributes, name not in self._running)
         return self._homes[name]
 
-    def _members(self) -> Iterator[tuple[Home, str, Any]]:
+    def _members(self) -> Iterator[tuple[ModuleInfo, str, Any]]:
         for home in list(self._homes.values()):
             for name, value in list(vars(sys.modules[home.name]).items()):
                 is_step = isinstance(value, types.ModuleType) and name in self._spelled

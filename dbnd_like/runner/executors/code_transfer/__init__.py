@@ -1,0 +1,1 @@
+"""Pickling project code by value, so that a worker runs the very code that the client has."""
