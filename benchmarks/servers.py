@@ -5,8 +5,8 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -19,12 +19,16 @@ def free_port() -> int:
 
 @contextmanager
 def seaweedfs(folder: Path) -> Iterator[str]:
-    """It has the bucket `tests`. The environment leads s3fs to it, in this process and in those that it starts.
+    with starting_seaweedfs(folder) as connect, connect() as url:
+        yield url
 
-    SeaweedFS 4.18 holds up all writes but the first until it is 15 s old, whatever its settings.
+
+@contextmanager
+def starting_seaweedfs(folder: Path) -> Iterator[Callable[[], AbstractContextManager[str]]]:
+    """Start it without waiting: SeaweedFS 4.18 holds up all writes but the first until it is 15 s old.
+
+    Within what this gives, it has the bucket `tests`, and the environment leads s3fs to it, in child processes too.
     """
-    import s3fs
-
     keys = {"accessKey": "test", "secretKey": "test-secret"}
     identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -41,9 +45,12 @@ def seaweedfs(folder: Path) -> Iterator[str]:
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
-    with open(folder / "log", "w") as log, mock.patch.dict(os.environ, environment):
-        server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
-        try:
+
+    @contextmanager
+    def connect() -> Iterator[str]:
+        import s3fs
+
+        with mock.patch.dict(os.environ, environment):
             deadline = time.monotonic() + 90
             while True:
                 try:
@@ -57,6 +64,11 @@ def seaweedfs(folder: Path) -> Iterator[str]:
                     time.sleep(0.2)
             s3fs.S3FileSystem.clear_instance_cache()
             yield url
+
+    with open(folder / "log", "w") as log:
+        server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, env={**os.environ, **environment})
+        try:
+            yield connect
         finally:
             server.kill()
             server.wait()

@@ -1,6 +1,7 @@
 """Every test works in an empty project of its own."""
 
 import compileall
+import functools
 import io
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -141,12 +143,23 @@ def free_port():
     return servers.free_port
 
 
+@pytest.fixture(scope="session", autouse=True)
+def s3_starting(request, tmp_path_factory):
+    """If a test is sure to need the server, it starts with the session, and warms up while other tests run."""
+    with ExitStack() as stack:
+        start = functools.cache(lambda: stack.enter_context(servers.starting_seaweedfs(tmp_path_factory.mktemp("s3"))))
+        if shutil.which("weed") and any("s3_server" in item.fixturenames for item in request.session.items):
+            start()
+        yield start
+
+
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
+def s3_server(s3_starting):
     pytest.importorskip("s3fs")
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS is not installed: `weed` is not on PATH")
-    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as url:
+    connect = s3_starting()
+    with connect() as url:
         yield url
 
 

@@ -23,3 +23,10 @@ def test_wine_quality(project):
     assert project.python("examples/wine_quality.py").stdout == f"{first.result}\n"
     assert project.run("predict_wine_quality").ran == []
     assert project.run("predict_wine_quality", "--set", "alpha=50").ran == ["fit", "validate"]
+
+
+def test_a_wider_sweep_runs_only_the_new_combinations(project):
+    first = project.run("sweep_wine_rules", "-j", "2")
+    assert first.result["accuracy"] > 0.5 and "warning" not in first.stderr
+    wider = project.run("sweep_wine_rules", "--set", "strengths=8,9,10,11")
+    assert wider.ran == ["score_rule[0]", "score_rule[1]", "best_rule"]

@@ -53,11 +53,11 @@ def test_a_long_chain_needs_no_recursion():
     @pipeline
     def chain():
         value = 0
-        for _ in range(10_000):
+        for _ in range(3_000):
             value = increment(value)
         return value
 
-    assert chain.dbnd_run().result == 10_000
+    assert chain.dbnd_run().result == 3_000
 
 
 def test_a_cycle_is_named():

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from dbnd_like.connectors.rows import QueryResult
 
 from dbnd_like import output, parameter, pipeline, task
 from dbnd_like.connectors.connections import Connections, find_hook
-from dbnd_like.connectors.rows import QueryResult
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.params.builder import MISSING
 from targets import Target

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -71,14 +71,10 @@ def load(project, write, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def handed_back(monkeypatch):
-    """Work that workers declined still gives the right result, so a test has to claim it, by clearing this list."""
-    from dbnd_like.runner.executors.dispatch import Dispatcher
-
-    reasons, hand_back = [], Dispatcher._hand_back
-    monkeypatch.setattr(Dispatcher, "_hand_back", lambda *given: (reasons.append(given[-1]), hand_back(*given)))
-    yield reasons
-    assert reasons == []
+def no_silent_fallback(capfd):
+    """Work that stays in the main process still gives the right result, so a test has to read the warning."""
+    yield
+    assert "ran in the main process" not in capfd.readouterr().err
 
 
 class Cluster:
@@ -95,7 +91,7 @@ class Cluster:
         self._workers = {"first": [free_port(), "--resources", "GPU=1"], "second": [free_port()]}
         for name in self._workers:
             self._start_worker(name)
-        self._client = lambda: Client(self.address, timeout=90, set_as_default=False)
+        self.client = Client(self.address, timeout=90, set_as_default=False)
         self.wait()
 
     def restart(self, name):
@@ -107,8 +103,28 @@ class Cluster:
         self.wait()
 
     def wait(self, count=2):
-        with self._client() as client:
-            wait_until(lambda: len(client.nthreads()) == count)
+        wait_until(lambda: len(self.client.nthreads()) == count)
+
+    def on_workers(self, function, *arguments):
+        """Give a local function, since the workers cannot import a test."""
+        return list(self.client.run(function, *arguments).values())
+
+    @contextmanager
+    def scheduler_answers(self, request, wrap):
+        """Meanwhile the scheduler's handler for that request is `wrap(handler)`."""
+
+        def replace(dask_scheduler):
+            dask_scheduler.handlers[f"real {request}"] = dask_scheduler.handlers[request]
+            dask_scheduler.handlers[request] = wrap(dask_scheduler.handlers[request])
+
+        def restore(dask_scheduler):
+            dask_scheduler.handlers[request] = dask_scheduler.handlers.pop(f"real {request}")
+
+        self.client.run_on_scheduler(replace)
+        try:
+            yield
+        finally:
+            self.client.run_on_scheduler(restore)
 
     def _start_worker(self, name):
         options = ["--no-nanny", "--nthreads", 1, "--name", name, "--worker-port", *self._workers[name]]
@@ -127,6 +143,7 @@ class Cluster:
             )
 
     def close(self):
+        self.client.close()
         for process in self.processes.values():
             with suppress(ProcessLookupError):
                 process.send_signal(signal.SIGKILL)

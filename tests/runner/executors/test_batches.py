@@ -4,7 +4,7 @@ import pytest
 
 from dbnd_like import RunError
 from dbnd_like.api import prepare
-from dbnd_like.runner.executors import lanes, processes
+from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
 
 ITEMS = """
@@ -14,18 +14,30 @@ ITEMS = """
 """
 
 
-@pytest.fixture(autouse=True)
-def batches(monkeypatch):
-    """The size of each. However busy this machine is, every task that has ended counts as quick."""
-    sizes, perform = [], processes.Processes.perform
-    monkeypatch.setattr(lanes, "_QUICK_SECONDS", 600)
-    monkeypatch.setattr(
-        processes.Processes, "perform", lambda crew, orders: (sizes.append(len(orders)), perform(crew, orders))[1]
-    )
-    return sizes
+class Outstanding(Listener):
+    """The most tasks that had been handed out and had not finished."""
+
+    def __init__(self):
+        self.now, self.most = set(), 0
+
+    def job_started(self, job):
+        self.now.add(job)
+        self.most = max(self.most, len(self.now))
+
+    def job_finished(self, job):
+        self.now.discard(job)
 
 
-def test_each_runs_once_and_has_its_own_output_and_fate(in_processes, load, project, batches, capfd):
+def test_quick_tasks_share_round_trips(cluster, load):
+    def round_trips():
+        return sum(cluster.on_workers(lambda dask_worker: dask_worker.state.executed_count))
+
+    before, tasks = round_trips(), load("\n    @task\n    def item(n: int) -> int:\n        return n\n" + ITEMS)
+    assert tasks.flow.task().run(address=cluster.address).result == list(range(200))
+    assert round_trips() - before < 100
+
+
+def test_each_runs_once_and_has_its_own_output_and_fate(in_processes, load, project, capfd):
     source = """
     @task(retries=1)
     def item(n: int) -> int:
@@ -37,15 +49,15 @@ def test_each_runs_once_and_has_its_own_output_and_fate(in_processes, load, proj
             os._exit(7)
         return 1 // (n != 160)
     """
-    with pytest.raises(RunError) as caught:
-        load(source + ITEMS).flow.task().run(**in_processes)
-    failed = {one.name: one.reason for one in caught.value.run.tasks if one.status != "succeeded"}
+    outstanding = Outstanding()
+    run = prepare(load(source + ITEMS).flow.task(), RunOptions(**in_processes), [outstanding]).run()
+    failed = {one.name: one.reason for one in run.jobs if one.status != "succeeded"}
     assert list(failed) == ["item[120]", "item[160]"]
     assert "exited with code 7" in failed["item[120]"] and "ZeroDivisionError" in failed["item[160]"]
     calls = sorted([*range(200), 120, 140, 160])
     assert sorted(map(int, (project / "calls").read_text().split())) == calls
     assert sorted(capfd.readouterr().out.splitlines()) == sorted(f"[item[{n}]] {n}" for n in calls)
-    assert max(batches) > 1
+    assert outstanding.most > 10
 
 
 def test_one_that_turns_slow_holds_up_neither_earlier_results_nor_later_tasks(in_processes, load, until):

@@ -115,9 +115,9 @@ def test_what_a_script_imported_by_name_is_the_clients_version(project):
     assert (done.stdout, done.stderr) == ("(2, 2)\n", "")
 
 
-def test_a_local_class_whose_copy_would_differ_keeps_its_task_at_home(handed_back):
+def test_a_local_class_whose_copy_would_differ_keeps_its_task_at_home(capfd):
     class Size(enum.Enum):
         SMALL = TINY = 1
 
     assert task(lambda: list(Size.__members__)).task().run(jobs=2).result == ["SMALL", "TINY"]
-    assert "Size can be copied only if it is defined at the top of a module" in handed_back.pop()
+    assert "Size can be copied only if it is defined at the top of a module" in capfd.readouterr().err

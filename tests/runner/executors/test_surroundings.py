@@ -77,19 +77,12 @@ def test_context_variables_decimals_and_warning_filters(side_by_side):
 
 
 @pytest.mark.parametrize("executor", ["threads", "processes"])
-def test_settings_and_accessors_of_libraries(executor, monkeypatch):
+def test_settings_of_libraries(executor):
     sklearn = pytest.importorskip("sklearn")
-    monkeypatch.setattr(pd.DataFrame, "thirds", None, raising=False)  # so that it is removed afterwards
-    del pd.DataFrame.thirds
-
-    @pd.api.extensions.register_dataframe_accessor("thirds")
-    class Thirds:
-        def __init__(self, frame):
-            self.values = frame.a / 3
 
     @task
     def show():
-        values = pd.DataFrame({"a": [1]}).thirds.values
+        values = pd.Series([1 / 3])
         return values.to_string(index=False), str(values.to_numpy()), sklearn.get_config()["transform_output"]
 
     with (
@@ -100,7 +93,25 @@ def test_settings_and_accessors_of_libraries(executor, monkeypatch):
         assert show.task().run(executor=executor).result == ("0.33", "[0.333]", "pandas")
 
 
-def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side):
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_an_accessor_that_no_import_registers_keeps_its_task_in_the_main_process(executor, monkeypatch, capfd):
+    monkeypatch.setattr(pd.DataFrame, "thirds", None, raising=False)  # so that it is removed afterwards
+    del pd.DataFrame.thirds
+
+    @pd.api.extensions.register_dataframe_accessor("thirds")
+    class Thirds:
+        def __init__(self, frame):
+            self.values = frame.a / 3
+
+    @task
+    def third() -> float:
+        return float(pd.DataFrame({"a": [6]}).thirds.values[0])
+
+    assert third.task().run(executor=executor).result == 2
+    assert "third ran in the main process, since pandas is set up outside" in capfd.readouterr().err
+
+
+def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side, capfd):
     state = threading.local()
     state.rate = 3
 
@@ -109,6 +120,7 @@ def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side):
         return getattr(state, "rate", 0)
 
     assert rate.task().run(**side_by_side).result == 3
+    assert "holds values of the main thread" in capfd.readouterr().err
 
 
 def test_what_a_task_left_running_ends_with_the_run(in_processes, project, gone):

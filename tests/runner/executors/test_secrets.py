@@ -1,13 +1,13 @@
 """Secrets on every executor, and what a Dask cluster is told."""
 
 import os
+import pickle
 import urllib.error
 import urllib.request
 
 import pytest
 
 from dbnd_like import RunError
-from dbnd_like.runner.executors.cluster import Cluster
 
 pytest.importorskip("distributed")
 
@@ -41,7 +41,27 @@ def test_values_that_hold_a_secret_pass_between_workers_and_are_never_written(an
     assert [path for path in files if b"hush" in path.read_bytes()] == []
 
 
-def test_remote_workers_get_only_the_variables_that_are_read_or_listed(cluster, load, project, monkeypatch):
+@pytest.fixture
+def received(cluster):
+    """Gives all that the Dask workers have been asked to run."""
+    from distributed import WorkerPlugin
+
+    class Recorder(WorkerPlugin):
+        name = "recorder"
+
+        def setup(self, worker):
+            self.worker, worker.received = worker, []
+
+        def transition(self, key, start, finish, **_):
+            if finish == "executing":
+                self.worker.received.append(pickle.dumps(self.worker.state.tasks[key].run_spec))
+
+    cluster.client.register_plugin(Recorder())
+    yield lambda: b"".join(cluster.on_workers(lambda dask_worker: b"".join(dask_worker.received)))
+    cluster.client.unregister_worker_plugin("recorder")
+
+
+def test_remote_workers_get_only_the_variables_that_are_read_or_listed(cluster, received, load, project, monkeypatch):
     tasks = load("""
         import subprocess
         EARLY, NAME = os.getenv("V_ON_IMPORT", "here"), "V_IN_CONSTANT"
@@ -64,10 +84,8 @@ def test_remote_workers_get_only_the_variables_that_are_read_or_listed(cluster, 
         monkeypatch.setenv(name, "here")
     monkeypatch.setenv("V_TOKEN", "hush-of-the-client")
     project.write("pyproject.toml", '[tool.dbnd]\nworker_env = ["V_LISTED_*"]')
-    sent, call = [], Cluster.call
-    monkeypatch.setattr(Cluster, "call", lambda *given: (sent.append(given[-1]), call(*given))[1])
     assert tasks.look.task("V_ARGUMENT", ["V_IN_LIST"]).run(address=cluster.address).result == wanted
-    assert sent and "hush" not in repr(sent)
+    assert b"V_LISTED_1" in received() and b"hush" not in received()
     with pytest.raises(RunError, match=r'V_PROFILE, which was not sent .* worker_env = \["V_PROFILE"\]'):
         tasks.build.task().run(address=cluster.address)
     assert tasks.build.task().run(address=cluster.address, worker_env=["V_PROFILE"]).result == "here"
@@ -92,10 +110,10 @@ def test_the_variables_of_a_connection_go_with_its_hook(cluster, load, project, 
 
 
 def test_the_local_cluster_answers_only_to_its_owner(load, monkeypatch):
-    from distributed import Client, Security
+    from distributed import Client, LocalCluster, Security
 
-    def knock(self):
-        local = start(self)
+    def knock(**options):
+        local = LocalCluster(**options)
         for server in (local.scheduler, *local.workers.values()):
             assert server.address.startswith("tls://127.0.0.1:")
             with pytest.raises(urllib.error.HTTPError, match="404"):
@@ -107,7 +125,6 @@ def test_the_local_cluster_answers_only_to_its_owner(load, monkeypatch):
         return local
 
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    start = Cluster._local_cluster
-    monkeypatch.setattr(Cluster, "_local_cluster", knock)
+    monkeypatch.setattr("distributed.LocalCluster", knock)
     tasks = load("@task\ndef pid() -> int:\n    return os.getpid()")
     assert tasks.pid.task().run(executor="dask").result != os.getpid()

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from dbnd_like import DbndError, pipeline, task
 from dbnd_like.api import prepare
-from dbnd_like.errors import StoreError
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.store import shared
 from dbnd_like.store.shared_remote import Remote, overlapped
 
 
@@ -72,11 +71,11 @@ def test_a_teammates_checkout_reuses_results_and_their_files(project, s3, tmp_pa
     assert not [name for name in files(s3)[1] if "sqlite" in name]
 
 
-def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, write, tmp_path):
-    write("""
+def test_two_machines_at_once_duplicate_work_and_leave_a_sound_result(project, tmp_path):
+    project.tasks("""
         @task(cache=True)
         def draw(meeting: str = parameter(significant=False)) -> str:
-            mark(f"{meeting}/{os.path.basename(os.getcwd())}")
+            Path(meeting, os.path.basename(os.getcwd())).write_text("")
             # Unwatched, or the record of whoever comes first would depend on the other's file being missing.
             os.system(f"until [ -e '{meeting}/a' -a -e '{meeting}/b' ]; do sleep 0.01; done")
             return os.urandom(20_000).hex()
@@ -186,11 +185,10 @@ def test_a_store_that_takes_no_writes_costs_only_reuse(tmp_path, capfd):
     assert "the result of letters is not kept for later runs: cannot" in capfd.readouterr().err
 
 
-def test_a_folder_on_a_network_share_gets_no_sqlite_file(tmp_path, monkeypatch):
+def test_a_folder_on_a_network_share_gets_no_sqlite_file(tmp_path, system_file):
     share = tmp_path.resolve() / "team share"
     point = str(share).replace(" ", "\\040")
-    (tmp_path / "mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/x {point} nfs4 rw 0 0\n")
-    monkeypatch.setattr("targets.fs.system._MOUNTS", tmp_path / "mounts")
+    system_file("/proc/self/mounts", f"/dev/a / ext4 rw 0 0\nserver:/x {point} nfs4 rw 0 0\n")
     flow.task().run(store=share / "store")
     assert sorted(one.name for one in (share / "store").iterdir()) == ["dbnd-store.json", "objects", "records"]
 
@@ -217,39 +215,60 @@ def test_a_small_task_costs_one_request_to_reuse_and_two_to_keep(project, s3, ca
         assert made.keys() == requests.keys() and all(made[name] <= most for name, most in requests.items())
 
 
-def test_lookups_and_writes_overlap_and_all_are_kept(project, tmp_path, monkeypatch):
-    def meeting(original, wanted):
+@pytest.fixture
+def server(tmp_path):
+    """A file system at `server.url`, which calls `before_read()` and `before_write()` for each request."""
+
+    class Server(LocalFileSystem):
+        protocol = "hooked"
+        cachable = False
+        url = f"hooked://{tmp_path}/shared"
+        before_read = before_write = staticmethod(lambda: None)
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("hooked://"))
+
+        def cat_file(self, *arguments, **options):
+            Server.before_read()
+            return super().cat_file(*arguments, **options)
+
+        def pipe_file(self, *arguments, **options):
+            Server.before_write()
+            return super().pipe_file(*arguments, **options)
+
+    fsspec.register_implementation("hooked", Server, clobber=True)
+    return Server
+
+
+def test_lookups_and_writes_overlap_and_all_are_kept(project, server):
+    def meeting(wanted):
         """Each of two calls waits for the other."""
         calls, barrier = itertools.count(), threading.Barrier(2, timeout=60)
-        return lambda *given: (next(calls) in wanted and barrier.wait(), original(*given))[1]
+        return lambda: next(calls) in wanted and barrier.wait()
 
-    url = f"file://{tmp_path}/shared"
-    monkeypatch.setattr(Remote, "read", meeting(Remote.read, (5, 6)))
-    monkeypatch.setattr(Remote, "write", meeting(Remote.write, (20, 21)))
-    monkeypatch.setattr(shared, "_QUICK_SECONDS", 600)
-    squares.task().run(store=url)
+    server.before_read, server.before_write = meeting((5, 6)), meeting((20, 21))
+    squares.task().run(store=(url := server.url))
     assert {one.status for one in on_a_new_machine(project, url, squares.task()).tasks} == {"reused"}
 
 
-def test_a_write_that_fails_in_the_background_is_reported(project, tmp_path, monkeypatch, capfd):
-    write, calls = Remote.write, itertools.count()
+def test_a_write_that_fails_in_the_background_is_reported(project, server, capfd):
+    calls = itertools.count()
 
-    def fails_once(*given):
+    def fail_once():
         if next(calls) == 20:
-            raise StoreError("the bucket is full.")
-        write(*given)
+            raise OSError("the bucket is full")
 
-    monkeypatch.setattr(Remote, "write", fails_once)
-    monkeypatch.setattr(shared, "_QUICK_SECONDS", 600)
-    assert squares.task().run(store=(url := f"file://{tmp_path}/shared")).result == SQUARES
-    assert "the results of 1 of the tasks are not kept for later runs: the bucket is full." in capfd.readouterr().err
+    server.before_write = fail_once
+    assert squares.task().run(store=(url := server.url)).result == SQUARES
+    warning = capfd.readouterr().err
+    assert "the results of 1 of the tasks are not kept for later runs" in warning and "the bucket is full." in warning
     assert [one.status for one in on_a_new_machine(project, url, squares.task()).tasks].count("succeeded") == 1
 
 
-def test_two_runs_on_one_machine_compute_each_task_once(tmp_path, monkeypatch):
-    write = Remote.write
-    monkeypatch.setattr(Remote, "write", lambda *given: (time.sleep(0.02), write(*given)))
-    options = RunOptions(store=f"file://{tmp_path}/shared")
+def test_two_runs_on_one_machine_compute_each_task_once(server):
+    server.before_write = lambda: time.sleep(0.02)
+    options = RunOptions(store=server.url)
     runs = [one.wait(60) for one in [prepare(squares.task(), options).start() for _ in range(2)]]
     assert [run.result for run in runs] == [SQUARES] * 2
     assert [one.status for run in runs for one in run.jobs].count("succeeded") == 40

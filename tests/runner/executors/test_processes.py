@@ -131,7 +131,11 @@ SLOW = """
 
 def start(*arguments):
     command = [sys.executable, "-m", "dbnd_like", "run", "flow", *arguments]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job passes on SIG_IGN
+    try:
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("executor", ["inline", "threads", "processes", "dask"])
@@ -174,7 +178,7 @@ def test_native_output_is_labelled_and_native_threads_are_shared_out(load, capfd
     assert capfd.readouterr().out == "[native] 1 7\n"
 
 
-def test_code_that_cannot_be_sent_runs_in_the_main_process_unless_it_has_a_timeout(handed_back, capfd):
+def test_code_that_cannot_be_sent_runs_in_the_main_process_unless_it_has_a_timeout(capfd):
     event = threading.Event()
 
     def signals() -> int:
@@ -185,7 +189,6 @@ def test_code_that_cannot_be_sent_runs_in_the_main_process_unless_it_has_a_timeo
     assert "signals ran in the main process, since its code cannot be sent" in capfd.readouterr().err
     with pytest.raises(RunError, match="signals has a timeout, which needs a process of its own"):
         task(signals, timeout=5, cache=False).task().run()
-    handed_back.clear()
 
 
 def test_code_found_by_name_in_another_version_is_not_reused(load, project, capfd):

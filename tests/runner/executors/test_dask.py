@@ -1,15 +1,14 @@
 """What is particular to Dask. The contract suite covers the rest."""
 
 import asyncio
-import itertools
 import os
+import sys
 
 import pytest
 
 from dbnd_like import RunError, UsageError
 from dbnd_like.api import prepare
 from dbnd_like.flows import load_flow
-from dbnd_like.runner.executors.cluster import Cluster
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
@@ -17,21 +16,26 @@ pytest.importorskip("distributed")
 
 
 @pytest.fixture
-def other_disk(monkeypatch):
-    """Workers find neither the client's project nor its store."""
-    from dbnd_like.runner.executors import hosting
+def other_disk(cluster, project):
+    """The Dask workers find neither the client's project nor its store."""
 
-    def unseen(self, *fields):
-        visit = original(self, *fields)
-        setup = visit.setup._replace(store_folder="/nowhere", project_path=[])
-        return visit._replace(mark="/nowhere/mark", setup=setup)
+    def hide(root):
+        def blind(look):
+            return lambda path: not str(path).startswith(root) and look(path)
 
-    original = hosting.Visit.__new__
-    monkeypatch.setattr(hosting.Visit, "__new__", unseen)
+        os.path.sighted = os.path.exists, os.path.isdir
+        os.path.exists, os.path.isdir = map(blind, os.path.sighted)
+
+    def show():
+        os.path.exists, os.path.isdir = os.path.sighted
+
+    cluster.on_workers(hide, str(project.root))
+    yield
+    cluster.on_workers(show)
 
 
 def test_workers_with_no_shared_disk_and_other_code_work_through_the_store(
-    cluster, s3, other_disk, load, project, handed_back
+    cluster, s3, other_disk, load, project, capfd
 ):
     stale = cluster.folder / "first" / "rates.py"
     stale.write_text("import os\nos.environ['BONUS'] = '5'\ndef rate(): return 1000")
@@ -67,8 +71,8 @@ def test_workers_with_no_shared_disk_and_other_code_work_through_the_store(
     finally:
         stale.unlink()
     assert (size, content, sorted(folders)) == (800_000, b"ab" * 200_000, ["first", "second"])
-    assert handed_back == ["the workers cannot see the local file given as 'path'"]
-    handed_back.clear()
+    (warning,) = [line for line in capfd.readouterr().err.splitlines() if "main process" in line]
+    assert "read ran in the main process, since the workers cannot see the local file given as 'path'" in warning
     import s3fs
 
     sizes = [one["size"] for one in s3fs.S3FileSystem().find(f"{s3}/objects", detail=True).values()]
@@ -81,11 +85,24 @@ def test_workers_that_cannot_see_the_store_say_so(cluster, other_disk, load):
         tasks.one.task().run(address=cluster.address)
 
 
-def test_other_library_versions_are_refused(cluster, load, monkeypatch):
-    tasks = load("import xxhash\n\n@task\ndef one() -> str:\n    return xxhash.VERSION")
-    monkeypatch.setattr("dbnd_like.analysis.libraries._version", lambda folder: "0.0.1")
-    with pytest.raises(RunError, match=r"and the client xxhash=0\.0\.1\. Install the same versions"):
-        tasks.one.task().run(address=cluster.address)
+def test_other_library_versions_are_refused(cluster, load, tmp_path, monkeypatch):
+    def install(version):
+        folder = tmp_path / version / "site-packages"
+        (folder / f"gauge-{version}.dist-info").mkdir(parents=True)
+        (folder / f"gauge-{version}.dist-info/METADATA").write_text(f"Name: gauge\nVersion: {version}\n")
+        (folder / f"gauge-{version}.dist-info/RECORD").write_text("gauge.py,,\n")
+        (folder / "gauge.py").write_text("def read(): return 1")
+        return str(folder)
+
+    monkeypatch.syspath_prepend(install("1.0"))
+    tasks = load("import gauge\n\n@task\ndef one() -> int:\n    return gauge.read()")
+    cluster.on_workers(lambda folder: sys.path.append(folder), install("2.0"))
+    try:
+        with pytest.raises(RunError, match=r"has gauge=2\.0, and the client gauge=1\.0\. Install the same versions"):
+            tasks.one.task().run(address=cluster.address)
+    finally:
+        cluster.on_workers(lambda: sys.path.pop())
+        del sys.modules["gauge"]
 
 
 def test_dasks_own_traffic_is_not_taken_for_that_of_a_task_in_the_client(cluster, load):
@@ -130,7 +147,7 @@ def test_resources_choose_the_worker(cluster, load):
 
 
 def test_a_scheduler_that_is_not_there_is_named(load, free_port, monkeypatch):
-    monkeypatch.setattr("dbnd_like.runner.executors.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("dbnd_like.runner.executors.dask_pool.CONNECT_SECONDS", 0.2)
     tasks = load("@task\ndef one() -> int:\n    return 1")
     with pytest.raises(UsageError, match=r"cannot reach a Dask scheduler at tcp://127\.0\.0\.1"):
         tasks.one.task().run(address=f"tcp://127.0.0.1:{free_port()}")
@@ -162,10 +179,11 @@ def test_a_dask_worker_killed_mid_task_costs_only_that_task_an_attempt(cluster, 
     assert os.listdir(project / ".dbnd/tmp") == []
 
 
-def test_a_worker_that_comes_back_at_the_same_address_does_not_repeat_a_task(
-    cluster, load, project, until, monkeypatch
-):
-    monkeypatch.setattr("dbnd_like.runner.executors.cluster._SURVEY_SECONDS", 60)  # it is back before it is missed
+def test_a_worker_that_comes_back_at_the_same_address_does_not_repeat_a_task(cluster, load, project, until):
+    def out_of_date(identity):
+        workers = identity(n_workers=-1)
+        return lambda **_: workers
+
     tasks = load("""
         @task
         def once() -> int:
@@ -174,11 +192,12 @@ def test_a_worker_that_comes_back_at_the_same_address_does_not_repeat_a_task(
                 wait_for("never")
             return 1
     """)
-    execution = prepare(tasks.once.task(), RunOptions(address=cluster.address)).start()
-    until((project / "began").exists)
-    name = next(name for name, one in cluster.processes.items() if one.pid == int((project / "began").read_text()))
-    cluster.restart(name)
-    (report,) = execution.wait(90).jobs
+    with cluster.scheduler_answers("identity", out_of_date):  # so it is back before it is missed
+        execution = prepare(tasks.once.task(), RunOptions(address=cluster.address)).start()
+        until((project / "began").exists)
+        pid = int((project / "began").read_text())
+        cluster.restart(next(name for name, one in cluster.processes.items() if one.pid == pid))
+        (report,) = execution.wait(90).jobs
     assert report.status == "failed" and "was restarted" in report.reason
 
 
@@ -203,20 +222,27 @@ def test_a_paused_worker_is_given_nothing(cluster, load):
     assert run.result == cluster.processes[workers[other]["name"]].pid
 
 
-def test_a_slow_link_and_a_failed_survey_lose_no_task(cluster, load, monkeypatch):
-    from distributed import Client
+def test_a_slow_link_and_a_failed_survey_lose_no_task(cluster, load, project, until):
+    def slowly(gather):
+        async def handler(keys, serializers=None):
+            await asyncio.sleep(0.7)
+            return await gather(keys, serializers)
 
-    gather, survey, surveys = Client._gather, Cluster._survey, itertools.count()
+        return handler
 
-    async def slowly(*arguments, **options):
-        await asyncio.sleep(0.1)
-        return await gather(*arguments, **options)
+    def failing(identity):
+        def handler(n_workers=None):
+            open(failed, "w").close()
+            raise ConnectionError
 
-    monkeypatch.setattr("dbnd_like.runner.executors.cluster._SURVEY_SECONDS", 0.02)
-    monkeypatch.setattr(Client, "_gather", slowly)
-    monkeypatch.setattr(Cluster, "_survey", lambda self: 1 / 0 if next(surveys) % 2 else survey(self))
-    tasks = load("@task\ndef one() -> int:\n    return 1")
-    assert prepare(tasks.one.task(), RunOptions(address=cluster.address)).start().wait(60).result == 1
+        return handler
+
+    failed = str(project / "failed")
+    tasks = load("@task\ndef one() -> int:\n    mark('began')\n    wait_for('failed')\n    return 1")
+    execution = prepare(tasks.one.task(), RunOptions(address=cluster.address)).start()
+    until((project / "began").exists)
+    with cluster.scheduler_answers("gather", slowly), cluster.scheduler_answers("identity", failing):
+        assert execution.wait(60).result == 1
 
 
 def test_a_built_graph_runs_there_and_its_resource_class_chooses_the_worker(cluster):
