@@ -1,4 +1,4 @@
-"""Worker processes on a Dask pool: the client's side.
+"""Worker processes on a Dask cluster: the client's side.
 
 A Dask task here is one exchange with a process that `dask_worker` keeps beside a Dask worker. It is pinned to that
 worker and needs that process, so Dask never runs a task of ours again on its own: that is for `retries=` to say.
