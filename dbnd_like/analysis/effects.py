@@ -65,6 +65,11 @@ _BY_NAME = _table(
 
 PATCHING = "unittest"  # what it patches in a pipeline may be reached by any task
 BEHIND_EVERYTHING = {"codecs", "copyreg", "os"}  # their set-up concerns code that never names them
+# They have no state, and lead to none.
+STATELESS = {
+    *OWN_PACKAGES, "builtins", "abc", "collections", "dataclasses", "enum", "functools", "itertools", "math", "operator",
+    "typing", "types",
+}  # fmt: skip
 CLOCK_NAMES = {"now", "utcnow", "today", "yesterday", "tomorrow"}
 _CLOCKS = {"time", "time_ns", "clock_gettime", "localtime", "gmtime", "ctime", "asctime", "strftime"}  # in `time`
 TIME_PARSERS = {"Timestamp", "to_datetime", "datetime64", "date_range", "Period"}

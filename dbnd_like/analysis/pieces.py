@@ -9,9 +9,8 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis.effects import Mark, is_standard, is_watched, package_of
+from dbnd_like.analysis.effects import STATELESS, Mark, is_standard, is_watched, package_of
 from dbnd_like.analysis.facts import KEY
-from dbnd_like.config.origins import OWN_PACKAGES
 from dbnd_like.fingerprint.values import attributes_of, is_code
 
 ABSENT = object()
@@ -109,7 +108,7 @@ class CodePrint:
         self.roots = roots
         self.effects = list(dict.fromkeys([effect for piece in pieces for effect in piece.effects]))
         self.marks = {mark for piece in pieces for mark in piece.marks}
-        self.packages = {package_of(one.package) for one in objects if type(one) is Library} - OWN_PACKAGES
+        self.packages = {package_of(one.package) for one in objects if type(one) is Library} - STATELESS
         self.libraries = {package for package in self.packages if not is_standard(package)}
         self.unwatched = {package for package in self.libraries if not is_watched(package)}
 

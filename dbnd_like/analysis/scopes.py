@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import sys
 from collections.abc import Iterator, Mapping
 from types import FrameType
@@ -42,6 +41,8 @@ def finished_scopes(running: set[str]) -> Iterator[Scope]:
         if module.__file__ not in running:
             yield Scope(str(module.__file__), 0, FINISHED, vars(module), {})
     if is_interactive():
+        import linecache
+
         entries = [(name, entry) for name, entry in list(linecache.cache.items()) if entry[1:2] == (None,)]
         cells = {"".join(linecache.getlines(name)): name for name, _ in entries if origins.is_project_file(name)}
         for name in cells.values():

@@ -64,7 +64,7 @@ class Uses:
         value = namespace.get(first, ABSENT)
         if value is ABSENT:
             if first in _TELLING_BUILTINS:
-                self._library_name("builtins", [first], spelled)
+                self._library_name("io" if first == "open" else "builtins", [first], spelled)
             elif first not in vars(builtins):  # another function may set it
                 self.piece.children.append(Named("constant", self.module, first, None, namespace))
             elif isinstance(added := vars(builtins)[first], types.MethodType | types.FunctionType):  # as gettext's `_`

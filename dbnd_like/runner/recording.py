@@ -56,7 +56,7 @@ class Recorder:
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
             keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
-            left=left,
+            left,
         )  # fmt: skip
         try:
             if not problem:

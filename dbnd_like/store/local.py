@@ -50,7 +50,9 @@ class Store:
         """Newest first. A damaged record is left out."""
         if key in self.batch.waiting:
             self.flush()
-        rows = self.catalogue.execute(_NEWEST, (key, _MOST_VARIANTS))
+        rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ? LIMIT 2", (key,))
+        if len(rows) > 1:  # seldom, and sorting costs as much as the search
+            rows = self.catalogue.execute(_NEWEST, (key, _MOST_VARIANTS))
         if not rows:
             return rows
         records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]

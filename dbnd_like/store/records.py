@@ -30,8 +30,8 @@ class Record(NamedTuple):
     observed: Sequence[Sequence[str]] = ()  # (kind, name, state), as in observe/dependencies.py
     volatile: str = ""  # why it may not be reused
     journal: Mapping[str, Any] | None = None  # what it logged
-    draws: object = None  # where release 0.1.0 noted seeded generators; such a record is never reused
-    left: Mapping[str, Any] | None = None  # its hidden results, as runner/hidden/states.py stores them
+    # Its hidden results, as runner/hidden/states.py stores them. Under a key of release 0.1.0, its seeded draws.
+    left: Mapping[str, Any] | None = None
 
     @property
     def variant(self) -> str:

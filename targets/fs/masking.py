@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import unquote
 
 MASK = "***"
 SHORTEST_SECRET = 4  # looking for shorter text would garble every message and hide nothing
@@ -103,7 +102,11 @@ def redact_message(text: str, secrets: Iterable[str]) -> str:
 def credentials_in(text: str) -> set[str]:
     """The secrets that `text` spells out, as they are written and as a server gets them."""
     found = {secret for _, _, secret in _credentials(text) if secret.strip("*.")}
-    return found | {unquote(secret) for secret in found}
+    if found:
+        from urllib.parse import unquote  # slow to import, and seldom needed
+
+        found |= {unquote(secret) for secret in found}
+    return found
 
 
 def without_scheme(secret: str) -> str:

@@ -39,6 +39,9 @@ class Habit(NamedTuple):
         return Habit(self.changes | other.changes, self.uses | other.uses, {**self.shared, **other.shared})
 
 
+_NONE = Habit()
+
+
 class Habits:
     def __init__(
         self,
@@ -83,6 +86,10 @@ class Habits:
                 memo.remember(f"habits:{name_of(task)}", content)
 
     def learn_from(self, task: AnyTask, turn: Turn, observed: Observed, left: Left) -> None:
+        if not (observed or any(left)):
+            self._seen.setdefault(task, _NONE)
+            self._idle.add(task)
+            return
         titles = {name for kind, name, _ in observed if kind == kinds.DRAWN}
         drawn = {name for name in turn.generators if title_of(name) in titles}
         read = {f"${name}" for kind, name, _ in observed if kind == kinds.VARIABLE and (ENVIRONMENT, name) in turn.view}

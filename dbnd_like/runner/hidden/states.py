@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.analysis.setup import SetUp
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import snapshots
@@ -32,6 +31,9 @@ from dbnd_like.runner.hidden.lines import (
 from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER
+
+if TYPE_CHECKING:
+    from dbnd_like.analysis.setup import SetUp
 
 Observed = Sequence[Sequence[str]]  # as in Record.observed
 _SHORTEST_PRIVATE = 8  # of the values of variables; shorter ones are words like "false"

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.analysis.setup import Act, SetUp, SetUps
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
@@ -33,6 +32,7 @@ from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 
 if TYPE_CHECKING:
+    from dbnd_like.analysis.setup import Act, SetUp, SetUps
     from dbnd_like.runner.keys import Keyed, Keys
     from dbnd_like.runner.work import Site
 
@@ -59,7 +59,7 @@ class Timeline:
         """Read the code of all tasks, before any can change a global. A retry opens it again, with another store."""
         self._site, self._keys, self.states = site, keys, States(site.project, keys.code)
         self._needs: dict[tuple[CodePrint, ...], Needs] = {}
-        self._set_ups = SetUps(site.project, keys.code, site.store.catalogue, site.store.files, _is_task)
+        vars(self).pop("_set_ups", None)
         calls = [call for call in self._plan.calls if not call.control]
         tasks = dict.fromkeys([call.definition for call in calls])
         planned = {task: self._needs_of_task(task) for task in tasks}
@@ -75,7 +75,7 @@ class Timeline:
         self._origin = origin.Origin(self._plan, calls, self._lines, "random" in seeded)
         self._varies = self._origin.varies
         scopes = {(one.filename, one.line): one for call in calls if call.moment for one in call.moment.scopes}
-        seeded += [act.package for act in self._set_ups.within(list(scopes.values())) if act.seeds]
+        seeded += [act.package for act in (self._set_ups.within(list(scopes.values())) if scopes else []) if act.seeds]
         repeated = {task for task, own in by_task.items() if len(own) > 1 or own[0].axes}
         self._sharing = Sharing(
             planned,
@@ -92,6 +92,13 @@ class Timeline:
             if label not in self._sharing.channels:  # else this run does it all again
                 self._sharing.inherit(label)
                 self._lines.put((SHARED, label), START, change)
+
+    @cached_property
+    def _set_ups(self) -> SetUps:
+        from dbnd_like.analysis.setup import SetUps  # tasks that use no library never need it
+
+        store = self._site.store
+        return SetUps(self._site.project, self._keys.code, store.catalogue, store.files, _is_task)
 
     @cached_property
     def _outside(self) -> list[Act]:
