@@ -67,8 +67,8 @@ PATCHING = "unittest"  # what it patches in a pipeline may be reached by any tas
 BEHIND_EVERYTHING = {"codecs", "copyreg", "os"}  # their set-up concerns code that never names them
 # They have no state, and lead to none.
 STATELESS = {
-    *OWN_PACKAGES, "builtins", "abc", "collections", "dataclasses", "enum", "functools", "itertools", "math", "operator",
-    "typing", "types",
+    *OWN_PACKAGES, "builtins", "abc", "collections", "dataclasses", "enum", "functools", "itertools", "math",
+    "operator", "typing", "types",
 }  # fmt: skip
 CLOCK_NAMES = {"now", "utcnow", "today", "yesterday", "tomorrow"}
 _CLOCKS = {"time", "time_ns", "clock_gettime", "localtime", "gmtime", "ctime", "asctime", "strftime"}  # in `time`
@@ -89,7 +89,10 @@ _WATCHED = {
     "click", "typer", "pydantic", "pydantic_core", "pydantic_settings", "attr", "attrs", "dateutil", "pytz", "tenacity",
     "toolz",
 }  # fmt: skip
-_LOADING = re.compile(r"read_(spss|orc|hdf|iceberg)|to_(orc|hdf|iceberg)|mm(read|write|info)|access")
+_LOADING = {
+    "read_spss", "read_orc", "read_hdf", "read_iceberg", "to_orc", "to_hdf", "to_iceberg", "mmread", "mmwrite",
+    "mminfo", "access",
+}  # fmt: skip
 # Libraries whose settings are captured, or that decide no result. Only what is registered with them counts.
 _CAPTURED = {"pandas", "numpy", "sklearn", "matplotlib", "seaborn", "torch", "decimal", "random", "locale"}
 _SILENT = {
@@ -106,7 +109,7 @@ _SILENT = {
     "dotenv",
     "pytest",
 }
-_OUTPUT = re.compile(
+_OUTPUT = (
     r"(?i).*(write|save|dump|export|sink|store|log|print|echo|show|plot|draw|close|assert|check|validate|warn|sleep"
     r"|download|upload|send|post|run|main|start|exit).*|to_.*|.*_|.*copy"
 )
@@ -155,7 +158,7 @@ def is_watched(package: str) -> bool:
 
 def loads_unseen(name: str) -> bool:
     """Whether a watched library's function of this name may open a file in native code."""
-    return bool(_LOADING.fullmatch(name))
+    return name in _LOADING
 
 
 def sets_up(package: str, names: Sequence[str]) -> bool:
@@ -170,7 +173,7 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
         return "patch" in names and names[-1] != "dict"
     if is_standard(package):
         return names[-1] == "=" or names[-1].startswith(("register", "set", "add_type", "field_size"))
-    return not _OUTPUT.fullmatch(names[-1]) or names[-1].startswith(("set", "register", "add"))
+    return not re.fullmatch(_OUTPUT, names[-1]) or names[-1].startswith(("set", "register", "add"))
 
 
 def asks_status_unseen(package: str, name: str, spelled: str, methods: Sequence[str]) -> bool:

@@ -45,7 +45,7 @@ class Variable(NamedTuple):
         """Whether a change of this one may show in the other."""
         if self.label == other.label:
             return True
-        return not _parts(self.root).isdisjoint(_parts(other.root))
+        return not _parts(self).isdisjoint(_parts(other))
 
 
 class Shared:
@@ -129,10 +129,12 @@ def _memo_attributes(prints: Sequence[CodePrint], analyses: Analyses) -> set[str
     return set(found)
 
 
-def _parts(root: Any) -> set[int]:
-    """The ids of a value and of what can be changed within it, short of what a library's object keeps to itself."""
+def _parts(variable: Variable) -> set[int]:
+    """The ids of its value and of what can be changed within it, short of what a library's object keeps to itself."""
     found: set[int] = set()
-    pending = [root]
+    root = variable.root
+    is_own = isinstance(root, type) or _is_own_function(root)
+    pending = [root, *(Variable(variable.label, variable.name, root).content().values() if is_own else ())]
     for value in pending:
         if type(value) in SCALARS or id(value) in found or (is_code(value) and value is not root) or is_inert(value):
             continue

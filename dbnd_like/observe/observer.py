@@ -13,11 +13,11 @@ from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.analysis.variables import Shared, is_library_object
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import hooks
-from dbnd_like.observe.comparison import Comparison, Memory
 from dbnd_like.observe.watch import Watch
 
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import Unit
+    from dbnd_like.observe.comparison import Comparison, Memory
 
 Prints = tuple[CodePrint, ...]
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
@@ -31,7 +31,7 @@ class Observer:
         self._unwatchable: dict[tuple[Prints, bool], list[str]] = {}
         self._compiled: dict[tuple[int, bool], tuple[Unit, dict[types.CodeType, types.CodeType]]] = {}
         self._native: set[types.FunctionType] = set()
-        self._memory = Memory()
+        self._memory: Memory | None = None
 
     def shared(self, prints: Prints) -> Shared:
         if prints not in self._shared:
@@ -54,7 +54,13 @@ class Observer:
         for variable in shared.variables if is_native else ():
             if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
                 watch.native.hold(held)
-        return Comparison(self._memory, watch, shared, prints) if shared else None
+        if not shared:
+            return None
+        from dbnd_like.observe.comparison import Comparison, Memory  # a run that reuses everything never needs them
+
+        with self._guard:
+            self._memory = self._memory or Memory()
+        return Comparison(self._memory, watch, shared, prints)
 
     def watch_found_code(self, watch: Watch, is_native: bool, module: str, qualname: str) -> None:
         with self._guard:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.config.project import Project
@@ -18,7 +18,6 @@ from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
-from dbnd_like.observe.comparison import Comparison
 from dbnd_like.observe.observer import Observer
 from dbnd_like.observe.watch import Watch
 from dbnd_like.params import convert, hints
@@ -36,6 +35,9 @@ from dbnd_like.store.stored import Stored
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.types import Chunks
+
+if TYPE_CHECKING:
+    from dbnd_like.observe.comparison import Comparison
 
 _AS_IT_IS = nullcontext()
 _NOTHING_LEFT = Left()
