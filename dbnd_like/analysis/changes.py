@@ -20,11 +20,12 @@ IMPORTED = ""  # its first step, if the function imports the name itself
 def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[str]]:
     """The dotted names that are plainly changed, and the first names of those that nothing else is done with."""
     filling = {part for fill in fills for part in (fill.statement, *ast.iter_child_nodes(fill.statement))}
+    statements = {scope.nodes[0], *(node.value for node in scope.nodes if isinstance(node, ast.Expr))}  # a lambda's too
     changed: list[str] = []
     blind: Counter[str] = Counter()
     for node in scope.nodes:
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and node.value not in filling:
-            called = node.value.func
+        if isinstance(node, ast.Call) and node in statements and node not in filling:
+            called = node.func
             target = called.value if isinstance(called, ast.Attribute) and called.attr in _CHANGING else None
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             target = None if node in filling else node

@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dbnd_like.analysis import caches, effects
+from dbnd_like.analysis import caches, callbacks, effects
 from dbnd_like.analysis.classes import class_content, library_extensions, settings_variables
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
@@ -120,7 +120,7 @@ class Fingerprinter:
         if type(value) is types.FunctionType and _is_project_function(value):
             return self._function(value, is_task=False)
         if isinstance(value, Library):
-            return self._library(value.package)
+            return self._with_collectors(self._library(value.package), value.package)
         if isinstance(value, Named):
             return self._constant(value)
         if isinstance(value, Body):
@@ -156,6 +156,16 @@ class Fingerprinter:
                 piece.effects = [*piece.effects, effect]
         return piece
 
+    def _with_collectors(self, piece: Piece, package: str) -> Piece:
+        """A log handler that collects messages in a variable changes it for whoever logs."""
+        for one in callbacks.held_by(package) if package in callbacks.LOGGING else ():
+            if type(one) is not types.FunctionType:
+                name = type(one).__name__
+                piece.children.append(Named("the handler", package, name, one, {name: one}))
+            elif self.piece(one).changed:
+                piece.children.append(one)
+        return piece
+
     def _library(self, package: str) -> Piece:
         if package in sys.stdlib_module_names or package in origins.OWN_PACKAGES:
             return Piece(package)
@@ -170,6 +180,8 @@ class Fingerprinter:
         piece = Piece(f"{named.module}.{spelled}", f"{named.what} {spelled}", named.module)
         if type(named.value) not in SCALARS:
             piece.generators = generators.held_by(named.value)
+            if (package := effects.package_of(type(named.value).__module__)) in callbacks.LOGGING:
+                self._with_collectors(piece, package)
         self._holding("", named.value, piece)
         if secrets := secrets_in_constant(named.steps[-1].strip('["') if named.steps else named.name, named.value):
             piece.digest = protected(piece.digest, secrets, self._project)

@@ -11,6 +11,7 @@ from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import text_digest
 
+ABSENT = "absent"  # the version of what cannot be imported
 _MOST_BYTES_SEARCHED = 8 << 20
 
 
@@ -105,7 +106,7 @@ class Libraries:
         except (ImportError, ValueError):
             spec = None
         if spec is None:
-            return "absent"
+            return ABSENT
         patterns = [os.path.join(folder, "**", "*.py") for folder in spec.submodule_search_locations or ()]
         return text_digest(" ".join(map(self._files.of_tree, patterns or [spec.origin or package])))[:8]
 

@@ -36,6 +36,7 @@ DRAWN = "drawn"  # where it found a generator that it drew from
 SHARED = "shared"  # what earlier tasks did to a variable or a library
 SET_UP = "set-up"  # what code outside tasks did to a library
 OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED}
+ANY_LIBRARY = "a library"  # one that has copied them all
 STATED_LATER = {CODE, DOCSTRINGS, *OF_THE_RUN}
 
 _NOT_LISTED = {STORE_FOLDER, DATA_FOLDER, "__pycache__"}

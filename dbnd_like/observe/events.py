@@ -34,6 +34,11 @@ _GLOBS = {"glob", "iglob", "_iglob", "rglob", "select_wildcard"}
 _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 # The standard library reads the environment for the project in these, and elsewhere for itself.
 _PLUMBING = ("subprocess.py", "multiprocessing/", "tempfile.py")
+# They copy the environment for their own ends, or use a part of it that is known from the code.
+_COPYING_FOR_THEMSELVES = {
+    "joblib", "sklearn", "matplotlib", "numpy", "pandas", "torch", "rich", "tqdm", "pydantic_settings", "requests",
+    "httpx", "aiohttp", "fsspec", "botocore", "dask",
+}  # fmt: skip
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
@@ -260,7 +265,7 @@ def _followed_link(watch: Watch, frame: FrameType | None, given: Any) -> None:
 
 
 def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = None) -> None:
-    """`name` is None for a look at all the names. A library that copies everything is taken to use none of it."""
+    """`name` is None for a look at all the names."""
     asker, _ = _asker(frame)
     if not asker or _by_machinery(frame, *(_STANDARD + one for one in _PLUMBING)):
         return
@@ -273,6 +278,8 @@ def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = Non
         watch.note(kinds.VARIABLE_NAMES)
     elif name is None:
         watch.copying_environment = id(asker)
+        if _library_that_asked(frame) not in _COPYING_FOR_THEMSELVES:
+            watch.note(kinds.PREFIXED, kinds.ANY_LIBRARY)
     elif asked or (
         watch.copying_environment != id(asker) and (watch.takes_environment or not kinds.is_incidental(name))
     ):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.effects import Mark, is_watched, package_of
+from dbnd_like.analysis.libraries import ABSENT
 from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.analysis.variables import Shared, is_library_object
 from dbnd_like.fingerprint.values import as_written
@@ -42,6 +43,9 @@ class Observer:
         """Make a task's code report to its watch. The result tells afterwards what the task changed."""
         is_native = may_be_reused and any(code.unwatched for code in prints)
         watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in prints)
+        watch.absent = [
+            piece.requires[0] for code in prints for piece in code.pieces if piece.digest.endswith(f"={ABSENT}")
+        ]
         watch.on_code = functools.partial(self.watch_found_code, watch, is_native)
         if any(
             code.unwatched or not code.packages.isdisjoint(_BY_CHANCE) or Mark.READS_CLOCK in code.marks

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dbnd_like.analysis.effects import BY_NAME
 from dbnd_like.config import origins
 from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
@@ -38,6 +40,7 @@ class Watch:
 
     # Most tasks touch nothing, so what is seldom needed starts out in the class.
     thread = 0
+    absent: Sequence[str] = ()  # modules that it imports, and that could not be found when the run began
     has_deep_glob = False  # one that has a wildcard in a folder's name
     takes_environment = False  # project code hands on the whole of it
     copying_environment = 0  # the id of a library's frame that goes through all of it
@@ -197,6 +200,8 @@ class Watch:
         """Check that what was read stayed as it was, and take the state of what was written."""
         if self._native:
             self._native.finish()
+        if self.absent and not sys.modules.keys().isdisjoint(self.absent):
+            self.always_run(BY_NAME)
         if self.draws:
             self.seen[kinds.CHANCE, ""] = ""
         for (kind, path), before in self._stamps.items():

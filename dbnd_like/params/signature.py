@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from datetime import date
+from types import FunctionType
 from typing import Any, get_args, get_origin
 
 from dbnd_like.errors import UsageError, suggestion
@@ -15,6 +16,7 @@ from dbnd_like.params.hints import Kind
 from targets import tables
 from targets.fs.masking import is_secret_name
 
+_ARGS, _KEYWORDS = 0x04, 0x08  # flags of code that takes *args, and **kwargs
 TARGET_DATE = "task_target_date"
 
 
@@ -167,7 +169,7 @@ class Signature:
         return named
 
     def call(self, func: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        if self.rest is None and not self.positional_only:
+        if self.rest is None and not self.positional_only and not _takes_only_args(func):
             return func(**arguments)
         leading = [arguments.pop(name) for name in self.positional]
         return func(*leading, *(arguments.pop(self.rest) if self.rest else ()), **arguments)
@@ -182,3 +184,8 @@ class Signature:
         """What, besides the body, decides how arguments arrive and results are kept."""
         every = (*self.params.values(), *self.places.values(), *self.results)
         return [(param.name, param.is_folder, hints.outline(param.declared)) for param in every]
+
+
+def _takes_only_args(func: object) -> bool:
+    """As a decorator's `def wrapper(*args)` does."""
+    return type(func) is FunctionType and func.__code__.co_flags & (_ARGS | _KEYWORDS) == _ARGS

@@ -151,7 +151,9 @@ class States:
 
     def _is_read_by(self, package: str, variable: str) -> bool:
         """Native code reads the environment unseen."""
-        return not kinds.is_incidental(variable) and self._code.libraries.may_read(package, variable)
+        if kinds.is_incidental(variable):
+            return False
+        return package == kinds.ANY_LIBRARY or self._code.libraries.may_read(package, variable)
 
 
 def _variable_names(view: View) -> list[str]:
