@@ -123,7 +123,7 @@ class Lifecycle:
             else:
                 self._finish(job, Status.CANCELLED, "another task failed")
         if not state.options.dry_run:
-            self._reuse.precedents.save()
+            self._reuse.last_keys.save()
 
     # Before a task runs
 
@@ -180,7 +180,7 @@ class Lifecycle:
         if job.call in self._results:  # while a damaged one can still be computed again
             self._state.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
-        self._reuse.precedents.note(keyed.identity.name, job.name, keyed.key)
+        self._reuse.last_keys.note(keyed.identity.name, job.name, keyed.key)
         if job.items is None:
             job.outputs = record.items[0]
         else:
@@ -254,7 +254,7 @@ class Lifecycle:
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
             job.keyed, job.observed = keyed, outcome.observed
-            self._reuse.precedents.note_code(keyed.identity.code)
+            self._reuse.last_keys.note_code(keyed.identity.code)
         else:
             job.keyed = None
             self._recorder.keep(job, keyed, outcome)

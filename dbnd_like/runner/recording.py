@@ -65,8 +65,8 @@ class Recorder:
             problem = str(error)
         if problem:
             job.warnings = [*job.warnings, f"the result of {job.name} is not kept for later runs: {problem}"]
-        self._reuse.precedents.note(identity.name, job.name, keyed.key)
-        self._reuse.precedents.note_code(identity.code)
+        self._reuse.last_keys.note(identity.name, job.name, keyed.key)
+        self._reuse.last_keys.note_code(identity.code)
 
     def _other_code(self, job: Job, theirs: Sequence[Sequence[str]], ours: Sequence[Sequence[str]]) -> str:
         """Code that a task looks up by name cannot be sent ahead, so a worker says afterwards what it found."""

@@ -13,7 +13,7 @@ from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
 from dbnd_like.store.local import Store
-from dbnd_like.store.reasons import Precedents, listed
+from dbnd_like.store.reasons import LastKeys, listed
 from dbnd_like.store.records import Record
 
 
@@ -21,7 +21,7 @@ class Reuse:
     def __init__(
         self, project: Project, store: Store, keys: Keys, timeline: Timeline, force: bool | Collection[str]
     ) -> None:
-        self.precedents = Precedents(store)
+        self.last_keys = LastKeys(store)
         self._timeline = timeline
         self.damaged: set[str] = set()  # blobs that failed to load in this run
         self._project = project
@@ -56,7 +56,7 @@ class Reuse:
         identity = keyed.identity
         if keyed.turn and (reason := self._timeline.must_be_repeated(job, keyed.turn)):
             return reason
-        found = self.precedents.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
+        found = self.last_keys.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
         return found or (
             "the time zone changed" if Mark.USES_LOCAL_TIME in identity.code.marks else "an output changed"
         )

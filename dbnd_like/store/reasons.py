@@ -13,7 +13,7 @@ from dbnd_like.store.records import Record
 _MOST_NAMED = 3
 
 
-class Precedents:
+class LastKeys:
     """The key that each job of a task had last, and what each print of code was made of."""
 
     def __init__(self, store: Store) -> None:
