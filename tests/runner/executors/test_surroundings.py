@@ -94,7 +94,7 @@ def test_settings_of_libraries(executor):
 
 
 @pytest.mark.parametrize("executor", ["threads", "processes"])
-def test_an_accessor_that_no_import_registers_keeps_its_task_in_the_main_process(executor, monkeypatch, capfd):
+def test_an_accessor_that_no_import_registers_goes_with_its_task(executor, monkeypatch, capfd):
     monkeypatch.setattr(pd.DataFrame, "thirds", None, raising=False)  # so that it is removed afterwards
     del pd.DataFrame.thirds
 
@@ -108,7 +108,7 @@ def test_an_accessor_that_no_import_registers_keeps_its_task_in_the_main_process
         return float(pd.DataFrame({"a": [6]}).thirds.values[0])
 
     assert third.task().run(executor=executor).result == 2
-    assert "third ran in the main process, since pandas is set up outside" in capfd.readouterr().err
+    assert "main process" not in capfd.readouterr().err
 
 
 def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side, capfd):
