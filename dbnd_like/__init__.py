@@ -48,7 +48,7 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'dbnd_like' has no attribute {name!r}")
-        if problem := import_module("dbnd_like.config.origins").namesake_problem():
+        if problem := import_module("dbnd_like.project.origins").namesake_problem():
             raise ImportError(problem)
         value = globals()[name] = getattr(import_module(f"dbnd_like.{_HOMES[name]}"), name)
         return value

@@ -13,7 +13,7 @@ def dbnd_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mon
     """
     import shutil
 
-    from dbnd_like.config.project import Project
+    from dbnd_like.project.root import Project
 
     real, data = Path(Project.find().data_folder), tmp_path_factory.mktemp("dbnd-data")
     for registered in ("graphs", "udfs"):

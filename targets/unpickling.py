@@ -11,8 +11,10 @@ from typing import Any
 # Old -> new. An entry is a package, a module or `module:name`, and the most specific one holds. Add one when you move
 # or rename something that a user's value can hold. Entries are not chained, and are never removed.
 MOVED: dict[str, str] = {
+    "dbnd_like.config": "dbnd_like.project",
+    "dbnd_like.config.project": "dbnd_like.project.root",
     "dbnd_like.connectors.arrays": "dbnd_like.connectors.tiledb",
-    "dbnd_like.connectors.documents:Place": "dbnd_like.config.yaml_file:Line",
+    "dbnd_like.connectors.documents:Place": "dbnd_like.project.yaml_file:Line",
     "dbnd_like.connectors.hook": "dbnd_like.connectors.hooks.hook",
     "dbnd_like.connectors.postgres": "dbnd_like.connectors.hooks.postgres",
     "dbnd_like.connectors.relational": "dbnd_like.connectors.hooks.databases",

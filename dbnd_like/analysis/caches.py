@@ -8,8 +8,8 @@ import sys
 import weakref
 from typing import Any
 
-from dbnd_like.config.origins import is_project_module
 from dbnd_like.fingerprint.values import Unhashable
+from dbnd_like.project.origins import is_project_module
 
 WRAPPER = type(functools.cache(len))
 

@@ -7,8 +7,8 @@ import sys
 import types
 from collections.abc import Iterator
 
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS
+from dbnd_like.project import origins
 
 LOGGING = {"logging": "root", "loguru": "logger"}  # package -> what leads to all its handlers
 _MOST_SEARCHED = 5000

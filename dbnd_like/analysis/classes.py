@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any
 
 from dbnd_like.analysis.pieces import ABSENT
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import PLAIN, is_code
+from dbnd_like.project import origins
 
 _FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}
 _NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}

@@ -16,12 +16,12 @@ from dbnd_like.analysis.libraries import Libraries
 from dbnd_like.analysis.pieces import Body, Library, Named, Piece, identity_of, member_of
 from dbnd_like.analysis.pieces import CodePrint as CodePrint
 from dbnd_like.analysis.uses import Uses, cells_of, foreign_name
-from dbnd_like.config import origins
-from dbnd_like.config.digest_key import protected
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, as_written, is_code, text_digest
+from dbnd_like.project import origins
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import secrets_in_constant
 from dbnd_like.surroundings import generators
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from dbnd_like.config.origins import OWN_PACKAGES
+from dbnd_like.project.origins import OWN_PACKAGES
 from dbnd_like.surroundings.generators import SEEDING_ALL
 
 DATABASE = "reads a database"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
-from dbnd_like.config import origins
+from dbnd_like.project import origins
 
 FINISHED = sys.maxsize
 

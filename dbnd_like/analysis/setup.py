@@ -19,11 +19,11 @@ from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.pieces import Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
 from dbnd_like.analysis.uses import library_of, resolve
-from dbnd_like.config import origins
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, is_code, text_digest
+from dbnd_like.project import origins
+from dbnd_like.project.root import Project
 from dbnd_like.surroundings import generators
 from targets import TargetError
 

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.config.garbage import collection_paused
+from dbnd_like.project.garbage import collection_paused
 
 _FUTURE_ANNOTATIONS = 0x1000000
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

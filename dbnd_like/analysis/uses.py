@@ -17,8 +17,8 @@ from dbnd_like.analysis import effects
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import KEY, Facts, codes_within
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, Piece, member_of, part_of
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, as_written, is_code, is_inert
+from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
 from targets.fs import streams
 

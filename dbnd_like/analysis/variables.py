@@ -13,8 +13,8 @@ from dbnd_like.analysis.code import tables_of
 from dbnd_like.analysis.effects import is_standard
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code, is_inert
+from dbnd_like.project import origins
 from targets.tables import is_table
 
 _MOST_MEMBERS = 100_000

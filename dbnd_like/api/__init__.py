@@ -8,13 +8,13 @@ from itertools import product
 from typing import Any
 
 from dbnd_like.api.results import Run
-from dbnd_like.config.garbage import collection_paused
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.history.writer import HistoryWriter
+from dbnd_like.project.garbage import collection_paused
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.reports import progress
 from dbnd_like.runner.execution import Execution
 from dbnd_like.runner.listener import Listener

@@ -2,8 +2,8 @@
 
 import sys
 
-from dbnd_like.config.garbage import collection_paused
-from dbnd_like.config.origins import namesake_problem
+from dbnd_like.project.garbage import collection_paused
+from dbnd_like.project.origins import namesake_problem
 
 
 def main() -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from dbnd_like.config.settings import json_mapping
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import describe
 from dbnd_like.graph.overrides import Flag
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
+from dbnd_like.project.settings import json_mapping
 from dbnd_like.redaction import MASK, redact
 from dbnd_like.reports.text import columns, paragraphs
 from dbnd_like.runner.options import RunOptions

@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 from contextlib import suppress
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
 from dbnd_like.launch import sources
+from dbnd_like.project.root import Project
 
 _MOST_RUNS = 10
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from dbnd_like.config.origins import find_object
-from dbnd_like.config.project import Project
-from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, plain, read_document
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError, shown, suggestion
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.project.origins import find_object
+from dbnd_like.project.root import Project
+from dbnd_like.project.yaml_file import Line, Problems, Section, find_file, plain, read_document
 
 # By name, so that only the one in use is imported.
 _TYPES = {

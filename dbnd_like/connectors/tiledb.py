@@ -6,8 +6,6 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import ARRAYS, Settings
 from dbnd_like.connectors import private_apis
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.building import current_graph
@@ -15,6 +13,8 @@ from dbnd_like.graph.definitions import Task
 from dbnd_like.observe import hooks
 from dbnd_like.params.convert import convert
 from dbnd_like.params.signature import Param
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import ARRAYS, Settings
 from targets.extras import require
 from targets.fs.paths import is_url
 

@@ -13,9 +13,9 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from dbnd_like.config import origins
-from dbnd_like.config.garbage import collection_paused
 from dbnd_like.fingerprint.values import PLAIN, as_written
+from dbnd_like.project import origins
+from dbnd_like.project.garbage import collection_paused
 from targets import unpickling
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole

@@ -20,9 +20,9 @@ from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from dbnd_like.config.origins import is_pathlib, is_project_module
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import bulk
+from dbnd_like.project.origins import is_pathlib, is_project_module
+from dbnd_like.project.root import Project
 
 SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}

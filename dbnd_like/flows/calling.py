@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from types import CoroutineType, GeneratorType
 from typing import Any, NamedTuple
 
-from dbnd_like.config.yaml_file import Line
 from dbnd_like.errors import DbndError
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate
+from dbnd_like.project.yaml_file import Line
 
 
 class StepCall(NamedTuple):

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple, NoReturn
 
-from dbnd_like.config.yaml_file import Line, Problems, Section
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import (
@@ -27,6 +26,7 @@ from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params import convert
 from dbnd_like.params.fields import changed
 from dbnd_like.params.source import Source
+from dbnd_like.project.yaml_file import Line, Problems, Section
 from dbnd_like.redaction import redact
 from dbnd_like.schedules.intervals import Timetable
 

@@ -11,9 +11,9 @@ from importlib import import_module
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from dbnd_like.config.names import resolve_name
-from dbnd_like.config.yaml_file import Line
 from dbnd_like.errors import UsageError
+from dbnd_like.project.names import resolve_name
+from dbnd_like.project.yaml_file import Line
 
 _ALIASES = {"pd": "pandas", "np": "numpy"}
 _NAMESPACES = ("HOOK", "VARIABLE", "ARG")

@@ -9,8 +9,6 @@ from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, get_origin
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.yaml_file import Line, Problems, Section, read_document
 from dbnd_like.connectors.connections import Connections
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
@@ -23,6 +21,8 @@ from dbnd_like.flows.variables import Variables, context_of
 from dbnd_like.graph.building import current_graph, pipeline_of
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.graph.wiring import Abandoned, Graph
+from dbnd_like.project.root import Project
+from dbnd_like.project.yaml_file import Line, Problems, Section, read_document
 from dbnd_like.schedules import intervals
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from dbnd_like.config.names import resolve_name
-from dbnd_like.config.yaml_file import Problems, Section
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.builtins import flow_control
 from dbnd_like.flows.steps import StepKind
 from dbnd_like.graph.definitions import Pipeline, Task
 from dbnd_like.graph.overrides import without_suffix
+from dbnd_like.project.names import resolve_name
+from dbnd_like.project.yaml_file import Problems, Section
 
 _BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
 

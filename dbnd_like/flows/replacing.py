@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.config.yaml_file import Problems
 from dbnd_like.errors import DbndError
 from dbnd_like.flows.steps import Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, evaluate, symbols_in
+from dbnd_like.project.yaml_file import Problems
 
 if TYPE_CHECKING:
     from dbnd_like.connectors.hooks.file_stores import StorageHook

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from graphlib import CycleError
 from typing import Any
 
-from dbnd_like.config.yaml_file import Line, Problems, Section, find_file, read_document
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows import functions
 from dbnd_like.flows.builtins.flow_control import ifthen
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import TAGS, SymbolScope, Tagged, make_template
 from dbnd_like.graph import ordering, task_options
+from dbnd_like.project.yaml_file import Line, Problems, Section, find_file, read_document
 
 COMPONENT_INPUT = "$COMPONENT_INPUT"
 _TASK_KEYS = ("function", "component", "input", "args", "description", *task_options.IN_FLOWS)

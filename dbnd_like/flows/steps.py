@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Any, NamedTuple
 
-from dbnd_like.config.yaml_file import Line
+from dbnd_like.project.yaml_file import Line
 
 SIDES = ("then", "otherwise")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dbnd_like.config.yaml_file import Line, Problems, Tags
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows.expressions import Expression, LazyModule, parse_expression
+from dbnd_like.project.yaml_file import Line, Problems, Tags
 
 BATCH, BATCH_NUM, HOOK, VARIABLE, DAG_CONTEXT = "BATCH", "BATCH_NUM", "HOOK", "VARIABLE", "DAG_CONTEXT"
 POSITION = "position"  # of a batch, from 0

@@ -7,13 +7,13 @@ from datetime import UTC, datetime, tzinfo
 from inspect import Parameter
 from typing import Annotated, Any
 
-from dbnd_like.config.yaml_file import Problems, find_file, plain, read_document
 from dbnd_like.errors import suggestion
 from dbnd_like.flows.builtins.flow_control import branch
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import CONTEXT_FIELDS, DAG_CONTEXT, VARIABLE, Symbol
 from dbnd_like.graph.building import parameter_names
 from dbnd_like.params.builder import parameter
+from dbnd_like.project.yaml_file import Problems, find_file, plain, read_document
 from dbnd_like.schedules.intervals import DagContext, Timetable, in_utc
 
 _CONTEXT_HELP = {

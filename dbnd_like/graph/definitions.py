@@ -11,12 +11,12 @@ from datetime import date
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
-from dbnd_like.config import origins
-from dbnd_like.config.garbage import collection_paused
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.task_options import Options, checked
 from dbnd_like.params.builder import MISSING, Builder
 from dbnd_like.params.signature import TARGET_DATE, Signature
+from dbnd_like.project import origins
+from dbnd_like.project.garbage import collection_paused
 
 if TYPE_CHECKING:
     import os

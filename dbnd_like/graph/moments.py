@@ -12,7 +12,7 @@ from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis.scopes import Scope, live_scopes
-from dbnd_like.config import audit
+from dbnd_like.project import audit
 from dbnd_like.surroundings import generators, settings
 
 

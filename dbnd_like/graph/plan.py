@@ -7,9 +7,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dbnd_like.config.bytecode import refuse_stale_imports
-from dbnd_like.config.origins import is_project_file
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError
 from dbnd_like.graph.definitions import Invocation, wiring
 from dbnd_like.graph.frozen import Frozen, holes_of
@@ -18,6 +15,9 @@ from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.source import Source
+from dbnd_like.project.bytecode import refuse_stale_imports
+from dbnd_like.project.origins import is_project_file
+from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import redact_message
 from targets import TargetError
 from targets.errors import UnknownFormatError

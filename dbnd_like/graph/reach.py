@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.uses import cells_of
-from dbnd_like.config.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module
 from dbnd_like.fingerprint.values import SCALARS, Hasher, is_code, is_inert
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.graph.frozen import HOLES
+from dbnd_like.project.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module
 from dbnd_like.surroundings import generators
 
 _SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}

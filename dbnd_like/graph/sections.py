@@ -6,9 +6,9 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from dbnd_like.config.settings import ARRAYS, OPTIONS, PREFIX, Settings, SettingsFile
 from dbnd_like.errors import suggestion
 from dbnd_like.graph.definitions import defined_names
+from dbnd_like.project.settings import ARRAYS, OPTIONS, PREFIX, Settings, SettingsFile
 
 
 class Unreached(NamedTuple):
@@ -53,7 +53,7 @@ def _unknown_tasks(settings: Settings, root: str, parameters: Collection[str]) -
     unknown = {name for name, _ in strays} - defined_names
     unknown |= {task for task, _, _ in variables.values()} - {name.upper() for name in defined_names}
     if unknown:
-        from dbnd_like.config.task_names import unknown_tasks
+        from dbnd_like.project.task_names import unknown_tasks
 
         paths = [os.path.join(file.folder, file.name) for file in settings.files]
         unknown = unknown_tasks(unknown, settings.project, paths)

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from dbnd_like.config.origins import is_project_file
-from dbnd_like.config.settings import Applied, Settings
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.captures import Captures
@@ -27,6 +25,8 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import TARGET_DATE, Param, Signature
 from dbnd_like.params.source import Source, locate
+from dbnd_like.project.origins import is_project_file
+from dbnd_like.project.settings import Applied, Settings
 from dbnd_like.redaction import MASK, redact_message, secrets_in
 from targets import Target, TargetError, formats
 from targets.target_config import TargetConfig

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.memo import Forgetful
@@ -15,6 +14,7 @@ from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.history.entries import CallEntry, JobDetails, JobEntry, RunDetails
 from dbnd_like.history.reader import History
 from dbnd_like.observe import dependencies
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from targets import TargetError
 from targets.fs.paths import is_url

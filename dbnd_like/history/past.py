@@ -8,13 +8,13 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError, suggestion
 from dbnd_like.history import portable
 from dbnd_like.history.base import BaseRun, BaseTask, Outputs
 from dbnd_like.history.entries import JobDetails, JobEntry, RunDetails
 from dbnd_like.history.inputs import load_input
 from dbnd_like.history.reader import History
+from dbnd_like.project.root import Project
 from dbnd_like.runner.routing import NOTHING
 from dbnd_like.runner.stored_target import StoredTarget, whole
 from dbnd_like.store import stored as codecs

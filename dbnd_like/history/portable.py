@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
-from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.project import origins
 from dbnd_like.redaction import redact, secrets_within
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.screening import ABSENT, SECRET, Screen, masked, withheld

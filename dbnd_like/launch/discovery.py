@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dbnd_like.config.names import NoSuchModule, load_module
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch.sources import search
+from dbnd_like.project.names import NoSuchModule, load_module
+from dbnd_like.project.root import Project
 
 
 class NoSuchTask(UsageError):

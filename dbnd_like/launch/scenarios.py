@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from dbnd_like.config.names import load_module
-from dbnd_like.config.origins import import_location
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch import discovery, sources
+from dbnd_like.project.names import load_module
+from dbnd_like.project.origins import import_location
+from dbnd_like.project.root import Project
 from dbnd_like.reports.scenarios import Overview
 from dbnd_like.scenarios import get_scenarios, project_code
 from dbnd_like.scenarios.config import ScenarioConfig

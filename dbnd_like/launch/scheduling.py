@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dbnd_like import api
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.flows import load_flow
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.graph.plan import make_plan
 from dbnd_like.launch import discovery
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.reports import console, outcome, progress
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.schedules import identity, intervals, scheduler

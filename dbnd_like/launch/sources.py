@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from dbnd_like.config.project import Project, source_files
+from dbnd_like.project.root import Project, source_files
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

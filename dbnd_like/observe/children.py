@@ -15,11 +15,11 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Forgetful
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch, running, this_thread
+from dbnd_like.project.root import Project
 
 _MARK = "_dbnd_like_reports"
 _LASTING = ("looked_at", "note", "made_temporary")

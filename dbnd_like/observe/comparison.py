@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from dbnd_like.analysis.pieces import CodePrint, Named
 from dbnd_like.analysis.variables import Shared, Variable, is_library_object
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable
 from dbnd_like.observe.memos import Entry, Memos
 from dbnd_like.observe.watch import Watch
+from dbnd_like.project import origins
 
 
 class Memory:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 
-from dbnd_like.config.digest_key import protected
-from dbnd_like.config.project import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.values import Unhashable, text_digest
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.redaction import secrets_in_file, secrets_in_variable
 from targets import TargetError
 

@@ -10,9 +10,9 @@ from types import FrameType
 from typing import Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.config import origins
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
+from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
 from targets.fs.paths import is_pattern
 

@@ -15,12 +15,12 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from dbnd_like.analysis.effects import is_watched, package_of
-from dbnd_like.config import audit
-from dbnd_like.config.origins import is_project_module
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.events import EVENTS, WRAPPED, declared
 from dbnd_like.observe.watch import Watch, running, this_thread
+from dbnd_like.project import audit
+from dbnd_like.project.origins import is_project_module
 
 _FOR_US = ("fsspecIO", "dbnd-")  # threads whose work is seen where it is asked for, or is ours
 _originals: list[tuple[Any, str, Any]] = []

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.uses import globals_in_text
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code
 from dbnd_like.observe import dependencies as kinds
+from dbnd_like.project import origins
 from targets.fs.paths import is_pattern
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dbnd_like.analysis.effects import BY_NAME
-from dbnd_like.config import origins
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
+from dbnd_like.project import origins
+from dbnd_like.project.root import Project
 
 if TYPE_CHECKING:
     from dbnd_like.observe.memos import Memos

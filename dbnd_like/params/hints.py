@@ -9,8 +9,8 @@ from collections import abc
 from enum import Enum
 from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin
 
-from dbnd_like.config.origins import is_pathlib
 from dbnd_like.params.builder import Builder
+from dbnd_like.project.origins import is_pathlib
 from targets import Target, tables
 from targets.types import PathStr
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Definition, Task
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.history.entries import visible_edges
 from dbnd_like.history.graph import graph_calls, graph_columns
 from dbnd_like.params.builder import MISSING
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.reports.text import cell
 
 

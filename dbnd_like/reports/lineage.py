@@ -6,11 +6,11 @@ import functools
 from collections.abc import Mapping
 from typing import TypedDict
 
-from dbnd_like.config.project import Project
 from dbnd_like.history.entries import JobEntry
 from dbnd_like.history.graph import is_result
 from dbnd_like.history.lineage import FileState, file_state, input_files, lineage_of
 from dbnd_like.history.reader import History
+from dbnd_like.project.root import Project
 from dbnd_like.reports.run_list import RunData, headline, run_data
 from dbnd_like.reports.show import ParameterData, parameters
 from dbnd_like.reports.text import cell, paragraphs, short_section

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import make_plan
 from dbnd_like.history.graph import graph_calls, graph_columns
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import known_secrets, printable, redact
 from dbnd_like.reports import drawing
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import Self
 
-from dbnd_like.config.garbage import collection_paused
-from dbnd_like.config.project import Project
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks
 from dbnd_like.observe.observer import Observer
+from dbnd_like.project.garbage import collection_paused
+from dbnd_like.project.root import Project
 from dbnd_like.runner.executors.placement import Event, Placement, executor_name
 from dbnd_like.runner.finished import FinishedRun
 from dbnd_like.runner.hidden.timeline import Timeline

@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import MISSING_FILE
 from dbnd_like.fingerprint.values import Hasher, text_digest
 from dbnd_like.graph.nodes import Export
 from dbnd_like.graph.plan import Plan
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from dbnd_like.runner.export_slices import Slicer
 from dbnd_like.runner.jobs import Job

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dbnd_like.config.origins import OWN_FOLDERS
 from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.project.origins import OWN_FOLDERS
 from dbnd_like.redaction import redact_message
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store.blobs import Damaged

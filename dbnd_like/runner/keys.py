@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.pieces import Body, CodePrint
-from dbnd_like.config import origins
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
@@ -26,6 +24,8 @@ from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
+from dbnd_like.project import origins
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, redact, variable_values
 from dbnd_like.runner.hidden.states import Turn
 from dbnd_like.runner.jobs import Job

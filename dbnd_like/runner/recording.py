@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dbnd_like.config import origins
 from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.observe.dependencies import WROTE
+from dbnd_like.project import origins
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys

@@ -6,9 +6,9 @@ import time
 from collections.abc import Collection, Sequence
 
 from dbnd_like.analysis.effects import Mark
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.observe import dependencies
+from dbnd_like.project.root import Project
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys

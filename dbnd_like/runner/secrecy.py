@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from dbnd_like.analysis.pieces import CodePrint, Named
-from dbnd_like.config.digest_key import protected
-from dbnd_like.config.project import Project
 from dbnd_like.graph.frozen import Frozen, describe
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, secrets_in, secrets_in_constant, secrets_in_file, secrets_within
 from dbnd_like.runner.work import Filled
 from dbnd_like.store import stored as codecs

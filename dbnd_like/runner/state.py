@@ -9,8 +9,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from dbnd_like.config.project import Project
 from dbnd_like.graph.plan import Plan
+from dbnd_like.project.root import Project
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.passes import Earlier

@@ -10,7 +10,6 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Unhashable, text_digest
@@ -24,6 +23,7 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
+from dbnd_like.project.root import Project
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.around import Around, Given, Left
 from dbnd_like.runner.jobs import Failure

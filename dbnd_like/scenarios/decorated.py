@@ -8,8 +8,6 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, get_origin
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Definition, wiring
 from dbnd_like.graph.frozen import Freezer, holes_of
@@ -22,6 +20,8 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import TARGET_DATE, Param
 from dbnd_like.params.source import Source, absolute, is_location
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import leaves, remembered, secrets_within
 from dbnd_like.scenarios.config import DataNodeConfig, Scope
 from dbnd_like.scenarios.storage import Storage

@@ -14,8 +14,8 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError
+from dbnd_like.project.root import Project
 from dbnd_like.scenarios import scripts
 from targets.fs.atomic import make_folder
 from targets.fs.locks import Locks, wait_until

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from dbnd_like.config.project import Project
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import edit_log
 from dbnd_like.scenarios import entity_catalogue as kinds

@@ -15,10 +15,10 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
-from dbnd_like.config import names, origins
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.project import names, origins
+from dbnd_like.project.root import Project
 from dbnd_like.scenarios import scripts, secret_values
 from targets import unpickling
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dbnd_like.config.origins import find_object
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.project.origins import find_object
 from dbnd_like.scenarios import filtering, sql
 from targets import Target, formats, tables, unpickling
 from targets.fs import streams

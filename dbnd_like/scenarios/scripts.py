@@ -19,8 +19,8 @@ from functools import cached_property
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from dbnd_like.config import audit
 from dbnd_like.errors import UsageError
+from dbnd_like.project import audit
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PLAIN = (*_DEFINITIONS, ast.Import, ast.ImportFrom)

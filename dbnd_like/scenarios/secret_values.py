@@ -6,11 +6,11 @@ import sys
 from collections.abc import Collection
 from typing import NamedTuple
 
-from dbnd_like.config.digest_key import protected
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Hasher
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import remembered, secrets_in, variable_secrets
 from dbnd_like.store.screening import Screen, held_secrets
 from dbnd_like.store.stored import LIST, PLAIN, TEMPLATE, Stored

@@ -11,8 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like import flow_control
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import DbndError, PlanError, UsageError, suggestion
 from dbnd_like.graph import definitions
 from dbnd_like.graph.building import pipeline_of
@@ -20,6 +18,8 @@ from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.scenarios import decorated, project_code, reading, scripts
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.config import as_task, in_order

@@ -11,12 +11,12 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dbnd_like.config.digest_key import protected
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import ARRAYS, Settings
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.params.record_fields import field_names
 from dbnd_like.params.source import Source
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import ARRAYS, Settings
 from dbnd_like.redaction import secrets_in
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.schedules.ledger import folder_of

@@ -10,9 +10,9 @@ from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, shown
 from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.project.root import Project
 from targets.fs import atomic
 from targets.fs.locks import Locks
 

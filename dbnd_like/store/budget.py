@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import UsageError
+from dbnd_like.project.settings import Settings
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs.system import free_space
 

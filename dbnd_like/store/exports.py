@@ -11,8 +11,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs.atomic import write_file

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from dbnd_like.config.project import Project
-from dbnd_like.config.settings import Settings
 from dbnd_like.errors import UsageError
+from dbnd_like.project.root import Project
+from dbnd_like.project.settings import Settings
 from dbnd_like.store.catalogue import is_shared_folder
 
 

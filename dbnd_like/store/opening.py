@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from dbnd_like.config.project import Project
+from dbnd_like.project.root import Project
 from dbnd_like.store.catalogue import is_shared_folder
 from dbnd_like.store.local import Store
 

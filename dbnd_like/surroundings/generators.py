@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
-from dbnd_like.config.origins import is_project_module
 from dbnd_like.fingerprint.values import attributes_of
+from dbnd_like.project.origins import is_project_module
 
 # Package -> the module that stands for its global generator, and the function of it that seeds.
 GLOBAL = {"random": ("random", "seed"), "numpy": ("numpy.random", "seed"), "torch": ("torch", "manual_seed")}

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from dbnd_like.config import origins
-from dbnd_like.config.names import import_folder, search_first
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
+from dbnd_like.project import origins
+from dbnd_like.project.names import import_folder, search_first
+from dbnd_like.project.root import Project
 from dbnd_like.taskgraphs.placeholders import Placeholder
 from targets import unpickling
 

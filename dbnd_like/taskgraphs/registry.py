@@ -9,8 +9,8 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError, suggestion
+from dbnd_like.project.root import Project
 from targets.fs import atomic
 
 FORMAT = 1

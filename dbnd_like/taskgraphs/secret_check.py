@@ -10,11 +10,11 @@ from types import FunctionType
 from typing import Any
 
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.config.names import resolve_name
 from dbnd_like.connectors.duckdb.query import secrets_in_sql
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Task
 from dbnd_like.params.signature import Param
+from dbnd_like.project.names import resolve_name
 from dbnd_like.redaction import remembered, secrets_in, secrets_within, variable_secrets
 from dbnd_like.taskgraphs import encoding
 from dbnd_like.taskgraphs.builder import InputNode, Node, SqlNode, TaskGraphBuilder, UdfNode

@@ -10,8 +10,6 @@ from enum import Enum
 from typing import Any, get_origin
 
 from dbnd_like.analysis import effects
-from dbnd_like.config import origins
-from dbnd_like.config.names import resolve_name
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import CALL_KEYWORDS, Pipeline, Task
 from dbnd_like.graph.nodes import Node
@@ -19,6 +17,8 @@ from dbnd_like.params import hints
 from dbnd_like.params.convert import BadValue, convert
 from dbnd_like.params.parsing import scalar_parser
 from dbnd_like.params.signature import Param
+from dbnd_like.project import origins
+from dbnd_like.project.names import resolve_name
 from dbnd_like.taskgraphs import registry
 
 # A library's function has no project code in which to see what it reads. These compute from their arguments.

@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from dbnd_like.config.project import DATA_FOLDER
 from dbnd_like.fingerprint.files import MISSING_FILE, stamp
+from dbnd_like.project.root import DATA_FOLDER
 from targets import Target, TargetError
 
 CODE = "code"

@@ -14,8 +14,8 @@ import warnings
 from contextlib import suppress
 from importlib import import_module
 
-from dbnd_like.config import origins
 from dbnd_like.launch.once import launch
+from dbnd_like.project import origins
 from dbnd_like.reports import console
 from dbnd_like.watch.messages import Channel, Exited, Finished, Preload, Preloaded, RunRequest, Started
 from dbnd_like.watch.probe import Probe, loaded_libraries

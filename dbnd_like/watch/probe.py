@@ -11,13 +11,13 @@ from itertools import chain
 from types import FrameType
 from typing import Any
 
-from dbnd_like.config import origins
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.frozen import holes_of
 from dbnd_like.launch import sources
 from dbnd_like.observe import dependencies
 from dbnd_like.params.source import Source
+from dbnd_like.project import origins
+from dbnd_like.project.root import Project
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.state import RunState

@@ -14,10 +14,10 @@ from contextlib import contextmanager, suppress
 from importlib.util import cache_from_source
 from typing import NoReturn
 
-from dbnd_like.config.origins import is_installed
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.params.source import absolute
+from dbnd_like.project.origins import is_installed
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import printable
 from dbnd_like.reports.text import counted
 from dbnd_like.runner.options import RunOptions

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from flask import Flask, Response, abort, g, render_template, request
 from werkzeug.exceptions import HTTPException, SecurityError
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.history.reader import History
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import printable
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
 from dbnd_like.reports.text import clock, duration, timestamp

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from dbnd_like.config.project import Project
+from dbnd_like.project.root import Project
 from dbnd_like.reports.scenarios import compared_nodes
 from dbnd_like.scenarios.overview import overview
 

@@ -16,8 +16,8 @@ import pytest
 
 import dbnd_like.scenarios as tp
 from dbnd_like import UsageError
-from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError
+from dbnd_like.project.root import Project
 from dbnd_like.scenarios.overview import overview
 
 UNGUARDED = """
@@ -279,7 +279,7 @@ def test_the_overview_is_plain_and_touches_nothing(my_config, project, script):
     first, second = json.loads(
         script("""
 import json, sys
-from dbnd_like.config.project import Project
+from dbnd_like.project.root import Project
 from dbnd_like.scenarios.overview import overview
 import pickle
 pickle.load = pickle.loads = None

@@ -34,7 +34,7 @@ def lookup(
     """Look up records in a keyed table."""
     import os
 
-    from dbnd_like.config.project import Project
+    from dbnd_like.project.root import Project
     from dbnd_like.redaction import redact
     from dbnd_like.reports import console
     from dbnd_like.reports.text import columns

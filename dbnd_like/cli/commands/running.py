@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from dbnd_like.cli.options import WITH_FLAGS, Address, AsJson, Config, Env, Executor, Jobs, Module, Store, task_names
-from dbnd_like.config.garbage import collection_paused
+from dbnd_like.project.garbage import collection_paused
 
 
 def register(app: typer.Typer) -> None:
@@ -104,8 +104,8 @@ def list_tasks(as_json: AsJson = False) -> None:
     """List the project's tasks and pipelines, without importing anything."""
     import os
 
-    from dbnd_like.config.project import Project
     from dbnd_like.launch import sources
+    from dbnd_like.project.root import Project
     from dbnd_like.reports import console
     from dbnd_like.reports.text import columns
 

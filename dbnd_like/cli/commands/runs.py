@@ -132,9 +132,9 @@ def gc(
     as_json: AsJson = False,
 ) -> None:
     """Free space in the store. Exports and dbnd-data/ are never touched."""
-    from dbnd_like.config.project import Project
-    from dbnd_like.config.settings import Settings
     from dbnd_like.errors import UsageError
+    from dbnd_like.project.root import Project
+    from dbnd_like.project.settings import Settings
     from dbnd_like.reports import cleanup, console
     from dbnd_like.store.budget import configured_size, parse_size
     from dbnd_like.store.cleanup import Policy, clean_folder

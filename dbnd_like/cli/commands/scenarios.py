@@ -23,7 +23,7 @@ def register(app: typer.Typer) -> None:
 
 def list_scenarios(as_json: AsJson = False) -> None:
     """List the scenarios, oldest first."""
-    from dbnd_like.config.project import Project
+    from dbnd_like.project.root import Project
     from dbnd_like.reports import console
     from dbnd_like.reports.scenarios import list_text
     from dbnd_like.scenarios.overview import overview

@@ -12,9 +12,9 @@ from enum import StrEnum
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from dbnd_like.config import origins
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.project import origins
 from dbnd_like.runner.work import Item, Outcome, Site
 from targets.fs import streams
 

@@ -15,10 +15,10 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 
 from dbnd_like.analysis.pieces import Body, CodePrint, Named
-from dbnd_like.config import digest_key, origins
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.observe import dependencies
+from dbnd_like.project import digest_key, origins
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import leaves, variable_secrets
 from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.jobs import Failure

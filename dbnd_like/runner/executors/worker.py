@@ -13,13 +13,13 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from dbnd_like.analysis.pieces import CodePrint, Library
-from dbnd_like.config import bytecode
-from dbnd_like.config.project import Project
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.observe import dependencies, hooks
 from dbnd_like.observe.observer import Observer
 from dbnd_like.params.source import Source
+from dbnd_like.project import bytecode
+from dbnd_like.project.root import Project
 from dbnd_like.runner.executors import messages, packing, system
 from dbnd_like.runner.executors.code_transfer import receiving
 from dbnd_like.runner.executors.messages import Kind, Request, Setup

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis.variables import Variable, is_library_object
-from dbnd_like.config import origins
 from dbnd_like.graph.definitions import Task
+from dbnd_like.project import origins
 from dbnd_like.runner.hidden.around import OPEN_FIGURE
 from dbnd_like.runner.hidden.needs import Needs
 from dbnd_like.surroundings import generators

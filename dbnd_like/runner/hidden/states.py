@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.config import origins
-from dbnd_like.config.project import Project
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.observe import dependencies as kinds
+from dbnd_like.project import origins
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import secrets_in_variable
 from dbnd_like.runner.hidden.around import Left
 from dbnd_like.runner.hidden.lines import (

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from dbnd_like.config.project import Project
 from dbnd_like.graph.definitions import Pipeline
 from dbnd_like.params.builder import MISSING
+from dbnd_like.project.root import Project
 from dbnd_like.store.opening import open_store
 
 RELEASED = sorted((Path(__file__).parent / "released").iterdir())

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from dbnd_like.config import origins
+from dbnd_like.project import origins
 from dbnd_like.runner.executors.code_transfer import by_value
 
 

@@ -24,9 +24,9 @@ import cloudpickle
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.config import origins
 from dbnd_like.fingerprint.values import SCALARS, as_written, is_code
 from dbnd_like.graph.definitions import Definition
+from dbnd_like.project import origins
 from dbnd_like.runner.executors.code_transfer import by_value, receiving
 from dbnd_like.runner.executors.code_transfer.receiving import ModuleInfo
 

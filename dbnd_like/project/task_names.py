@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from dbnd_like.config.project import Project, source_files
+from dbnd_like.project.root import Project, source_files
 
 _MAKERS = re.compile(r"task|pipeline|udf|sql|array_read|configure_\w+|TaskGraphBuilder|register\w*")
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import StoreError, UsageError
+from dbnd_like.project.root import Project
 
 VARIABLE = "DBND_DIGEST_KEY"
 _UNGUESSABLE = 24  # characters

@@ -9,8 +9,8 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import Any
 
-from dbnd_like.config.origins import is_project_file, project_modules
 from dbnd_like.errors import UsageError
+from dbnd_like.project.origins import is_project_file, project_modules
 
 _HEADER = 16
 

@@ -15,9 +15,9 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 from typing import Any
 
-from dbnd_like.config import bytecode, origins
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.project import bytecode, origins
+from dbnd_like.project.root import Project
 
 _searched: set[str] = set()  # every folder that has been looked in
 _added: set[str] = set()  # those of them that we put on sys.path

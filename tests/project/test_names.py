@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from dbnd_like.config.names import resolve_name
 from dbnd_like.errors import UsageError
+from dbnd_like.project.names import resolve_name
 
 
 def write(path, text):

@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.config.project import Project
 from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.project.root import Project
 
 OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env")
 ARRAYS = "tiledb"  # the one section that is named after no task
