@@ -87,7 +87,7 @@ _WATCHED = {
     *OWN_PACKAGES, "pandas", "numpy", "scipy", "sklearn", "statsmodels", "matplotlib", "seaborn", "joblib",
     "yaml", "toml", "dotenv", "openpyxl", "xlsxwriter", "jinja2", "markupsafe", "tqdm", "rich", "loguru", "structlog",
     "click", "typer", "pydantic", "pydantic_core", "pydantic_settings", "attr", "attrs", "dateutil", "pytz", "tenacity",
-    "toolz",
+    "toolz", "pytest",
 }  # fmt: skip
 _LOADING = {
     "read_spss", "read_orc", "read_hdf", "read_iceberg", "to_orc", "to_hdf", "to_iceberg", "mmread", "mmwrite",

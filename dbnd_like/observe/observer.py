@@ -79,7 +79,9 @@ class Observer:
             for func, piece in [pair for code in prints for pair in code.functions]:
                 is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks
                 if is_wanted and func not in self._native and not self._swap(func, is_native):
-                    names_library = any(type(one) is Library and not is_watched(one.package) for one in piece.children)
+                    names_library = any(
+                        type(one) is Library and not is_watched(package_of(one.package)) for one in piece.children
+                    )
                     if names_library and is_native:
                         problems.append(f"calls a library from code whose source is not at hand ({piece.where})")
         return self._unwatchable[prints, is_native]

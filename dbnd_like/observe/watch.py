@@ -111,7 +111,8 @@ class Watch:
     def looked_at(self, kind: str, path: str, *, is_checked: bool = True) -> None:
         """`is_checked`: a change by the end of the task means that it cannot be told what was read."""
         name = self.project.relative(path)
-        if (kind, name) in self.seen or path in self._written or path.startswith(self._temporary):
+        is_awaited = kind == kinds.EXISTS and self.seen.get((kind, name)) == MISSING_FILE and path not in self._folders
+        if ((kind, name) in self.seen and not is_awaited) or path in self._written or path.startswith(self._temporary):
             return
         if is_checked and kind in (kinds.READ, kinds.READ_TREE):
             self._stamps[kind, path] = stamp(path)

@@ -112,8 +112,8 @@ class Reuse:
         recorded = {(kind, name): state for kind, name, state in record.observed}
         if turn := keyed.turn:
             recorded = dict.fromkeys(self._timeline.states.implied(turn), "") | recorded
-            if self._timeline.is_continued(job, turn, record.key, record.variant):
-                recorded = {entry: state for entry, state in recorded.items() if entry[0] != dependencies.DRAWN}
+            for entry in self._timeline.drawn_before(job, turn, record):
+                recorded.pop(entry, None)
         states = ((entry, state, self._state(keyed, *entry)) for entry, state in recorded.items())
         return [dependencies.change(*entry, now) for entry, state, now in states if now != state]
 

@@ -49,7 +49,8 @@ def test_a_running_task_shows_its_log_and_leaves_no_draft_and_no_dependency(proj
     drafts = project / ".dbnd/drafts"
     assert looking.dbnd_run(str(drafts)).result == "so far\n"
     assert not os.listdir(drafts)
-    assert not slow.dbnd_run(str(drafts)).tasks[0].job.record.observed
+    slow.dbnd_run(str(drafts))
+    assert slow.dbnd_run(str(drafts)).tasks[0].status == "reused"
 
 
 def test_the_log_is_kept_at_ctrl_c():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden.states import Observed
@@ -19,9 +19,10 @@ Name = tuple[str, bool]  # a path, and whether it stands for all within it too
 
 
 class FileTraffic:
-    def __init__(self) -> None:
+    def __init__(self, state_of: Callable[[str, str], str]) -> None:
+        self._state_of = state_of
         self._writers: dict[Name, dict[Job, float]] = {}  # with when each ended; 0 if it was reused
-        self._readers: dict[Name, list[Job]] = {}
+        self._readers: dict[Name, list[tuple[Job, Observed]]] = {}
 
     def writers_for(self, job: Job, observed: Observed) -> dict[Job, float]:
         """The earlier jobs that have written what this one read, other than its inputs."""
@@ -31,17 +32,30 @@ class FileTraffic:
             found.update({one: writers[one] for one in writers if _comes_before(one, job) and one not in job.inputs})
         return found
 
+    def has_read_too_soon(self, job: Job, observed: Observed) -> bool:
+        """For one that has just run."""
+        return any(ended > job.started for ended in self.writers_for(job, observed).values()) and self._differs(
+            job, observed
+        )
+
     def add(self, job: Job, observed: Observed, *, is_reused: bool) -> list[Job]:
         """Note what a job has read and written. Gives the later jobs that have read too soon."""
         early = []
         for name in _written(observed):
             self._writers.setdefault(name, {})[job] = 0.0 if is_reused else time.time()
             if not is_reused and (readers := self._readers.get(name)):
-                early += [one for one in readers if _comes_before(job, one)]
-                self._readers[name] = [one for one in readers if not _comes_before(job, one)]
+                undone = [one for one, seen in readers if _comes_before(job, one) and self._differs(one, seen)]
+                self._readers[name] = [reader for reader in readers if reader[0] not in undone]
+                early += undone
         for name in _read_by(job, observed):
-            self._readers.setdefault(name, []).append(job)
+            self._readers.setdefault(name, []).append((job, observed))
         return early
+
+    def _differs(self, job: Job, observed: Observed) -> bool:
+        """Its input files are in its key, which is made anew."""
+        read = [entry for entry in observed if entry[0] in (*_OF_A_FILE, *_OF_A_FOLDER)]
+        has_inputs = any(len(entry) > 2 for entry in (job.arguments or {}).values())
+        return has_inputs or any(self._state_of(kind, name) != state for kind, name, state in read)
 
 
 def _comes_before(first: Job, second: Job) -> bool:

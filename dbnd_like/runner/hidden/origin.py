@@ -68,10 +68,10 @@ class Origin:
                 self._lines.put(key, order, place.state)
                 self.draws.setdefault(key, set()).add(order)
 
-    def is_continued(self, view: View, job: tuple[str, str], variant: str) -> bool:
-        """Whether the job drew in an earlier run of this process, and nothing has touched the generators since."""
-        is_untouched = all(self._continued.get(key) is value for key, value in view.items() if key[0] == GENERATOR)
-        return is_untouched and bool(self._continued) and _records.get(job) == variant
+    def continued(self, view: View, job: tuple[str, str], variant: str) -> list[str]:
+        """If the job drew in an earlier run of this process, the generators that nothing has touched since."""
+        is_known = _records.get(job) == variant
+        return [key[1] for key, state in self._continued.items() if is_known and view.get(key) is state]
 
     def note(self, job: tuple[str, str], variant: str) -> None:
         _records[job] = variant

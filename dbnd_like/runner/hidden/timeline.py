@@ -28,6 +28,7 @@ from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
 from dbnd_like.runner.jobs import UNFINISHED, Job
 from dbnd_like.runner.schedule import Schedule
+from dbnd_like.store.records import Record
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 
@@ -46,7 +47,9 @@ class Timeline:
         self._plan = plan
         self._on_threads = on_threads
         self._lines = Lines()
-        self._files = FileTraffic()
+        self._files = FileTraffic(
+            lambda kind, name: kinds.state(kind, name, self._site.project, self._site.store.files)
+        )
         self._failures: Counter[Place] = Counter()  # the next attempt draws on, or it might fail alike for ever
         self._held: dict[object, Any] = {}  # generators, by identity
         self._left: dict[Order, list[Key]] = {}
@@ -216,7 +219,7 @@ class Timeline:
         self._habits.learn_from(job.call.definition, turn, observed, left)
         if on_worker and self._channels(turn.needs):
             return False
-        if any(ended > job.started for ended in self._files.writers_for(job, observed).values()):
+        if self._files.has_read_too_soon(job, observed):
             return False
         return not self._is_stale(turn, observed)
 
@@ -258,9 +261,13 @@ class Timeline:
         for key in undone:
             self._lines.drop(key, turn.order)
         values: dict[Key, Any] = dict(left.settings)
-        # If it drew in an earlier run of this process, the generators have moved on since.
-        if all(self.states.of(turn, kind, name) == state for kind, name, state in observed if kind == kinds.DRAWN):
-            values.update({(GENERATOR, turn.generators[name].identity): one for name, one in left.generators.items()})
+        # A generator that it drew from in an earlier run of this process has moved on since.
+        passed = {
+            name for kind, name, state in observed if kind == kinds.DRAWN and self.states.of(turn, kind, name) != state
+        }
+        for name, state in left.generators.items():
+            if title_of(name) not in passed:
+                values[GENERATOR, turn.generators[name].identity] = state
         for label in left.shared.keys() & self._sharing.channels.keys():
             values[SHARED, label] = self._change(job, turn, label, left.shared[label], is_reused)
         for key, value in values.items():
@@ -274,8 +281,10 @@ class Timeline:
                 )
         return [*values, *undone]
 
-    def is_continued(self, job: Job, turn: Turn, key: str, variant: str) -> bool:
-        return self._origin.is_continued(turn.view, (key, job.name), variant)
+    def drawn_before(self, job: Job, turn: Turn, record: Record) -> list[tuple[str, str]]:
+        """Dependencies that need not hold: a second run in one process reuses the draws of the first."""
+        names = self._origin.continued(turn.view, (record.key, job.name), record.variant) if record.left else ()
+        return [(kinds.DRAWN, title_of(name)) for name in names]
 
     def _overtaken(self, order: Order, changed: list[Key]) -> list[Place]:
         found = []
