@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dbnd_like.analysis import caches, callbacks, effects
+from dbnd_like.analysis import caches, effects, logs
 from dbnd_like.analysis.classes import class_content, library_extensions, settings_variables
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
@@ -70,6 +70,8 @@ class Fingerprinter:
         found = CodePrint("", pieces, objects, roots)
         if found.marks & {Mark.READS_DOCSTRINGS, Mark.READS_CLASS_DOCSTRINGS}:
             lines += found.docstrings(of_functions=Mark.READS_DOCSTRINGS in found.marks)
+        if Mark.READS_LOG_LEVEL in found.marks:
+            lines += map(str, logs.levels([one.value for one in objects if type(one) is Named]))
         found.digest = text_digest("\n".join(lines))
         return found
 
@@ -158,7 +160,7 @@ class Fingerprinter:
 
     def _with_collectors(self, piece: Piece, package: str) -> Piece:
         """A log handler that collects messages in a variable changes it for whoever logs."""
-        for one in callbacks.held_by(package) if package in callbacks.LOGGING else ():
+        for one in logs.held_by(package) if package in logs.LOGGING else ():
             if type(one) is not types.FunctionType:
                 name = type(one).__name__
                 piece.children.append(Named("the handler", package, name, one, {name: one}))
@@ -180,7 +182,7 @@ class Fingerprinter:
         piece = Piece(f"{named.module}.{spelled}", f"{named.what} {spelled}", named.module)
         if type(named.value) not in SCALARS:
             piece.generators = generators.held_by(named.value)
-            if (package := effects.package_of(type(named.value).__module__)) in callbacks.LOGGING:
+            if (package := effects.package_of(type(named.value).__module__)) in logs.LOGGING:
                 self._with_collectors(piece, package)
         self._holding("", named.value, piece)
         if secrets := secrets_in_constant(named.steps[-1].strip('["') if named.steps else named.name, named.value):

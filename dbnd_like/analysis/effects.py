@@ -28,6 +28,7 @@ class Mark(Enum):
     READS_CLOCK = auto()
     READS_TIME_WORDS = auto()  # it parses times, among which are "now" and "today"
     USES_LOCAL_TIME = auto()
+    READS_LOG_LEVEL = auto()
     READS_DOCSTRINGS = auto()
     READS_CLASS_DOCSTRINGS = auto()  # as a schema does
     LISTS_SUBCLASSES = auto()
@@ -109,9 +110,10 @@ _SILENT = {
     "dotenv",
     "pytest",
 }
+# Names of calls that put something out, or change their argument. Each word stands whole, as in `save_model`.
 _OUTPUT = (
-    r"(?i).*(write|save|dump|export|sink|store|log|print|echo|show|plot|draw|close|assert|check|validate|warn|sleep"
-    r"|download|upload|send|post|run|main|start|exit).*|to_.*|.*_|.*copy"
+    r"(?i)(\w*_)?(\w*write|\w*save\w*|dump\w*|export|sink|store|log|\w*print|s?echo|\w*show|\w*plot|draw|close|assert"
+    r"|check|validate|warn|sleep|download|upload|send|post|run|main|exit|copy)(_\w*)?|(to|start)_\w*|\w*_"
 )
 
 

@@ -110,6 +110,8 @@ class Uses:
                 self._mark(Mark.EVALUATES_OR_LOADS)
             elif "schema" in method:
                 self._mark(Mark.READS_CLASS_DOCSTRINGS)
+        if "isEnabledFor" in methods or "getEffectiveLevel" in methods:
+            self._mark(Mark.READS_LOG_LEVEL)
         if "__doc__" in attributes:
             self._mark(Mark.READS_DOCSTRINGS)
         if "__subclasses__" in attributes:

@@ -60,8 +60,7 @@ class Comparison:
 
     def changes(self, *, has_own_clients: bool) -> dict[str, bool]:
         """The labels of what has changed, each with whether that is a library's object."""
-        changed = self._memos.finish() if self._memos else {}
-        found = {variable.label: is_foreign for variable, is_foreign in changed.items()}
+        found = self._memos.finish() if self._memos else {}
         for variable, before in zip(self._shared.variables, self._before, strict=True):
             if self._read(variable) != before:
                 source = variable.source

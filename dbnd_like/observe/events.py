@@ -337,6 +337,8 @@ def _seeded(watch: Watch, frame: FrameType | None, package: str) -> None:
 
 
 def _temporary(watch: Watch, frame: FrameType | None, path: Any) -> None:
+    if _asked_by_project(frame)[0]:
+        watch.made_folder(os.path.abspath(os.fsdecode(path)))  # if the task leaves it, it may have handed it on
     watch.made_temporary(os.path.abspath(os.fsdecode(path)))
 
 

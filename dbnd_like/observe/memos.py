@@ -122,9 +122,9 @@ class Memos:
             newest = next(reversed(self._made))
             self._made = {number: one for number, one in self._made.items() if number in held or number == newest}
 
-    def finish(self) -> dict[Variable, bool]:
-        """Pass on what the entries hide. Gives the memos that have changed, and whether only in libraries' objects."""
-        changed: dict[Variable, bool] = {}
+    def finish(self) -> dict[str, bool]:
+        """Pass on what the entries hide. Gives the memos that have changed, as `Comparison.changes` does."""
+        changed: dict[str, bool] = {}
         for label in self._labels:  # a single value can be had without a call
             self._taken.update(self._singles.get(label, {}))
         inherited = list(self._taken)
@@ -132,14 +132,14 @@ class Memos:
             inherited += self._settle(number, variable, changed)
         for entry, holder in self._taken.items():
             if holder and (entry in self._by_chance or entry.has_changed()):
-                changed[holder] = changed.get(holder, True) and is_library_object(entry.value)
+                changed[holder.label] = changed.get(holder.label, True) and is_library_object(entry.value)
                 entry.content = self._read(entry.value, None)
                 if caches.is_cache(holder.source):
                     caches.ledger_of(holder.source).misses = -1
         self._inherit(inherited)
         return changed
 
-    def _settle(self, number: int, variable: Variable, changed: dict[Variable, bool]) -> list[Entry]:
+    def _settle(self, number: int, variable: Variable, changed: dict[str, bool]) -> list[Entry]:
         """The entries of an `lru_cache` that the task may have been answered from."""
         cache, before = variable.source, self._infos[number]
         ledger, now = caches.ledger_of(cache), cache.cache_info()
@@ -153,7 +153,7 @@ class Memos:
                     self._made[key] = entry
                     is_old = any(value is one for _, one in ledger.from_outside)
                     if type(value) not in SCALARS and not is_old:
-                        changed[variable] = changed.get(variable, True) and is_library_object(value)
+                        changed[variable.label] = changed.get(variable.label, True) and is_library_object(value)
             numbers = values if now.hits != before.hits else values.keys() & self._made.keys()
         answers = [ledger.entries[key] for key in numbers if key in ledger.entries] if now.hits != before.hits else []
         for key in numbers:

@@ -29,8 +29,8 @@ _MOST_SEARCHED = 32  # of the members of a collection, unless the first is a pat
 _MOST_MISSING = 1000
 _LONGEST_SEARCHED = 1 << 16
 _SELF_CONTAINED = {
-    "", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".feather", ".arrow", ".xlsx", ".npy", ".npz", ".pkl",
-    ".pt", ".png", ".jpg", ".jpeg", ".wav", ".pdf", ".gz", ".zip", ".py", ".log", ".md",
+    "", ".orc", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".feather", ".arrow", ".xlsx", ".npy", ".npz",
+    ".pkl", ".pt", ".png", ".jpg", ".jpeg", ".wav", ".pdf", ".gz", ".zip", ".py", ".log", ".md",
 }  # fmt: skip
 _FILE_NAME = re.compile(r"[\w ~:=@+*?\[\]{},()\\/.-]*(\w[\\/][\w*=.-]*|[\w*\]]\.[A-Za-z]\w{0,11})")
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://")

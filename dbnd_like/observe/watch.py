@@ -212,7 +212,7 @@ class Watch:
                 if is_touched or state(kind, name, self.project, self.files) != self.seen[kind, name]:
                     self.effects.append(f"{name} changed while it ran")
         for path in self._folders:
-            if os.path.isdir(path):
+            if os.path.exists(path):
                 name = self.project.relative(path)
                 self.seen.setdefault((kinds.EXISTS, name), state(kinds.EXISTS, name, self.project, self.files))
         for path, kind in self._written.items():

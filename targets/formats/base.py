@@ -17,7 +17,8 @@ Function = Callable[..., Any] | str  # or its address, "module:function", which 
 
 class Format(NamedTuple):
     """Most formats need only the first four. A reader may give any table, a list of records or a mapping of columns:
-    hints, schemas, filters, folders, compression and URLs are all dealt with around it."""
+    hints, schemas, filters, folders, compression and URLs are all dealt with around it. A stream that is
+    decompressed on the way cannot seek."""
 
     name: str
     extensions: tuple[str, ...]  # it is written under these, by default the first

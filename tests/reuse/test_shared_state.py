@@ -41,6 +41,12 @@ CHANNELS = {
     "a frame": ("import pandas as pd\nF = pd.DataFrame({'a': [None]})", "F.fillna(n, inplace=True)", "F.a[0]"),
     "under another name": ("X = {}", "own = X; own['n'] = n", "X.get('n')"),
     "lent to a helper": ("X = {}\ndef fill(into, n): into['n'] = n", "fill(X, n)", "X.get('n')"),
+    "an object made on first use": (
+        "import types\nX = []\ndef run():\n    if not X: X.append(types.SimpleNamespace())\n    return X[0]",
+        "run().n = n",
+        "run().n",
+    ),
+    "a helper's default": ("X = {}\ndef put(n, into=X): into['n'] = n", "put(n)", "dict(X)"),
     "a vocabulary": ("X = {}\ndef code(word): return X.setdefault(word, len(X))", "code(n)", "code(5)"),
     "seen before": (
         "X = set()\ndef is_new(n):\n    if n in X: return False\n    X.add(n)\n    return True",

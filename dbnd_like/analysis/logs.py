@@ -1,17 +1,24 @@
-"""Project code that a logging library holds, and calls for each message. Mostly that decides no result."""
+"""The little of logging that can decide a result: levels that code asks for, and handlers that collect messages."""
 
 from __future__ import annotations
 
 import gc
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.project import origins
 
 LOGGING = {"logging": "root", "loguru": "logger"}  # package -> what leads to all its handlers
 _MOST_SEARCHED = 5000
+
+
+def levels(values: Iterable[object]) -> list[int]:
+    """Of the loggers among some values, and of the root."""
+    if (logging := sys.modules.get("logging")) is None:
+        return []
+    return [one.getEffectiveLevel() for one in (logging.root, *values) if isinstance(one, logging.Logger)]
 
 
 def held_by(package: str) -> Iterator[object]:
