@@ -1,5 +1,6 @@
 """The cost of knowing that nothing has changed, and of storing values."""
 
+import math
 import pickle
 import shutil
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from benchmarks.harness import Figure, dbnd, python, timed
 from benchmarks.orders import write_orders
@@ -58,6 +60,15 @@ def arithmetic() -> int:
 def small_frames() -> int:
     frame = pd.DataFrame({"key": np.arange(10_000) % 50, "x": np.arange(10_000)})
     return sum(len(frame[frame.x > n].groupby("key").x.mean().reset_index()) for n in range(300))
+
+
+def a_loop_beside_a_native_library() -> int:
+    rows, counts = [], {}
+    for n in range(700_000):
+        word = str(n % 1000).strip().lower()
+        counts[word] = counts.get(word, 0) + 1
+        rows.append(math.sqrt(n))
+    return len(pa.array(rows)) + len(counts)
 
 
 def watching(work) -> Figure:
@@ -134,7 +145,7 @@ def measure(folder: Path) -> Iterator[Figure]:
     (folder / "flow.py").write_text(FLOW)
     yield unchanged(folder, 50, 0.08)
     yield unchanged(folder, 500, None)
-    yield from map(watching, (arithmetic, small_frames))
+    yield from map(watching, (arithmetic, small_frames, a_loop_beside_a_native_library))
     for name, value in values().items():
         yield storing(name, value, folder)
     long, short = timed(*(lambda n=n: chain.task(n).run(force=True) for n in (10_000, 1_000)), repeat=3)

@@ -167,7 +167,7 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
     """Whether an action, as in `changes.actions`, may change what a library gives to later callers."""
     if (package, *names) == ("os", "umask"):
         return True
-    if names and names[-1].endswith(("_accessor", "_namespace")):  # a task reaches these by their names
+    if package in ("pandas", "polars") and "".join(names).endswith(("_accessor", "_namespace")):  # reached by name
         return False
     if package in _SILENT or not names or names[-1] in SEEDING_ALL:
         return False

@@ -13,7 +13,7 @@ from dbnd_like.analysis.code import tables_of
 from dbnd_like.analysis.effects import is_standard
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
-from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 from dbnd_like.project import origins
 from targets.tables import is_table
 
@@ -140,12 +140,8 @@ def _parts(variable: Variable) -> set[int]:
             continue
         if not isinstance(value, tuple | frozenset):
             found.add(id(value))
-        if isinstance(value, types.MethodType | functools.partial):
+        if not (is_code(value) or is_library_object(value) or is_table(value)):
             pending += gc.get_referents(value)
-        elif isinstance(value, dict | list | tuple):
-            pending += value.values() if isinstance(value, dict) else value
-        elif not is_library_object(value) and not is_table(value):
-            pending += attributes_of(value).values()
         if len(pending) > _MOST_MEMBERS:
             break
     return found

@@ -245,6 +245,10 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
             name = f"{package}.{base.__name__}"
             if name in tables.FORMS and (base is cls or name != "numpy.ndarray"):
                 return tables.FORMS[name]
+        elif package == "rpds" and base.__name__.startswith("HashTrie"):  # its order differs between processes
+            return lambda trie: (
+                [(key, trie[key]) for key in sorted(trie, key=repr)] if hasattr(trie, "items") else set(trie)
+            )
         elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):
             return lambda mapping: list(mapping.items())
         elif package == "typing" and base.__name__ in ("TypeVar", "ForwardRef", "ParamSpec", "NewType"):

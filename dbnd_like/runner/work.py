@@ -32,6 +32,7 @@ from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import Stored
+from dbnd_like.store.values import LAZY_FRAME
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.types import Chunks
@@ -256,6 +257,8 @@ class _Execution:
             value = self._loaded(argument, param)
             if type(value) is Chunks and isinstance(argument, Source):
                 return Chunks(self._explained(value, param))
+            if param.kind is Kind.ANY and type(argument) is Stored and argument.kind == LAZY_FRAME:
+                return value.lazy()
             if param.kind is Kind.TABLE and value is not None and not isinstance(argument, Source):
                 return tables.convert(value, param.hint)
             return tables.concatenate(list(value)) if type(value) is Chunks and param.kind is not Kind.TABLE else value

@@ -24,6 +24,7 @@ from targets.fs.atomic import staged
 from targets.tables import type_name
 from targets.types import Chunks
 
+LAZY_FRAME = "polars.LazyFrame"  # a kind whose value is kept collected
 _LARGEST_INLINE = 2048
 _ALIGNMENT = 64
 
@@ -46,9 +47,10 @@ class Values:
             if notice:
                 notice(value.encode())
             return Stored(scalar_digest(value), codecs.PLAIN, value)
-        if type_name(cls) == "polars.LazyFrame":
-            value = value.collect()
-        elif hasattr(cls, "__dask_graph__") and cls.__module__.startswith("dask"):
+        if type_name(cls) == LAZY_FRAME:
+            collected = self.save(value.collect(), notice, screen)
+            return collected._replace(digest=text_digest(f"lazy {collected.digest}"), kind=LAZY_FRAME)
+        if hasattr(cls, "__dask_graph__") and cls.__module__.startswith("dask"):
             value = value.compute()
         try:
             snapshot = snapshots.take(value)

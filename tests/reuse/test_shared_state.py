@@ -47,6 +47,7 @@ CHANNELS = {
         "run().n",
     ),
     "a helper's default": ("X = {}\ndef put(n, into=X): into['n'] = n", "put(n)", "dict(X)"),
+    "through a listener": ("X = []\nLISTENERS = [X.append]", "[tell(n) for tell in LISTENERS]", "X"),
     "a vocabulary": ("X = {}\ndef code(word): return X.setdefault(word, len(X))", "code(n)", "code(5)"),
     "seen before": (
         "X = set()\ndef is_new(n):\n    if n in X: return False\n    X.add(n)\n    return True",
