@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from typing import Any
 
@@ -33,6 +33,7 @@ from targets.target_config import TargetConfig
 
 _DATE = Param(TARGET_DATE, date)
 _NO_CONFIG = TargetConfig()
+_DECIDING = ("flag", "within")  # arguments of flow control that are not handed on
 
 
 class Abandoned(Exception):
@@ -57,6 +58,7 @@ class Graph:
         self._counts: dict[str, int] = {}
         self._scope: list[str] = []
         self._inherited: dict[str, Any] = {}
+        self._declared: dict[tuple[Call, int], TargetConfig] = {}  # by the pipelines that return an output
 
     def add(self, definition: Definition[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Wire one call: a task gives a node, a pipeline whatever its body returns."""
@@ -193,13 +195,39 @@ class Graph:
     def _publish(self, binding: _Binding, result: Any) -> None:
         """Name what a pipeline returns, and wire the exports of it."""
         for param, value in _named_outputs(binding.signature, result):
-            export = binding.export(param, binding.name)
+            export = binding.export(param, binding.name, self._declarations(value))
+            config = export.config if export else param.config
+            if config != _NO_CONFIG and (output := _single_output(value)):
+                self._declared[output] = config
             if export or binding.is_root:
                 call = self.control("collect", {"value": value})
                 if export:
                     call.name, call.exports = f"{binding.name}.{param.name}", {0: export}
                 if binding.is_root:
                     self.root_outputs[param.name] = Node(call, 0)
+
+    def _declarations(self, value: Any) -> Iterator[TargetConfig]:
+        """How the tasks that may have made a value, or the pipelines that handed it on, say that it is written."""
+        pending, seen = [value], set()
+        while pending:
+            output = _single_output(pending.pop())
+            if output is None or output in seen:
+                continue
+            seen.add(output)
+            call, index = output
+            if output in self._declared:
+                yield self._declared[output]
+            elif call.control in ("gate", "merge", "gather"):
+                routed = (argument for name, argument in call.arguments.items() if name not in _DECIDING)
+                pending += (hole for argument in routed for hole in holes_of(argument))
+            elif not call.control and index < len(results := call.definition.signature.results):
+                yield call.exports[index].config if index in call.exports else results[index].config
+
+
+def _single_output(value: Any) -> tuple[Call, int] | None:
+    if not isinstance(value, Node) or (value.output is None and len(value.task.output_names) > 1):
+        return None
+    return value.task, value.output or 0
 
 
 def _named_outputs(signature: Signature, result: Any) -> list[tuple[Param, Any]]:
@@ -357,18 +385,22 @@ class _Binding:
             given = self.graph.inherited("task_version")
         return "" if given is MISSING or given is None else str(given)
 
-    def export(self, param: Param, folder_name: str | None) -> Export | None:
+    def export(self, param: Param, folder_name: str | None, declared: Iterable[TargetConfig] = ()) -> Export | None:
+        """`declared` is what the makers of a pipeline's result say of it."""
         is_place = param.name in self.signature.places
         path, _, folder = (MISSING, False, None) if param.name in self.signature.params else self._lookup(param.name)
         config = param.config.overridden_by(self._format_override(param.name))
         if path is MISSING or path is None:
             path = param.default if param.default not in (MISSING, None) else None
         if path is None:
-            return Export(folder_name, param.name, None, config) if is_place or config.format else None
+            if not (is_place or config.format):
+                return None
+            return Export(folder_name, param.name, None, self._completed(param, config, "", declared))
         if not isinstance(path, str | os.PathLike) or path == "":
             self.graph.complain(f"{self.name}.{param.name} is an output. Give the path to write it to.")
             return None
         place = locate(path, config, folder)
+        place = Target(place.paths, self._completed(param, place.config, place.path, declared))
         if param.name in self.origins and param.name not in self.signature.params:
             self.graph.settings.use.applied[f"{self.name}.{param.name}"] = Applied(Source(place, Target))
         if not is_place and not place.path.endswith("/") and formats.detect(place.path, place.config)[0] is None:
@@ -377,6 +409,25 @@ class _Binding:
                 f"Use an extension such as .csv, or --set {self.name}.{param.name}__target=csv."
             )
         return Export(folder_name, param.name, place.path, place.config)
+
+    def _completed(self, param: Param, own: TargetConfig, path: str, declared: Iterable[TargetConfig]) -> TargetConfig:
+        """`own`, with the declared options, and the declared format unless it or the path names one."""
+        others = [one for one in declared if one != _NO_CONFIG]
+        if not others:
+            return own
+        if found := formats.detect(path.rstrip("/"), own)[0]:
+            named = found.name
+            options = (one.save_options[named] for one in others if named in one.save_options)
+            others = [TargetConfig(save_options={named: one}) for one in options]
+        first, *rest = [one.overridden_by(own) for one in others] or [own]
+        if all(one == first for one in rest):
+            return first
+        if not own.save_options:
+            self.graph.complain(
+                f"{self.name}.{param.name} comes from tasks that declare different ways to save it. "
+                "Declare one for the pipeline, with @pipeline(result=output...)."
+            )
+        return own
 
     def finish(self) -> None:
         """Complain of arguments and settings that nothing has asked for."""

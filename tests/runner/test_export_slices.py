@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from dbnd_like import output, pipeline, task
-from dbnd_like.flow_control import gather
+from dbnd_like.errors import DbndError
+from dbnd_like.flow_control import gather, ifthen, merge
 from targets import target
 from targets.fs import streams
 
@@ -178,3 +179,35 @@ def test_an_export_below_a_fan_out_knows_the_date_above_it():
     for day in (1, 2, 2):
         pipeline(lambda day: table(gather(pieces(date(2026, 3, day))), result="lake/")).dbnd_run(day)
     assert rows() == [("x", 1), ("x", 1)]
+
+
+@pytest.mark.parametrize(
+    "route", [lambda node: node, pipeline(lambda node: node), lambda node: merge(*ifthen(node, lambda data: True))]
+)
+def test_a_pipeline_exports_its_result_as_the_task_declares(route):
+    @pipeline
+    def daily(day: str):
+        return route(publish(extract(day)))
+
+    for day in "ab":
+        daily.dbnd_run(day, result="lake/")
+    assert rows() == [("a", 1), ("b", 1)]
+    daily.dbnd_run("a", result="one.csv")
+    daily.dbnd_run("a", result="days.parquet")
+    assert Path("days.parquet/day=a").is_dir()
+    assert Path("one.csv").read_text().split() == ["day,n", "a,1"]
+
+
+def test_tasks_that_disagree_leave_the_choice_to_the_pipeline():
+    @task(result=output.parquet.save_options("parquet", partition_cols=["n"]))
+    def by_n(data: pd.DataFrame) -> pd.DataFrame:
+        return data
+
+    def either():
+        then, otherwise = ifthen(extract("a"), lambda data: True)
+        return merge(publish(then), by_n(otherwise))
+
+    with pytest.raises(DbndError, match="different ways to save"):
+        pipeline(either).dbnd_run(result="lake/")
+    pipeline(result=BY_DAY)(either).dbnd_run(result="lake/")
+    assert Path("lake/day=a").is_dir()
