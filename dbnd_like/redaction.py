@@ -66,6 +66,8 @@ def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None
         named = [(name, getattr(value, name, None)) for name in fields]
     elif isinstance(value, dict | MappingProxyType):
         named = list(value.items()) if is_marked or len(value) <= _MOST_KEYS else []
+    elif isinstance(value, list | tuple) and not is_marked and len(value) <= _MOST_ITEMS and all(map(_is_pair, value)):
+        named = [member for name, one in value for member in ((None, name), (name, one))]
     elif isinstance(value, list | tuple | set | frozenset):
         return [(one, is_marked) for one in value] if is_marked or len(value) <= _MOST_ITEMS else []
     elif cls.__module__ == "targets.base":
@@ -79,6 +81,10 @@ def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None
     else:
         return None
     return [(member, is_marked or (isinstance(name, str) and is_secret_name(name))) for name, member in named]
+
+
+def _is_pair(value: object) -> bool:
+    return isinstance(value, list | tuple) and type(value) in (list, tuple) and len(value) == 2
 
 
 def _field_names(cls: type) -> list[str]:

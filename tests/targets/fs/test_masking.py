@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from dbnd_like.redaction import secrets_in
 from targets.fs.masking import credentials_in, is_credential, is_secret_name, redact, redact_message
 
 SECRET_NAMES = """
@@ -70,10 +71,45 @@ def test_credentials_in_text(text, masked):
         "    token = fetch(url)\n    if token == other:",
         "fit.password: the value is not a valid int. Unexpected token 'x'.",
         "call(password=None)",
+        "https://host:443/@name https://host:443/users/a@b.com http://npm:4873/pkg@1.2.3/x http://h:80/x?to=a@b.c",
+        "pg://db:5432 is down, write to ops@example.com",
+        "see http://host:8080/docs or ask me@example.com",
+        "s3://bucket: denied for me@example.com",
+        "mailto:me@example.com org/repo@v1/x org/image@sha256:12ab git@host:22/x ssh://git@host:22/x",
+        "columns ('password', 'email')",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert redact(text) == text and not credentials_in(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "passwords"),
+    [
+        ("Server=h; User Id=u; Password={}; Database=d", ["ab cd", "a'b cd", "ab;cd ef"]),
+        ("Server = h; Password = {}", ["ab cd"]),
+        ("Pwd={};Server=h", ["ab cd", 'a"b c']),
+        ("password={} host=h", ["ab;Cd", "ab;c=d", "ab&c=d", r"ab\ cd", '"ab"cd']),
+        ("host=h password={}", ['ab"cd', "ab'cd", 'ab",cd']),
+        ("{{'dsn': 'host=h password={}', 'n': 1}}", ['ab"cd', "abcd"]),
+        ("pg://me:{}@h/d", ["ab cd", "12 cd", "a@b cd", 'ab"cd', "5432/cd"]),
+        ("https://me:{}@h/d", ["443/cd", "12/a@cd", "12?cd"]),
+        ("me:{}@tcp(h:3306)/d", ["abcd", "a@b/c:d", "ab cd"]),
+        ("scott/{}@h:1521/orcl", ["abcd", "a@b/cd"]),
+        ("jdbc:oracle:thin:scott/{}@//h/orcl", ["abcd"]),
+        ("[('user', 'me'), ('password', '{}')]", ["ab cd"]),
+    ],
+)
+def test_no_tail_of_a_password_is_left(text, passwords):
+    for password in passwords:
+        masked = redact(text.format(password))
+        assert password in credentials_in(text.format(password))
+        assert masked in (text.format("***"), text.replace("me:", "").format("***"), text.split("{")[0] + "***")
+
+
+def test_a_list_of_pairs_is_judged_as_a_mapping():
+    assert secrets_in([("user", "me"), ("password", "hunter2x")]) == {"hunter2x"}
+    assert not secrets_in(("password", "email"))
 
 
 def test_a_password_of_any_punctuation_is_masked_whole():
@@ -86,7 +122,9 @@ def test_a_password_of_any_punctuation_is_masked_whole():
         assert redact(redact(url)) == redact(url) and not credentials_in(redact(url))
 
 
-@pytest.mark.parametrize("piece", ["a", "a=", "://a:", "token:", "?a", "password='", " "])
+@pytest.mark.parametrize(
+    "piece", ["a", "a=", "://a:", "token:", "?a", "password='", " ", "pwd=a ", "password=a;b=", "pwd=a b;"]
+)
 def test_long_text_takes_no_long_time(piece):
     started = time.process_time()
     redact(f"x://{piece * 20_000} = @")
