@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from dbnd_like.analysis.memos import Fill
+from dbnd_like.analysis.memos import Fill, completions
 from dbnd_like.analysis.trees import Locals, dotted
 
 # Changes are found by comparing values. These names only let a run expect one, so that it need not run a task twice.
@@ -20,6 +20,7 @@ IMPORTED = ""  # its first step, if the function imports the name itself
 def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[str]]:
     """The dotted names that are plainly changed, and the first names of those that nothing else is done with."""
     filling = {part for fill in fills for part in (fill.statement, *ast.iter_child_nodes(fill.statement))}
+    filling.update(part for fill in fills for part in completions(fill, scope))
     statements = {scope.nodes[0], *(node.value for node in scope.nodes if isinstance(node, ast.Expr))}  # a lambda's too
     changed: list[str] = []
     blind: Counter[str] = Counter()

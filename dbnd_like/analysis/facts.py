@@ -18,7 +18,7 @@ from dbnd_like.fingerprint.values import as_written
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import SourceFiles
 
-_ANALYSIS_VERSION = f"5:{sys.version_info[:3]}"
+_ANALYSIS_VERSION = f"6:{sys.version_info[:3]}"
 KEY = "["  # starts a step that is a literal key, in JSON, and no attribute
 _MOST_UNUSED = 200  # of a file's analyses, which include those of its earlier versions
 

@@ -32,6 +32,15 @@ def fills_in(scope: Locals) -> list[Fill]:
     return [fill for fill in found if dotted(fill.place) not in keyed or _is_only_looked_up(fill, scope)]
 
 
+def completions(fill: Fill, scope: Locals) -> list[ast.AST]:
+    """What goes on building the value under the same test, as a singleton's `__new__` does. It can use no argument."""
+    if fill.key or scope.parameters[1:] or scope.parameters[:1] not in ([], ["self"], ["cls"]):
+        return []
+    guards = [node for node in scope.nodes if isinstance(node, ast.If) and fill.statement in node.body]
+    inside = walk(*(one for guard in guards if _tests_presence(guard.test, fill, scope) for one in guard.body))
+    return [node for node in inside if isinstance(node, ast.Attribute) and dotted(node.value) == dotted(fill.place)]
+
+
 def _bound_by(node: ast.AST) -> ast.AST | None:
     return next((target for target, _ in assignments(node) if isinstance(target, ast.Name)), None)
 

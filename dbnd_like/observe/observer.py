@@ -55,7 +55,8 @@ class Observer:
         with self._guard:
             watch.effects += self._rewrite(prints, is_native)
             shared = self.shared(prints)
-        for variable in shared.variables if is_native else ():
+        memos = [memo for memo, _ in shared.memos.values()]  # one may be kept on disk
+        for variable in (*shared.variables, *memos) if is_native else ():
             if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
                 watch.native.hold(held)
         if not shared:

@@ -106,6 +106,12 @@ LAZY = "class L:\n    n = None\n    other = 3\n    def get(self):\n        if se
 HARMLESS = {
     "a memo": ("X = {}\ndef get(k):\n    if k not in X: X[k] = k * 2\n    return X[k]", "get(n)", "get(1)"),
     "loaded on first use": ("X = None\ndef ready():\n    global X\n    if X is None: X = 4", "ready()", "ready() or X"),
+    "a singleton": (
+        "class S:\n    one = None\n    def __new__(cls):\n        if cls.one is None:\n"
+        "            cls.one = super().__new__(cls)\n            cls.one.n = 4\n        return cls.one",
+        "S().n",
+        "S().n",
+    ),
     "a lazy attribute": (LAZY, "X.get()", "X.other"),
     "a log that no task reads": ("X = []\ndef note(): X.append(1)", "X.append(n)", "note()"),
     "a copy": ("X = {'k': 1}", "own = dict(X); own['k'] = n", "X['k']"),
