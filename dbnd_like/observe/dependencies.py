@@ -23,6 +23,7 @@ PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
 STATUS = "status"  # size and time of change
 VARIABLE = "variable"
+CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
 PREFIXED = "native variables"  # the variables that a library's native code may read
 FOLDER = "folder"  # the current one, which relative paths start from
@@ -35,7 +36,7 @@ SETTINGS = "settings"
 DRAWN = "drawn"  # where it found a generator that it drew from
 SHARED = "shared"  # what earlier tasks did to a variable or a library
 SET_UP = "set-up"  # what code outside tasks did to a library
-OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED}
+OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED, CONSULTED}
 ANY_LIBRARY = "a library"  # one that has copied them all
 STATED_LATER = {CODE, DOCSTRINGS, *OF_THE_RUN}
 
@@ -57,6 +58,7 @@ _CHANGES = {
     DRAWN: "the seed of {}, or what was drawn from it before, changed",
     SHARED: "what earlier tasks did to {} changed",
     SET_UP: "the set-up of {} changed",
+    CONSULTED: "environment variable {} changed",
     VARIABLE: "environment variable {} changed",
     VARIABLE_NAMES: "the set of environment variables changed",
     FOLDER: "it runs from another folder",

@@ -17,7 +17,8 @@ from typing import Any
 from dbnd_like.analysis.effects import is_watched, package_of
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import dependencies as kinds
-from dbnd_like.observe.events import EVENTS, WRAPPED, declared
+from dbnd_like.observe.events import EVENTS, WRAPPED
+from dbnd_like.observe.file_events import declared
 from dbnd_like.observe.watch import Watch, running, this_thread
 from dbnd_like.project import audit
 from dbnd_like.project.origins import is_project_module

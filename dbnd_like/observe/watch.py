@@ -164,7 +164,9 @@ class Watch:
 
     def note(self, kind: str, name: str = "") -> None:
         """A dependency that is not a file."""
-        if (kind, name) not in self.seen and not (kind == kinds.VARIABLE and name in self.variables_set):
+        if (kind, name) not in self.seen and not (
+            kind in (kinds.VARIABLE, kinds.CONSULTED) and name in self.variables_set
+        ):
             self.seen[kind, name] = "" if kind in kinds.STATED_LATER else state(kind, name, self.project, self.files)
 
     def found_code(self, module: str, qualname: str) -> None:

@@ -92,7 +92,8 @@ class Habits:
             return
         titles = {name for kind, name, _ in observed if kind == kinds.DRAWN}
         drawn = {name for name in turn.generators if title_of(name) in titles}
-        read = {f"${name}" for kind, name, _ in observed if kind == kinds.VARIABLE and (ENVIRONMENT, name) in turn.view}
+        variables = [name for kind, name, _ in observed if kind in (kinds.VARIABLE, kinds.CONSULTED)]
+        read = {f"${name}" for name in variables if (ENVIRONMENT, name) in turn.view}
         changed = {f"${name}" if group == ENVIRONMENT else group for group, name in left.settings}
         self.learn(
             task,

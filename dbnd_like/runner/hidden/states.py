@@ -77,7 +77,7 @@ class States:
             return turn.set_ups[name].digest if name in turn.set_ups else ""
         if kind == kinds.FOLDER:
             return self._project.relative(view.get(_OF_THE_FOLDER) or os.getcwd())
-        if kind == kinds.VARIABLE:
+        if kind in (kinds.VARIABLE, kinds.CONSULTED):
             return self._variable(view, name)
         if kind == kinds.VARIABLE_NAMES:
             return text_digest(" ".join(_variable_names(view)))

@@ -198,7 +198,7 @@ class Timeline:
         entries = {(kind, name): state for kind, name, state in observed}
         later = [
             *((kinds.DRAWN, title_of(name)) for name in left.drawn),
-            *(one for one in entries if one[0] in (kinds.SETTINGS, kinds.PREFIXED)),
+            *(one for one in entries if one[0] in (kinds.SETTINGS, kinds.PREFIXED, kinds.CONSULTED)),
         ]
         entries.update({entry: self.states.of(turn, *entry) or "" for entry in later})
         return [(*entry, state) for entry, state in (entries | self.states.implied(turn)).items()]
