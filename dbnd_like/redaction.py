@@ -148,6 +148,8 @@ def secrets_in_variable(name: str, value: str) -> frozenset[str]:
 
 def secrets_in_constant(name: str, value: object) -> set[str]:
     """A global often holds what its module took from the environment."""
+    if type(value) in (int, float, bool) and not is_secret_name(name):
+        return set()
     texts = [leaf for leaf, _ in leaves(value) if isinstance(leaf, str)]
     found = secrets_within(variable_secrets(read=texts), _encoded(" ".join(texts), "utf-8")) if texts else set()
     return found | secrets_in({name: value})

@@ -254,7 +254,7 @@ class Fingerprinter:
         if code.co_filename.startswith(("<string>", "<attrs")):  # generated; its class is named instead
             piece.title = ""
         piece.file = code.co_filename
-        facts = self.analyses.of(code)
+        facts = piece.facts = self.analyses.of(code)
         uses = Uses(piece, func, module, facts)
         uses.follow_all()
         for attribute in facts.attributes if self._extensions else ():

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis.effects import STATELESS, Mark, is_standard, is_watched, package_of
-from dbnd_like.analysis.facts import KEY
+from dbnd_like.analysis.facts import KEY, Facts
 from dbnd_like.fingerprint.values import attributes_of, is_code
 
 ABSENT = object()
@@ -83,6 +83,7 @@ class Piece:
     requires: Sequence[str] = ()  # of a library, the distributions that it is made of
     generators: Sequence[Any] = ()  # that a value holds
     # Of a function:
+    facts: Facts
     clocks: Sequence[str] = ()  # its names for clocks
     draws: Sequence[str] = ()  # the packages whose global generators it names
     seeds: Sequence[str] = ()  # those that it seeds, and any other library that it does

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import gc
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.code import tables_of
 from dbnd_like.analysis.effects import is_standard
-from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 from dbnd_like.project import origins
@@ -49,41 +49,57 @@ class Variable(NamedTuple):
 
 
 class Shared:
-    """What some prints reach. Caches that are proven to be memos are no variables."""
+    """What some prints reach. Caches that are proven to be memos are no variables.
 
-    def __init__(self, prints: Sequence[CodePrint], analyses: Analyses) -> None:
-        self.variables: list[Variable] = []
-        self.caches: list[Variable] = []  # made by lru_cache
+    A run that reuses everything needs little of this, so most of it is worked out on demand.
+    """
+
+    def __init__(self, prints: Sequence[CodePrint]) -> None:
         self.memos: dict[str, tuple[Variable, bool]] = {}  # variables that are filled, and whether by keys
         self.expected: list[Variable] = []  # to be changed, on the face of the code
-        self.read: dict[str, Variable] = {}  # other than to fill them or to add to them
-        self.memo_attributes = _memo_attributes(prints, analyses)
-        pairs = [pair for code in prints for pair in zip(code.objects, code.pieces, strict=True)]
-        for one, piece in pairs:
+        self._prints = prints
+        for one, piece in [pair for pair in self._pairs() if pair[1].filled or pair[1].changed or pair[1].effects]:
             for child, is_keyed in piece.filled:
                 if variable := _variable(child):
                     self.memos[variable.label] = variable, is_keyed
             self.expected += filter(None, map(_variable, piece.changed))
             if type(one) is Named and piece.effects and (variable := _variable(one)):  # it cannot be compared
                 self.expected.append(variable)
-        changeable = {variable.label for variable in self.expected}
-        for one, piece in pairs:
-            variable = _variable(one)
-            if variable and caches.is_cache(one):
-                self.caches.append(variable)
-            elif variable and (variable.label not in self.memos or variable.label in changeable):
-                self.variables.append(variable)
-            if piece.file or not piece.title:
-                self._note_reads(piece)
 
-    def _note_reads(self, piece: Piece) -> None:
-        excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
-        for child in piece.children:
-            if identity_of(child) not in excused and (variable := _variable(child)):
-                self.read[variable.label] = variable
+    @functools.cached_property
+    def variables(self) -> list[Variable]:
+        memos = self.memos.keys() - {variable.label for variable in self.expected}
+        return [one for one in self._all if one.label not in memos and not caches.is_cache(one.source)]
+
+    @functools.cached_property
+    def caches(self) -> list[Variable]:
+        """Those made by `lru_cache`."""
+        return [one for one in self._all if caches.is_cache(one.source)]
+
+    @functools.cached_property
+    def read(self) -> dict[str, Variable]:
+        """Those that are used other than to fill them or to add to them."""
+        found = {}
+        for _, piece in self._pairs():
+            excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
+            for child in piece.children if piece.file or not piece.title else ():
+                if identity_of(child) not in excused and (variable := _variable(child)):
+                    found[variable.label] = variable
+        return found
+
+    @functools.cached_property
+    def memo_attributes(self) -> set[str]:
+        return _memo_attributes(self._prints)
+
+    @functools.cached_property
+    def _all(self) -> list[Variable]:
+        return [variable for one, _ in self._pairs() if (variable := _variable(one))]
+
+    def _pairs(self) -> Iterator[tuple[Any, Piece]]:
+        return chain.from_iterable(zip(code.objects, code.pieces, strict=True) for code in self._prints)
 
     def __bool__(self) -> bool:
-        return bool(self.variables or self.caches or self.memos or self.memo_attributes)
+        return any(_variable(one) for one, _ in self._pairs())
 
 
 def _is_own_function(value: Any) -> bool:
@@ -107,13 +123,13 @@ def _variable(one: Any) -> Variable | None:
     return Variable(f"{origins.module_name(str(one.__module__))}.{name}", name, one)
 
 
-def _memo_attributes(prints: Sequence[CodePrint], analyses: Analyses) -> set[str]:
+def _memo_attributes(prints: Sequence[CodePrint]) -> set[str]:
     """The names of attributes, and of defaults, that are only ever filled as caches."""
     classes = [one for code in prints for one in code.objects if origins.is_project_class(one)]
     found = {
         name: False for cls in classes for name, one in vars(cls).items() if type(one) is functools.cached_property
     }
-    every = [(func, analyses.of(func.__code__)) for code in prints for func, _ in code.functions]
+    every = [(func, piece.facts) for code in prints for func, piece in code.functions]
     for func, facts in every:
         found.update(
             (place.rpartition(".")[2], is_keyed)

@@ -36,7 +36,7 @@ class Observer:
 
     def shared(self, prints: Prints) -> Shared:
         if prints not in self._shared:
-            self._shared[prints] = Shared(prints, self.code.analyses)
+            self._shared[prints] = Shared(prints)
         return self._shared[prints]
 
     def prepare(self, watch: Watch, prints: Prints, *, may_be_reused: bool) -> Comparison | None:
@@ -59,7 +59,7 @@ class Observer:
         for variable in (*shared.variables, *memos) if is_native else ():
             if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
                 watch.native.hold(held)
-        if not shared:
+        if not (shared.variables or shared.caches or shared.memos):
             return None
         from dbnd_like.observe.comparison import Comparison, Memory  # a run that reuses everything never needs them
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden.around import Left
@@ -65,7 +64,7 @@ class Habits:
     def order_anything(self) -> bool:
         return bool(self._ordering)
 
-    def expect(self, task: AnyTask, name: str, memo: Memo) -> None:
+    def expect(self, task: AnyTask, name: str, memo: Memo, passes_generators: bool) -> None:
         needs = self._needs_of(task)
         changes, uses, shared = json.loads(memo.recall(f"habits:{name}") or "[[], [], {}]")
         self._recalled[task] = Habit(frozenset(changes), frozenset(uses), shared)
@@ -73,9 +72,8 @@ class Habits:
         self._adopt(
             task, needs, Habit(frozenset(plain), shared=self._sharing.expected(needs)).joined(self._recalled[task])
         )
-        for call in self._calls[task]:
-            has_own = any(type(one) is Frozen and one.generators for one in call.arguments.values())
-            for own_name, generator in (needs.generators_of(call) if has_own else needs.generators).items():
+        for call in self._calls[task] if needs.generators or passes_generators else ():
+            for own_name, generator in needs.generators_of(call).items():
                 if generator.held is not None or own_name in needs.draws or self._on_threads:
                     self._ordering.add((GENERATOR, generator.identity), [call])
 

@@ -14,7 +14,7 @@ from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import CONTEXT, GROUPS, WARNINGS
 
 _SHOWN_BY_PANDAS = ("pandas' display", "matplotlib")  # they count only for a task that is seen to use them
-_NEW_FIGURE = ("figure", "Figure", "subplots", "subplot_mosaic")
+_NEW_FIGURE = {"figure", "Figure", "subplots", "subplot_mosaic"}
 _PACKAGES = {"scikit_learn": "sklearn"}  # of distributions that have another name
 
 
@@ -28,7 +28,9 @@ class Needs:
     """Of some prints: those of a task, and of the code in its arguments."""
 
     def __init__(self, prints: Sequence[CodePrint], shared: Shared) -> None:
-        pieces = [piece for code in prints for piece in code.pieces]
+        pieces = [
+            one for code in prints for one in code.pieces if one.requires or one.draws or one.seeds or one.sets_up
+        ]
         named = {package for code in prints for package in code.packages}
         required = {_PACKAGES.get(name, name) for piece in pieces for name in piece.requires}
         self.prints = prints
@@ -45,8 +47,8 @@ class Needs:
         self.sets_up = {package for piece in pieces for package in piece.sets_up}
         self.uses_local_time = any(Mark.USES_LOCAL_TIME in code.marks for code in prints)
         self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in prints)
-        names = {name for code in prints for func, _ in code.functions for name in func.__code__.co_names}
-        self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and names.isdisjoint(_NEW_FIGURE)
+        names = (name for code in prints for func, _ in code.functions for name in func.__code__.co_names)
+        self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and _NEW_FIGURE.isdisjoint(names)
         self.generators = {
             package: Generator(package)
             for package in generators.GLOBAL
@@ -54,7 +56,7 @@ class Needs:
         }
         for code in prints:
             self.generators.update({name: Generator(id(one), held=one) for name, one in code.generators.items()})
-        self.is_empty = not (named or shared or self.generators)
+        self.is_empty = not (named or self.generators or shared)
 
     def generators_of(self, call: Call) -> Mapping[str, Generator]:
         passed = {

@@ -72,7 +72,8 @@ class Timeline:
         by_task: dict[AnyTask, list[Call]] = {}
         for call in calls:
             by_task.setdefault(call.definition, []).append(call)
-        has_code = any(type(one) is Frozen and one.code for call in calls for one in call.arguments.values())
+        frozen = [one for call in calls for one in call.arguments.values() if type(one) is Frozen]
+        has_code, passes_generators = any(one.code for one in frozen), any(one.generators for one in frozen)
         outside = self._outside if has_code or any(needs.packages for needs in planned.values()) else []
         seeded = [act.package for act in outside if act.seeds]
         self._origin = origin.Origin(self._plan, calls, self._lines, "random" in seeded)
@@ -90,7 +91,7 @@ class Timeline:
         )
         self._habits = Habits(by_task, self._sharing, self._needs_of_task, on_threads=self._on_threads)
         for task in planned:
-            self._habits.expect(task, keys.identity(task).name, site.store.catalogue)
+            self._habits.expect(task, keys.identity(task).name, site.store.catalogue, passes_generators)
         for label, change in origin.libraries.items():
             if label not in self._sharing.channels:  # else this run does it all again
                 self._sharing.inherit(label)
