@@ -220,7 +220,9 @@ def test_a_result_left_by_a_crash_is_no_hand_edit(my_config):
     scenario = tp.create_scenario(my_config.monthly_scenario_cfg)
     tp.submit(scenario)
     scenario.capacity.write(7)
-    crash = "import os\nreplace = os.replace\nos.replace = lambda a, b: (replace(a, b), '.draft-' in str(a) and '.draft' not in str(b) and os._exit(9))"
+    # Only at this node: those above it are written again too, if this process has other pandas options than a new one.
+    is_last = f"os.path.abspath(b) == {os.path.abspath(scenario.orders.path)!r}"
+    crash = f"import os\nreplace = os.replace\nos.replace = lambda a, b: (replace(a, b), {is_last} and os._exit(9))"
     with start(f"{crash}\ntp.submit(tp.get({scenario.id!r}))") as child:
         assert child.wait() == 9 and scenario.orders.read() == 7
     scenario.capacity.write(100)
