@@ -20,7 +20,6 @@ from targets import TargetError
 from targets.fs.paths import is_url
 
 FileState = Literal["unchanged", "changed", "missing", "unchecked"]
-_WRITTEN = (dependencies.WROTE, dependencies.WROTE_TREE)
 
 
 class Lineage(NamedTuple):
@@ -67,10 +66,10 @@ def _of_export(history: History, names: Iterable[str]) -> Lineage | None:
 def _of_own_write(history: History, names: Iterable[str]) -> Lineage | None:
     """The newest run in which a task was seen to write the file itself."""
     for name in names:
-        if found := history.last_to_observe(_WRITTEN, name):
+        if found := history.last_to_observe(dependencies.WRITTEN, name):
             run_id, details = found
             observed = history.details_row(details).observed
-            digest = next(state for kind, path, state in observed if kind in _WRITTEN and path == name)
+            digest = next(state for kind, path, state in observed if kind in dependencies.WRITTEN and path == name)
             run = _run(history, run_id, name)
             return Lineage(name, digest, run, _upstream(run, [job for job in run.all_jobs if job.details == details]))
     return None

@@ -16,6 +16,7 @@ READ = "read"
 READ_TREE = "tree"  # a file, folder or glob that native code reads
 WROTE = "wrote"
 WROTE_TREE = "wrote tree"
+WRITTEN = (WROTE, WROTE_TREE)
 LISTED = "listed"
 MATCHED = "matched"  # the names in one folder that fit a pattern
 EXISTS = "exists"

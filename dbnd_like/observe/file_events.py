@@ -9,11 +9,10 @@ from typing import Any
 from dbnd_like.analysis import effects
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, library_that_asked
-from dbnd_like.observe.watch import Watch
+from dbnd_like.observe.watch import Watch, is_system_path
 from dbnd_like.project import origins
 from targets.fs.paths import is_pattern
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/")
 _LIBRARY_DATA = (
     "/usr/lib/", "/usr/share/fonts/", "/usr/share/zoneinfo/", "/etc/ssl/", "/etc/fonts/", "/var/cache/", "/System/",
     "/Library/Fonts/",
@@ -152,7 +151,7 @@ def declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) 
     path = kinds.absolute(spelled)
     if "://" in spelled:
         watch.always_run(effects.NETWORK)
-    elif path.startswith(_SYSTEM) and not path.startswith("/dev/shm/"):
+    elif is_system_path(path):
         watch.always_run(f"reads {path}, which is no plain file")
     elif not path.startswith(watch.ignored):
         if not os.path.isabs(spelled):

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from dbnd_like.observe.native import Native
 
 _LOG = r"(?i)(^|[^a-z])log(s|file)?([^a-z]|$)"
-_SYSTEM = ("/proc/", "/sys/", "/dev/")
+
+
+def is_system_path(path: str) -> bool:
+    return path.startswith(("/proc/", "/sys/", "/dev/")) and not path.startswith("/dev/shm/")
 
 
 class _Thread(threading.local):
@@ -94,7 +97,7 @@ class Watch:
 
     def is_own(self, path: str) -> bool:
         """Whether a file is the project's business, and not that of the system, a library or the store."""
-        is_system = (path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")) or "/joblib_memmapping_" in path
+        is_system = is_system_path(path) or "/joblib_memmapping_" in path
         return not (is_system or path.startswith(self.ignored) or origins.is_installed(path) or "/__pycache__" in path)
 
     def always_run(self, reason: str) -> None:

@@ -33,7 +33,6 @@ _OBSERVED = {
     dependencies.MATCHED: files.TREE,
     dependencies.LISTED: files.NAMES,
 }
-_WRITTEN = (dependencies.WROTE, dependencies.WROTE_TREE)
 _SYSTEM = ("/proc/", "/sys/", "/dev/pts/", "/dev/fd/")
 _DEVICES = ("/dev/null", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/urandom", "/dev/random")
 
@@ -117,7 +116,7 @@ class Probe(Listener):
         for kind, name, _ in observed:
             if kind in _OBSERVED:
                 self._depends(_OBSERVED[kind], self._project.absolute(name))
-            elif kind in _WRITTEN:
+            elif kind in dependencies.WRITTEN:
                 self._wrote(self._project.absolute(name))
         for holder in (job, *(job.items or ())):
             for path in (holder.exported or {}).values():
