@@ -6,15 +6,35 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+_PORTS = range(20_000, 32_000)  # below those that systems give to outgoing connections
+_BLOCK = 200
+
+
+def _own_ports() -> Iterator[int]:
+    """Each port once, from blocks that are this process's alone for as long as it holds their first ports."""
+    with ExitStack() as claims:
+        for first in _PORTS[::_BLOCK]:
+            try:
+                claims.enter_context(socket.socket()).bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            yield from range(first + 1, first + _BLOCK)
+
+
+_ports = _own_ports()
+
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until a server takes it, which one that the system chose does not."""
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError(f"no port is free between {_PORTS.start} and {_PORTS.stop}")
 
 
 @contextmanager
