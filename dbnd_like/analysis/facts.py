@@ -7,6 +7,7 @@ import json
 import marshal
 import sys
 from collections.abc import Iterator, Sequence
+from opcode import opmap
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _ANALYSIS_VERSION = f"6:{sys.version_info[:3]}"
 KEY = "["  # starts a step that is a literal key, in JSON, and no attribute
+_GLOBAL_SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}  # of their arguments
 _MOST_UNUSED = 200  # of a file's analyses, which include those of its earlier versions
 
 
@@ -87,6 +89,18 @@ def codes_within(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if type(constant) is CodeType:
             yield from codes_within(constant)
+
+
+def globals_named(code: CodeType) -> Sequence[str]:
+    """For wiring, which cannot wait for an analysis: `dis` would take twenty times as long. It may name too many."""
+    if len(code.co_names) >= 128:  # their numbers then take two instructions
+        return code.co_names
+    steps = zip(code.co_code[::2], code.co_code[1::2], strict=True)
+    return [code.co_names[number >> _GLOBAL_SHIFTS[step]] for step, number in steps if step in _GLOBAL_SHIFTS]
+
+
+def has_imports(code: CodeType) -> bool:
+    return opmap["IMPORT_NAME"] in code.co_code[::2]
 
 
 def _entry(file: str) -> str:

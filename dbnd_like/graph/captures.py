@@ -17,10 +17,11 @@ from dbnd_like.analysis.caches import is_cache
 from dbnd_like.analysis.uses import cells_of
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import SCALARS
+from dbnd_like.graph.contents import binding_of, content_of, entries_of
 from dbnd_like.graph.definitions import copy_of
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call
-from dbnd_like.graph.reach import Reach, Variable, binding_of, content_of, entries_of
+from dbnd_like.graph.reach import Reach, Variable
 from dbnd_like.params.source import Source
 from dbnd_like.project.origins import is_project_class, is_project_file
 from dbnd_like.surroundings.generators import state_of
