@@ -12,12 +12,19 @@ from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.wiring import Graph
 from targets.tables import is_table
 
-__all__ = ["branch", "cross", "filter", "gather", "ifthen", "merge", "position"]
+__all__ = ["FailedItem", "branch", "cross", "failures", "filter", "gather", "ifthen", "merge", "position"]
 
 
 class Sides(NamedTuple):
     then: Any
     otherwise: Any
+
+
+class FailedItem(NamedTuple):
+    position: int | tuple[int, ...]  # in a nested fan-out, a number for each level
+    arguments: dict[str, Any]  # of the task that failed
+    error: str
+    task: str
 
 
 @task(local=True)
@@ -91,11 +98,26 @@ def merge(a: Any, b: Any, *more: Any) -> Any:
     return _graph("merge").control("merge", sides).result
 
 
-def gather(data: Any, *, within: Any = None) -> Any:
-    """The items as one list, in order. With `within`, an outer branch, one list for each of its items."""
+def gather(data: Any, *, within: Any = None, skip_failed: bool = False) -> Any:
+    """The items as one list, in order. With `within`, an outer branch, one list for each of its items.
+
+    With `skip_failed`, items that failed are left out, and fail the run only if no item succeeded.
+    """
+    return _gathered("gather", data, within, skip_failed)
+
+
+def failures(data: Any, *, within: Any = None) -> Any:
+    """The items that `gather(data, skip_failed=True)` leaves out for having failed, as a list of `FailedItem`."""
+    return _gathered("failures", data, within, skip_failed=True)
+
+
+def _gathered(operation: str, data: Any, within: Any, skip_failed: bool) -> Node:
+    graph = _graph(operation)
     if not isinstance(data, Node) or not isinstance(within, Node | None):
-        raise UsageError("gather takes a fanned-out node. To pass several results as a list, just put them in one.")
-    return _graph("gather").control("gather", {"data": data, "within": within}).result
+        raise UsageError(f"{operation} takes a fanned-out node. To pass several results as a list, put them in one.")
+    call = graph.control(operation, {"data": data, "within": within})
+    call.skips_failed = skip_failed
+    return call.result
 
 
 def position(data: Any) -> Any:

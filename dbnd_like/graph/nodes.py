@@ -13,6 +13,7 @@ from dbnd_like.params.convert import Deferred
 from targets.target_config import TargetConfig
 
 NO_VALUE = ": no value yet>"
+GATHERING = ("gather", "failures")  # the steps of flow control that make one list of a fan-out
 
 
 class Export(NamedTuple):
@@ -29,7 +30,8 @@ class Call:
 
     __slots__ = (
         "after", "arguments", "axes", "control", "definition", "exports", "fans_out", "hidden", "index",
-        "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "version",
+        "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "skips_failed",
+        "version",
     )  # fmt: skip
     definition: Task[..., Any]  # not set for flow control
     options: Options
@@ -48,6 +50,7 @@ class Call:
         self.version = ""
         self.scope = ""  # the pipelines around it
         self.fans_out = False
+        self.skips_failed = False  # it gathers, and goes on without the items that failed
         self.moment: Moment | None = None  # None if its pipeline cannot change the surroundings
         # It runs once for each item of the innermost of `axes`: the calls that fan out above it, outermost first.
         self.axes: tuple[Call, ...] = ()

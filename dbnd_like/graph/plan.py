@@ -10,7 +10,7 @@ from typing import Any
 from dbnd_like.errors import PlanError, UsageError
 from dbnd_like.graph.definitions import Invocation, wiring
 from dbnd_like.graph.frozen import Frozen, holes_of
-from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.nodes import GATHERING, Call, Node
 from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.params.hints import Kind
@@ -143,12 +143,12 @@ def _with_axes(graph: Graph, calls: list[Call]) -> list[Call]:
         ordered.append(call)
         return call.result
 
-    if not any(call.fans_out or call.control == "gather" for call in calls):
+    if not any(call.fans_out or call.control in GATHERING for call in calls):
         ordered = calls
     for call in calls if ordered is not calls else ():
         if call.control == "collect":
             _gather_holes(call, gathered)
-        elif call.control == "gather":
+        elif call.control in GATHERING:
             call.axes = _gather_axes(call)
         elif call.control == "cross":
             call.axes = _shared(*(call.arguments[side].task.out_axes for side in ("a", "b")))
@@ -180,7 +180,7 @@ def _gather_axes(call: Call) -> tuple[Call, ...]:
     call.parents = [data]
     axes: tuple[Call, ...] = within.task.out_axes if within is not None else ()
     if not data.out_axes:
-        raise UsageError(f"gather needs a fanned-out node, and {data.name} has one result. Use it as it is.")
+        raise UsageError(f"{call.control} needs a fanned-out node, and {data.name} has one result. Use it as it is.")
     if _shared(axes, data.out_axes) != axes or axes == data.out_axes:
         raise UsageError(f"{data.name} does not fan out further within that node. Give an outer branch as `within`.")
     return axes

@@ -36,9 +36,9 @@ def run_html(run: FinishedRun) -> str:
     parts.append(_table(("task", "status", "time", "reason", "metrics"), map(_row, jobs)))
     if len(run.jobs) > len(jobs):
         parts.append(f"<p>{len(run.jobs) - len(jobs):,} more are in <code>.tasks</code>.</p>")
-    if run.failures:
-        parts.append(f"<pre>{_text(run.summary())}</pre>")
-    elif stored := run.stored(run.plan.result):
+    if summary := run.summary():
+        parts.append(f"<pre>{_text(summary)}</pre>")
+    if not run.failures and (stored := run.stored(run.plan.result)):
         parts.append(_result(stored, known_secrets(run.plan.secrets)))
     return f"<div>{''.join(parts)}</div>"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from itertools import product
 from queue import SimpleQueue
 from typing import Self
 
@@ -151,3 +152,5 @@ class Execution(RunState):
         self.report = FinishedRun(self)
         for listener in self.listeners:
             listener.run_finished(self.report)
+        for remark, listener in product(self.report.remarks(), self.listeners):
+            listener.warned(remark)

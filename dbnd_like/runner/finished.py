@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from dbnd_like.errors import DbndError
-from dbnd_like.graph.nodes import Node
-from dbnd_like.runner.jobs import DONE, Job, Status
+from dbnd_like.graph.nodes import GATHERING, Node
+from dbnd_like.runner.jobs import BROKEN, DONE, Job, Status
 from dbnd_like.runner.routing import output_of
+from dbnd_like.runner.schedule import Schedule, broken_above
 from dbnd_like.runner.state import RunState
 from dbnd_like.runner.stored_target import whole
 from dbnd_like.store import stored as codecs
@@ -17,6 +18,7 @@ from dbnd_like.store.stored import Stored
 from targets import Target
 
 MOST_FAILURES_SHOWN = 10
+_MOST_LEFT_OUT_SHOWN = 3
 
 
 class FinishedRun:
@@ -27,6 +29,9 @@ class FinishedRun:
         self._schedule = state.schedule
         self.values = state.store.values
         self.failures = [job for job in self._schedule.jobs.values() if job.failure]
+        self.left_out: list[Job] = []  # the failures of a run that went on without them, and so succeeded
+        if self.failures and _are_taken_up(self._schedule):
+            self.left_out, self.failures = self.failures, []
         if state.is_cancelled:
             self.status = Status.CANCELLED
         else:
@@ -71,12 +76,18 @@ class FinishedRun:
 
     def summary(self, *, tracebacks: bool = False) -> str:
         """What went wrong, naming each failed task with its arguments."""
-        if not self.failures:
-            return "the run was cancelled." if self.status is Status.CANCELLED else ""
-        lines = [describe_failure(job, tracebacks) for job in self.failures[:MOST_FAILURES_SHOWN]]
-        if more := len(self.failures) - len(lines):
-            lines.append(f"{more:,} more failed.")
-        return "\n".join(lines)
+        if self.failures:
+            return _described(self.failures, MOST_FAILURES_SHOWN, tracebacks)
+        return "the run was cancelled." if self.status is Status.CANCELLED else "\n".join(self.remarks(tracebacks))
+
+    def remarks(self, tracebacks: bool = False) -> list[str]:
+        """What is worth knowing even of a run that succeeded."""
+        found = []
+        if count := len({(job.call.axes, job.path) for job in self.left_out}):
+            lead = f"{count:,} items failed and were" if count > 1 else "1 item failed and was"
+            failed = _described(self.left_out, _MOST_LEFT_OUT_SHOWN, tracebacks)
+            found.append(f"{lead} left out; the next run tries again.\n{failed}")
+        return found
 
     def export_of(self, stored: Stored) -> Target | None:
         return self._exports.get(stored.digest)
@@ -90,6 +101,21 @@ class FinishedRun:
                     for index, path in (holder.exported or {}).items():
                         found[holder.outputs[index].digest] = Target([path], job.call.exports[index].config)
         return found
+
+
+def _are_taken_up(schedule: Schedule) -> bool:
+    """Whether all that failed went into gathers that skip failed items, and no other gather is left wanting."""
+    jobs = schedule.jobs.values()
+    takers = [job for job in jobs if job.call.skips_failed and job.status in DONE and schedule.has_good_item(job)]
+    taken = set(broken_above([item for job in takers for item in job.inputs]))
+    return all(job in taken for job in jobs if job.failure or (job.status in BROKEN and job.call.control in GATHERING))
+
+
+def _described(jobs: list[Job], most: int, tracebacks: bool) -> str:
+    lines = [describe_failure(job, tracebacks) for job in jobs[:most]]
+    if more := len(jobs) - len(lines):
+        lines.append(f"{more:,} more failed.")
+    return "\n".join(lines)
 
 
 def journal_of(job: Job) -> Mapping[str, Any]:

@@ -32,6 +32,7 @@ class Status(StrEnum):
 
 UNFINISHED = frozenset({Status.PENDING, Status.RUNNING})
 DONE = frozenset({Status.SUCCEEDED, Status.REUSED})
+BROKEN = frozenset({Status.FAILED, Status.PARENT_FAILED})
 
 
 class Failure(NamedTuple):

@@ -71,7 +71,7 @@ class Lifecycle:
             if job.inputs and (verdict := schedule.verdict(job)):
                 self._finish(job, *verdict)
             elif job.call.control:
-                self._export_and_finish(job, *routing.route(job, schedule))
+                self._export_and_finish(job, *routing.route(job, self._state))
             else:
                 return self._begin_task(job, self._keys.of(job, schedule))
         except DbndError as error:

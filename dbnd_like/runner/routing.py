@@ -7,10 +7,11 @@ from typing import Any
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import scalar_digest, text_digest
 from dbnd_like.graph.frozen import Frozen, Opaque
-from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.nodes import GATHERING, Call, Node
 from dbnd_like.graph.plan import Plan
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.schedule import Path, Schedule
+from dbnd_like.runner.state import RunState
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 
@@ -44,9 +45,9 @@ def result_calls(plan: Plan) -> set[Call]:
     return found
 
 
-def route(job: Job, schedule: Schedule) -> tuple[Status, str]:
+def route(job: Job, state: RunState) -> tuple[Status, str]:
     """Carry out one step of flow control."""
-    arguments, path = job.call.arguments, job.path
+    arguments, path, schedule = job.call.arguments, job.path, state.schedule
 
     def holder(name: str) -> Job:
         return schedule.source(arguments[name].task, path)
@@ -72,12 +73,17 @@ def route(job: Job, schedule: Schedule) -> tuple[Status, str]:
         if not taken:
             return Status.SKIPPED, "no side was taken"
         job.outputs = [value(taken[0])]
-    elif operation == "gather":
+    elif operation in GATHERING:
         spreaders, outputs = schedule.below(arguments["data"].task, path)
         if spreaders[0].status is Status.SKIPPED:
             return Status.SKIPPED, spreaders[0].reason
-        items = [output_of(arguments["data"], one) for one in outputs if one.status in DONE]
-        job.outputs = [Stored.of_parts(codecs.LIST, items)]
+        if operation == "failures":
+            from dbnd_like.runner.failed_items import failed_items
+
+            job.outputs = [failed_items(job, state, lambda argument, at: _resolved(argument, schedule, at))]
+        else:
+            items = [output_of(arguments["data"], one) for one in outputs if one.status in DONE]
+            job.outputs = [Stored.of_parts(codecs.LIST, items)]
     else:
         _cross(job, schedule)
     return Status.SUCCEEDED, ""
@@ -92,7 +98,7 @@ def _cross(job: Job, schedule: Schedule) -> None:
             if verdict is None:
                 schedule.add_item(job, [output_of(first, left), output_of(second, right)]).inputs = (left, right)
             elif verdict[0] is not Status.SKIPPED:
-                schedule.add_item(job, (), *verdict)
+                schedule.add_item(job, (), *verdict).inputs = (left, right)
 
 
 def _resolved(argument: Any, schedule: Schedule, path: Path) -> Stored:

@@ -7,22 +7,24 @@ run, because of what became of its inputs, is handed out too: `verdict` says so,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 
-from dbnd_like.graph.nodes import Call
-from dbnd_like.runner.jobs import DONE, UNFINISHED, Job, Status
+from dbnd_like.graph.nodes import GATHERING, Call
+from dbnd_like.runner.jobs import BROKEN, DONE, UNFINISHED, Job, Status
 from dbnd_like.store.stored import Stored
 
 Path = tuple[int, ...]
 # What a job becomes when an input is in one of these states, in order of precedence.
 _VERDICTS = (
-    ({Status.FAILED, Status.PARENT_FAILED}, Status.PARENT_FAILED),
+    (BROKEN, Status.PARENT_FAILED),
     ({Status.CANCELLED}, Status.CANCELLED),
     ({Status.SKIPPED}, Status.SKIPPED),
     ({Status.WOULD_RUN, Status.MAY_RUN}, Status.MAY_RUN),
 )
-_TOLERATES_SKIPPED = ("merge", "gather", "collect", "cross")
+_GOOD = {*DONE, Status.WOULD_RUN, Status.MAY_RUN}
+_TAKES_ALL_ITEMS = (*GATHERING, "cross")
+_TOLERATES_SKIPPED = (*_TAKES_ALL_ITEMS, "merge", "collect")
 
 
 class Schedule:
@@ -31,6 +33,7 @@ class Schedule:
         self.jobs: dict[tuple[Call, Path], Job] = {}
         self._ready: list[tuple[Path, int, Job]] = []
         self._per_item: dict[Call | None, list[Call]] = {}
+        self._succeeded: dict[Call, bool] = {}  # of calls whose items have all finished, whether any did well
         for call in calls:
             self._per_item.setdefault(call.axes[-1] if call.axes else None, []).append(call)
         self._create(None, ())
@@ -38,7 +41,7 @@ class Schedule:
     def pop(self) -> Job | None:
         while self._ready:
             job = heappop(self._ready)[2]
-            if job.call.control not in ("gather", "cross") or not self._wait_for_items(job):
+            if job.call.control not in _TAKES_ALL_ITEMS or not self._wait_for_items(job):
                 return job
         return None
 
@@ -111,7 +114,15 @@ class Schedule:
         """What becomes of a job that cannot run, and why; None if it can."""
         if all(one.status in DONE for one in job.inputs):
             return None
-        return self.judge(job.inputs, job.call.control in _TOLERATES_SKIPPED)
+        inputs = job.inputs
+        if job.call.skips_failed and (job.call.control == "failures" or self.has_good_item(job)):
+            excused = set(failed_alone(job))
+            inputs = [one for one in inputs if one not in excused]
+        return self.judge(inputs, job.call.control in _TOLERATES_SKIPPED)
+
+    def has_good_item(self, job: Job) -> bool:
+        """Whether any item of the call that `job` gathers did well, be it within another outer item."""
+        return _has_good_item(job) or self._succeeded.get(job.call, False)
 
     @staticmethod
     def judge(inputs: Sequence[Job], tolerates_skipped: bool = False) -> tuple[Status, str] | None:
@@ -127,7 +138,7 @@ class Schedule:
         for call in self._per_item.get(axis, ()):
             job = self.jobs[call, path] = Job(call, path)
             if call.parents or call.after:
-                direct = call.after if call.control in ("gather", "cross") else (*call.parents, *call.after)
+                direct = call.after if call.control in _TAKES_ALL_ITEMS else (*call.parents, *call.after)
                 job.inputs = [self.source(other, path) for other in direct]
                 self._wait(job, job.inputs)
             if not job.waiting:
@@ -151,4 +162,41 @@ class Schedule:
             # A cross passes a failed item on to its pairs, and to no others.
             needed += spreaders if job.call.control == "cross" else [*spreaders, *outputs]
         job.inputs = needed
+        if job.call.skips_failed and not job.waiting and not _has_good_item(job) and failed_alone(job):
+            self._wait_for_other_groups(job)
         return bool(job.waiting)
+
+    def _wait_for_other_groups(self, job: Job) -> None:
+        """Its own items have all failed. Whether it may go on with none depends on those of other outer items."""
+        data = job.call.parents[0]
+        self._wait(job, [self.jobs[data.out_axes[0], ()]])
+        if not job.waiting and job.call not in self._succeeded:
+            spreaders, holders = self.below(data, ())
+            is_good = any(one.status in _GOOD for one in holders)
+            if is_good or not (left := [one for one in (*spreaders, *holders) if one.status in UNFINISHED]):
+                self._succeeded[job.call] = is_good
+            else:
+                self._wait(job, left[-1:])
+
+
+def broken_above(jobs: Iterable[Job]) -> list[Job]:
+    """Those of the jobs that failed or could not run, and all that kept them from it."""
+    found = dict.fromkeys([job for job in jobs if job.status in BROKEN])
+    pending = list(found)
+    while pending:
+        if (job := pending.pop()).status is Status.PARENT_FAILED:
+            causes = [one for one in job.inputs if one.status in BROKEN and one not in found]
+            found.update(dict.fromkeys(causes))
+            pending += causes
+    return list(found)
+
+
+def failed_alone(job: Job) -> list[Job]:
+    """The items of a gather that failed; none if the cause is something that items share."""
+    broken = [one for one in job.inputs if one.status in BROKEN]
+    return broken if all(len(one.path) > len(job.path) for one in broken_above(broken)) else []
+
+
+def _has_good_item(job: Job) -> bool:
+    data = job.call.parents[0]
+    return any(one.call is data and one.items is None and one.status in _GOOD for one in job.inputs)
