@@ -13,7 +13,7 @@ from dbnd_like.analysis.classes import class_content, library_extensions, settin
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.libraries import Libraries
-from dbnd_like.analysis.pieces import Body, Library, Named, Piece, identity_of, member_of
+from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, Body, Library, Named, Piece, identity_of, member_of
 from dbnd_like.analysis.pieces import CodePrint as CodePrint
 from dbnd_like.analysis.uses import Uses, cells_of, foreign_name
 from dbnd_like.fingerprint.files import FileDigests
@@ -172,9 +172,9 @@ class Fingerprinter:
         if package in sys.stdlib_module_names or package in origins.OWN_PACKAGES:
             return Piece(package)
         versions = self.libraries.versions(package)
-        piece = Piece(f"library {package}", f"library {package}")
+        piece = Piece(LIBRARY_PREFIX + package, f"library {package}")
         piece.digest = " ".join(f"{name}={version}" for name, version in versions.items())
-        piece.requires = list(versions)
+        piece.requires = versions
         return piece
 
     def _constant(self, named: Named) -> Piece:
@@ -247,7 +247,7 @@ class Fingerprinter:
         code = func.__code__
         module = origins.module_name(func.__globals__.get("__name__") or "")
         short = code.co_qualname.rpartition("<locals>.")[2]
-        title = "the task's code" if is_task else f"{'method' if '.' in short else 'helper'} {short}()"
+        title = TASK_TITLE if is_task else f"{'method' if '.' in short else 'helper'} {short}()"
         piece = Piece(
             f"{module}.{code.co_qualname}", title, f"{self._project.relative(code.co_filename)}:{code.co_firstlineno}"
         )

@@ -22,6 +22,10 @@ CLOCK = "reads the clock"
 BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
 
+class Unsound(str):
+    """An effect that `cache=True` cannot overrule: the record itself is not to be believed."""
+
+
 class Mark(Enum):
     """What code does that matters only together with other facts."""
 

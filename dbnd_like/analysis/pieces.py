@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +14,9 @@ from dbnd_like.analysis.facts import KEY, Facts
 from dbnd_like.fingerprint.values import attributes_of, is_code
 
 ABSENT = object()
+# Stored summaries hold these two.
+LIBRARY_PREFIX = "library "
+TASK_TITLE = "the task's code"
 
 
 class Body(NamedTuple):
@@ -80,7 +83,7 @@ class Piece:
     digest = ""
     effects: Sequence[str] = ()  # why its task always runs
     marks: Sequence[Mark] = ()
-    requires: Sequence[str] = ()  # of a library, the distributions that it is made of
+    requires: Mapping[str, str] = {}  # of a library, the version of each distribution that it is made of
     generators: Sequence[Any] = ()  # that a value holds
     # Of a function:
     facts: Facts
@@ -134,6 +137,11 @@ class CodePrint:
             for one, piece in zip(self.objects, self.pieces, strict=True)
         )
         return [(func, piece) for func, piece in found if piece.file and type(func) is types.FunctionType]
+
+    def library_versions(self) -> dict[str, Mapping[str, str]]:
+        """For each library, as in `Piece.requires`."""
+        pairs = zip(self.objects, self.pieces, strict=True)
+        return {one.package: piece.requires for one, piece in pairs if type(one) is Library and piece.requires}
 
     def docstrings(self, *, of_functions: bool = True) -> list[str]:
         documented = [one for one, piece in zip(self.objects, self.pieces, strict=True) if piece.file]

@@ -1,6 +1,6 @@
 """Names and text as they are written in SQL."""
 
-from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.errors import HookError
 
 
 def quoted(name: str, schema: str | None = None) -> str:

@@ -112,6 +112,11 @@ def holes_of(argument: Any) -> list[Any]:
     return argument.holes if type(argument) is Frozen else [argument] if isinstance(argument, HOLES) else []
 
 
+def is_placeholder(shown: str) -> bool:
+    """Whether a text from `describe`, which may have been stored, only says what kind of value it was."""
+    return shown.startswith("<")
+
+
 def describe(value: Any) -> str:
     """A short text for a value. It is never cut in the middle, so that a secret in it can still be masked."""
     cls = type(value)
@@ -126,7 +131,7 @@ def describe(value: Any) -> str:
         is_small = len(value) <= 12 and all(
             type(member) in SCALARS and len(describe(member)) < 40 for member in members
         )
-        text = repr(value) if is_small and not any(describe(member)[0] == "<" for member in members) else ""
+        text = repr(value) if is_small and not any(is_placeholder(describe(member)) for member in members) else ""
         return text if 0 < len(text) <= _LONGEST else f"<{cls.__name__} of {len(value):,}>"
     if cls.__module__.partition(".")[0] in ("datetime", "decimal", "pathlib", "uuid", "numpy") or hasattr(
         value, "_value_"

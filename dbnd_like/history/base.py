@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dbnd_like.errors import suggestion
+from dbnd_like.runner.jobs import Status
 from dbnd_like.runner.stored_target import StoredTarget
 from targets import Target
 
@@ -89,7 +90,7 @@ class BaseRun(ABC, Generic[T]):
 
     @property
     def failed(self) -> list[T]:
-        return [task for task in self.tasks if task.status == "failed"]
+        return [task for task in self.tasks if task.status == Status.FAILED]
 
     def __getitem__(self, name: str) -> T:
         for task in self.tasks:

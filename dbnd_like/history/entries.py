@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dbnd_like.runner.jobs import DONE
 from dbnd_like.store.records import artifacts_of
 from dbnd_like.store.runs.rows import JobNotes, RunSummary
 from dbnd_like.store.stored import LIST, Stored
 
 if TYPE_CHECKING:
     from dbnd_like.tracking.tables import TableProfile
-
-PENDING = "pending"
 
 
 class CallEntry(NamedTuple):
@@ -33,7 +32,7 @@ class CallEntry(NamedTuple):
 class Parameter(NamedTuple):
     name: str
     value: str  # as it is shown: a short repr, a path, or <DataFrame 40 x 3>
-    origin: str  # code, default, --set, a variable, a settings file, or "result of NAME"
+    origin: str  # code, default, --set, a variable, a settings file, or a ResultOrigin
     digest: str  # empty if it is not significant
     files: Mapping[str, str]  # path -> digest, if it names files
 
@@ -55,7 +54,7 @@ class JobEntry(NamedTuple):
 
     @property
     def is_done(self) -> bool:
-        return self.status in ("succeeded", "reused")
+        return self.status in DONE
 
     @property
     def name(self) -> str:

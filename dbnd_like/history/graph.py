@@ -13,13 +13,17 @@ _USUAL_OUTPUTS = ["result"]
 _RESULT_OF = "result of "
 
 
-def result_origin(tasks: Sequence[str]) -> str:
-    """The origin of a parameter that other tasks give. Origins are stored, and printed by `--json`, as text."""
-    return _RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], "..."])
+class ResultOrigin(str):
+    """The origin of a parameter that other tasks give."""
 
 
-def is_result(origin: str) -> bool:
-    return origin.startswith(_RESULT_OF)
+def result_origin(tasks: Sequence[str]) -> ResultOrigin:
+    return ResultOrigin(_RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], "..."]))
+
+
+def decoded_origins(stored: Mapping[str, str]) -> dict[str, str]:
+    """Those of a pipeline's parameters, which are stored as text."""
+    return {name: ResultOrigin(text) if text.startswith(_RESULT_OF) else text for name, text in stored.items()}
 
 
 def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
@@ -70,7 +74,7 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
     for number, parameter, giver in zip(wires[::3], wires[1::3], wires[2::3], strict=True):
         givers = sources[giver] if calls[giver].hidden else [giver]
         if givers:
-            origin = result_origin([calls[one].name for one in givers])
+            origin: str = result_origin([calls[one].name for one in givers])
         else:
             origin = "item of a branch" if len(calls[number].axes) > len(calls[giver].axes) else "code"
         calls[number].origins[parameter] = origin

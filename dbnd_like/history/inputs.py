@@ -18,7 +18,7 @@ from dbnd_like.params.hints import Kind, kind_of
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, secrets_within_file
-from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.jobs import Job, SourceState
 from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
@@ -28,7 +28,6 @@ from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 from targets import Chunks, Target, TargetError, tables
 from targets.fs import streams
-from targets.fs.listing import Part
 from targets.fs.paths import is_url
 
 SOURCE = "source"  # the first part is its paths, format, hint, and each file with its digest; the others are copies
@@ -37,8 +36,8 @@ LARGEST_COPY = 256 << 20
 
 
 def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, Stored]:
-    assert job.keyed is not None
-    states = {id(source): state for source, state in job.keyed.sources}
+    assert job.failed_call is not None and job.arguments is not None
+    states = {id(source): state for source, state in job.failed_call.sources}
 
     def kept(argument: object, param: Param) -> Stored:
         if type(argument) is Stored:
@@ -49,17 +48,16 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
         if isinstance(argument, Source):
             if id(argument) not in states:
                 return Stored("", ABSENT, "it is a pipe or a device")
-            files, digests = states[id(argument)][:2]
-            return _keep_source(argument, files, digests, packer, store)
+            return _keep_source(argument, states[id(argument)], packer, store)
         if isinstance(argument, Default):
             return packer.value(param.default)
         return portable.unstorable(argument.value) if isinstance(argument, Opaque) else packer.value(argument)
 
     inputs = {}
-    for name, argument in job.keyed.arguments.items():
+    for name, argument in job.failed_call.arguments.items():
         param = job.call.definition.signature.param(name)
         try:
-            found = SECRET if param.secret or job.keyed.entries[name][1] == MASK else kept(argument, param)
+            found = SECRET if param.secret or job.arguments[name][1] == MASK else kept(argument, param)
             if type(argument) in (Stored, Filled) and param.kind in (Kind.TABLE, Kind.TEXT, Kind.PATH):
                 found = Stored("", HINTED, None, parts=[packer.value((param.hint, param.config)), found])
         except (StoreError, OSError):
@@ -68,11 +66,9 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
     return inputs
 
 
-def _keep_source(
-    source: Source, parts: list[Part], digests: list[str], packer: portable.Packer, store: Store
-) -> Stored:
+def _keep_source(source: Source, state: SourceState, packer: portable.Packer, store: Store) -> Stored:
     """Files that were loaded are copied, for the user may well edit them next. A Path may be a key, so it is not."""
-    files = [(part.path, digest) for part, digest in zip(parts, digests, strict=True)]
+    files = [(part.path, digest) for part, digest in zip(state.parts, state.digests, strict=True)]
     about = packer.value((source.target.paths, source.target.config, source.hint, files))
     copies = []
     if (

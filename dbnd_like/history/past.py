@@ -15,6 +15,7 @@ from dbnd_like.history.entries import JobDetails, JobEntry, RunDetails
 from dbnd_like.history.inputs import load_input
 from dbnd_like.history.reader import History
 from dbnd_like.project.root import Project
+from dbnd_like.runner.jobs import Status
 from dbnd_like.runner.routing import NOTHING
 from dbnd_like.runner.stored_target import StoredTarget, whole
 from dbnd_like.store import stored as codecs
@@ -132,7 +133,7 @@ class PastTask(BaseTask):
         self.duration = job.duration
         self.metrics = job.metrics
         self.error = job.failure
-        self.made_by = job.made_by or (run_id if job.status == "succeeded" else None)
+        self.made_by = job.made_by or (run_id if job.status == Status.SUCCEEDED else None)
         self._job = job
         self._title = f"{job.name} in run {run_id}"
         self._store = store
@@ -180,7 +181,7 @@ class PastTask(BaseTask):
     @cached_property
     def inputs(self) -> Mapping[str, Any]:
         """The arguments that a failed task was called with: `fit(**task.inputs)` calls it again."""
-        if self.status != "failed":
+        if self.status != Status.FAILED:
             raise DbndError(f"{self._title} did not fail, and only the inputs of a failed task are kept.")
         if not self._job.code:
             raise DbndError(f"{self._title} failed before it was called: {self.error}")

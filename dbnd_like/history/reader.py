@@ -6,8 +6,9 @@ import os
 from collections.abc import Collection
 
 from dbnd_like.errors import UsageError
-from dbnd_like.history.entries import PENDING, CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
-from dbnd_like.history.graph import graph_calls
+from dbnd_like.history.entries import CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
+from dbnd_like.history.graph import decoded_origins, graph_calls
+from dbnd_like.runner.jobs import Status
 from dbnd_like.store.location import store_folder
 from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.queries import RunQueries
@@ -48,11 +49,14 @@ class History(RunQueries):
         if summary.id in (drafted := drafts.listed(self.folder)).values():
             jobs = {place: self._with_draft(job, summary.id, drafted) for place, job in jobs.items()}
         begun = {number for number, _ in jobs}
-        waiting = (PENDING, "") if summary.status == RUNNING else ("cancelled", "the run was interrupted")
+        waiting = (Status.PENDING, "") if summary.status == RUNNING else (Status.CANCELLED, "the run was interrupted")
         for call in calls:
             if call.number not in begun and not call.hidden:
                 jobs[call.number, ()] = JobEntry(call, (), *waiting)
-        pipelines = [(name, parameters_of(arguments, origins)) for name, arguments, origins in graph["pipelines"]]
+        pipelines = [
+            (name, parameters_of(arguments, decoded_origins(origins)))
+            for name, arguments, origins in graph["pipelines"]
+        ]
         return RunDetails(summary, calls, [jobs[place] for place in sorted(jobs)], pipelines)
 
     def details(self, job: JobEntry) -> JobDetails:

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import StoreError
-from dbnd_like.graph.frozen import Frozen, Opaque, describe
+from dbnd_like.graph.frozen import Frozen, Opaque, describe, is_placeholder
 from dbnd_like.graph.nodes import Node
 from dbnd_like.history import portable
 from dbnd_like.history.graph import graph_columns, result_origin
@@ -210,7 +210,7 @@ class HistoryWriter(Listener):
         }
         for name, value in (notes["metrics"] or {}).items():
             self._writes.add_metric(name, job.call.name, job.name.removeprefix(job.call.name), value)
-        code = job.keyed.identity.code.digest if job.keyed else ""  # only a failed job keeps that
+        code = job.failed_call.code if job.failed_call else ""
         return (
             job.call.index, job.path, job.status, job.reason, self._offset(job), int(job.duration * 1e6), job.key,
             record.code if record else code, record.run_id if record and record.run_id != self._id else "",
@@ -220,7 +220,7 @@ class HistoryWriter(Listener):
     def _add_details(self, job: Job, journal: dict[str, Any]) -> str | None:
         items = job.record.items if job.record else ()
         inputs: dict[str, Stored] = {}
-        if job.failure and job.keyed:
+        if job.failure and job.failed_call:
             from dbnd_like.history.inputs import keep_inputs
 
             inputs = keep_inputs(job, self._packer, self._store)
@@ -275,7 +275,7 @@ class HistoryWriter(Listener):
         if type(value) is Frozen:
             return value.digest, redact(value.shown, self._packer.secrets)
         shown = redact(describe(value.value if isinstance(value, Opaque) else value), self._packer.secrets)
-        return checksum_of(repr(value)) if isinstance(value, str | bytes) and shown[0] == "<" else "", shown
+        return checksum_of(repr(value)) if isinstance(value, str | bytes) and is_placeholder(shown) else "", shown
 
     def _shown_path(self, path: str) -> str:
         return redact(self._execution.project.relative(path.rstrip("/")), self._execution.plan.secrets)

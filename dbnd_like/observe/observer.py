@@ -43,9 +43,8 @@ class Observer:
         """Make a task's code report to its watch. The result tells afterwards what the task changed."""
         is_native = may_be_reused and any(code.unwatched for code in prints)
         watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in prints)
-        watch.absent = [
-            piece.requires[0] for code in prints for piece in code.pieces if piece.digest.endswith(f"={ABSENT}")
-        ]
+        libraries = [piece.requires for code in prints for piece in code.pieces if piece.requires]
+        watch.absent = [name for versions in libraries for name, version in versions.items() if version == ABSENT]
         watch.on_code = functools.partial(self.watch_found_code, watch, is_native)
         if any(
             code.unwatched or not code.packages.isdisjoint(_BY_CHANCE) or Mark.READS_CLOCK in code.marks

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dbnd_like.analysis.effects import BY_NAME
+from dbnd_like.analysis.effects import BY_NAME, Unsound
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
@@ -215,7 +215,7 @@ class Watch:
             if (kind, name) in self.seen and path not in self._written:
                 is_touched = kind == kinds.READ and stamp(path) != before
                 if is_touched or state(kind, name, self.project, self.files) != self.seen[kind, name]:
-                    self.effects.append(f"{name} changed while it ran")
+                    self.effects.append(Unsound(f"{name} changed while it ran"))
         for path in self._folders:
             if os.path.exists(path):
                 name = self.project.relative(path)

@@ -28,9 +28,10 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def complain(message: str) -> None:
+def complain(message: str, *, has_traceback: bool = False) -> None:
+    """Paths are given from the current folder, but a traceback is left as Python wrote it."""
     here = os.path.join(os.getcwd(), "")
-    shown = message if "Traceback" in message else message.replace(f" {here}", " ")
+    shown = message if has_traceback else message.replace(f" {here}", " ")
     say(f"error: {redact(shown)}")
 
 
@@ -48,13 +49,15 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
         raise Stopped(INTERRUPTED) from None
     except (DbndError, TargetError) as error:
         problems = error.problems if isinstance(error, PlanError) else [str(error)]
+        has_traceback = False
     except Exception as error:  # from a module's top level, or a pipeline's body
         from dbnd_like.runner.failures import user_traceback
 
         secrets = getattr(error, "secrets", None) or known_secrets()
         problems = [f"the run could not be set up:\n{redact_message(user_traceback(error).rstrip(), secrets)}"]
+        has_traceback = True
     for problem in problems:
-        complain(problem)
+        complain(problem, has_traceback=has_traceback)
     if as_json:
         print_json(
             {"run_id": None, "status": "failed", "result": None, "tasks": [], "errors": list(map(redact, problems))}

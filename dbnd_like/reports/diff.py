@@ -8,7 +8,7 @@ from typing import Final, Required, TypedDict, TypeGuard
 
 from dbnd_like.errors import UsageError
 from dbnd_like.history.entries import JobDetails, JobEntry, Parameter, RunDetails
-from dbnd_like.history.graph import is_result
+from dbnd_like.history.graph import ResultOrigin
 from dbnd_like.history.lineage import input_files
 from dbnd_like.history.reader import History
 from dbnd_like.observe import dependencies
@@ -63,7 +63,7 @@ def data(history: History, before: RunDetails, after: RunDetails) -> Diff:
 
     @functools.cache
     def code(old: str, new: str) -> list[str]:
-        return code_changes(history.code(old), history.code(new)) or ["its code or hints changed"]
+        return code_changes(history.code(old), history.code(new))
 
     olds, news = ({job.name: job for job in run.jobs} for run in (before, after))
     told = set()
@@ -90,7 +90,7 @@ def _parameter_changes(task: str, before: Iterable[Parameter], after: Iterable[P
     for name in {**olds, **news}:
         old, new = olds.get(name), news.get(name)
         if old and new:
-            is_wired = old.origin == new.origin and is_result(new.origin)
+            is_wired = old.origin == new.origin and isinstance(new.origin, ResultOrigin)
             if is_wired or (old.value == new.value and (old.digest == new.digest or old.files != new.files)):
                 continue
         yield {"task": task, "name": name, "before": old and old.value, "after": new and new.value}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from typing import TypedDict
 
 from dbnd_like.history.entries import JobEntry
-from dbnd_like.history.graph import is_result
+from dbnd_like.history.graph import ResultOrigin
 from dbnd_like.history.lineage import FileState, file_state, input_files, lineage_of
 from dbnd_like.history.reader import History
 from dbnd_like.project.root import Project
 from dbnd_like.reports.run_list import RunData, headline, run_data
 from dbnd_like.reports.show import ParameterData, parameters
 from dbnd_like.reports.text import cell, paragraphs, short_section
+from dbnd_like.store.code_summary import CodeSummary
 
 _STATES = {
     "unchanged": "is as that run wrote it",
@@ -67,7 +67,7 @@ def data(history: History, file: str) -> LineageData:
     }
 
 
-def _task(job: JobEntry, code: Mapping[str, list[str]], run_id: str) -> TaskData:
+def _task(job: JobEntry, code: CodeSummary, run_id: str) -> TaskData:
     return {
         "name": job.name,
         "status": job.status,
@@ -75,9 +75,9 @@ def _task(job: JobEntry, code: Mapping[str, list[str]], run_id: str) -> TaskData
         "parameters": parameters(job.parameters),
         "code_digest": job.code,
         "code": [
-            {"name": title.replace("the task's code", f"task {job.call.task}"), "where": where}
-            for _, title, where in code.values()
-            if where
+            {"name": f"task {job.call.task}" if piece.is_task else piece.title, "where": piece.where}
+            for piece in code.values()
+            if piece.where
         ],
         "libraries": sorted(_libraries(code)),
     }
@@ -94,15 +94,13 @@ def _input(history: History, project: Project, path: str, digest: str, tasks: li
     }
 
 
-def _libraries(code: Mapping[str, list[str]]) -> set[str]:
+def _libraries(code: CodeSummary) -> set[str]:
     """Of all the packages that a library needs, its own; failing that, them all."""
-    found = set()
-    for label, (versions, _, _) in code.items():
-        if label.startswith("library "):
-            words = versions.split()
-            found.update(
-                [word for word in words if word.startswith(f"{label.removeprefix('library ').lower()}=")] or words
-            )
+    found: set[str] = set()
+    for piece in code.values():
+        own = piece.library.lower()
+        names = [own] if own in piece.versions else piece.versions
+        found.update(f"{name}={piece.versions[name]}" for name in names)
     return found
 
 
@@ -112,7 +110,7 @@ def text(found: LineageData) -> str:
     libraries = sorted({library for task in tasks for library in task["libraries"]})
 
     def task_row(task: TaskData) -> tuple[str, str, str]:
-        given = {name: one for name, one in task["parameters"].items() if not is_result(one["origin"])}
+        given = {name: one for name, one in task["parameters"].items() if not isinstance(one["origin"], ResultOrigin)}
         source = "ran" if task["made_by"] == found["run_id"] else f"reused from run {task['made_by']}"
         return task["name"], source, ", ".join(f"{name}={one['value']}" for name, one in given.items())
 

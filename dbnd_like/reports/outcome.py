@@ -34,7 +34,8 @@ def _report_failures(run: FinishedRun) -> None:
     for job in run.failures[:MOST_FAILURES_SHOWN]:
         assert job.failure is not None
         frames = job.failure.traceback.removesuffix(job.failure.message + "\n")
-        console.complain(describe_failure(job, with_traceback=frames not in shown))
+        is_new = bool(frames) and frames not in shown
+        console.complain(describe_failure(job, with_traceback=is_new), has_traceback=is_new)
         shown.add(frames)
     if len(run.failures) > MOST_FAILURES_SHOWN:
         console.complain(f"{len(run.failures) - MOST_FAILURES_SHOWN:,} more tasks failed.")

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dbnd_like.graph.nodes import Call
+from dbnd_like.params.source import Source
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
-
-if TYPE_CHECKING:
-    from dbnd_like.runner.keys import Keyed
+from targets.fs.listing import Part
 
 
 class Status(StrEnum):
@@ -43,12 +42,28 @@ class Failure(NamedTuple):
     damaged: str = ""  # the blob that could not be loaded
 
 
+class SourceState(NamedTuple):
+    """The files that an argument named, as they were when the key was made."""
+
+    parts: list[Part]
+    digests: list[str]
+    stamps: list[str | None]
+
+
+class FailedCall(NamedTuple):
+    """What the history needs to let a failure be reproduced."""
+
+    code: str  # the digest
+    arguments: Mapping[str, object]  # as in Keyed
+    sources: Sequence[tuple[Source, SourceState]]
+
+
 class Job:
     """An item of a call that fans out is a Job too, one level deeper: it only holds that item's outputs."""
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "keyed", "observed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting",
+        "failed_call", "observed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting",
         "warnings",
     )  # fmt: skip
 
@@ -64,7 +79,7 @@ class Job:
         self.arguments: dict[str, Sequence[Any]] | None = None  # as in Record.arguments
         self.record: Record | None = None
         self.journal: dict[str, Any] | None = None  # what this execution logged; a reused job has it in `record`
-        self.keyed: Keyed | None = None  # its code and exact arguments, kept only if it failed
+        self.failed_call: FailedCall | None = None
         self.observed: Sequence[Sequence[str]] = ()  # what it was seen to read, kept only if it failed
         self.failure: Failure | None = None
         self.warnings: Sequence[str] = ()

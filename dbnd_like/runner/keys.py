@@ -28,7 +28,7 @@ from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, redact, variable_values
 from dbnd_like.runner.hidden.states import Turn
-from dbnd_like.runner.jobs import Job
+from dbnd_like.runner.jobs import Job, SourceState
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.secrecy import ArgumentScreen
@@ -68,7 +68,7 @@ class Keyed:
         self.key = ""
         self.arguments: dict[str, Any] = {}  # each a scalar, Stored, Source, Opaque or Filled
         self.entries: dict[str, Any] = {}  # as in Record.arguments
-        self.sources: list[tuple[Source, Any]] = []  # with the state that each had
+        self.sources: list[tuple[Source, SourceState]] = []  # with the state that each had
         self.prints: list[CodePrint] = [identity.code]
         self.effects = identity.code.effects
         self.has_generators = False  # among its arguments
@@ -84,7 +84,7 @@ class Keys:
         self._secrets = secrets
         self._screen = ArgumentScreen(secrets, project, store.values)
         self._variables = variable_values()
-        self._folders: dict[object, tuple[float, Any, list[Any], list[CodePrint]]] = {}
+        self._folders: dict[object, tuple[float, SourceState | None, list[Any], list[CodePrint]]] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
 
     def identity(self, task: Task[..., Any]) -> Identity:
@@ -139,7 +139,7 @@ class Keys:
     def changed_input(self, keyed: Keyed) -> str | None:
         """An input file that is no longer what the key was made from."""
         for source, before in keyed.sources:
-            if source.kind is Kind.PATH and len(before[0]) > _MANY_FILES and source.target.is_local:
+            if source.kind is Kind.PATH and len(before.parts) > _MANY_FILES and source.target.is_local:
                 continue  # the files that the task read in it were watched one by one
             try:
                 now = self._source_state(source)
@@ -208,13 +208,13 @@ class Keys:
         """A large folder that many jobs are given is looked through again only now and then, and named only once."""
         identity = source.target.paths, source.kind, repr(source.hint), repr(source.target.config)
         good_until, state, entry, prints = self._folders.get(identity, (0.0, None, [], []))
-        if (start := time.monotonic()) < good_until:
+        if (start := time.monotonic()) < good_until and state:
             keyed.prints += prints
             keyed.sources.append((source, state))
             return [*entry[:2], {entry[1]: entry[0]}]
         count = len(keyed.prints)
         entry = self._look_through(source, keyed)
-        if entry[2:] and len(keyed.sources[-1][1][0]) > _MANY_FILES:
+        if entry[2:] and len(keyed.sources[-1][1].parts) > _MANY_FILES:
             now = time.monotonic()
             self._folders[identity] = now + 20 * (now - start), keyed.sources[-1][1], list(entry), keyed.prints[count:]
         return [*entry[:2], {entry[1]: entry[0]}] if good_until else entry
@@ -262,11 +262,11 @@ class Keys:
                     f"{self._shown_paths(source)} takes in {name}, which a task exported. Narrow the path."
                 )
 
-    def _source_state(self, source: Source) -> Any:
+    def _source_state(self, source: Source) -> SourceState:
         parts = source_parts(source)
         files: FileDigests = self._store.files
         stamps = [None if is_url(part.path) else stamp(part.path) for part in parts]
-        return parts, [files.of_part(part) for part in parts], stamps
+        return SourceState(parts, [files.of_part(part) for part in parts], stamps)
 
     def _shown_paths(self, source: Source) -> str:
         paths = [self.project.relative(path.rstrip("/")) for path in source.target.paths]

@@ -18,7 +18,7 @@ from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.hidden.timeline import Timeline
-from dbnd_like.runner.jobs import DONE, UNFINISHED, Failure, Job, Status
+from dbnd_like.runner.jobs import DONE, UNFINISHED, FailedCall, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.lookup import Lookup
@@ -253,10 +253,11 @@ class Lifecycle:
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.failure:
-            job.keyed, job.observed = keyed, outcome.observed
+            job.failed_call = FailedCall(keyed.identity.code.digest, keyed.arguments, keyed.sources)
+            job.observed = outcome.observed
             self._reuse.last_keys.note_code(keyed.identity.code)
         else:
-            job.keyed = None
+            job.failed_call = None
             self._recorder.keep(job, keyed, outcome)
         overtaken = []
         if keyed.turn or outcome.observed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dbnd_like.analysis.effects import Unsound
 from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.observe.dependencies import WROTE
 from dbnd_like.project import origins
@@ -44,19 +45,20 @@ class Recorder:
             effects = [*effects, *self._timeline.effects(keyed.turn)]
             left = self._timeline.states.stored(keyed.turn, outcome.left) or None
         if keyed.sources and (changed := self._keys.changed_input(keyed)):
-            effects = [f"{changed} changed while it ran", *effects]
+            effects = [Unsound(f"{changed} changed while it ran"), *effects]
         items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
         if withheld := kept_items(items):
             items, effects = withheld, [HOLDS_SECRET, *effects]
             job.reason = job.reason if job.reason == HOLDS_SECRET else f"{job.reason}; {HOLDS_SECRET}"
-        volatile = self._reuse.worst(effects) if effects else ""
+        unsound = [effect for effect in effects if isinstance(effect, Unsound)]
+        volatile = str((unsound or effects)[0]) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []
         identity = keyed.identity
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,
             keyed.version, keyed.entries, items, observed, volatile, outcome.journal,
-            left,
+            left, not unsound,
         )  # fmt: skip
         try:
             if not problem:

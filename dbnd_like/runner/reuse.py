@@ -83,13 +83,9 @@ class Reuse:
             entries.append((kind, name, self._state(keyed, kind, name) if is_of_code else state))
         return entries, effects
 
-    @staticmethod
-    def worst(effects: Sequence[str]) -> str:
-        return next((effect for effect in effects if effect.endswith(UNSOUND)), effects[0])
-
     def objection(self, job: Job, keyed: Keyed, record: Record) -> str:
         ttl = job.call.options.ttl
-        if record.volatile and not (job.call.options.vouches and not record.volatile.endswith(UNSOUND)):
+        if record.volatile and not (job.call.options.vouches and record.may_be_vouched_for):
             return record.volatile
         if ttl is not None and time.time() - record.created >= ttl:
             return f"its result is older than its ttl of {ttl:g} s"
@@ -116,7 +112,3 @@ class Reuse:
                 recorded.pop(entry, None)
         states = ((entry, state, self._state(keyed, *entry)) for entry, state in recorded.items())
         return [dependencies.change(*entry, now) for entry, state, now in states if now != state]
-
-
-# Endings of reasons that `cache=True` cannot overrule: the record itself is not to be believed.
-UNSOUND = ("changed while it ran", "cannot be stored")

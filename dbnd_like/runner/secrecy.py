@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from dbnd_like.analysis.effects import Unsound
 from dbnd_like.analysis.pieces import CodePrint, Named
 from dbnd_like.graph.frozen import Frozen, describe
 from dbnd_like.graph.nodes import Call, Node
@@ -21,7 +22,7 @@ from dbnd_like.store.screening import Held, held_secrets, withheld
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
 
-HOLDS_SECRET = "its result holds a secret, so it stays in memory and cannot be stored"
+HOLDS_SECRET = Unsound("its result holds a secret, so it stays in memory and cannot be stored")
 _LARGEST_GUESSABLE = 1 << 16
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dbnd_like.analysis.effects import Unsound
 from dbnd_like.analysis.pieces import CodePrint
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import snapshots
@@ -385,7 +386,7 @@ class _Execution:
             self.warnings.append(
                 f"the {param.name} of {self.work.name} cannot be stored ({error}), so the task always runs."
             )
-            self.watch.effects.insert(0, "its result cannot be stored")
+            self.watch.effects.insert(0, Unsound("its result cannot be stored"))
             return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
         if self.lazy_reads and stored.codec != codecs.PLAIN:  # whoever takes it may read them through it, unseen
             stored = stored._replace(digest=text_digest(" ".join([stored.digest, *self.lazy_reads])))

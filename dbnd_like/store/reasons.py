@@ -7,6 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbnd_like.analysis.code import CodePrint
+from dbnd_like.graph.frozen import is_placeholder
+from dbnd_like.store import code_summary
+from dbnd_like.store.code_summary import CodeSummary
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
 
@@ -29,7 +32,7 @@ class LastKeys:
     def note_code(self, code: CodePrint) -> None:
         if code.digest not in self._described:
             self._described.add(code.digest)
-            self._store.catalogue.remember(f"print:{code.digest}", json.dumps(code.summary()))
+            self._store.catalogue.remember(code_summary.memo_name(code.digest), code_summary.encode(code))
 
     def save(self) -> None:
         for task, keys in self._current.items():
@@ -60,13 +63,10 @@ class LastKeys:
         if last.code == code.digest:
             return []
         if (last.code, code.digest) not in self._code_changes:
-            found = code_changes(code_summary(self._store, last.code), code.summary())
-            self._code_changes[last.code, code.digest] = found or ["its code or hints changed"]
+            before = code_summary.decode(self._store.catalogue.recall(code_summary.memo_name(last.code)))
+            after = code_summary.decode(code_summary.encode(code))
+            self._code_changes[last.code, code.digest] = code_changes(before, after)
         return self._code_changes[last.code, code.digest]
-
-
-def code_summary(store: Store, digest: str) -> dict[str, list[str]]:
-    return json.loads(store.catalogue.recall(f"print:{digest}") or "{}")  # type: ignore[no-any-return]
 
 
 def listed(changes: list[str]) -> str:
@@ -75,20 +75,22 @@ def listed(changes: list[str]) -> str:
     return "; ".join(changes[:_MOST_NAMED]) + more
 
 
-def code_changes(before: Mapping[str, Sequence[str]], after: Mapping[str, Sequence[str]]) -> list[str]:
+def code_changes(before: CodeSummary, after: CodeSummary) -> list[str]:
+    """Between code of two different digests."""
     changes = []
-    for label, (digest, title, where) in after.items():
-        if label not in before or before[label][0] == digest:
+    for label, piece in after.items():
+        if label not in before or before[label].digest == piece.digest:
             continue
-        if label.startswith("library "):
-            old, new = (dict(word.partition("=")[::2] for word in text.split()) for text in (before[label][0], digest))
+        if piece.library:
+            old, new = before[label].versions, piece.versions
             changes += [
                 f"library {name} {old.get(name, 'none')} -> {new[name]}" for name in new if old.get(name) != new[name]
             ]
         else:
-            changes.append(f"{title} changed ({where})")
-    added = [f"now uses {after[label][1]}" for label in after if before and label not in before]
-    return changes or added or [f"no longer uses {before[label][1]}" for label in before if label not in after]
+            changes.append(f"{piece.title} changed ({piece.where})")
+    added = [f"now uses {after[label].title}" for label in after if before and label not in before]
+    dropped = [f"no longer uses {before[label].title}" for label in before if label not in after]
+    return changes or added or dropped or ["its code or hints changed"]
 
 
 def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Sequence[Any]]) -> list[str]:
@@ -102,7 +104,7 @@ def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Se
             continue
         if files and old_files and (old_shown == shown or files[0].keys() & old_files[0].keys()):
             changes += _file_changes(old_files[0], files[0]) or [f"{name} is loaded differently"]
-        elif old_shown == shown or shown.startswith("<") or old_shown.startswith("<"):
+        elif old_shown == shown or is_placeholder(shown) or is_placeholder(old_shown):
             changes.append(f"{name} changed")
         else:
             changes.append(f"{name} {old_shown} -> {shown}")

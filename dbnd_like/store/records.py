@@ -32,6 +32,7 @@ class Record(NamedTuple):
     journal: Mapping[str, Any] | None = None  # what it logged
     # Its hidden results, as runner/hidden/states.py stores them. Under a key of release 0.1.0, its seeded draws.
     left: Mapping[str, Any] | None = None
+    may_be_vouched_for: bool = False  # `cache=True` overrules `volatile`
 
     @property
     def variant(self) -> str:

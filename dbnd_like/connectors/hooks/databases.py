@@ -9,7 +9,8 @@ from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from dbnd_like.analysis.effects import DATABASE
-from dbnd_like.connectors.hooks.hook import Hook, HookError
+from dbnd_like.connectors.errors import HookError
+from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.connectors.hooks.rows import Column, QueryResult, columns_of
 from dbnd_like.connectors.quoting import quoted
 from dbnd_like.errors import suggestion

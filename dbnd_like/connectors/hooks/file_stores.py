@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from dbnd_like.analysis.effects import NETWORK
-from dbnd_like.connectors.hooks.hook import Hook, HookError
+from dbnd_like.connectors.errors import HookError
+from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.observe.hooks import always_run
 from targets.extras import require
 from targets.fs.atomic import write_file

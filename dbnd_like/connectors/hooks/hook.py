@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, SupportsIndex
 
-from dbnd_like.errors import DbndError
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.redaction import redact_message, secrets_in
-
-
-class HookError(DbndError):
-    """A server or a file behind a hook refused."""
 
 
 class Hook:

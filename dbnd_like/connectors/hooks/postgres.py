@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched
-from dbnd_like.connectors.hooks.hook import HookError
 from dbnd_like.connectors.hooks.rows import Column
 from dbnd_like.connectors.quoting import quoted
 from targets.extras import require

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.errors import HookError
 from targets import unpickling
 
 # Subclasses come before their bases.

@@ -16,8 +16,8 @@ from typing import Any, Self
 from uuid import UUID
 
 from dbnd_like.analysis.effects import DATABASE
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched
-from dbnd_like.connectors.hooks.hook import HookError
 from dbnd_like.connectors.hooks.rows import Column, packed
 from dbnd_like.connectors.quoting import quoted
 from dbnd_like.observe.hooks import always_run

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.file_stores import StorageHook
-from dbnd_like.connectors.hooks.hook import HookError
 
 __all__ = ["list_directory", "read_data", "write_data"]
 

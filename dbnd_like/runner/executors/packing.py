@@ -41,7 +41,7 @@ class Contents(NamedTuple):
     formats: list[Any]  # those that users registered
     table_types: dict[Any, Any]
     expected: list[str]
-    libraries: dict[str, str]
+    libraries: dict[str, Mapping[str, str]]
     filters: WarningFilters
 
 
@@ -60,13 +60,8 @@ def description(task: Task[..., Any], code: Sequence[CodePrint]) -> list[str]:
     return [repr(configs), *(one.digest for one in code)]
 
 
-def libraries_of(code: Sequence[CodePrint]) -> dict[str, str]:
-    return {
-        piece.label.removeprefix("library "): piece.digest
-        for one in code
-        for piece in one.pieces
-        if piece.label.startswith("library ")
-    }
+def libraries_of(code: Sequence[CodePrint]) -> dict[str, Mapping[str, str]]:
+    return {package: versions for one in code for package, versions in one.library_versions().items()}
 
 
 def _running_modules() -> set[str]:

@@ -186,9 +186,10 @@ class _Worker:
 
     def _check_libraries(self, contents: Contents) -> None:
         for package, wanted in contents.libraries.items():
-            found = packing.libraries_of([self._keys.code.of([Library(package)])]).get(package, "")
+            found = self._keys.code.of([Library(package)]).library_versions().get(package, {})
             if found != wanted:
-                ours, theirs = (sorted(set(a.split()) - set(b.split())) for a, b in ((found, wanted), (wanted, found)))
+                ours = sorted(map("=".join, found.items() - wanted.items()))
+                theirs = sorted(map("=".join, wanted.items() - found.items()))
                 raise DbndError(
                     f"its worker on {system.host_name()} has {', '.join(ours) or 'other libraries'}, "
                     f"and the client {', '.join(theirs) or 'has not'}. Install the same versions on both."

@@ -208,7 +208,9 @@ class Timeline:
         """Why the result of a job that has just run cannot be reused."""
         found = [effect for done in turn.set_ups.values() for effect in done.effects]
         ahead = [label for label in turn.channels if self._applied.get(label, START) > turn.order]
-        return found + [f"{self._sharing.channels[label].name} changed while it ran" for label in ahead]
+        return found + [
+            effects.Unsound(f"{self._sharing.channels[label].name} changed while it ran") for label in ahead
+        ]
 
     def with_certain_changes(self, turn: Turn, left: Left, *, has_own_clients: bool) -> Left:
         certain = self._sharing.certain(turn.needs)

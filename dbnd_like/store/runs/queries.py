@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self
 
 from dbnd_like.errors import StoreError, UsageError, suggestion
+from dbnd_like.store import code_summary
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import ReadOnlyCatalogue, Row, checksum_of, memo_value
 from dbnd_like.store.exports import PART_OF
@@ -138,11 +139,10 @@ class RunQueries:
         )
         return [MetricPoint._make([*about, json.loads(value)]) for *about, value in reversed(rows)]
 
-    def code(self, digest: str) -> dict[str, list[str]]:
-        """What a job's code was made of, as `CodePrint.summary` gave it."""
-        name = f"print:{digest}"
-        value = memo_value(name, self.query("SELECT value FROM memo WHERE name = ?", (name,)))
-        return json.loads(value) if value else {}
+    def code(self, digest: str) -> code_summary.CodeSummary:
+        """What a job's code was made of."""
+        name = code_summary.memo_name(digest)
+        return code_summary.decode(memo_value(name, self.query("SELECT value FROM memo WHERE name = ?", (name,))))
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         """For the store's own modules."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from dbnd_like import task
-from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.postgres import PostgresHook
 from dbnd_like.connectors.hooks.sqlite import SqliteHook
 

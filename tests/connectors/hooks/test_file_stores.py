@@ -3,8 +3,8 @@ from contextlib import suppress
 
 import pytest
 
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.file_stores import FtpHook, LocalStorageHook, S3Hook
-from dbnd_like.connectors.hooks.hook import HookError
 
 
 @pytest.fixture(params=["local", "ftp", "s3"])

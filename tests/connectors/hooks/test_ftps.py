@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.file_stores import FtpHook
-from dbnd_like.connectors.hooks.hook import HookError
 
 SERVER = """
 from pyftpdlib import authorizers, handlers, servers

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from dbnd_like.connectors.hooks.hook import HookError
+from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.postgres import PostgresHook
 from dbnd_like.connectors.hooks.sqlite import SqliteHook
 
