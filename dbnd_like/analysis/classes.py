@@ -13,6 +13,7 @@ from typing import Any
 from dbnd_like.analysis.pieces import ABSENT
 from dbnd_like.fingerprint.values import PLAIN, is_code
 from dbnd_like.project import origins
+from targets.annotations import CLASS_ATTRIBUTES, annotations_of
 
 _FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}
 _NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
@@ -22,6 +23,8 @@ _EXTENSIBLE = {"pandas": ("DataFrame", "Series", "Index"), "polars": ("DataFrame
 def class_content(cls: type) -> dict[str, Any]:
     namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
     members = {name: _member(name, value, namespace) for name, value in sorted(vars(cls).items())}
+    if hints := annotations_of(cls):
+        members["__annotations__"] = {field: _hint(hint, namespace) for field, hint in hints.items()}
     if issubclass(cls, Enum):
         members = {name: value for name, value in members.items() if not name.startswith("_") or callable(value)}
         members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
@@ -59,12 +62,10 @@ def _is_project_module(name: str | None) -> bool:
 
 def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
     """Libraries hang caches and compiled validators on classes under dunder names; only what they came from counts."""
-    if name in _NOISE:
+    if name in _NOISE or name in CLASS_ATTRIBUTES:
         return ABSENT
     if name == "__hash__" and getattr(getattr(value, "__code__", None), "co_filename", "").startswith("<attrs"):
         return "generated"  # attrs builds a salt of this process into it
-    if name == "__annotations__":
-        return {field: _hint(hint, namespace) for field, hint in value.items()}
     if name in _FIELDS:
         fields = value.items() if isinstance(value, dict) else enumerate(value)
         return [(key, _field(field, namespace)) for key, field in fields]

@@ -60,7 +60,7 @@ class Analyses:
 
     def of(self, code: CodeType) -> Facts:
         code = as_written(code)
-        file, name = code.co_filename, xxh3_128_hexdigest(marshal.dumps(code, 2))
+        file, name = code.co_filename, xxh3_128_hexdigest(_marshalled(code))
         if file not in self._recalled:
             self._recalled[file], self._used[file] = json.loads(self._memo.recall(_entry(file)) or "{}"), {}
         fields = self._recalled[file].get(name) or self._used[file].get(name) or self._analyse(code)
@@ -101,6 +101,20 @@ def globals_named(code: CodeType) -> Sequence[str]:
 
 def has_imports(code: CodeType) -> bool:
     return opmap["IMPORT_NAME"] in code.co_code[::2]
+
+
+def _marshalled(code: CodeType) -> bytes:
+    """In the last format that gives equal bytes for equal code. It has no slices, which are constants from 3.14."""
+    try:
+        return marshal.dumps(code, 2)
+    except ValueError:
+        return marshal.dumps(_without_slices(code), 2)
+
+
+def _without_slices(constant: Any) -> Any:
+    if type(constant) is CodeType:
+        return constant.replace(co_consts=tuple(map(_without_slices, constant.co_consts)))
+    return [constant.start, constant.stop, constant.step] if type(constant) is slice else constant
 
 
 def _entry(file: str) -> str:

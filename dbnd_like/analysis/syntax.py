@@ -133,7 +133,7 @@ def _names_used(outer: CodeType) -> dict[str, Any]:
             if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
                 chain = ["global", operand]
             elif "LOAD_FAST" in operation or (operation.startswith("LOAD_") and operation.endswith("DEREF")):
-                if operation.startswith("LOAD_FAST_LOAD"):
+                if operation.startswith("LOAD_FAST") and len(names) == 2:
                     loads["local", names[0]] = None
                 is_free = operation.endswith("DEREF") and operand in outer.co_freevars
                 chain = ["closure" if is_free else "local", names[-1]]

@@ -27,6 +27,7 @@ from dbnd_like.project.root import Project
 SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
+_NAMED_HINTS = ("TypeVar", "ForwardRef", "ParamSpec", "NewType")
 # Objects whose state never decides a result.
 _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
 _INERT_TYPES = {
@@ -251,6 +252,6 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
             )
         elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):
             return lambda mapping: list(mapping.items())
-        elif package == "typing" and base.__name__ in ("TypeVar", "ForwardRef", "ParamSpec", "NewType"):
+        elif package in ("typing", "annotationlib") and base.__name__ in _NAMED_HINTS:
             return lambda hint: getattr(hint, "__name__", None) or repr(hint)
     return None

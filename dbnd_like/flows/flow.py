@@ -24,6 +24,7 @@ from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.project.root import Project
 from dbnd_like.project.yaml_file import Line, Problems, Section, read_document
 from dbnd_like.schedules import intervals
+from targets.annotations import annotations_of
 
 if TYPE_CHECKING:
     from dbnd_like.api.results import Run
@@ -172,7 +173,7 @@ def _setting(document: Section, key: str, parse: Callable[[str], T], problems: P
 
 
 def _check_hook(step: Step, hooks: Mapping[str, Hook], problems: Problems) -> None:
-    given, wanted = step.arguments.get("hook"), getattr(step.function, "__annotations__", {}).get("hook")
+    given, wanted = step.arguments.get("hook"), annotations_of(step.function).get("hook")
     wanted = get_origin(wanted) or wanted
     if not isinstance(wanted, type) or wanted.__name__ not in _NEEDS:
         return

@@ -17,6 +17,7 @@ from dbnd_like.graph.definitions import Pipeline, Task
 from dbnd_like.graph.overrides import without_suffix
 from dbnd_like.project.names import resolve_name
 from dbnd_like.project.yaml_file import Problems, Section
+from targets.annotations import signature_of
 
 _BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
 
@@ -94,7 +95,7 @@ def check_arguments(name: str, function: Callable[..., Any], given: Section, pro
         needed = []
     else:
         try:
-            parameters = inspect.signature(function).parameters.values()
+            parameters = signature_of(function).parameters.values()
         except (ValueError, TypeError):  # some functions written in C do not tell
             return
         known = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]

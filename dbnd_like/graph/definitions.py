@@ -17,6 +17,7 @@ from dbnd_like.params.builder import MISSING, Builder
 from dbnd_like.params.signature import TARGET_DATE, Signature
 from dbnd_like.project import origins
 from dbnd_like.project.garbage import collection_paused
+from targets.annotations import annotations_of
 
 if TYPE_CHECKING:
     import os
@@ -179,7 +180,7 @@ class Invocation:
 
 def copy_of(func: Any, *, qualname: str = "", closure: Any = None) -> Any:
     made = FunctionType(func.__code__, func.__globals__, func.__name__, func.__defaults__, closure or func.__closure__)
-    made.__kwdefaults__, made.__annotations__, made.__doc__ = func.__kwdefaults__, func.__annotations__, func.__doc__
+    made.__kwdefaults__, made.__annotations__, made.__doc__ = func.__kwdefaults__, annotations_of(func), func.__doc__
     made.__module__, made.__qualname__ = func.__module__, qualname or func.__qualname__
     made.__dict__.update(func.__dict__)
     return made
@@ -208,7 +209,7 @@ def _decorate(cls: type[Definition[..., Any]], func: Any, settings: dict[str, An
         frame = sys._getframe(depth)
         enclosing = {}
         if frame.f_locals is not frame.f_globals:
-            texts = " ".join(hint for hint in getattr(func, "__annotations__", {}).values() if isinstance(hint, str))
+            texts = " ".join(hint for hint in annotations_of(func).values() if isinstance(hint, str))
             enclosing = {name: frame.f_locals[name] for name in re.findall(r"\w+", texts) if name in frame.f_locals}
         return cls(func, settings, enclosing)
 

@@ -13,6 +13,7 @@ from dbnd_like.analysis.uses import cells_of
 from dbnd_like.fingerprint.values import SCALARS, is_code
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.project.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module
+from targets.annotations import CLASS_ATTRIBUTES
 
 
 class Variable(NamedTuple):
@@ -89,5 +90,6 @@ def _variables(func: FunctionType, codes: list[CodeType]) -> Iterator[Variable]:
 
 
 def _methods(cls: type) -> list[Any]:
-    members = [member for base in cls.__mro__ if is_project_class(base) for member in vars(base).values()]
+    bases = filter(is_project_class, cls.__mro__)
+    members = [member for base in bases for name, member in vars(base).items() if name not in CLASS_ATTRIBUTES]
     return [member.fget if isinstance(member, property) else getattr(member, "__func__", member) for member in members]

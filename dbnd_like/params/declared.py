@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from dbnd_like.params.builder import MISSING
+from targets.annotations import annotations_of, signature_of
 
 POSITIONAL_ONLY, POSITIONAL, REST, KEYWORD_ONLY, EXTRA = range(5)  # the numbers of inspect.Parameter's kinds
 _HAS_REST, _HAS_EXTRA, _GENERATOR, _COROUTINE = 0x04, 0x08, 0x20, 0x80
@@ -24,7 +25,7 @@ class Declared:
             self._from_inspect(func)
 
     def _from_code(self, func: FunctionType) -> None:
-        code, notes = func.__code__, func.__annotations__
+        code, notes = func.__code__, annotations_of(func)
         kinds = [POSITIONAL_ONLY if n < code.co_posonlyargcount else POSITIONAL for n in range(code.co_argcount)]
         kinds += [KEYWORD_ONLY] * code.co_kwonlyargcount
         kinds += [kind for kind, flag in ((REST, _HAS_REST), (EXTRA, _HAS_EXTRA)) if code.co_flags & flag]
@@ -43,7 +44,7 @@ class Declared:
             return MISSING if value is inspect.Parameter.empty else value
 
         try:
-            native = inspect.signature(func)
+            native = signature_of(func)
         except ValueError:  # some built-in functions do not tell
             native = inspect.signature(lambda *args, **kwargs: None)
         every = native.parameters.values()

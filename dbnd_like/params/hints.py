@@ -12,6 +12,7 @@ from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_ori
 from dbnd_like.params.builder import Builder
 from dbnd_like.project.origins import is_pathlib
 from targets import Target, tables
+from targets.annotations import annotations_of
 from targets.types import PathStr
 
 NoneType = type(None)
@@ -129,7 +130,7 @@ def field_hints(cls: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         namespace = getattr(sys.modules.get(base.__module__), "__dict__", {})
-        for name, hint in vars(base).get("__annotations__", {}).items():
+        for name, hint in annotations_of(base).items():
             found[name] = resolve(hint, namespace, {})
     return found
 

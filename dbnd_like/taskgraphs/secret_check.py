@@ -19,6 +19,7 @@ from dbnd_like.redaction import remembered, secrets_in, secrets_within, variable
 from dbnd_like.taskgraphs import encoding
 from dbnd_like.taskgraphs.builder import InputNode, Node, SqlNode, TaskGraphBuilder, UdfNode
 from dbnd_like.taskgraphs.placeholders import Filler
+from targets.annotations import signature_of
 
 _ADVICE = (
     "Make it an input with no default, or read it from the environment inside the function. "
@@ -105,7 +106,7 @@ def _in_code(function: FunctionType) -> bool:
     """Of a function that is kept whole, with the variables that it uses and its defaults."""
     names = {name for code in codes_within(function.__code__) for name in code.co_names}
     named = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-    named |= {name: one.default for name, one in inspect.signature(function).parameters.items()}
+    named |= {name: one.default for name, one in signature_of(function).parameters.items()}
     with suppress(ValueError):  # a variable of its closure has no value yet
         named |= inspect.getclosurevars(function).nonlocals
     return _in_source(function) or any(secrets_in({name: value}) for name, value in named.items())

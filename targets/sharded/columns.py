@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from targets.sharded import cells
+from targets.tables import compat
 
 # Notes in a field's metadata.
 CELLS = b"sharded.cells"  # the values are text from `cells.encode`
@@ -19,6 +20,7 @@ DTYPE = b"sharded.dtype"  # the pandas dtype that went in; of the categories, fo
 INDEX = b"sharded.index"  # a level of the frame's index: its number and name, from `cells.encode`
 HIDDEN = b"sharded.hidden"  # records leave it out: a level that has no name, or that of a column
 
+UUID_TYPE = compat.uuid_type()
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 EPOCH = datetime(1970, 1, 1)
 UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
@@ -35,7 +37,7 @@ _PYTHON_TYPES: list[tuple[Callable[[pa.DataType], bool], type]] = [
     (types.is_date, date),
     (types.is_time, time),
     (types.is_duration, timedelta),
-    (lambda kind: kind == pa.uuid(), UUID),
+    (lambda kind: kind == UUID_TYPE, UUID),
     (types.is_null, type(None)),
     (types.is_struct, dict),
     (lambda kind: types.is_nested(kind) and not types.is_union(kind), list),

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from targets.sharded import cells
-from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, all_values, note
+from targets.sharded.columns import CELLS, DTYPE, HIDDEN, INDEX, NANOSECONDS, UUID_TYPE, all_values, note
 from targets.sharded.errors import TableError
-from targets.tables import frames
+from targets.tables import compat, frames
 from targets.tables.schema import is_record, values_of
 
 _ARROW_BACKED = "arrow"
@@ -144,7 +144,7 @@ def _from_objects(values: np.ndarray) -> pa.Array | None:
         kinds = set(map(type, present))
     if kinds == {UUID}:
         raw = [None if absent else value.bytes for value, absent in zip(values, missing, strict=True)]
-        return pa.array(raw, pa.uuid())
+        return pa.ExtensionArray.from_storage(UUID_TYPE, pa.array(raw, UUID_TYPE.storage_type))
     if len(kinds) > 1 or kinds - _EXACT_IN_ARROW:
         return None
     if kinds & {datetime, time} and any(value.tzinfo for value in present):
@@ -174,17 +174,13 @@ def _to_series(array: pa.Array, field: pa.Field) -> pd.Series:
         series = pd.Series(pd.Categorical.from_codes(codes, categories, array.type.ordered))
     elif dtype == "object" or note(field, CELLS):
         series = pd.Series(np.fromiter(all_values(array, field), object), dtype=object).astype(
-            pd.api.types.pandas_dtype(dtype)
+            compat.dtype_named(dtype)
         )
     elif not dtype and types.is_integer(array.type) and array.null_count:
         series = pd.Series(pd.arrays.ArrowExtensionArray(array)).convert_dtypes()  # floats would round large numbers
     elif not dtype and types.is_nested(array.type):
         series = frames.to_series(array)
-    elif (
-        dtype
-        and not types.is_timestamp(array.type)
-        and hasattr(kind := pd.api.types.pandas_dtype(dtype), "__from_arrow__")
-    ):
+    elif dtype and not types.is_timestamp(array.type) and hasattr(kind := compat.dtype_named(dtype), "__from_arrow__"):
         series = pd.Series(kind.__from_arrow__(array))
     else:
         series = array.to_pandas().copy()  # Arrow's memory is read-only

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 import pyarrow as pa
 
+from targets.annotations import annotations_of
 from targets.sharded import columns
 from targets.sharded.errors import BadLookupError
 from targets.tables.schema import is_record
@@ -59,7 +60,7 @@ def _hints(record_type: type) -> dict[str, Any]:
     """Each annotation by itself, so that one that cannot be resolved leaves the others to be checked."""
     hints = {}
     for base in reversed(record_type.__mro__):
-        for name, annotation in vars(base).get("__annotations__", {}).items():
+        for name, annotation in annotations_of(base).items():
             holder = type("Holder", (), {"__annotations__": {name: annotation}, "__module__": base.__module__})
             try:
                 hints[name] = typing.get_type_hints(holder)[name]

@@ -17,6 +17,7 @@ from targets.sharded.errors import BadLookupError
 from targets.sharded.ordering import Ordering
 from targets.sharded.routing import Canonical, KeyColumn
 from targets.sharded.shards import Opened, Shard, Split
+from targets.tables import compat
 
 Key = Sequence[Any] | Mapping[str, Any]
 
@@ -117,7 +118,7 @@ class Search:
         if len(hashes) == 1:
             return batches[0], owners
         order = np.argsort(owners, kind="stable")
-        return pa.concat_batches(batches).take(order), owners[order]
+        return compat.concat_batches(batches).take(order), owners[order]
 
     def _shard(self, number: int) -> Shard:
         known = self._shards[number]

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.tables import frames
+from targets.tables import compat, frames
 from targets.tables.frames import EXACT, TEXT, ArrowColumn, Table
 
 _SHORT_CHUNK = 1_000
@@ -170,7 +170,7 @@ def _with_one_type(pieces: list[pd.DataFrame], name: Hashable) -> list[pd.DataFr
     if fitting:
         dtype = fitting[0]
     elif is_long or ("text" in families and len(dtypes) > 1) or families == {"number", "boolean"}:
-        dtype = "str"
+        dtype = str
     elif len(dtypes) == 1 and not (isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "iub"):
         dtype = dtypes[0]  # only the empty columns differ
     else:
@@ -180,7 +180,10 @@ def _with_one_type(pieces: list[pd.DataFrame], name: Hashable) -> list[pd.DataFr
         if name not in piece:
             return piece
         column, piece = piece[name], piece.copy(deep=False)
-        piece[name] = column.astype(dtype) if column.notna().any() else pd.Series(index=column.index, dtype=dtype)
+        if dtype is str:
+            piece[name] = compat.as_text(column)
+        else:
+            piece[name] = column.astype(dtype) if column.notna().any() else pd.Series(index=column.index, dtype=dtype)
         return piece
 
     return list(map(retyped, pieces))

@@ -309,7 +309,7 @@ def _text_columns(
             ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
-                default_column_type=TEXT,
+                column_types={names[index]: TEXT for index in used},
                 null_values=[""],
                 strings_can_be_null=True,
                 include_columns=[names[index] for index in used],

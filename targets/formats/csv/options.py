@@ -115,7 +115,7 @@ class Options:
             return pd.Series(list(map(how["converters"], text.fillna(""))), index=text.index)
         dtype = pd.api.types.pandas_dtype(how.get("dtype", "str"))
         if "parse_dates" not in how and (dtype.kind in "OU"):
-            return text.astype(how["dtype"])
+            return text.astype(how["dtype"]).where(text.notna())
         options = {name: self.given[name] for name in _NOTATION if name in self.given}
         options.pop("na_values", None)
         if isinstance(options.get("date_format"), Mapping):

@@ -17,10 +17,11 @@ from typing import Any
 
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.fingerprint.values import as_written
+from targets.annotations import CLASS_ATTRIBUTES, annotations_of
 
 _OF_A_FUNCTION = (
-    "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__",
-    "__type_params__", "__dict__",
+    "__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__type_params__",
+    "__dict__",
 )  # fmt: skip
 _BEFORE_THE_BODY = ("__module__", "__slots__", "__orig_bases__")
 _HOOKS = ("__init_subclass__", "__new__", "__new_member__", "__init__")  # an enum calls the last three for its members
@@ -33,6 +34,7 @@ def function(func: types.FunctionType, namespace: Any, bind: Callable[..., None]
     names = {step.argval for step in steps if "GLOBAL" in step.opname or step.opname == "LOAD_NAME"}
     used = {name: func.__globals__[name] for name in sorted(names) if name in func.__globals__} if bind else {}
     attributes = {name: getattr(func, name) for name in _OF_A_FUNCTION if hasattr(func, name)}
+    attributes["__annotations__"] = annotations_of(func)
     held = [*used.values(), *(one for each in func.__closure__ or () for one in _contents(each))]
     submodules = list(_submodules(held, {name for code in codes for name in code.co_names}))
     state = attributes, bind, used, submodules
@@ -66,8 +68,10 @@ def class_(cls: type) -> tuple[Any, ...]:
     body = {
         name: one
         for name, one in vars(cls).items()
-        if name != "_abc_impl" and not (isinstance(one, _SLOTS) and one.__objclass__ is cls)
+        if name not in ("_abc_impl", *CLASS_ATTRIBUTES) and not (isinstance(one, _SLOTS) and one.__objclass__ is cls)
     }
+    if hints := annotations_of(cls):
+        body["__annotations__"] = hints
     members: Mapping[str, Any] = cls.__members__ if issubclass(cls, enum.Enum) else {}
     if issubclass(cls, enum.Enum):
         if any(isinstance(one, int | str | bytes | float) and one != cls[name].value for name, one in members.items()):

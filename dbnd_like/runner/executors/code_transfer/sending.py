@@ -29,6 +29,7 @@ from dbnd_like.graph.definitions import Definition
 from dbnd_like.project import origins
 from dbnd_like.runner.executors.code_transfer import by_value, receiving
 from dbnd_like.runner.executors.code_transfer.receiving import ModuleInfo
+from targets.annotations import annotations_of
 
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
@@ -93,7 +94,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type) and self._goes_by_value(value.__module__):
             self._wanted.add(id(value))
             self._home(value.__module__)
-            self._spell(*vars(value).get("__annotations__", {}).values())
+            self._spell(*annotations_of(value).values())
             if _has_name(value):
                 return by_value.class_(value)
         # Results carry a class with no name by value too, and only cloudpickle knows its copies for the same class.
