@@ -8,3 +8,4 @@ FREE_NODES = 1_000_000  # ...or YAML values
 RECORD_BYTES = 128 << 20  # one line or field of delimited text
 
 BLOCK_BYTES = 4 << 20  # of delimited text that a thread parses at a time; the size of chunks follows it
+QUERY_BYTES = 512 << 20  # of delimited text that a SQL query holds in memory; more goes where it can spill to disk

@@ -9,10 +9,10 @@ from typing import Any
 from dbnd_like.analysis import trees
 from dbnd_like.analysis.changes import actions
 from dbnd_like.analysis.setup import Statement
+from dbnd_like.analysis.trees import DEFINITIONS
 from dbnd_like.fingerprint.values import text_digest
 
 _REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def of_scope(filename: str, function_line: int) -> list[Statement]:
@@ -38,7 +38,7 @@ def _executed(*roots: ast.AST) -> list[ast.AST]:
     """What runs when the statement does: of a definition, only its decorators."""
     nodes = list(roots)
     for node in nodes:
-        if isinstance(node, _DEFINITIONS):
+        if isinstance(node, DEFINITIONS):
             nodes += [one if isinstance(one, ast.Call) else ast.Call(one, [], []) for one in node.decorator_list]
         else:
             nodes += ast.iter_child_nodes(node)
@@ -51,9 +51,7 @@ def _calls(nodes: Sequence[ast.AST]) -> list[str]:
 
 def _statement(node: Any) -> Statement:
     nodes = _executed(node)
-    parts = (
-        [] if isinstance(node, _DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
-    )
+    parts = [] if isinstance(node, DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     blocks = [_block(getattr(part, name, ())) for part in parts for name in ("body", "orelse", "finalbody")]
     opened = [item.context_expr for item in getattr(node, "items", ())]
     loops = [node] if any(blocks) else nodes
@@ -63,10 +61,10 @@ def _statement(node: Any) -> Statement:
         digest=text_digest(ast.unparse(node)),
         calls=_calls(nodes),
         actions=actions(nodes),
-        names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, _DEFINITIONS) else [])}),
+        names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, DEFINITIONS) else [])}),
         bound=[one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)],
         repeats=any(isinstance(one, _REPEATING) for one in loops),
-        is_main_guard=isinstance(node, ast.If) and "__main__" in trees.texts_in(node.test),
+        is_main_guard=trees.is_main_guard(node),
         opening=[_statement(ast.copy_location(ast.Expr(one), one)) for one in opened if isinstance(one, ast.Call)],
         blocks=[block for block in blocks if block],
     )

@@ -16,6 +16,7 @@ from dbnd_like.analysis.facts import codes_within
 from dbnd_like.project.garbage import collection_paused
 
 _FUTURE_ANNOTATIONS = 0x1000000
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -140,6 +141,10 @@ def names_in(*roots: ast.AST) -> list[str]:
 
 def texts_in(*roots: ast.AST) -> list[str]:
     return [node.value for node in walk(*roots) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__main__" in texts_in(node.test)
 
 
 class Locals:

@@ -18,7 +18,7 @@ from dbnd_like.project.settings import Settings
 from dbnd_like.reports import progress
 from dbnd_like.runner.execution import Execution
 from dbnd_like.runner.listener import Listener
-from dbnd_like.runner.options import RunOptions
+from dbnd_like.runner.options import RunOptions, options_from
 from dbnd_like.store.budget import configured_size
 from dbnd_like.store.opening import open_store
 
@@ -50,9 +50,7 @@ def run(invocation: Invocation, **given: Any) -> Run:
     for name in given:
         if name not in RunOptions._fields:
             raise UsageError(f"run() has no option {name!r}. {suggestion(name, RunOptions._fields)}")
-    if isinstance(given.get("force"), str):
-        given["force"] = [given["force"]]
-    execution = prepare(invocation, RunOptions(**given), [progress.for_stderr(quiet_in_pipe=True)])
+    execution = prepare(invocation, options_from(given), [progress.for_stderr(quiet_in_pipe=True)])
     return Run(execution.run()).raise_on_failure()
 
 

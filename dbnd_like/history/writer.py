@@ -202,11 +202,7 @@ class HistoryWriter(Listener):
             "fans_out": job.items is not None,
             "warnings": job.warnings,
             "version": record and record.version,
-            "exports": [
-                (index, self._shown_path(path))
-                for holder in job.items or [job]
-                for index, path in (holder.exported or {}).items()
-            ],
+            "exports": [(index, self._shown_path(path)) for index, _, path in job.written_exports()],
         }
         for name, value in (notes["metrics"] or {}).items():
             self._writes.add_metric(name, job.call.name, job.name.removeprefix(job.call.name), value)

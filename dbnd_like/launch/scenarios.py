@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from dbnd_like.errors import DbndError, UsageError, suggestion
@@ -14,9 +15,10 @@ from dbnd_like.project.names import load_module
 from dbnd_like.project.origins import import_location
 from dbnd_like.project.root import Project
 from dbnd_like.reports.scenarios import Overview
-from dbnd_like.scenarios import get_scenarios, project_code
+from dbnd_like.scenarios import creation, decorated, from_text, get, get_scenarios, project_code
 from dbnd_like.scenarios.config import ScenarioConfig
-from dbnd_like.scenarios.entities import Scenario
+from dbnd_like.scenarios.entities import Scenario, Submittable
+from dbnd_like.scenarios.entity_catalogue import PIPELINE, TASK
 from dbnd_like.scenarios.overview import overview
 
 
@@ -33,7 +35,28 @@ def find_scenario(reference: str) -> Scenario:
     return found[0]
 
 
-def find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
+def find_submittable(reference: str) -> Submittable:
+    """A scenario; or, by its id, one of its pipelines or tasks."""
+    if not reference.startswith((f"{PIPELINE}_", f"{TASK}_")):
+        return find_scenario(reference)
+    found: Submittable = get(reference)
+    return found
+
+
+def create_scenario(
+    source: str, given: Mapping[str, object], name: str | None, moment: datetime | None, frequency: str | None
+) -> Scenario:
+    """`given` are its inputs as they were typed."""
+    config = _find_config(source)
+    if not isinstance(config, ScenarioConfig):
+        inputs = {label: decorated.Typed(text) for label, text in given.items()}
+        return creation.of_function(config, inputs, name, moment, frequency)
+    if frequency:
+        raise UsageError(f"{config.id} takes its frequency from its config. Leave out --frequency.")
+    return creation.of_config(config, given, name, moment, from_text.parsed)
+
+
+def _find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
     project = Project.find()
     module, name = discovery.split_name(source)
     if not name:

@@ -58,7 +58,7 @@ class Scheduler:
         """Gives the exit code."""
         request = self._request
         while True:
-            now = _now()
+            now = datetime.now(UTC)
             code = self._unless_stopped(partial(self._tick, now))
             if self._is_taken or request.dry_run:
                 return code
@@ -182,13 +182,13 @@ class Scheduler:
             sys.stdout.flush()
 
     def _invocation(self, interval: scheduler.Interval) -> Invocation:
-        context = DagContext(*(moment.astimezone(self._schedule.zone) for moment in (*interval, _now())))
+        context = DagContext(*(moment.astimezone(self._schedule.zone) for moment in (*interval, datetime.now(UTC))))
         return scheduler.invocation_for(self._definition, context)
 
     def _sleep_until(self, tick: datetime) -> None:
-        if tick > _now():
+        if tick > datetime.now(UTC):
             self._say(f"next at {tick.astimezone(self._schedule.zone).isoformat(' ')}")
-        while (seconds := (tick - _now()).total_seconds()) > 0:
+        while (seconds := (tick - datetime.now(UTC)).total_seconds()) > 0:
             time.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
 
     def _moment(self, flag: str, text: str) -> datetime:
@@ -202,7 +202,3 @@ class Scheduler:
 
     def _say(self, text: str) -> None:
         console.say(f"{self._definition.name}: {text}")
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)

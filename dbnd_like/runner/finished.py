@@ -97,9 +97,7 @@ class FinishedRun:
         found = {}
         for job in self._schedule.jobs.values():
             if job.call.exports:
-                for holder in job.items or [job]:
-                    for index, path in (holder.exported or {}).items():
-                        found[holder.outputs[index].digest] = Target([path], job.call.exports[index].config)
+                found.update(export_targets(job))
         return found
 
 
@@ -116,6 +114,12 @@ def _described(jobs: list[Job], most: int, tracebacks: bool) -> str:
     if more := len(jobs) - len(lines):
         lines.append(f"{more:,} more failed.")
     return "\n".join(lines)
+
+
+def export_targets(job: Job) -> dict[str, Target]:
+    """By the digest of the value."""
+    exports = job.call.exports
+    return {stored.digest: Target([path], exports[index].config) for index, stored, path in job.written_exports()}
 
 
 def journal_of(job: Job) -> Mapping[str, Any]:

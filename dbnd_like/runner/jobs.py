@@ -99,5 +99,10 @@ class Job:
         """Its place in the plain script: by call, then by item."""
         return (self.call.index, 1, *self.path)
 
+    def written_exports(self) -> list[tuple[int, Stored, str]]:
+        """Its own or its items', each as the output's number, its value and the path."""
+        holders = self.items or [self]
+        return [(index, one.outputs[index], path) for one in holders for index, path in (one.exported or {}).items()]
+
     def __repr__(self) -> str:
         return f"<{self.name} {self.status}>"

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from dbnd_like.graph.nodes import Call
 
 
 class RunOptions(NamedTuple):
@@ -19,3 +22,13 @@ class RunOptions(NamedTuple):
     env: str | None = None  # of connections.yml
     store: str | None = None
     config: str | None = None
+
+
+def options_from(given: Mapping[str, Any]) -> RunOptions:
+    """From a user's keywords, in which `force` may also be one name."""
+    options = RunOptions(**given)
+    return options._replace(force=[options.force]) if isinstance(options.force, str) else options
+
+
+def is_forced(force: bool | Collection[str], call: Call, *job_names: str) -> bool:
+    return force if isinstance(force, bool) else not {call.name, call.definition.name, *job_names}.isdisjoint(force)

@@ -12,6 +12,7 @@ from dbnd_like.project.root import Project
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
+from dbnd_like.runner.options import is_forced
 from dbnd_like.store.local import Store
 from dbnd_like.store.reasons import LastKeys, listed
 from dbnd_like.store.records import Record
@@ -32,9 +33,7 @@ class Reuse:
     def must_run(self, job: Job, keyed: Keyed) -> str:
         """A reason to run that holds whatever is stored."""
         call = job.call
-        if self._force and (
-            self._force is True or not {job.name, call.name, call.definition.name}.isdisjoint(self._force)
-        ):
+        if self._force and is_forced(self._force, call, job.name):
             return "forced"
         if call.options.cache is False:
             return str(call.definition.why_uncached)

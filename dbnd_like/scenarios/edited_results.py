@@ -12,8 +12,9 @@ from dbnd_like.errors import PlanError
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import Plan
+from dbnd_like.runner.options import is_forced
 from dbnd_like.scenarios import edit_log
-from dbnd_like.scenarios.publishing import is_forced, makers
+from dbnd_like.scenarios.publishing import makers
 from dbnd_like.scenarios.storage import Storage
 
 

@@ -14,6 +14,7 @@ from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import DONE, Job, Status
 from dbnd_like.runner.listener import Listener
+from dbnd_like.runner.options import is_forced
 from dbnd_like.runner.routing import output_of
 from dbnd_like.scenarios import edit_log, secret_values
 from dbnd_like.scenarios.reading import KEPT_FILES
@@ -112,10 +113,6 @@ class Publisher(Listener):
         if ran:
             output.storage.notice_changes()
         return not ran or (edit_log.latest(catalogue, node) or {}).get("source") != edit_log.JOB
-
-
-def is_forced(force: bool | Collection[str], call: Call, *item_names: str) -> bool:
-    return force if isinstance(force, bool) else not {call.name, call.definition.name, *item_names}.isdisjoint(force)
 
 
 def makers(call: Call) -> list[Call]:

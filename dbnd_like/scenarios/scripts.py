@@ -10,20 +10,19 @@ from __future__ import annotations
 
 import ast
 import os
-import symtable
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from dbnd_like.analysis.top_level import TopLevel
+from dbnd_like.analysis.trees import DEFINITIONS, is_main_guard
 from dbnd_like.errors import UsageError
 from dbnd_like.project import audit
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_PLAIN = (*_DEFINITIONS, ast.Import, ast.ImportFrom)
+_PLAIN = (*DEFINITIONS, ast.Import, ast.ImportFrom)
 _ACTIONS = frozenset({
     "builtins.input", "os.exec", "os.fork", "os.posix_spawn", "os.remove", "os.rename", "os.rmdir", "os.system",
     "os.truncate", "shutil.rmtree", "socket.connect", "sqlite3.connect", "subprocess.Popen",
@@ -104,62 +103,17 @@ def _stop_action(event: str, arguments: tuple[Any, ...], frame: FrameType | None
         loading.leave_out()
 
 
-class _TopLevel:
-    """A top-level statement, and the global names that it touches."""
-
-    def __init__(self, node: ast.stmt) -> None:
-        self.node = node
-
-    @cached_property
-    def _scopes(self) -> list[symtable.SymbolTable]:
-        """The module's first, then those of its functions and classes."""
-        scopes = [symtable.symtable(ast.unparse(self.node), "", "exec")]
-        for scope in scopes:  # it grows meanwhile
-            scopes += scope.get_children()
-        return scopes
-
-    @cached_property
-    def reads(self) -> set[str]:
-        """With those in the bodies of functions. A class body may read a global that it then assigns to."""
-        return {
-            symbol.get_name()
-            for scope in self._scopes
-            for symbol in scope.get_symbols()
-            if symbol.is_referenced() and (symbol.is_global() or not isinstance(scope, symtable.Function))
-        }
-
-    @cached_property
-    def binds(self) -> set[str]:
-        symbols = self._scopes[0].get_symbols()
-        return {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
-
-    def changes(self, namespace: dict[str, Any]) -> set[str]:
-        """What it, or a call of what it defines, assigns to or calls a method of for the effect."""
-        found = set()
-        for node in ast.walk(self.node):
-            if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
-                found.add(_root(node))
-            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                method = node.value.func
-                owner = namespace.get(_root(method))
-                is_inert = isinstance(owner, ModuleType | FunctionType | type) or type(owner).__module__ == "logging"
-                if isinstance(method, ast.Attribute) and not is_inert and not method.attr.startswith("to_"):
-                    found.add(_root(method))
-        symbols = [symbol for scope in self._scopes for symbol in scope.get_symbols() if symbol.is_declared_global()]
-        return (found & self.reads) | {one.get_name() for one in symbols if one.is_assigned() or one.is_imported()}
-
-
 class _Import:
     def __init__(self, module: ModuleType, source: str, was_run: bool) -> None:
         self.module, self.file = module, str(module.__file__)
-        self.statements = [_TopLevel(node) for node in ast.parse(source, self.file).body]
-        self.left_out: set[_TopLevel] = set()
+        self.statements = [TopLevel(node) for node in ast.parse(source, self.file).body]
+        self.left_out: set[TopLevel] = set()
         self.has_ended = False
-        self._running: _TopLevel | None = None
+        self._running: TopLevel | None = None
         work = [one for one in self.statements if not isinstance(one.node, _PLAIN)]
-        is_guarded = any(isinstance(one.node, ast.If) and "__main__" in ast.unparse(one.node.test) for one in work)
+        is_guarded = any(is_main_guard(one.node) for one in work)
         self.is_script = not is_guarded and (
-            was_run or any(_CREATORS & (_attributes(one.node) | _calls(one.node)) for one in self._with_called(work))
+            was_run or any(_CREATORS & (one.attributes | one.called) for one in self._with_called(work))
         )
 
     def compiled(self) -> CodeType:
@@ -182,10 +136,10 @@ class _Import:
 
     def unsettled(self, qualname: str | None) -> tuple[str, int] | None:
         """A name that the function reaches and that is not as the script would leave it, with the line."""
-        kinds = ast.ClassDef if qualname else (*_DEFINITIONS, ast.Lambda)  # a class may reach it as a value
+        kinds = ast.ClassDef if qualname else (*DEFINITIONS, ast.Lambda)  # a class may reach it as a value
         wanted = [qualname.partition(".")[0]] if qualname else []
         for one in self.statements:
-            if one not in self.left_out and any(isinstance(node, kinds) for node in ast.walk(one.node)):
+            if one not in self.left_out and any(isinstance(node, kinds) for node in one.nodes):
                 wanted += sorted(one.reads)
         changed = {one: self._changed_by(one) for one in self.statements}
         for name in wanted:  # it grows meanwhile
@@ -210,7 +164,7 @@ class _Import:
                 raise
             self.left_out.add(statement)  # it may need what another did not do
 
-    def _may_run(self, statement: _TopLevel) -> bool:
+    def _may_run(self, statement: TopLevel) -> bool:
         node = statement.node
         if self.has_ended:
             value = node.value if isinstance(node, ast.Assign | ast.AnnAssign) else None
@@ -221,35 +175,20 @@ class _Import:
         if isinstance(node, _PLAIN) or not self.is_script:
             return True
         called = self._with_called([statement])
-        return not any(word.startswith(_UNSEEN) for one in called for word in _attributes(one.node))
+        return not any(word.startswith(_UNSEEN) for one in called for word in one.attributes)
 
-    def _changed_by(self, statement: _TopLevel) -> set[str]:
+    def _changed_by(self, statement: TopLevel) -> set[str]:
         if isinstance(statement.node, _PLAIN):
             return statement.binds
         return statement.binds.union(*(one.changes(vars(self.module)) for one in self._with_called([statement])))
 
-    def _with_called(self, statements: list[_TopLevel]) -> list[_TopLevel]:
+    def _with_called(self, statements: list[TopLevel]) -> list[TopLevel]:
         """These, and the definitions that they call by name."""
         found = list(statements)
         for statement in found:  # it grows meanwhile
-            names = _calls(statement.node)
             found += [
                 one
                 for one in self.statements
-                if isinstance(one.node, _DEFINITIONS) and one.node.name in names and one not in found
+                if isinstance(one.node, DEFINITIONS) and one.node.name in statement.called and one not in found
             ]
         return found
-
-
-def _calls(node: ast.AST) -> set[str]:
-    return {one.func.id for one in ast.walk(node) if isinstance(one, ast.Call) and isinstance(one.func, ast.Name)}
-
-
-def _attributes(node: ast.AST) -> set[str]:
-    return {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
-
-
-def _root(node: ast.expr) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""

@@ -50,7 +50,7 @@ def execute(
     catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[str, Any], listeners: Sequence[Listener]
 ) -> FinishedRun:
     from dbnd_like import api
-    from dbnd_like.runner.options import RunOptions
+    from dbnd_like.runner.options import options_from
     from dbnd_like.scenarios.publishing import Publisher
 
     scripts.stop_if_importing()
@@ -59,7 +59,7 @@ def execute(
     row = catalogue.row(entity_id)
     if Project.find().root != catalogue.project.root:
         raise UsageError(f"{row.id} belongs to {catalogue.project.root}. Submit it from there, or set DBND_HOME.")
-    settings = RunOptions(force=[force] if isinstance(force, str) else force, **options)
+    settings = options_from({**options, "force": force})
     publisher = Publisher(settings.force)
     if row.kind == kinds.SCENARIO and "function" in row.fields:
         revise = partial(_connect, catalogue, row.id, publisher, settings.force)

@@ -70,7 +70,7 @@ class Node(Placeholder, Generic[T]):
         """`functions` holds those already encoded, with their source: many nodes may call one."""
         from dbnd_like.taskgraphs import encoding
 
-        values = {key: Filler().fill(template) for key, template in self._values.items()}
+        values = Filler().fill_all(self._values)
         values.update({key: list(values[key]) for key in ("args", "parameters") if type(values.get(key)) is tuple})
         body = deepcopy(dict(self._settings))
         try:

@@ -14,10 +14,11 @@ from dbnd_like.api.results import Run
 from dbnd_like.errors import DbndError, suggestion
 from dbnd_like.graph.nodes import Call
 from dbnd_like.reports import progress
+from dbnd_like.runner.finished import export_targets
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Job
 from dbnd_like.runner.jobs import Status as Status
 from dbnd_like.runner.listener import Listener
-from dbnd_like.runner.options import RunOptions
+from dbnd_like.runner.options import RunOptions, options_from
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.state import RunState
 from dbnd_like.runner.stored_target import whole
@@ -64,8 +65,7 @@ def _run_options(options: Mapping[str, Any]) -> RunOptions:
     if unknown := [name for name in options if name not in known]:
         advice = f"{suggestion(unknown[0], known)} Inputs are given as keywords."
         raise TypeError(f"execute() has no option {unknown[0]!r}. {advice}")
-    force = options.get("force", False)
-    return RunOptions(**{**options, "force": [force] if isinstance(force, str) else force})
+    return options_from(options)
 
 
 class ExecutorNode(Generic[T]):
@@ -293,9 +293,7 @@ class _Follower(Listener):
         result = executor._wiring.results[node._node]
         status, reason = job.status, job.reason
         if status in DONE:
-            for holder in job.items or [job]:
-                for index, path in (holder.exported or {}).items():
-                    executor._exports[holder.outputs[index].digest] = Target([path], job.call.exports[index].config)
+            executor._exports.update(export_targets(job))
             if job.call is not result.task:
                 return
             own = executor._execution.schedule.jobs[executor._wiring.calls[node._node], ()]

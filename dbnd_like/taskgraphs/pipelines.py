@@ -81,7 +81,7 @@ class WiredGraph:
 
     def _wire_node(self, node: Node[Any], name: str, filler: Filler) -> None:
         settings = node._settings
-        values = {key: filler.fill(template) for key, template in node._values.items()}
+        values = filler.fill_all(node._values)
         if settings.get("image_name"):
             raise UsageError(
                 f"cannot run in the image {settings['image_name']!r}: functions run in the Python environment of this "

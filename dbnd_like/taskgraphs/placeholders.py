@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
@@ -64,6 +64,9 @@ class Filler:
 
     def fill(self, template: Template) -> Any:
         return self._filled(template.form)
+
+    def fill_all(self, templates: Mapping[str, Template]) -> dict[str, Any]:
+        return {key: self.fill(template) for key, template in templates.items()}
 
     def _filled(self, form: object) -> object:
         if isinstance(form, Placeholder):

@@ -108,7 +108,7 @@ def _add(kind: str, name: str, namespace: str | None, content: dict[str, Any]) -
             is_known = _without_ids(registry.read(kind, name, namespace)) == _without_ids(content)
     if not is_known:
         registry.write(kind, name, namespace, content)
-    return f"{namespace}/{name}" if namespace and "/" not in name else name
+    return registry.full_name(name, namespace)
 
 
 def _without_ids(content: dict[str, Any]) -> str:

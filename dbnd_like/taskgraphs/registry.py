@@ -26,6 +26,10 @@ class Registered(NamedTuple):
     versions: list[str]  # files, oldest first
 
 
+def full_name(name: str, namespace: str | None) -> str:
+    return f"{namespace}/{name}" if namespace and "/" not in name else name
+
+
 def exists(kind: str, name: str, namespace: str | None = None) -> bool:
     try:
         return bool(_versions(_folder(kind, name, namespace)))
@@ -100,7 +104,7 @@ def _folder(kind: str, name: str, namespace: str | None) -> str:
 def _existing_folder(kind: str, name: str, namespace: str | None) -> str:
     folder = _folder(kind, name, namespace)
     if not _versions(folder):
-        full = f"{namespace}/{name}" if namespace and "/" not in name else name
+        full = full_name(name, namespace)
         known = [entry.name for entry in entries(kind)]
         advice = " For an importable function, write module.function." if kind == UDFS else ""
         raise UsageError(f"no {_NOUNS[kind]} is registered as {full!r}. {suggestion(full, known)}{advice}")

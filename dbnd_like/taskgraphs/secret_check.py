@@ -31,9 +31,9 @@ _ASSIGNED_TEXT = re.compile(r"""(\w+)\s*(?::\s*str\s*)?=\s*(['"])(.+?)\2""")
 def check_graph(graph: TaskGraphBuilder) -> None:
     """An input's default is also judged where it is used: only there may its parameter's name give it away."""
     search = _SecretSearch()
-    filler = Filler(lambda node: _values(node, Filler()).get("default_value") if isinstance(node, InputNode) else None)
+    filler = Filler(_default_of)
     for node, name in graph._named().items():
-        if part := next(search.in_node(node, _values(node, filler)), None):
+        if part := next(search.in_node(node, filler.fill_all(node._values)), None):
             raise UsageError(f"cannot register the node {name}: {part} holds a secret, which is not written. {_ADVICE}")
 
 
@@ -42,8 +42,8 @@ def check_function(function: object, name: str) -> None:
         raise UsageError(f"cannot register {name}: it holds a secret, which is not written. {_ADVICE}")
 
 
-def _values(node: Node[Any], filler: Filler) -> dict[str, Any]:
-    return {key: filler.fill(template) for key, template in node._values.items()}
+def _default_of(node: object) -> object:
+    return Filler().fill_all(node._values).get("default_value") if isinstance(node, InputNode) else None
 
 
 class _SecretSearch:

@@ -118,9 +118,8 @@ class Probe(Listener):
                 self._depends(_OBSERVED[kind], self._project.absolute(name))
             elif kind in dependencies.WRITTEN:
                 self._wrote(self._project.absolute(name))
-        for holder in (job, *(job.items or ())):
-            for path in (holder.exported or {}).values():
-                self._wrote(path, is_export=True)
+        for _, _, path in job.written_exports():
+            self._wrote(path, is_export=True)
 
     def _opened_by_library(self, frame: FrameType | None, given: object, *rest: object) -> None:
         if isinstance(given, str):

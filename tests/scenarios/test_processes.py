@@ -117,6 +117,7 @@ def test_a_scripts_own_work_is_not_done_again(project, script, monkeypatch):
         ("RATE = 3", "RATE"),
         ("for RATE in (3, 4): pass", "RATE"),
         ("EXTRA.update(fee=1)", "EXTRA"),
+        ("fee = EXTRA.setdefault(1, 2)", "EXTRA"),
         ("waive()", "EXTRA"),
         ("def cost(units): return 0", "cost"),
     ],

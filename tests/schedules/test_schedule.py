@@ -10,7 +10,6 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like.cli.app import make_app
-from dbnd_like.launch import scheduling
 
 FLOW = """\
 schedule_interval: rate(1 hour)
@@ -27,13 +26,13 @@ def note(start, end):
 
 
 @pytest.fixture
-def schedule(project, monkeypatch):
+def schedule(project, time_machine):
     """`dbnd schedule` at a time of March 2026. Gives the intervals that ran."""
     project.write("flow.yml", FLOW)
     project.tasks(FUNCTIONS, "functions.py")
 
     def at(now, *arguments, code=0, name="flow.yml", says=""):
-        monkeypatch.setattr(scheduling, "_now", lambda: datetime.fromisoformat(f"2026-03-{now}Z"))
+        time_machine.move_to(datetime.fromisoformat(f"2026-03-{now}Z").timestamp())
         result = CliRunner().invoke(make_app(), ["schedule", name, *arguments])
         assert result.exit_code == code, result.stderr
         assert says in result.stderr

@@ -1,15 +1,11 @@
 """`dbnd lookup`."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from dbnd_like.cli.options import AsJson
-
-if TYPE_CHECKING:
-    from targets.sharded import TableInfo
 
 
 def register(app: typer.Typer) -> None:
@@ -35,42 +31,23 @@ def lookup(
     import os
 
     from dbnd_like.project.root import Project
-    from dbnd_like.redaction import redact
-    from dbnd_like.reports import console
-    from dbnd_like.reports.text import columns
-    from dbnd_like.reports.values import as_line
+    from dbnd_like.reports import console, lookup
     from targets.sharded import Database, RecordRetriever, text
 
     with console.explained():
         database = Database(db or os.path.join(Project.find().data_folder, "tables"))
-        options = {"sort_by": sort_by, "sort_order": sort_order, "limit": limit}
-        rows: Sequence[Mapping[str, object]]
-        shown: object
         if table is None:
-            shown = rows = [_summary(database.describe(name)) for name in database.table_names()]
-            rows = [{name: row[name] for name in ("name", "rows", "shard_key", "shards")} for row in rows]
-            absent = f"There are no tables in {redact(database.path)}."
+            answer = lookup.of_database(database)
         elif not (key or null or where or sort_by or sort_order or limit is not None):
-            info = database.describe(table)
-            places = {name: number for number, name in enumerate(info.shard_key, 1)}
-            rows = [
-                {"column": name, "type": kind.__name__, "key": places.get(name)} for name, kind in info.columns.items()
-            ]
-            shown, absent = _summary(info), ""
+            answer = lookup.of_table(database.describe(table))
         else:
             values = text.parse_key(database.manifest(table), key or [], null or [])
-            shown = rows = RecordRetriever(database, table, workers=worker).get_records_by_key(values, where, options)
-            absent = "No records."
+            options = {"sort_by": sort_by, "sort_order": sort_order, "limit": limit}
+            retriever = RecordRetriever(database, table, workers=worker)
+            answer = lookup.of_records(retriever.get_records_by_key(values, where, options))
         if as_json:
-            console.print_json(shown)
-        elif rows:
-            cells = [list(rows[0]), *(row.values() for row in rows)]
-            console.print_text(columns([list(map(as_line, line)) for line in cells]))
+            console.print_json(answer.data)
+        elif answer.rows:
+            console.print_text(lookup.text(answer.rows))
         else:
-            console.say(absent)
-
-
-def _summary(info: "TableInfo") -> dict[str, object]:
-    import attrs
-
-    return attrs.asdict(info) | {"columns": {name: kind.__name__ for name, kind in info.columns.items()}}
+            console.say(answer.if_empty)

@@ -59,25 +59,15 @@ def create(
 
     from dbnd_like.cli import arguments
     from dbnd_like.errors import UsageError
-    from dbnd_like.launch.scenarios import find_config
+    from dbnd_like.launch.scenarios import create_scenario
     from dbnd_like.reports import console
-    from dbnd_like.scenarios import creation, decorated
-    from dbnd_like.scenarios.config import ScenarioConfig
-    from dbnd_like.scenarios.from_text import parsed
 
     with console.explained(), console.stdout_to_stderr():
         try:
             moment = datetime.fromisoformat(date) if date else None
         except ValueError:
             raise UsageError(f"{date!r} is not a date. Write it as 2026-03-01.") from None
-        config, given = find_config(source), arguments.parse_settings(settings or [], [])
-        if not isinstance(config, ScenarioConfig):
-            inputs = {label: decorated.Typed(text) for label, text in given.items()}
-            scenario = creation.of_function(config, inputs, name, moment, frequency)
-        elif frequency:
-            raise UsageError(f"{config.id} takes its frequency from its config. Leave out --frequency.")
-        else:
-            scenario = creation.of_config(config, given, name, moment, parsed)
+        scenario = create_scenario(source, arguments.parse_settings(settings or [], []), name, moment, frequency)
     print(scenario.id)
 
 
@@ -88,15 +78,13 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario, and write its outputs."""
-    from dbnd_like import scenarios
-    from dbnd_like.launch.scenarios import find_scenario
+    from dbnd_like.launch.scenarios import find_submittable
     from dbnd_like.reports import console, outcome, progress
     from dbnd_like.scenarios.management import execute
 
     with console.explained(as_json=as_json):
         with console.stdout_to_stderr():
-            entity = scenarios.get(scenario) if scenario.startswith(("PIPELINE_", "TASK_")) else find_scenario(scenario)
-            run = execute(entity, force, {"jobs": jobs}, [progress.for_stderr(quiet_in_pipe=False)])
+            run = execute(find_submittable(scenario), force, {"jobs": jobs}, [progress.for_stderr(quiet_in_pipe=False)])
         sys.exit(outcome.report(run, as_json=as_json))
 
 

@@ -12,10 +12,9 @@ import duckdb
 from dbnd_like.connectors.duckdb import plain_csv
 from dbnd_like.connectors.quoting import quoted
 from dbnd_like.observe import hooks
-from targets import Chunks, target
+from targets import Chunks, limits, target
 from targets.fs.paths import is_url
 
-_MOST_BYTES_IN_MEMORY = 512 << 20
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ISO_TYPES = {
     "DATE": _DAY,
@@ -58,7 +57,7 @@ def _load(session: duckdb.DuckDBPyConnection, paths: Sequence[str], table: str) 
     import pyarrow as pa
 
     files = target(list(paths))
-    if sum(os.path.getsize(one.path) for one in files.parts() if not is_url(one.path)) <= _MOST_BYTES_IN_MEMORY:
+    if sum(os.path.getsize(one.path) for one in files.parts() if not is_url(one.path)) <= limits.QUERY_BYTES:
         session.register(table, files.load(pa.Table))
         return
     chunks = files.load(Chunks[pa.Table])  # DuckDB's own tables spill to disk

@@ -32,7 +32,7 @@ from targets import TargetError
 from targets.extras import require
 from targets.threads import cores
 
-CONNECT_SECONDS = 10.0
+_CONNECT_SECONDS = 10.0  # unless Dask's own setting is shorter
 WORKER_SECONDS = 60.0  # how long a cluster may be without workers
 _SURVEY_SECONDS = 0.5
 _CLOSE_SECONDS = 1.0
@@ -190,7 +190,7 @@ class DaskPool(ProcessPool[_RemoteProcess]):
         try:
             if self._address:  # a Client that is given a malformed address hangs when Python exits
                 self._distributed.comm.get_address_host_port(self._address)
-            self._client = self._distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._client = self._distributed.Client(target, timeout=_connect_seconds(), set_as_default=False)
         except (OSError, ValueError, NotImplementedError) as error:
             raise UsageError(
                 f"cannot reach a Dask scheduler at {redact(str(self._address))}: {redact(str(error))}. Check --address."
@@ -255,6 +255,12 @@ class DaskPool(ProcessPool[_RemoteProcess]):
 
 async def _result_of(future: Any) -> Any:
     return await future
+
+
+def _connect_seconds() -> float:
+    from dask import config, utils
+
+    return min(_CONNECT_SECONDS, float(utils.parse_timedelta(config.get("distributed.comm.timeouts.connect"))))
 
 
 def _close_quickly(resource: Any) -> None:

@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from dbnd_like import UsageError, sql
-from dbnd_like.connectors.duckdb import csv_views, plain_csv
+from dbnd_like.connectors.duckdb import plain_csv
 from dbnd_like.errors import DbndError
+from targets import limits
 
 UNTIDY = "Sales report,\nid,amount\n#1,2\n3,NA\n5,4\n"
 
@@ -60,7 +61,7 @@ def test_a_ragged_file_is_refused(project):
 
 @pytest.mark.parametrize("limit", [0, 1 << 20])
 def test_only_iso_dates_become_dates(project, monkeypatch, limit):
-    monkeypatch.setattr(csv_views, "_MOST_BYTES_IN_MEMORY", limit)
+    monkeypatch.setattr(limits, "QUERY_BYTES", limit)
     project.write(
         "a.csv",
         "a,b,c,d,e,f,g\n2026-01-02,2026-01-02 03:04,2026-01-02T03:00:00+01:00,03:04:05,01/02/2026,2026-02-30,\n",

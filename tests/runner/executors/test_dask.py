@@ -146,10 +146,10 @@ def test_resources_choose_the_worker(cluster, load):
         tasks.exotic.task().run(address=cluster.address)
 
 
-def test_a_scheduler_that_is_not_there_is_named(load, free_port, monkeypatch):
-    monkeypatch.setattr("dbnd_like.runner.executors.dask_pool.CONNECT_SECONDS", 0.2)
+def test_a_scheduler_that_is_not_there_is_named(load, free_port):
+    impatient = pytest.importorskip("dask.config").set({"distributed.comm.timeouts.connect": "200ms"})
     tasks = load("@task\ndef one() -> int:\n    return 1")
-    with pytest.raises(UsageError, match=r"cannot reach a Dask scheduler at tcp://127\.0\.0\.1"):
+    with impatient, pytest.raises(UsageError, match=r"cannot reach a Dask scheduler at tcp://127\.0\.0\.1"):
         tasks.one.task().run(address=f"tcp://127.0.0.1:{free_port()}")
 
 
