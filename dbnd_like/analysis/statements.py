@@ -31,7 +31,7 @@ def texts_between(filename: str, first: int, last: int) -> list[str]:
 
 
 def _block(nodes: Sequence[Any]) -> list[Statement]:
-    return [statement for node in nodes if (statement := _statement(node)).calls or statement.actions]
+    return [statement for node in nodes if (statement := _statement(node))]
 
 
 def _executed(*roots: ast.AST) -> list[ast.AST]:
@@ -49,8 +49,12 @@ def _calls(nodes: Sequence[ast.AST]) -> list[str]:
     return [name for node in nodes if isinstance(node, ast.Call) and (name := trees.dotted(node.func))]
 
 
-def _statement(node: Any) -> Statement:
+def _statement(node: Any) -> Statement | None:
+    """None if it calls nothing and acts on nothing, as most do."""
     nodes = _executed(node)
+    calls, acted_on = _calls(nodes), actions(nodes)
+    if not calls and not acted_on:
+        return None
     parts = [] if isinstance(node, DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     blocks = [_block(getattr(part, name, ())) for part in parts for name in ("body", "orelse", "finalbody")]
     opened = [item.context_expr for item in getattr(node, "items", ())]
@@ -59,12 +63,12 @@ def _statement(node: Any) -> Statement:
         first=trees.first_line(node),
         last=node.end_lineno,
         digest=text_digest(ast.unparse(node)),
-        calls=_calls(nodes),
-        actions=actions(nodes),
+        calls=calls,
+        actions=acted_on,
         names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, DEFINITIONS) else [])}),
         bound=[one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)],
         repeats=any(isinstance(one, _REPEATING) for one in loops),
         is_main_guard=trees.is_main_guard(node),
-        opening=[_statement(ast.copy_location(ast.Expr(one), one)) for one in opened if isinstance(one, ast.Call)],
+        opening=_block([ast.copy_location(ast.Expr(one), one) for one in opened if isinstance(one, ast.Call)]),
         blocks=[block for block in blocks if block],
     )
