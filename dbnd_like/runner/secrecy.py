@@ -80,7 +80,7 @@ def secrets_of_argument(argument: object, known: Collection[str], largest: float
     if isinstance(argument, str | bytes):
         content = argument if isinstance(argument, bytes) else argument.encode(errors="replace")
         return secrets_within(known, content) if known and len(content) <= largest else set()
-    if type(argument) is Stored:
+    if type(argument) is Stored and (argument.parts or type(argument.data) not in (int, float, bool)):
         texts = [leaf.data for leaf in argument.leaves() if leaf.codec == codecs.PLAIN and type(leaf.data) is str]
         return held_secrets([argument]) | secrets_of_argument("\n".join(texts), known)
     if type(argument) is Source:

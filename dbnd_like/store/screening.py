@@ -74,8 +74,13 @@ class Screen(NamedTuple):
 
 def held_secrets(values: Iterable[Stored]) -> set[str]:
     """Empty unless some part is held in memory."""
-    leaves = (leaf for stored in values for leaf in stored.leaves())
-    return {secret for leaf in leaves if type(leaf.data) is Held for secret in leaf.data.secrets}
+    found: set[str] = set()
+    for stored in values:
+        if stored.parts:
+            found |= held_secrets(stored.parts)
+        elif type(stored.data) is Held:
+            found.update(stored.data.secrets)
+    return found
 
 
 def withheld(stored: Stored) -> Stored:
