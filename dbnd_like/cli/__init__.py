@@ -10,8 +10,15 @@ def main() -> None:
     if problem := namesake_problem():
         print(f"error: {problem}", file=sys.stderr)
         sys.exit(2)
+    words = sys.argv[1:]
+    if len(words) > 1 and words[0] == "run" and not words[1].startswith("-"):
+        with collection_paused():
+            from dbnd_like.cli import plain_run
+
+        if run := plain_run.parse(words[1], words[2:]):
+            sys.exit(run.launch())
     with collection_paused():
         from dbnd_like.cli.app import make_app
 
-        app = make_app("".join(sys.argv[1:2]))
-    app(prog_name="dbnd")
+        app = make_app("".join(words[:1]))
+    app(words, prog_name="dbnd")  # left to find them itself, typer would expand `*` and `%NAME%` in them on Windows

@@ -15,9 +15,11 @@ from dbnd_like.redaction import MASK, redact
 from dbnd_like.reports.text import columns, paragraphs
 from dbnd_like.runner.options import RunOptions
 
+OPTIONS = (*RunOptions._fields, "force_task", "help", "json", "module", "watch")  # those of `dbnd run` itself
+
 
 class _Flag(Flag):
-    options = (*RunOptions._fields, "force_task", "json", "module", "watch")
+    options = OPTIONS
 
 
 def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
