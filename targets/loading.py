@@ -36,7 +36,8 @@ class TableLoad:
     def __init__(self, name: str, files: Sequence[File], hint: object, selection: Selection) -> None:
         self._name = name
         with explained("read", name):
-            self._shaper = Shaper(tables.chunk_type(hint) or hint, selection)
+            from_cells = all(file.format.separator or file.format.name == "excel" for file in files)
+            self._shaper = Shaper(tables.chunk_type(hint) or hint, selection, from_cells)
             self._typed = typed = self._shaper.typed
             self._partitions = partitions.table_of([file.partition for file in files], as_text=bool(typed))
             kept = self._unpruned(len(files))

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from targets import private_apis, tables
 from targets.formats.base import Request
-from targets.tables import combining, frames
+from targets.tables import combining, compat, frames
 from targets.tables.frames import Table
 from targets.tables.selection import COMPARISONS, Condition, Selection
 from targets.types import Chunks
@@ -113,7 +113,8 @@ def _completed(pieces: Iterator[pa.Table], index: tuple[str, range] | None) -> I
     for table in pieces:
         plain = pa.schema([one.with_type(frames.without_views(one.type)) for one in table.schema])
         if not plain.equals(table.schema):
-            table = table.cast(plain.with_metadata(table.schema.metadata or {}))
+            columns = list(map(compat.cast_views, table.columns, plain.types))
+            table = pa.table(columns, schema=plain.with_metadata(table.schema.metadata or {}))
         if index:
             name, labels = index[0], index[1][start : start + len(table)]
             notes = table.schema.pandas_metadata | {"index_columns": [name]}

@@ -16,13 +16,14 @@ from pyarrow import types
 
 from targets.sharded import columns, routing
 from targets.sharded.routing import KeyColumn
+from targets.tables import compat
 
 MAX_ROWS = 2**32 - 1
 
 
 def whole_columns(table: pa.Table) -> pa.RecordBatch:
     """The table with each column in one piece, which takes 64-bit offsets."""
-    arrays = [column.cast(_wide(column.type)) for column in table.columns]
+    arrays = [compat.cast_views(column, _wide(column.type)) for column in table.columns]
     arrays = [array.chunk(0) if array.num_chunks == 1 else array.combine_chunks() for array in arrays]
     return pa.RecordBatch.from_arrays(arrays, names=table.column_names)
 
@@ -76,6 +77,7 @@ def reassemble(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.Table
         field if array.nbytes < 2**31 or types.is_nested(field.type) else field.with_type(array.type)
         for field, array in zip(schema, arrays, strict=True)
     ]
+    arrays = [compat.cast_views(array, field.type) for array, field in zip(arrays, fields, strict=True)]
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields, schema.metadata))
 
 

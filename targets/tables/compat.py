@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 
 if TYPE_CHECKING:  # lookups do without it
     import pandas as pd
+
+T = TypeVar("T")
 
 
 def text_dtype() -> Any:
@@ -25,6 +30,28 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(str).where(column.notna())
 
 
+def with_nan_gaps(table: T) -> T:
+    """Gaps in text as pandas' own readers of CSV and Excel give them. On pandas 2, Arrow gives None."""
+    import pandas as pd
+
+    if _pandas_version() >= (3, 0) or not isinstance(table, pd.DataFrame | pd.Series):
+        return table
+    frame = table.to_frame() if isinstance(table, pd.Series) else table.copy(deep=False)
+    for position in np.flatnonzero(frame.dtypes == np.dtype(object)).tolist():
+        cells = frame.iloc[:, position].to_numpy()
+        if (gaps := pd.isna(cells)).any():
+            frame.isetitem(position, np.where(gaps, np.nan, cells))
+    return cast(T, frame.iloc[:, 0].rename(cast(Any, table.name)) if isinstance(table, pd.Series) else frame)
+
+
+def pandas_reads_csv_on_all_cores() -> bool:
+    return _pandas_version() >= (3, 1)
+
+
+def _pandas_version() -> tuple[int, ...]:
+    return tuple(map(int, sys.modules["pandas"].__version__.split(".")[:2]))
+
+
 def dtype_named(name: str) -> Any:
     """The dtype that `str(dtype)` gave, perhaps in another version."""
     import pandas as pd
@@ -37,6 +64,29 @@ def concat_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
         return pa.concat_batches(batches)
     columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
     return pa.RecordBatch.from_arrays(columns, schema=batches[0].schema)
+
+
+def cast_views(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """pyarrow 17 reads the views of text that polars writes, but cannot cast from or to them."""
+    with suppress(pa.ArrowNotImplementedError):
+        return column.cast(kind)
+
+    def copied(array: pa.Array) -> pa.Array:
+        if not pa.types.is_dictionary(kind):
+            return pa.array(array.to_pylist(), kind)
+        categories = pa.array(array.dictionary.to_pylist(), kind.value_type)
+        return pa.DictionaryArray.from_arrays(array.indices, categories, ordered=kind.ordered)
+
+    return pa.chunked_array(map(copied, column.chunks), kind)
+
+
+def with_signed_codes(table: pa.Table) -> pa.Table:
+    """polars numbers its categories without a sign, which an old pyarrow cannot hand to pandas."""
+    for position, kind in enumerate(table.schema.types):
+        if pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type):
+            signed = pa.dictionary(pa.int64(), kind.value_type, kind.ordered)
+            table = table.set_column(position, table.field(position).with_type(signed), table[position].cast(signed))
+    return table
 
 
 @functools.cache

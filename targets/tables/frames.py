@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetError
-from targets.tables import hints
+from targets.tables import compat, hints
 from targets.tables.schema import is_record, values_of
 
 Table: TypeAlias = pd.DataFrame | pa.Table  # what every other type of table is converted through
@@ -186,7 +186,7 @@ def to_pandas(value: object) -> pd.DataFrame:
     if pa.null() in kinds and len(table) and not table.schema.pandas_metadata:
         fields = (one.with_type(pa.float64()) if one.type == pa.null() else one for one in table.schema)
         table = table.cast(pa.schema(fields))
-    frame: pd.DataFrame = table.to_pandas()
+    frame: pd.DataFrame = compat.with_signed_codes(table).to_pandas()
     if not kinds <= {pa.int64(), pa.float64(), pa.bool_(), pa.string(), TEXT, pa.null()} or table.schema.metadata:
         frame = frame.copy()  # other types may still point into Arrow's read-only memory
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -231,7 +231,7 @@ def to_flat_frame(value: object, index: bool | None = None) -> pd.DataFrame:
     table = to_table(value)
     if isinstance(table, pa.Table):
         whole = {kind: pd.ArrowDtype(kind) for kind in table.schema.types if pa.types.is_integer(kind)}
-        table = table.to_pandas(types_mapper=whole.get)
+        table = compat.with_signed_codes(table).to_pandas(types_mapper=whole.get)
     return table.reset_index(allow_duplicates=True) if (has_labels(table) if index is None else index) else table
 
 

@@ -185,8 +185,10 @@ def _comparable(column: pd.Series, values: list[Any]) -> tuple[pd.Series, list[A
     import pandas as pd
     import pyarrow as pa
 
+    from targets.tables import compat
+
     if isinstance(column.dtype, pd.ArrowDtype):
-        column = pa.array(column).to_pandas()
+        column = compat.with_signed_codes(pa.table({"": pa.array(column)}))[0].to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(column.dtype.categories.dtype)
     kind = pd.api.types.infer_dtype(column)

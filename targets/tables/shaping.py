@@ -6,16 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from targets.tables import frames, hints
+from targets.tables import compat, frames, hints
 from targets.tables.frames import Table
 from targets.tables.schema import schema_of
 from targets.tables.selection import Selection
 
 
 class Shaper:
-    """Gives tables the schema, selection and type that were asked for."""
+    """Gives tables the schema, selection and type that were asked for. `from_cells`: they come from CSV or Excel."""
 
-    def __init__(self, hint: object, selection: Selection) -> None:
+    def __init__(self, hint: object, selection: Selection, from_cells: bool = False) -> None:
+        self._from_cells = from_cells
         self.hint = hint
         self.selection = selection
         self.wants_pandas = not hints.holds_arrow(hint)
@@ -36,4 +37,7 @@ class Shaper:
         if self.wants_pandas and isinstance(table, pa.Table) and frames.index_of(table.schema):
             table = frames.to_pandas(table)  # a frame keeps its index, whichever columns are chosen
         table = self.selection.apply(table)
-        return self.typed.to_type(table, self.hint) if self.typed else frames.to_type(table, self.hint)
+        if self.typed:
+            return self.typed.to_type(table, self.hint)
+        shaped = frames.to_type(table, self.hint)
+        return compat.with_nan_gaps(shaped) if self._from_cells else shaped

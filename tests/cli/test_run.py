@@ -95,11 +95,15 @@ import sys
 from dbnd_like import task, parameter
 from dbnd_like.cli import main
 task(lambda: 1).dbnd_run()
+heavy = {"pandas", "pyarrow", "numpy", "fsspec", "rich"}
+assert not heavy & set(sys.modules)
+import typer
+heavy -= set(sys.modules)  # an old typer imports rich itself
 sys.argv = ["dbnd", "--help"]
 try:
     main()
 finally:
-    print(sorted({"pandas", "pyarrow", "numpy", "fsspec", "rich"} & set(sys.modules)))
+    print(sorted(heavy & set(sys.modules)))
 """
     assert project.python("-c", code).stdout.endswith("\n[]\n")
 
@@ -108,7 +112,8 @@ def test_a_terminal_gets_colour_but_no_codes_from_data(project):
     project.tasks("import time\n@task\ndef t(text: str): time.sleep(0.5); raise ValueError(text)")
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "dbnd_like", "run", "t", "--set", "text=[red]\x1b]0;title"]
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm", "NO_COLOR": ""}):
+    env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=env):
         os.close(theirs)
         shown = b""
         with pytest.raises(OSError), open(ours, "rb", buffering=0) as terminal:

@@ -111,7 +111,8 @@ def test_yaml_loader():
 def test_is_too_deep_yaml():
     with pytest.raises(yaml.MarkedYAMLError) as raised:
         list(yaml.parse("[" * 5_000, yaml.CSafeLoader))
-    assert private_apis.is_too_deep_yaml(raised.value)
+    has_limit = raised.value.problem_mark.index < 5_000  # an old parser reads on to the end
+    assert private_apis.is_too_deep_yaml(raised.value) == has_limit
 
 
 def test_is_unknown_column():

@@ -27,6 +27,7 @@ from targets.formats.base import File
 from targets.formats.csv.blocks import Scan
 from targets.formats.csv.options import Options
 from targets.formats.footers import MOST_NOTES, is_total
+from targets.tables import compat
 from targets.tables.frames import EXACT
 from targets.tables.parsing import numbers
 from targets.tables.parsing.spelling import MISSING_WORDS, WORDS, is_text
@@ -47,6 +48,8 @@ class _Survey(NamedTuple):
 
 
 def applies(file: File) -> bool:
+    if not compat.pandas_reads_csv_on_all_cores():  # then the general reader is quicker
+        return False
     least = limits.BLOCK_BYTES // (4 if file.is_plain else 16)
     return set(file.options) <= {"sep"} and os.path.isfile(file.name) and os.path.getsize(file.name) >= least
 

@@ -116,7 +116,7 @@ def _passes_for_numbers(column: pd.Series, array: pa.ChunkedArray) -> bool:
     """Whether a column is text that would be read as something else, unless quotes mark it."""
     if not frames.is_text(array.type) or not (first := head(array)) or any(map(is_text, first)):
         return False
-    return isinstance(column.iloc[column.notna().argmax()], str)  # not a Decimal, say
+    return isinstance(column.iloc[np.asarray(column.notna()).argmax()], str)  # not a Decimal, say
 
 
 def _passes_for_units(columns: list[pa.ChunkedArray]) -> bool:

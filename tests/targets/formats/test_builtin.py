@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from numpy.typing import NDArray
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
@@ -54,7 +55,7 @@ def test_value_types(load):
     text = "a,b\n1,2\n3,\n"
     assert load(text, pa.Table).to_pydict() == {"a": [1, 3], "b": [2, None]}
     assert load(text, pl.DataFrame).rows() == load(text, pl.LazyFrame).collect().rows() == [(1, 2), (3, None)]
-    assert load(text, np.typing.NDArray[np.float64])[0].tolist() == [1, 2]
+    assert load(text, NDArray[np.float64])[0].tolist() == [1, 2]
     assert load("a\n1\n", pd.Series).name == "a"
     assert load(text, bytes) == text.encode()
     assert load("a\n1\n", list[dict]) == [{"a": 1}]

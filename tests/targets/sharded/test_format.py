@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from targets.sharded import Database, RecordRetriever, routing
+from targets.tables.compat import text_dtype, uuid_type
 
 GOLDEN = [
     ([0], 0xE220A8397B1DCDAF, 88),
@@ -35,9 +36,15 @@ GOLDEN = [
 ]
 
 
+def array_of(value):
+    if isinstance(value, UUID):
+        return pa.ExtensionArray.from_storage(uuid_type(), pa.array([value.bytes], pa.binary(16)))
+    return pa.array([value], pa.large_string() if isinstance(value, str) else None)
+
+
 @pytest.mark.parametrize(("key", "expected", "shard_of_100"), GOLDEN)
 def test_routing_is_pinned(key, expected, shard_of_100):
-    arrays = [pa.array([value], pa.large_string() if isinstance(value, str) else None) for value in key]
+    arrays = list(map(array_of, key))
     columns = [routing.KeyColumn(pa.field("key", array.type)) for array in arrays]
     as_read = routing.fold(routing.word(column.canonical(value)) for column, value in zip(columns, key, strict=True))
     as_written = routing.fold(column.stored_words(array) for column, array in zip(columns, arrays, strict=True))
@@ -58,7 +65,7 @@ FORMAT_1 = [
     }
     for n in range(9)
 ]
-DTYPES = {"shop": "str", "count": "Int64", "share": "float32", "at": "datetime64[us, UTC]", "size": "category"}
+DTYPES = {"shop": text_dtype(), "count": "Int64", "share": "float32", "at": "datetime64[us, UTC]", "size": "category"}
 
 
 def test_a_table_of_format_1_opens():

@@ -12,6 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, tables, target
+from targets.tables.compat import text_dtype
 
 
 class Size(Enum):
@@ -48,7 +49,7 @@ def test_frames_objects_and_arrow(load):
     assert load(TEXT, list[Order]) == ORDERS
     frame = load(TEXT, Orders)
     assert frame.dtypes.astype(str).to_dict() == {
-        "order_id": "str", "units": "int64", "day": "datetime64[us]", "price": "object", "size": "str",
+        "order_id": str(text_dtype()), "units": "int64", "day": "datetime64[us]", "price": "object", "size": str(text_dtype()),
     }  # fmt: skip
     assert load(TEXT, Annotated[pa.Table, Order]).schema.field("day").type == pa.date32()
     assert tables.convert(frame, list[Order]) == ORDERS

@@ -9,6 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, TargetError, target
+from targets.tables.compat import text_dtype
 
 SHOPS = {"shop": ["North", "South"], "units": [3, 4]}
 
@@ -86,6 +87,7 @@ def test_a_column_has_one_type_wherever_the_evidence_is(load, cells, tiny_blocks
     text = "n;x\n" + "".join(f"{n};{value}\n" for n, value in enumerate(rows))
     frame = load(text)
     assert cells(frame)["x"] == [expected[-1]] * rows_before + expected
+    dtype = str(text_dtype()) if dtype == "str" else dtype
     assert frame["x"].dtype == dtype
     chunks = list(load(text, Chunks[pd.DataFrame]))
     assert {str(chunk["x"].dtype) for chunk in chunks} == {dtype}
@@ -119,6 +121,7 @@ def test_other_columns_settle_a_separator(load, cells):
 def test_a_clean_file_is_as_pandas_reads_it(load, text):
     expected = pd.read_csv(io.StringIO(text))
     assert_frame_equal(load(text), expected, check_dtype=len(expected) > 0)
+    assert repr(load(text).to_dict()) == repr(expected.to_dict())  # NaN is not None
 
 
 @pytest.mark.parametrize(

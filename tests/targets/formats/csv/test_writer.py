@@ -6,6 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from targets import Chunks, target
+from targets.tables.compat import as_text
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -49,7 +50,7 @@ def test_export_spells_values_as_pandas_does():
 @pytest.mark.parametrize("dtype", ["str", object, "category"])
 def test_exported_text_that_looks_like_numbers_stays_text(tiny_blocks, values, dtype):
     frame = pd.DataFrame({"code": pd.Series(values * 100, dtype=dtype), "n": range(200)})
-    expected = frame.astype({"code": "str"})
+    expected = frame.assign(code=as_text(frame["code"]))
     for name in ("out.csv", "out.tsv"):
         target(name).dump(frame)
         assert_frame_equal(target(name).load(), expected)
