@@ -23,7 +23,7 @@ class _Flag(Flag):
 
 
 def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+    values: dict[str, object] = {}
     for setting in settings:
         if setting.lstrip().startswith("{"):
             try:
@@ -51,7 +51,7 @@ def parse_settings(settings: list[str], flags: list[str]) -> dict[str, Any]:
     return values
 
 
-def task_help(definition: Definition[..., Any]) -> str:
+def task_help(definition: Definition[..., object]) -> str:
     import inspect
 
     signature = definition.signature

@@ -28,10 +28,10 @@ _LAYOUT_NAMES = {"ROW-MAJOR": "R", "COL-MAJOR": "C", "COLUMN-MAJOR": "C", "GLOBA
 
 
 def array_read(
-    uri: Any,
+    uri: object,
     *,
-    raw_ranges: Any = None,
-    buffers: Any = None,
+    raw_ranges: object = None,
+    buffers: object = None,
     layout: str | None = None,
     namespace: str | None = None,
     task_name: str | None = None,
@@ -113,14 +113,14 @@ def _read(uri: Any, raw_ranges: Any, buffers: Any, layout: str, names: Any, name
 _task = Task.named("array_read", _read, task_class_version="2")
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     """Text is what an input holds when it was set on the command line."""
     if not isinstance(value, str):
         return value
     return convert(value, Param("", list))
 
 
-def _cells(array: Array, raw_ranges: Any, buffers: Any, layout: str) -> dict[str, Any]:
+def _cells(array: Array, raw_ranges: object, buffers: Any, layout: str) -> dict[str, object]:
     schema = array.schema
     dimensions = {dimension.name: dimension for dimension in schema.domain}
     attributes = {attribute.name: attribute for attribute in schema}
@@ -155,7 +155,7 @@ def _cells(array: Array, raw_ranges: Any, buffers: Any, layout: str) -> dict[str
     return {name: found[name].ravel() if layout == "G" else found[name] for name in wanted}
 
 
-def _slices(raw_ranges: Any, dimensions: list[str]) -> tuple[Any, ...]:
+def _slices(raw_ranges: Any, dimensions: list[str]) -> tuple[object, ...]:
     """For `multi_index`, whose slices include their end."""
     if raw_ranges is None or (_is_list(raw_ranges) and not len(raw_ranges)):
         raw_ranges = [[]] * len(dimensions)
@@ -170,5 +170,5 @@ def _slices(raw_ranges: Any, dimensions: list[str]) -> tuple[Any, ...]:
     return tuple(list(map(slice, ends[::2], ends[1::2])) or slice(None) for ends in raw_ranges)
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0

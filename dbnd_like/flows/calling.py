@@ -23,11 +23,11 @@ class StepCall(NamedTuple):
         """In reports, so that a failure names its line."""
         return f"<{getattr(self.function, '__name__', 'arguments')} at {self.place}>"
 
-    def evaluated(self, given: dict[str, Any]) -> dict[str, Any]:
+    def evaluated(self, given: dict[str, object]) -> dict[str, object]:
         given = {_key(self.name, name): value for name, value in given.items()}
         return {name: evaluate(template, given) for name, template in self.arguments.items()}
 
-    def called(self, given: dict[str, Any]) -> Any:
+    def called(self, given: dict[str, object]) -> object:
         result = self.function(**self.evaluated(given))
         if isinstance(result, CoroutineType):
             import asyncio

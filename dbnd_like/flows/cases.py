@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, NamedTuple, NoReturn
 
 from dbnd_like.errors import PlanError, UsageError, suggestion
+from dbnd_like.flows.differences import difference
 from dbnd_like.flows.steps import Step
 from dbnd_like.flows.templates import (
     BATCH,
@@ -41,7 +41,7 @@ class Case(NamedTuple):
     expected_at: dict[str, Line]
 
 
-class Subject(NamedTuple):
+class FlowUnderTest(NamedTuple):
     """What a case needs of its flow."""
 
     pipeline: Pipeline[..., Any]
@@ -50,7 +50,7 @@ class Subject(NamedTuple):
     zone: tzinfo
 
 
-class Verdict(NamedTuple):
+class CaseResult(NamedTuple):
     name: str
     differences: list[str]
 
@@ -104,10 +104,10 @@ def read_cases(document: Section, steps: Sequence[Step], folders: Sequence[str],
     return cases
 
 
-def converted(pipeline: Pipeline[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+def converted(pipeline: Pipeline[..., object], settings: Mapping[str, object]) -> dict[str, Any]:
     """Settings as a run would read them."""
     params = pipeline.signature.params
-    values: dict[str, Any] = {}
+    values: dict[str, object] = {}
     for key in sorted(settings, key=len):  # a whole before its fields
         name, *path = key.split(".")
         if name not in params:
@@ -124,7 +124,7 @@ def converted(pipeline: Pipeline[..., Any], settings: Mapping[str, Any]) -> dict
     return values
 
 
-def judge(case: Case, flow: Subject, arguments: dict[str, Any]) -> Verdict:
+def run_case(case: Case, flow: FlowUnderTest, arguments: dict[str, Any]) -> CaseResult:
     differences = []
     for name, template in case.templates["expected"].items():
         try:
@@ -138,11 +138,11 @@ def judge(case: Case, flow: Subject, arguments: dict[str, Any]) -> Verdict:
             differences.append(f"{case.expected_at[name]}: {name}: {found}")
     values = {**flow.variables.defaults, **arguments}
     secrets = [str(values.get(name, "")) for name, param in flow.pipeline.signature.params.items() if param.secret]
-    return Verdict(case.name, [redact(text, secrets) for text in differences])
+    return CaseResult(case.name, [redact(text, secrets) for text in differences])
 
 
 class _Evaluator:
-    def __init__(self, case: Case, flow: Subject, arguments: dict[str, Any]) -> None:
+    def __init__(self, case: Case, flow: FlowUnderTest, arguments: dict[str, Any]) -> None:
         self._case = case
         self._flow = flow
         self._arguments = dict(arguments)
@@ -153,7 +153,7 @@ class _Evaluator:
         if times:
             self._context = context_of(flow.schedule, flow.zone, converted(flow.pipeline, times))
 
-    def __call__(self, template: Any) -> Any:
+    def __call__(self, template: object) -> Any:
         symbols, problems, given = symbols_in(template), Problems(), self._case.templates
         values = self._flow.variables.symbol_values(symbols, self._arguments, self._context, problems)
         for symbol in symbols:
@@ -170,42 +170,3 @@ class _Evaluator:
                 values[symbol.key] = self(given.get("component_input" if is_outer else "batch"))
         problems.raise_any()
         return evaluate(template, values)
-
-
-def difference(expected: Any, actual: Any, where: str = "") -> str | None:
-    """The first place at which two values differ, in words. YAML has no tuples, so a list may stand for one."""
-    lead = f"at {where}: " if where else ""
-    if type(expected) is dict and isinstance(actual, dict) and expected.keys() == actual.keys():
-        inner = (difference(expected[key], actual[key], f"{where}[{key!r}]") for key in expected)
-        return next(filter(None, inner), None)
-    if isinstance(expected, list | tuple) and isinstance(actual, list | tuple) and len(expected) == len(actual):
-        inner = (difference(one, actual[index], f"{where}[{index}]") for index, one in enumerate(expected))
-        return next(filter(None, inner), None)
-    if any(getattr(one, "ndim", 0) for one in (expected, actual)):
-        try:
-            _assert_same_table(expected, actual)
-        except AssertionError as error:
-            return f"{lead}{str(error).strip()}\nexpected:\n{expected!r}\ngot:\n{actual!r}"
-        return None
-    if expected is actual or (repr(expected) == repr(actual) and type(expected) is type(actual) is float):  # NaN
-        return None
-    try:
-        is_same = expected.equals(actual) if hasattr(expected, "equals") else bool(expected == actual)
-    except (TypeError, ValueError):  # NA or an array, which is neither true nor false
-        is_same = False
-    if is_same and not (bool in (type(expected), type(actual)) and {type(expected), type(actual)} & {int, float}):
-        return None
-    return f"{lead}expected {expected!r}, got {actual!r}"
-
-
-def _assert_same_table(expected: Any, actual: Any) -> None:
-    if type(expected) is not type(actual):
-        raise AssertionError(f"expected a {type(expected).__name__}, got a {type(actual).__name__}")
-    if hasattr(expected, "iloc"):
-        testing = sys.modules["pandas"].testing
-        check = testing.assert_frame_equal if expected.ndim == 2 else testing.assert_series_equal
-        check(expected, actual, check_exact=True)
-    else:
-        from numpy.testing import assert_array_equal
-
-        assert_array_equal(actual, expected, strict=True)

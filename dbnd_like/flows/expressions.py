@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dbnd_like.errors import UsageError
 from dbnd_like.project.names import resolve_name
@@ -30,20 +30,20 @@ class LazyModule(NamedTuple):
 
 class Expression(NamedTuple):
     source: str  # with each symbol and module replaced by a key of `bindings`
-    bindings: dict[str, Any]
+    bindings: dict[str, object]
     place: Line
 
-    def evaluate(self, value_of: Callable[[Any], Any]) -> Any:
+    def evaluate(self, value_of: Callable[[object], object]) -> object:
         # As globals, the names are also seen inside lambdas and comprehensions.
         names = {name: value_of(bound) for name, bound in self.bindings.items()}
         return eval(_compiled(self.source, self.place), names)
 
 
 # Given a symbol's name and, for a namespace such as $HOOK, the member that is asked for: what it stands for.
-SymbolLookup = Callable[[str, str | None], Any]
+SymbolLookup = Callable[[str, str | None], object]
 
 
-def parse_expression(text: str, place: Line, symbol: SymbolLookup, folders: Sequence[str]) -> Any:
+def parse_expression(text: str, place: Line, symbol: SymbolLookup, folders: Sequence[str]) -> object:
     """An Expression; or, for a lone symbol, just what that stands for. Raises UsageError."""
     # With `$` spelled as part of a name, Python's own parser tells code from text, also inside f-strings.
     dollar = "_dollar_"
@@ -75,7 +75,7 @@ def _compiled(source: str, place: Line) -> CodeType:
 
 class _NameBinder(ast.NodeTransformer):
     def __init__(self, tree: ast.expr, dollar: str, symbol: SymbolLookup, folders: Sequence[str]) -> None:
-        self.bindings: dict[str, Any] = {}
+        self.bindings: dict[str, object] = {}
         self._dollar = dollar
         self._symbol = symbol
         self._folders = folders

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_origin
 from dbnd_like.connectors.connections import Connections
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
-from dbnd_like.flows import cases, replacing
+from dbnd_like.flows import cases, overwrites
 from dbnd_like.flows.step_reader import StepReader
 from dbnd_like.flows.step_wiring import StepWirer
 from dbnd_like.flows.steps import Port, Step, StepKind
@@ -85,18 +85,18 @@ class Flow:
         """Takes the options of a pipeline's `run`, such as `set` and `jobs`. Raises RunError on failure."""
         return self._pipeline(env or self.env).task().run(**options)
 
-    def test(self, set: Mapping[str, Any] | None = None) -> list[cases.Verdict]:
+    def test(self, set: Mapping[str, object] | None = None) -> list[cases.CaseResult]:
         """Try the cases under `tests:`. No function is called, and no hook opened."""
         arguments = cases.converted(self.pipeline, set or {})
-        subject = cases.Subject(self.pipeline, self.variables, self.schedule, self.zone)
-        return [cases.judge(case, subject, arguments) for case in self.cases]
+        subject = cases.FlowUnderTest(self.pipeline, self.variables, self.schedule, self.zone)
+        return [cases.run_case(case, subject, arguments) for case in self.cases]
 
-    def _pipeline(self, env: str | None) -> Pipeline[..., Any]:
+    def _pipeline(self, env: str | None) -> Pipeline[..., object]:
         return pipeline_of(
             self.name, lambda **arguments: self._wire(arguments, env), self.variables.parameters(), self.description
         )
 
-    def _wire(self, arguments: dict[str, Any], env: str | None) -> Any:
+    def _wire(self, arguments: dict[str, object], env: str | None) -> object:
         graph = current_graph()
         if graph is None:
             raise UsageError(f"{self.name} is a flow, and cannot be called. Use .run().")
@@ -106,7 +106,7 @@ class Flow:
             graph.pipelines[-1][1]["interval_start"] = graph.freezer.freeze(context.interval_start)
         hooks = self._hooks(env, problems)
         given = self.variables.symbol_values(self._symbols, arguments, context, problems)
-        replacing.check(self.steps, {**given, **hooks}, problems)
+        overwrites.check(self.steps, {**given, **hooks}, problems)
         for hook in hooks.values():
             graph.note_secret(hook.secrets)
         try:

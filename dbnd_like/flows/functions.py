@@ -50,7 +50,7 @@ def _module(name: str) -> ModuleType:
     return import_module(f"dbnd_like.flows.builtins.{name}")
 
 
-def _gives_generator(function: Callable[..., Any]) -> bool:
+def _gives_generator(function: Callable[..., object]) -> bool:
     """Whether it yields, or is seen to return a generator. The graph's shape is settled before anything runs."""
     inner = inspect.unwrap(function)
     if inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(inner):
@@ -85,7 +85,7 @@ def _gives_generator(function: Callable[..., Any]) -> bool:
     )
 
 
-def check_arguments(name: str, function: Callable[..., Any], given: Section, problems: Problems) -> None:
+def check_arguments(name: str, function: Callable[..., object], given: Section, problems: Problems) -> None:
     """A @task may also get arguments from settings, so what it lacks is found when it is wired."""
     if isinstance(function, Task):
         signature = function.signature

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from graphlib import CycleError
-from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.flows import functions
@@ -117,7 +116,7 @@ class StepReader:
                 self._problems.add(tasks[cycle[0]].at("input"), problem)
                 needs[cycle[1]] = []
 
-    def _options(self, name: str, task: Section) -> dict[str, Any]:
+    def _options(self, name: str, task: Section) -> dict[str, object]:
         options = {}
         for key in task_options.IN_FLOWS:
             if key in task:
@@ -181,7 +180,7 @@ class StepReader:
             raise UsageError(f"cannot find the component {name}. Write it in {stem}.yml, beside the flow.")
         return os.path.realpath(path)
 
-    def _declared_arguments(self, document: Section) -> tuple[dict[str, Any], list[str]]:
+    def _declared_arguments(self, document: Section) -> tuple[dict[str, object], list[str]]:
         """`args` is a list of names, or maps each name to its type, or to `type`, `description` and `default`."""
         if isinstance(document.get("args"), list):
             return {}, self._names(document, "args")

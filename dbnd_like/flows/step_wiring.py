@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
-from dbnd_like.flows import calling, replacing
+from dbnd_like.flows import calling, overwrites
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
@@ -28,7 +28,9 @@ class Batches(NamedTuple):
 class StepWirer:
     """`given` has the values of the symbols that are the same for all batches."""
 
-    def __init__(self, graph: Graph, steps: Sequence[Step], given: Mapping[str, Any], target_date: date | None) -> None:
+    def __init__(
+        self, graph: Graph, steps: Sequence[Step], given: Mapping[str, object], target_date: date | None
+    ) -> None:
         self.batches_at: dict[Port, list[Batches]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
         self._graph = graph
@@ -40,10 +42,10 @@ class StepWirer:
     def add(self, step: Step) -> None:
         """A step with several inputs is wired once for each."""
         before, watched = len(self._graph.problems), None
-        if replacing.may_replace_tables(step, self._steps, self._given):
-            watched = replacing.WatchedWrite()
+        if overwrites.may_replace_tables(step, self._steps, self._given):
+            watched = overwrites.WatchedWrite()
             step = step._replace(function=watched, options={**step.options, "local": True})
-        claim = replacing.path_claims() if replacing.may_replace_files(step, self._steps) else None
+        claim = overwrites.path_claims() if overwrites.may_replace_files(step, self._steps) else None
         for stream in [one for port in step.inputs for one in self.batches_at[port]] or [Batches(None, {})]:
             batches = {**stream.entered, step.name: stream.node}
             if step.kind is StepKind.ENTRY:
@@ -109,7 +111,7 @@ class StepWirer:
     def _evaluating(
         self,
         name: str,
-        body: Callable[..., Any],
+        body: Callable[..., object],
         settings: dict[str, Any],
         step: Step,
         batches: Mapping[str, Node | None],
@@ -122,14 +124,14 @@ class StepWirer:
         }
         return self._once_a_batch(task, arguments, batches[step.name])
 
-    def _once_a_batch(self, task: Task[..., Any], arguments: dict[str, Any], batch: Node | None) -> Node:
+    def _once_a_batch(self, task: Task[..., object], arguments: dict[str, Any], batch: Node | None) -> Node:
         node: Node = self._graph.add(task, (), arguments)
         self.calls.setdefault(arguments.get("task_name", task.name), node.task)
         if batch is not None and batch.task not in node.task.parents:
             node.task.parents.append(batch.task)
         return node
 
-    def _value(self, symbol: Symbol, batches: Mapping[str, Node | None]) -> Any:
+    def _value(self, symbol: Symbol, batches: Mapping[str, Node | None]) -> object:
         if symbol.kind not in (BATCH, POSITION):
             return self._given[symbol.key]
         batch = batches[symbol.name]

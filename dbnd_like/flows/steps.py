@@ -29,7 +29,7 @@ class Step(NamedTuple):
     name: str  # inside a component, `component.task`
     kind: StepKind
     function: Any
-    arguments: dict[str, Any]  # templates
+    arguments: dict[str, object]  # templates
     inputs: list[Port]
     options: dict[str, Any]
     place: Line

@@ -20,7 +20,7 @@ class Tagged(NamedTuple):
     """A tagged value as it was read."""
 
     tag: str
-    content: Any
+    content: object
     place: Line
 
 
@@ -40,7 +40,7 @@ class Symbol(NamedTuple):
 
 
 class MultiStep(NamedTuple):
-    steps: list[Any]
+    steps: list[object]
 
 
 class EarlierStep(NamedTuple):
@@ -52,12 +52,12 @@ class SymbolScope(NamedTuple):
 
     folders: Sequence[str]
     owner: str | None = None  # the task whose batch $BATCH is, if it has an input
-    arguments: Mapping[str, Any] | None = None  # of the component around it
+    arguments: Mapping[str, object] | None = None  # of the component around it
     component: str | None = None  # that component, if it has an input
     steps: int = 0  # of the !MultiStep around it, that come before
 
 
-def make_template(value: Any, scope: SymbolScope, problems: Problems) -> Any:
+def make_template(value: object, scope: SymbolScope, problems: Problems) -> Any:
     if isinstance(value, dict):
         return {key: make_template(item, scope, problems) for key, item in value.items()}
     if isinstance(value, list):
@@ -80,7 +80,7 @@ def make_template(value: Any, scope: SymbolScope, problems: Problems) -> Any:
     return None
 
 
-def _symbol(scope: SymbolScope, place: Line, name: str, member: str | None) -> Any:
+def _symbol(scope: SymbolScope, place: Line, name: str, member: str | None) -> object:
     if name.isdecimal():
         if not 0 < int(name) <= scope.steps:
             raise UsageError(f"${name} is not an earlier step of a !MultiStep. The first step is $1.")
@@ -106,7 +106,7 @@ def _symbol(scope: SymbolScope, place: Line, name: str, member: str | None) -> A
     return Symbol(name, member or "", place)
 
 
-def parts_of(template: Any) -> Iterator[Any]:
+def parts_of(template: Any) -> Iterator[object]:
     """A template, and all that is inside it."""
     yield template
     inner = template.bindings if type(template) is Expression else template
@@ -124,7 +124,7 @@ def has_code(template: object) -> bool:
     return any(type(part) is Expression for part in parts_of(template))
 
 
-def evaluate(template: Any, given: Mapping[str, Any], steps: Sequence[Any] = ()) -> Any:
+def evaluate(template: Any, given: Mapping[str, object], steps: Sequence[object] = ()) -> Any:
     """`given` has the value of each symbol, by its key. Those values are passed on, and never looked into."""
     cls = type(template)
     if cls is Symbol:
@@ -136,7 +136,7 @@ def evaluate(template: Any, given: Mapping[str, Any], steps: Sequence[Any] = ())
     if cls is list:
         return [evaluate(item, given, steps) for item in template]
     if cls is MultiStep:
-        results: list[Any] = []
+        results: list[object] = []
         for step in template.steps:
             results.append(evaluate(step, given, results))
         return results[-1]

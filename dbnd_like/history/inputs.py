@@ -118,7 +118,7 @@ def load_input(stored: Stored, values: Values) -> Any:
     return tables.concatenate(list(value)) if type(value) is Chunks and stored.codec != SOURCE else value
 
 
-def _load_source(stored: Stored, values: Values) -> Any:
+def _load_source(stored: Stored, values: Values) -> object:
     paths, config, hint, files = values.load(portable.revived(stored.parts[0]))
     source, digests = Source(Target(paths, config), hint), FileDigests(Forgetful())
     try:
@@ -135,7 +135,7 @@ def _load_source(stored: Stored, values: Values) -> Any:
     return _given(Source(Target([folder + path for path in paths], config), hint))
 
 
-def _given(source: Source) -> Any:
+def _given(source: Source) -> object:
     if source.kind is not Kind.PATH:
         return convert.load(source)
     if hints.is_subclass(source.hint, Target) or not source.target.is_local:

@@ -68,7 +68,7 @@ class _PastStore:
         with open_store(self._project, self._location) as store:
             return store.values
 
-    def load(self, what: str, stored: Stored, load: Callable[[Stored, Values], Any] | None = None) -> Any:
+    def load(self, what: str, stored: Stored, load: Callable[[Stored, Values], object] | None = None) -> Any:
         try:
             if load is None and not all(os.path.exists(self.values.blobs.fetched(name)) for name in stored.blobs()):
                 raise Damaged("")  # chunks are read later, one by one

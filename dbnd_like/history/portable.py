@@ -8,7 +8,6 @@ import sys
 from collections import namedtuple
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
@@ -100,7 +99,7 @@ def revived(stored: Stored, other: Callable[[Stored], Stored] = lambda stored: s
     return stored
 
 
-def _fill(skeleton: tuple[bytes, list[bytes]], *kept: Any) -> Any:
+def _fill(skeleton: tuple[bytes, list[bytes]], *kept: object) -> object:
     return snapshots.restore(skeleton[0], map(bytearray, skeleton[1]), kept.__getitem__)
 
 

@@ -14,8 +14,8 @@ from dbnd_like.launch import discovery, sources
 from dbnd_like.project.names import load_module
 from dbnd_like.project.origins import import_location
 from dbnd_like.project.root import Project
-from dbnd_like.reports.scenarios import Overview
-from dbnd_like.scenarios import creation, decorated, from_text, get, get_scenarios, project_code
+from dbnd_like.reports.scenarios import ScenarioData
+from dbnd_like.scenarios import creation, from_text, get, get_scenarios, pipeline_nodes, project_code
 from dbnd_like.scenarios.config import ScenarioConfig
 from dbnd_like.scenarios.entities import Scenario, Submittable
 from dbnd_like.scenarios.entity_catalogue import PIPELINE, TASK
@@ -49,7 +49,7 @@ def create_scenario(
     """`given` are its inputs as they were typed."""
     config = _find_config(source)
     if not isinstance(config, ScenarioConfig):
-        inputs = {label: decorated.Typed(text) for label, text in given.items()}
+        inputs = {label: pipeline_nodes.FromCommandLine(text) for label, text in given.items()}
         return creation.of_function(config, inputs, name, moment, frequency)
     if frequency:
         raise UsageError(f"{config.id} takes its frequency from its config. Leave out --frequency.")
@@ -80,7 +80,7 @@ def _find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
     return known[name]
 
 
-def fresh_overview(scenarios: Sequence[Scenario]) -> list[Overview]:
+def fresh_overview(scenarios: Sequence[Scenario]) -> list[ScenarioData]:
     """In the order given. A database or URL that cannot be reached is shown as it was last seen."""
     for scenario in scenarios:
         for node in scenario.data_nodes.values():

@@ -20,9 +20,10 @@ from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
 from dbnd_like.reports import console, outcome, progress
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.schedules import identity, intervals, scheduler
+from dbnd_like.schedules import intervals, settings_digest
 from dbnd_like.schedules.intervals import DagContext, Timetable
 from dbnd_like.schedules.ledger import Ledger, Ledgers
+from dbnd_like.schedules.pending import Interval, backfill, due, invocation_for
 
 _LONGEST_SLEEP_SECONDS = 30  # the clock may jump, or the machine be suspended
 
@@ -78,7 +79,7 @@ class Scheduler:
         self._settings = Settings(self._project, options.config)
         source = self._project.relative(self._source)
         ledgers = Ledgers(self._project, self._definition.name, source, options.env)
-        given = identity.as_given(self._settings, options)
+        given = settings_digest.as_given(self._settings, options)
         self._ledger = ledger = ledgers.find(given, partial(self._effective, now))
         old = ledgers.of_first_release(options.set or {})
         if request.dry_run:
@@ -99,7 +100,7 @@ class Scheduler:
         options = self._request.options
         interval = next(self._backfill(None, now)) if self._request.first else self._schedule.last_complete(now)
         plan = make_plan(self._invocation(interval), self._settings, options.set or {})
-        return identity.in_effect(self._settings, options, plan.secrets)
+        return settings_digest.in_effect(self._settings, options, plan.secrets)
 
     def _load(self) -> None:
         request = self._request
@@ -121,7 +122,7 @@ class Scheduler:
             self._source = f"{self._definition.__module__}.{self._definition.name}"
         self._schedule = Timetable(ticks, unit or None, zone)
 
-    def _pending(self, now: datetime) -> Iterable[scheduler.Interval]:
+    def _pending(self, now: datetime) -> Iterable[Interval]:
         request, ledger = self._request, self._ledger
         if request.first:
             return self._backfill(None if request.options.force else ledger, now)
@@ -129,18 +130,18 @@ class Scheduler:
             self._say(
                 "these settings are new, so it starts at the last complete interval. For earlier ones, use --from"
             )
-        pending = scheduler.due(self._schedule, ledger, now)
+        pending = due(self._schedule, ledger, now)
         if not request.dry_run:
             ledger.save()
         return pending
 
-    def _backfill(self, ledger: Ledger | None, now: datetime) -> Iterator[scheduler.Interval]:
+    def _backfill(self, ledger: Ledger | None, now: datetime) -> Iterator[Interval]:
         first, last = self._request.first, self._request.last
         assert first is not None
         start, end = self._moment("--from", first), self._moment("--to", last) if last else None
-        return scheduler.backfill(self._schedule, ledger, start, end, now)
+        return backfill(self._schedule, ledger, start, end, now)
 
-    def _run_each(self, pending: Iterable[scheduler.Interval]) -> int:
+    def _run_each(self, pending: Iterable[Interval]) -> int:
         codes = []
         for interval in pending:
             self._say(self._shown(interval))
@@ -159,12 +160,12 @@ class Scheduler:
             self._say("these intervals have run; --force runs them again" if self._request.first else "nothing is due")
         return max(codes, default=0)
 
-    def _run_one(self, interval: scheduler.Interval) -> int:
+    def _run_one(self, interval: Interval) -> int:
         options, listeners = self._request.options, [progress.for_stderr(quiet_in_pipe=False)]
         execution = api.prepare(self._invocation(interval), options, listeners, self._settings)
         execution.plan.period = interval[0].astimezone(self._schedule.zone)
         self._was_wired = True
-        effective = identity.in_effect(self._settings, options, execution.plan.secrets)
+        effective = settings_digest.in_effect(self._settings, options, execution.plan.secrets)
         if effective != self._ledger.effective:
             self._ledger.effective = effective
             self._ledger.save()
@@ -181,9 +182,9 @@ class Scheduler:
         finally:
             sys.stdout.flush()
 
-    def _invocation(self, interval: scheduler.Interval) -> Invocation:
+    def _invocation(self, interval: Interval) -> Invocation:
         context = DagContext(*(moment.astimezone(self._schedule.zone) for moment in (*interval, datetime.now(UTC))))
-        return scheduler.invocation_for(self._definition, context)
+        return invocation_for(self._definition, context)
 
     def _sleep_until(self, tick: datetime) -> None:
         if tick > datetime.now(UTC):
@@ -197,7 +198,7 @@ class Scheduler:
         except (ValueError, OverflowError):
             raise UsageError(f"{flag} cannot be {text!r}. Write 2026-03-01 or 2026-03-01T06:00.") from None
 
-    def _shown(self, interval: scheduler.Interval) -> str:
+    def _shown(self, interval: Interval) -> str:
         return " to ".join(moment.astimezone(self._schedule.zone).isoformat(" ") for moment in interval)
 
     def _say(self, text: str) -> None:

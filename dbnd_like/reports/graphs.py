@@ -23,13 +23,13 @@ class GraphTask(TypedDict):
     per_item: bool
 
 
-class Graph(TypedDict):
+class GraphData(TypedDict):
     name: str
     tasks: list[GraphTask]
     edges: list[tuple[str, str]]
 
 
-def data(definition: Definition[..., Any], values: Mapping[str, Any], config: str | None) -> Graph:
+def data(definition: Definition[..., object], values: Mapping[str, object], config: str | None) -> GraphData:
     calls = graph_calls(graph_columns(_plan(definition, values, Settings(Project.find(), config)).calls))
     return {
         "name": definition.name,
@@ -42,12 +42,12 @@ def data(definition: Definition[..., Any], values: Mapping[str, Any], config: st
     }
 
 
-def _plan(definition: Definition[..., Any], values: Mapping[str, Any], settings: Settings) -> Plan:
+def _plan(definition: Definition[..., object], values: Mapping[str, object], settings: Settings) -> Plan:
     """A required parameter may be left out, unless the pipeline's body needs its value."""
     try:
         return make_plan(definition.task(), settings, values)
     except PlanError as error:
-        stand_in: Task[..., Any] = Task(_given_later, {})
+        stand_in: Task[..., object] = Task(_given_later, {})
         missing = {
             name: stand_in.task()
             for name, param in definition.signature.params.items()
@@ -67,18 +67,18 @@ def _plan(definition: Definition[..., Any], values: Mapping[str, Any], settings:
 def _given_later() -> Any: ...
 
 
-def drawer(form: str) -> Callable[[Graph], str]:
+def drawer(form: str) -> Callable[[GraphData], str]:
     drawers = {"tree": _tree, "mermaid": _mermaid, "dot": _dot}
     if form.lower() not in drawers:
         raise UsageError(f"there is no graph format {form!r}. {suggestion(form, drawers)}")
     return drawers[form.lower()]
 
 
-def _labels(graph: Graph) -> dict[str, str]:
+def _labels(graph: GraphData) -> dict[str, str]:
     return {task["name"]: cell(task["name"]) + (" (each item)" if task["per_item"] else "") for task in graph["tasks"]}
 
 
-def _tree(graph: Graph) -> str:
+def _tree(graph: GraphData) -> str:
     """The last tasks at the top, and under each what it needs."""
     labels = _labels(graph)
     needs: dict[str, list[str]] = {name: [] for name in labels}
@@ -101,14 +101,14 @@ def _tree(graph: Graph) -> str:
     return lines[0] if list(labels) == [graph["name"]] else "\n".join(lines)
 
 
-def _numbered(graph: Graph) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+def _numbered(graph: GraphData) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """Nodes get ids of our own, so that a name is only ever a quoted label."""
     labels = _labels(graph)
     ids = {name: f"n{number}" for number, name in enumerate(labels)}
     return [(ids[name], label) for name, label in labels.items()], [(ids[a], ids[b]) for a, b in graph["edges"]]
 
 
-def _mermaid(graph: Graph) -> str:
+def _mermaid(graph: GraphData) -> str:
     def escaped(label: str) -> str:
         return "".join(one if one.isalnum() or one in " _.()-" else f"#{ord(one)};" for one in label)
 
@@ -117,7 +117,7 @@ def _mermaid(graph: Graph) -> str:
     return "\n    ".join(["flowchart LR", *lines])
 
 
-def _dot(graph: Graph) -> str:
+def _dot(graph: GraphData) -> str:
     def quoted(label: str) -> str:
         return '"' + label.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
 

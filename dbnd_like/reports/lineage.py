@@ -23,7 +23,7 @@ _STATES = {
 }
 
 
-class TaskData(TypedDict):
+class UpstreamTaskData(TypedDict):
     name: str
     status: str
     made_by: str
@@ -45,7 +45,7 @@ class LineageData(RunData):
     file: str
     state: FileState
     parameters: dict[str, ParameterData]
-    tasks: list[TaskData]
+    tasks: list[UpstreamTaskData]
     inputs: list[InputData]
 
 
@@ -67,7 +67,7 @@ def data(history: History, file: str) -> LineageData:
     }
 
 
-def _task(job: JobEntry, code: CodeSummary, run_id: str) -> TaskData:
+def _task(job: JobEntry, code: CodeSummary, run_id: str) -> UpstreamTaskData:
     return {
         "name": job.name,
         "status": job.status,
@@ -109,7 +109,7 @@ def text(found: LineageData) -> str:
     code = {piece["where"]: piece["name"] for task in tasks for piece in task["code"]}
     libraries = sorted({library for task in tasks for library in task["libraries"]})
 
-    def task_row(task: TaskData) -> tuple[str, str, str]:
+    def task_row(task: UpstreamTaskData) -> tuple[str, str, str]:
         given = {name: one for name, one in task["parameters"].items() if not isinstance(one["origin"], ResultOrigin)}
         source = "ran" if task["made_by"] == found["run_id"] else f"reused from run {task['made_by']}"
         return task["name"], source, ", ".join(f"{name}={one['value']}" for name, one in given.items())

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from dbnd_like.reports.text import columns, shape_text
 from dbnd_like.store import stored as codecs
@@ -31,7 +31,7 @@ def preview_text(table: Preview) -> str:
     return f"{columns(rows, flush_right=True)}\n[{shape_text(table['shape'])}]"
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, Chunks):
         value = next(value, None)
     if table := preview(value):
@@ -45,7 +45,7 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def as_line(value: Any) -> str:
+def as_line(value: object) -> str:
     """Exactly, and on one line."""
     plain = as_json(value)
     if isinstance(plain, str):
@@ -53,7 +53,7 @@ def as_line(value: Any) -> str:
     return "" if plain is None else json.dumps(plain, ensure_ascii=False)
 
 
-def as_json(value: Any) -> Json:
+def as_json(value: object) -> Json:
     """JSON has no NaN, so that becomes null. Bytes become hexadecimal digits, and what has no plain form its text."""
     if isinstance(value, Enum):
         return as_json(value.value)

@@ -36,7 +36,7 @@ class DataNodeConfig(NamedTuple):
     id: str
     storage_type: str
     scope: Scope
-    default_data: Any
+    default_data: object
     default_path: list[str]
     cacheable: bool
     validity_period: timedelta | None
@@ -77,11 +77,11 @@ class Config:
         id: str,
         storage_type: str | None = None,
         scope: Scope | str = Scope.SCENARIO,
-        default_data: Any = None,
+        default_data: object = None,
         default_path: Paths | None = None,
         cacheable: bool = True,
         validity_period: timedelta | float | str | None = None,
-        **properties: Any,
+        **properties: object,
     ) -> DataNodeConfig:
         """`storage_type` is a format of `targets` or "sql"; by default that of `default_path`, or else "pickle"."""
         owner = f"data node {_identifier(id)!r}"
@@ -132,7 +132,7 @@ class Config:
 
     @classmethod
     def configure_pipeline(
-        cls, id: str, tasks: TaskConfig | Iterable[TaskConfig] | None = None, **properties: Any
+        cls, id: str, tasks: TaskConfig | Iterable[TaskConfig] | None = None, **properties: object
     ) -> PipelineConfig:
         owner = f"pipeline {_identifier(id)!r}"
         listed = _distinct(_listed(properties.pop("task_configs", tasks), TaskConfig, owner), owner)
@@ -146,7 +146,7 @@ class Config:
         pipelines: PipelineConfig | Iterable[PipelineConfig] | None = None,
         frequency: Frequency | str | None = None,
         comparators: Mapping[str, Function | Iterable[Function]] | None = None,
-        **properties: Any,
+        **properties: object,
     ) -> ScenarioConfig:
         """`comparators` gives, by data node id, functions that take that node's value in each scenario."""
         owner = f"scenario {_identifier(id)!r}"

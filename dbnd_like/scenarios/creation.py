@@ -9,7 +9,7 @@ from typing import Any
 
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.scenarios import decorated, edit_log, project_code, scripts, storage
+from dbnd_like.scenarios import edit_log, pickling, pipeline_nodes, project_code, scripts, storage
 from dbnd_like.scenarios.config import (
     PipelineConfig,
     ScenarioConfig,
@@ -24,10 +24,10 @@ from dbnd_like.scenarios.row_maker import creating, result_nodes
 
 
 def create_scenario(
-    config: ScenarioConfig | Definition[..., Any],
+    config: ScenarioConfig | Definition[..., object],
     /,
     creation_date: date | None = None,
-    name: Any = None,
+    name: object = None,
     **inputs: Any,
 ) -> Scenario:
     """A new scenario of a config, or of a function with @pipeline. `inputs` are written to the nodes of those names."""
@@ -54,10 +54,10 @@ def create_scenario(
 
 def of_config(
     config: ScenarioConfig,
-    inputs: Mapping[str, Any],
+    inputs: Mapping[str, object],
     name: object,
     creation_date: date | None,
-    parse: Callable[[Scenario, str, Any], Any] | None = None,
+    parse: Callable[[Scenario, str, Any], object] | None = None,
 ) -> Scenario:
     with creating() as maker:
         row, owners = maker.scenario(config.id, name, _moment(creation_date), config.frequency)
@@ -71,7 +71,7 @@ def of_config(
             ]
             for node, functions in config.comparators.items()
         }
-        properties = project_code.packed(config.properties, config.id, maker.project)
+        properties = pickling.packed(config.properties, config.id, maker.project)
         maker.catalogue.update(row.id, nodes=_labelled(nodes), comparators=comparators, properties=properties)
         scenario = Scenario(maker.catalogue, row)
         for label, value in inputs.items():
@@ -91,7 +91,7 @@ def create_pipeline(config: PipelineConfig) -> Pipeline:
 
 
 def of_function(
-    definition: Definition[..., Any],
+    definition: Definition[..., object],
     inputs: dict[str, Any],
     name: object,
     creation_date: date | None,
@@ -100,20 +100,20 @@ def of_function(
     scripts.stop_if_importing()
     moment = _moment(creation_date)
     frequency = None if frequency is None else member(Frequency, frequency, definition.name)
-    arguments = decorated.arguments(definition, inputs, moment.date())
+    arguments = pipeline_nodes.arguments(definition, inputs, moment.date())
     with creating() as maker:
         row, owners = maker.scenario(definition.name, name, moment, frequency)
         nodes = {}
         for config, value in arguments:
             node = maker.node(config, owners)
             nodes[config.id] = node.id
-            if value is not decorated.NOTHING:
+            if value is not pipeline_nodes.NOTHING:
                 source = edit_log.WRITE if config.id in inputs else edit_log.DEFAULT
-                storage.Storage(maker.catalogue, node).write(value, source)
+                storage.Storage(maker.catalogue, node).write(value, {"source": source})
         label = f"pipeline {definition.name!r}"
         function = project_code.refer(definition, row.id, label, project_code.calling_module(), maker.project)
         maker.catalogue.update(row.id, nodes=nodes, function=function, results={})
-        result_nodes(maker.catalogue, row.id, decorated.result_names(definition, inputs))
+        result_nodes(maker.catalogue, row.id, pipeline_nodes.result_names(definition, inputs))
         return Scenario(maker.catalogue, row)
 
 

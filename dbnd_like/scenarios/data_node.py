@@ -25,11 +25,11 @@ class DataNode(Entity):
 
     @property
     def storage_type(self) -> str:
-        return str(self._row.fields["storage_type"])
+        return self._row.fields["storage_type"]
 
     @property
     def cacheable(self) -> bool:
-        return bool(self._row.fields["cacheable"])
+        return self._row.fields["cacheable"]
 
     @cacheable.setter
     def cacheable(self, cacheable: bool) -> None:
@@ -97,11 +97,11 @@ class DataNode(Entity):
         """The value, as a copy of the caller's own."""
         return self._storage.read()
 
-    def write(self, data: Any, *, comment: str = "") -> None:
+    def write(self, data: object, *, comment: str = "") -> None:
         """Replace the value. It is on the disk when this returns."""
-        self._storage.write(data, edit_log.WRITE, comment=str(comment))
+        self._storage.write(data, {"source": edit_log.WRITE, "comment": str(comment)})
 
-    def filter(self, operators: Any, join_operator: JoinOperator = JoinOperator.AND) -> Any:
+    def filter(self, operators: object, join_operator: JoinOperator = JoinOperator.AND) -> Any:
         """The rows that pass one `(field, value, Operator)`, or a list of them, in their order."""
         return self._storage.read(filters=filtering.as_filters(operators, join_operator))
 

@@ -8,30 +8,34 @@ from __future__ import annotations
 
 import os
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import sql
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
+from dbnd_like.scenarios.stored_fields import EditFields, EditSource
 from targets import Target
 from targets.errors import MissingTargetError
 from targets.fs import streams
 from targets.fs.paths import is_url
 
-DEFAULT, WRITE, JOB, OUTSIDE = "default", "write", "job", "outside"
+DEFAULT: EditSource = "default"
+WRITE: EditSource = "write"
+JOB: EditSource = "job"
+OUTSIDE: EditSource = "outside"
 
 
 class Edit(NamedTuple):
     date: datetime
-    source: str  # "default", "write", "job" or "outside"
+    source: EditSource
     job_id: str | None
     comment: str
     summary: str
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> Edit:
+    def of(cls, fields: EditFields) -> Edit:
         date = datetime.fromtimestamp(fields["time"])
         return cls(date, fields["source"], fields.get("job_id"), fields.get("comment", ""), fields.get("text", ""))
 
@@ -44,7 +48,7 @@ def own_path(catalogue: EntityCatalogue, node: EntityRow) -> str:
     return os.path.join(catalogue.node_folder(node.id), node.fields["file"])
 
 
-def witness(catalogue: EntityCatalogue, node: EntityRow) -> str:
+def last_file(catalogue: EntityCatalogue, node: EntityRow) -> str:
     """The file that a write replaces last. A keyed table's folder may also hold what a killed writer left."""
     path = own_path(catalogue, node)
     return os.path.join(path, "table.json") if node.fields["storage_type"] == "sharded" else path
@@ -72,9 +76,9 @@ def checksum_of(path: str) -> str:
     return digests[0] if len(digests) == 1 else text_digest(" ".join(digests))
 
 
-def unrecorded(catalogue: EntityCatalogue, node: EntityRow, last: dict[str, Any] | None) -> dict[str, Any] | None:
+def unrecorded(catalogue: EntityCatalogue, node: EntityRow, last: EditFields | None) -> EditFields | None:
     """The edit that explains the node's file, if `last` does not."""
-    path = witness(catalogue, node)
+    path = last_file(catalogue, node)
     if files := _files([path]) if os.path.exists(path) else []:
         now = stamp_of(path)
         if last and last.get("stamp") == now:
@@ -89,16 +93,16 @@ def unrecorded(catalogue: EntityCatalogue, node: EntityRow, last: dict[str, Any]
     return None
 
 
-def outside_edit(time: float, checksum: str) -> dict[str, Any]:
+def outside_edit(time: float, checksum: str) -> EditFields:
     return {"time": time, "source": OUTSIDE, "text": "edited outside", "checksum": checksum}
 
 
-def _start(catalogue: EntityCatalogue, node: EntityRow) -> dict[str, Any] | None:
+def _start(catalogue: EntityCatalogue, node: EntityRow) -> EditFields | None:
     """The default_path as an edit. What is elsewhere is not asked: its date is the one last noted."""
     paths, shown = start_paths(catalogue, node), ", ".join(node.fields["default_path"])
-    if sql.is_external(node.fields):
-        shown = shown or f"the table {node.fields['table']['name']}"
-    if any(map(is_url, paths)) or (sql.is_external(node.fields) and not paths):
+    if table := node.fields.get("table"):
+        shown = shown or f"the table {table['name']}"
+    if any(map(is_url, paths)) or (table and not paths):
         time = node.fields.get("start_seen", {}).get("time", node.fields["created"])
     elif files := _files(paths):
         time = max(map(os.path.getmtime, files))
@@ -110,10 +114,10 @@ def _start(catalogue: EntityCatalogue, node: EntityRow) -> dict[str, Any] | None
 def has_own_data(catalogue: EntityCatalogue, node: EntityRow) -> bool:
     if sql.is_external(node.fields):
         return bool(catalogue.edits(node.id, newest=1))
-    return os.path.exists(witness(catalogue, node))
+    return os.path.exists(last_file(catalogue, node))
 
 
-def edits(catalogue: EntityCatalogue, node: EntityRow, *, newest: int = -1) -> list[dict[str, Any]]:
+def edits(catalogue: EntityCatalogue, node: EntityRow, *, newest: int = -1) -> list[EditFields]:
     """What was recorded, and then what has happened since."""
     recorded = catalogue.edits(node.id, newest=newest)
     if not has_own_data(catalogue, node):
@@ -125,7 +129,7 @@ def edits(catalogue: EntityCatalogue, node: EntityRow, *, newest: int = -1) -> l
         return [*recorded, *filter(None, [unrecorded(catalogue, node, recorded[-1] if recorded else None)])]
 
 
-def latest(catalogue: EntityCatalogue, node: EntityRow) -> dict[str, Any] | None:
+def latest(catalogue: EntityCatalogue, node: EntityRow) -> EditFields | None:
     """The edit that the node's present data came from; None if it has none."""
     if not has_own_data(catalogue, node):
         return _start(catalogue, node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -55,31 +56,31 @@ class Submittable(Entity):
             raise UsageError(f"{self.config_id} has no data node {label!r}. {suggestion(label, nodes)}")
         return nodes[label]
 
-    def submit(self, force: bool | str | list[str] = False, **options: Any) -> Run:
+    def submit(self, force: bool | str | list[str] = False, **options: object) -> Run:
         return submission.run(self._catalogue, self.id, force, options)
 
     def _nodes(self, ids: dict[str, str]) -> dict[str, DataNode]:
         return {label: DataNode(self._catalogue, self._catalogue.row(one)) for label, one in ids.items()}
 
-    def _members(self) -> dict[str, Any]:
-        return dict(self.data_nodes)
+    def _members(self) -> Mapping[str, Entity]:
+        return self.data_nodes
 
 
 class Task(Submittable):
     @property
-    def function(self) -> Any:
+    def function(self) -> Callable[..., Any]:
         return project_code.resolve(self._row.fields["function"], self.id, self._catalogue.project)
 
     @property
     def input(self) -> dict[str, DataNode]:
-        return self._side("input")
+        return self._by_config(self._row.fields["input"])
 
     @property
     def output(self) -> dict[str, DataNode]:
-        return self._side("output")
+        return self._by_config(self._row.fields["output"])
 
-    def _side(self, side: str) -> dict[str, DataNode]:
-        nodes = self._nodes({one: one for one in self._row.fields[side]})
+    def _by_config(self, ids: list[str]) -> dict[str, DataNode]:
+        nodes = self._nodes({one: one for one in ids})
         return {node.config_id: node for node in nodes.values()}
 
 
@@ -89,7 +90,7 @@ class Pipeline(Submittable):
         rows = self._catalogue.find(parent_id=self.id, kind=kinds.TASK)
         return {row.config_id: Task(self._catalogue, row) for row in rows}
 
-    def _members(self) -> dict[str, Any]:
+    def _members(self) -> Mapping[str, Entity]:
         return {**self.tasks, **self.data_nodes}
 
 
@@ -120,7 +121,7 @@ class Scenario(Submittable):
             found |= {name: task for name, task in pipeline.tasks.items() if name not in found}
         return found
 
-    def _members(self) -> dict[str, Any]:
+    def _members(self) -> Mapping[str, Entity]:
         with self._catalogue.reading():
             return {**self.tasks, **self.pipelines, **self.data_nodes}
 
@@ -134,5 +135,5 @@ _CLASSES: dict[str, type[Entity]] = {
 }
 
 
-def entity_of(catalogue: EntityCatalogue, row: EntityRow) -> Any:
+def entity_of(catalogue: EntityCatalogue, row: EntityRow) -> Entity:
     return _CLASSES[row.kind](catalogue, row)

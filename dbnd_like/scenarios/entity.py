@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from dbnd_like.errors import suggestion
-from dbnd_like.scenarios import project_code
+from dbnd_like.scenarios import pickling
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 
@@ -36,7 +36,7 @@ class Entity:
         """The config's further arguments. A change to this dict is stored."""
         return _Properties(self)
 
-    def _members(self) -> dict[str, Any]:
+    def _members(self) -> Mapping[str, Entity]:
         """What is reached as an attribute, besides properties."""
         return {}
 
@@ -53,7 +53,7 @@ class Entity:
             return properties[name]
         raise AttributeError(f"{self.config_id} has no {name!r}. {suggestion(name, [*members, *properties])}")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if getattr(getattr(type(self), name, None), "fset", None) is None:
             advice = f"Use .{name}.write(value)." if name in self._members() else "Keep it in .properties."
             raise AttributeError(f"cannot set {name!r} of {self.config_id}. {advice}")
@@ -72,15 +72,13 @@ class Entity:
         return f"<{type(self).__name__} {self.id}>"
 
 
-def _stored(change: Callable[..., Any]) -> Any:
-    def method(self: _Properties, *args: Any, **kwargs: Any) -> Any:
+def _stored(change: Callable[..., object]) -> Any:
+    def method(self: _Properties, *args: object, **kwargs: object) -> Any:
         entity = self._entity
         with entity._catalogue.writing():
             self._load()
             outcome = change(self, *args, **kwargs)
-            entity._catalogue.update(
-                entity.id, properties=project_code.packed(self, entity.id, entity._catalogue.project)
-            )
+            entity._catalogue.update(entity.id, properties=pickling.packed(self, entity.id, entity._catalogue.project))
         return outcome
 
     return method
@@ -94,10 +92,10 @@ class _Properties(dict[str, Any]):
     def _load(self) -> None:
         dict.clear(self)
         dict.update(
-            self, project_code.unpacked(self._entity._row.fields.get("properties"), self._entity._catalogue.project)
+            self, pickling.unpacked(self._entity._row.fields.get("properties"), self._entity._catalogue.project)
         )
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
 
     __setitem__ = _stored(dict.__setitem__)

@@ -12,11 +12,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from dbnd_like.errors import StoreError, UsageError
 from dbnd_like.project.root import Project
 from dbnd_like.scenarios import scripts
+from dbnd_like.scenarios.stored_fields import EditFields, EntityFields
 from targets.fs.atomic import make_folder
 from targets.fs.locks import Locks, wait_until
 
@@ -38,7 +39,7 @@ class EntityRow(NamedTuple):
     kind: str
     config_id: str
     parent_id: str | None
-    fields: dict[str, Any]
+    fields: EntityFields
 
 
 class _Sessions(threading.local):
@@ -133,7 +134,7 @@ class EntityCatalogue:
     def add(self, row: EntityRow) -> None:
         self._execute("INSERT INTO entities VALUES (NULL, ?, ?, ?, ?, ?)", *row[:4], json.dumps(row.fields))
 
-    def update(self, entity_id: str, **fields: Any) -> None:
+    def update(self, entity_id: str, **fields: Unpack[EntityFields]) -> None:
         with self.writing():
             merged = json.dumps({**self.row(entity_id).fields, **fields})
             self._execute("UPDATE entities SET fields = ? WHERE id = ?", merged, entity_id)
@@ -142,18 +143,18 @@ class EntityCatalogue:
         self._execute("DELETE FROM entities WHERE id = ?", entity_id)
         self._execute("DELETE FROM edits WHERE node_id = ?", entity_id)
 
-    def edits(self, node_id: str, *, newest: int = -1, of_jobs: bool = False) -> list[dict[str, Any]]:
+    def edits(self, node_id: str, *, newest: int = -1, of_jobs: bool = False) -> list[EditFields]:
         """A node's edits, oldest first: all of them, or the `newest` few."""
         only = "AND job_id NOT NULL" if of_jobs else ""
         query = f"SELECT fields FROM edits WHERE node_id = ? {only} ORDER BY position DESC LIMIT ?"
         return [json.loads(fields) for (fields,) in reversed(self._execute(query, node_id, newest))]
 
-    def edits_by_job(self, job_id: str) -> list[tuple[str, dict[str, Any]]]:
+    def edits_by_job(self, job_id: str) -> list[tuple[str, EditFields]]:
         """Each with the id of its node."""
         query = "SELECT node_id, fields FROM edits WHERE job_id = ? ORDER BY position"
         return [(node_id, json.loads(fields)) for node_id, fields in self._execute(query, job_id)]
 
-    def add_edit(self, node_id: str, fields: dict[str, Any]) -> None:
+    def add_edit(self, node_id: str, fields: EditFields) -> None:
         self._execute("INSERT INTO edits VALUES (NULL, ?, ?, ?)", node_id, fields.get("job_id"), json.dumps(fields))
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from targets import tables
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Filters = list[list[tuple[Any, str, Any]]]
+Filters = list[list[tuple[Hashable, str, object]]]
 _ABSENT = object()
 
 
@@ -43,7 +43,7 @@ def as_filters(operators: Any, join: object) -> Filters:
     return [[one] for one in conditions] if join == JoinOperator.OR or not conditions else [conditions]
 
 
-def select(value: Any, columns: Sequence[Any] | None, filters: Filters | None) -> Any:
+def select(value: object, columns: Sequence[Any] | None, filters: Filters | None) -> Any:
     """The wanted part of a value in memory. Filtering keeps its type; columns come as a DataFrame."""
     if columns is None and not filters:
         return value
@@ -62,7 +62,7 @@ def select(value: Any, columns: Sequence[Any] | None, filters: Filters | None) -
     return [value[position] for position in tables.convert(tested, pd.DataFrame, None, filters).index]
 
 
-def fields_of(rows: Sequence[Any], names: Sequence[Any] | None = None) -> DataFrame:
+def fields_of(rows: Sequence[object], names: Sequence[Any] | None = None) -> DataFrame:
     """A DataFrame of dicts or objects. A field that only some rows have is missing in the others."""
     import pandas as pd
 
@@ -83,7 +83,7 @@ def fields_of(rows: Sequence[Any], names: Sequence[Any] | None = None) -> DataFr
     return pd.DataFrame(columns)
 
 
-def as_frame(value: Any) -> Any:
+def as_frame(value: object) -> Any:
     """What is written to a node that holds a table."""
     import pandas as pd
 
@@ -96,7 +96,7 @@ def as_frame(value: Any) -> Any:
     return tables.convert(value, pd.DataFrame)
 
 
-def _names_of(row: Any) -> list[Any]:
+def _names_of(row: object) -> list[Any]:
     if isinstance(row, Mapping):
         return list(row)
     slots = [name for name in getattr(type(row), "__slots__", ()) if not name.startswith("__")]

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from dbnd_like.errors import UsageError
+from dbnd_like.graph.definitions import Definition
 from dbnd_like.params import convert
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
@@ -16,7 +17,7 @@ from dbnd_like.scenarios.entities import Scenario
 from targets import Target, TargetError, tables
 
 
-def parsed(scenario: Scenario, label: str, text: Any) -> Any:
+def parsed(scenario: Scenario, label: str, text: object) -> Any:
     """By the hint of a parameter that takes the node, or else by the type of what it holds; failing both, as JSON."""
     param = _param(scenario, label)
     try:
@@ -36,9 +37,9 @@ def _param(scenario: Scenario, label: str) -> Param:
     node = scenario.data_node(label)
     takers: list[Param | None] = []
     if reference := scenario._row.fields.get("function"):
-        takers.append(
-            project_code.resolve(reference, scenario.id, scenario._catalogue.project).signature.params.get(label)
-        )
+        definition = project_code.resolve(reference, scenario.id, scenario._catalogue.project)
+        if isinstance(definition, Definition):
+            takers.append(definition.signature.params.get(label))
     for task in scenario.tasks.values():
         if node.id in (inputs := task._row.fields["input"]):
             signature = as_task(task.function).signature
@@ -55,7 +56,7 @@ def _param(scenario: Scenario, label: str) -> Param:
     return Param(label, type(held)) if tables.is_table(held) else Param(label, default=held)
 
 
-def _json(text: str) -> Any:
+def _json(text: str) -> object:
     try:
         return json.loads(text)
     except ValueError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dbnd_like.errors import UsageError
 from dbnd_like.scenarios import entity_catalogue as kinds
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from dbnd_like.runner.finished import FinishedRun
     from dbnd_like.runner.listener import Listener
 
+E = TypeVar("E", bound=Entity)
 
-def submit(entity: Submittable, force: submission.Force = False, **options: Any) -> Run:
+
+def submit(entity: Submittable, force: submission.Force = False, **options: object) -> Run:
     """Run a scenario, pipeline or task, write its outputs, and wait for the end. Raises RunError on failure."""
     return _submittable(entity).submit(force, **options)
 
@@ -51,9 +53,9 @@ def get(entity_id: str) -> Any:
     return entity_of(catalogue, catalogue.row(entity_id))
 
 
-def _all(kind: str, **wanted: str) -> list[Any]:
+def _all(cls: type[E], kind: str, **wanted: str) -> list[E]:
     catalogue = EntityCatalogue()
-    return [entity_of(catalogue, row) for row in catalogue.find(kind=kind, **wanted)]
+    return [cls(catalogue, row) for row in catalogue.find(kind=kind, **wanted)]
 
 
 def _checked(cycle: Cycle) -> Cycle:
@@ -64,23 +66,23 @@ def _checked(cycle: Cycle) -> Cycle:
 
 def get_scenarios(cycle: Cycle | None = None) -> list[Scenario]:
     """All scenarios, or those of one cycle, in the order in which they were made."""
-    return _all(kinds.SCENARIO, parent_id=_checked(cycle).id) if cycle else _all(kinds.SCENARIO)
+    return _all(Scenario, kinds.SCENARIO, parent_id=_checked(cycle).id) if cycle else _all(Scenario, kinds.SCENARIO)
 
 
 def get_pipelines() -> list[Pipeline]:
-    return _all(kinds.PIPELINE)
+    return _all(Pipeline, kinds.PIPELINE)
 
 
 def get_tasks() -> list[Task]:
-    return _all(kinds.TASK)
+    return _all(Task, kinds.TASK)
 
 
 def get_data_nodes() -> list[DataNode]:
-    return _all(kinds.NODE)
+    return _all(DataNode, kinds.NODE)
 
 
 def get_cycles() -> list[Cycle]:
-    return _all(kinds.CYCLE)
+    return _all(Cycle, kinds.CYCLE)
 
 
 def get_primary(cycle: Cycle) -> Scenario | None:
@@ -123,7 +125,7 @@ def comparator_results(scenarios: Sequence[Scenario], only: str | None = None) -
     first = scenarios[0]
     if other := next((one for one in scenarios if one.config_id != first.config_id), None):
         raise UsageError(f"cannot compare {first.config_id} with {other.config_id}. Give scenarios of one config.")
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, dict[str, object]] = {}
     for label, references in first._row.fields.get("comparators", {}).items():
         if only not in (None, label):
             continue

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
+from dbnd_like.reports.scenarios import CycleData, NodeData, ScenarioData
 from dbnd_like.scenarios import edit_log
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 
-def overview(project: Project, only: Collection[str] | None = None) -> list[dict[str, Any]]:
+def overview(project: Project, only: Collection[str] | None = None) -> list[ScenarioData]:
     """Oldest first: all of them, or `only` those with these ids."""
     catalogue = EntityCatalogue(project)
     with catalogue.reading():
@@ -25,25 +25,36 @@ def overview(project: Project, only: Collection[str] | None = None) -> list[dict
     return [_scenario(row, cycles.get(row.parent_id or ""), nodes) for row in scenarios]
 
 
-def _scenario(row: EntityRow, cycle: EntityRow | None, nodes: dict[str, Any]) -> dict[str, Any]:
-    shown = ("name", "frequency", "start_date", "end_date")
+def _scenario(row: EntityRow, cycle: EntityRow | None, nodes: dict[str, NodeData]) -> ScenarioData:
     return {
         "id": row.id,
         "name": row.fields["name"] or row.config_id,
         "config_id": row.config_id,
         "creation_date": row.fields["creation_date"],
         "is_primary": cycle is not None and cycle.fields["primary"] == row.id,
-        "cycle": cycle and {"id": cycle.id, **{name: cycle.fields[name] for name in shown}},
+        "cycle": _cycle(cycle) if cycle else None,
         "data_nodes": {label: nodes[one] for label, one in row.fields["nodes"].items()},
     }
 
 
-def _node(catalogue: EntityCatalogue, row: EntityRow, is_output: bool) -> dict[str, Any]:
+def _cycle(row: EntityRow) -> CycleData:
+    return {
+        "id": row.id,
+        "name": row.fields["name"] or row.config_id,
+        "frequency": row.fields["frequency"],
+        "start_date": row.fields["start_date"],
+        "end_date": row.fields["end_date"],
+    }
+
+
+def _node(catalogue: EntityCatalogue, row: EntityRow, is_output: bool) -> NodeData:
     edit = edit_log.latest(catalogue, row) or {}
     return {
         "id": row.id,
         "config_id": row.config_id,
-        **{name: row.fields[name] for name in ("name", "scope", "storage_type")},
+        "name": row.fields["name"],
+        "scope": row.fields["scope"],
+        "storage_type": row.fields["storage_type"],
         "is_output": is_output,
         "is_written": bool(edit),
         "edit_in_progress": catalogue.is_held(edit_log.computing_lock(row.id)),

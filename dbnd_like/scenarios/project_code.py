@@ -5,24 +5,19 @@ Only names are stored, so that a scenario always runs today's code.
 
 from __future__ import annotations
 
-import binascii
 import os
-import pickle
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module, invalidate_caches
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 from dbnd_like.errors import UsageError
-from dbnd_like.fingerprint import snapshots
 from dbnd_like.project import names, origins
 from dbnd_like.project.root import Project
-from dbnd_like.scenarios import scripts, secret_values
-from targets import unpickling
-
-Homes = dict[str, str]  # a project module -> the folder that it is imported from, or the file of a script
+from dbnd_like.scenarios import scripts
+from dbnd_like.scenarios.stored_fields import FunctionReference, Homes
 
 # What has no importable name, such as a lambda or a closure: by the entity that uses it, and by its config.
 _by_entity: dict[str, object] = {}
@@ -104,7 +99,7 @@ def note_configured(function: object, config: str) -> None:
     _by_config[(config, *_name_of(function))] = function
 
 
-def refer(function: object, entity_id: str, config: str, configured_in: str, project: Project) -> dict[str, Any]:
+def refer(function: object, entity_id: str, config: str, configured_in: str, project: Project) -> FunctionReference:
     """What `resolve` needs to find a function again, as plain data."""
     module, qualname = _name_of(function)
     is_named = "<" not in qualname and _lookup(module, qualname) is function
@@ -114,7 +109,7 @@ def refer(function: object, entity_id: str, config: str, configured_in: str, pro
     return {"module": module, "qualname": qualname, "is_named": is_named, "config": config, "homes": homes}
 
 
-def resolve(reference: Mapping[str, Any], entity_id: str, project: Project) -> Any:
+def resolve(reference: FunctionReference, entity_id: str, project: Project) -> Callable[..., Any]:
     module, qualname, config = reference["module"], reference["qualname"], reference["config"]
     found = _by_entity.get(f"{entity_id} {config}")
     if found is None:
@@ -129,39 +124,3 @@ def resolve(reference: Mapping[str, Any], entity_id: str, project: Project) -> A
             "of its file, above the code that uses scenarios, or configure it again in this process."
         )
     return found
-
-
-def pickled(value: object, project: Project) -> tuple[bytes, Homes]:
-    """A pickle that `pickle.loads` opens, and the modules that it needs. It names a script's classes by their file."""
-    snapshot = snapshots.take(value)
-    modules = [module for module, _ in snapshot.references if origins.is_project_module(module)]
-    if not modules and not snapshot.holds_code:  # then it opens without dbnd_like too
-        return pickle.dumps(value, protocol=4) if snapshot.buffers else snapshot.pickled, {}
-    return pickle.dumps(_Restored(snapshot), protocol=5), homes_of(modules, project)
-
-
-class _Restored:
-    def __init__(self, snapshot: snapshots.Snapshot) -> None:
-        self.snapshot = snapshot
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return snapshots.restore, (self.snapshot.pickled, list(map(bytearray, self.snapshot.buffers)))
-
-
-def packed(properties: Mapping[str, Any], owner: str, project: Project) -> dict[str, Any] | None:
-    """Properties, which may be any objects, as plain data."""
-    if not properties:
-        return None
-    secret_values.refuse_secrets(dict(properties), f"a property of {owner}")
-    try:
-        content, homes = pickled(dict(properties), project)
-    except Exception as error:
-        raise UsageError(f"the properties of {owner} cannot be stored: {error}. Give plain values.") from error
-    return {"pickle": binascii.b2a_base64(content, newline=False).decode(), "homes": homes}
-
-
-def unpacked(properties: Mapping[str, Any] | None, project: Project) -> dict[str, Any]:
-    if not properties:
-        return {}
-    import_all(properties["homes"], project)
-    return unpickling.loads(binascii.a2b_base64(properties["pickle"]))  # type: ignore[no-any-return]

@@ -19,6 +19,7 @@ from dbnd_like.runner.routing import output_of
 from dbnd_like.scenarios import edit_log, secret_values
 from dbnd_like.scenarios.reading import KEPT_FILES
 from dbnd_like.scenarios.storage import Storage
+from dbnd_like.scenarios.stored_fields import EditFields
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.stored import Stored
 from targets.fs.atomic import sync_tree
@@ -96,10 +97,10 @@ class Publisher(Listener):
             return Path(path)
 
         task = output.makers[0].name if len(output.makers) == 1 else self._execution.plan.name
-        details = {"job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
+        edit: EditFields = {"source": edit_log.JOB, "job_id": f"JOB_{task}_{run_id}", "task": task, "run_id": run_id}
         value = values.load(stored, kept, mapped=True)
         value = secret_values.screened_result(storage.destination, stored, value, self._execution.plan.secrets)
-        storage.write(value, edit_log.JOB, made=made, **details)
+        storage.write(value, edit, made=made)
         for name in set(os.listdir(files) if os.path.isdir(files) else ()) - digests:
             remove_tree(os.path.join(files, name))
 

@@ -6,14 +6,18 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.project.origins import find_object
 from dbnd_like.scenarios import filtering, sql
+from dbnd_like.scenarios.stored_fields import EntityFields
 from targets import Target, formats, tables, unpickling
 from targets.fs import streams
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 TABLE_FORMATS = {*formats.table_formats(), sql.STORAGE_TYPE}
 # These forget types, so that "007" would come back as 7. An exact copy lies beside the file while that is untouched.
@@ -50,7 +54,7 @@ def exact_path(path: str, checksum: str) -> str:
     return os.path.join(os.path.dirname(path), f".exact-{checksum}.pickle")
 
 
-def check(storage_type: str, properties: Mapping[str, Any], owner: str) -> None:
+def check(storage_type: str, properties: Mapping[str, object], owner: str) -> None:
     exposed = properties.get("exposed_type")
     if isinstance(exposed, str) and exposed not in _EXPOSED_TYPES:
         raise UsageError(f"{owner} cannot be exposed as {exposed!r}. {suggestion(exposed, _EXPOSED_TYPES)}")
@@ -75,7 +79,7 @@ def save_options(format_name: str, properties: Mapping[str, Any]) -> dict[str, A
     return {**options, **properties.get("save_options", {})}
 
 
-def column_kinds(frame: Any) -> dict[str, list[str]]:
+def column_kinds(frame: DataFrame) -> EntityFields:
     """What a CSV file does not tell of a table, and should still hold after somebody has edited a cell of it."""
     from pandas.api.types import infer_dtype
 
@@ -87,7 +91,7 @@ def column_kinds(frame: Any) -> dict[str, list[str]]:
 
 
 def read(
-    files: Target | None, recipe: Recipe, columns: Sequence[Any] | None = None, filters: filtering.Filters | None = None
+    files: Target | None, recipe: Recipe, columns: Sequence[str] | None = None, filters: filtering.Filters | None = None
 ) -> Any:
     is_local = files is not None and files.is_local
     while True:  # a reader may open its file more than once, so a write in between means starting again
@@ -105,7 +109,7 @@ def read(
     return value if columns is not None else _exposed(value, recipe.exposed_type)
 
 
-def _relocated(value: Any, kept: str) -> Any:
+def _relocated(value: Any, kept: str) -> object:
     """Paths of a node's kept files, as they are now: the project may have been moved or copied."""
     if isinstance(value, Path):
         _, found, rest = str(value).partition(os.sep.join(["", *kept.split(os.sep)[-3:], ""]))
@@ -120,8 +124,8 @@ def _relocated(value: Any, kept: str) -> Any:
 
 
 def _selected(
-    files: Target | None, recipe: Recipe, columns: Sequence[Any] | None, filters: filtering.Filters | None
-) -> Any:
+    files: Target | None, recipe: Recipe, columns: Sequence[str] | None, filters: filtering.Filters | None
+) -> object:
     if recipe.table is not None:
         return filtering.select(recipe.table.read(), columns, filters)
     assert files is not None
@@ -138,7 +142,7 @@ def _selected(
     return filtering.select(files.load() if value is _ABSENT else value, columns, filters)
 
 
-def _exact_copy(path: str) -> Any:
+def _exact_copy(path: str) -> object:
     try:
         with open(exact_path(path, streams.digest(path)), "rb") as file:
             return unpickling.Unpickler(file).load()
@@ -146,7 +150,7 @@ def _exact_copy(path: str) -> Any:
         return _ABSENT
 
 
-def _exposed(value: Any, wanted: Any) -> Any:
+def _exposed(value: object, wanted: Any) -> object:
     if wanted is None or not (tables.is_table(value) or tables.is_table_type(wanted)):
         return value
     if isinstance(value, str | os.PathLike):  # the path of a table, as a pipeline's argument may be

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import cast
 
 from dbnd_like.errors import UsageError
 from dbnd_like.params.source import absolute
-from dbnd_like.scenarios import cycles, decorated, edit_log, project_code, secret_values, sql, storage
+from dbnd_like.scenarios import cycles, edit_log, pickling, pipeline_nodes, project_code, secret_values, sql, storage
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.config import (
     DataNodeConfig,
@@ -20,6 +20,7 @@ from dbnd_like.scenarios.config import (
 )
 from dbnd_like.scenarios.cycles import Frequency
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow, new_id
+from dbnd_like.scenarios.stored_fields import EntityFields, TableFields
 from dbnd_like.store.blobs import remove_tree
 
 Owners = Mapping[Scope, str | None]
@@ -49,7 +50,7 @@ class RowMaker:
     ) -> tuple[EntityRow, dict[Scope, str | None]]:
         scenario_id = new_id(kinds.SCENARIO, config_id if config_id.isidentifier() else "unnamed")
         cycle_id = self._cycle(frequency, moment, scenario_id) if frequency else None
-        fields = {"name": None if name is None else str(name), "creation_date": moment.isoformat()}
+        fields: EntityFields = {"name": None if name is None else str(name), "creation_date": moment.isoformat()}
         row = EntityRow(scenario_id, kinds.SCENARIO, config_id, cycle_id, fields)
         self.catalogue.add(row)
         return row, {Scope.SCENARIO: scenario_id, Scope.CYCLE: cycle_id}
@@ -64,7 +65,7 @@ class RowMaker:
             task_id = new_id(kinds.TASK, task.id)
             inputs, outputs = ([self.node(one, owners) for one in side] for side in (task.input, task.output))
             nodes += inputs + outputs
-            fields: dict[str, Any] = {
+            fields: EntityFields = {
                 "function": project_code.refer(task.function, task_id, f"task {task.id!r}", task.module, self.project),
                 "input": [node.id for node in inputs],
                 "output": [node.id for node in outputs],
@@ -73,7 +74,7 @@ class RowMaker:
             self.catalogue.add(EntityRow(task_id, kinds.TASK, task.id, pipeline_id, fields))
         fields = {
             "nodes": {node.config_id: node.id for node in nodes},
-            "properties": project_code.packed(config.properties, config.id, self.project),
+            "properties": pickling.packed(config.properties, config.id, self.project),
         }
         row = EntityRow(pipeline_id, kinds.PIPELINE, config.id, scenario_id, fields)
         self.catalogue.add(row)
@@ -89,7 +90,7 @@ class RowMaker:
         if row := next((one for one in found if one.fields["scope"] == config.scope), None):
             row = self._refreshed(row, fields)
         else:
-            fields |= {"configured": dict(fields), "created": time.time()}
+            fields |= {"configured": fields.copy(), "created": time.time()}
             row = EntityRow(new_id(kinds.NODE, config.id), kinds.NODE, config.id, owner, fields)
             self.catalogue.add(row)
             self.made.append(row.id)
@@ -102,7 +103,7 @@ class RowMaker:
         start, end = cycles.period(frequency, moment)
         cycle_id = f"{kinds.CYCLE}_{frequency}_{start.date()}"
         if not (found := self.catalogue.find(id=cycle_id)):
-            fields = {"frequency": frequency, "start_date": start.isoformat(), "end_date": end.isoformat()}
+            fields = EntityFields(frequency=frequency, start_date=start.isoformat(), end_date=end.isoformat())
             fields |= {"name": cycles.period_name(frequency, start), "primary": scenario_id}
             self.catalogue.add(EntityRow(cycle_id, kinds.CYCLE, frequency, None, fields))
         elif found[0].fields["primary"] is None:
@@ -115,13 +116,17 @@ class RowMaker:
         is_here = os.path.lexists(here) or not os.path.lexists(rooted := absolute(os.fspath(path), self.project.root))
         return self.project.relative(here if is_here else rooted)
 
-    def _settings(self, config: DataNodeConfig) -> dict[str, Any]:
+    def _settings(self, config: DataNodeConfig) -> EntityFields:
         properties, table = dict(config.properties), None
         secret_values.refuse_secrets(list(map(os.fspath, config.default_path)), f"the path of data node {config.id!r}")
         if config.storage_type == sql.STORAGE_TYPE and ("connection" in properties or "database" in properties):
-            table = {name: properties.get(name) for name in ("connection", "env", "schema")}
-            table["name"] = properties.get("table_name", config.id)
-            table["database"] = self._recorded(properties["database"]) if "database" in properties else None
+            table = TableFields(
+                connection=properties.get("connection"),
+                env=properties.get("env"),
+                schema=properties.get("schema"),
+                name=properties.get("table_name", config.id),
+                database=self._recorded(properties["database"]) if "database" in properties else None,
+            )
         return {
             "name": str(properties.pop("name", config.id)),
             "scope": config.scope,
@@ -131,11 +136,11 @@ class RowMaker:
             "table": table,
             "cacheable": config.cacheable,
             "validity_period": None if config.validity_period is None else config.validity_period.total_seconds(),
-            "properties": project_code.packed(properties, f"data node {config.id!r}", self.project),
+            "properties": pickling.packed(properties, f"data node {config.id!r}", self.project),
             "homes": project_code.homes_of([config.module], self.project),
         }
 
-    def _refreshed(self, row: EntityRow, settings: dict[str, Any]) -> EntityRow:
+    def _refreshed(self, row: EntityRow, settings: EntityFields) -> EntityRow:
         """Only what changed in the config is taken on, so that a name that was set on the node stays."""
         changes = {name: value for name, value in settings.items() if value != row.fields["configured"].get(name)}
         if changes.keys() & {"storage_type", "table"} and edit_log.has_own_data(self.catalogue, row):
@@ -144,10 +149,10 @@ class RowMaker:
                 f"now stores it elsewhere. Give the new one another id, or delete {row.id} and its scenarios."
             )
         if changes:
-            self.catalogue.update(row.id, **changes, configured=settings)
+            self.catalogue.update(row.id, **cast(EntityFields, {**changes, "configured": settings}))
         return self.catalogue.row(row.id)
 
-    def _write_default(self, row: EntityRow, value: Any) -> None:
+    def _write_default(self, row: EntityRow, value: object) -> None:
         data = storage.Storage(self.catalogue, row)
         value = secret_values.screened(data.destination, value)
         digest = storage.summary(value)["digest"]
@@ -158,19 +163,19 @@ class RowMaker:
                 return
         elif data.missing() is None:
             return
-        data.write(value, edit_log.DEFAULT, default=digest)
+        data.write(value, {"source": edit_log.DEFAULT, "default": digest})
 
 
 def result_nodes(catalogue: EntityCatalogue, scenario_id: str, names: list[str]) -> dict[str, str]:
     """The ids of the nodes for what a scenario's function returns. Those that are new are made."""
-    known: dict[str, str] = catalogue.row(scenario_id).fields["results"]
+    known = catalogue.row(scenario_id).fields["results"]
     if all(name in known for name in names):
         return known
     with catalogue.writing():
         fields = catalogue.row(scenario_id).fields
         for name in [name for name in names if name not in fields["results"]]:
             label = f"result_{name}" if name in fields["nodes"] else name
-            node = RowMaker(catalogue).node(decorated.node_config(label), {Scope.SCENARIO: scenario_id})
+            node = RowMaker(catalogue).node(pipeline_nodes.node_config(label), {Scope.SCENARIO: scenario_id})
             fields["nodes"][label] = fields["results"][name] = node.id
         catalogue.update(scenario_id, **fields)
-        return fields["results"]  # type: ignore[no-any-return]
+        return fields["results"]

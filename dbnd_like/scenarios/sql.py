@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.errors import UsageError
+from dbnd_like.scenarios.stored_fields import EntityFields
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -89,14 +90,14 @@ class Table(NamedTuple):
         return self._replace(name=f"{prefix}_{node_id.rpartition('_')[2]}")
 
 
-def _text_of(row: tuple[Any, ...]) -> str:
+def _text_of(row: tuple[object, ...]) -> str:
     """The same in any session, though PostgreSQL gives times in the session's zone."""
     if "tzinfo=" in (text := ascii(row)):
         return ascii(tuple(one.astimezone(UTC) if isinstance(one, datetime) and one.tzinfo else one for one in row))
     return text
 
 
-def check(properties: Mapping[str, Any], owner: str) -> None:
+def check(properties: Mapping[str, object], owner: str) -> None:
     for name in ("table_name", "database", "connection"):
         if not isinstance(properties.get(name, ""), str | os.PathLike):
             raise UsageError(f"{owner}: cannot use {name}={properties[name]!r}. Give text.")
@@ -108,5 +109,5 @@ def check(properties: Mapping[str, Any], owner: str) -> None:
         )
 
 
-def is_external(fields: Mapping[str, Any]) -> bool:
+def is_external(fields: EntityFields) -> bool:
     return fields.get("table") is not None

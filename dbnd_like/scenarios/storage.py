@@ -16,8 +16,9 @@ from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import describe
 from dbnd_like.redaction import redact
-from dbnd_like.scenarios import edit_log, filtering, project_code, reading, scripts, secret_values, sql
+from dbnd_like.scenarios import edit_log, filtering, pickling, project_code, reading, scripts, secret_values, sql
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
+from dbnd_like.scenarios.stored_fields import EditFields, EntityFields, Homes
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.preview import preview
 from targets import Chunks, Target, TargetError, formats, tables
@@ -46,7 +47,7 @@ class Storage:
 
     @cached_property
     def properties(self) -> dict[str, Any]:
-        return project_code.unpacked(self.node.fields["properties"], self.catalogue.project)
+        return pickling.unpacked(self.node.fields["properties"], self.catalogue.project)
 
     @cached_property
     def format(self) -> str:
@@ -101,16 +102,16 @@ class Storage:
         dates = self.node.fields.get("date_columns", [])
         return self._file(self.path), recipe._replace(has_exact_copy=self.format in reading.LOSSY_FORMATS, dates=dates)
 
-    def read(self, columns: list[Any] | None = None, filters: filtering.Filters | None = None) -> Any:
+    def read(self, columns: list[str] | None = None, filters: filtering.Filters | None = None) -> Any:
         with self.explained("read"):
             if problem := self.missing():
                 raise UsageError(f"it {problem}. Write it, or submit the scenario that computes it.")
             return reading.read(*self.source(), columns, filters)
 
-    def write(self, value: Any, source: str, *, made: str | None = None, **details: Any) -> None:
-        """`made` identifies the computation that gave the value."""
+    def write(self, value: Any, edit: EditFields, *, made: str | None = None) -> None:
+        """`edit` has at least the source. `made` identifies the computation that gave the value."""
         scripts.stop_if_importing()
-        if source != edit_log.JOB:  # the run has screened those
+        if edit["source"] != edit_log.JOB:  # the run has screened those
             value = secret_values.screened(self.destination, value)
         draft = os.path.join(self.folder, f".draft-{os.urandom(8).hex()}")
         with self.explained("write"), self.catalogue.holding([os.path.basename(draft)]):
@@ -120,8 +121,8 @@ class Storage:
                 value = value.collect()
             if self.format in reading.TABLE_FORMATS:
                 value = filtering.as_frame(value)
-            edit = {"source": source, **summary(value), **details}
-            facts: dict[str, Any] = {"made": made} if made else {}
+            edit = edit | summary(value)
+            facts: EntityFields = {"made": made} if made else {}
             if self.format in ("csv", "tsv"):
                 facts |= reading.column_kinds(value)
             try:
@@ -185,7 +186,9 @@ class Storage:
         return Target([path], config._replace(load_options={self.format: loading}, save_options={self.format: saving}))
 
     def _named_table(self) -> sql.Table:
-        table = sql.Table(**self.node.fields["table"])
+        fields = self.node.fields["table"]
+        assert fields is not None
+        table = sql.Table(**fields)
         return table._replace(database=table.database and self.catalogue.project.absolute(table.database))
 
     def _own_table(self, file: str | None = None) -> sql.Table:
@@ -194,15 +197,15 @@ class Storage:
         table = self._named_table()
         return table if self.node.fields["scope"] == "GLOBAL" else table.copy_for(self.node.id)
 
-    def _fill(self, draft: str, value: Any) -> tuple[project_code.Homes, str]:
+    def _fill(self, draft: str, value: Any) -> tuple[Homes, str]:
         """Gives the modules that the value needs, and the file's checksum."""
-        homes: project_code.Homes = {}
+        homes: Homes = {}
         if self._is_written_in_place:
             return homes, ""
         file = os.path.join(draft, os.path.basename(self.path))
         if self.format == "pickle" or self.format in reading.LOSSY_FORMATS:
             try:
-                content, homes = project_code.pickled(value, self.catalogue.project)
+                content, homes = pickling.pickled(value, self.catalogue.project)
             except Exception as error:
                 raise UsageError(f"a {type(value).__name__} cannot be stored ({error}). Give data.") from error
         if self.format == sql.STORAGE_TYPE:
@@ -223,7 +226,7 @@ class Storage:
             sync_tree(entry.path)
         return homes, checksum
 
-    def _before_replacing(self, homes: project_code.Homes, is_computed: bool) -> None:
+    def _before_replacing(self, homes: Homes, is_computed: bool) -> None:
         """Record what must hold even if we are killed between the file and its edit.
 
         A result left by such a crash looks like a hand edit, which the earlier computation would never replace.
@@ -237,15 +240,15 @@ class Storage:
         if is_computed and fields.get("made"):
             self.catalogue.update(self.node.id, made=None)
 
-    def _put_in_place(self, draft: str, value: Any, checksum: str) -> dict[str, Any]:
+    def _put_in_place(self, draft: str, value: Any, checksum: str) -> EditFields:
         if self.is_external:
             table = self._own_table()
             table.write(value, keeps_definition=table == self._named_table())
             return {"checksum": table.checksum()}
         if self._is_written_in_place:
             self._file(self.path).dump(value)
-            witness = edit_log.witness(self.catalogue, self.node)
-            return {"stamp": edit_log.stamp_of(witness), "checksum": edit_log.checksum_of(witness)}
+            last_file = edit_log.last_file(self.catalogue, self.node)
+            return {"stamp": edit_log.stamp_of(last_file), "checksum": edit_log.checksum_of(last_file)}
         if self.format == sql.STORAGE_TYPE:
             self._own_table().settle()
         names = sorted(os.listdir(draft), key=lambda name: not name.startswith(".exact-"))
@@ -263,7 +266,7 @@ class Storage:
         if outside:
             self.catalogue.add_edit(self.node.id, outside)
 
-    def _table_edit(self, last: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _table_edit(self, last: EditFields | None) -> EditFields | None:
         """The edit that explains what its own table holds, if `last` does not."""
         if last is None or not (table := self._own_table()).exists():
             return None
@@ -293,7 +296,7 @@ class Storage:
                     remove_tree(os.path.join(self.folder, name))
 
 
-def summary(value: object) -> dict[str, Any]:
+def summary(value: object) -> EditFields:
     """What lists and the UI show of a value, as plain data."""
     try:
         digest = Hasher().digest(value)

@@ -20,8 +20,8 @@ from dbnd_like.observe import hooks
 from dbnd_like.params.builder import MISSING
 from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
-from dbnd_like.scenarios import decorated, project_code, reading, scripts
 from dbnd_like.scenarios import entity_catalogue as kinds
+from dbnd_like.scenarios import pipeline_nodes, project_code, reading, scripts
 from dbnd_like.scenarios.config import as_task, in_order
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from dbnd_like.scenarios.row_maker import result_nodes
@@ -85,7 +85,7 @@ def _connect(
         wire = partial(_reading, storage.label, *storage.source())
         return make_plan(pipeline_of(storage.label, wire).task(), Settings(catalogue.project), {}).calls[0]
 
-    results, outputs = decorated.results(plan), {}
+    results, outputs = pipeline_nodes.results(plan), {}
     ids = result_nodes(catalogue, scenario_id, list(results))
     for name, node in results.items():
         outputs[node.task] = Storage(catalogue, catalogue.row(ids[name]))
@@ -103,7 +103,7 @@ def _invocation(catalogue: EntityCatalogue, scenario: EntityRow) -> definitions.
             continue
         storage, param = Storage(catalogue, catalogue.row(node_id)), signature.param(name)
         if not (problem := storage.missing()):
-            given[name] = decorated.argument_of(storage, param)
+            given[name] = pipeline_nodes.argument_of(storage, param)
         elif param.default is MISSING or storage.start():
             problems.append(_unwritten(storage, problem))
     if problems:
@@ -174,7 +174,7 @@ class _TaskWirer:
 
         return pipeline_of(self.name, body).task()
 
-    def _definition(self, catalogue: EntityCatalogue, task: EntityRow) -> definitions.Task[..., Any]:
+    def _definition(self, catalogue: EntityCatalogue, task: EntityRow) -> definitions.Task[..., object]:
         """The function as a task with as many results as the config has outputs."""
         function = as_task(project_code.resolve(task.fields["function"], task.id, catalogue.project))
         count = len(task.fields["output"])

@@ -71,7 +71,7 @@ class Ledger:
         self.since: datetime | None = None
         self.done: list[tuple[datetime, datetime]] = []
         self.schedule: Mapping[str, str | None] | None = None
-        self.given: str | None = None  # the digests of `identity`
+        self.given: str | None = None  # the digests of `settings_digest`
         self.effective: str | None = None
         self.upgraded: datetime | None = None  # of a ledger of the first release: when another first took it over
         self.has_siblings = False  # whether it is new, beside ledgers of other settings

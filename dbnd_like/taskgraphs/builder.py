@@ -21,17 +21,18 @@ from dbnd_like.taskgraphs.placeholders import Filler, Placeholder, Template, new
 from dbnd_like.taskgraphs.types import GraphError
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 _NOTHING: Any = object()
 
 
-class Node(Placeholder, Generic[T]):
+class Node(Placeholder, Generic[T_co]):
     """One step of a graph. It is inert and immutable; the executor's nodes have the status and the result."""
 
     __slots__ = ("_deps", "_fallback_name", "_settings", "_values", "id", "name", "owner")
     kind = ""  # its key in the registration
     name: str | None
     owner: TaskGraphBuilder
-    _deps: tuple[Node[Any], ...]
+    _deps: tuple[Node[object], ...]
     _fallback_name: str | None
     _settings: Mapping[str, Any]  # plain JSON
     _values: Mapping[str, Template]
@@ -40,10 +41,10 @@ class Node(Placeholder, Generic[T]):
         self,
         owner: TaskGraphBuilder,
         name: str | None,
-        deps: Iterable[Node[Any]],
+        deps: Iterable[Node[object]],
         *,
         fallback_name: str | None = None,
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, object] | None = None,
         values: Mapping[str, Template] | None = None,
         id: uuid.UUID | None = None,
     ) -> None:
@@ -66,7 +67,7 @@ class Node(Placeholder, Generic[T]):
         existing_names.add(name)
         return self._to_json(name, {})
 
-    def _to_json(self, name: str, functions: dict[int, tuple[object, object, str | None]]) -> dict[str, Any]:
+    def _to_json(self, name: str, functions: dict[int, tuple[object, object, str | None]]) -> dict[str, object]:
         """`functions` holds those already encoded, with their source: many nodes may call one."""
         from dbnd_like.taskgraphs import encoding
 
@@ -98,7 +99,7 @@ class Node(Placeholder, Generic[T]):
     def __reduce__(self) -> NoReturn:
         raise GraphError(f"{self!r} stands for a result that does not exist yet. Pass it in args(...).")
 
-    def __copy__(self, memo: object = None) -> Node[T]:
+    def __copy__(self, memo: object = None) -> Node[T_co]:
         return self
 
     __deepcopy__ = __copy__
@@ -107,22 +108,22 @@ class Node(Placeholder, Generic[T]):
         return f"<node {self.display_name}>"
 
 
-class InputNode(Node[T]):
+class InputNode(Node[T_co]):
     __slots__ = ()
     kind = "input_node"
 
 
-class ArrayNode(Node[T]):
+class ArrayNode(Node[T_co]):
     __slots__ = ()
     kind = "array_node"
 
 
-class SqlNode(Node[T]):
+class SqlNode(Node[T_co]):
     __slots__ = ()
     kind = "sql_node"
 
 
-class UdfNode(Node[T]):
+class UdfNode(Node[T_co]):
     __slots__ = ()
     kind = "udf_node"
 
@@ -138,17 +139,17 @@ class TaskGraphBuilder:
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name
-        self._parents: dict[Node[Any], dict[Node[Any], None]] = {}
-        self._positions: dict[Node[Any], int] = {}
+        self._parents: dict[Node[object], dict[Node[object], None]] = {}
+        self._positions: dict[Node[object], int] = {}
         self._names: set[str] = set()
         self._freezer = new_freezer()
         self._is_in_order = True  # every node was added after all of its parents
 
-    def input(self, name: str, default_value: Any = _NOTHING) -> Node[Any]:
+    def input(self, name: str, default_value: object = _NOTHING) -> Node[Any]:
         """A value that is given when the graph is executed. Without a default, it is required."""
         if name is None:
             raise GraphError("an input needs a name, by which it is given when the graph is executed.")
-        node: Node[Any] = self._node(
+        node = self._node(
             InputNode, name, None, {}, {} if default_value is _NOTHING else {"default_value": default_value}
         )
         if node._deps:
@@ -201,7 +202,7 @@ class TaskGraphBuilder:
         init_commands: Sequence[str] = (),
         parameters: ValOrNodeSeq[Any] | dict[str, Any] = (),
         *,
-        tables: Mapping[str, Any] | None = None,
+        tables: Mapping[str, object] | None = None,
         result_format: str = "arrow",
         resource_class: str | None = None,
         download_results: bool | None = None,
@@ -249,7 +250,7 @@ class TaskGraphBuilder:
         values = {"uri": uri, "raw_ranges": raw_ranges, "buffers": buffers}
         return self._add(self._node(ArrayNode, name, "array_read", settings, values))
 
-    def add_dep(self, parent: Node[Any], child: Node[Any]) -> None:
+    def add_dep(self, parent: Node[object], child: Node[object]) -> None:
         """Make `child` wait for `parent`, without taking its result."""
         self._check_own(parent, child)
         is_backward = self._positions[parent] >= self._positions[child]
@@ -265,7 +266,7 @@ class TaskGraphBuilder:
         functions: dict[int, tuple[object, object, str | None]] = {}
         return {"name": self.name, "nodes": [node._to_json(name, functions) for node, name in self._named().items()]}
 
-    def _named(self) -> dict[Node[Any], str]:
+    def _named(self) -> dict[Node[object], str]:
         """The nodes in running order, each with a name of its own."""
         taken, counts, names = set(self._names), dict[str, int](), {}
         for node in self._parents:
@@ -277,7 +278,7 @@ class TaskGraphBuilder:
 
     def _node(
         self,
-        cls: type[Node[Any]],
+        cls: type[Node[object]],
         name: str | None,
         fallback: str | None,
         settings: dict[str, Any],
@@ -310,9 +311,9 @@ class TaskGraphBuilder:
             if node not in self._positions:
                 raise GraphError(f"{node!r} belongs to another builder. Add it to this one, or pass in its result.")
 
-    def _refuse_cycle(self, parent: Node[Any], child: Node[Any]) -> None:
+    def _refuse_cycle(self, parent: Node[object], child: Node[object]) -> None:
         """Only what lies above `parent` is looked at, as a large graph may get many links."""
-        needs: dict[Node[Any], Iterable[Node[Any]]] = {child: [parent]}
+        needs: dict[Node[object], Iterable[Node[object]]] = {child: [parent]}
         pending = [parent]
         while pending:
             if (node := pending.pop()) not in needs:

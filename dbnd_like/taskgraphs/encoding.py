@@ -32,14 +32,14 @@ _TAG = "__dbnd__"
 _PYTHON = "{}.{}".format(*sys.version_info)
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> Any:
     try:
         return _encode(value)
     except RecursionError:  # it holds itself
         return _pickled(value)
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any) -> object:
     cls = type(value)
     if value is None or cls in (str, bool) or (cls is int and abs(value) < 2**63):
         return value
@@ -58,7 +58,7 @@ def _encode(value: Any) -> Any:
     return _pickled(value)
 
 
-def decode(form: Any, nodes: Mapping[str, Any]) -> Any:
+def decode(form: object, nodes: Mapping[str, object]) -> Any:
     if isinstance(form, list):
         return [decode(member, nodes) for member in form]
     if not isinstance(form, dict):
@@ -96,7 +96,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._cleanup = cleanup
         self._is_importable: dict[str, bool] = {}
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         if type(value) is types.CodeType:
             self.codes.add(value)
         elif type(value) is types.FunctionType:
@@ -106,7 +106,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.node_ids.append(str(value.id))
         return len(self.node_ids) - 1
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, type | types.FunctionType | types.ModuleType | Definition):
             name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
             if name not in self._is_importable:
@@ -155,7 +155,7 @@ def to_pickle(value: object) -> Pickled:
     return Pickled(stream.getvalue(), pickler.node_ids, pickler.folders, whole, bool(pickler.codes))
 
 
-def _pickled(value: object) -> dict[str, Any]:
+def _pickled(value: object) -> dict[str, object]:
     pickled = to_pickle(value)
     extras = {"nodes": pickled.node_ids, "folders": pickled.folders, "python": pickled.holds_bytecode and _PYTHON}
     data = base64.b64encode(pickled.content).decode()
@@ -169,7 +169,7 @@ class _NodeUnpickler(unpickling.Unpickler):
         return self.nodes[number]
 
 
-def _unpickled(form: Mapping[str, Any], nodes: Mapping[str, Any]) -> Any:
+def _unpickled(form: Mapping[str, Any], nodes: Mapping[str, object]) -> object:
     if form.get("python", _PYTHON) != _PYTHON:  # another version's bytecode can crash the interpreter
         raise UsageError(
             f"its code was stored by Python {form['python']}, and this is {_PYTHON}. Register it again; "

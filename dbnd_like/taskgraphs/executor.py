@@ -43,7 +43,10 @@ class ParentFailedError(DbndError, CancelledError):
 
 
 def execute(
-    graph: TaskGraphBuilder | Mapping[str, Any] | str, options: Mapping[str, Any] | None = None, /, **inputs: Any
+    graph: TaskGraphBuilder | Mapping[str, object] | str,
+    options: Mapping[str, object] | None = None,
+    /,
+    **inputs: object,
 ) -> Executor:
     """Start a graph, and return at once. `graph` is a builder, its registration, or a registered name.
 
@@ -58,7 +61,7 @@ def execute(
     return Executor(WiredGraph(graph), _run_options(options or {}), inputs)
 
 
-def _run_options(options: Mapping[str, Any]) -> RunOptions:
+def _run_options(options: Mapping[str, object]) -> RunOptions:
     known = [name for name in RunOptions._fields if name != "dry_run"]
     if not isinstance(options, Mapping):
         raise TypeError('execute() takes inputs by name, and options as a dict: execute(graph, {"jobs": 4}, x=1).')
@@ -133,16 +136,18 @@ class Executor:
         self._wiring = wiring
         self._changed = threading.Condition()
         self._nodes = {node: ExecutorNode(self, node, name) for node, name in wiring.names.items()}
-        self._by_name = {key: node for node in self._nodes.values() for key in (node.name, node.id)}
+        self._by_name: dict[object, ExecutorNode[Any]] = {
+            key: node for node in self._nodes.values() for key in (node.name, node.id)
+        }
         self._exports: dict[str, Target] = {}
         self._values: Values | None = None
         self._error: BaseException | None = None
         self._rounds = 0  # how many starts and retries have not ended yet
         invocation = wiring.pipeline(with_defaults=False).task(**self._arguments(inputs))
-        listeners = [progress.for_stderr(quiet_in_pipe=True), follower := _Follower(self)]
+        listeners = [progress.for_stderr(quiet_in_pipe=True), updater := _NodeUpdater(self)]
         self._execution = api.prepare(invocation, options, listeners)
         self.id = self._execution.id
-        follower.follow()
+        updater.match_calls()
         for node in wiring.parameters:
             self._nodes[node]._value, self._nodes[node]._status = wiring.results[node], Status.SUCCEEDED
         self._execution.start()
@@ -185,7 +190,7 @@ class Executor:
             self._execution.cancel()
             return True
 
-    def retry(self, node: Node[Any] | ExecutorNode[Any] | str) -> bool:
+    def retry(self, node: Node[object] | ExecutorNode[Any] | str) -> bool:
         """Run a failed or cancelled node again, and then those below it. False if there is nothing to retry."""
         return self._retry([self.node(node)])
 
@@ -204,7 +209,7 @@ class Executor:
             self.cancel()
             raise
 
-    def _arguments(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    def _arguments(self, inputs: dict[str, object]) -> dict[str, object]:
         names = {self._wiring.names[node]: name for node, name in self._wiring.parameters.items()}
         given = {**self._wiring.defaults(), **inputs}
         problems = [f"{self.name} needs the input {name!r}." for name in names if name not in given]
@@ -216,7 +221,7 @@ class Executor:
             raise TypeError(" ".join(problems))
         return {names[name]: value for name, value in given.items()}
 
-    def _retry(self, asked: Iterable[ExecutorNode[Any]]) -> bool:
+    def _retry(self, asked: Iterable[ExecutorNode[object]]) -> bool:
         with self._changed:
             is_stopping = self._execution.options.fail_fast and any(one.status in _BROKEN for one in self.nodes)
             if self._execution.is_cancelled or is_stopping:
@@ -236,10 +241,10 @@ class Executor:
             self._await_end()
             return True
 
-    def _parents(self, node: ExecutorNode[Any]) -> list[ExecutorNode[Any]]:
+    def _parents(self, node: ExecutorNode[object]) -> list[ExecutorNode[object]]:
         return [self._nodes[parent] for parent in self._wiring.parents[node._node]]
 
-    def _failed_parent(self, node: ExecutorNode[Any]) -> ExecutorNode[Any] | None:
+    def _failed_parent(self, node: ExecutorNode[object]) -> ExecutorNode[object] | None:
         return next((parent for parent in self._parents(node) if parent.status in _BROKEN), None)
 
     def _await_end(self) -> None:
@@ -267,14 +272,14 @@ class Executor:
         threading.Thread(target=await_end, name="dbnd-graph", daemon=True).start()
 
 
-class _Follower(Listener):
+class _NodeUpdater(Listener):
     """Carries what the loop reports over to the executor's nodes."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._nodes: dict[Call, ExecutorNode[Any]] = {}
+        self._nodes: dict[Call, ExecutorNode[object]] = {}
 
-    def follow(self) -> None:
+    def match_calls(self) -> None:
         wiring = self._executor._wiring
         for node, call in wiring.calls.items():  # a generator's result is another call, which gathers its items
             self._nodes[call] = self._nodes[wiring.results[node].task] = self._executor._nodes[node]
@@ -319,7 +324,7 @@ class _Follower(Listener):
             if node._is_awaited:  # waking a thread for every node would cost more than a small node does
                 executor._changed.notify_all()
 
-    def _is_eager(self, node: Node[Any]) -> bool:
+    def _is_eager(self, node: Node[object]) -> bool:
         children = self._executor._wiring.children[node]
         chosen = node._settings.get("download_results")
         return not children or any(one._settings.get("local") for one in children) if chosen is None else bool(chosen)

@@ -40,15 +40,15 @@ class WiredGraph:
         self.name = graph.name or "graph"
         self.names = graph._named()
         self.parents = {node: tuple(graph._parents[node]) for node in self.names}
-        self.children: dict[Node[Any], list[Node[Any]]] = {node: [] for node in self.names}
+        self.children: dict[Node[object], list[Node[object]]] = {node: [] for node in self.names}
         for node, parents in self.parents.items():
             for parent in parents:
                 self.children[parent].append(node)
         inputs = {node: name for node, name in self.names.items() if isinstance(node, InputNode)}
         spelled = parameter_names(inputs.values())
-        self.parameters: dict[Node[Any], str] = {node: spelled[name] for node, name in inputs.items()}
-        self.results: dict[Node[Any], Any] = {}  # a wired node; for an input, its value
-        self.calls: dict[Node[Any], Call] = {}
+        self.parameters: dict[Node[object], str] = {node: spelled[name] for node, name in inputs.items()}
+        self.results: dict[Node[object], Any] = {}  # a wired node; for an input, its value
+        self.calls: dict[Node[object], Call] = {}
         self._functions: dict[object, Udf] = {}
 
     def defaults(self) -> dict[str, Any]:
@@ -56,7 +56,7 @@ class WiredGraph:
         return {name: Filler().fill(template) for name, template in found.items() if template}
 
     def pipeline(self, *, with_defaults: bool) -> Pipeline[..., Any]:
-        def body(**inputs: Any) -> Any:
+        def body(**inputs: object) -> Any:
             return self._wire(inputs) if current_graph() else made.task(**inputs).run().result
 
         defaults = self.defaults() if with_defaults else {}
@@ -67,7 +67,7 @@ class WiredGraph:
         made = pipeline_of(self.name, body, parameters)
         return made
 
-    def _wire(self, inputs: dict[str, Any]) -> Any:
+    def _wire(self, inputs: dict[str, object]) -> object:
         self.results = {node: inputs[name] for node, name in self.parameters.items()}
         filler = Filler(self.results.__getitem__)
         for node, name in self.names.items():
@@ -79,7 +79,7 @@ class WiredGraph:
         last = {self.names[node]: self.results[node] for node in self.calls if not self.children[node]}
         return next(iter(last.values())) if len(last) == 1 else last
 
-    def _wire_node(self, node: Node[Any], name: str, filler: Filler) -> None:
+    def _wire_node(self, node: Node[object], name: str, filler: Filler) -> None:
         settings = node._settings
         values = filler.fill_all(node._values)
         if settings.get("image_name"):
@@ -107,11 +107,11 @@ class WiredGraph:
             call.set_upstream([self.results[one] for one in added if one in self.calls])
         self.results[node] = gather(result) if call.fans_out else result
 
-    def _readers_namespace(self, node: Node[Any]) -> str | None:
+    def _readers_namespace(self, node: Node[object]) -> str | None:
         spaces = {child._settings.get("namespace") for child in self.children[node]}
         return spaces.pop() if len(spaces) == 1 else None
 
-    def _wire_function(self, name: str, namespace: str | None, function: Any, args: Any, kwargs: Any) -> WiredNode:
+    def _wire_function(self, name: str, namespace: str | None, function: object, args: Any, kwargs: Any) -> WiredNode:
         key = (function, namespace) if isinstance(function, str) else id(function)
         if key not in self._functions:
             self._functions[key] = Udf(function, namespace)

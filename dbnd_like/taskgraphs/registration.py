@@ -16,7 +16,7 @@ from dbnd_like.taskgraphs.placeholders import Template
 from dbnd_like.taskgraphs.secret_check import check_function, check_graph
 
 # For each kind of node, the fields that may hold any value, nodes too. Its other fields are plain JSON.
-_VALUES: dict[type[Node[Any]], tuple[str, ...]] = {
+_VALUES: dict[type[Node[object]], tuple[str, ...]] = {
     InputNode: ("default_value",),
     ArrayNode: ("uri", "raw_ranges", "buffers"),
     SqlNode: ("parameters", "tables"),
@@ -54,7 +54,7 @@ def list_registered(namespace: str | None = None) -> list[str]:
     return [name for name in names if namespace in (None, name.rpartition("/")[0] or "default")]
 
 
-def register_udf(func: Callable[..., Any], name: str, *, namespace: str | None = None) -> str:
+def register_udf(func: Callable[..., object], name: str, *, namespace: str | None = None) -> str:
     """Keep a function, so that any graph can call it as `udf(name)`. Gives that name."""
     if not callable(func):
         raise UsageError(f"cannot register a {type(func).__name__} as a function. Give the function, then the name.")
@@ -69,7 +69,7 @@ def load_udf(name: str, *, namespace: str | None = None) -> Any:
 
 def graph_from_json(document: Mapping[str, Any]) -> TaskGraphBuilder:
     graph = TaskGraphBuilder(document.get("name"))
-    nodes: dict[str, Node[Any]] = {}
+    nodes: dict[str, Node[object]] = {}
     functions: dict[str, Template] = {}
     try:
         for entry in document["nodes"]:
@@ -82,8 +82,8 @@ def graph_from_json(document: Mapping[str, Any]) -> TaskGraphBuilder:
 
 
 def _node_from_json(
-    graph: TaskGraphBuilder, entry: Mapping[str, Any], nodes: Mapping[str, Node[Any]], functions: dict[str, Template]
-) -> Node[Any]:
+    graph: TaskGraphBuilder, entry: Mapping[str, Any], nodes: Mapping[str, Node[object]], functions: dict[str, Template]
+) -> Node[object]:
     (cls,) = (cls for cls in _VALUES if cls.kind in entry)
     body, values = entry[cls.kind], {}
     settings = deepcopy({key: value for key, value in body.items() if key not in _VALUES[cls]})
@@ -101,7 +101,7 @@ def _node_from_json(
     return cls(graph, entry["name"], deps, settings=settings, values=values, id=uuid.UUID(entry["client_node_id"]))
 
 
-def _add(kind: str, name: str, namespace: str | None, content: dict[str, Any]) -> str:
+def _add(kind: str, name: str, namespace: str | None, content: dict[str, object]) -> str:
     is_known = False  # a script that registers at every run should not pile up versions
     with suppress(StoreError, KeyError, TypeError):
         if registry.exists(kind, name, namespace):

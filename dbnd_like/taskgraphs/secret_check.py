@@ -49,9 +49,9 @@ def _default_of(node: object) -> object:
 class _SecretSearch:
     def __init__(self) -> None:
         self._known = variable_secrets() | remembered
-        self._functions: dict[int, Task[..., Any] | None] = {}  # those already looked at: many nodes may call one
+        self._functions: dict[int, Task[..., object] | None] = {}  # those already looked at: many nodes may call one
 
-    def in_node(self, node: Node[Any], values: dict[str, Any]) -> Iterator[str]:
+    def in_node(self, node: Node[object], values: dict[str, Any]) -> Iterator[str]:
         """The parts of a node that hold a secret, in words."""
         if isinstance(node, UdfNode):
             yield from self._in_call(include_source=node._settings["include_source"], **values)
@@ -70,7 +70,7 @@ class _SecretSearch:
         pickled = encoding.to_pickle(value)
         return bool(secrets_in(value)) or self._in_bytes(pickled.content) or any(map(_in_code, pickled.whole_functions))
 
-    def _in_call(self, function: Any, args: Any, kwargs: dict[str, Any], include_source: bool) -> Iterator[str]:
+    def _in_call(self, function: object, args: Any, kwargs: dict[str, object], include_source: bool) -> Iterator[str]:
         if id(function) not in self._functions:
             self._functions[id(function)] = _as_task(function)
             if self.in_value(function) or (include_source and _in_source(function)):
@@ -91,7 +91,7 @@ class _SecretSearch:
         return bool(secrets_within(self._known, content))
 
 
-def _as_task(function: Any) -> Task[..., Any] | None:
+def _as_task(function: object) -> Task[..., object] | None:
     """For the names of its parameters. None if it cannot be found yet, or is not written in Python."""
     with suppress(UsageError):
         function = resolve_name(function) if isinstance(function, str) else function

@@ -31,7 +31,7 @@ class Udf:
     """
 
     def __init__(self, given: object, namespace: str | None) -> None:
-        function: Any = _resolved(given, namespace) if isinstance(given, str) else given
+        function: object = _resolved(given, namespace) if isinstance(given, str) else given
         self._function = function
         self._task: Task[..., Any] | None = function if isinstance(function, Task) else None
         self._parsed: dict[str, Param] = {}
@@ -46,7 +46,7 @@ class Udf:
                         self._parsed[name] = param
             signature.extra = signature.extra and Param(signature.extra.name)
 
-    def wire(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Node:
+    def wire(self, name: str, args: Sequence[object], kwargs: dict[str, Any]) -> Node:
         task = self._task
         if task is None or _takes_our_keywords(task, kwargs):
             result: Node = _call(self._function, args, kwargs, task_name=name)
@@ -60,14 +60,14 @@ class Udf:
         named = kwargs if "task_name" in task.signature.params else {**kwargs, "task_name": name}
         return task(*args, **named)  # type: ignore[no-any-return]
 
-    def _value(self, name: str, value: Any) -> Any:
+    def _value(self, name: str, value: object) -> object:
         try:
             return convert(value, self._parsed[name]) if type(value) is str and name in self._parsed else value
         except BadValue as error:
             raise UsageError(f"{name}{error.where}: {error}") from None
 
 
-def _resolved(name: str, namespace: str | None) -> Any:
+def _resolved(name: str, namespace: str | None) -> object:
     is_importable = "/" not in name and ("." in name or ":" in name)
     if is_importable and not registry.exists(registry.UDFS, name, namespace):
         found = resolve_name(name)
@@ -84,12 +84,12 @@ def _is_project_code(function: object) -> bool:
     return isinstance(function, types.FunctionType) and origins.is_project_file(function.__code__.co_filename)
 
 
-def _is_parsed_from_text(hint: Any) -> bool:
+def _is_parsed_from_text(hint: object) -> bool:
     is_container = (get_origin(hint) or hint) in (list, tuple, set, frozenset, dict)
     return is_container or hints.is_subclass(hint, Enum) or bool(scalar_parser(hint))
 
 
-def _takes_our_keywords(task: Task[..., Any], kwargs: dict[str, Any]) -> bool:
+def _takes_our_keywords(task: Task[..., object], kwargs: dict[str, object]) -> bool:
     """Whether `**kwargs` is meant to get a keyword, such as `result`, that a task would take for itself."""
     signature = task.signature
     if signature.extra is None:
@@ -98,7 +98,7 @@ def _takes_our_keywords(task: Task[..., Any], kwargs: dict[str, Any]) -> bool:
     return not ours.isdisjoint(kwargs)
 
 
-def _is_watchable(function: Any) -> bool:
+def _is_watchable(function: object) -> bool:
     while isinstance(function, functools.partial):
         function = function.func
     owner = getattr(function, "__self__", getattr(function, "__objclass__", function))

@@ -17,7 +17,7 @@ _LARGEST = 1e300  # beyond it, the distance between two values overflows
 _LEFT, _RIGHT, _TOP, _BOTTOM = 72, 462, 12, 172
 
 
-class Mark(NamedTuple):
+class RunPoint(NamedTuple):
     """One run. Where a task fanned out, `value` is the mean of its items, which lie between `low` and `high`."""
 
     run_id: str
@@ -34,7 +34,7 @@ class Chart(NamedTuple):
     call: str
     name: str
     by_run: dict[str, object]
-    marks: list[Mark]
+    marks: list[RunPoint]
     ticks: list[tuple[float, float]]  # value and height
 
 
@@ -83,7 +83,7 @@ def _chart(call: str, name: str, points: Sequence[MetricPoint]) -> Chart:
         return round(_BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (_BOTTOM - _TOP), 1)
 
     marks = [
-        Mark(
+        RunPoint(
             *run,
             by_run[run[0]],
             len(values),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dbnd_like.flows.cases import difference
+from dbnd_like.flows.differences import difference
 
 FLOW = """\
 schedule_interval: '@daily'

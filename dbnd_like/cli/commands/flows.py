@@ -34,16 +34,16 @@ def try_cases(
 
     with console.explained(), console.stdout_to_stderr() if as_json else nullcontext():
         values = arguments.parse_settings(settings or [], [])
-        verdicts = [(path, verdict) for path in flows for verdict in load_flow(path, env).test(values)]
-    failed = sum(not verdict.passed for _, verdict in verdicts)
+        results = [(path, result) for path in flows for result in load_flow(path, env).test(values)]
+    failed = sum(not result.passed for _, result in results)
     if as_json:
-        console.print_json([{"flow": path, "passed": one.passed, **one._asdict()} for path, one in verdicts])
+        console.print_json([{"flow": path, "passed": one.passed, **one._asdict()} for path, one in results])
     else:
-        for path, verdict in verdicts:
-            name = f"{path}: {verdict.name}" if len(flows) > 1 else verdict.name
-            heading = f"{'passed' if verdict.passed else 'FAILED'}  {name}"
-            console.print_text("\n".join([heading, *(indent(text, " " * 8) for text in verdict.differences)]))
-        print(f"{len(verdicts) - failed} passed, {failed} failed" if verdicts else "no tests. Add some under `tests:`.")
+        for path, result in results:
+            name = f"{path}: {result.name}" if len(flows) > 1 else result.name
+            heading = f"{'passed' if result.passed else 'FAILED'}  {name}"
+            console.print_text("\n".join([heading, *(indent(text, " " * 8) for text in result.differences)]))
+        print(f"{len(results) - failed} passed, {failed} failed" if results else "no tests. Add some under `tests:`.")
     sys.exit(console.FAILED if failed else 0)
 
 

@@ -157,13 +157,13 @@ def compare(
 
     with console.explained(), console.stdout_to_stderr():
         entities = list(map(find_scenario, scenarios))
-        verdicts = comparator_results(entities)
+        results = comparator_results(entities)
         found = fresh_overview(entities)
     if as_json:
-        console.print_json({"scenarios": found, "comparators": verdicts})
+        console.print_json({"scenarios": found, "comparators": results})
         return
     console.print_text(comparison_text(found))
-    for label, outcomes in verdicts.items():
+    for label, outcomes in results.items():
         for name, outcome in outcomes.items():
             console.print_text(f"{name}({label}): {values.as_text(outcome)}")
 

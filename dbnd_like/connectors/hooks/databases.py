@@ -71,7 +71,7 @@ class RelationalHook(Hook, Generic[C]):
         transaction.__exit__(kind, error, traceback)
 
     def query(
-        self, sql: str, params: Params = None, batch_size: int | None = None, metadata: Any = None
+        self, sql: str, params: Params = None, batch_size: int | None = None, metadata: object = None
     ) -> Iterator[QueryResult]:
         """The answer, `batch_size` rows at a time, or else as one batch. With no answer, that batch is empty."""
         if not isinstance(sql, str) or not sql.strip():
@@ -104,7 +104,7 @@ class RelationalHook(Hook, Generic[C]):
     def write_table(
         self,
         table: str,
-        data: Any,
+        data: object,
         *,
         columns: Sequence[str] | None = None,
         if_exists: str = "append",
@@ -171,7 +171,7 @@ class RelationalHook(Hook, Generic[C]):
         raise NotImplementedError
 
 
-def _exact_dtype(values: Sequence[Any]) -> str | None:
+def _exact_dtype(values: Sequence[object]) -> str | None:
     """Left to pandas, whole numbers beside gaps or floats would become floats, and lose digits."""
     types = set(map(type, values))
     if {int, float} <= types and any(type(one) is int and float(one) != one for one in values):

@@ -137,5 +137,5 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
                 copy.write_row(row)
 
 
-def _as_json(value: Any, always: bool) -> Any:
+def _as_json(value: object, always: bool) -> object:
     return json.dumps(value) if value is not None and (always or isinstance(value, dict | list)) else value

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -54,7 +54,7 @@ class SchemaConnection(psycopg.Connection[Any]):
             psycopg.Cursor(self).execute(self._setting())
             yield
 
-    def script_in_schema(self, query: Any) -> Any:
+    def script_in_schema(self, query: object) -> Any:
         """Several statements, with the schema set again after each that ends a transaction."""
         text = query.as_string(self) if isinstance(query, Composable) else query
         if not isinstance(text, str):
@@ -73,7 +73,7 @@ class SchemaConnection(psycopg.Connection[Any]):
 class _Cursor(psycopg.Cursor[Any]):
     connection: SchemaConnection
 
-    def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
+    def execute(self, query: object, params: Any = None, **options: Any) -> Self:
         connection = self.connection
         is_alone = connection.autocommit and connection.info.transaction_status is TransactionStatus.IDLE
         if is_alone and isinstance(query, str) and re.fullmatch(rf"(?is){_SPACE}(begin|start)\b[^;]*;?\s*", query):
@@ -111,6 +111,6 @@ class _Cursor(psycopg.Cursor[Any]):
 class _ServerCursor(psycopg.ServerCursor[Any]):
     connection: SchemaConnection
 
-    def execute(self, *args: Any, **options: Any) -> Any:
+    def execute(self, *args: Any, **options: Any) -> Self:
         with self.connection.in_schema():
             return super().execute(*args, **options)

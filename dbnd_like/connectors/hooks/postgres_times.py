@@ -56,6 +56,6 @@ def read_all_times(connection: Connection[Any]) -> None:
         connection.adapters.register_loader(name, _TimeLoader)
 
 
-def with_infinities(values: Sequence[Any]) -> list[Any]:
+def with_infinities(values: Sequence[object]) -> list[Any]:
     """Values to write, with the words again for those that were read from them."""
     return [_WORDS.get(one, one) if isinstance(one, datetime | InfiniteDate) else one for one in values]

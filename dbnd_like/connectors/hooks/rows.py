@@ -9,11 +9,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
 from dbnd_like.connectors.errors import HookError
 from targets import unpickling
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 # Subclasses come before their bases.
 _KINDS: dict[type, str] = {
@@ -40,7 +43,7 @@ class QueryResult(NamedTuple):
             return QueryResult, tuple(self)
 
 
-def packed(rows: Any) -> bytes:
+def packed(rows: object) -> bytes:
     """A pickle with no memo, which is quicker, and the same for equal rows."""
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream, 5)
@@ -49,7 +52,7 @@ def packed(rows: Any) -> bytes:
     return stream.getvalue()
 
 
-def _unpacked(metadata: Any, columns: list[str], rows: bytes) -> QueryResult:
+def _unpacked(metadata: object, columns: list[str], rows: bytes) -> QueryResult:
     """Stored results name this function."""
     return QueryResult(metadata, columns, unpickling.loads(rows))
 
@@ -69,7 +72,7 @@ class Column(NamedTuple):
 
         A "number" column is SQLite's, which holds a 64-bit integer or else a float.
         """
-        changed: Any = None
+        changed: object = None
         if kind in ("int", "float", "decimal", "number") and self.kind in ("text", "any", "decimal"):
             changed = next((one for one in self.values if _changes(one, kind)), None)
         elif kind == "float" and self.kind in ("int", "float"):
@@ -126,7 +129,7 @@ def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
     return [column._replace(name=names[index]) for index, column in enumerate(found)] if names else found
 
 
-def _from_rows(rows: Any, names: Sequence[str] | None) -> list[Column]:
+def _from_rows(rows: object, names: Sequence[str] | None) -> list[Column]:
     if not isinstance(rows, list | tuple):
         raise HookError(f"cannot write a {type(rows).__name__} to a table. Give a DataFrame or a list of rows.")
     if rows and all(isinstance(row, Mapping) for row in rows):
@@ -143,7 +146,7 @@ def _from_rows(rows: Any, names: Sequence[str] | None) -> list[Column]:
     return [_column(name, list(map(itemgetter(index), rows))) for index, name in enumerate(names)]
 
 
-def _from_series(name: str, series: Any) -> Column:
+def _from_series(name: str, series: Series) -> Column:
     values = series.tolist()
     if series.hasnans:
         values = [None if is_missing else value for value, is_missing in zip(values, series.isna(), strict=True)]
@@ -171,7 +174,7 @@ def _kind(name: str, cls: type) -> str:
     raise HookError(f"the column {name!r} holds a {cls.__name__}, which SQL has no type for. Convert it first.")
 
 
-def _native(name: str, value: Any) -> Any:
+def _native(name: str, value: Any) -> object:
     kind = type(value).__name__
     if kind in ("NAType", "NaTType"):
         return None

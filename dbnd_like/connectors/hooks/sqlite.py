@@ -67,10 +67,10 @@ class _BeginningConnection(sqlite3.Connection):
     def cursor(self, factory: Any = _BeginningCursor) -> Any:
         return super().cursor(factory)
 
-    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+    def execute(self, sql: str, parameters: object = (), /) -> Any:
         return self.cursor().execute(sql, parameters)
 
-    def executemany(self, sql: str, parameters: Any, /) -> Any:
+    def executemany(self, sql: str, parameters: object, /) -> Any:
         return self.cursor().executemany(sql, parameters)
 
 
@@ -127,7 +127,7 @@ class SqliteHook(RelationalHook[sqlite3.Connection]):
         from tempfile import SpooledTemporaryFile
 
         is_new = not os.path.exists(self.database)
-        bound: Any = [_parameter(value) for value in params or ()]
+        bound: object = [_parameter(value) for value in params or ()]
         if isinstance(params, Mapping):
             bound = {name: _parameter(value) for name, value in params.items()}
         with SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
@@ -221,7 +221,7 @@ def _declared_types(connection: sqlite3.Connection, table: str) -> dict[str, str
     return {row[1].lower(): row[2].upper() for row in connection.execute(f"PRAGMA table_info({bare})")}
 
 
-def _parameter(value: Any) -> Any:
+def _parameter(value: object) -> object:
     """SQLite compares times as text, and its own are in UTC with no offset."""
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC).replace(tzinfo=None)
@@ -242,7 +242,7 @@ def _storable(value: Any) -> Any:
     return value.item() if type(value).__module__ == "numpy" else value
 
 
-def _restored(reader: Callable[[Any], Any] | None, values: tuple[Any, ...]) -> Any:
+def _restored(reader: Callable[[Any], object] | None, values: tuple[object, ...]) -> object:
     try:
         return [None if value is None else reader(value) for value in values] if reader else values
     except (ValueError, TypeError, KeyError, ArithmeticError):  # any column may hold anything

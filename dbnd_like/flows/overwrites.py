@@ -23,7 +23,7 @@ _WAIT_SECONDS = 24 * 3600
 _UNKNOWN = object()
 
 
-def check(steps: Sequence[Step], given: Mapping[str, Any], problems: Problems) -> None:
+def check(steps: Sequence[Step], given: Mapping[str, object], problems: Problems) -> None:
     """The batches of a query are parts of one table, so the mistake is certain before anything runs."""
     in_batches: dict[str, str] = {}
     for step in steps:
@@ -39,7 +39,7 @@ def check(steps: Sequence[Step], given: Mapping[str, Any], problems: Problems) -
             in_batches[step.name] = source
 
 
-def may_replace_tables(step: Step, steps: Sequence[Step], given: Mapping[str, Any]) -> bool:
+def may_replace_tables(step: Step, steps: Sequence[Step], given: Mapping[str, object]) -> bool:
     """Whether a step may replace a table for several batches, with no task below it that takes each one from there."""
     if not _is_built_in(step, "write_table") or _argument(step, "if_exists", given) not in (*_REPLACING, _UNKNOWN):
         return False
@@ -148,7 +148,7 @@ def _keys(template: object) -> set[str]:
     return {symbol.key for symbol in symbols_in(template)}
 
 
-def _argument(step: Step, name: str, given: Mapping[str, Any]) -> Any:
+def _argument(step: Step, name: str, given: Mapping[str, object]) -> object:
     """Its value, if that is the same for all batches."""
     template = step.arguments.get(name)
     if not _keys(template) <= given.keys():

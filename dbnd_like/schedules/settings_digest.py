@@ -9,7 +9,6 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.params.record_fields import field_names
@@ -65,7 +64,7 @@ def _store(settings: Settings, options: RunOptions) -> str:
     return location if "://" in location else settings.project.relative(os.path.realpath(location))
 
 
-def _plain(value: Any, project: Project) -> object:
+def _plain(value: object, project: Project) -> object:
     """The same in every process and release. A file counts by its name, since its content changes between intervals."""
     if type(value) in (str, int, float, bool, type(None)):
         return value

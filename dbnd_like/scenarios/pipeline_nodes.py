@@ -30,12 +30,12 @@ from targets import Target, TargetError, formats, tables
 NOTHING = object()
 
 
-def node_config(name: str, default_path: Iterable[str] = (), **properties: Any) -> DataNodeConfig:
+def node_config(name: str, default_path: Iterable[str] = (), **properties: object) -> DataNodeConfig:
     return DataNodeConfig(name, "pickle", Scope.SCENARIO, None, list(default_path), True, None, properties, "")
 
 
 def arguments(
-    definition: Definition[..., Any], inputs: Mapping[str, Any], today: date
+    definition: Definition[..., object], inputs: Mapping[str, object], today: date
 ) -> list[tuple[DataNodeConfig, Any]]:
     """A config for each parameter, with its first value or NOTHING. Raises PlanError with all that is wrong."""
     signature, found, problems = definition.signature, [], []
@@ -60,8 +60,8 @@ def arguments(
             continue  # a default that is no data stays in the code
         try:
             if value is not MISSING and (value is not param.default or isinstance(value, str | os.PathLike)):
-                typed = bool(setting) or isinstance(value, Typed)
-                value = value.text if isinstance(value, Typed) else value
+                typed = bool(setting) or isinstance(value, FromCommandLine)
+                value = value.text if isinstance(value, FromCommandLine) else value
                 given, value = value, convert.convert(value, param, typed=typed, folder=setting and setting.folder)
                 if not isinstance(value, Source) and holes_of(Freezer().freeze(value)):
                     value = given  # paths inside it are found when it is submitted
@@ -74,8 +74,8 @@ def arguments(
 
 
 def _screened(
-    definition: Definition[..., Any], inputs: Mapping[str, Any], arguments: list[tuple[DataNodeConfig, Any]]
-) -> Iterator[tuple[DataNodeConfig, Any]]:
+    definition: Definition[..., object], inputs: Mapping[str, object], arguments: list[tuple[DataNodeConfig, object]]
+) -> Iterator[tuple[DataNodeConfig, object]]:
     """The nodes of a pipeline's parameters, marked so that they keep a secret in memory.
 
     Only wiring tells which its tasks take for secret. A secret from a default or a setting gets no node, and is found
@@ -103,7 +103,7 @@ def _example(param: Param) -> object:
     return cls() if cls in (int, float, bool, list, tuple, dict) else f"the {param.name} to come"
 
 
-def _secrets_of_wiring(definition: Definition[..., Any], arguments: Mapping[str, object]) -> set[str]:
+def _secrets_of_wiring(definition: Definition[..., object], arguments: Mapping[str, object]) -> set[str]:
     graph = Graph(Settings(Project.find()), Overrides({}, ()))
     token = wiring.set(graph)
     try:
@@ -115,14 +115,14 @@ def _secrets_of_wiring(definition: Definition[..., Any], arguments: Mapping[str,
     return graph.secrets
 
 
-class Typed:
+class FromCommandLine:
     """An argument from the command line, where `@file` and `a.csv,b.csv` have a meaning."""
 
-    def __init__(self, text: Any) -> None:
+    def __init__(self, text: object) -> None:
         self.text = text
 
 
-def _argument(name: str, value: Any) -> tuple[DataNodeConfig, Any]:
+def _argument(name: str, value: object) -> tuple[DataNodeConfig, object]:
     if not isinstance(value, Source):
         return node_config(name), NOTHING if value is MISSING else value
     target, parts = value.target, source_parts(value)
@@ -132,7 +132,7 @@ def _argument(name: str, value: Any) -> tuple[DataNodeConfig, Any]:
     if value.kind is not Kind.TABLE:
         return node_config(name), convert.load(value)
     found = formats.detect(parts[0].path, target.config)[0]
-    properties: dict[str, Any] = {"exposed_type": _table_class(value.hint)}
+    properties: dict[str, object] = {"exposed_type": _table_class(value.hint)}
     if target.config.format:
         properties["default_format"] = formats.extension_for(target.config)
     if found and found.name in target.config.load_options:
@@ -140,17 +140,17 @@ def _argument(name: str, value: Any) -> tuple[DataNodeConfig, Any]:
     return node_config(name, target.paths, **properties), NOTHING
 
 
-def _table_class(hint: Any) -> Any:
+def _table_class(hint: object) -> object:
     hint = tables.chunk_type(hint) or hint
     while inner := getattr(hint, "__origin__", None):
         hint = inner
     return hint if tables.is_table_type(hint) else None
 
 
-def result_names(definition: Definition[..., Any], inputs: Mapping[str, Any]) -> list[str]:
+def result_names(definition: Definition[..., object], inputs: Mapping[str, object]) -> list[str]:
     """Only wiring tells the names in a dict that a pipeline returns. Without all inputs, the hints have to do."""
-    given = {name: value for name, value in inputs.items() if not isinstance(value, Typed)}
-    typed = {name: value.text for name, value in inputs.items() if isinstance(value, Typed)}
+    given = {name: value for name, value in inputs.items() if not isinstance(value, FromCommandLine)}
+    typed = {name: value.text for name, value in inputs.items() if isinstance(value, FromCommandLine)}
     try:
         return list(results(make_plan(definition.task(**given), Settings(Project.find(), None), typed)))
     except PlanError:

@@ -1,10 +1,9 @@
-"""Running a flow or pipeline once for each interval, oldest first."""
+"""The intervals that have yet to run, oldest first, and the arguments that each gives a flow or pipeline."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import date, datetime
-from typing import Any
 
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition, Invocation
@@ -46,7 +45,7 @@ def _between(schedule: Timetable, ledger: Ledger | None, start: datetime, last: 
         start = end
 
 
-def invocation_for(definition: Definition[..., Any], context: DagContext) -> Invocation:
+def invocation_for(definition: Definition[..., object], context: DagContext) -> Invocation:
     """A function gets those fields of the context that it declares; its tasks inherit `task_target_date`."""
     params = definition.signature.params
     arguments: dict[str, object] = {TARGET_DATE: context.interval_start.date()}
