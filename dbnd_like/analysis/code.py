@@ -153,19 +153,21 @@ class Fingerprinter:
             cause = str(error).partition("\n")[0]
             piece.effects = [known or f"{piece.title or label} cannot be fingerprinted ({cause})"]
         piece.children += hasher.reached
-        for held in hasher.reached if piece.title else ():
-            if not isinstance(held, type | types.ModuleType) and (effect := _effect_of_calling(held)):
-                piece.effects = [*piece.effects, effect]
+        if piece.title:
+            for held in hasher.reached:
+                if not isinstance(held, type | types.ModuleType) and (effect := _effect_of_calling(held)):
+                    piece.effects = [*piece.effects, effect]
         return piece
 
     def _with_collectors(self, piece: Piece, package: str) -> Piece:
         """A log handler that collects messages in a variable changes it for whoever logs."""
-        for one in logs.held_by(package) if package in logs.LOGGING else ():
-            if type(one) is not types.FunctionType:
-                name = type(one).__name__
-                piece.children.append(Named("the handler", package, name, one, {name: one}))
-            elif self.piece(one).changed:
-                piece.children.append(one)
+        if package in logs.LOGGING:
+            for one in logs.held_by(package):
+                if type(one) is not types.FunctionType:
+                    name = type(one).__name__
+                    piece.children.append(Named("the handler", package, name, one, {name: one}))
+                elif self.piece(one).changed:
+                    piece.children.append(one)
         return piece
 
     def _library(self, package: str) -> Piece:
@@ -257,8 +259,9 @@ class Fingerprinter:
         facts = piece.facts = self.analyses.of(code)
         uses = Uses(piece, func, module, facts)
         uses.follow_all()
-        for attribute in facts.attributes if self._extensions else ():
-            piece.children += self._extensions.get(attribute, ())
+        if self._extensions:
+            for attribute in facts.attributes:
+                piece.children += self._extensions.get(attribute, ())
         # A literal path into the project means another file once the project has been copied.
         anchored = [self._project.contains(text) for text in facts.texts]
         plain = f"{facts.digest} {func.__name__} {anchored} {uses.seen}"

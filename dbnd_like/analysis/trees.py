@@ -171,9 +171,10 @@ class Locals:
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 self.imports.update({one.asname or one.name: f"{node.module}.{one.name}" for one in node.names})
             for target, value in assignments(node):
-                for name in walk(target) if isinstance(target, ast.Name | ast.Tuple | ast.List) else ():
-                    if isinstance(name, ast.Name):
-                        self.values.setdefault(name.id, []).append(value)
+                if isinstance(target, ast.Name | ast.Tuple | ast.List):
+                    for name in walk(target):
+                        if isinstance(name, ast.Name):
+                            self.values.setdefault(name.id, []).append(value)
         self.own = bound - declared
 
     def only_value(self, name: str) -> ast.expr | None:

@@ -81,8 +81,10 @@ class Shared:
         """Those that are used other than to fill them or to add to them."""
         found = {}
         for _, piece in self._pairs():
+            if piece.title and not piece.file:
+                continue
             excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
-            for child in piece.children if piece.file or not piece.title else ():
+            for child in piece.children:
                 if identity_of(child) not in excused and (variable := _variable(child)):
                     found[variable.label] = variable
         return found
@@ -136,7 +138,9 @@ def _memo_attributes(prints: Sequence[CodePrint]) -> set[str]:
             for place, is_keyed in facts.fills
             if "." in place or place in func.__code__.co_varnames
         )
-    for func, facts in every if found else ():
+    if not found:
+        return set()
+    for func, facts in every:
         if func.__name__ not in ("__init__", "__post_init__"):
             filled = {place.rpartition(".")[2] for place, _ in facts.fills}
             stored = {step for change in facts.changes for step in change.split(".")[1:]}

@@ -148,12 +148,13 @@ class Memos:
         numbers: Iterable[int] = self._got[number]
         if now.hits + now.misses - before.hits - before.misses != self._calls[number]:  # some calls went unseen
             values = {id(value): value for _, value in caches.contents(cache)}
-            for key, value in values.items() if now.misses != before.misses else ():
-                if key not in self._made and key not in ledger.entries and (entry := self._new(value, variable)):
-                    self._made[key] = entry
-                    is_old = any(value is one for _, one in ledger.from_outside)
-                    if type(value) not in SCALARS and not is_old:
-                        changed[variable.label] = changed.get(variable.label, True) and is_library_object(value)
+            if now.misses != before.misses:
+                for key, value in values.items():
+                    if key not in self._made and key not in ledger.entries and (entry := self._new(value, variable)):
+                        self._made[key] = entry
+                        is_old = any(value is one for _, one in ledger.from_outside)
+                        if type(value) not in SCALARS and not is_old:
+                            changed[variable.label] = changed.get(variable.label, True) and is_library_object(value)
             numbers = values if now.hits != before.hits else values.keys() & self._made.keys()
         answers = [ledger.entries[key] for key in numbers if key in ledger.entries] if now.hits != before.hits else []
         for key in numbers:

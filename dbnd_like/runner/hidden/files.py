@@ -26,8 +26,10 @@ class FileTraffic:
 
     def writers_for(self, job: Job, observed: Observed) -> dict[Job, float]:
         """The earlier jobs that have written what this one read, other than its inputs."""
+        if not self._writers:
+            return {}
         found = {}
-        for name in _read_by(job, observed) if self._writers else ():
+        for name in _read_by(job, observed):
             writers = self._writers.get(name, {})
             found.update({one: writers[one] for one in writers if _comes_before(one, job) and one not in job.inputs})
         return found
