@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,8 +12,9 @@ import pyarrow as pa
 
 from targets import tables
 from targets.errors import TargetError, explained
-from targets.formats import footers
-from targets.formats.base import File, Request, resolve
+from targets.formats import footers, parsed
+from targets.formats.base import File, Request, find_keeper, resolve
+from targets.formats.builtin import FORMATS
 from targets.formats.csv import fast_path
 from targets.formats.csv.reader import CsvReader, text_of
 from targets.fs.paths import is_url
@@ -41,6 +43,8 @@ class TableLoad:
             self._typed = typed = self._shaper.typed
             self._partitions = partitions.table_of([file.partition for file in files], as_text=bool(typed))
             kept = self._unpruned(len(files))
+        if (find := find_keeper.get()) and (keeper := find()):
+            files = [file._replace(keeper=keeper, is_alone=len(files) == 1) for file in files]
         footers.check_alike(files)  # of all files, so that a filter does not change which rows are skipped
         self._files = [footers.with_own_count(files[index]) for index in kept]
         if len(kept) < len(files):
@@ -48,11 +52,12 @@ class TableLoad:
         self._is_remote = is_url(files[0].name)
         if typed:
             headings = {loose_name(name) for field in typed.fields for name in (field.name, field.heading)}
-            self._request = Request(lambda name: loose_name(name) in headings)
+            self._request = Request(lambda name: loose_name(name) in headings, label=("loosely", sorted(headings)))
         elif selection.needed is None:
             self._request = Request(filters=selection.filters)
         else:
-            self._request = Request(set(map(str, selection.needed)).__contains__, selection.filters)
+            names = set(map(str, selection.needed))
+            self._request = Request(names.__contains__, selection.filters, label=("exactly", sorted(names)))
 
     def whole(self) -> Any:
         if self._typed:
@@ -70,11 +75,11 @@ class TableLoad:
                 if is_native or (len(values) == 1 and not isinstance(values[0], pa.Table)):
                     return self._shaper.of_table(values[0] if len(values) == 1 else tables.concatenate(values))
             read = [[frames.to_table(value) for value in pieces] for pieces in found]
-            parsed = []
+            delimited = []
             if texts:
                 known = {name for pieces in read for piece in pieces for name in combining.text_columns(piece)}
-                parsed = [[table] for table in CsvReader(texts, self._request, known).read()]
-            of_texts, of_others = iter(parsed), iter(read)
+                delimited = [[table] for table in CsvReader(texts, self._request, known).read()]
+            of_texts, of_others = iter(delimited), iter(read)
             table = combining.combine(
                 [
                     partitions.attach(piece, self._partitions, index)
@@ -110,10 +115,12 @@ class TableLoad:
         wants_all = self._request.wanted is None and self._shaper.wants_pandas
         if not (wants_all and all(file.format.separator and fast_path.applies(file) for file in self._files)):
             return None
+        if len(self._files) > 1 and not all(file.is_plain for file in self._files):
+            return None  # the general reader decompresses several at once
         found = []
         kinds: dict[object, object] = {}
         for index, file in enumerate(self._files):
-            if (frame := fast_path.read(file)) is None:
+            if (frame := parsed.once(file, "clean", partial(fast_path.read, file))) is None:
                 return None
             if len(self._files) > 1 and any(kinds.setdefault(name, one) != one for name, one in frame.dtypes.items()):
                 return None
@@ -182,7 +189,8 @@ class TableLoad:
         file = self._files[index]
         values: Iterator[tuple[object, str | None]] = ((value, None) for value in self._values(file, request))
         if file.format.separator:
-            values = text_of(file, request)
+            what = "text", request.label, request.streamed
+            values = parsed.pieces(file, what, partial(text_of, file, request), streamed=request.streamed)
         for value, separator in values:
             with explained("read", file.name):
                 table = frames.to_table(value)
@@ -192,14 +200,21 @@ class TableLoad:
 
     def _values(self, file: File, request: Request) -> Iterator[Any]:
         if file.format.scanner is None:
-            value = file.read(self._shaper.hint)
-            with explained("read", file.name):
-                is_kept = tables.is_table(value) or tables.type_name(self._shaper.hint) == "numpy.ndarray"
-                value = value if is_kept else frames.to_table(value)
-            yield value
+            # Our own readers ask only whether the hint is a table's. A user's may look at all of it.
+            hint = self._shaper.hint
+            what: object = tables.type_name(hint) == "numpy.ndarray" if file.format in FORMATS else hint
+            yield parsed.once(file, what, partial(self._value, file))
             return
-        with file.reading() as stream:
-            yield from resolve(file.format.scanner)(stream, request, **file.options)
+        if file.part and not file.format.is_binary:  # filters save it no work, so one parse serves for all of them
+            request = request._replace(filters=())
+        what = "scanned", request.label, request.filters, request.streamed
+        yield from parsed.pieces(file, what, partial(_scanned, file, request), streamed=request.streamed)
+
+    def _value(self, file: File) -> Any:
+        value = file.read(self._shaper.hint)
+        with explained("read", file.name):
+            is_kept = tables.is_table(value) or tables.type_name(self._shaper.hint) == "numpy.ndarray"
+            return value if is_kept else frames.to_table(value)
 
     def _unpruned(self, count: int) -> list[int]:
         """The files whose folders do not rule out the filters. One stays in any case, to give the columns."""
@@ -218,6 +233,12 @@ class TableLoad:
         # A file outside such a folder may hold the column itself.
         is_outside = pd.DataFrame(known).isna().any(axis=1).to_numpy()
         return (selection.mask(known, unknown_matches=True) | is_outside).nonzero()[0].tolist() or [0]
+
+
+def _scanned(file: File, request: Request) -> Iterator[Table]:
+    assert file.format.scanner
+    with file.reading() as stream:
+        yield from resolve(file.format.scanner)(stream, request, **file.options)
 
 
 def _like(piece: pd.DataFrame, sample: pd.DataFrame, decided: set[str]) -> pd.DataFrame:

@@ -41,6 +41,10 @@ class Libraries:
             return {package: self._unpackaged(package)}
         return {found: _version(installed[found]) for found in known.split()}
 
+    def environment(self) -> str:
+        """A digest of the names and versions of all that is installed."""
+        return text_digest(" ".join(sorted(map(os.path.basename, self._scan().values()))))
+
     def may_read(self, package: str, variable: str) -> bool:
         """Whether a library may read a variable unseen, in native code or on import: it is named for it, or in it."""
         if variable.upper().startswith(f"{package.upper()}_"):

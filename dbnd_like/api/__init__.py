@@ -41,9 +41,10 @@ def prepare(
         revise(plan)
     for listener, warning in product(listeners, settings.use.warnings):
         listener.warned(warning)
+    cache_size = configured_size(settings)
     if not options.dry_run:
-        listeners = [HistoryWriter(configured_size(settings)), *listeners]
-    return Execution(plan, project, options, lambda: open_store(project, options.store), listeners)
+        listeners = [HistoryWriter(cache_size), *listeners]
+    return Execution(plan, project, options, lambda: open_store(project, options.store, cache_size), listeners)
 
 
 def run(invocation: Invocation, **given: Any) -> Run:

@@ -76,6 +76,7 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
     problems += missing_inputs(calls) + _clashing_exports(calls)
     if problems:
         raise _failure(graph, problems)
+    _mark_shared_sources(calls)
     return Plan(definition.name, graph, calls, result)
 
 
@@ -196,6 +197,17 @@ def _joined_axes(call: Call) -> tuple[Call, ...]:
                 "Use a, b = cross(a, b) for all pairs, or gather one of them."
             )
     return axes
+
+
+def _mark_shared_sources(calls: list[Call]) -> None:
+    first: dict[tuple[str, ...], Source] = {}
+    for call in calls:
+        for argument in call.arguments.values():
+            for hole in holes_of(argument):
+                if isinstance(hole, Source):
+                    if call.axes or hole.target.paths in first:
+                        hole.is_shared = first.setdefault(hole.target.paths, hole).is_shared = True
+                    first.setdefault(hole.target.paths, hole)
 
 
 def missing_inputs(calls: list[Call]) -> list[str]:

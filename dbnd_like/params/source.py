@@ -14,12 +14,13 @@ from targets.target_config import TargetConfig
 class Source:
     """Stands for a file's content, or its path, until a task needs it."""
 
-    __slots__ = ("hint", "kind", "target")
+    __slots__ = ("hint", "is_shared", "kind", "target")
 
     def __init__(self, target: Target, hint: Any) -> None:
         self.target = target
         self.hint = hint
         self.kind: Kind = kind_of(hint)
+        self.is_shared = False  # whether several jobs of the run load its files
 
     def __repr__(self) -> str:
         return f"<{self.target.path}, not loaded until a task takes it>"

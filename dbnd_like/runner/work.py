@@ -36,10 +36,12 @@ from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import LAZY_FRAME
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
+from targets.formats.base import find_keeper
 from targets.types import Chunks
 
 if TYPE_CHECKING:
     from dbnd_like.observe.comparison import Comparison
+    from targets.formats.keeper import Keeper
 
 _AS_IT_IS = nullcontext()
 _NOTHING_LEFT = Left()
@@ -199,13 +201,14 @@ class _Execution:
             self.around = Around(work.given, self.watch, arguments, self.code)
         else:
             self.watch.on_code = self._found_code
-        token = wiring.set(None) if wiring.get() else None
+        token, lent = wiring.set(None) if wiring.get() else None, find_keeper.set(self._keeper)
         try:
             with self.around, self.watch, self.journal:
                 result = signature.call(work.task.func, arguments)
                 if signature.is_async:
                     result = _awaited(result)
         finally:
+            find_keeper.reset(lent)
             if token:
                 wiring.reset(token)
         del arguments  # inputs may be large, and are not needed while the result is stored
@@ -234,8 +237,12 @@ class _Execution:
         """The items of the task's own iterator, watched only while it runs."""
         iterator, end = iter(items), object()
         while True:
-            with self.around, self.watch, self.journal:
-                item = next(iterator, end)
+            lent = find_keeper.set(self._keeper)
+            try:
+                with self.around, self.watch, self.journal:
+                    item = next(iterator, end)
+            finally:
+                find_keeper.reset(lent)
             if item is end:
                 return
             yield item
@@ -293,7 +300,7 @@ class _Execution:
     def _source(self, source: Source) -> Any:
         target = source.target
         if source.kind is not Kind.PATH:
-            value = convert.load(source)
+            value = self._load(source)
             if source.kind is Kind.VALUE:  # a pickle may hold instances of the project's classes
                 for module, qualname in snapshots.take(value).references:
                     self.watch.note(dependencies.CODE, f"{module}:{qualname}".rstrip(":"))
@@ -306,11 +313,31 @@ class _Execution:
         target.copy_to(copy)
         return convert.as_path(copy, source.hint)
 
+    def _load(self, source: Source) -> Any:
+        lent = find_keeper.set(lambda: self._keeper(source))
+        try:
+            return convert.load(source)
+        finally:
+            find_keeper.reset(lent)
+
+    def _keeper(self, source: Source | None = None) -> Keeper | None:
+        """For a load of an argument, or for one in the task's own code."""
+        work, (_, store, observer), signature = self.work, self.site, self.work.task.signature
+        is_secret = any(param.marked_secret for param in (*signature.params.values(), *signature.results))
+        if is_secret or work.secret_outputs or store.process != os.getpid():
+            return None
+        with self.watch.paused():
+            from dbnd_like.runner.parsed_inputs import StoreKeeper
+
+            secrets, is_shared = self._screen(signature.results[0]).known, bool(source and source.is_shared)
+        is_set_up = work.stays or (work.given and work.given.modules)  # which no reader's key covers
+        return StoreKeeper(store, observer, self.watch, secrets, is_shared=is_shared, takes_readers=not is_set_up)
+
     def _stored_file(self, stored: Stored, param: Param) -> Any:
         path = self.site.store.values.copy_out(stored, self._folder())
         self.copies[path] = stored
         if param.kind is Kind.TABLE or param.kind is Kind.TEXT:
-            return convert.load(Source(Target([path], param.config), param.hint))
+            return self._load(Source(Target([path], param.config), param.hint))
         return self._as_path(path, param)
 
     def _as_path(self, path: str, param: Param) -> Any:

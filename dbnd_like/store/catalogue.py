@@ -61,6 +61,7 @@ class Catalogue:
         self._guard = threading.RLock()
         self._memo: dict[str, str | None] = {}
         self._unsaved: dict[str, str] = {}
+        self._uncounted = 0
         self._inode = 0
         self._log: LogClaim | None = None
         self._new_until = 0.0  # until when the file counts as new
@@ -129,8 +130,16 @@ class Catalogue:
         with self._guard:
             self._memo[name] = self._unsaved[name] = value
 
+    def count(self, size: int) -> None:
+        """Add to the store's usage a file that no run's history will."""
+        with self._guard:
+            self._uncounted += size
+
     def flush(self) -> None:
         with self._guard, suppress(StoreError):  # the memo only saves time
+            if self._uncounted:
+                self.execute("UPDATE usage SET bytes = bytes + ?", (self._uncounted,))
+                self._uncounted = 0
             unsaved, self._unsaved = self._unsaved, {}
             if unsaved:
                 rows = [(name, f"{value}#{checksum_of(name + value)}") for name, value in unsaved.items()]

@@ -51,6 +51,7 @@ class Survey:
         self.began = time.time()
         self.last_part = queries.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
         self.blobs, self.copies = stored_files(queries.folder)
+        self.parsed = parsed_files(queries.folder)
         self.drafts = drafts.listed(queries.folder)
         self.runs = queries.runs(None)
         self.live = {run.id for run in self.runs if run.status == RUNNING}
@@ -167,6 +168,11 @@ def stored_files(folder: str) -> tuple[dict[str, File], list[File]]:
     }
     loose = _entries(f"{folder}/views") + [one for one in _entries(folder) if ".sqlite.damaged" in one.name]
     return blobs, [file for entry in loose if (file := measured(entry.path))]
+
+
+def parsed_files(folder: str) -> list[File]:
+    """What inputs were parsed to. Each counts as written when it was last used."""
+    return [file for entry in _entries(f"{folder}/parsed") if (file := measured(entry.path))]
 
 
 def measured(path: str) -> File | None:

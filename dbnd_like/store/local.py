@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import FileDigests
@@ -17,6 +19,9 @@ from dbnd_like.store.stored import PLAIN, Stored
 from dbnd_like.store.values import Values
 from targets.fs.locks import Locks
 
+if TYPE_CHECKING:
+    from dbnd_like.store.parsed import ParsedFiles
+
 _NEWEST = "SELECT checksum, body FROM records WHERE key = ? ORDER BY created DESC LIMIT ?"
 _MOST_VARIANTS = 32  # a task that misses at every run adds one each time
 
@@ -24,8 +29,11 @@ _MOST_VARIANTS = 32  # a task that misses at every run adds one each time
 class Store:
     """A key maps to records, and records name blobs. Opening a store creates it."""
 
+    cache_size: int | None = None  # the budget, if one is configured
+
     def __init__(self, folder: str, blobs: Blobs | None = None) -> None:
         self.folder = os.path.abspath(folder)
+        self.process = os.getpid()  # a forked child must not use it
         try:
             if not (os.path.isdir(f"{self.folder}/tmp") and os.path.exists(f"{self.folder}/catalogue.sqlite")):
                 self._create()
@@ -45,6 +53,12 @@ class Store:
         self.values = Values(self.blobs)
         self.pins = Pins(self.blobs, self.locks)
         self.batch = Batch(self.catalogue, self.locks, self.blobs)
+
+    @cached_property
+    def parsed(self) -> ParsedFiles:
+        from dbnd_like.store.parsed import ParsedFiles
+
+        return ParsedFiles(self.blobs, self.catalogue, self.cache_size)
 
     def get(self, key: str) -> list[Record]:
         """Newest first. A damaged record is left out."""

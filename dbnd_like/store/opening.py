@@ -9,13 +9,16 @@ from dbnd_like.store.catalogue import is_shared_folder
 from dbnd_like.store.local import Store
 
 
-def open_store(project: Project, location: str | None = None) -> Store:
+def open_store(project: Project, location: str | None = None, cache_size: int | None = None) -> Store:
     """A URL or a folder that is on no local disk gives a shared store, whose SQLite file stays in the project."""
     if location and "://" not in location and is_shared_folder(location):
         location = f"file://{os.path.abspath(location)}"
-    if not location or "://" not in location:
-        return Store(location or project.store_folder)
-    return _shared(project.store_folder, location, is_checked=True)
+    if location and "://" in location:
+        store = _shared(project.store_folder, location, is_checked=True)
+    else:
+        store = Store(location or project.store_folder)
+    store.cache_size = cache_size
+    return store
 
 
 def open_for_worker(folder: str, url: str | None, own_folder: str | None) -> Store:

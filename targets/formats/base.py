@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from targets.errors import TargetError, explained
 
 if TYPE_CHECKING:
+    from targets.formats.keeper import Keeper
+    from targets.fs.listing import Part
     from targets.tables.selection import Condition
 
 Function = Callable[..., Any] | str  # or its address, "module:function", which is imported on first use
+# Asked at the start of each load of a table, for where to keep what is parsed.
+find_keeper: ContextVar[Callable[[], Keeper | None] | None] = ContextVar("find_keeper", default=None)
 
 
 class Format(NamedTuple):
@@ -31,6 +36,7 @@ class Format(NamedTuple):
     footer: Function | None = None  # (file) -> Footer, where people put a row of totals at the end
     separator: str | None = None  # the usual one, for delimited text, whose parts are read together
     whole_path: bool = False  # reader and writer take a path or URL in place of a stream, and a folder is one value
+    is_binary: bool = False  # it takes no parsing, so a copy of what was read saves only fetching and decompressing
 
 
 class File(NamedTuple):
@@ -42,6 +48,10 @@ class File(NamedTuple):
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     partition: tuple[tuple[str, str], ...] = ()
     is_plain: bool = False  # local and not compressed, so `name` is the path of its bytes
+    part: Part | None = None  # that which holds all of its bytes
+    packing: object = None  # how they are got out of that
+    keeper: Keeper | None = None
+    is_alone: bool = False  # in its load
 
     @contextmanager
     def reading(self) -> Iterator[IO[bytes]]:
@@ -61,6 +71,7 @@ class Request(NamedTuple):
     wanted: Callable[[str], bool] | None = None
     filters: tuple[tuple[Condition, ...], ...] = ()
     streamed: bool = False
+    label: object = None  # equal labels mean that the same names are wanted
 
     def among(self, names: Sequence[str]) -> list[str]:
         """The wanted names; if there are none, all, so that rows can be counted and a near name offered."""

@@ -70,8 +70,8 @@ def write_pickle(value: object, stream: IO[bytes], **options: Any) -> None:
 FORMATS = (
     Format("txt", ("txt", "text", "md", "log", "sql", "html"), read_txt, write_txt),
     Format("bytes", ("bin",), read_bytes, write_bytes),
-    Format("npy", ("npy",), read_npy, write_npy),
-    Format("pickle", ("pickle", "pkl"), read_pickle, write_pickle),
+    Format("npy", ("npy",), read_npy, write_npy, is_binary=True),
+    Format("pickle", ("pickle", "pkl"), read_pickle, write_pickle, is_binary=True),
     Format("json", ("json",), "targets.formats.documents:read_json", "targets.formats.documents:write_json"),
     Format("yaml", ("yaml", "yml"), "targets.formats.documents:read_yaml", "targets.formats.documents:write_yaml"),
     Format(
@@ -105,6 +105,7 @@ FORMATS = (
         ("parquet", "pq"),
         writer="targets.formats.columnar:write_parquet",
         scanner="targets.formats.columnar:scan_parquet",
+        is_binary=True,
         writes_chunks=True,
         holds_table=True,
     ),
@@ -113,6 +114,7 @@ FORMATS = (
         ("feather", "arrow", "ipc"),
         writer="targets.formats.columnar:write_feather",
         scanner="targets.formats.columnar:scan_feather",
+        is_binary=True,
         writes_chunks=True,
         holds_table=True,
     ),

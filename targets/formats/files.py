@@ -31,7 +31,7 @@ def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> l
         else:
             opener = partial(streams.reading, part.path, packing)
             options, is_plain = config.load_options.get(found.name, {}), not (packing or is_url(part.path))
-            files.append(File(part.path, found, options, opener, part.partition, is_plain))
+            files.append(File(part.path, found, options, opener, part.partition, is_plain, part, packing))
     return files
 
 
@@ -73,5 +73,5 @@ def _members(part: Part, outer: Format, config: TargetConfig, keep_open: ExitSta
         if packing == "zip" or (found.name == "pickle" and outer is formats.ARCHIVE):
             raise TargetError(f"it holds {name}, and neither a zip file nor a pickle is opened unasked. Unpack it.")
         options = config.load_options.get(found.name, {})
-        files.append(File(shown, found, options, partial(member, name, packing), part.partition))
+        files.append(File(shown, found, options, partial(member, name, packing), part.partition, False, part, name))
     return files

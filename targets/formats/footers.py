@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from targets.errors import TargetError, explained
+from targets.formats import parsed
 from targets.formats.base import File, resolve
 from targets.formats.headers import cells_of, is_figure
 
@@ -103,5 +105,5 @@ def _asked(file: File) -> object:
 def _footer_of(file: File) -> Footer:
     assert file.format.footer
     with explained("read", file.name):
-        footer: Footer = resolve(file.format.footer)(file)
+        footer: Footer = parsed.once(file, "footer", partial(resolve(file.format.footer), file))
     return footer

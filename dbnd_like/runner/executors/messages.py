@@ -77,6 +77,7 @@ class Setup(NamedTuple):
     store_folder: str
     store_url: str | None
     logging: Logging | None
+    cache_size: int | None
     own_folder: str | None = None  # for a worker that must not open the client's catalogue
     sees_disk: bool = True
     sources: Mapping[str, str] | None = None  # for a worker on another disk: module -> the digest of its file
@@ -86,9 +87,8 @@ class Setup(NamedTuple):
         path = [one for one in map(os.path.abspath, sys.path) if not origins.is_installed(os.path.join(one, ""))]
         script = getattr(sys.modules["__main__"], "__file__", None)
         url = getattr(site.store, "url", None)
-        return cls(
-            site.project.root, os.getcwd(), path, list(sys.argv), script, site.store.folder, url, Logging.current()
-        )
+        root, folder, cache_size = site.project.root, site.store.folder, site.store.cache_size
+        return cls(root, os.getcwd(), path, list(sys.argv), script, folder, url, Logging.current(), cache_size)
 
 
 def project_sources() -> dict[str, str]:

@@ -99,6 +99,7 @@ class _Worker:
         if not setup.sees_disk:
             sys.meta_path.insert(0, _OnlyEqualCopies(setup.sources or {}))
         store = received.store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
+        store.cache_size = setup.cache_size
         self._keys = Keys(project, store, Secrets())
         self.site = Site(project, store, Observer(self._keys.code))
 

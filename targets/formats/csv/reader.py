@@ -13,8 +13,10 @@ import pyarrow as pa
 
 from targets import limits
 from targets.errors import TargetError, explained
+from targets.formats import parsed
 from targets.formats.base import File, Request
 from targets.formats.csv.blocks import Scan
+from targets.formats.csv.layout import Layout
 from targets.formats.csv.options import Options
 from targets.fs.paths import is_url
 from targets.tables.frames import TEXT, Table
@@ -34,16 +36,16 @@ _CHANGED = "it changed while it was being read. Try again once it is complete."
 class _Source:
     """What is known of one file."""
 
-    def __init__(self, file: File, scan: Scan, options: Options, request: Request) -> None:
+    def __init__(self, file: File, layout: Layout, options: Options, request: Request) -> None:
         self.file = file
         self.options = options
-        self._layout = scan.layout
-        self.separator = scan.layout.separator
-        self.unnamed = scan.layout.unnamed
-        used = options.used(scan.layout.labels)
-        self.labels = [scan.layout.labels[index] for index in used]
+        self.layout = layout._replace(sample=())
+        self.separator = layout.separator
+        self.unnamed = layout.unnamed
+        used = options.used(layout.labels)
+        self.labels = [layout.labels[index] for index in used]
         self.converted = set(map(str, options.converted(self.labels)))
-        self.as_text = self.converted | scan.layout.text
+        self.as_text = self.converted | layout.text
         positions = {str(label): index for label, index in zip(self.labels, used, strict=True)}
         index = set(map(str, options.index(self.labels)))
         names = set(request.among(list(positions))) | index if request.wanted else positions
@@ -70,7 +72,7 @@ class _Source:
     def again(self, work: Callable[[_Text], R], names: Collection[str] = ()) -> Iterator[R]:
         with self.file.reading() as stream:
             scan = Scan(self.file, stream, self.options)
-            if scan.layout != self._layout:
+            if scan.layout._replace(sample=()) != self.layout:
                 raise TargetError(_CHANGED)
             yield from self.map(scan, work, names)
 
@@ -130,7 +132,10 @@ class CsvReader:
             notation = source.options.notation
             return pa.table({name: inference.convert(text[name], one, notation) for name, one in decisions.items()})
 
-        for table in _gathered(source.again(converted, decisions)):
+        def tables() -> Iterator[pa.Table]:
+            return _gathered(source.again(converted, decisions))
+
+        for table in parsed.pieces(source.file, ("chunks", repr(decisions)), tables, streamed=True):
             yield source.finish(table, self._marks[source.style])
 
     def converted(self, index: int) -> set[str]:
@@ -152,6 +157,13 @@ class CsvReader:
                 yield batch
 
     def _scan(self, file: File, keep: bool) -> _Batch:
+        what = "examined", keep, self._request.label, sorted(map(str, self._text_columns)), len(self._files) > 1
+        layout, rows, blocks, text = parsed.once(file, what, partial(self._parse, file, keep))
+        source = _Source(file, layout, Options(file.options), self._request)
+        source.rows = rows
+        return _Batch([source], blocks, text)
+
+    def _parse(self, file: File, keep: bool) -> tuple[Layout, int, list[dict[str, Examined]], _Text | None]:
         """One file. A small one among several stays text, to be examined together with its neighbours."""
 
         def work(text: _Text) -> tuple[int, _Text | None, dict[str, Examined]]:
@@ -162,12 +174,11 @@ class CsvReader:
 
         with _opened(file, self._request) as (source, scan):
             blocks = list(source.map(scan, work))
-        source.rows = sum(rows for rows, _, _ in blocks)
+        count = sum(rows for rows, _, _ in blocks)
         if len(blocks) == 1 and (only := blocks[0][1]) is not None:
-            return _Batch([source], [], only)
-        return _Batch(
-            [source], [done if text is None else self._examine(source, text, keep) for _, text, done in blocks]
-        )
+            return source.layout, count, [], only
+        examined = [done if text is None else self._examine(source, text, keep) for _, text, done in blocks]
+        return source.layout, count, examined, None
 
     def _examine(self, source: _Source, text: _Text, keep: bool) -> dict[str, Examined]:
         found = {
@@ -222,7 +233,11 @@ class CsvReader:
             def converted(text: _Text) -> _Text:
                 return {name: inference.convert(text[name], decisions[name], first.options.notation) for name in wrong}
 
-            blocks = [converted(batch.text)] if batch.text else list(first.again(converted, wrong))
+            def again() -> list[_Text]:
+                return list(first.again(converted, wrong))
+
+            what = "converted", repr([(name, decisions[name]) for name in wrong])
+            blocks = [converted(batch.text)] if batch.text else parsed.once(first.file, what, again)
             columns |= {name: [block[name] for block in blocks] for name in wrong}
             if not batch.text and sum(map(len, columns[wrong[0]])) != first.rows:
                 raise TargetError.about("read", first.file.name, _CHANGED)
@@ -238,7 +253,7 @@ def _opened(file: File, request: Request) -> Iterator[tuple[_Source, Scan]]:
     with file.reading() as stream:
         options = Options(file.options)
         scan = Scan(file, stream, options)
-        yield _Source(file, scan, options, request), scan
+        yield _Source(file, scan.layout, options, request), scan
 
 
 def text_of(file: File, request: Request) -> Iterator[tuple[Table, str]]:
