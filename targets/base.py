@@ -10,8 +10,9 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar, overload
 
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
+from targets.formats import lakes
 from targets.formats.base import File, Format, resolve
-from targets.formats.files import files_of, write_value
+from targets.formats.files import files_of, format_of, write_value
 from targets.fs import streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.masking import redact
@@ -64,7 +65,7 @@ class Target:
         found = []
         for path in self.paths:
             try:
-                found += find_parts(path, everything=everything)
+                found += find_parts(path, everything=True) if everything else lakes.parts_at(path)
             except MissingTargetError:
                 raise
             except Exception:
@@ -74,8 +75,11 @@ class Target:
 
     def exists(self) -> bool:
         try:
-            elsewhere = [path for path in self.paths if is_url(path) or not os.path.exists(path)]
-            return bool(Target(elsewhere).parts() if elsewhere else self.paths)
+            for path in self.paths:
+                if is_url(path) or not os.path.exists(path):
+                    with explained("reach", path):
+                        find_parts(path, also=tuple(lakes.LOGS))
+            return bool(self.paths)
         except MissingTargetError:
             return False
 
@@ -143,7 +147,7 @@ class Target:
     def takes_parts(self) -> bool:
         """Whether `dump` writes a folder of parts: the path ends in `/` or is a folder, or there are partitions."""
         is_folder = self.partition_columns or self.path.endswith("/") or os.path.isdir(self.path)
-        return bool(is_folder) and not ((whole := self._whole_format()) and whole.writer)
+        return bool(is_folder or self._is_delta()) and not ((whole := self._whole_format()) and whole.writer)
 
     def dump(self, value: object, *, slice: Slice = WHOLE) -> None:
         """Write `value` in the target's format. In a folder of parts, it replaces those of the same `slice`."""
@@ -152,6 +156,12 @@ class Target:
         if (whole := self._whole_format()) and whole.writer:
             resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
             return
+        if self._is_delta():
+            from targets.formats.delta import write_delta
+
+            options = self.config.save_options.get("delta", {})
+            with explained("write", self.path):
+                return write_delta(value, self.path.rstrip("/"), self.partition_columns, slice, **options)
         if self.takes_parts:
             from targets.folders import write_folder
 
@@ -165,7 +175,7 @@ class Target:
         if whole := self._whole_format():
             return [*recipe, whole.name, self.config.load_options.get(whole.name)]
         for part in parts:
-            found, compression = formats.require(part.path, self.config)
+            found, compression = format_of(part, self.config)
             if found is formats.ARCHIVE:
                 recipe.append((found.name, formats.readers(), self.config.load_options, part.partition))
             else:
@@ -191,8 +201,19 @@ class Target:
         found = formats.detect(self.path, self.config)[0] if len(self.paths) == 1 else None
         return found if found and found.whole_path else None
 
+    def _is_delta(self) -> bool:
+        """Whether it is to be written as a Delta table: its format says so, or it is one already."""
+        found = formats.detect(self.path, self.config)[0]
+        if found and found.name == "delta":
+            return True
+        may_be_folder = (not found or self.path.endswith("/")) if is_url(self.path) else os.path.isdir(self.path)
+        with explained("write", self.path):
+            return may_be_folder and lakes.is_delta(self.path)
+
     def _contents(self) -> Iterator[tuple[str, bytes]]:
         for part in self.parts():
+            if part.is_commit:
+                raise TargetError.about("read", self._name, "it holds a Delta table, not text. Ask for a DataFrame.")
             compression = formats.detect(part.path, self.config)[1]
             with explained("read", part.path), streams.reading(part.path, compression) as stream:
                 content = stream.read()

@@ -148,6 +148,7 @@ EVENTS: dict[str, Callable[..., object]] = {
     "glob.glob/2": file_events.globbed_text,
     "pathlib.Path.glob": file_events.globbed,
     "pathlib.Path.rglob": file_events.globbed_deeply,
+    "targets.native": file_events.declared,
     "os.rename": file_events.renamed,
     "os.putenv": _set_variable,
     "os.unsetenv": _set_variable,

@@ -12,7 +12,7 @@ from targets.fs.paths import file_name
 from targets.target_config import TargetConfig
 
 # Part of every loaded input's key: raise it whenever a built-in reader gives another value for the same bytes.
-READER_VERSION = 4
+READER_VERSION = 5
 
 _FORMATS = {found.name: found for found in builtin.FORMATS}
 _ALIASES = {"numpy": "npy"}

@@ -109,6 +109,7 @@ FORMATS = (
         writes_chunks=True,
         holds_table=True,
     ),
+    Format("delta", ("delta",), scanner="targets.formats.delta:scan_delta", holds_table=True),
     Format(
         "feather",
         ("feather", "arrow", "ipc"),

@@ -60,7 +60,7 @@ def write_parquet(value: object, stream: IO[bytes], index: bool | None = None, *
 
     options.pop("engine", None)
     rows = options.pop("row_group_size", None)
-    with _conformed(value, index) as (schema, pieces), pq.ParquetWriter(stream, schema, **options) as writer:
+    with conformed(value, index) as (schema, pieces), pq.ParquetWriter(stream, schema, **options) as writer:
         for piece in pieces:
             writer.write_table(piece, rows)
 
@@ -89,7 +89,7 @@ def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None 
 
 def write_feather(value: object, stream: IO[bytes], compression: str | None = None, chunksize: int = 65_536) -> None:
     options = pa.ipc.IpcWriteOptions(compression=None if compression == "uncompressed" else compression)
-    with _conformed(value, None) as (schema, pieces):
+    with conformed(value, None) as (schema, pieces):
         if isinstance(value, Chunks):  # the file format allows one dictionary a column
             plain = [one.with_type(one.type.value_type) if pa.types.is_dictionary(one.type) else one for one in schema]
             schema = pa.schema(plain, schema.metadata)
@@ -147,7 +147,7 @@ def _seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _conformed(value: object, index: bool | None) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
+def conformed(value: object, index: bool | None) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
     """A schema, and tables that have it. Chunks wait on disk, since a later one may widen a column's type."""
     if not isinstance(value, Chunks):
         table = frames.to_arrow(value, index)

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING
 
 from targets import formats, tables
 from targets.errors import TargetError, explained
+from targets.formats import lakes
 from targets.formats.base import File, Format, resolve
 from targets.fs import compression, streams
 from targets.fs.listing import Part
@@ -20,12 +21,21 @@ if TYPE_CHECKING:
     from zipfile import ZipFile
 
 
+def format_of(part: Part, config: TargetConfig) -> tuple[Format, str | None]:
+    """With its compression. A Delta table is read as one even where the format says parquet."""
+    return formats.require(part.path, TargetConfig("delta") if part.is_commit else config)
+
+
 def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> list[File]:
     """Zip files stay open until `stack` closes."""
     files = []
     for part in parts:
-        found, packing = formats.require(part.path, config)
-        if packing == "zip":
+        found, packing = format_of(part, config)
+        if part.is_commit:
+            folder, version = lakes.commit_of(part)
+            table = {"version": version, **config.load_options.get(found.name, {}), "folder": folder}
+            files.append(File(folder, found, table, partial(streams.reading, part.path), part.partition))
+        elif packing == "zip":
             with explained("read", part.path):
                 files += _members(part, found, config, stack if len(parts) == 1 else None)
         else:

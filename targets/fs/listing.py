@@ -25,11 +25,15 @@ class Part(NamedTuple):
     path: str
     partition: tuple[tuple[str, str], ...] = ()  # its `key=value` folders, as they are spelled
     mark: str | None = None  # a remote object's version or ETag: equal marks mean equal content
+    is_commit: bool = False  # it stands for a whole Delta table, as of that commit
 
 
-def find_parts(path: str, *, everything: bool = False) -> list[Part]:
-    """The files that `path` names, in natural order. `everything` keeps hidden and marker files."""
-    found = _remote_parts(path, everything) if is_url(path) else _local_parts(path, everything)
+def find_parts(path: str, *, everything: bool = False, also: Sequence[str] = ()) -> list[Part]:
+    """The files that `path` names, in natural order.
+
+    `everything` keeps hidden and marker files, and `also` those in hidden folders of these names.
+    """
+    found = _remote_parts(path, everything, also) if is_url(path) else _local_parts(path, everything, also)
     if not found:
         problem = "matches no files" if is_pattern(path) and not is_web(path) else "does not exist or holds no files"
         raise MissingTargetError(f"{path} {problem}. Check the path.")
@@ -41,9 +45,10 @@ def _partition(relative: str) -> tuple[tuple[str, str], ...]:
     return tuple((key, value) for key, equals, value in folders if key and equals)
 
 
-def _is_wanted(relative: str, pattern: str) -> bool:
+def _is_wanted(relative: str, pattern: str, also: Sequence[str] = ()) -> bool:
     """Whether a match counts. A pattern that spells out a leading dot or underscore asks for such names."""
     spelled = [piece for piece in pattern.split("/") if piece.startswith((".", "_"))]
+    spelled += [name for name in also if name in relative]
     if not spelled:
         return is_data(relative)
     names = ("x" if any(fnmatchcase(name, piece) for piece in spelled) else name for name in relative.split("/"))
@@ -56,7 +61,7 @@ def _searched(pattern: str) -> list[str]:
     return ["/".join(steps[:depth]) for depth in range(1, len(steps))]
 
 
-def _local_parts(path: str, everything: bool) -> list[Part]:
+def _local_parts(path: str, everything: bool, also: Sequence[str]) -> list[Part]:
     if os.path.isdir(path):
         root, pattern, matches = os.path.join(path, ""), "", [path]
     elif os.path.exists(path):
@@ -78,11 +83,12 @@ def _local_parts(path: str, everything: bool) -> list[Part]:
         ]
     else:
         return []
-    files = {file: file[len(root) :] for match in matches for file in _walk(match, everything)}
-    return [Part(file, _partition(name)) for file, name in files.items() if everything or _is_wanted(name, pattern)]
+    files = {file: file[len(root) :] for match in matches for file in _walk(match, everything, also)}
+    wanted = (file for file, name in files.items() if everything or _is_wanted(name, pattern, also))
+    return [Part(file, _partition(files[file])) for file in wanted]
 
 
-def _walk(path: str, everything: bool, above: tuple[str, ...] = ()) -> Iterator[str]:
+def _walk(path: str, everything: bool, also: Sequence[str], above: tuple[str, ...] = ()) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
@@ -95,8 +101,8 @@ def _walk(path: str, everything: bool, above: tuple[str, ...] = ()) -> Iterator[
     for entry in entries:
         if not entry.is_dir():
             yield entry.path
-        elif (everything and entry.name != _STORE) or is_data(f"{entry.name}/x"):
-            yield from _walk(entry.path, everything, (*above, real))
+        elif (everything and entry.name != _STORE) or entry.name in also or is_data(f"{entry.name}/x"):
+            yield from _walk(entry.path, everything, also, (*above, real))
 
 
 def _check_depth(depth: int) -> None:
@@ -104,7 +110,7 @@ def _check_depth(depth: int) -> None:
         raise TargetError(f"its folders nest deeper than the limit of {limits.NESTING}. Name a folder further down.")
 
 
-def _remote_parts(url: str, everything: bool) -> list[Part]:
+def _remote_parts(url: str, everything: bool, also: Sequence[str]) -> list[Part]:
     remote, (start, tail) = remote_at(url), split_tail(url)
     path = start if is_web(url) else remote.connect()[1]
     if "?" in start and "?" not in path:
@@ -120,7 +126,7 @@ def _remote_parts(url: str, everything: bool) -> list[Part]:
         remote = remote_at(start.rstrip("/").removesuffix(spelled) + tail)
     elif not entry and not start.endswith("/"):
         return []
-    files = _Search(remote, plain(url).removeprefix(plain(remote.url)).rstrip("/"), everything).files()
+    files = _Search(remote, plain(url).removeprefix(plain(remote.url)).rstrip("/"), everything, also).files()
     return [Part(join(remote.url, file.name), _partition(file.name), file.mark) for file in files]
 
 
@@ -134,11 +140,12 @@ def _entry(remote: Remote) -> Entry | None:
 class _Search:
     """The files of a remote folder that match a pattern, or lie in a folder that does, by their names from there."""
 
-    def __init__(self, remote: Remote, pattern: str, everything: bool) -> None:
+    def __init__(self, remote: Remote, pattern: str, everything: bool, also: Sequence[str]) -> None:
         self._remote = remote
         self._pattern = pattern
         self._steps = pattern.split("/") if pattern else []
         self._everything = everything
+        self._also = also
 
     def files(self) -> list[Entry]:
         if self._remote.is_object_store:
@@ -148,7 +155,7 @@ class _Search:
         return [file for file in found if self._is_wanted(file.name) and _matches(file.name.split("/"), self._steps)]
 
     def _is_wanted(self, name: str) -> bool:
-        return self._everything or _is_wanted(name, self._pattern)
+        return self._everything or _is_wanted(name, self._pattern, self._also)
 
     def _walk(self, folder: str, above: list[set[Entry]], before_link: int) -> Iterator[Entry]:
         """`above` are the listings on the way here. The first `before_link` of them came before the last link."""

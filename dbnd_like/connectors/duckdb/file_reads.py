@@ -17,7 +17,7 @@ from typing import Any
 
 import duckdb
 
-from dbnd_like.connectors.duckdb import csv_views, reader_options
+from dbnd_like.connectors.duckdb import csv_views, delta_views, reader_options
 from dbnd_like.connectors.duckdb.query import Parameters, Query
 from dbnd_like.connectors.quoting import literal, quoted
 from dbnd_like.errors import UsageError
@@ -79,8 +79,12 @@ class Statement:
             word, following = self._words[index], self._words[index + 1 : index + 3]
             if _READER.fullmatch(word) and following[:1] == ["("]:
                 self._call(index)
+            elif word == "delta_scan" and following[:1] == ["("]:
+                self._delta_scan(index)
             elif word[0] in "'\"" and (_CSV_NAME.fullmatch(word[1:-1]) or _OTHER_NAME.fullmatch(word[1:-1])):
                 self._bare_name(index, index + 1, self._tokens[index].strip()[1:-1].replace(word[0] * 2, word[0]))
+            elif word[0] == "'" and self._parses(index, index + 1, "f() WITH ORDINALITY"):
+                self._delta_name(index)
             elif following[:1] == ["."] and following[-1] in ("csv", "tsv", "json", "jsonl", "ndjson", "parquet"):
                 self._bare_name(index, index + 3, "".join(map(str.strip, self._tokens[index : index + 3])))
         if self._words[:1] == ["copy"]:
@@ -102,6 +106,8 @@ class Statement:
         if other:
             kind = "parquet" if other[1].lower() == "parquet" else "json"
         source = self._loaded([path]) if kind == "csv" else None
+        if kind == "parquet" and self._query.leaves_urls_to_us:
+            delta_views.refuse_files([path])
         if source is None:
             source = f"read_{kind}({literal(path)}{reader_options.added(self._session, kind, [path], {})})"
         self._replace(start, end, lead + source, os.path.basename(path).lstrip(".").partition(".")[0])
@@ -111,18 +117,38 @@ class Statement:
         first, *others = self._arguments(start + 1)
         end, others = (others or [first])[-1].stop, list(filter(None, others))  # there may be a comma at the end
         kind = next(kind for kind in ("csv", "json", "parquet") if kind in reader)
-        paths = [] if kind == "parquet" else self._paths(first)
+        paths = self._paths(first)
+        if kind == "parquet" and self._query.leaves_urls_to_us:
+            delta_views.refuse_files(paths)
         is_ours = kind == "csv" and paths and not others and all(map(_CSV_NAME.fullmatch, paths))
         if is_ours and self._parses(start, end + 1, "(SELECT 1)") and (name := self._loaded(paths)):
-            # The argument stays, so that its parameters are still taken.
-            argument = "".join(self._tokens[first.start : first.stop])
-            self._replace(start, end + 1, f"(SELECT * FROM {name} WHERE ({argument}) IS NOT NULL)", reader)
+            self._replace_call(start, first, end, name)
         elif first:
             given = self._named(others)
             if kind == "csv" and not paths and given.keys().isdisjoint(["delim", "auto_detect", "null_padding"]):
                 reader_options.refuse_ragged(self._session, self._files_in_reach(), {})  # a macro may get any of them
             last_token = (others or [first])[-1][-1]
             self._tokens[last_token] += reader_options.added(self._session, kind, paths, self._values(given))
+
+    def _delta_name(self, at: int) -> None:
+        [path] = self._paths(range(at, at + 1))
+        if self._query.leaves_urls_to_us and (view := delta_views.create(self._session, path)):
+            self._replace(at, at + 1, view, os.path.basename(path.rstrip("/")).partition(".")[0])
+
+    def _delta_scan(self, start: int) -> None:
+        """DuckDB's own needs an extension, which it would have to download."""
+        first, *others = self._arguments(start + 1)
+        paths = self._paths(first) if self._query.leaves_urls_to_us and not others else []
+        if len(paths) == 1:
+            if not (view := delta_views.create(self._session, paths[0])):
+                raise UsageError(f"{paths[0]} is not a Delta table, which is a folder with a _delta_log. Check it.")
+            self._replace_call(start, first, first.stop, view)
+
+    def _replace_call(self, start: int, argument: range, end: int, view: str) -> None:
+        """The argument stays, so that its parameters are still taken."""
+        text = "".join(self._tokens[argument.start : argument.stop])
+        source = f"(SELECT * FROM {view} WHERE ({text}) IS NOT NULL)"
+        self._replace(start, end + 1, source, self._words[start].strip('"'))
 
     def _copy(self) -> None:
         """`COPY table FROM file`. Left to itself, DuckDB drops a first row that it cannot convert, or that is text."""

@@ -126,7 +126,7 @@ def _execute(session: duckdb.DuckDBPyConnection, query: Query, fetch: Fetch[T]) 
 
 def _with_our_reader(session: duckdb.DuckDBPyConnection, query: Query, text: str, parameters: Parameters) -> str:
     """The last statement of `text`, made to read CSV files as tasks do. Those before it are run."""
-    if not re.search("(?i)[ct]sv|json|parquet|copy", text):
+    if not re.search(r"(?i)[ct]sv|json|parquet|copy|delta|(from|join)\s*'", text):
         return text
     from dbnd_like.connectors.duckdb.file_reads import Statement, statements
 
