@@ -26,7 +26,7 @@ class Ledger:
 _ledgers: weakref.WeakKeyDictionary[Any, Ledger] = weakref.WeakKeyDictionary()
 
 
-def is_cache(value: Any) -> bool:
+def is_cache(value: object) -> bool:
     """A library's own memoised function is that library's business."""
     if type(value) is not WRAPPER:
         return False
@@ -34,7 +34,7 @@ def is_cache(value: Any) -> bool:
     return is_project_module(module) or getattr(sys.modules.get(module), value.__name__, None) is not value
 
 
-def ledger_of(cache: Any) -> Ledger:
+def ledger_of(cache: object) -> Ledger:
     return _ledgers.setdefault(cache, Ledger())
 
 

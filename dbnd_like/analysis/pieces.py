@@ -167,5 +167,5 @@ def identity_of(value: Any) -> Any:
     return value if cls is Library else id(value)
 
 
-def member_of(what: str, module: str, name: str, holder: Any, value: Any) -> Any:
+def member_of(what: str, module: str, name: str, holder: Any, value: object) -> Any:
     return value if is_code(value) else Named(what, module, name, value, holder)

@@ -59,7 +59,7 @@ class Uses:
         for action in facts.actions:
             self._action(action)
 
-    def _global(self, namespace: dict[str, Any], spelled: str) -> None:
+    def _global(self, namespace: dict[str, object], spelled: str) -> None:
         first, *rest = spelled.split(".")
         value = namespace.get(first, ABSENT)
         if value is ABSENT:
@@ -127,7 +127,7 @@ class Uses:
 
     def _replacement(self, module: types.ModuleType, names: list[str]) -> None:
         """A test may have put a fake in place of a library's function."""
-        value: Any = module
+        value: object = module
         for name in names:
             value = vars(value).get(name) if isinstance(value, types.ModuleType | type) else None
             if type(value).__module__ == "unittest.mock":
@@ -164,7 +164,7 @@ class Uses:
             if not origins.is_project_module(owner):
                 self._library_name(owner, [*own_name.split("."), *rest], spelled)
 
-    def _add(self, child: Any, variable: str) -> None:
+    def _add(self, child: object, variable: str) -> None:
         piece, facts = self.piece, self.facts
         piece.children.append(child)
         changes = [one for one in facts.changes if f"{one}.".startswith(f"{variable}.")] if facts.changes else ()
@@ -242,7 +242,7 @@ def _narrowed(named: Named, rest: list[str]) -> tuple[Named, list[str]]:
     return named._replace(value=value, steps=tuple(steps)), rest
 
 
-def globals_in_text(text: str, namespace: Mapping[str, Any], *, only_marked: bool) -> list[str]:
+def globals_in_text(text: str, namespace: Mapping[str, object], *, only_marked: bool) -> list[str]:
     """`only_marked` asks for those that are written with an `@`."""
     return [
         name
@@ -252,7 +252,7 @@ def globals_in_text(text: str, namespace: Mapping[str, Any], *, only_marked: boo
     ]
 
 
-def resolve(dotted: str, namespace: Mapping[str, Any]) -> tuple[Any, list[str]]:
+def resolve(dotted: str, namespace: Mapping[str, object]) -> tuple[Any, list[str]]:
     """The first thing on the way of a dotted name that is no module of the project, and the rest of the way."""
     first, *rest = dotted.split(".")
     value = namespace.get(first, ABSENT) if first else sys.modules.get(rest.pop(0), ABSENT)
@@ -261,7 +261,7 @@ def resolve(dotted: str, namespace: Mapping[str, Any]) -> tuple[Any, list[str]]:
     return value, rest
 
 
-def library_of(dotted: str, namespace: Mapping[str, Any]) -> tuple[str, list[str]]:
+def library_of(dotted: str, namespace: Mapping[str, object]) -> tuple[str, list[str]]:
     """The package whose function, class or global object a dotted name leads to, if any, and the names within it.
 
     A name that starts with a dot starts with a module, which need not have been imported.
@@ -290,7 +290,7 @@ def cells_of(func: types.FunctionType) -> dict[str, Any]:
     return found
 
 
-def foreign_name(value: Any) -> tuple[str, str]:
+def foreign_name(value: object) -> tuple[str, str]:
     if isinstance(value, types.ModuleType):
         return value.__name__, ""
     owner = getattr(value, "__self__", None)

@@ -69,5 +69,5 @@ def _kinds_within(values: Collection[Any], room: int) -> set[type] | None:
     return None
 
 
-def _among(values: Iterable[Any], classes: list[type], wanted: Collection[type]) -> Iterable[Any]:
+def _among(values: Iterable[object], classes: list[type], wanted: Collection[type]) -> Iterable[Any]:
     return compress(values, map(wanted.__contains__, classes))

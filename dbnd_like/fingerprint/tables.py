@@ -10,7 +10,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 from dbnd_like.fingerprint.values import Unhashable, condensed
 
 
-def _array(array: Any) -> Any:
+def _array(array: Any) -> object:
     import numpy as np
 
     if array.dtype.hasobject or array.dtype.kind == "T":
@@ -20,12 +20,12 @@ def _array(array: Any) -> Any:
     return layout, array.shape, xxh3_128_digest(flat.view("u1").data if flat.nbytes else b"")
 
 
-def _labelled(table: Any) -> Any:
+def _labelled(table: Any) -> object:
     own = [getattr(table, name, None) for name in table._metadata]
     return table.index, table.attrs, table.flags.allows_duplicate_labels, own
 
 
-def _arrow(column: Any) -> Any:
+def _arrow(column: Any) -> object:
     import numpy as np
     import pyarrow as pa
 
@@ -59,12 +59,12 @@ def _arrow(column: Any) -> Any:
     return str(kind), len(column), content.digest(), shape.digest(), nulls.digest()
 
 
-def _polars(frame: Any) -> Any:
+def _polars(frame: Any) -> object:
     has_objects = any(dtype.is_object() for dtype in frame.dtypes)
     return repr(frame.schema), frame.rows() if has_objects else frame.to_arrow().columns
 
 
-def _tensor(tensor: Any) -> Any:
+def _tensor(tensor: Any) -> object:
     """Its pickle holds the address of its storage."""
     import torch
 

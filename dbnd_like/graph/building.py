@@ -21,12 +21,12 @@ def current_graph() -> Graph | None:
 
 
 def pipeline_of(
-    name: str, wire: Callable[..., Any], parameters: Sequence[Parameter] = (), description: str | None = None
+    name: str, wire: Callable[..., object], parameters: Sequence[Parameter] = (), description: str | None = None
 ) -> Pipeline[..., Any]:
     """A pipeline whose body is `wire`, which gets its arguments by name."""
     import inspect
 
-    def body(**arguments: Any) -> Any:
+    def body(**arguments: object) -> Any:
         return wire(**arguments)
 
     body.__name__ = body.__qualname__ = name

@@ -18,7 +18,7 @@ _LONGEST = 60
 class Opaque:
     """A value that can be neither hashed nor copied, such as a connection. Its task always runs."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -30,7 +30,9 @@ class Frozen:
 
     __slots__ = ("buffers", "code", "digest", "generators", "hole_types", "holes", "kept", "pickled", "shown")
 
-    def __init__(self, value: Any, digest: str, hasher: Hasher, held: list[Any], hole_types: tuple[type, ...]) -> None:
+    def __init__(
+        self, value: object, digest: str, hasher: Hasher, held: list[Any], hole_types: tuple[type, ...]
+    ) -> None:
         self.hole_types = hole_types
         self.digest = digest
         self.code = hasher.reached
@@ -42,7 +44,7 @@ class Frozen:
         self.pickled = snapshot.pickled
         self.buffers = [bytes(buffer) for buffer in snapshot.buffers]
 
-    def _keep(self, value: Any) -> int | None:
+    def _keep(self, value: object) -> int | None:
         if isinstance(value, self.hole_types) or is_code(value) or is_inert(value):
             self.kept.append(value)
             return len(self.kept) - 1
@@ -58,7 +60,7 @@ class Frozen:
         )
         return copy
 
-    def thaw(self, fill: Callable[[Any], Any]) -> Any:
+    def thaw(self, fill: Callable[[Any], object]) -> Any:
         """A new copy, with each hole replaced by what `fill` gives for it."""
 
         def kept(number: int) -> Any:
@@ -73,9 +75,9 @@ class Freezer:
 
     def __init__(self, hole_types: tuple[type, ...] = HOLES) -> None:
         self._hole_types = hole_types
-        self._known: dict[tuple[Any, ...], Frozen] = {}
+        self._known: dict[tuple[object, ...], Frozen] = {}
 
-    def freeze(self, value: Any) -> Any:
+    def freeze(self, value: object) -> Any:
         if type(value) in SCALARS or isinstance(value, self._hole_types):
             return value
         try:
@@ -84,7 +86,7 @@ class Freezer:
             inner = self._isolated(value)
             return inner if isinstance(inner, Opaque) else self._frozen(inner)
 
-    def _frozen(self, value: Any) -> Frozen:
+    def _frozen(self, value: object) -> Frozen:
         hasher = Hasher(self._hole_types)
         digest, held = hasher.digest(value), generators.held_by(value)
         key = (id(value), digest, *map(id, held), *map(id, hasher.holes), *map(id, hasher.reached))
@@ -95,7 +97,7 @@ class Freezer:
                 raise Unhashable(str(error)) from error
         return self._known[key]
 
-    def _isolated(self, value: Any) -> Any:
+    def _isolated(self, value: Any) -> object:
         """`value` with its opaque members wrapped, so that the nodes beside them are still found."""
         try:
             self._frozen(value)
@@ -108,7 +110,7 @@ class Freezer:
         return value
 
 
-def holes_of(argument: Any) -> list[Any]:
+def holes_of(argument: object) -> list[Any]:
     return argument.holes if type(argument) is Frozen else [argument] if isinstance(argument, HOLES) else []
 
 

@@ -38,7 +38,7 @@ class Moments:
         self._outermost = outermost
         self._seeds: Counter[str] = Counter()
         self._wrapped: set[tuple[str, int]] = set()
-        self._originals: list[tuple[dict[str, Any], str, object]] = []
+        self._originals: list[tuple[dict[str, object], str, object]] = []
 
     def watch(self, functions: Iterable[FunctionType]) -> None:
         """Note seeds and writes. It is asked at each step of a body, since numpy loads its generator on first use."""

@@ -32,7 +32,7 @@ class Overrides:
     A suffix may follow, or the way to a field: `param.field`.
     """
 
-    def __init__(self, values: Mapping[str, Any], root_names: Iterable[str]) -> None:
+    def __init__(self, values: Mapping[str, object], root_names: Iterable[str]) -> None:
         own = set(root_names)
         self.values: dict[str, Any] = {}
         for key, value in values.items():
@@ -40,13 +40,13 @@ class Overrides:
                 self.values.update({f"{key}.{name}": item for name, item in value.items()})
             else:
                 self.values[key] = value
-        self._replaced: dict[str, list[Any]] = {}
+        self._replaced: dict[str, list[object]] = {}
         self._known: dict[str, None] = {}
         self._fields: dict[str, str] = {}  # the keys that were read as a field, and the parameter of each
         self._wholes: set[str] = set()
         self._with_fields: set[str] = set()  # the keys that a field may follow
 
-    def take(self, owners: list[str], name: str, is_root: bool, replaced: Any = MISSING) -> Any:
+    def take(self, owners: list[str], name: str, is_root: bool, replaced: object = MISSING) -> Any:
         """The value set for one argument of a call that goes by the names `owners`, most specific first."""
         keys = _keys(owners, name, is_root)
         self._known.update({key: None for key in keys if "." in key or key == name})
@@ -59,7 +59,7 @@ class Overrides:
         self._replaced[found[0]].append(replaced)
         return self.values[found[0]]
 
-    def take_fields(self, owners: list[str], name: str, is_root: bool, whole: Any) -> list[Change]:
+    def take_fields(self, owners: list[str], name: str, is_root: bool, whole: object) -> list[Change]:
         """The fields that are set in an argument that is otherwise `whole`. The most specific come last."""
         found: list[Change] = []
         self._with_fields.add(name if is_root else f"{owners[0]}.{name}")

@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
@@ -56,7 +55,7 @@ def create_scenario(
     return creation.of_config(config, given, name, moment, from_text.parsed)
 
 
-def _find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
+def _find_config(source: str) -> ScenarioConfig | Definition[..., object]:
     project = Project.find()
     module, name = discovery.split_name(source)
     if not name:
@@ -72,7 +71,7 @@ def _find_config(source: str) -> ScenarioConfig | Definition[..., Any]:
     if not module:
         return discovery.find(source)
     members = vars(load_module(module, project))
-    known: dict[str, ScenarioConfig | Definition[..., Any]]
+    known: dict[str, ScenarioConfig | Definition[..., object]]
     known = {one.id: one for one in members.values() if isinstance(one, ScenarioConfig)}
     known |= {key: one for key, one in members.items() if isinstance(one, ScenarioConfig | Definition)}
     if name not in known:

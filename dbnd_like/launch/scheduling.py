@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dbnd_like import api
 from dbnd_like.errors import DbndError, UsageError
@@ -113,7 +113,7 @@ class Scheduler:
         if not ticks:
             advice = "Add a schedule_interval, or give" if flow else "Give"
             raise UsageError(f"{request.name} has no schedule. {advice} --every, such as --every 1h or --every @daily.")
-        self._definition: Definition[..., Any]
+        self._definition: Definition[..., object]
         if flow:
             flow.ticks, flow.granularity, flow.zone = ticks, unit or None, zone
             self._definition, self._source = flow.pipeline, os.path.realpath(flow.path)

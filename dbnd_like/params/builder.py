@@ -29,7 +29,7 @@ class Builder:
         self._fields = fields
         self._config = config or TargetConfig()
 
-    def __getitem__(self, hint: Any) -> Any:
+    def __getitem__(self, hint: object) -> Any:
         return self._with(hint=hint)
 
     def __call__(
@@ -38,26 +38,26 @@ class Builder:
         description: str = MISSING,
         significant: bool = MISSING,
         secret: bool = MISSING,
-        default: Any = MISSING,
+        default: object = MISSING,
     ) -> Any:
         given = {"description": description, "significant": significant, "secret": secret, "default": default}
         return self._with(**{name: value for name, value in given.items() if value is not MISSING})
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: object) -> Any:
         """The default, whose type also stands in for a missing hint."""
         return self._with(default=value)
 
-    def default(self, value: Any) -> Any:
+    def default(self, value: object) -> Any:
         return self._with(default=value)
 
     @property
     def folder(self) -> Any:
         return self._with(folder=True)
 
-    def load_options(self, format: str, **options: Any) -> Any:
+    def load_options(self, format: str, **options: object) -> Any:
         return self._configured(TargetConfig(load_options={_format_name(format): options}))
 
-    def save_options(self, format: str, **options: Any) -> Any:
+    def save_options(self, format: str, **options: object) -> Any:
         return self._configured(TargetConfig(save_options={_format_name(format): options}))
 
     def __getattr__(self, name: str) -> Any:
@@ -77,7 +77,7 @@ class Builder:
     def __repr__(self) -> str:
         return "output" if self._fields.get("is_output") else "parameter"
 
-    def _with(self, **fields: Any) -> Builder:
+    def _with(self, **fields: object) -> Builder:
         return Builder({**self._fields, **fields}, self._config)
 
     def _configured(self, config: TargetConfig) -> Builder:
@@ -86,7 +86,7 @@ class Builder:
 
 def combine(builders: list[Builder]) -> tuple[dict[str, Any], TargetConfig]:
     """What several builders say together; later ones win."""
-    fields: dict[str, Any] = {}
+    fields: dict[str, object] = {}
     config = TargetConfig()
     for builder in builders:
         fields.update(builder._fields)

@@ -41,7 +41,7 @@ class BadValue(UsageError):
         self.where = where
 
 
-def convert(value: Any, param: Param, *, typed: bool = False, folder: str | None = None) -> Any:
+def convert(value: object, param: Param, *, typed: bool = False, folder: str | None = None) -> Any:
     """`value` as the parameter wants it, with a `Source` wherever a file is meant.
 
     `typed` marks text from a command line or settings, where `@path` and `a.csv,b.csv` have a meaning.
@@ -88,7 +88,7 @@ class Converter:
         self.typed = typed
         self.sources = sources  # False inside records and loaded files, where a path is only a value
 
-    def convert(self, value: Any, hint: Any, optional: bool = False) -> Any:
+    def convert(self, value: object, hint: object, optional: bool = False) -> Any:
         if isinstance(value, Deferred):
             return value
         hint, allows_none, _ = hints.unwrap(hint)
@@ -111,11 +111,11 @@ class Converter:
             raise self._wrong(value, "text; put it in quotes")
         return self._value(value, hint)
 
-    def _is_none(self, text: str, hint: Any) -> bool:
+    def _is_none(self, text: str, hint: object) -> bool:
         # In Python, "None" given for optional text is that text: None itself is at hand.
         return text == "None" and self.typed if hint in (str, Any) else text in ("None", "null")
 
-    def _table(self, value: Any, hint: Any) -> Any:
+    def _table(self, value: object, hint: object) -> object:
         if isinstance(value, str):
             if not value:
                 raise BadValue("the path is empty. Give a file, folder, glob or URL.")
@@ -134,14 +134,14 @@ class Converter:
             return value
         raise self._wrong(value, f"a {hints.describe(hint)} or the path of a file")
 
-    def _path(self, value: Any, hint: Any) -> Any:
+    def _path(self, value: Any, hint: object) -> object:
         if not is_location(value) or value == "" or (isinstance(value, list | tuple) and hint is not Target):
             raise self._wrong(value, "a path")
         if self.sources:
             return Source(locate(value, self.config, self.folder), hint)
         return as_path(os.fspath(value), hint)
 
-    def _union(self, value: Any, hint: Any) -> Any:
+    def _union(self, value: object, hint: object) -> object:
         options = get_args(hint)
         if type(value) in options and hints.kind_of(type(value)) is not Kind.PATH:
             return value
@@ -152,7 +152,7 @@ class Converter:
                 continue
         raise self._wrong(value, hints.describe(hint))
 
-    def _value(self, value: Any, hint: Any) -> Any:
+    def _value(self, value: object, hint: Any) -> object:
         origin = get_origin(hint) or hint
         if origin is Literal:
             return self._choice(value, [(str(choice), choice, choice) for choice in get_args(hint)])
@@ -186,7 +186,7 @@ class Converter:
             return self._record(self._mapping(value, Any, Any), hint)
         return value
 
-    def _scalar(self, value: Any, hint: Any, parse: abc.Callable[[str], object], wanted: str) -> Any:
+    def _scalar(self, value: object, hint: Any, parse: abc.Callable[[str], object], wanted: str) -> object:
         if isinstance(value, str):
             try:
                 return parse(value.strip())
@@ -201,7 +201,7 @@ class Converter:
             return parse(str(value))
         raise self._wrong(value, wanted)
 
-    def _choice(self, value: Any, choices: list[tuple[str, Any, Any]]) -> Any:
+    def _choice(self, value: object, choices: list[tuple[str, object, object]]) -> object:
         for _, plain, choice in choices:
             if type(value) is type(plain) and value == plain:
                 return choice
@@ -210,7 +210,7 @@ class Converter:
                 return choice
         raise self._wrong(value, f"one of {', '.join(name for name, _, _ in choices)}")
 
-    def _collection(self, value: Any, origin: Any, members: tuple[Any, ...]) -> Any:
+    def _collection(self, value: Any, origin: object, members: tuple[object, ...]) -> object:
         if isinstance(value, str):
             if value.lstrip().startswith("["):
                 value = self._json(value)
@@ -231,7 +231,7 @@ class Converter:
         ]
         return _COLLECTIONS[origin](items)
 
-    def _mapping(self, value: Any, key_hint: Any, item_hint: Any) -> Any:
+    def _mapping(self, value: object, key_hint: object, item_hint: object) -> Any:
         if isinstance(value, str):
             value = self._json(value)
         if not isinstance(value, abc.Mapping):
@@ -243,7 +243,7 @@ class Converter:
             for key, item in value.items()
         }
 
-    def _record(self, given: dict[str, Any], cls: Any) -> Any:
+    def _record(self, given: dict[str, object], cls: Any) -> object:
         names, field_hints = field_names(cls), hints.field_hints(cls)
         if unknown := [name for name in given if name not in names]:
             raise BadValue(f"{cls.__name__} has no field {unknown[0]!r}. {suggestion(str(unknown[0]), names)}")
@@ -254,13 +254,13 @@ class Converter:
         except (TypeError, ValueError) as error:
             raise BadValue(f"cannot make a {cls.__name__}: {error}") from None
 
-    def _within(self, step: str, value: Any, hint: Any) -> Any:
+    def _within(self, step: str, value: object, hint: object) -> object:
         try:
             return self.convert(value, hint)
         except BadValue as error:
             raise BadValue(str(error), step + error.where) from None
 
-    def _json(self, text: str) -> Any:
+    def _json(self, text: str) -> object:
         try:
             return json.loads(text)
         except ValueError as error:
@@ -271,7 +271,7 @@ class Converter:
         return BadValue(f"cannot use {_brief(value)}. Give {wanted}.")
 
 
-def _refuse_unknown_fields(given: Any, model: Any) -> None:
+def _refuse_unknown_fields(given: object, model: Any) -> None:
     """Pydantic drops them, unless the model says otherwise; so a misspelt setting would leave the default."""
     if not isinstance(given, dict) or not hasattr(model, "model_fields") or "extra" in model.model_config:
         return

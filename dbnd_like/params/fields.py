@@ -20,7 +20,7 @@ _converter = Converter(TargetConfig(), None, typed=True, sources=False)
 Change = tuple[Sequence[str], Any]  # the way to a field, and its value as it was typed
 
 
-def takes_mapping(hint: Any) -> bool:
+def takes_mapping(hint: object) -> bool:
     hint = hints.unwrap(hint)[0]
     if hints.is_union(hint):
         return any(map(takes_mapping, get_args(hint)))
@@ -29,7 +29,7 @@ def takes_mapping(hint: Any) -> bool:
     return hints.is_subclass(get_origin(hint) or hint, Mapping) or bool(field_types(hint))
 
 
-def field_at(value: Any, path: Sequence[str]) -> Any:
+def field_at(value: object, path: Sequence[str]) -> Any:
     for name in path:
         if isinstance(value, Mapping):
             value = value.get(name, MISSING)
@@ -38,7 +38,7 @@ def field_at(value: Any, path: Sequence[str]) -> Any:
     return value
 
 
-def changed(value: Any, hint: Any, changes: Sequence[Change]) -> Any:
+def changed(value: Any, hint: object, changes: Sequence[Change]) -> Any:
     """A copy of `value` with other fields. Where there is no value yet, one is made of those alone. Raises BadValue."""
     hint = hints.unwrap(hint)[0]
     if hints.is_union(hint):
@@ -71,14 +71,14 @@ def changed(value: Any, hint: Any, changes: Sequence[Change]) -> Any:
     return _converter.convert(new, hint) if is_new else _replaced(value, new)
 
 
-def _changed_field(old: Any, hint: Any, changes: Sequence[Change]) -> Any:
+def _changed_field(old: object, hint: object, changes: Sequence[Change]) -> object:
     for given in [given for path, given in changes if not path]:
         old = _converter.convert(given, hint) if hint is not Any else _like(old, given)
     deeper = [(path, given) for path, given in changes if path]
     return changed(old, hint, deeper) if deeper else old
 
 
-def _like(old: Any, given: Any) -> Any:
+def _like(old: object, given: object) -> object:
     """With no hint, the type of the old value guides parsing. With neither, it is JSON, as the whole is."""
     if not isinstance(given, str):
         return given
@@ -91,7 +91,7 @@ def _like(old: Any, given: Any) -> Any:
         return given
 
 
-def _replaced(value: Any, new: dict[Any, Any]) -> Any:
+def _replaced(value: Any, new: dict[Any, object]) -> object:
     cls = type(value)
     try:
         if isinstance(value, Mapping):

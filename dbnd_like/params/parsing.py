@@ -48,7 +48,7 @@ _FROM_TEXT = {
 }
 
 
-def scalar_parser(hint: Any) -> tuple[Callable[[str], Any], str] | None:
+def scalar_parser(hint: object) -> tuple[Callable[[str], Any], str] | None:
     """How to parse text for a hint, and what to ask for when that fails."""
     if not isinstance(hint, type):
         return None

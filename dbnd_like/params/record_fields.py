@@ -6,14 +6,14 @@ from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
 
 
-def field_names(cls: Any) -> list[str]:
+def field_names(cls: object) -> list[str]:
     """Of a dataclass, an attrs class or a named tuple, as its constructor takes them."""
     if hasattr(cls, "__attrs_attrs__"):
         return [field.alias for field in cls.__attrs_attrs__]
     return list(getattr(cls, "__dataclass_fields__", None) or getattr(cls, "_fields", None) or ())
 
 
-def field_types(cls: Any) -> dict[str, Any]:
+def field_types(cls: object) -> dict[str, Any]:
     """The hint of each field of a dataclass, attrs class, named tuple, typed dict or pydantic model."""
     if not isinstance(cls, type):
         return {}
@@ -25,7 +25,7 @@ def field_types(cls: Any) -> dict[str, Any]:
     return {name: declared.get(name, Any) for name in field_names(cls)}
 
 
-def field_default(cls: Any, name: str) -> Any:
+def field_default(cls: object, name: str) -> Any:
     """MISSING if it has none."""
     if hasattr(cls, "model_fields"):
         field = cls.model_fields[name]

@@ -23,7 +23,7 @@ TARGET_DATE = "task_target_date"
 class Param:
     """One argument or output."""
 
-    def __init__(self, name: str, hint: Any = Any, default: Any = MISSING, builders: list[Builder] | None = None):
+    def __init__(self, name: str, hint: object = Any, default: object = MISSING, builders: list[Builder] | None = None):
         declared = hint
         hint, self.optional, annotated = hints.unwrap(hint)
         fields, self.config = combine([*annotated, *(builders or ())])
@@ -60,8 +60,8 @@ class Param:
         return is_secret_name(name) and self.kind not in (Kind.TABLE, Kind.PATH) and self.hint not in (bool, float)
 
 
-def _type_of(default: Any) -> Any:
-    cls: Any = type(default)
+def _type_of(default: Any) -> object:
+    cls: object = type(default)
     if cls in (list, set, tuple) and len(item_types := {type(item) for item in default}) == 1:
         return cls[item_types.pop(), ...] if cls is tuple else cls[item_types.pop()]
     return Any if callable(default) else cls
@@ -71,13 +71,18 @@ class Signature:
     """`params` are inputs, `places` are arguments that the function writes to, `results` are what it returns."""
 
     def __init__(
-        self, name: str, func: Callable[..., Any], builders: dict[str, Builder], result: Any, enclosing: dict[str, Any]
+        self,
+        name: str,
+        func: Callable[..., object],
+        builders: dict[str, Builder],
+        result: object,
+        enclosing: dict[str, Any],
     ) -> None:
         self.name = name
         native = Declared(func)
         defaults = {entry[0]: entry[2] for entry in native.entries}
 
-        def hint_of(annotation: Any) -> Any:
+        def hint_of(annotation: object) -> Any:
             return Any if annotation is MISSING else hints.resolve(annotation, native.namespace, enclosing)
 
         self.params: dict[str, Param] = {}
@@ -107,7 +112,7 @@ class Signature:
         self.results = self._results(hints.item_hint(returned) if self.fans_out else returned, result)
         self.output_names = [*(param.name for param in self.results), *self.places]
 
-    def _add(self, name: str, kind: int, default: Any, hint: Any, builder: Builder | None) -> None:
+    def _add(self, name: str, kind: int, default: object, hint: Any, builder: Builder | None) -> None:
         if kind == EXTRA:
             self.extra = Param(name, hint)
             return
@@ -127,14 +132,14 @@ class Signature:
             param.hint, param.kind = (str if param.kind is Kind.TEXT else os.PathLike), Kind.PATH
         (self.places if param.is_output else self.params)[name] = param
 
-    def _results(self, returned: Any, declared: Any) -> list[Param]:
+    def _results(self, returned: object, declared: object) -> list[Param]:
         builders = [declared] if isinstance(declared, Builder) else []
         if isinstance(declared, str):
             declared = [name.strip() for name in declared.split(",")]
         entries = list(declared) if isinstance(declared, list | tuple) else []
         bare, optional, _ = hints.unwrap(returned)
         names: list[str] = []
-        members: list[Any] = []
+        members: list[object] = []
         if hints.is_subclass(bare, tuple) and hasattr(bare, "_fields") and not optional:
             names, members = list(bare._fields), [hints.field_hints(bare).get(name, Any) for name in bare._fields]
         elif get_origin(bare) is tuple and len(get_args(bare)) > 1 and ... not in get_args(bare) and not optional:
@@ -156,7 +161,7 @@ class Signature:
             results.append(Param(name, members[index] if members else Any, builders=own))
         return results
 
-    def name_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def name_arguments(self, args: tuple[object, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         named = dict(zip(self.positional, args, strict=False))
         if len(args) > len(self.positional):
             if self.rest is None:
@@ -168,7 +173,7 @@ class Signature:
             named.update(kwargs)
         return named
 
-    def call(self, func: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    def call(self, func: Callable[..., object], arguments: dict[str, Any]) -> Any:
         if self.rest is None and not self.positional_only and not _takes_only_args(func):
             return func(**arguments)
         leading = [arguments.pop(name) for name in self.positional]

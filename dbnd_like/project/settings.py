@@ -52,7 +52,7 @@ class SettingsFile:
             else:
                 self.root[str(key)] = value
 
-    def setting(self, value: Any) -> Setting:
+    def setting(self, value: object) -> Setting:
         return Setting(value, self.name, self.folder)
 
     def section(self, task: str) -> dict[Any, Any]:
@@ -75,7 +75,7 @@ class Settings:
         self.sets_parameters = bool(self.parameter_variables) or any(file.sections or file.root for file in self.files)
         self.use = Use()
 
-    def option(self, name: str, default: Any = None) -> Any:
+    def option(self, name: str, default: object = None) -> Any:
         found = self._option(name)
         return found.value if found else default
 
@@ -156,7 +156,7 @@ def _config(path: str) -> SettingsFile:
     return SettingsFile(path, ours)
 
 
-def _tool_section(content: dict[Any, Any], path: str) -> dict[Any, Any] | None:
+def _tool_section(content: dict[object, object], path: str) -> dict[object, object] | None:
     tools = content.get("tool")
     ours = tools.get("dbnd") if isinstance(tools, dict) else None
     if not isinstance(ours, dict | None):
@@ -188,7 +188,7 @@ def json_mapping(text: str) -> Any:
     import json
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        found: dict[str, object] = {}
         for key, value in pairs:
             if key in found:
                 raise ValueError(f"the key {key!r} is there twice")

@@ -37,7 +37,7 @@ class Section(dict[Any, Any]):
         self.places: dict[Any, Line] = {}
         self.spelled: dict[Any, str] = {}
 
-    def at(self, key: Any) -> Line:
+    def at(self, key: object) -> Line:
         return self.places.get(key, self.place)
 
 
@@ -68,7 +68,7 @@ class Problems:
             if key not in known:
                 self.add(section.at(key), f"{owner} has no setting {key!r}. {suggestion(str(key), known)}")
 
-    def section(self, parent: Section, key: Any, wanted: str) -> Section:
+    def section(self, parent: Section, key: object, wanted: str) -> Section:
         """The mapping under a key; an empty one if there is none."""
         found = parent.get(key)
         if isinstance(found, Section):
@@ -132,7 +132,7 @@ class _Constructor:
         self._problems = problems
         self._tags = tags
         self._count = 0
-        self._made: dict[yaml.Node, tuple[Any, int]] = {}
+        self._made: dict[yaml.Node, tuple[object, int]] = {}
 
     def value(self, node: yaml.Node, depth: int) -> Any:
         place, before = self._place(node), self._count
@@ -153,7 +153,7 @@ class _Constructor:
         self._made[node] = value, self._count - before
         return value
 
-    def _untagged(self, node: yaml.Node, place: Line, depth: int) -> Any:
+    def _untagged(self, node: yaml.Node, place: Line, depth: int) -> object:
         if isinstance(node, yaml.SequenceNode):
             items = [self.value(item, depth + 1) for item in node.value]
             if any(isinstance(item, str) for item in items):  # as in [SE, NO, DK]
@@ -203,7 +203,7 @@ def _is_word(node: yaml.Node) -> bool:
     return bool(node.tag == f"{_STANDARD}bool" and node.value.lower() not in ("true", "false"))
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Without the line numbers."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
-from typing import Any
 
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.graph.frozen import Frozen, holes_of
@@ -39,7 +38,7 @@ class Slicer:
         parameters = tuple((name, _digest(value)) for name, value in given.items() if value is not None)
         return Slice("" if period is None else _moment(period) or _digest(period), parameters)
 
-    def _parameter(self, name: str, job: Job, pipeline: str | None, upstream: Sequence[Job]) -> Any:
+    def _parameter(self, name: str, job: Job, pipeline: str | None, upstream: Sequence[Job]) -> object:
         """Its value in the job, or in the nearest pipeline around it, or the one value that it has further up."""
         for value in self._arguments(name, job, pipeline):
             if value is not None:
@@ -48,7 +47,7 @@ class Slicer:
         distinct = {_digest(value): value for value in values if value is not None}
         return distinct.popitem()[1] if len(distinct) == 1 else None
 
-    def _arguments(self, name: str, job: Job, pipeline: str | None = None) -> Iterator[Any]:
+    def _arguments(self, name: str, job: Job, pipeline: str | None = None) -> Iterator[object]:
         call = job.call
         if not call.control and name in call.arguments:
             yield self._value(call.arguments[name], job)
@@ -56,7 +55,7 @@ class Slicer:
             if name in (arguments := self._pipelines.get(around or "", {})):
                 yield self._value(arguments[name], job)
 
-    def _value(self, argument: Any, job: Job) -> Any:
+    def _value(self, argument: object, job: Job) -> object:
         """None for a table or another large value, which does not choose a slice but is its content."""
         if isinstance(argument, Node):
             holders = [other for other in job.inputs if other.call is argument.task]
@@ -81,7 +80,7 @@ class Slicer:
         return list(found)
 
 
-def _moment(value: Any) -> str:
+def _moment(value: object) -> str:
     """One spelling for a date or a time, however it is given; a midnight is its date. Empty for other values."""
     if isinstance(value, str) and "-" in value:
         with suppress(ValueError):
@@ -92,7 +91,7 @@ def _moment(value: Any) -> str:
     return f"{value:%Y-%m-%d}" if isinstance(value, date) else ""
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     if isinstance(value, str | int | float | date):
         return text_digest(_moment(value) or str(value))
     try:

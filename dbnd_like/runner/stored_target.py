@@ -55,7 +55,7 @@ class StoredTarget(Target):
             else all(os.path.exists(self._values.blobs.fetched(one)) for one in self._stored.blobs())
         )
 
-    def load(self, hint: Any = None, **selection: Any) -> Any:
+    def load(self, hint: object = None, **selection: Any) -> Any:
         if self._stored.codec in (codecs.FILE, codecs.FOLDER):
             return Target([str(self._values.load(self._stored))], self.config).load(hint, **selection)
         value = whole(self._stored, self._values)

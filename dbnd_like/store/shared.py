@@ -118,7 +118,7 @@ class SharedBlobs(Blobs):
 
 
 class SharedValues(Values):
-    def load(self, stored: Stored, place: Callable[[Stored], Any] | None = None, *, mapped: bool = False) -> Any:
+    def load(self, stored: Stored, place: Callable[[Stored], object] | None = None, *, mapped: bool = False) -> Any:
         if stored.apart or (stored.parts and stored.codec != CHUNKS):
             self.blobs.fetch_all(stored.blobs())
         return super().load(stored, place, mapped=mapped)

@@ -37,7 +37,7 @@ class Stored(NamedTuple):
     is_executable: bool = False  # of a FILE
 
     @classmethod
-    def of_parts(cls, codec: str, parts: Iterable[Stored], data: Any = None, kind: str = "") -> Stored:
+    def of_parts(cls, codec: str, parts: Iterable[Stored], data: object = None, kind: str = "") -> Stored:
         parts = list(parts)
         digest = text_digest(f"{codec} {kind} {' '.join([part.digest for part in parts])}")
         references = list({tuple(reference): None for part in parts for reference in part.references})

@@ -26,12 +26,12 @@ SEEDING_ALL = {"seed_everything", "set_seed"}  # what libraries call a function 
 _MOST_SEARCHED = 100
 
 
-def held_by(value: Any, depth: int = 3) -> list[Any]:
+def held_by(value: object, depth: int = 3) -> list[Any]:
     """The generators that a value is, or has among its members and attributes."""
     kinds = tuple(kind for module, name in _CLASSES if (kind := getattr(sys.modules.get(module), name, None)))
     if isinstance(value, kinds):
         return [] if type(value).__name__ == "SystemRandom" else [value]
-    members: Iterable[Any]
+    members: Iterable[object]
     if not kinds or not depth:
         return []
     if isinstance(value, dict | list | tuple):
@@ -96,9 +96,9 @@ def named_by(package: str, names: Sequence[str]) -> list[str]:
     return [package] if is_global and _MAKERS.isdisjoint(names[-1:]) else []
 
 
-def noting(original: Callable[..., Any], before: Callable[[], None]) -> Callable[..., Any]:
+def noting(original: Callable[..., object], before: Callable[[], None]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def seed(*args: Any, **kwargs: Any) -> Any:
+    def seed(*args: object, **kwargs: object) -> Any:
         before()
         return original(*args, **kwargs)
 

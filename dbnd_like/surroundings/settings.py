@@ -46,7 +46,7 @@ def _environment(os_module: Any) -> Mapping[str, str]:
     return _last_environment[1]
 
 
-def _set_variable(os_module: Any, name: str, value: str | None) -> None:
+def _set_variable(os_module: object, name: str, value: str | None) -> None:
     if value is None:
         os.environ.pop(name, None)
     else:
@@ -64,7 +64,7 @@ def note_context_variables(variables: Mapping[str, ContextVar[Any]]) -> None:
         defaults.cache_clear()
 
 
-def _context(_: object) -> dict[str, Any]:
+def _context(_: object) -> dict[str, object]:
     """One without a value reads as None."""
     found = dict.fromkeys(_context_variables)
     for name, variable in _context_variables.items():
@@ -78,7 +78,7 @@ def _set_context(_: object, name: str, value: object) -> None:
         _context_variables[name].set(value)
 
 
-def _decimal(decimal: Any) -> dict[str, Any]:
+def _decimal(decimal: Any) -> dict[str, object]:
     context = decimal.getcontext()
     plain = {name: getattr(context, name) for name in ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")}
     return {**plain, "traps": sorted(signal.__name__ for signal, is_on in context.traps.items() if is_on)}
@@ -89,11 +89,11 @@ def _set_decimal(decimal: Any, name: str, value: Any) -> None:
     setattr(context, name, {one: one.__name__ in value for one in context.traps} if name == "traps" else value)
 
 
-def _numpy(numpy: Any) -> dict[str, Any]:
+def _numpy(numpy: Any) -> dict[str, object]:
     return {**numpy.get_printoptions(), **numpy.geterr()}
 
 
-def _set_numpy(numpy: Any, name: str, value: Any) -> None:
+def _set_numpy(numpy: Any, name: str, value: object) -> None:
     if name in numpy.geterr():
         numpy.seterr(**{name: value})
     else:  # each call resets the formatter
@@ -104,7 +104,7 @@ def _is_for_display(option: str) -> bool:
     return option.startswith(("display", "styler", "plotting"))
 
 
-def _flattened(options: Mapping[str, Any], start: str = "") -> dict[str, Any]:
+def _flattened(options: Mapping[str, object], start: str = "") -> dict[str, object]:
     found = {}
     for name, value in options.items():
         if type(value) is dict and value:
@@ -128,12 +128,12 @@ def _pandas_group(is_for_display: bool) -> Group:
     )
 
 
-def _style(parameters: dict[str, Any]) -> dict[str, Any]:
+def _style(parameters: dict[str, object]) -> dict[str, object]:
     """Which back end draws, and whether at once, is settled by the first plot and decides no result."""
     return {name: one for name, one in dict.items(parameters) if not name.startswith(("backend", "interactive"))}
 
 
-def _torch(torch: Any) -> dict[str, Any]:
+def _torch(torch: Any) -> dict[str, object]:
     return {
         "set_default_dtype": torch.get_default_dtype(),
         "set_grad_enabled": torch.is_grad_enabled(),
@@ -142,13 +142,13 @@ def _torch(torch: Any) -> dict[str, Any]:
     }
 
 
-def _locale(locale: Any) -> dict[str, Any]:
+def _locale(locale: Any) -> dict[str, object]:
     return {
         name: locale.setlocale(getattr(locale, name)) for name in ("LC_COLLATE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")
     }
 
 
-def _errors(warnings: Any) -> dict[str, Any]:
+def _errors(warnings: Any) -> dict[str, object]:
     """Only a warning that is raised can decide a result."""
     return {"errors": [one for one in warnings.filters if one[0] == "error"]}
 
@@ -160,7 +160,7 @@ def _set_errors(warnings: Any, _: str, errors: list[Any]) -> None:
         warnings.filterwarnings(action, patterns[0], category, patterns[1], line)
 
 
-def _in_empty_context(read: Callable[[Any], Mapping[str, Any]]) -> Callable[[Any], Mapping[str, Any]]:
+def _in_empty_context(read: Callable[[Any], Mapping[str, object]]) -> Callable[[Any], Mapping[str, object]]:
     return lambda module: Context().run(read, module)
 
 

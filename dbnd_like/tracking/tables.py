@@ -42,7 +42,7 @@ class TableProfile(TypedDict):
     preview: Preview | None
 
 
-def profile(value: Any, *, stats: bool, histograms: bool | Collection[str], with_preview: bool) -> TableProfile:
+def profile(value: object, *, stats: bool, histograms: bool | Collection[str], with_preview: bool) -> TableProfile:
     frame = _frame(value)
     names = [str(label) for label in frame.columns]
     if isinstance(histograms, bool):
@@ -68,7 +68,7 @@ def _column(name: str, cells: pd.Series[Any], with_stats: bool, histograms: Coll
     return column
 
 
-def _frame(value: Any) -> pd.DataFrame:
+def _frame(value: object) -> pd.DataFrame:
     if isinstance(value, pd.Series) or (isinstance(value, np.ndarray) and value.ndim in (1, 2)):
         return pd.DataFrame(value)
     if isinstance(value, np.ndarray) or not tables.is_table(value):

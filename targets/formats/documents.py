@@ -46,7 +46,7 @@ def read_json(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig", **op
     return _from_split(**value) if is_split and tables.is_table_type(hint) else value
 
 
-def _from_split(columns: list[Any], data: list[Any], index: list[Any] | None = None) -> pd.DataFrame:
+def _from_split(columns: list[object], data: list[object], index: list[object] | None = None) -> pd.DataFrame:
     """What pandas writes with `orient="split"`."""
     import pandas as pd
 
@@ -70,7 +70,7 @@ def read_jsonl(stream: IO[bytes], hint: object, **options: Any) -> list[Any]:
     return list(_lines(stream, **options))
 
 
-def scan_jsonl(stream: IO[bytes], request: Request, **options: Any) -> Iterator[Table]:
+def scan_jsonl(stream: IO[bytes], request: Request, **options: object) -> Iterator[Table]:
     from targets.tables.frames import from_plain
 
     values = _lines(stream, **_as_table(options))
@@ -114,7 +114,7 @@ def write_yaml(value: object, stream: IO[bytes], **options: Any) -> None:
     stream.write(yaml.dump(value, None, Dumper, **{"sort_keys": False, "allow_unicode": True, **options}).encode())
 
 
-def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> Iterator[Any]:
+def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> Iterator[object]:
     decoder = _decoder(**options)
     with io.TextIOWrapper(stream, encoding) as text:
         for number, line in enumerate(text, 1):
@@ -131,11 +131,11 @@ def _decoder(cls: type[json.JSONDecoder] = json.JSONDecoder, **options: Any) -> 
     return cls(**options)
 
 
-def _as_table(options: dict[str, Any]) -> dict[str, Any]:
+def _as_table(options: dict[str, object]) -> dict[str, Any]:
     return options if "object_hook" in options else {"object_pairs_hook": _record, **options}
 
 
-def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _record(pairs: list[tuple[str, object]]) -> dict[str, object]:
     record = dict(pairs)
     if len(record) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -204,7 +204,7 @@ def _check_yaml(events: Iterator[yaml.Event]) -> None:
             raise TargetError(f"its aliases expand past the limit of {limits.FREE_NODES:,} values. Use fewer.")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> object:
     """What stands for a value that JSON and YAML lack."""
     if type(value).__module__ == "numpy":
         # Python has no nanoseconds, so numpy would give bare integers.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from html.parser import HTMLParser
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
 
 from targets import private_apis
@@ -131,7 +131,7 @@ class _Links(HTMLParser):
             self.found += [value for name, value in attrs if name == "href" and value]
 
 
-def _mark(info: Mapping[str, Any]) -> str | None:
+def _mark(info: Mapping[str, object]) -> str | None:
     """The ETag, if equal ones mean equal content. A server of files makes it of a file's time and size."""
     tag = str(info.get("ETag", ""))
     if not tag or tag.startswith("W/"):

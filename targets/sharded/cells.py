@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 
-def encode(value: Any) -> str:
+def encode(value: object) -> str:
     """Raises TypeError for a value that could not be given back as it is."""
     return json.dumps(_tagged(value), separators=(",", ":"))
 
@@ -27,7 +27,7 @@ def decode(text: str | None) -> Any:
     return None if text is None else _DECODER.decode(text)
 
 
-def _tagged(value: Any) -> Any:
+def _tagged(value: Any) -> object:
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
@@ -107,7 +107,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _untagged(tagged: dict[str, Any]) -> Any:
+def _untagged(tagged: dict[str, object]) -> object:
     [(tag, content)] = tagged.items()
     return _READERS[tag](content)
 

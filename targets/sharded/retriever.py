@@ -105,7 +105,7 @@ class RecordRetriever(Generic[R]):
             log.addHandler(logging.StreamHandler())
 
     def get_records_by_key(
-        self, key_values: Key, expression: str = "", options: Mapping[str, Any] | None = None
+        self, key_values: Key, expression: str = "", options: Mapping[str, object] | None = None
     ) -> list[R]:
         """The records of one key, which is a list in key order or a dict; `[]` if there are none.
 
@@ -118,7 +118,7 @@ class RecordRetriever(Generic[R]):
         return found
 
     def get_records_by_keys(
-        self, keys: Iterable[Any], expression: str = "", options: Mapping[str, Any] | None = None
+        self, keys: Iterable[object], expression: str = "", options: Mapping[str, object] | None = None
     ) -> list[list[R]]:
         """For each key, what `get_records_by_key` gives. All come from the same version of the table.
 
@@ -180,5 +180,5 @@ class RecordRetriever(Generic[R]):
         return _Version(mark, search, lru_cache(4)(search.by))
 
 
-def _restored(db: Database, name: str, record_type: Any, workers: list[str], seconds: float) -> RecordRetriever[Any]:
+def _restored(db: Database, name: str, record_type: Any, workers: list[str], seconds: float) -> RecordRetriever[object]:
     return RecordRetriever(db, name, record_type, workers, max_staleness=seconds)

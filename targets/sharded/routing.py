@@ -89,7 +89,7 @@ class KeyColumn:
             self._wanted += " with a time zone" if kind.tz else " without a time zone"
         self._forms = _forms(python, kind)
 
-    def canonical(self, value: Any) -> Canonical:
+    def canonical(self, value: object) -> Canonical:
         form = self._forms.get(type(value))
         try:
             return form(value) if form else self._unusual(value)
@@ -106,7 +106,7 @@ class KeyColumn:
         wanted = np.fromiter(map(self.canonical, values), object)
         return words(wanted), lambda stored, positions: self._canonicals(stored) == wanted[positions]
 
-    def _as_stored(self, values: list[Any]) -> pa.Array | None:
+    def _as_stored(self, values: list[object]) -> pa.Array | None:
         """The usual keys, plain numbers and text, skip the checks of each value."""
         if self._python in (int, str) and set(map(type, values)) == {self._python}:
             with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):
@@ -137,7 +137,7 @@ class KeyColumn:
             found[array.is_null().to_numpy(zero_copy_only=False)] = NULL
         return found
 
-    def _unusual(self, value: Any) -> Canonical:
+    def _unusual(self, value: object) -> Canonical:
         """Missing values, numpy's scalars, and subclasses such as enums and pandas' Timestamp."""
         if isinstance(value, np.datetime64 | np.timedelta64):
             import pandas

@@ -17,7 +17,7 @@ from targets.sharded.manifest import Manifest
 from targets.tables.parsing.durations import parse_duration
 
 
-def _moment(text: str) -> Any:
+def _moment(text: str) -> object:
     datetime.fromisoformat(text)  # pandas would guess at other spellings, but only it keeps nanoseconds
     return import_module("pandas").Timestamp(text)
 

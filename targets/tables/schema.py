@@ -121,7 +121,7 @@ def schema_mismatch(produced: object, consumed: object) -> str | None:
     )
 
 
-def _unwrapped(hint: Any) -> tuple[Any, bool]:
+def _unwrapped(hint: object) -> tuple[object, bool]:
     if get_origin(hint) in (Union, types.UnionType):
         others = [one for one in get_args(hint) if one is not types.NoneType]
         is_optional = len(others) < len(get_args(hint))

@@ -160,7 +160,7 @@ def _records(frame: pd.DataFrame, schema: Schema, fields: list[Field]) -> Iterat
             raise TargetError(f"row {row:,} is not a valid {schema.record.__name__}: {said}. Fix the row.") from error
 
 
-def _objects(column: pd.Series, field: Field) -> list[Any]:
+def _objects(column: pd.Series, field: Field) -> list[object]:
     kind = field.type
     if kind in (date, datetime, timedelta):
         array = pa.array(column, from_pandas=True)
@@ -178,7 +178,7 @@ def _objects(column: pd.Series, field: Field) -> list[Any]:
     return values
 
 
-def _record(values: dict[str, Any], schema: Schema) -> object:
+def _record(values: dict[str, object], schema: Schema) -> object:
     converter = SchemaConverter(schema)
     return converter.to_type(converter.whole([values]), list)[0]
 

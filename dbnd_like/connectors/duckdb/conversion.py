@@ -62,7 +62,7 @@ def as_arrow(name: str, table: Any) -> pa.Table:
         raise UsageError(f"cannot use a {type(table).__name__} as the table {name!r}: {error}") from error
 
 
-def _check_times(rows: list[dict[str, Any]]) -> None:
+def _check_times(rows: list[dict[str, object]]) -> None:
     """Arrow goes by a column's first value, and drops the clock or the zone of later ones."""
     kinds: dict[str, tuple[bool, bool]] = {}
     for name, value in (item for row in rows for item in row.items() if isinstance(item[1], date)):

@@ -53,7 +53,7 @@ class Bundle(NamedTuple):
     places: dict[int, tuple[int, int]]  # the id of a root -> where it is in `Contents.roots`
 
 
-def description(task: Task[..., Any], code: Sequence[CodePrint]) -> list[str]:
+def description(task: Task[..., object], code: Sequence[CodePrint]) -> list[str]:
     """What must be equal in the client and in a worker."""
     signature = task.signature
     configs = [param.config for param in (*signature.params.values(), *signature.places.values())]
@@ -93,7 +93,7 @@ class Packer:
         self._literals: dict[tuple[int, int], tuple[Filled, InStore]] = {}
         self._blobs: list[str] = []
 
-    def bundle(self, task: Task[..., Any], code: Sequence[CodePrint], *, whole: bool = False) -> Bundle:
+    def bundle(self, task: Task[..., object], code: Sequence[CodePrint], *, whole: bool = False) -> Bundle:
         identity = (id(task), *map(id, code))
         with self._guard:
             known = self._bundles.get(identity)
@@ -129,7 +129,7 @@ class Packer:
     def close(self) -> None:
         self._store.blobs.discard(self._blobs)
 
-    def _pack(self, task: Task[..., Any], code: Sequence[CodePrint], whole: bool) -> Bundle:
+    def _pack(self, task: Task[..., object], code: Sequence[CodePrint], whole: bool) -> Bundle:
         roots = [list(one.roots) for one in code[1:]]
         reached = [found for one in code for found in one.objects]
         own_formats, own_types = formats.registered_formats(), tables.registered_types()
@@ -142,13 +142,13 @@ class Packer:
         is_whole = not pickler.names_project_code
         return Bundle(next(self._numbers), self._small(bytes([is_whole]) + content), is_whole, whole, places)
 
-    def _pickler(self, whole: bool, stand_in: Callable[[Any], Any] | None = None) -> CodePickler:
+    def _pickler(self, whole: bool, stand_in: Callable[[Any], object] | None = None) -> CodePickler:
         from dbnd_like.runner.executors.code_transfer.sending import CodePickler
 
         return CodePickler(self._running, self._context, whole, stand_in)
 
-    def _stand_in(self, bundle: Bundle) -> Callable[[Any], Any]:
-        def stand_in(value: Any) -> Any:
+    def _stand_in(self, bundle: Bundle) -> Callable[[Any], object]:
+        def stand_in(value: object) -> Any:
             if id(value) in bundle.places:
                 return _root_of, (bundle.number, *bundle.places[id(value)])
             if type(value) is Filled and len(value.pickled) + sum(map(len, value.buffers)) > _LARGE:
@@ -181,7 +181,7 @@ class Packer:
         return InStore(name)
 
 
-def _is_simple(argument: Any) -> bool:
+def _is_simple(argument: object) -> bool:
     """Whether it names no code, so that plain pickle will do."""
     if type(argument) is Stored:
         is_built = argument.codec in (codecs.TUPLE, codecs.TEMPLATE) and argument.data is not None
@@ -204,10 +204,10 @@ class _Received:
 received = _Received()
 
 
-def _root_of(bundle: int, row: int, column: int) -> Any:
+def _root_of(bundle: int, row: int, column: int) -> object:
     return received.bundles[bundle].roots[row][column]
 
 
-def _literal_from_store(literal: InStore, kept: Sequence[tuple[bool, Any]]) -> Filled:
+def _literal_from_store(literal: InStore, kept: Sequence[tuple[bool, object]]) -> Filled:
     pickled, buffers = pickle.loads(received.content(literal))
     return Filled(pickled, buffers, kept)

@@ -32,12 +32,12 @@ class Change(NamedTuple):
 class Lines:
     def __init__(self) -> None:
         self._orders: dict[Key, list[Order]] = {}
-        self._values: dict[Key, dict[Order, Any]] = {}
+        self._values: dict[Key, dict[Order, object]] = {}
 
     def __contains__(self, key: Key) -> bool:
         return key in self._orders
 
-    def put(self, key: Key, order: Order, value: Any) -> None:
+    def put(self, key: Key, order: Order, value: object) -> None:
         orders, values = self._orders.setdefault(key, []), self._values.setdefault(key, {})
         if order not in values:
             orders.insert(bisect_left(orders, order), order)

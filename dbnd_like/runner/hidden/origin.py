@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 from dbnd_like.graph.moments import Moment
 from dbnd_like.graph.nodes import Call
@@ -76,7 +75,7 @@ class Origin:
     def note(self, job: tuple[str, str], variant: str) -> None:
         _records[job] = variant
 
-    def leave(self, last: View, held: Mapping[object, Any]) -> None:
+    def leave(self, last: View, held: Mapping[object, object]) -> None:
         """No library is imported just to be given its settings."""
         for (group, name), value in last.items():
             if group == GENERATOR and (name in held or name in generators.loaded()):

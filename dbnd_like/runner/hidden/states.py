@@ -134,7 +134,7 @@ class States:
         digests = [view[key].digest if type(view[key]) is Change else self._digest([view[key]]) for key in keys]
         return text_digest(repr((keys, digests))) if keys else ""
 
-    def _digest(self, values: list[Any]) -> str:
+    def _digest(self, values: list[object]) -> str:
         key = tuple(map(id, values))
         if key not in self._digests:
             hasher = Hasher()
@@ -157,7 +157,7 @@ class States:
 
 
 def _variable_names(view: View) -> list[str]:
-    changed: dict[Key, Any] = {key: value for key, value in view.items() if key[0] == ENVIRONMENT}
+    changed: dict[Key, object] = {key: value for key, value in view.items() if key[0] == ENVIRONMENT}
     names = [name for name in {*os.environ, *(name for _, name in changed)} if not kinds.is_of_workers(name)]
     return sorted([name for name in names if changed.get((ENVIRONMENT, name), "") is not None])
 

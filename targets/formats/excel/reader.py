@@ -210,7 +210,7 @@ def _table(headings: list[str], body: _Rows, request: Request, missing: set[str]
 def _read_with_options(content: IO[bytes], sheet: str | int, options: dict[str, Any]) -> Table:
     """pandas picks the cells. Unless an option decides a column's type, the cells still do."""
 
-    def read(**defaults: Any) -> Table:
+    def read(**defaults: object) -> Table:
         content.seek(0)
         return pd.read_excel(content, sheet, **{"engine": "calamine", **defaults, **options})
 
@@ -236,7 +236,7 @@ def _seen(cell: object) -> str:
     return "0" if type(cell) is _Error else _text(cell).strip()
 
 
-def _one_type(cells: list[Any]) -> list[Any]:
+def _one_type(cells: list[Any]) -> list[object]:
     values = [None if isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS else cell for cell in cells]
     kinds = {type(value) for value in values if value is not None}
     if str in kinds and len(kinds) > 1:  # a cell cannot hold infinity, so it is written as text

@@ -92,7 +92,7 @@ def _written_out(text: str) -> datetime:
     return cast(datetime, first)
 
 
-def _zone(name: str | None, offset: int | None) -> Any:
+def _zone(name: str | None, offset: int | None) -> object:
     if name and offset is None:
         raise ValueError  # CST and its like stand for several zones
     return offset

@@ -89,7 +89,7 @@ def imported_namespace(name: str) -> dict[str, Any]:
     return vars(import_module(name))
 
 
-def bind(namespace: dict[str, Any], members: Mapping[str, Any]) -> None:
+def bind(namespace: dict[str, Any], members: Mapping[str, object]) -> None:
     """Each name is set once, so that a cache which one task has filled is not swapped under it."""
     for name, value in members.items():
         if (namespace["__name__"], name) not in _bound:
@@ -105,12 +105,12 @@ def set_variable(variable: ContextVar[Any], state: list[Any]) -> None:
     variable.set(state[0])
 
 
-def register(dispatcher: Any, registry: Mapping[type, Any]) -> None:
+def register(dispatcher: Any, registry: Mapping[type, object]) -> None:
     for cls, func in registry.items():
         dispatcher.register(cls, func)
 
 
-def memoised(func: Any, parameters: dict[str, Any]) -> Any:
+def memoised(func: object, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(func)
 
 
