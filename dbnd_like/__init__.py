@@ -13,6 +13,7 @@ _HOMES = {
     "RunError": "errors",
     "UsageError": "errors",
     "array_read": "connectors.tiledb",
+    "checkpoint_dir": "observe.checkpoints",
     "load_run": "history.past",
     "log_artifact": "tracking.journal",
     "log_dataframe": "tracking.journal",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from dbnd_like.graph.definitions import pipeline as pipeline
     from dbnd_like.graph.definitions import task as task
     from dbnd_like.history.past import load_run as load_run
+    from dbnd_like.observe.checkpoints import checkpoint_dir as checkpoint_dir
     from dbnd_like.params.builder import output as output
     from dbnd_like.params.builder import parameter as parameter
     from dbnd_like.tracking.journal import log_artifact as log_artifact

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import product
 from typing import Any
 
@@ -34,11 +34,15 @@ def prepare(
     project = Project.find()
     settings = settings or Settings(project, options.config)
     with collection_paused():
-        plan = make_plan(invocation, settings, options.set or {})
+        plan = make_plan(invocation, settings, options.set or {}, checks_inputs=options.until is None)
     options = _with_settings(options, settings)
-    _check_forced(plan, options)
+    _check_names(plan, options)
     if revise:
         revise(plan)
+    if options.until is not None:
+        from dbnd_like.runner.until import cut_after
+
+        cut_after(options.until, plan, project, lambda: open_store(project, options.store))
     for listener, warning in product(listeners, settings.use.warnings):
         listener.warned(warning)
     cache_size = configured_size(settings)
@@ -77,9 +81,20 @@ def _names(given: object) -> Sequence[str]:
     return names
 
 
-def _check_forced(plan: Plan, options: RunOptions) -> None:
-    if not isinstance(options.force, bool):
-        names = {name for call in plan.calls if not call.hidden for name in (call.name, call.definition.name)}
-        unknown = [name for name in options.force if name.partition("[")[0] not in names]
-        if unknown:
-            raise PlanError(f"{plan.name} has no task {name!r} to force. {suggestion(name, names)}" for name in unknown)
+def _check_names(plan: Plan, options: RunOptions) -> None:
+    if not isinstance(options.keep, Collection) or not isinstance(options.until, str | None):
+        raise UsageError("keep takes the names of tasks, and until the name of one. Give text.")
+    forced = () if isinstance(options.force, bool) else options.force
+    wanted = [(name, name.partition("[")[0], "force") for name in forced]
+    wanted += [(name, str(name).partition("[")[0], "keep") for name in options.keep]
+    wanted += [] if options.until is None else [(options.until, options.until, "run until")]
+    known = {name for call in plan.calls for name in call.names} if wanted else set()
+    problems = [
+        f"{plan.name} has no task {name!r} to {verb}. {suggestion(task, known)}"
+        for name, task, verb in wanted
+        if task not in known
+    ]
+    both = [name for name in options.keep if options.force is True or name in forced]
+    problems += [f"{name} cannot be both forced and kept. Choose one." for name in both]
+    if problems:
+        raise PlanError(problems)

@@ -15,7 +15,8 @@ from dbnd_like.redaction import MASK, redact
 from dbnd_like.reports.text import columns, paragraphs
 from dbnd_like.runner.options import RunOptions
 
-OPTIONS = (*RunOptions._fields, "force_task", "help", "json", "module", "watch")  # those of `dbnd run` itself
+# Those of `dbnd run` itself.
+OPTIONS = tuple(sorted({*RunOptions._fields, "force_task", "keep_task", "help", "json", "module", "watch"} - {"keep"}))
 
 
 class _Flag(Flag):

@@ -157,15 +157,23 @@ class Invocation:
         jobs: int | None = None,
         executor: str | None = None,
         force: bool | str | list[str] = False,
+        keep: str | list[str] | None = None,
+        until: str | None = None,
         set: Mapping[str, Any] | None = None,
         store: str | os.PathLike[str] | None = None,
         **more: Any,
     ) -> Run:
-        """Run, and wait for the end. `force` is True for all tasks, or names some. Raises RunError on failure."""
+        """Run, and wait for the end. Raises RunError on failure.
+
+        `force` is True for all tasks, or names some. `keep` names tasks whose stored results stand despite an edit.
+        `until` names the task whose result is wanted: only what that needs is run.
+        """
         with collection_paused():
             from dbnd_like.api import run
 
-        return run(self, jobs=jobs, executor=executor, force=force, set=set, store=store, **more)
+        return run(
+            self, jobs=jobs, executor=executor, force=force, keep=keep or (), until=until, set=set, store=store, **more
+        )
 
     dbnd_run = run
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.graph.definitions import Task
+from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.moments import Moment
 from dbnd_like.graph.task_options import Options
 from dbnd_like.params.convert import Deferred
@@ -57,6 +57,11 @@ class Call:
         self.out_axes: tuple[Call, ...] = ()
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """By which users may name it."""
+        return () if self.hidden else (self.name, self.definition.name)
+
+    @property
     def result(self) -> Node:
         return Node(self)
 
@@ -100,22 +105,36 @@ class Node(Deferred):
             self._refuse("loop over or unpack", 'Use flow_control.branch, or declare several outputs with result="a,b"')
         return (Node(self.task, position) for position in self._positions())
 
-    def __getitem__(self, which: int | str) -> Node:
+    def __getitem__(self, which: Any) -> Node:
+        """One of several outputs, or else that part of the value."""
         names, positions = self.task.output_names, self._positions()
-        if which in names and self.output is None:
+        is_output = isinstance(which, str) and which in names and self.output is None
+        if is_output and names != ["result"]:
             return Node(self.task, names.index(which))
-        if not positions:
-            self._refuse("index", 'Do that in a task, or declare several outputs with result="a,b"')
+        # Beside the files that it writes, a task may return one value, which has keys of its own.
+        has_keys = 0 in positions and not self.task.control and len(self.task.definition.signature.results) == 1
+        if not positions or not isinstance(which, int if has_keys else int | str):
+            return self._pick(which, is_output)
         if isinstance(which, int) and -len(positions) <= which < len(positions):
             return Node(self.task, positions[which])
         raise UsageError(f"{self.task.name} has no output {which!r}. {suggestion(str(which), names)}")
 
+    def _pick(self, key: object, is_own_name: bool) -> Node:
+        from dbnd_like.graph.picks import pick
+
+        if (graph := wiring.get()) is None:
+            self._refuse("index", "Do that in the pipeline's body")
+        name = f"{self.task.name}.{key if isinstance(key, int | str) else 'part'}"
+        node: Node = graph.add(pick, (self, key, is_own_name), {"task_name": name})
+        node.task.hidden = True
+        return node
+
     def __getattr__(self, name: str) -> Node:
         if name.startswith("_") or name in Node.__slots__:
             raise AttributeError(name)
-        if name in self.task.output_names:
-            return self[name]
-        self._refuse(f"take .{name} of", "Do that in a task")
+        if name in self.task.output_names and self.output is None:
+            return Node(self.task, self.task.output_names.index(name))
+        self._refuse(f"take .{name} of", f"Do that in a task, or pick a key with [{name!r}]")
 
     def __bool__(self) -> NoReturn:
         self._refuse("test", "Use dbnd_like.flow_control.ifthen")

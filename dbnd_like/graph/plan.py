@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from dbnd_like.errors import PlanError, UsageError
@@ -39,7 +39,9 @@ class Plan:
         self.ending = graph.ending  # the surroundings that the pipeline's body left
 
 
-def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, Any]) -> Plan:
+def make_plan(
+    invocation: Invocation, settings: Settings, values: Mapping[str, Any], *, checks_inputs: bool = True
+) -> Plan:
     """Raises PlanError with every problem found."""
     refuse_stale_imports()
     definition = invocation.definition
@@ -49,9 +51,9 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
         result = graph.add(definition, invocation.args, invocation.kwargs)
     except Abandoned:
         bare = graph.overrides.problems(definition.name, is_wired=False)
-        raise _failure(graph, bare + graph.problems) from None
+        raise plan_error(bare + graph.problems, graph.secrets) from None
     except UsageError as error:
-        raise _failure(graph, [*graph.problems, f"{error}{_place(error)}"]) from None
+        raise plan_error([*graph.problems, f"{error}{_place(error)}"], graph.secrets) from None
     except Exception as error:
         if isinstance(error, TypeError) and re.search(r"\b(Node|Source)\b", str(error)):
             error.add_note("A pipeline only wires tasks: results and tables have no value in it. Do this in a task.")
@@ -72,10 +74,10 @@ def make_plan(invocation: Invocation, settings: Settings, values: Mapping[str, A
     try:
         calls = _with_axes(graph, _in_order(graph.calls))
     except UsageError as error:
-        raise _failure(graph, [*problems, str(error)]) from None
-    problems += missing_inputs(calls) + _clashing_exports(calls)
+        raise plan_error([*problems, str(error)], graph.secrets) from None
+    problems += missing_inputs(calls if checks_inputs else []) + _clashing_exports(calls)
     if problems:
-        raise _failure(graph, problems)
+        raise plan_error(problems, graph.secrets)
     _mark_shared_sources(calls)
     return Plan(definition.name, graph, calls, result)
 
@@ -94,9 +96,9 @@ def source_parts(source: Source) -> list[Part]:
     return parts
 
 
-def _failure(graph: Graph, problems: list[str]) -> PlanError:
+def plan_error(problems: list[str], secrets: Collection[str]) -> PlanError:
     here = os.path.join(os.getcwd(), "")
-    return PlanError(redact_message(problem, graph.secrets).replace(f" {here}", " ") for problem in problems)
+    return PlanError(redact_message(problem, secrets).replace(f" {here}", " ") for problem in problems)
 
 
 def _place(error: BaseException) -> str:

@@ -55,6 +55,11 @@ class Secrets(set[str]):
         """
         if not call.control:
             self.outputs.setdefault(call, set()).update(range(len(call.output_names)) if output is None else [output])
+            if call.definition.__module__ == "dbnd_like.graph.picks":
+                data, key = call.arguments["data"], call.arguments["key"]
+                # Under a name such as "token" it is found where it is made, and what lies beside it stays public.
+                if not (type(key) is str and secrets_in({key: "a secret"})):
+                    self._trace(data.task, data.output)
             if call.definition.__module__ != "dbnd_like.flow_control":
                 return
         if call.control == "position":

@@ -202,6 +202,7 @@ class HistoryWriter(Listener):
             "fans_out": job.items is not None,
             "warnings": job.warnings,
             "version": record and record.version,
+            "kept": record and record.kept,
             "exports": [(index, self._shown_path(path)) for index, _, path in job.written_exports()],
         }
         for name, value in (notes["metrics"] or {}).items():
@@ -290,7 +291,7 @@ def _is_tiny(job: Job) -> bool:
         and (outputs[0].codec == PLAIN or (outputs[0].codec == INLINE and not outputs[0].preview))
         and type(outputs[0].data) is not Held
         and job.items is None
-        and not (record.journal or record.observed or record.version)
+        and not (record.journal or record.observed or record.version or record.kept)
         and not (job.call.exports or job.warnings or job.failure)
     )
 

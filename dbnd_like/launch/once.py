@@ -34,7 +34,7 @@ def launch(
 
 def _refuse_ambiguous(definition: Definition[..., Any], options: RunOptions) -> None:
     """`--store north` for a task with a parameter `store` could mean either."""
-    for name in definition.signature.params.keys() & set(RunOptions._fields) - {"set", *(options.set or ())}:
+    for name in definition.signature.params.keys() & set(RunOptions._fields) - {"set", "keep", *(options.set or ())}:
         if getattr(options, name):
             raise UsageError(
                 f"--{name.replace('_', '-')} is an option of dbnd run, and {name} a parameter of {definition.name}. "

@@ -8,14 +8,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from dbnd_like.analysis.effects import BY_NAME, Unsound
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
 from dbnd_like.project import origins
-from dbnd_like.project.root import Project
+from dbnd_like.project.root import CHECKPOINTS, Project
 
 if TYPE_CHECKING:
     from dbnd_like.observe.memos import Memos
@@ -38,6 +38,15 @@ this_thread = _Thread()
 running: dict[Watch, None] = {}
 
 
+class OpenCheckpoint(Protocol):
+    """What a task's execution needs of the folder that `checkpoint_dir` gave it."""
+
+    def note(self, kind: str, name: str) -> None: ...
+    def notice(self, pickled: bytes) -> None: ...
+    def pass_on_reads(self) -> None: ...
+    def close(self, *, is_done: bool) -> list[str]: ...
+
+
 class Watch:
     """Entered around the task's own code, each time that this runs. Paths given to it are absolute."""
 
@@ -49,6 +58,8 @@ class Watch:
     copying_environment = 0  # the id of a library's frame that goes through all of it
     draws = 0  # how often it took something by chance, so that an equal call may give another result
     memos: Memos | None = None
+    checkpoint_place: tuple[str, str] | None = None  # a folder that outlasts the run, and the job's key
+    checkpoint: OpenCheckpoint | None = None
     on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
     on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
     generator_states: Callable[[], object] | None = None
@@ -97,7 +108,7 @@ class Watch:
 
     def is_own(self, path: str) -> bool:
         """Whether a file is the project's business, and not that of the system, a library or the store."""
-        is_system = is_system_path(path) or "/joblib_memmapping_" in path
+        is_system = is_system_path(path) or "/joblib_memmapping_" in path or CHECKPOINTS in path
         return not (is_system or path.startswith(self.ignored) or origins.is_installed(path) or "/__pycache__" in path)
 
     def always_run(self, reason: str) -> None:
@@ -138,6 +149,8 @@ class Watch:
         if not os.path.lexists(path):
             self._created.add(path)
         self._written[path] = kind
+        if self.checkpoint:
+            self.checkpoint.note(kind, name)
 
     def hands_over(self, path: str, *, writes: bool) -> None:
         """Native code is given a path that it may write. Only a watch that will not see the task end need act."""
@@ -151,7 +164,7 @@ class Watch:
         )
 
     def moved(self, source: str, destination: str) -> None:
-        if source not in self._written and not source.startswith(self._temporary):
+        if source not in self._written and not source.startswith(self._temporary) and CHECKPOINTS not in source:
             self.always_run(f"moves {self.project.relative(source)}")
         self.wrote(destination, kinds.WROTE_TREE if os.path.isdir(source) else kinds.WROTE)
 
@@ -193,6 +206,10 @@ class Watch:
                 self.seen.setdefault(entry, found)
         for effect in effects:
             self.always_run(effect)
+
+    @property
+    def written(self) -> list[str]:
+        return list(self._written)
 
     @property
     def wrote_files(self) -> bool:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 STORE_FOLDER = ".dbnd"
+CHECKPOINTS = "dbnd-checkpoints"  # a folder in the store, or beside a Dask worker
 DATA_FOLDER = "dbnd-data"
 _NOT_SEARCHED = {"__pycache__", "node_modules", "site-packages", "build", "dist", DATA_FOLDER}
 

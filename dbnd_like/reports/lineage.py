@@ -14,6 +14,7 @@ from dbnd_like.reports.run_list import RunData, headline, run_data
 from dbnd_like.reports.show import ParameterData, parameters
 from dbnd_like.reports.text import cell, paragraphs, short_section
 from dbnd_like.store.code_summary import CodeSummary
+from dbnd_like.store.reasons import kept_reason
 
 _STATES = {
     "unchanged": "is as that run wrote it",
@@ -27,6 +28,7 @@ class UpstreamTaskData(TypedDict):
     name: str
     status: str
     made_by: str
+    kept: list[str]  # what has changed since that run, which --keep-task said does not matter
     parameters: dict[str, ParameterData]
     code_digest: str
     code: list[dict[str, str]]  # the name of each piece, and where it is
@@ -72,6 +74,7 @@ def _task(job: JobEntry, code: CodeSummary, run_id: str) -> UpstreamTaskData:
         "name": job.name,
         "status": job.status,
         "made_by": job.made_by or run_id,
+        "kept": job.notes.get("kept", []),
         "parameters": parameters(job.parameters),
         "code_digest": job.code,
         "code": [
@@ -112,6 +115,7 @@ def text(found: LineageData) -> str:
     def task_row(task: UpstreamTaskData) -> tuple[str, str, str]:
         given = {name: one for name, one in task["parameters"].items() if not isinstance(one["origin"], ResultOrigin)}
         source = "ran" if task["made_by"] == found["run_id"] else f"reused from run {task['made_by']}"
+        source += f"; {kept_reason(task['kept'])}" if task["kept"] else ""
         return task["name"], source, ", ".join(f"{name}={one['value']}" for name, one in given.items())
 
     def input_row(one: InputData) -> tuple[str, str, str]:

@@ -63,8 +63,8 @@ class Job:
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "failed_call", "observed", "outputs", "path", "reason", "record", "started", "status", "waiters", "waiting",
-        "warnings",
+        "failed_call", "observed", "outputs", "path", "pays_again", "reason", "record", "started", "status",
+        "waiters", "waiting", "warnings",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -87,6 +87,7 @@ class Job:
         self.started = 0.0
         self.duration = 0.0
         self.attempts = 0
+        self.pays_again = False  # it called a network, and so will run next time too
         self.waiting = 0
         self.waiters: list[Job] | None = None
 

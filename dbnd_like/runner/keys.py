@@ -44,6 +44,7 @@ _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}
 _KEY_VERSION = 2  # raised when records under the old keys are no longer safe to reuse
 _MOST_FILES_NAMED = 2000
 _MANY_FILES = 50
+_BEFORE_CODE = "+"  # in an argument's digest: its content, then the code of its classes and readers
 
 
 class Identity(NamedTuple):
@@ -171,20 +172,19 @@ class Keys:
             return argument, ["opaque", describe(argument.value)]
         assert isinstance(argument, Frozen)
         keyed.has_generators |= bool(argument.generators)
-        fillings, words = {}, [argument.digest]
+        fillings, digests = {}, [argument.digest]
         files: dict[str, str] = {}
         for hole in argument.holes:
             if id(hole) not in fillings:
                 fillings[id(hole)] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
             entry = fillings[id(hole)][1]
-            words.append(entry[0])
+            digests.append(entry[0])
             files.update(entry[2] if len(entry) > 2 else {})
         if argument.code:
-            words.append(self._with_code(self.code.of(argument.code), keyed, param))
-        entry = [
-            text_digest(" ".join(words)) if len(words) > 1 else argument.digest,
-            redact(argument.shown, self._secrets),
-        ]
+            code = self._with_code(self.code.of(argument.code), keyed, param)
+            names = list(map(_stable_name, argument.code))
+            digests.append(f"{text_digest(' '.join(names))}{_BEFORE_CODE}{code}" if all(names) else code)
+        entry = [_joined(digests), redact(argument.shown, self._secrets)]
         kept = [fillings[id(one)][0] if id(one) in fillings else None for one in argument.kept]
         return Filled.of(argument, kept), [*entry, files] if files else entry
 
@@ -192,10 +192,10 @@ class Keys:
         if stored.codec == codecs.PLAIN:
             return [stored.digest, self._shown(stored.data)]
         digest = stored.digest
-        if stored.references:
-            digest = text_digest(digest + self._with_code(self.code.of_references(stored.references), keyed, param))
         if stored.codec in (codecs.FILE, codecs.FOLDER):
             digest = text_digest(f"{digest} {formats.READER_VERSION} {Hasher().digest(param.config)}")
+        if stored.references:
+            digest += _BEFORE_CODE + self._with_code(self.code.of_references(stored.references), keyed, param)
         return [digest, redact(stored.shown, self._secrets)]
 
     def _with_code(self, code: CodePrint, keyed: Keyed, param: Param) -> str:
@@ -250,7 +250,7 @@ class Keys:
             if len(parts) <= _MOST_FILES_NAMED
             else {self._shown_paths(source): digest}
         )
-        return [text_digest(digest + code), self._shown_paths(source), files]
+        return [digest + _BEFORE_CODE + text_digest(code), self._shown_paths(source), files]
 
     def _refuse_own_exports(self, source: Source, names: list[str]) -> None:
         """`**/*.csv` would take in the results of the last run, and grow with each."""
@@ -276,6 +276,25 @@ class Keys:
         if type(value) is str and value in self._variables:
             return MASK
         return redact(describe(value), self._secrets) if self._secrets or type(value) is str else describe(value)
+
+
+def content_of(digest: str) -> str:
+    """The part of an argument's digest that neither an edit of code nor another version of a library changes."""
+    return digest.partition(_BEFORE_CODE)[0]
+
+
+def _joined(digests: list[str]) -> str:
+    if len(digests) == 1:
+        return digests[0]
+    content, whole = " ".join(map(content_of, digests)), " ".join(digests)
+    return text_digest(content) + ("" if content == whole else _BEFORE_CODE + text_digest(whole))
+
+
+def _stable_name(code: object) -> str:
+    """Empty for code that only its content tells from other code, such as a lambda or a closure."""
+    name = getattr(code, "__qualname__", None) or getattr(code, "__name__", "<")
+    module = origins.module_name(str(getattr(code, "__module__", "")))
+    return "" if "<" in name or getattr(code, "__closure__", None) else f"{module}:{name}"
 
 
 def place_names(call: Call) -> dict[str, str]:

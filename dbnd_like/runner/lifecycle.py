@@ -28,6 +28,7 @@ from dbnd_like.runner.reuse import Reuse
 from dbnd_like.runner.state import RunState
 from dbnd_like.runner.twins import Twins, is_deterministic
 from dbnd_like.runner.work import Outcome, Work
+from dbnd_like.store.reasons import kept_reason
 from dbnd_like.store.records import Record
 
 _LOCK_POLL_SECONDS = 0.05
@@ -191,6 +192,8 @@ class Lifecycle:
             if one.status is Status.SUCCEEDED and not one.call.hidden:
                 reason = f"{one.name} gave the same result" if one.call in job.call.parents else ""
                 break
+        if record.kept:
+            reason = kept_reason(record.kept)
         overtaken = []
         if keyed.turn or record.observed:
             left = self._timeline.states.restored(record.left or {}, (job.call, job.path), job.name)
@@ -224,7 +227,9 @@ class Lifecycle:
         call, state, secrets = job.call, self._state, self._state.plan.secrets
         places = place_names(call) if call.definition.signature.places else {}
         number = next(state.serials)
-        work = Work(number, job.name, call.definition, call.options, keyed.arguments, places, secrets, state.id)
+        work = Work(
+            number, job.name, call.definition, call.options, keyed.arguments, places, secrets, state.id, keyed.key
+        )
         if call in secrets.outputs:
             work = work._replace(secret_outputs=[call.output_names[n] for n in secrets.outputs[call]])
         if keyed.turn:

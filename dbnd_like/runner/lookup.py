@@ -22,7 +22,11 @@ class Lookup:
         self._state = state
         self._store = state.store
         self._keys = keys
-        self._reuse = reuse
+        self._find = reuse.find
+        if state.options.keep:
+            from dbnd_like.runner.keeping import Keeper
+
+            self._find = Keeper(state, reuse).find
         self._last_missed = False
         self._prefetched: set[Job] = set()
         self._read_files: set[Task[..., Any]] = set()  # tasks whose keys cost too much to make twice
@@ -35,14 +39,14 @@ class Lookup:
         if self._store.blobs.is_shared:
             self._prefetch(job)
         if not self._last_missed:
-            found = self._reuse.find(job, keyed)
+            found = self._find(job, keyed)
             if found[0] is not None or self._state.options.dry_run:
                 return found
         if self._store.lock(keyed.key):
             self.locked[keyed.key] = []
         self._last_missed = False
         try:
-            found = self._reuse.find(job, keyed)
+            found = self._find(job, keyed)
             self._last_missed = found[0] is None
         finally:
             if not self._last_missed and keyed.key in self.locked:

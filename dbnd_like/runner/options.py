@@ -22,13 +22,19 @@ class RunOptions(NamedTuple):
     env: str | None = None  # of connections.yml
     store: str | None = None
     config: str | None = None
+    keep: Collection[str] = ()  # tasks whose stored results stand, though their code has changed
+    until: str | None = None
 
 
 def options_from(given: Mapping[str, Any]) -> RunOptions:
-    """From a user's keywords, in which `force` may also be one name."""
-    options = RunOptions(**given)
-    return options._replace(force=[options.force]) if isinstance(options.force, str) else options
+    """From a user's keywords, in which `force` and `keep` may also be one name."""
+    lists = {name: [given[name]] for name in ("force", "keep") if isinstance(given.get(name), str)}
+    return RunOptions(**{**given, **lists})
 
 
 def is_forced(force: bool | Collection[str], call: Call, *job_names: str) -> bool:
-    return force if isinstance(force, bool) else not {call.name, call.definition.name, *job_names}.isdisjoint(force)
+    return force if isinstance(force, bool) else is_named(force, call, *job_names)
+
+
+def is_named(names: Collection[str], call: Call, *job_names: str) -> bool:
+    return not {call.name, call.definition.name, *job_names}.isdisjoint(names)

@@ -11,9 +11,9 @@ from dbnd_like.project import origins
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
-from dbnd_like.runner.reuse import Reuse
+from dbnd_like.runner.reuse import WAY_OUT, Reuse, network_reason
 from dbnd_like.runner.secrecy import HOLDS_SECRET, kept_items
-from dbnd_like.runner.work import Outcome
+from dbnd_like.runner.work import NO_OUTPUT, Outcome
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
@@ -54,6 +54,11 @@ class Recorder:
         volatile = str((unsound or effects)[0]) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []
+        options = job.call.options
+        if (effects or keyed.effects) and options.cache is None and not (options.vouches or unsound or keyed.unkeyable):
+            reason = network_reason([*keyed.effects, *effects]) if NO_OUTPUT not in effects else ""
+            job.pays_again = bool(reason)
+            job.reason = f"{job.reason}; {reason}" if reason and WAY_OUT not in job.reason else job.reason
         identity = keyed.identity
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,

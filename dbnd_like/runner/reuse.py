@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 
-from dbnd_like.analysis.effects import Mark
+from dbnd_like.analysis.effects import NETWORK, Mark
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.observe import dependencies
 from dbnd_like.project.root import Project
@@ -16,6 +16,13 @@ from dbnd_like.runner.options import is_forced
 from dbnd_like.store.local import Store
 from dbnd_like.store.reasons import LastKeys, listed
 from dbnd_like.store.records import Record
+
+WAY_OUT = 'give it cache=True, or a ttl= such as "1h", to reuse its results'
+
+
+def network_reason(effects: Sequence[str]) -> str:
+    """Such a task may cost money each time that it runs."""
+    return next((f"{effect}; {WAY_OUT}" for effect in effects if effect.startswith(NETWORK)), "")
 
 
 class Reuse:
@@ -38,7 +45,7 @@ class Reuse:
         if call.options.cache is False:
             return str(call.definition.why_uncached)
         if keyed.unkeyable or (keyed.effects and not call.options.vouches):
-            return keyed.unkeyable or keyed.effects[0]
+            return keyed.unkeyable or network_reason(keyed.effects) or keyed.effects[0]
         return self._timeline.reason_to_run(keyed.turn) if keyed.turn else ""
 
     def find(self, job: Job, keyed: Keyed) -> tuple[Record | None, str]:
@@ -85,13 +92,13 @@ class Reuse:
     def objection(self, job: Job, keyed: Keyed, record: Record) -> str:
         ttl = job.call.options.ttl
         if record.volatile and not (job.call.options.vouches and record.may_be_vouched_for):
-            return record.volatile
+            return network_reason([record.volatile]) or record.volatile
         if ttl is not None and time.time() - record.created >= ttl:
             return f"its result is older than its ttl of {ttl:g} s"
         if (max_age := job.call.options.max_age) is not None and time.time() - record.created >= max_age:
             return f"its result is older than its validity period of {max_age:g} s"
-        if (record.observed or keyed.turn) and (changes := self._changes(job, keyed, record)):
-            return listed(changes)
+        if (record.observed or keyed.turn) and (changed := self.changed(job, keyed, record)):
+            return listed([dependencies.change(*entry, now) for entry, now in changed.items()])
         if (
             keyed.turn
             and record.left
@@ -103,11 +110,12 @@ class Reuse:
                 return "its stored result is damaged or was dropped"
         return ""
 
-    def _changes(self, job: Job, keyed: Keyed, record: Record) -> list[str]:
+    def changed(self, job: Job, keyed: Keyed, record: Record) -> dict[tuple[str, str], str]:
+        """The record's dependencies that no longer hold, each with its state now."""
         recorded = {(kind, name): state for kind, name, state in record.observed}
         if turn := keyed.turn:
             recorded = dict.fromkeys(self._timeline.states.implied(turn), "") | recorded
             for entry in self._timeline.drawn_before(job, turn, record):
                 recorded.pop(entry, None)
         states = ((entry, state, self._state(keyed, *entry)) for entry, state in recorded.items())
-        return [dependencies.change(*entry, now) for entry, state, now in states if now != state]
+        return {entry: now for entry, state, now in states if now != state}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 
-from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.observe.dependencies import CHANCE
 from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.jobs import Job
@@ -31,8 +30,13 @@ class Twins:
     def own_key(self, job: Job, key: str) -> str:
         """By its number among its twins, so that it keeps its result from run to run."""
         self._counts[key] += 1
-        own = self._own_keys[key, (job.call, job.path)] = text_digest(f"{key} {self._counts[key]}")
+        own = self._own_keys[key, (job.call, job.path)] = f"{key}-{self._counts[key]}"
         return own
+
+
+def twin_number(key: str) -> str:
+    """Empty for the first job with a key."""
+    return key.partition("-")[2]
 
 
 def is_deterministic(job: Job) -> bool:

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from dbnd_like.observe.comparison import Comparison
     from targets.formats.keeper import Keeper
 
+NO_OUTPUT = "has no output"
 _AS_IT_IS = nullcontext()
 _NOTHING_LEFT = Left()
 
@@ -76,6 +77,7 @@ class Work(NamedTuple):
     places: dict[str, str]  # output argument -> its file name
     secrets: Collection[str]
     run_id: str = ""
+    key: str = ""
     given: Given | None = None  # None if no hidden state can reach it
     may_be_reused: bool = True
     stays: str = ""  # why it must run in the memory of the process that started the run
@@ -106,6 +108,7 @@ class Site(NamedTuple):
     project: Project
     store: Store
     observer: Observer
+    lasting_folder: str = ""  # for checkpoints, if its store's folder goes when the run ends
 
 
 def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item, None, Outcome]:
@@ -113,12 +116,14 @@ def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item
     execution = _Execution(work, site, code)
     try:
         outputs = yield from execution.run()
+        execution.leave_checkpoint(is_done=True)
         return execution.outcome(outputs, None)
     except (KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
         return execution.outcome((), failure_of(error, execution.journal.secrets()))
     finally:
+        execution.leave_checkpoint(is_done=False)
         if execution.scratch:
             remove_tree(execution.scratch)
 
@@ -167,6 +172,7 @@ class _Execution:
         self.work = work
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder)
+        self.watch.checkpoint_place = site.lasting_folder or site.store.folder, work.key
         self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
         self.warnings: list[str] = []
         self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
@@ -222,6 +228,8 @@ class _Execution:
         if not signature.fans_out and not signature.streams:
             outputs = self._save_results(result)
         self.left = self._left()
+        if self.watch.checkpoint:
+            self.watch.checkpoint.pass_on_reads()
         self.watch.finish()
         for name in self.watch.outdated[:1]:
             self.warnings.append(
@@ -230,8 +238,12 @@ class _Execution:
             )
         gave_nothing = result is None and (signature.returns_nothing or signature.results[0].hint is Any)
         if gave_nothing and not places and not self.watch.wrote_files:
-            self.watch.effects.append("has no output")
+            self.watch.effects.append(NO_OUTPUT)
         return outputs + written
+
+    def leave_checkpoint(self, *, is_done: bool) -> None:
+        if checkpoint := self.watch.checkpoint:
+            self.warnings += [f"{self.work.name} {warning}" for warning in checkpoint.close(is_done=is_done)]
 
     def _stepped(self, items: Iterable[Any]) -> Generator[Any, None, None]:
         """The items of the task's own iterator, watched only while it runs."""
@@ -322,7 +334,7 @@ class _Execution:
 
     def _keeper(self, source: Source | None = None) -> Keeper | None:
         """For a load of an argument, or for one in the task's own code."""
-        work, (_, store, observer), signature = self.work, self.site, self.work.task.signature
+        work, store, observer, signature = self.work, self.site.store, self.site.observer, self.work.task.signature
         is_secret = any(param.marked_secret for param in (*signature.params.values(), *signature.results))
         if is_secret or work.secret_outputs or store.process != os.getpid():
             return None
@@ -430,5 +442,7 @@ class _Execution:
                 f"{self.work.name} returns the path of a private copy, which is gone when it ends. Take an output "
                 "from its node instead, as in node.NAME, or return the file's name or content."
             )
+        if self.watch.checkpoint:
+            self.watch.checkpoint.notice(pickled)
         if os.fsencode(self.site.project.root) in pickled:
             self.watch.note(dependencies.ROOT)

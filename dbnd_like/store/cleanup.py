@@ -13,7 +13,16 @@ import attrs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.budget import DEFAULT_BYTES, budget, counted_bytes
 from dbnd_like.store.catalogue import Row
-from dbnd_like.store.cleanup_survey import IN_USE, File, Result, Survey, measured, parsed_files, stored_files
+from dbnd_like.store.cleanup_survey import (
+    IN_USE,
+    File,
+    Result,
+    Survey,
+    checkpoints,
+    measured,
+    parsed_files,
+    stored_files,
+)
 from dbnd_like.store.local import Store
 from dbnd_like.store.pins import pinned
 from dbnd_like.store.runs.queries import RunQueries
@@ -54,7 +63,9 @@ def keep_within_budget(store: Store, cache_size: int | None) -> None:
     """Measure the store, and clean up if it is over its budget and nobody else is doing so."""
     counted = counted_bytes(store.catalogue)
     blobs, copies = stored_files(store.folder)
-    files = sum(file.size for file in (*blobs.values(), *copies, *parsed_files(store.folder)))
+    files = sum(
+        file.size for file in (*blobs.values(), *copies, *checkpoints(store.folder), *parsed_files(store.folder))
+    )
     used = files + _catalogue_size(store)
     if used <= budget(cache_size, store.folder, used):
         _recount(store, counted, files)
@@ -74,7 +85,7 @@ def clean(store: Store, policy: Policy) -> Report:
     with store.locks.hold(_LOCK), RunQueries(store.folder) as queries:
         counted = counted_bytes(store.catalogue)
         survey = Survey(queries)
-        files = sum(file.size for file in (*survey.blobs.values(), *survey.copies, *survey.parsed))
+        files = sum(file.size for file in (*survey.blobs.values(), *survey.copies, *survey.parsed, *survey.checkpoints))
         before = files + _catalogue_size(store)
         allowed = budget(policy.cache_size, store.folder, before)
         runs = _runs_to_forget(survey, policy, allowed if before > allowed else None, queries)
@@ -116,6 +127,7 @@ def _choose(survey: Survey, in_use: set[str], policy: Policy, excess: float) -> 
         if file.written < survey.horizon
     ]
     candidates += [(file.written, 0, file) for file in survey.parsed]  # a run that loses one parses again
+    candidates += [(file.written, 0, file) for file in survey.checkpoints if file.written < survey.horizon]
     # Among what one run used, files go first: a small result frees next to nothing.
     candidates += [(result.used, math.inf, result) for result in survey.results if not result.blobs]
     files, results = [], []

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.project.root import CHECKPOINTS
 from dbnd_like.store.batch import RecordRow
 from dbnd_like.store.catalogue import checksum_of, memo_value
 from dbnd_like.store.records import Record
@@ -52,6 +53,7 @@ class Survey:
         self.last_part = queries.query("SELECT coalesce(max(number), 0) FROM run_parts")[0][0]
         self.blobs, self.copies = stored_files(queries.folder)
         self.parsed = parsed_files(queries.folder)
+        self.checkpoints = checkpoints(queries.folder)
         self.drafts = drafts.listed(queries.folder)
         self.runs = queries.runs(None)
         self.live = {run.id for run in self.runs if run.status == RUNNING}
@@ -173,6 +175,11 @@ def stored_files(folder: str) -> tuple[dict[str, File], list[File]]:
 def parsed_files(folder: str) -> list[File]:
     """What inputs were parsed to. Each counts as written when it was last used."""
     return [file for entry in _entries(f"{folder}/parsed") if (file := measured(entry.path))]
+
+
+def checkpoints(folder: str) -> list[File]:
+    """Of jobs that have not succeeded yet."""
+    return [file for entry in _entries(os.path.join(folder, CHECKPOINTS)) if (file := measured(entry.path))]
 
 
 def measured(path: str) -> File | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -71,6 +72,15 @@ class Store:
             return rows
         records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]
         return records
+
+    def records_of(self, task: str) -> list[Record]:
+        """All that this machine has of a task, under any key. It reads the whole table."""
+        self.flush()
+        rows = self.catalogue.execute(
+            "SELECT key, checksum, body FROM records WHERE instr(body, ?)", (json.dumps(task),)
+        )
+        records = (Record.decode(body) for key, checksum, body in rows if checksum == checksum_of(f"{key}{body}"))
+        return [record for record in records if record.task == task]
 
     def recall(self, key: str) -> list[Record]:
         """As `get`, to explain and not to reuse: a shared store answers from this machine if it can."""

@@ -36,7 +36,7 @@ class LastKeys:
 
     def save(self) -> None:
         for task, keys in self._current.items():
-            earlier = self._keys(task)
+            earlier = self.of(task)
             if not keys.items() <= earlier.items():
                 kept = {**earlier, **keys} if len(earlier) <= 2 * len(keys) + 100 else keys
                 self._store.catalogue.remember(f"last:{task}", json.dumps(kept))
@@ -44,22 +44,22 @@ class LastKeys:
     def explain(
         self, task: str, job: str, code: CodePrint, version: str, arguments: Mapping[str, Sequence[Any]]
     ) -> str:
-        keys = self._keys(task)
+        keys = self.of(task)
         records = self._store.recall(keys[job]) if job in keys else None
         if not records:
             return "no stored result" if job in keys else "new arguments" if keys else "first run"
         last = records[0]
-        changes = self._code(last, code) + argument_changes(last.arguments, arguments)
+        changes = self.code_changes(last, code) + argument_changes(last.arguments, arguments)
         if last.version != version:
             changes.append(f"version {last.version or 'none'} -> {version or 'none'}")
         return listed(changes)
 
-    def _keys(self, task: str) -> dict[str, str]:
+    def of(self, task: str) -> dict[str, str]:
         if task not in self._earlier:
             self._earlier[task] = json.loads(self._store.catalogue.recall(f"last:{task}") or "{}")
         return self._earlier[task]
 
-    def _code(self, last: Record, code: CodePrint) -> list[str]:
+    def code_changes(self, last: Record, code: CodePrint) -> list[str]:
         if last.code == code.digest:
             return []
         if (last.code, code.digest) not in self._code_changes:
@@ -67,6 +67,10 @@ class LastKeys:
             after = code_summary.decode(code_summary.encode(code))
             self._code_changes[last.code, code.digest] = code_changes(before, after)
         return self._code_changes[last.code, code.digest]
+
+
+def kept_reason(changes: Sequence[str]) -> str:
+    return f"kept on your word, though {listed(list(changes))}"
 
 
 def listed(changes: list[str]) -> str:

@@ -33,6 +33,7 @@ class Record(NamedTuple):
     # Its hidden results, as runner/hidden/states.py stores them. Under a key of release 0.1.0, its seeded draws.
     left: Mapping[str, Any] | None = None
     may_be_vouched_for: bool = False  # `cache=True` overrules `volatile`
+    kept: Sequence[str] = ()  # what has changed since it was computed, and on the user's word does not matter
 
     @property
     def variant(self) -> str:

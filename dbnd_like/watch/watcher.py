@@ -151,7 +151,7 @@ class Watcher:
             while True:
                 with _terminal_restored():
                     changed = self._run()
-                self._options = self._options._replace(force=False)
+                self._options = self._options._replace(force=False, keep=())
                 self._warm_up()
                 if not changed:
                     count = len({path for state in self._seen.values() for path in state if not is_installed(path)})

@@ -151,3 +151,21 @@ def test_a_result_lost_during_the_run_is_computed_again(project):
         return measure(content, lose(content))
 
     assert flow.dbnd_run().result == 100_000
+
+
+def test_a_task_that_calls_a_network_is_told_the_way_out(capsys):
+    import socket
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def ask(port: int) -> int:
+            socket.create_connection(("127.0.0.1", port)).close()
+            return 1
+
+        port = server.getsockname()[1]
+        for _ in range(2):
+            run = task(ask).task(port).run()
+            for text in (run.tasks[0].reason, run.summary(), capsys.readouterr().err):
+                assert "cache=True" in text and "ttl=" in text
+        for options in ({"cache": True}, {"cache": False}):
+            assert task(**options)(ask).task(port).run().summary() == ""

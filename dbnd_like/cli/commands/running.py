@@ -56,6 +56,18 @@ def run(
     force_task: Annotated[
         list[str] | None, Option(metavar="NAME", help="Run this task again.", autocompletion=_inner_task_names)
     ] = None,
+    keep_task: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="Keep this task's results: the edit changes nothing.", autocompletion=_inner_task_names
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Run only what this task needs, and give its result.", autocompletion=_inner_task_names
+        ),
+    ] = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first failure.")] = False,
     jobs: Jobs = None,
     executor: Executor = None,
@@ -83,6 +95,8 @@ def run(
         options = RunOptions(
             set=arguments.parse_settings(settings or [], context.args),
             force=force or force_task or False,
+            keep=keep_task or (),
+            until=until,
             dry_run=dry_run,
             fail_fast=fail_fast,
             jobs=jobs,

@@ -101,7 +101,10 @@ class _Worker:
         store = received.store = open_for_worker(setup.store_folder, setup.store_url, setup.own_folder)
         store.cache_size = setup.cache_size
         self._keys = Keys(project, store, Secrets())
-        self.site = Site(project, store, Observer(self._keys.code))
+        lasting = setup.store_folder
+        if setup.own_folder and not (setup.sees_disk and os.path.isdir(lasting)):
+            lasting = os.path.dirname(os.path.dirname(setup.own_folder))  # it outlives this Dask worker too
+        self.site = Site(project, store, Observer(self._keys.code), lasting)
 
     def serve(self, message: bytes) -> None:
         result: Item | Outcome

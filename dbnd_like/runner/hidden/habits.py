@@ -123,6 +123,11 @@ class Habits:
                 return found
         return None
 
+    def calls_before(self, job: Job, turn: Turn) -> list[Call]:
+        """All that the job may have to wait for."""
+        topics = [_ANY_SETTING, *(topic for topic, _ in self._topics(job, turn, runs_once=False))]
+        return [call for topic in topics for call in self._ordering.calls(topic) if call.index < job.call.index]
+
     def _topics(self, job: Job, turn: Turn, runs_once: bool) -> Iterator[tuple[object, Collection[object]]]:
         needs, uses = turn.needs, self.known[job.call.definition].uses
         yield from (((SHARED, label), ()) for label in turn.channels)

@@ -24,6 +24,9 @@ class Ordering:
     def topics(self) -> Collection[object]:
         return self._calls
 
+    def calls(self, topic: object) -> Collection[Call]:
+        return self._calls.get(topic, ())
+
     def add(self, topic: object, calls: Iterable[Call]) -> None:
         for call in calls:
             if (topic, call) not in self._members:

@@ -146,6 +146,15 @@ class Timeline:
         runs_once = bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
         return self._habits.blocker(job, turn, schedule, runs_once=runs_once)
 
+    def awaited_by(self, call: Call) -> list[Call]:
+        """The earlier calls that are known to change what this one finds."""
+        needs = self._needs_of_task(call.definition)
+        order = (call.index, 1, 0)
+        turn = Turn(
+            (call, ()), order, needs, needs.generators_of(call), {}, self._channels(needs), self._lines.before(order)
+        )
+        return self._habits.calls_before(Job(call, ()), turn)
+
     def reason_to_run(self, turn: Turn) -> str:
         """One that holds whatever is stored."""
         for label in turn.channels:

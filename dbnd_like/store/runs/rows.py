@@ -37,6 +37,7 @@ class JobNotes(TypedDict, total=False):
     fans_out: bool
     warnings: list[str]
     version: str
+    kept: list[str]  # as in Record
     exports: list[tuple[int, str]]  # the number of an output, and its path
 
 
