@@ -16,7 +16,7 @@ from targets.formats.files import files_of, format_of, write_value
 from targets.fs import streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.masking import redact
-from targets.fs.paths import is_url, join, plain
+from targets.fs.paths import is_url, join, plain, spelled
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 from targets.types import Chunks
@@ -32,7 +32,7 @@ class Target:
     """Data at a path or URL. Making one touches nothing."""
 
     def __init__(self, paths: Sequence[str], config: TargetConfig | None = None) -> None:
-        self.paths = tuple(path.removeprefix("file://") for path in paths)
+        self.paths = tuple(map(spelled, paths))
         self.config = config or TargetConfig()
 
     @property

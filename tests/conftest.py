@@ -46,8 +46,8 @@ class Project:
 
     def edit(self, name, old, new):
         path = self.root / name
-        assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
+        assert old in path.read_text("utf-8")
+        path.write_bytes(path.read_text("utf-8").replace(old, new).encode())
 
     def python(self, *arguments, env=None, cwd=None, timeout=120):
         return subprocess.run(
@@ -56,7 +56,8 @@ class Project:
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
             timeout=timeout,
         )
 
@@ -113,7 +114,7 @@ def project(tmp_path, monkeypatch):
     yield Project(root)
     for name in sys.modules.keys() - loaded:  # another test may have a module of the same name
         spec = getattr(sys.modules[name], "__spec__", None)
-        if f"{root}/" in repr(spec):
+        if repr(f"{root}{os.sep}")[1:-1] in repr(spec):
             del sys.modules[name]
 
 

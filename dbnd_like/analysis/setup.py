@@ -26,6 +26,7 @@ from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 from dbnd_like.surroundings import generators
 from targets import TargetError
+from targets.system import changed_at
 
 
 class Statement(NamedTuple):
@@ -193,7 +194,7 @@ class SetUps:
         texts += [one.value for one in code.objects if type(one) is Named]
         texts += [one for func, _ in code.functions for inner in codes_within(func.__code__) for one in inner.co_consts]
         words = [code.digest, *(one.digest for one in parts), *self._named_by(texts)]
-        if os.path.exists(scope.filename) and os.stat(scope.filename).st_ctime_ns > origins.STARTED:
+        if os.path.exists(scope.filename) and changed_at(scope.filename, os.stat(scope.filename)) > origins.STARTED:
             words.append(str(origins.STARTED))  # its text may not be what this process ran
         return text_digest("\n".join(words)), tuple(code.effects)
 

@@ -10,6 +10,10 @@ def main() -> None:
     if problem := namesake_problem():
         print(f"error: {problem}", file=sys.stderr)
         sys.exit(2)
+    if sys.platform == "win32":  # elsewhere, completion would wait for the import in vain
+        from targets.system import prepare_output
+
+        prepare_output()
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "run" and not words[1].startswith("-"):
         with collection_paused():

@@ -12,7 +12,8 @@ from targets import Target
 from targets.errors import MissingTargetError, TargetError
 from targets.fs import streams
 from targets.fs.listing import Part
-from targets.fs.paths import is_url
+from targets.fs.paths import is_url, spelled
+from targets.system import changed_at, slashed
 
 MISSING_FILE = "missing"
 
@@ -20,7 +21,7 @@ MISSING_FILE = "missing"
 def stamp(path: str) -> str:
     """What changes whenever a file is written. With ctime in it, restoring the mtime hides nothing."""
     try:
-        return _stamp(os.stat(path))
+        return _stamp(path, os.stat(path))
     except OSError:
         return MISSING_FILE
 
@@ -33,14 +34,14 @@ def tree_stamp(path: str) -> str:
         return MISSING_FILE
 
 
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+def _stamp(path: str, status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{changed_at(path, status)}:{status.st_ino}"
 
 
-def _has_settled(status: os.stat_result) -> bool:
+def _has_settled(changed: int) -> bool:
     """Whether a further write would get a later ctime: file system clocks tick coarsely."""
-    tick = 20_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
-    return time.time_ns() - status.st_ctime_ns > tick
+    tick = 20_000_000 if changed % 10_000_000 else 2_000_000_000
+    return time.time_ns() - changed > tick
 
 
 class FileDigests:
@@ -57,18 +58,18 @@ class FileDigests:
             return "folder"
         if not stat.S_ISREG(status.st_mode):
             raise Unhashable(f"{path} is a pipe or a device")
-        before = _stamp(status)
-        known_stamp, _, digest = (self._memo.recall(f"file:{path}") or "").partition(" ")
+        before, entry = _stamp(path, status), f"file:{slashed(path)}"
+        known_stamp, _, digest = (self._memo.recall(entry) or "").partition(" ")
         if known_stamp != before:
-            settled = _has_settled(status)
+            settled = _has_settled(changed_at(path, status))
             digest = streams.digest(path)
             if settled and stamp(path) == before:
-                self._memo.remember(f"file:{path}", f"{before} {digest}")
+                self._memo.remember(entry, f"{before} {digest}")
         return digest
 
     def vouch(self, path: str, digest: str) -> None:
         """Remember the digest of a file that we have just written, and that nobody else writes."""
-        self._memo.remember(f"file:{path}", f"{stamp(path)} {digest}")
+        self._memo.remember(f"file:{slashed(path)}", f"{stamp(path)} {digest}")
 
     def of_part(self, part: Part) -> str:
         if not is_url(part.path):
@@ -80,7 +81,7 @@ class FileDigests:
     def of_tree(self, path: str) -> str:
         """The names and content of all that a path, folder, glob or URL covers."""
         try:
-            parts = Target([path]).parts(everything=True)
+            parts = Target([path := spelled(path)]).parts(everything=True)
         except MissingTargetError:
             return MISSING_FILE
         if len(parts) == 1 and parts[0].path == path:

@@ -26,6 +26,7 @@ from dbnd_like.params.source import Source
 from dbnd_like.project.origins import is_project_class, is_project_file
 from dbnd_like.surroundings.generators import state_of
 from dbnd_like.surroundings.settings import note_context_variables
+from targets import system
 
 # Once reading a variable has taken this long, it is read only at the 1st, 2nd, 4th, 8th... call that reaches it.
 _SECONDS_A_VARIABLE = 0.02
@@ -108,7 +109,7 @@ class Captures:
                 yield f"{name} changes after {call.name} is called, and before it runs. {advice}"
         changed = {path: call for call, path, before in reversed(self._files) if stamp(path) != before}
         for path, call in changed.items():
-            yield f"{os.path.relpath(path)} changes after {call.name} is called with it. Write a file for each call."
+            yield f"{system.relative(path)} changes after {call.name} is called with it. Write a file for each call."
         for call, name in [one[:2] for one in self._generators if state_of(one[2]) != one[3]][:1]:
             yield f"the pipeline draws from {call.name}.{name} after that call, and before it runs. Draw first."
         for call, func, before in self._closures:

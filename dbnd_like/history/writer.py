@@ -6,7 +6,6 @@ while the loop's own thread is inside a long task, and by the loop when tasks be
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import time
@@ -33,6 +32,7 @@ from dbnd_like.store.runs import GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.runs.writes import RunWrites
 from dbnd_like.store.screening import Held, masked
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
+from targets import system
 
 if TYPE_CHECKING:
     from dbnd_like.runner.state import RunState
@@ -43,7 +43,11 @@ _PROMPT_STARTS = 5  # so that a small run that is killed at once still tells whe
 
 # A process must not fork while the thread is inside SQLite: the child would inherit locks that nobody frees.
 _writing = threading.RLock()
-os.register_at_fork(before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing._at_fork_reinit)  # type: ignore[attr-defined]
+system.on_fork(
+    before=_writing.acquire,
+    after_in_parent=_writing.release,
+    after_in_child=lambda: _writing._at_fork_reinit(),  # type: ignore[attr-defined]
+)
 
 
 class HistoryWriter(Listener):

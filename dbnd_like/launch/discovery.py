@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
@@ -10,6 +9,7 @@ from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch.sources import search
 from dbnd_like.project.names import NoSuchModule, load_module
 from dbnd_like.project.root import Project
+from targets import system
 
 
 class NoSuchTask(UsageError):
@@ -73,10 +73,10 @@ def find(name: str, module: str | None = None) -> Definition[..., Any]:
 def _only_match(name: str, project: Project) -> str:
     matches = {one.file: one for one in search(project, name)}
     if len(matches) > 1:
-        places = "\n".join(f"  {os.path.relpath(file)}:{name}" for file in matches)
+        places = "\n".join(f"  {system.relative(file)}:{name}" for file in matches)
         raise UsageError(f"{len(matches)} files define {name!r}. Run one of:\n{places}")
     if not matches:
         known = [one.name for one in search(project)]
         advice = suggestion(name, known) if known else "Put @task on a function in a .py file there."
         raise NoSuchTask(f"no task or pipeline {name!r} is defined under {project.root}. {advice}")
-    return os.path.relpath(next(iter(matches)))
+    return system.relative(next(iter(matches)))

@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbnd_like.project.root import Project, source_files
+from targets import system
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -23,7 +24,7 @@ class Found(NamedTuple):
 
     @property
     def qualified(self) -> str:
-        return f"{os.path.relpath(self.file)}:{self.name}"
+        return f"{system.relative(self.file)}:{self.name}"
 
 
 def search(project: Project, name: str | None = None) -> list[Found]:

@@ -9,21 +9,22 @@ from dbnd_like.analysis import effects
 from dbnd_like.project import origins
 
 _OBSERVE = os.path.dirname(__file__)
+_WORK, _FONTS, _PACKAGES = map(os.path.normcase, ("/runner/work.py", "/font_manager.py", "-packages/"))
 # Code that opens files for its own ends, whoever called it.
 _OWN_ENDS = (
     "<frozen importlib._bootstrap",
     "<frozen zipimport",
-    *(origins.STANDARD_LIBRARY + name for name in ("logging/", "linecache.py", "importlib/metadata", "pdb.py")),
+    *origins.standard("logging/", "linecache.py", "importlib/metadata", "pdb.py"),
 )
 
 
 def by_machinery(frame: FrameType | None, *also: str) -> bool:
     """Whether imports, logging or the like lie between the event and the nearest project code."""
-    while frame is not None and not frame.f_code.co_filename.endswith("/runner/work.py"):
+    while frame is not None and not frame.f_code.co_filename.endswith(_WORK):
         filename = frame.f_code.co_filename
         if frame.f_back and frame.f_back.f_code.co_filename == origins.STANDARD_LIBRARY + "pkgutil.py":
             return False  # it reads a package's data through the loader
-        if filename.startswith((*_OWN_ENDS, *also)) or filename.endswith("/font_manager.py"):
+        if filename.startswith((*_OWN_ENDS, *also)) or filename.endswith(_FONTS):
             return True
         if origins.is_project_file(filename):
             break
@@ -38,7 +39,7 @@ def asker_of(frame: FrameType | None) -> tuple[FrameType | None, str]:
         filename = frame.f_code.co_filename
         if filename.startswith(_OWN_ENDS):
             break
-        is_standard = filename.startswith(("<frozen", origins.STANDARD_LIBRARY)) and "-packages/" not in filename
+        is_standard = filename.startswith(("<frozen", origins.STANDARD_LIBRARY)) and _PACKAGES not in filename
         if not (is_standard or filename.startswith((origins.OWN_FOLDERS[1], _OBSERVE))):
             return frame, called
         called, frame = frame.f_code.co_name, frame.f_back

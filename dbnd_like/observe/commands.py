@@ -14,7 +14,8 @@ from dbnd_like.analysis import trees
 
 def files_named(command: Sequence[str], folder: str) -> Iterator[str]:
     """What its words may name, seen from `folder`: programs, scripts with the modules that they import, and data."""
-    texts = [*command, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
+    quoted = [word for text in command for word in re.findall(r'"([^"]+)"', text)]
+    texts = [*command, *quoted, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
     words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
     yield from filter(None, [shutil.which(word) for word in words if word.replace("-", "").isidentifier()][:1])
     modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]

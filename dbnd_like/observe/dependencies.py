@@ -10,7 +10,7 @@ from dbnd_like.fingerprint.values import Unhashable, text_digest
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.redaction import secrets_in_file, secrets_in_variable
-from targets import TargetError
+from targets import TargetError, system
 
 READ = "read"
 READ_TREE = "tree"  # a file, folder or glob that native code reads
@@ -45,6 +45,7 @@ _NOT_LISTED = {STORE_FOLDER, DATA_FOLDER, "__pycache__"}
 _INCIDENTAL = (
     r"(?i)_|PATH|PATHEXT|HOME|USER\w*|LOGNAME|PWD|OLDPWD|SHLVL|SHELL|HOSTNAME|TE?MP|TMPDIR|TERM\w*|\w*COLOR\w*|COLUMNS|LINES"
     r"|\w*DISPLAY|(XDG|SSH|JUPYTER|JPY|VSCODE|PYTEST|DBND|KMP|LOKY|JOBLIB)_\w*|\w*_THREADS|PYTHON\w*|VIRTUAL_ENV|CI"
+    r"|HOME(DRIVE|PATH)|\w*APPDATA|SYSTEMROOT|WINDIR|COMSPEC|COMPUTERNAME|SESSIONNAME|PROMPT|(WT|XPC|__CF)_\w*"
 )
 _CHANGES = {
     WROTE: "{}, which it wrote, changed",
@@ -85,7 +86,7 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         if kind in (READ_TREE, WROTE_TREE):
             return files.of_tree(path)
         if kind == LINK:
-            return project.relative(os.readlink(path)) if os.path.islink(path) else "no link"
+            return project.relative(os.readlink(path)) if system.is_link(path) else "no link"
         if kind in (LISTED, MATCHED):
             return _listing(*(os.path.split(path) if kind == MATCHED else (path, "")))
         status = os.stat(path)
@@ -115,12 +116,6 @@ def variable_state(name: str, value: str | None, project: Project) -> str:
         return "unset"
     secrets = secrets_in_variable(name.removeprefix("DBND__"), value)
     return protected(text_digest(value), secrets, project) if secrets else text_digest(value)
-
-
-def absolute(spelled: str) -> str:
-    """The system follows a link before it takes `..`, where `abspath` drops the two."""
-    start, steps_up, rest = spelled.rpartition("/../")
-    return os.path.abspath(os.path.join(os.path.realpath(start + steps_up), rest) if steps_up else spelled)
 
 
 def is_of_workers(variable: str) -> bool:

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from dbnd_like.analysis import effects
@@ -16,9 +16,13 @@ from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, 
 from dbnd_like.observe.watch import Watch
 from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
+from targets import system
 
 # Here the standard library reads the environment for itself.
-_PLUMBING = ("subprocess.py", "multiprocessing/", "tempfile.py")
+_PLUMBING = origins.standard("subprocess.py", "multiprocessing/", "tempfile.py")
+_MULTIPROCESSING = origins.standard("multiprocessing/")
+_PROBES = origins.standard("platform.py", "ctypes/", "uuid.py")
+_WAKING = ("socketpair", "_fallback_socketpair", "_write_to_self")  # on Windows, an event loop connects to itself
 # They copy the environment for their own ends, or use a part of it that is known from the code.
 _COPYING_FOR_THEMSELVES = {
     "joblib", "sklearn", "matplotlib", "numpy", "pandas", "torch", "rich", "tqdm", "pydantic_settings", "requests",
@@ -27,7 +31,7 @@ _COPYING_FOR_THEMSELVES = {
 
 
 def _connected(watch: Watch, frame: FrameType | None, *arguments: Any) -> None:
-    if not by_machinery(frame, origins.STANDARD_LIBRARY + "multiprocessing/"):
+    if not (frame and frame.f_code.co_name in _WAKING) and not by_machinery(frame, *_MULTIPROCESSING):
         watch.always_run(effects.NETWORK)
 
 
@@ -43,14 +47,14 @@ def _started_process(watch: Watch, frame: FrameType | None, *arguments: Any) -> 
     is_probe = called in ("processor", "platform", "uname", "architecture", "getnode", "uuid1", "find_library")
     package = library_that_asked(frame)
     is_unseen = (asked and not is_probe) or (bool(package) and not effects.is_watched(package) and not _is_probe(frame))
-    if is_unseen and not by_machinery(frame, origins.STANDARD_LIBRARY + "multiprocessing/"):
+    if is_unseen and not by_machinery(frame, *_MULTIPROCESSING):
         watch.always_run(effects.SUBPROCESS)
         return True
     return False
 
 
 def _is_probe(frame: FrameType | None) -> bool:
-    return by_machinery(frame, *(origins.STANDARD_LIBRARY + name for name in ("platform.py", "ctypes/", "uuid.py")))
+    return by_machinery(frame, *_PROBES)
 
 
 def _ran_command(
@@ -91,12 +95,13 @@ def _found_code(watch: Watch, frame: FrameType | None, module: str, qualname: st
 def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = None) -> None:
     """`name` is None for a look at all the names."""
     asker, _ = asker_of(frame)
-    if not asker or by_machinery(frame, *(origins.STANDARD_LIBRARY + one for one in _PLUMBING)):
+    if not asker or by_machinery(frame, *_PLUMBING):
         return
+    name = name and system.variable_name(os.fsdecode(name))
     asked = origins.is_project_file(asker.f_code.co_filename)
     if not asked and not library_that_asked(frame):
         return
-    if name and (kinds.VARIABLE_NAMES, "") in watch.seen and kinds.is_of_workers(os.fsdecode(name)):
+    if name and (kinds.VARIABLE_NAMES, "") in watch.seen and kinds.is_of_workers(name):
         return
     if name is None and (asked or watch.takes_environment):
         watch.note(kinds.VARIABLE_NAMES)
@@ -105,21 +110,31 @@ def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = Non
         if library_that_asked(frame) not in _COPYING_FOR_THEMSELVES:
             watch.note(kinds.PREFIXED, kinds.ANY_LIBRARY)
     elif asked or watch.takes_environment:
-        if (kinds.VARIABLE, os.fsdecode(name)) not in watch.seen:
-            watch.variable_values.append(os.environ.get(os.fsdecode(name), ""))
-        watch.note(kinds.VARIABLE, os.fsdecode(name))
+        if (kinds.VARIABLE, name) not in watch.seen:
+            watch.variable_values.append(os.environ.get(name, ""))
+        watch.note(kinds.VARIABLE, name)
     elif watch.copying_environment != id(asker) and not kinds.is_incidental(name):
-        watch.note(kinds.CONSULTED, os.fsdecode(name))
+        watch.note(kinds.CONSULTED, name)
 
 
 def _set_variable(watch: Watch, frame: FrameType | None, name: bytes, *value: bytes) -> None:
     if not by_machinery(frame):
-        watch.sets_variable(os.fsdecode(name))
+        watch.sets_variable(system.variable_name(os.fsdecode(name)))
 
 
 def _uses_folder(watch: Watch, frame: FrameType | None, *path: Any) -> None:
     if path or asked_by_project(frame)[0]:
         watch.note(kinds.FOLDER)
+
+
+def _made_absolute(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    if not os.path.isabs(given):
+        _uses_folder(watch, frame)
+
+
+def _read_registry(watch: Watch, frame: FrameType | None, *arguments: Any) -> None:
+    if frame and origins.is_project_file(frame.f_code.co_filename):
+        watch.always_run("uses the Windows registry")
 
 
 def _drew(watch: Watch, frame: FrameType | None) -> None:
@@ -166,7 +181,11 @@ EVENTS: dict[str, Callable[..., object]] = {
     "subprocess.Popen": _ran_command,
     "os.posix_spawn": _ran_command,
     "os.system": _ran_command,
+    "os.spawn": _started_process,
+    "os.startfile": _started_process,
     "os.fork": _started_process,
+    "_winapi.CreateJunction": file_events.linked,
+    **dict.fromkeys(("winreg.OpenKey", "winreg.CreateKey", "winreg.QueryValue"), _read_registry),
     "os.chdir": _uses_folder,
     "pickle.find_class": _found_code,
 }
@@ -182,6 +201,10 @@ def _always(*arguments: object) -> Callable[..., tuple[Any, ...]]:
 
 def _path_argument(position: int, is_write: bool) -> Callable[..., tuple[Any, ...]]:
     return lambda *args, **kwargs: (*_argument(position, "path")(*args, **kwargs), is_write)
+
+
+def _tested_by(test: str) -> Callable[..., tuple[Any, ...]]:
+    return lambda *args, **kwargs: (next(iter([*args, *kwargs.values()]), None), test)
 
 
 def _imported_name(name: str, package: str | None = None, level: int = 0) -> tuple[str]:
@@ -216,6 +239,17 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
     ],
     "pandas.io.pytables": [("HDFStore.__init__", file_events.opened_database, _argument(1, "path"))],
     "fsspec.asyn": [("sync", _connected, _always())],
+    "asyncio.windows_events": [(f"IocpProactor.{name}", _connected, _always()) for name in ("connect", "sendto")],
 }
+if system.WINDOWS:  # where `os.path` does not go through `os`
+    WRAPPED["ntpath"] = [
+        *(
+            (name, file_events.tested, _tested_by(name))
+            for name in ("exists", "lexists", "isfile", "isdir", "islink", "isjunction")
+            if isinstance(getattr(os.path, name, None), BuiltinFunctionType)
+        ),
+        ("_getfullpathname", _made_absolute, _argument(0, "path")),
+        ("_getfinalpathname", file_events.resolved, _argument(0, "path")),
+    ]
 for _package, (_module, _function) in generators.GLOBAL.items():
     WRAPPED.setdefault(_module, []).append((_function, _seeded, _always(_package)))

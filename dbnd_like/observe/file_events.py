@@ -9,14 +9,11 @@ from typing import Any
 from dbnd_like.analysis import effects
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, library_that_asked
-from dbnd_like.observe.watch import Watch, is_system_path
+from dbnd_like.observe.watch import Watch
 from dbnd_like.project import origins
-from targets.fs.paths import is_pattern
+from targets import system
+from targets.fs.paths import is_pattern, is_url
 
-_LIBRARY_DATA = (
-    "/usr/lib/", "/usr/share/fonts/", "/usr/share/zoneinfo/", "/etc/ssl/", "/etc/fonts/", "/var/cache/", "/System/",
-    "/Library/Fonts/",
-)  # fmt: skip
 _EXISTENCE_TESTS = {"exists", "lexists", "is_file", "is_dir", "isfile", "isdir", "_glob0"}
 _GLOBS = {"glob", "iglob", "_iglob", "rglob", "select_wildcard"}
 _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
@@ -28,12 +25,12 @@ def _own_file(watch: Watch, frame: FrameType | None, given: Any) -> str | None:
     if not isinstance(given, str | bytes | os.PathLike):
         return None
     spelled = os.fsdecode(given)
-    path = kinds.absolute(spelled)
-    if path == "/dev/stdin":
+    path = system.absolute(spelled)
+    if path == system.STANDARD_INPUT:
         watch.always_run("reads standard input")
     if not watch.is_own(path) or by_machinery(frame):
         return None
-    if path.startswith(_LIBRARY_DATA) and not watch.project.contains(path) and not asked_by_project(frame)[0]:
+    if path.startswith(system.LIBRARY_DATA) and not watch.project.contains(path) and not asked_by_project(frame)[0]:
         return None
     if not os.path.isabs(spelled):
         watch.note(kinds.FOLDER)
@@ -122,13 +119,15 @@ def opened_database(watch: Watch, frame: FrameType | None, database: Any) -> Non
         watch.always_run(effects.DATABASE)
 
 
-def tested(watch: Watch, frame: FrameType | None, given: Any) -> None:
+def tested(watch: Watch, frame: FrameType | None, given: Any, test: str = "") -> None:
+    """`test` names a function of `os.path` that asks the system itself, and so has no frame."""
     asked, called = asked_by_project(frame)
+    called = called or test
     kind = kinds.EXISTS if called in _EXISTENCE_TESTS | _GLOBS else kinds.STATUS
     is_wanted = kind == kinds.EXISTS or not called or called in _STATUS_READS
     if asked and is_wanted and (path := _own_file(watch, frame, given)):
         watch.looked_at(kind, path)
-    elif asked or (asker_of(frame)[1] in _EXISTENCE_TESTS and library_that_asked(frame)):
+    elif asked or ((asker_of(frame)[1] or test) in _EXISTENCE_TESTS and library_that_asked(frame)):
         path = _own_file(watch, frame, given) or ""
         is_near = watch.project.contains(path) or watch.project.lies_in(os.path.dirname(path))
         if path and is_near and (os.path.isfile(path) if asked and os.path.exists(path) else not os.path.exists(path)):
@@ -140,20 +139,29 @@ def followed_link(watch: Watch, frame: FrameType | None, given: Any) -> None:
         watch.looked_at(kinds.LINK, path)
 
 
+def resolved(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    """Windows follows all the links in a path with one call."""
+    path = system.absolute(os.fsdecode(given))
+    while path != os.path.dirname(path):
+        if system.is_link(path):
+            followed_link(watch, frame, path)
+        path = os.path.dirname(path)
+
+
 def native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
     for one in given if isinstance(given, list | tuple) else [given]:
-        if (isinstance(one, str) and "://" in one) or _own_file(watch, frame, one):
+        if (isinstance(one, str) and is_url(one)) or _own_file(watch, frame, one):
             declared(watch, frame, one, is_write)
 
 
 def declared(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
     spelled = os.path.expanduser(given)
-    path = kinds.absolute(spelled)
-    if "://" in spelled:
+    path = system.absolute(spelled)
+    if is_url(spelled):
         watch.always_run(effects.NETWORK)
-    elif is_system_path(path):
+    elif system.is_device(path):
         watch.always_run(f"reads {path}, which is no plain file")
-    elif not path.startswith(watch.ignored):
+    elif not watch.is_in_store(path):
         if not os.path.isabs(spelled):
             watch.note(kinds.FOLDER)
         watch.wrote(path, kinds.WROTE_TREE) if is_write else watch.looked_at(kinds.READ_TREE, path)

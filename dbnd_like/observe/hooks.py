@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import CodeType, FrameType, FunctionType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from dbnd_like.analysis.effects import is_watched, package_of
@@ -22,9 +22,11 @@ from dbnd_like.observe.file_events import declared
 from dbnd_like.observe.watch import Watch, running, this_thread
 from dbnd_like.project import audit
 from dbnd_like.project.origins import is_project_module
+from targets import system
 
 _FOR_US = ("fsspecIO", "dbnd-")  # threads whose work is seen where it is asked for, or is ours
 _originals: list[tuple[Any, str, Any]] = []
+_wrappers: dict[Any, Any] = {}  # by their originals
 _guard = threading.RLock()
 _users = 0
 _hooked = False
@@ -101,6 +103,11 @@ def _wrap_module(name: str) -> None:
         setattr(owner, attribute, _wrapper(original, handler, pick))
 
 
+def reporting(value: Any) -> Any:
+    """The wrapper for a built-in function that was imported by name, before the run; any other value as it is."""
+    return _wrappers.get(value, value) if type(value) is BuiltinFunctionType else value
+
+
 @functools.cache
 def _wrapper(original: Any, handler: Callable[..., object], pick: Callable[..., tuple[Any, ...]]) -> Any:
     @functools.wraps(original)
@@ -109,6 +116,7 @@ def _wrapper(original: Any, handler: Callable[..., object], pick: Callable[..., 
             _tell(handler, sys._getframe(1), *pick(*args, **kwargs))
         return original(*args, **kwargs)
 
+    _wrappers[original] = watched
     for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         if original in supported:
             supported.add(watched)
@@ -157,7 +165,7 @@ def installed() -> Iterator[None]:
             _hooked = True
             audit.listen(EVENTS, _audit)
             audit.listen(["object.__getattr__"], _show_own_code)
-            os.register_at_fork(after_in_child=_forked)
+            system.on_fork(after_in_child=_forked)
     try:
         yield
     finally:

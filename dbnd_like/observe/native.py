@@ -18,7 +18,9 @@ from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.project import origins
+from targets import system
 from targets.fs.paths import is_pattern
+from targets.fs.paths import spelled as as_path
 
 if TYPE_CHECKING:
     from dbnd_like.observe.watch import Watch
@@ -126,7 +128,7 @@ class Native:
             self._query(text, name)
         elif url := _URL.match(text):
             if url[1] == "file":
-                self.path(text[url.end() :], writes=writes)
+                self.path(as_path(text), writes=writes)
             elif _FETCHING.fullmatch(name) or writes:
                 self._watch.always_run(effects.NETWORK)
         elif is_path or any(map(str.isalnum, text)) or (text == "." and _FETCHING.fullmatch(name)):
@@ -152,7 +154,7 @@ class Native:
         """`is_sure` says that it is meant as a path, whatever it looks like."""
         if len(spelled) > _LONGEST_PATH or "\n" in spelled or "\0" in spelled:
             return
-        watch, path = self._watch, kinds.absolute(os.path.expanduser(spelled))
+        watch, path = self._watch, system.absolute(os.path.expanduser(spelled))
         is_named = is_sure or bool(_FILE_NAME.fullmatch(spelled))
         if not os.path.exists(path) and not (is_named and is_pattern(spelled)):
             if is_named or writes or len(self._missing) < _MOST_MISSING:

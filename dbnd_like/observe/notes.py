@@ -14,6 +14,7 @@ from dbnd_like.observe.watch import Watch
 
 T = TypeVar("T")
 _no_paths: set[type] = {int, float, bool, type(None), slice, range}
+reporting = hooks.reporting
 
 
 def handed(value: T, site: Site) -> T:

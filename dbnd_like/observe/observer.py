@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.effects import Mark, is_watched, package_of
+from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.libraries import ABSENT
 from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.analysis.variables import Shared, is_library_object
@@ -24,6 +25,12 @@ Prints = tuple[CodePrint, ...]
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
 
 
+def _bypasses_wrapper(func: types.FunctionType) -> bool:
+    """As after `from os.path import exists`, which on Windows is a built-in function."""
+    values = [func.__globals__.get(name) for code in codes_within(func.__code__) for name in code.co_names]
+    return any(hooks.reporting(value) is not value for value in values)
+
+
 class Observer:
     def __init__(self, code: Fingerprinter) -> None:
         self.code = code
@@ -33,6 +40,7 @@ class Observer:
         self._compiled: dict[tuple[int, bool], tuple[Unit, dict[types.CodeType, types.CodeType]]] = {}
         self._native: set[types.FunctionType] = set()
         self._memory: Memory | None = None
+        self._bypasses_wrapper = functools.cache(_bypasses_wrapper)
 
     def shared(self, prints: Prints) -> Shared:
         if prints not in self._shared:
@@ -77,12 +85,13 @@ class Observer:
             shared = self.shared(prints)
             has_memos = bool(shared.caches or shared.memos or shared.memo_attributes)
             for func, piece in [pair for code in prints for pair in code.functions]:
-                is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks
+                is_direct = self._bypasses_wrapper(func)
+                is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks or is_direct
                 if is_wanted and func not in self._native and not self._swap(func, is_native):
                     names_library = any(
                         type(one) is Library and not is_watched(package_of(one.package)) for one in piece.children
                     )
-                    if names_library and is_native:
+                    if (names_library and is_native) or is_direct:
                         problems.append(f"calls a library from code whose source is not at hand ({piece.where})")
         return self._unwatchable[prints, is_native]
 

@@ -97,6 +97,10 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_AsyncFunctionDef = visit_FunctionDef  # type: ignore[assignment]
 
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_wrapped = isinstance(node.ctx, ast.Load) and notes.reporting(value := self._value(node)) is not value
+        return ast.copy_location(_note("reporting", node), node) if is_wrapped else node
+
     def visit_Return(self, node: ast.Return) -> ast.AST:
         self.generic_visit(node)
         if self._is_cached and node.value:

@@ -16,16 +16,14 @@ from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
 from dbnd_like.project import origins
 from dbnd_like.project.root import CHECKPOINTS, Project
+from targets import system
 
 if TYPE_CHECKING:
     from dbnd_like.observe.memos import Memos
     from dbnd_like.observe.native import Native
 
+_CACHES = (f"{os.sep}joblib_memmapping_", f"{os.sep}__pycache__", CHECKPOINTS)
 _LOG = r"(?i)(^|[^a-z])log(s|file)?([^a-z]|$)"
-
-
-def is_system_path(path: str) -> bool:
-    return path.startswith(("/proc/", "/sys/", "/dev/")) and not path.startswith("/dev/shm/")
 
 
 class _Thread(threading.local):
@@ -108,8 +106,11 @@ class Watch:
 
     def is_own(self, path: str) -> bool:
         """Whether a file is the project's business, and not that of the system, a library or the store."""
-        is_system = is_system_path(path) or "/joblib_memmapping_" in path or CHECKPOINTS in path
-        return not (is_system or path.startswith(self.ignored) or origins.is_installed(path) or "/__pycache__" in path)
+        is_cache = any(part in path for part in _CACHES)
+        return not (is_cache or system.is_device(path) or self.is_in_store(path) or origins.is_installed(path))
+
+    def is_in_store(self, path: str) -> bool:
+        return os.path.normcase(path).startswith(os.path.normcase(self.ignored))
 
     def always_run(self, reason: str) -> None:
         if reason not in self.effects:
@@ -140,7 +141,7 @@ class Watch:
         name = self.project.relative(path)
         if not path.startswith(self._temporary):
             is_read = self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE
-            if appends and not is_read and re.search(_LOG, "/".join(name.split(os.sep)[-2:])):
+            if appends and not is_read and re.search(_LOG, "/".join(name.split("/")[-2:])):
                 return
             if keeps_content and not (self._native and self._native.has_written(path)):
                 self.always_run(f"appends to {name} or changes it in place")

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from dbnd_like.params.hints import Kind, kind_of
 from targets import Target
 from targets.fs.paths import is_url
+from targets.system import slashed
 from targets.target_config import TargetConfig
 
 
@@ -37,7 +38,7 @@ def absolute(path: str, folder: str | None = None) -> str:
     if is_url(path):
         return path
     fixed = os.path.abspath(os.path.join(folder or "", os.path.expanduser(path)))
-    return os.path.join(fixed, "") if path.endswith("/") else fixed
+    return slashed(os.path.join(fixed, "") if path.endswith(("/", os.sep)) else fixed)
 
 
 def locate(given: Any, config: TargetConfig, folder: str | None = None) -> Target:

@@ -11,6 +11,7 @@ from typing import Any
 
 from dbnd_like.errors import UsageError
 from dbnd_like.project.origins import is_project_file, project_modules
+from targets import system
 
 _HEADER = 16
 
@@ -20,7 +21,7 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
         return False
     try:
         status = os.stat(source)
-        if os.stat(cached).st_mtime_ns > status.st_ctime_ns:
+        if os.stat(cached).st_mtime_ns > system.changed_at(source, status):
             return False
         with open(cached, "rb") as file:
             compiled = file.read()
@@ -43,7 +44,7 @@ def _discard_if_stale(source: str, cached: str | None) -> bool:
 def refuse_stale_imports() -> None:
     """For modules that were imported before we had a say."""
     sources = [(str(module.__file__), vars(module).get("__cached__")) for module in project_modules()]
-    if stale := [os.path.relpath(source) for source, cached in sources if _discard_if_stale(source, cached)]:
+    if stale := [system.relative(source) for source, cached in sources if _discard_if_stale(source, cached)]:
         raise UsageError(
             f"{', '.join(stale)} was edited, but Python loaded its old cached bytecode. That is now removed: run again."
         )

@@ -16,6 +16,9 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 OWN_PACKAGES = frozenset({"dbnd_like", "targets"})
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targets", ""))
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_EXTENSIONS = os.path.join(sys.base_exec_prefix, "DLLs", "")  # the standard library's, on Windows
+_SITE, _DIST = (f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+_INSTALLED = tuple(map(os.path.normcase, (STANDARD_LIBRARY, _EXTENSIONS, *OWN_FOLDERS)))
 STARTED = time.time_ns()  # a file that is newer may not be what this process imported
 
 # Modules that a task imports as it runs, and that were imported before then to be read: file -> its digest.
@@ -26,7 +29,13 @@ shipped: dict[tuple[str, str], Any] = {}
 
 
 def is_installed(path: str) -> bool:
-    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith((STANDARD_LIBRARY, *OWN_FOLDERS))
+    path = os.path.normcase(path)
+    return _SITE in path or _DIST in path or path.startswith(_INSTALLED)
+
+
+def standard(*names: str) -> tuple[str, ...]:
+    """The paths of files of the standard library, and of folders, whose names end in a slash."""
+    return tuple(STANDARD_LIBRARY + name.replace("/", os.sep) for name in names)
 
 
 @cache

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from os.path import normcase
+
+from targets.system import WINDOWS, slashed
 
 STORE_FOLDER = ".dbnd"
 CHECKPOINTS = "dbnd-checkpoints"  # a folder in the store, or beside a Dask worker
@@ -14,7 +17,16 @@ _NOT_SEARCHED = {"__pycache__", "node_modules", "site-packages", "build", "dist"
 class Project:
     def __init__(self, root: str) -> None:
         self.root = os.path.realpath(root)
-        self._prefix = os.path.join(self.root, "")
+        self._prefix = normcase(os.path.join(self.root, ""))
+        self._prefixes = (self._prefix, *self._other_spelling()) if WINDOWS else (self._prefix,)
+
+    def _other_spelling(self) -> Iterator[str]:
+        """Windows leaves the current folder as it was typed: on a mapped drive, through a junction, or in short."""
+        folder = os.getcwd()
+        while (real := os.path.realpath(folder)) != self.root and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        if real == self.root:
+            yield normcase(os.path.join(folder, ""))
 
     @classmethod
     def find(cls) -> Project:
@@ -23,7 +35,7 @@ class Project:
             return cls(os.path.expanduser(override))
         home = os.path.realpath(os.path.expanduser("~"))
         folder = start = os.getcwd()
-        while folder != home and folder != os.path.dirname(folder):
+        while normcase(folder) != normcase(home) and folder != os.path.dirname(folder):
             if any(
                 os.path.exists(os.path.join(folder, mark)) for mark in (STORE_FOLDER, DATA_FOLDER, "pyproject.toml")
             ):
@@ -41,16 +53,20 @@ class Project:
 
     def relative(self, path: str) -> str:
         """An absolute path, as it is recorded: from the root if it lies inside, so that the project can move."""
-        return "." if path == self.root else path.removeprefix(self._prefix)
+        inside = normcase(path) + os.sep
+        for prefix in self._prefixes:
+            if inside.startswith(prefix):
+                return slashed(path[len(prefix) :]) or "."
+        return path if "://" in path else slashed(path)
 
     def absolute(self, recorded: str) -> str:
         return recorded if "://" in recorded else os.path.normpath(os.path.join(self.root, recorded))
 
     def lies_in(self, folder: str) -> bool:
-        return self._prefix.startswith(os.path.join(folder, ""))
+        return any(prefix.startswith(normcase(os.path.join(folder, ""))) for prefix in self._prefixes)
 
     def contains(self, path: str) -> bool:
-        return path == self.root or path.startswith(self._prefix)
+        return (normcase(path) + os.sep).startswith(self._prefixes)
 
 
 def source_files(root: str, endings: tuple[str, ...] = (".py",)) -> Iterator[str]:

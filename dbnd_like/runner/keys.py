@@ -37,10 +37,12 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.exports import is_exported
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored
-from targets import TargetError, formats, tables
+from targets import TargetError, formats, system, tables
 from targets.fs.paths import is_url
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
+# Line ends, encodings, paths and libraries' builds differ between systems, and any task may see that.
+_SYSTEM = "" if system.NAME == "linux" else f" {system.NAME}"
 _KEY_VERSION = 2  # raised when records under the old keys are no longer safe to reuse
 _MOST_FILES_NAMED = 2000
 _MANY_FILES = 50
@@ -98,7 +100,7 @@ class Keys:
             code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
             self._screen.note_code(code)
             zone = _time_zone() if effects.Mark.USES_LOCAL_TIME in code.marks else ""
-            prefix = text_digest(f"{_KEY_VERSION} {_PYTHON} {name} {code.digest} {zone}")
+            prefix = text_digest(f"{_KEY_VERSION} {_PYTHON}{_SYSTEM} {name} {code.digest} {zone}")
             self._identities[task] = Identity(name, code, prefix)
         return self._identities[task]
 

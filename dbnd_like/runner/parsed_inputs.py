@@ -17,7 +17,7 @@ from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.observer import Observer
-from dbnd_like.observe.watch import Watch, is_system_path, running
+from dbnd_like.observe.watch import Watch, running
 from dbnd_like.project import origins
 from dbnd_like.redaction import secrets_within
 from dbnd_like.store.local import Store
@@ -29,6 +29,7 @@ from targets.fs import streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.locks import wait_until
 from targets.fs.paths import is_url
+from targets.system import is_device
 
 T = TypeVar("T")
 
@@ -196,7 +197,7 @@ class _Entry:
 
 def _opens(path: str) -> bool:
     """Whether it is an ordinary file. Opening it tells the task's watch, and fails where parsing would."""
-    if is_system_path(os.path.abspath(path)) or not os.path.isfile(path):
+    if is_device(os.path.abspath(path)) or not os.path.isfile(path):
         return False
     with open(path, "rb", buffering=0):
         return True

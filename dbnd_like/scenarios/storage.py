@@ -25,7 +25,7 @@ from targets import Chunks, Target, TargetError, formats, tables
 from targets.fs import streams
 from targets.fs.atomic import make_folder, move, sync_tree
 from targets.fs.paths import is_url
-from targets.fs.system import sync
+from targets.system import sync
 from targets.target_config import TargetConfig
 
 _LONGEST_TEXT = 200

@@ -15,6 +15,7 @@ from dbnd_like.errors import StoreError
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs.locks import Locks
+from targets.system import BINARY
 
 ENDING = ".records"
 _INSERT = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)"
@@ -73,14 +74,14 @@ class Batch:
 
     def take_over(self, path: str) -> None:
         """Commit what a killed process noted. A line that it did not finish fails its checksum when it is read."""
-        with suppress(OSError, ValueError, StoreError), open(path) as file:
+        with suppress(OSError, ValueError, StoreError), open(path, encoding="utf-8") as file:
             rows = [line[:-1].split(" ", 4) for line in file if line.endswith("\n")]
             self._catalogue.execute_many(_INSERT.replace("REPLACE", "IGNORE"), [row for row in rows if len(row) == 5])
 
     def _noted(self, row: RecordRow) -> bool:
         try:
             if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY, 0o600)
             line = f"{row[0]} {row[1]} {row[2]:.6f} {row[3]} {row[4]}\n".encode()
             return os.write(self._descriptor, line) == len(line)
         except OSError:

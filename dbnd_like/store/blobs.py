@@ -15,13 +15,14 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from dbnd_like.errors import StoreError
 from dbnd_like.fingerprint.files import stamp
-from targets.fs import atomic, system
+from targets import system
+from targets.fs import atomic, streams
 from targets.fs.locks import Locks
 
 T = TypeVar("T")
 Piece = bytes | memoryview
 LARGE = 4 << 20
-_MOST_MAPS = 64  # each holds a file descriptor
+_MOST_MAPS = 0 if system.HOLDS_OPEN_FILES else 64  # each holds a file descriptor, and on Windows the file
 _maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
@@ -122,7 +123,9 @@ class Blobs:
         path = self.path(name)
         if name in self._sound and self._sound[name] == stamp(path):
             return
-        atomic.move(draft, path)
+        # Where a reader holds the file, it cannot be replaced, and need not be.
+        if not (system.HOLDS_OPEN_FILES and os.path.exists(path) and streams.digest(path) == name):
+            atomic.move(draft, path)
         self._sound[name] = stamp(path)
 
     def read(self, name: str, *, mapped: bool = False) -> memoryview:
@@ -130,7 +133,7 @@ class Blobs:
         path = self.fetched(name)
         before = stamp(path)
         try:
-            with open(path, "rb", buffering=0) as file:
+            with system.open_to_read(path) as file:
                 size = os.fstat(file.fileno()).st_size
                 content: mmap.mmap | bytearray
                 if mapped and size > LARGE and len(_maps) < _MOST_MAPS:
@@ -158,7 +161,7 @@ class Blobs:
     def discard(self, names: Iterable[str]) -> None:
         for name in names:
             with suppress(FileNotFoundError):
-                os.unlink(self.path(name))
+                system.remove(self.path(name))
 
     def abandoned(self, locks: Locks) -> list[str]:
         """The scratch paths whose owners are gone."""

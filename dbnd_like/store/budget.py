@@ -8,7 +8,7 @@ import re
 from dbnd_like.errors import UsageError
 from dbnd_like.project.settings import Settings
 from dbnd_like.store.catalogue import Catalogue
-from targets.fs.system import free_space
+from targets.system import free_space
 
 DEFAULT_BYTES = 20 * 10**9
 UNLIMITED = 1 << 62

@@ -22,7 +22,7 @@ from xxhash import xxh3_64_hexdigest
 from dbnd_like.errors import StoreError
 from dbnd_like.store.sqlite_locks import TURN, WAIT_SECONDS, LogClaim
 from targets.fs.locks import Locks
-from targets.fs.system import is_on_local_disk
+from targets.system import is_on_local_disk
 
 Row = Sequence[object]
 FORMAT_VERSION = 1

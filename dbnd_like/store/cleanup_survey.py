@@ -21,6 +21,7 @@ from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.queries import RunQueries
 from dbnd_like.store.runs.rows import RUNNING, DetailsRow
 from dbnd_like.store.stored import Stored
+from targets.system import changed_at
 
 IN_USE = math.inf
 _CLOCK_SLACK = 0.05  # a file's times come from a coarser clock
@@ -187,10 +188,11 @@ def measured(path: str) -> File | None:
         status = os.lstat(path)
     except FileNotFoundError:
         return None
+    changed = changed_at(path, status) / 1e9
     if os.path.islink(path) or not os.path.isdir(path):
-        return File(path, status.st_size, status.st_ctime)
+        return File(path, status.st_size, changed)
     inside = [file for entry in _entries(path) if (file := measured(entry.path))]
-    return File(path, sum(file.size for file in inside), max([status.st_ctime, *(file.written for file in inside)]))
+    return File(path, sum(file.size for file in inside), max([changed, *(file.written for file in inside)]))
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

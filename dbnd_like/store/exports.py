@@ -56,7 +56,7 @@ class ExportLog:
         name = self.name(folder)
         rows = self._catalogue.execute("SELECT path, digest, key FROM exports WHERE recipe = ?", (PART_OF + name,))
         known = {
-            os.path.relpath(path, name): ExportedFile(digest, key.removeprefix("for ") if key else None)
+            path.removeprefix(f"{name}/"): ExportedFile(digest, key.removeprefix("for ") if key else None)
             for path, digest, key in rows
         }
         return known | self._note(folder)[1]
@@ -81,7 +81,10 @@ class ExportLog:
             self._write_note(path, [exported], files)
 
     def _note(self, path: str) -> tuple[list[Exported], dict[str, ExportedFile]]:
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError), open(self._note_path(path)) as file:
+        with (
+            suppress(OSError, ValueError, LookupError, TypeError, AttributeError),
+            open(self._note_path(path), "rb") as file,
+        ):
             content = json.load(file)
             files = {name: ExportedFile(*one) for name, one in content["files"].items()}
             return [Exported(*one) for one in content["last"]], files

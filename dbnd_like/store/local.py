@@ -148,11 +148,11 @@ class Store:
     def _create(self) -> None:
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
         names = os.listdir(self.folder)
-        if names and not os.path.isfile(f"{self.folder}/locks") and not self.folder.endswith("/.dbnd"):
+        if names and not os.path.isfile(f"{self.folder}/locks") and os.path.basename(self.folder) != ".dbnd":
             raise StoreError(f"{self.folder} holds other files, and is no store. Give a new or empty folder.")
         with suppress(FileExistsError):  # first, since it is what marks the folder as a store
             os.close(os.open(f"{self.folder}/locks", os.O_CREAT | os.O_EXCL, 0o600))
         os.chmod(self.folder, 0o700)
-        with open(f"{self.folder}/.gitignore", "w") as file:
-            file.write("*\n")
+        with open(f"{self.folder}/.gitignore", "wb") as file:
+            file.write(b"*\n")
         os.makedirs(f"{self.folder}/tmp", exist_ok=True)

@@ -7,13 +7,14 @@ import os
 from dbnd_like.project.root import Project
 from dbnd_like.store.catalogue import is_shared_folder
 from dbnd_like.store.local import Store
+from targets.fs.paths import is_url
 
 
 def open_store(project: Project, location: str | None = None, cache_size: int | None = None) -> Store:
     """A URL or a folder that is on no local disk gives a shared store, whose SQLite file stays in the project."""
-    if location and "://" not in location and is_shared_folder(location):
+    if location and not is_url(location) and is_shared_folder(location):
         location = f"file://{os.path.abspath(location)}"
-    if location and "://" in location:
+    if location and is_url(location):
         store = _shared(project.store_folder, location, is_checked=True)
     else:
         store = Store(location or project.store_folder)

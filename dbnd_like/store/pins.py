@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 
 from dbnd_like.store.blobs import Blobs
 from targets.fs.locks import Locks, wait_until
+from targets.system import BINARY
 
 _LOCK = "removing files"
 _ENDING = ".pins"
@@ -29,7 +30,7 @@ class Pins:
             return
         with suppress(OSError):  # on a full disk a run can still reuse; a file that it then loses is computed again
             if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | BINARY, 0o600)
             os.write(self._descriptor, "\n".join([*names, ""]).encode())
         wait_until(lambda: not self._locks.is_held(_LOCK))
 
@@ -48,7 +49,7 @@ def pinned(blobs: Blobs, locks: Locks) -> Iterator[set[str]]:
         dead = blobs.abandoned(locks)
         names: set[str] = set()
         for entry in os.scandir(f"{blobs.folder}/tmp"):
-            if entry.name.endswith(_ENDING) and entry.path not in dead:
-                with suppress(FileNotFoundError), open(entry.path) as file:
+            if entry.name.endswith(_ENDING) and f"{blobs.folder}/tmp/{entry.name}" not in dead:
+                with suppress(FileNotFoundError), open(entry.path, encoding="utf-8") as file:
                     names.update(file.read().split())
         yield names

@@ -13,7 +13,7 @@ import weakref
 from collections import Counter
 from contextlib import suppress
 
-from targets.fs import system
+from targets import system
 from targets.fs.locks import wait_until
 
 TURN = "catalogue"
@@ -39,6 +39,8 @@ class LogClaim:
             _users[self._file] += 1
             if self._file not in _descriptors:
                 _descriptors[self._file] = []
+                if system.HOLDS_OPEN_FILES:  # SQLite's own locks then stay
+                    return
                 with suppress(OSError):  # on a disk that is only read there may be no index, and no writer
                     self._lock(path, *_DATABASE_BYTES)
                     self._lock(f"{path}-shm", *_INDEX_BYTE)
@@ -78,4 +80,4 @@ def _after_fork() -> None:
     _users.clear()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.on_fork(after_in_child=_after_fork)

@@ -19,7 +19,8 @@ from dbnd_like.store.blobs import LARGE, Blobs, Damaged, Piece
 from dbnd_like.store.preview import preview
 from dbnd_like.store.screening import ABSENT, Held, Screen, masked_preview
 from dbnd_like.store.stored import Stored
-from targets.fs import streams, system
+from targets import system
+from targets.fs import streams
 from targets.fs.atomic import staged
 from targets.tables import type_name
 from targets.types import Chunks
@@ -91,8 +92,10 @@ class Values:
     def save_written(self, path: str, name: str, screen: Screen | None = None) -> Stored:
         """Move in the file or folder that a task wrote."""
         if os.path.isdir(path):
-            files = sorted(os.path.join(folder, one) for folder, _, names in os.walk(path) for one in names)
-            parts = [self.save_written(file, os.path.relpath(file, path), screen) for file in files]
+            files = sorted(
+                system.slashed(os.path.join(folder, one)) for folder, _, names in os.walk(path) for one in names
+            )
+            parts = [self.save_written(file, system.relative(file, path), screen) for file in files]
             return Stored.of_parts(codecs.FOLDER, parts, kind=name)
         status, is_executable = os.lstat(path), system.is_executable(path)
         if os.path.islink(path) or status.st_nlink > 1:  # the bytes belong to another file too

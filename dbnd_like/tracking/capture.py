@@ -6,12 +6,13 @@ No handler is added: that would turn `logging.basicConfig` and the handler of la
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
+
+from targets import system
 
 if TYPE_CHECKING:
     from logging import Logger, LogRecord
@@ -143,4 +144,4 @@ def _forked() -> None:
     this_thread.journal = None  # nobody would read it, and its lock may be held by a thread that is gone
 
 
-os.register_at_fork(after_in_child=_forked)
+system.on_fork(after_in_child=_forked)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from weakref import WeakSet
+
+from targets import system
 
 if TYPE_CHECKING:
     from dbnd_like.tracking.journal import Journal
@@ -53,4 +54,4 @@ def _forked() -> None:
     _changed.clear()
 
 
-os.register_at_fork(after_in_child=_forked)
+system.on_fork(after_in_child=_forked)

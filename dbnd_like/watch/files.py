@@ -23,15 +23,15 @@ State = dict[str, str]  # path -> its stamp, or _THERE
 
 _THERE = "there"
 _NOT_LISTED = {"__pycache__", "node_modules", DATA_FOLDER}
-_CLOCK_TICK_NS = 10_000_000  # how far a file system's clock may lag behind ours
+_CLOCK_TICK_NS = 16_000_000  # how far a file system's clock may lag behind ours
 
 
 def look(subject: Subject) -> State:
     kind, path = subject
     try:
         if kind == TREE and not os.path.isfile(path):
-            parts = Target([path]).parts(everything=True)
-            return {part.path: stamp(part.path) for part in parts if not _is_noise(os.path.basename(part.path))}
+            covered = (os.path.normpath(part.path) for part in Target([path]).parts(everything=True))
+            return {file: stamp(file) for file in covered if not _is_noise(os.path.basename(file))}
         if kind == NAMES:
             return {os.path.join(path, name): _THERE for name in os.listdir(path) if not _is_noise(name)}
     except (OSError, TargetError):

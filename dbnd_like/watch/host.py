@@ -9,41 +9,48 @@ import gc
 import os
 import signal
 import sys
-import threading
-import warnings
 from contextlib import suppress
 from importlib import import_module
 
 from dbnd_like.launch.once import launch
 from dbnd_like.project import origins
 from dbnd_like.reports import console
-from dbnd_like.watch.messages import Channel, Exited, Finished, Preload, Preloaded, RunRequest, Started
+from dbnd_like.runner.executors.child import Channel
+from dbnd_like.watch.messages import Exited, Finished, Preload, Preloaded, RunRequest, Started, receive, send
 from dbnd_like.watch.probe import Probe, loaded_libraries
+from targets import system
+from targets.system import processes
 
 
-def serve(requests: int, replies: int) -> None:
-    channel = Channel(requests, replies)
-    for descriptor in (requests, replies):
-        os.set_inheritable(descriptor, False)
+def main(_: str) -> None:
+    channel = Channel.to_parent()
+    del sys.argv[1:]
+    system.prepare_output()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run and the watcher
-    may_fork = _may_fork()
+    may_fork = processes.may_fork()
     probe = Probe(channel)
-    for request in channel.receive():
+    while True:
+        try:
+            request = receive(channel)
+        except EOFError:
+            return
         if isinstance(request, Preload):
             is_clean = _load(request.libraries)
-            may_fork = _may_fork()
-            channel.send(Preloaded(is_clean, probe.read_while_preloading()))
-        elif may_fork and (child := os.fork()):
-            channel.send(Exited(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+            may_fork = processes.may_fork()
+            send(channel, Preloaded(is_clean, probe.read_while_preloading()))
+        elif may_fork and (status := processes.run_in_fork()) is not None:
+            if status:  # it may have left half a message, which only the end of the pipe cuts short
+                processes.end_as(status)
+            send(channel, Exited(status))
         else:
             assert isinstance(request, RunRequest)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            channel.send(Started(os.getpid()))
+            processes.heed_interrupts(channel.lifeline)
+            send(channel, Started(os.getpid()))
             _reseed()
             probe.begin_run(request.variables)
             code = _run(request, probe)
             sys.stdout.flush()
-            channel.send(Finished(code, probe.libraries or loaded_libraries(), probe.variables))
+            send(channel, Finished(code, probe.libraries or loaded_libraries(), probe.variables))
             return
 
 
@@ -68,25 +75,6 @@ def _load(libraries: list[str]) -> bool:
     gc.freeze()  # so that a fork neither copies nor finalizes all this
     loaded = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in sys.modules.keys() - before)
     return not any(isinstance(file, str) and os.path.isabs(file) and origins.is_project_file(file) for file in loaded)
-
-
-def _may_fork() -> bool:
-    """Whether every thread is of a kind that prepares for a fork. OpenBLAS does so by ending its own, hence a trial."""
-    if sys.platform != "linux" or threading.active_count() > 1:
-        return False
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        if not (child := os.fork()):
-            os._exit(0)
-    os.waitpid(child, 0)
-    try:
-        for thread in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
-            with suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/self/task/{thread}/comm") as name:
-                if not name.read().startswith("jemalloc_bg"):
-                    return False
-    except OSError:
-        return False
-    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning, __name__)
-    return True
 
 
 def _reseed() -> None:

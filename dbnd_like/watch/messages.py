@@ -1,16 +1,11 @@
-"""What the watcher, the host and a run say to each other, and the pipes that carry it."""
+"""What the watcher, the host and a run say to each other."""
 
 from __future__ import annotations
 
-import binascii
-import os
 import pickle
-import select
-import threading
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
+from dbnd_like.runner.executors.child import Channel
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.watch.files import Subject
 
@@ -62,31 +57,11 @@ class Exited(NamedTuple):
 Message = RunRequest | Preload | Preloaded | Started | Depends | Wrote | NeedsColdStart | Finished | Exited
 
 
-class Channel:
-    """One end of a pair of pipes. A message is a line, so a run that is killed half way through one spoils no other."""
+def send(channel: Channel, message: Message) -> None:
+    channel.send(pickle.dumps(message))
 
-    def __init__(self, incoming: int, outgoing: int) -> None:
-        self._incoming = incoming
-        self._outgoing = outgoing
-        self._unread = b""
-        self._guard = threading.RLock()
 
-    def send(self, message: Message) -> None:
-        rest = b"\n" + binascii.b2a_base64(pickle.dumps(message))
-        with self._guard, suppress(BrokenPipeError):
-            while rest:
-                rest = rest[os.write(self._outgoing, rest) :]
-
-    def receive(self, timeout: float | None = None) -> Iterator[Message]:
-        """What has come, or comes within `timeout`. With none, all until the other end is closed."""
-        while select.select([self._incoming], [], [], timeout)[0] and (block := os.read(self._incoming, 1 << 16)):
-            *lines, self._unread = (self._unread + block).split(b"\n")
-            for line in lines:
-                with suppress(ValueError, EOFError, pickle.UnpicklingError):
-                    yield pickle.loads(binascii.a2b_base64(line))
-            if timeout:
-                timeout = 0
-
-    def close(self) -> None:
-        os.close(self._incoming)
-        os.close(self._outgoing)
+def receive(channel: Channel) -> Message:
+    """Raises EOFError if the other side is gone."""
+    message: Message = pickle.loads(channel.receive())
+    return message

@@ -16,13 +16,15 @@ from dbnd_like.graph.frozen import holes_of
 from dbnd_like.launch import sources
 from dbnd_like.observe import dependencies
 from dbnd_like.params.source import Source
-from dbnd_like.project import origins
+from dbnd_like.project import audit, origins
 from dbnd_like.project.root import Project
+from dbnd_like.runner.executors.child import Channel
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.state import RunState
 from dbnd_like.watch import files
-from dbnd_like.watch.messages import Channel, Depends, NeedsColdStart, Wrote
+from dbnd_like.watch.messages import Depends, NeedsColdStart, Wrote, send
+from targets import system
 from targets.fs.paths import is_url
 
 _OBSERVED = {
@@ -33,8 +35,7 @@ _OBSERVED = {
     dependencies.MATCHED: files.TREE,
     dependencies.LISTED: files.NAMES,
 }
-_SYSTEM = ("/proc/", "/sys/", "/dev/pts/", "/dev/fd/")
-_DEVICES = ("/dev/null", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/urandom", "/dev/random")
+_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "os.putenv")
 
 
 def loaded_libraries() -> list[str]:
@@ -48,9 +49,7 @@ def loaded_libraries() -> list[str]:
 
 
 def _is_users(path: str) -> bool:
-    return not (
-        origins.is_installed(path + "/") or path.startswith(_SYSTEM) or path in _DEVICES or path.endswith(".pyc")
-    )
+    return not (origins.is_installed(path + os.sep) or system.is_device(path) or path.endswith(".pyc"))
 
 
 class Probe(Listener):
@@ -68,7 +67,7 @@ class Probe(Listener):
         self._process = os.getpid()
         self._has_started = False
         self._events: dict[str, Callable[..., None]] = {"open": self._opened_by_library}
-        sys.addaudithook(self._audit)
+        audit.listen(_EVENTS, self._audit)
 
     def read_while_preloading(self) -> list[str]:
         return [path for path in list(self._preload_reads) if _is_users(path)]
@@ -93,10 +92,10 @@ class Probe(Listener):
             "os.putenv": self._set_variable,
         }
 
-    def _audit(self, event: str, arguments: tuple[object, ...]) -> None:
+    def _audit(self, event: str, arguments: tuple[object, ...], frame: FrameType | None) -> None:
         if event in self._events and os.getpid() == self._process:
             with suppress(OSError, ValueError):  # the call itself will complain, if it must
-                self._events[event](sys._getframe().f_back, *arguments)
+                self._events[event](frame, *arguments)
 
     def run_started(self, execution: RunState) -> None:
         self._has_started = True
@@ -166,7 +165,7 @@ class Probe(Listener):
             self.libraries = loaded_libraries()
         self.variables.append(text_digest(repr(name)))
         if self._expected is not None and self.variables[-1] not in self._expected:
-            self._channel.send(NeedsColdStart())
+            send(self._channel, NeedsColdStart())
             os._exit(0)
 
     def _depends(self, kind: str, given: object) -> None:
@@ -181,7 +180,7 @@ class Probe(Listener):
         if message not in self._told:
             self._told.add(message)
             if _is_users(path) and not path.startswith(self._ignored):
-                self._channel.send(message)
+                send(self._channel, message)
 
 
 def _local_path(given: object) -> str | None:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
-import subprocess
 import sys
-import termios
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.util import cache_from_source
 from typing import NoReturn
 
@@ -20,11 +18,11 @@ from dbnd_like.project.origins import is_installed
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import printable
 from dbnd_like.reports.text import counted
+from dbnd_like.runner.executors.child import Child
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.watch import files
 from dbnd_like.watch.files import State, Subject
 from dbnd_like.watch.messages import (
-    Channel,
     Depends,
     Exited,
     Finished,
@@ -35,19 +33,15 @@ from dbnd_like.watch.messages import (
     RunRequest,
     Started,
     Wrote,
+    receive,
+    send,
 )
 from targets.fs.paths import is_url
+from targets.system import processes
 
 _POLL_SECONDS = 0.015
 _SECONDS_TO_STOP = 3.0
 _MOST_CHANGES_IN_A_ROW = 3
-_HOST = """
-import sys
-requests, replies, *sys.path[:] = sys.argv[1:]
-del sys.argv[1:]
-from dbnd_like.watch.host import serve
-serve(int(requests), int(replies))
-"""
 
 
 class Host:
@@ -56,28 +50,31 @@ class Host:
     def __init__(self) -> None:
         self.installed = _installed()
         self.read: dict[Subject, State] = {}  # what its libraries read as they loaded
-        requests, outgoing = os.pipe()
-        incoming, replies = os.pipe()
-        self.channel = Channel(incoming, outgoing)
-        command = [sys.executable, "-c", _HOST, str(requests), str(replies), *sys.path]
-        self.process = subprocess.Popen(command, pass_fds=(requests, replies))
-        os.close(requests)
-        os.close(replies)
+        self._child = Child("dbnd_like.watch.host", "", os.environ, sys.path, is_apart=False)
+        self.channel = self._child.channel
+        self._replies = processes.Pipes([self.channel.incoming])
+
+    def is_alive(self) -> bool:
+        return self._child.process.exit_code() is None
 
     def is_up_to_date(self) -> bool:
-        is_current = self.installed == _installed() and self.read == files.look_at_all(self.read)
-        return is_current and self.process.poll() is None
+        return self.installed == _installed() and self.read == files.look_at_all(self.read) and self.is_alive()
 
     def messages(self) -> Iterator[Message]:
-        has_ended = self.process.poll() is not None
-        yield from self.channel.receive(_POLL_SECONDS)
-        if has_ended:
-            yield Exited(self.process.returncode)
+        """What has come, or comes in a moment."""
+        status, seconds = self._child.process.exit_code(), _POLL_SECONDS
+        try:
+            while self._replies.ready(seconds):
+                yield receive(self.channel)
+                seconds = 0
+        except EOFError:
+            status = self._child.process.exit_code(_POLL_SECONDS)
+        if status is not None:
+            yield Exited(status)
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self.channel.close()
+        self._child.process.kill()
+        self._child.close()
 
 
 class Round:
@@ -113,15 +110,14 @@ class Round:
             case Exited(status) if self.exit_status is None:
                 self.exit_status = status
 
-    def stop(self) -> None:
+    def stop(self, host: Host) -> None:
         """As Ctrl-C does; and by force, if that is of no avail."""
-        with suppress(ProcessLookupError):
-            if self.process and not self.stop_asked_at:
-                self.stop_asked_at = time.monotonic()
-                if self.code is None:
-                    os.kill(self.process, signal.SIGINT)
-            elif self.process and time.monotonic() - self.stop_asked_at > _SECONDS_TO_STOP:
-                os.kill(self.process, signal.SIGKILL)
+        if self.process and not self.stop_asked_at:
+            self.stop_asked_at = time.monotonic()
+            if self.code is None:
+                processes.interrupt(self.process, host.channel.lifeline)
+        elif self.process and time.monotonic() - self.stop_asked_at > _SECONDS_TO_STOP:
+            processes.kill(self.process)
 
     def is_own(self, path: str) -> bool:
         """Whether the run itself wrote that path, or a folder above it."""
@@ -149,7 +145,7 @@ class Watcher:
     def watch(self) -> NoReturn:
         try:
             while True:
-                with _terminal_restored():
+                with processes.terminal_restored():
                     changed = self._run()
                 self._options = self._options._replace(force=False, keep=())
                 self._warm_up()
@@ -165,21 +161,21 @@ class Watcher:
         if not self._host.is_up_to_date():
             self._replace_host()
         this = self._round = Round()
-        self._host.channel.send(self._request._replace(options=self._options, variables=self._variables))
+        send(self._host.channel, self._request._replace(options=self._options, variables=self._variables))
         next_look = 0.0
         while this.exit_status is None:
             self._listen()
             if this.exit_status is None and (began := time.monotonic()) > next_look:
                 code = files.look_at_all(subject for subject in this.subjects if subject[0] == files.CODE)
                 if this.stop_asked_at or self._changes_during_run(code):
-                    this.stop()
+                    this.stop(self._host)
                 next_look = time.monotonic() + 0.1 + 10 * (time.monotonic() - began)
         if this.wants_cold_start:
             self._replace_host()
             return self._run()
         if this.code is None and not this.stop_asked_at:
-            how = signal.strsignal(-this.exit_status) if this.exit_status < 0 else f"exit code {this.exit_status}"
-            print(f"error: the run's process ended abruptly ({how}). Finished results are kept.", file=sys.stderr)
+            how = processes.describe_exit(this.exit_status)
+            print(f"error: the run's process {how}. Finished results are kept.", file=sys.stderr)
         subjects = {(kind, path) for kind, path in this.subjects if kind == files.TREE or path not in this.exported}
         subjects |= {(files.FILE, os.path.join(self._project.root, "pyproject.toml"))}
         if this.code != 0:
@@ -203,7 +199,9 @@ class Watcher:
     def _possible_fixes(self) -> set[Subject]:
         """A run that failed may not have come as far as to name its files."""
         texts = [value.removeprefix("@") for value in (self._options.set or {}).values() if isinstance(value, str)]
-        paths = [absolute(path) for text in texts for path in text.split(",") if path.strip("/~") and not is_url(path)]
+        paths = [
+            absolute(path) for text in texts for path in text.split(",") if path.strip("/\\~") and not is_url(path)
+        ]
         if self._options.config:
             paths.append(absolute(self._options.config))
         installed = {(files.NAMES, folder) for folder in self._host.installed}
@@ -215,13 +213,13 @@ class Watcher:
 
     def _warm_up(self) -> None:
         this = self._round
-        if self._host.process.poll() is not None:
+        if not self._host.is_alive():
             self._replace_host()
         if this.libraries:
             self._libraries = this.libraries
         if self._libraries and self._may_preload:
             self._variables = [*(self._variables or ()), *this.variables]
-            self._host.channel.send(Preload(self._libraries))
+            send(self._host.channel, Preload(self._libraries))
             answer = None
             while answer is None:
                 answer = next(self._host.messages(), None)
@@ -267,11 +265,10 @@ class Watcher:
             while this.exit_status is None and time.monotonic() < began + 2 * _SECONDS_TO_STOP:
                 self._listen()
                 if time.monotonic() > began + 0.5:  # Ctrl-C on a terminal has reached it already
-                    this.stop()
+                    this.stop(self._host)
         finally:
             if this.process and this.exit_status is None:
-                with suppress(ProcessLookupError):
-                    os.kill(this.process, signal.SIGKILL)
+                processes.kill(this.process)
             self._host.close()
 
 
@@ -279,15 +276,6 @@ def keep_running(name: str, module: str | None, options: RunOptions, *, as_json:
     """Only an interrupt ends it."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Watcher(RunRequest(name, module, options, as_json)).watch()
-
-
-@contextmanager
-def _terminal_restored() -> Iterator[None]:
-    """A run that is killed at a debugger's prompt leaves the terminal without echo."""
-    modes = termios.tcgetattr(0) if os.isatty(0) else None
-    yield
-    if modes and modes != termios.tcgetattr(0):
-        termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 def _installed() -> dict[str, State]:

@@ -12,6 +12,7 @@ from flask import Flask, Response, request
 
 Address = tuple[str, int]
 _REFUSAL = "This dbnd ui is private. If you started it, open the address with ?key= that it printed.\n"
+_OWNERS = (os.geteuid(), 0) if sys.platform == "linux" else ()
 _READINGS = 3  # the kernel's list can skip a line while sockets come and go
 
 
@@ -30,7 +31,7 @@ def admit_only_owner(app: Flask, address: Address) -> str:
             response.set_cookie(cookie, key, httponly=True, samesite="Lax")
             return response
         client = request.environ["REMOTE_ADDR"], request.environ["REMOTE_PORT"]
-        if is_key(request.cookies.get(cookie, "")) or user_of(client, address) in (os.geteuid(), 0):
+        if is_key(request.cookies.get(cookie, "")) or user_of(client, address) in _OWNERS:
             return None
         return Response(_REFUSAL, 403, mimetype="text/plain")
 
@@ -40,7 +41,7 @@ def admit_only_owner(app: Flask, address: Address) -> str:
 def tells_users_apart() -> bool:
     """Whether this system says whose a connection is."""
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as client:
-        return user_of(client.getsockname(), server.getsockname()) == os.geteuid()
+        return user_of(client.getsockname(), server.getsockname()) in _OWNERS
 
 
 def user_of(client: Address, server: Address) -> int | None:

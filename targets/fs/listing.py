@@ -12,6 +12,7 @@ from targets import limits
 from targets.errors import MissingTargetError, TargetError
 from targets.fs import remote_at
 from targets.fs.paths import is_data, is_pattern, is_url, is_web, join, natural_order, plain, split_tail
+from targets.system import slashed
 
 if TYPE_CHECKING:
     from targets.fs.remote import Entry, Remote
@@ -33,7 +34,7 @@ def find_parts(path: str, *, everything: bool = False, also: Sequence[str] = ())
 
     `everything` keeps hidden and marker files, and `also` those in hidden folders of these names.
     """
-    found = _remote_parts(path, everything, also) if is_url(path) else _local_parts(path, everything, also)
+    found = _remote_parts(path, everything, also) if is_url(path) else _local_parts(slashed(path), everything, also)
     if not found:
         problem = "matches no files" if is_pattern(path) and not is_web(path) else "does not exist or holds no files"
         raise MissingTargetError(f"{path} {problem}. Check the path.")
@@ -63,7 +64,7 @@ def _searched(pattern: str) -> list[str]:
 
 def _local_parts(path: str, everything: bool, also: Sequence[str]) -> list[Part]:
     if os.path.isdir(path):
-        root, pattern, matches = os.path.join(path, ""), "", [path]
+        root, pattern, matches = slashed(os.path.join(path, "")), "", [path]
     elif os.path.exists(path):
         return [Part(path)]
     elif is_pattern(path):
@@ -72,9 +73,9 @@ def _local_parts(path: str, everything: bool, also: Sequence[str]) -> list[Part]
         root, pattern = os.path.dirname(path), os.path.basename(path)
         while root and not os.path.isdir(root):  # a real folder is literal, even if its name has brackets
             root, pattern = os.path.dirname(root), f"{os.path.basename(root)}/{pattern}"
-        root = os.path.join(root, "")
+        root = slashed(os.path.join(root, ""))
         for step in _searched(pattern):  # glob passes over a folder that it may not list
-            for folder in glob.glob(f"{step}/", root_dir=root or None, recursive=True):
+            for folder in map(slashed, glob.glob(f"{step}/", root_dir=root or None, recursive=True)):
                 if _is_wanted(f"{folder}x", pattern):
                     os.scandir(root + folder).close()
         matches = [
@@ -83,7 +84,7 @@ def _local_parts(path: str, everything: bool, also: Sequence[str]) -> list[Part]
         ]
     else:
         return []
-    files = {file: file[len(root) :] for match in matches for file in _walk(match, everything, also)}
+    files = {file: file[len(root) :] for match in matches for file in map(slashed, _walk(match, everything, also))}
     wanted = (file for file, name in files.items() if everything or _is_wanted(name, pattern, also))
     return [Part(file, _partition(files[file])) for file in wanted]
 

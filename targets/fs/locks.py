@@ -15,7 +15,8 @@ from typing import Self
 
 from xxhash import xxh3_64_intdigest
 
-from targets.fs import atomic, system
+from targets import system
+from targets.fs import atomic
 
 _FOLDER_LOCK = ".dbnd-lock"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.02
@@ -96,7 +97,7 @@ class Locks:
                 self._descriptor = os.open(self.path, os.O_RDONLY)
         elif self._descriptor is None:
             # With O_TRUNC, whoever watches a task does not take this for a file that it changes in place.
-            self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o666)
+            self._descriptor = system.patiently(os.open, self.path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o666)
         return self._descriptor
 
     def _forget(self) -> None:
@@ -131,6 +132,8 @@ def hold_folder(path: str) -> Iterator[None]:
             try:
                 yield
             finally:
+                if system.HOLDS_OPEN_FILES:  # so that the removal fails just if another is waiting
+                    locks.close()
                 with suppress(OSError):
                     os.unlink(file)
                     os.rmdir(path)
@@ -148,4 +151,4 @@ def _after_fork() -> None:
         locks._forget()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.on_fork(after_in_child=_after_fork)

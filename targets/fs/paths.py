@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import re
 
+from targets import system
+
 _LITTER = ("thumbs.db", "desktop.ini")
 
 
 def is_url(path: str) -> bool:
-    return "://" in path
+    return "://" in path and path[1:4] != "://"  # C://data is on a drive
+
+
+def spelled(location: str) -> str:
+    """A path or URL as a target keeps it: a local one has no `file://`, and has slashes on every system."""
+    path = location.removeprefix("file://")
+    if not system.WINDOWS or is_url(path):
+        return path
+    return system.slashed(path[1:] if re.match(r"/[A-Za-z]:", path) else path)
 
 
 def is_web(path: str) -> bool:
@@ -37,7 +47,7 @@ def split_tail(path: str) -> tuple[str, str]:
 
 
 def file_name(path: str) -> str:
-    return split_tail(path)[0].rstrip("/").rpartition("/")[2]
+    return split_tail(spelled(path))[0].rstrip("/").rpartition("/")[2]
 
 
 def join(folder: str, name: str) -> str:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, cast
 
+from targets import system
 from targets.errors import TargetError
-from targets.fs import remote_at, system
+from targets.fs import remote_at
 from targets.fs.atomic import staged, write_file
 from targets.fs.compression import compressing, decompressing
 from targets.fs.drafts import draft_name
@@ -19,7 +20,7 @@ from targets.fs.paths import file_name, is_url, join
 @contextmanager
 def reading(path: str, compression: str | None = None) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
-        raw = stack.enter_context(remote_at(path).open() if is_url(path) else open(path, "rb"))  # noqa: SIM115
+        raw = stack.enter_context(remote_at(path).open() if is_url(path) else system.open_to_read(path))
         yield stack.enter_context(decompressing(raw, compression)) if compression else raw
 
 
@@ -66,7 +67,7 @@ def remove(root: str, name: str) -> None:
             remote.remove_folder(folder)
         return
     with suppress(FileNotFoundError):
-        os.unlink(join(root, name))
+        system.remove(join(root, name))
     with suppress(OSError):
         for folder in folders:
             os.rmdir(join(root, folder))

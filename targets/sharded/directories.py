@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 import pyarrow as pa
 
-from targets.fs import atomic, remote_at
+from targets import system
+from targets.fs import atomic, remote_at, streams
 from targets.fs.locks import hold_folder
 from targets.fs.masking import redact
-from targets.fs.paths import is_url, is_web, join
+from targets.fs.paths import is_url, is_web, join, spelled
 from targets.sharded.errors import TableError
 
 _LONGEST_WRITE = 24 * 3600  # seconds
@@ -22,19 +23,17 @@ _LONGEST_WRITE = 24 * 3600  # seconds
 def directory_at(location: str | os.PathLike[str]) -> Directory:
     if not isinstance(location, str | os.PathLike):
         raise TableError(f"{location!r:.80} is no place for tables. Give the path of a folder, or a URL.")
-    path = os.fspath(location).removeprefix("file://")
+    path = spelled(os.fspath(location))
     if is_url(path):
         return RemoteDirectory(path.rstrip("/"))
-    # After a link, `..` is the parent of what it points to.
-    above, dots, rest = os.path.expanduser(path).rpartition("/../")
-    return LocalDirectory(os.path.abspath(f"{os.path.realpath(above + dots)}/./{rest}" if dots else rest))
+    return LocalDirectory(system.absolute(os.path.expanduser(path)))
 
 
 class LocalDirectory:
     """What is put here is on disk when the call returns."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path = system.slashed(path)
 
     def __str__(self) -> str:
         return self.path
@@ -46,34 +45,35 @@ class LocalDirectory:
         return os.listdir(self.path)
 
     def read(self, name: str) -> bytes:
-        with open(f"{self.path}/{name}", "rb") as file:
+        with streams.reading(f"{self.path}/{name}") as file:
             return file.read()
 
     def head(self, name: str, size: int) -> bytes:
         # An open, unlike a stat, gets past NFS's cache, and is seen by whoever watches what a task reads.
-        descriptor = os.open(f"{self.path}/{name}", os.O_RDONLY)
+        descriptor = system.patiently(os.open, f"{self.path}/{name}", os.O_RDONLY | system.BINARY)
         try:
             return os.read(descriptor, size)
         finally:
             os.close(descriptor)
 
     def map(self, name: str) -> pa.Buffer:
-        return _mapped(f"{self.path}/{name}")
+        """Where a mapping would keep every writer from replacing or dropping the table, it is a copy."""
+        return pa.py_buffer(self.read(name)) if system.HOLDS_OPEN_FILES else _mapped(f"{self.path}/{name}")
 
     def stamp(self, name: str) -> tuple[int, int] | None:
         """What changes if the file is written in place, which a mapping of it would show. None if it is gone."""
         try:
-            status = os.stat(f"{self.path}/{name}")
+            status = os.stat(path := f"{self.path}/{name}")
         except OSError:
             return None
-        return status.st_size, status.st_ctime_ns
+        return status.st_size, system.changed_at(path, status)
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
         atomic.write_file(f"{self.path}/{name}", memoryview(content), durable=True)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            os.unlink(f"{self.path}/{name}")
+            system.remove(f"{self.path}/{name}")
 
     def is_settled(self, name: str) -> bool:
         """Whether no writer can still be about to publish the file. Under `writing`, none can."""
@@ -111,6 +111,8 @@ class RemoteDirectory:
 
     def map(self, name: str) -> pa.Buffer:
         """A private copy on disk, which is gone as soon as nothing uses it."""
+        if system.HOLDS_OPEN_FILES:
+            return pa.py_buffer(self.read(name))
         with tempfile.TemporaryDirectory() as scratch, self._reached("read"):
             self._remote.download(name, f"{scratch}/copy")
             return _mapped(f"{scratch}/copy")

@@ -17,6 +17,7 @@ from typing import TypeVar
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
+from targets import system
 from targets.errors import closest
 from targets.fs.drafts import is_draft
 from targets.fs.paths import is_url
@@ -147,7 +148,7 @@ class TableFolder:
         """Where the workers are if they were moved along with the table, as in a project that is moved."""
         if manifest.owner == str(self.home) or is_url(self.home.path) or is_url(manifest.owner):
             return []
-        relative = [os.path.relpath(worker, manifest.owner) for worker in manifest.workers if not is_url(worker)]
+        relative = [system.relative(worker, manifest.owner) for worker in manifest.workers if not is_url(worker)]
         return [self._on(directory_at(os.path.normpath(os.path.join(self.home.path, path)))) for path in relative]
 
     def _on(self, worker: Directory) -> Directory:

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import pyarrow as pa
 
+from targets.system import is_file_name
 from targets.tables import frames
 from targets.tables.frames import TEXT, Table
 from targets.tables.parsing import numbers
@@ -17,7 +18,8 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_name(key: str, value: Any) -> str:
-    return f"{quote(key, safe=' ')}={_NULL if pd.isna(value) else quote(str(value), safe=' ')}"
+    name = f"{quote(key, safe=' ')}={_NULL if pd.isna(value) else quote(str(value), safe=' ')}"
+    return name if is_file_name(name) else f"{name[:-1]}%{ord(name[-1]):X}"  # Windows drops a last dot or space
 
 
 def without_letters(folder: str) -> str:

@@ -1,6 +1,5 @@
 import gzip
 import os
-import pty
 import subprocess
 import sys
 
@@ -110,7 +109,7 @@ finally:
 
 def test_a_terminal_gets_colour_but_no_codes_from_data(project):
     project.tasks("import time\n@task\ndef t(text: str): time.sleep(0.5); raise ValueError(text)")
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [sys.executable, "-m", "dbnd_like", "run", "t", "--set", "text=[red]\x1b]0;title"]
     env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"}
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=env):

@@ -110,7 +110,7 @@ def test_an_edit_reruns_what_it_affects_and_errors_are_survived(project, watch):
     for broken, message in [
         ("return (", "SyntaxError"),
         ("return 1 / 0", "ZeroDivisionError"),
-        ("import os; os._exit(9)", "exit code 9"),
+        ("import os; os._exit(9)", "exited with code 9"),
         ("return 1\nraise SystemExit(3)", "sys.exit(3)"),
     ]:
         project.write("helpers.py", f"def base():\n    {broken}\n")

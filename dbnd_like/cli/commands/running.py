@@ -8,6 +8,7 @@ from typer import Option
 
 from dbnd_like.cli.options import WITH_FLAGS, Address, AsJson, Config, Env, Executor, Jobs, Module, Store, task_names
 from dbnd_like.project.garbage import collection_paused
+from targets import system
 
 
 def register(app: typer.Typer) -> None:
@@ -116,7 +117,6 @@ def run(
 
 def list_tasks(as_json: AsJson = False) -> None:
     """List the project's tasks and pipelines, without importing anything."""
-    import os
 
     from dbnd_like.launch import sources
     from dbnd_like.project.root import Project
@@ -124,7 +124,7 @@ def list_tasks(as_json: AsJson = False) -> None:
     from dbnd_like.reports.text import columns
 
     project = Project.find()
-    found = [one._replace(file=os.path.relpath(one.file)) for one in sources.listed(project)]
+    found = [one._replace(file=system.relative(one.file)) for one in sources.listed(project)]
     if as_json:
         console.print_json([one._asdict() for one in found])
     elif not found:

@@ -20,7 +20,7 @@ from typing import Any
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.observe.watch import this_thread
 from dbnd_like.redaction import redact
-from dbnd_like.runner.executors import dask_worker, system
+from dbnd_like.runner.executors import dask_worker
 from dbnd_like.runner.executors.messages import Kind, Reply, Setup, project_sources
 from dbnd_like.runner.executors.pool import Report
 from dbnd_like.runner.executors.process_pool import ProcessPool
@@ -30,6 +30,7 @@ from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.work import Outcome, Site, Work
 from targets import TargetError
 from targets.extras import require
+from targets.system import processes
 from targets.threads import cores
 
 _CONNECT_SECONDS = 10.0  # unless Dask's own setting is shorter
@@ -101,7 +102,7 @@ class DaskPool(ProcessPool[_RemoteProcess]):
                 setup=Setup.of(site),
                 environment=environment,
                 mark=mark,
-                host=system.host_name(),
+                host=processes.host_name(),
                 is_local_cluster=not options.address,
                 versions=dask_worker.VERSIONS,
             )

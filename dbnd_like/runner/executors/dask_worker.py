@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 from dbnd_like import __version__
 from dbnd_like.errors import DbndError
 from dbnd_like.observe.watch import this_thread
-from dbnd_like.runner.executors import system
 from dbnd_like.runner.executors.messages import Reply, Setup
 from dbnd_like.runner.executors.worker_process import WorkerProcess, thread_limits
 from dbnd_like.store.blobs import remove_tree
+from targets.system.processes import host_name
 
 LEASE_SECONDS = 120.0  # a run's processes are stopped once the scheduler has been silent for so long
 _CHECK_SECONDS = 1.0
@@ -109,7 +109,7 @@ def _start(run: RunInfo, name: str) -> None:
         processes = _runs[run.id] = _Processes(os.path.join(worker.local_directory, f"dbnd-{run.id}"))
         threading.Thread(target=_expire, args=(run.id, processes, worker), name="dbnd-lease", daemon=True).start()
     processes = _runs[run.id]
-    is_here = sees_disk and system.host_name() == run.host
+    is_here = sees_disk and host_name() == run.host
     shares_catalogue = is_here and (run.is_local_cluster or not setup.store_url)
     setup = setup._replace(own_folder=None if shares_catalogue else processes.folder, sees_disk=sees_disk)
     limits = thread_limits(worker.state.nthreads)

@@ -134,27 +134,6 @@ class Reply(NamedTuple):
     seconds: float = 0.0  # of its time limit
 
 
-def write_frame(descriptor: int, content: bytes) -> None:
-    rest = memoryview(len(content).to_bytes(8, "little") + content)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-
-
-def read_frame(descriptor: int) -> bytes:
-    """Raises EOFError if the other side is gone."""
-    return _read(descriptor, int.from_bytes(_read(descriptor, 8), "little"))
-
-
-def _read(descriptor: int, size: int) -> bytes:
-    pieces = []
-    while size:
-        pieces.append(piece := os.read(descriptor, min(size, 1 << 20)))
-        if not piece:
-            raise EOFError
-        size -= len(piece)
-    return b"".join(pieces)
-
-
 class WorkerTraceback(Exception):
     """Where an exception was raised in its worker. It is that exception's cause."""
 

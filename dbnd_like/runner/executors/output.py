@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +21,7 @@ class Labelled:
         self._rest = ""
 
     def write(self, text: str) -> None:
-        *lines, self._rest = (self._rest + text).split("\n")
+        *lines, self._rest = (self._rest + text).replace(os.linesep, "\n").split("\n")
         self._show(lines)
         if len(self._rest) > _LONGEST_LINE:
             self.finish()

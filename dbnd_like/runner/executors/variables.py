@@ -32,6 +32,7 @@ _ALWAYS = ("TZ", "LANG", "LC_*", "PYTHONHASHSEED", "PYTHONUTF8")
 _OF_THE_MACHINE = (
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "HOSTNAME", "TMPDIR", "DBND_HOME", "VIRTUAL_ENV",
     "CUDA_VISIBLE_DEVICES", "PYTHON*", "LD_*", "DYLD_*", "CONDA*", "XDG_*", "SSH_*", "SSL_CERT*",
+    "USERNAME", "USERPROFILE", "TEMP", "TMP", "*APPDATA", "SYSTEMROOT", "COMPUTERNAME", "COMSPEC", "PATHEXT",
 )  # fmt: skip
 
 
@@ -95,7 +96,7 @@ class RemoteVariables:
                 yield from _literals((one.__code__, one.__defaults__, *(one.__kwdefaults__ or {}).values()))
             elif type(one) is FunctionType and one.__qualname__ == "find_hook":
                 for path in glob(f"{escape(self._project.root)}/connections.y*ml"):
-                    with open(path, errors="replace") as file:
+                    with open(path, encoding="utf-8", errors="replace") as file:
                         yield from re.findall(r"\$\{(\w+)\}", file.read())
         for path in {piece.file for piece in code.pieces if piece.file}:
             with suppress(SyntaxError, ValueError):

@@ -20,7 +20,8 @@ from dbnd_like.observe.observer import Observer
 from dbnd_like.params.source import Source
 from dbnd_like.project import bytecode
 from dbnd_like.project.root import Project
-from dbnd_like.runner.executors import messages, packing, system
+from dbnd_like.runner.executors import messages, packing
+from dbnd_like.runner.executors.child import Channel
 from dbnd_like.runner.executors.code_transfer import receiving
 from dbnd_like.runner.executors.messages import Kind, Request, Setup
 from dbnd_like.runner.executors.packing import Contents, received
@@ -32,6 +33,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.opening import open_for_worker
 from targets import formats, tables
 from targets.fs import streams
+from targets.system import processes
 
 
 class _Declined(Exception):
@@ -47,40 +49,35 @@ class _OnlyEqualCopies:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         spec = PathFinder.find_spec(name, path) if name in self._sources else None
         if spec and spec.origin and streams.digest(spec.origin) != self._sources[name]:
-            raise ImportError(f"{spec.origin} on {system.host_name()} differs from the client's copy. Update it.")
+            raise ImportError(f"{spec.origin} on {processes.host_name()} differs from the client's copy. Update it.")
 
 
-def main() -> None:
-    requests, replies, lifeline = map(system.inherited_pipe, sys.argv[1:4])
-    threading.Thread(target=_die_with_parent, args=(lifeline,), name="dbnd-lifeline", daemon=True).start()
+def main(preload: str) -> None:
+    channel = Channel.to_parent()
+    processes.die_with_parent(channel.lifeline)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    for library in filter(None, sys.argv[4].split(",")):
+    for library in filter(None, preload.split(",")):
         with _silenced(), suppress(Exception):
             import_module(library)
     with suppress(EOFError), hooks.installed():
-        if setup := messages.read_frame(requests):
-            worker = _Worker(pickle.loads(setup), replies)
+        if setup := channel.receive():
+            worker = _Worker(pickle.loads(setup), channel)
             with worker.site.store:
-                while request := messages.read_frame(requests):
+                while request := channel.receive():
                     worker.serve(request)
     import atexit
 
     threading._shutdown()  # type: ignore[attr-defined]  # as Python does; it ends pools such as joblib's
     atexit._run_exitfuncs()
-    system.end_rest_of_group()  # whatever tasks left running
+    processes.end_rest_of_group()  # whatever tasks left running
     os._exit(0)  # the client waits, and taking libraries apart is slow
 
 
-def _die_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    system.kill_group(os.getpid())
-
-
 class _Worker:
-    def __init__(self, setup: Setup, replies: int) -> None:
+    def __init__(self, setup: Setup, channel: Channel) -> None:
         self._setup = setup
-        self._replies = replies
+        self._channel = channel
         self._code: dict[int, list[CodePrint]] = {}
         self._steps: Generator[Item, None, Outcome]
         self._work: Work
@@ -138,7 +135,7 @@ class _Worker:
 
     def _reply(self, kind: Kind, body: bytes | str | None) -> None:
         _flush()
-        messages.write_frame(self._replies, pickle.dumps((kind, body), 5))
+        self._channel.send(pickle.dumps((kind, body), 5))
 
     def _begin(self, request: Request) -> None:
         os.chdir(self._folder)
@@ -195,7 +192,7 @@ class _Worker:
                 ours = sorted(map("=".join, found.items() - wanted.items()))
                 theirs = sorted(map("=".join, wanted.items() - found.items()))
                 raise DbndError(
-                    f"its worker on {system.host_name()} has {', '.join(ours) or 'other libraries'}, "
+                    f"its worker on {processes.host_name()} has {', '.join(ours) or 'other libraries'}, "
                     f"and the client {', '.join(theirs) or 'has not'}. Install the same versions on both."
                 )
 
@@ -242,7 +239,7 @@ def _flush() -> None:
 @contextmanager
 def _silenced() -> Iterator[None]:
     saved = {number: os.dup(number) for number in (1, 2)}
-    with open(os.devnull, "w") as nowhere:
+    with open(os.devnull, "wb") as nowhere:
         for number in saved:
             os.dup2(nowhere.fileno(), number)
     try:

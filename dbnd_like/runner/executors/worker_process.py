@@ -1,7 +1,7 @@
 """A worker process as its parent sees it: requests go in, and replies and printed text come out.
 
-The parent is the client, or a Dask worker on its behalf. Either way the worker is a fresh interpreter that never
-runs the user's script, and leads a process group, so that stopping it stops whatever its task started.
+The parent is the client, or a Dask worker on its behalf.
+Stopping a worker stops whatever its task started.
 """
 
 from __future__ import annotations
@@ -10,19 +10,16 @@ import codecs
 import math
 import os
 import pickle
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
-from dbnd_like.runner.executors import system
-from dbnd_like.runner.executors.messages import Kind, Reply, Setup, read_frame, write_frame
+from dbnd_like.runner.executors.child import Child
+from dbnd_like.runner.executors.messages import Kind, Reply, Setup
+from targets.system import processes
 from targets.threads import cores
 
-_BOOT = "import sys; sys.path[:] = sys.argv[5:]; from dbnd_like.runner.executors.worker import main; main()"
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _GRACE_SECONDS = 0.5
 _LIVENESS_SECONDS = 0.5
@@ -43,22 +40,11 @@ class WorkerProcess:
         self, setup: Setup, environment: Mapping[str, str], path: Iterable[str], preload: Iterable[str] = ()
     ) -> None:
         self.bundles: set[int] = set()  # the code that it has been sent
-        requests, self._requests = os.pipe()
-        self._replies, replies = os.pipe()
-        lifeline, self._lifeline = os.pipe()  # never written to: it closes when this process dies
-        theirs = (requests, replies, lifeline)
-        python = [sys.executable, *["-O"] * sys.flags.optimize]
-        command = [*python, "-c", _BOOT, *map(str, theirs), ",".join(preload), *path]
-        try:
-            self.process = system.start_group(command, environment, theirs)
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
-        self._streams: dict[int, tuple[str, codecs.IncrementalDecoder]] = {}
-        for name in ("stdout", "stderr"):
-            descriptor = getattr(self.process, name).fileno()
-            self._streams[descriptor] = name, codecs.getincrementaldecoder("utf-8")("replace")
-        self._pipes = system.Pipes([self._replies, *self._streams])
+        self._child = Child("dbnd_like.runner.executors.worker", ",".join(preload), environment, path, is_apart=True)
+        self._channel, self._process = self._child.channel, self._child.process
+        self._replies = self._channel.incoming
+        self._decoders = {pipe: codecs.getincrementaldecoder("utf-8")("replace") for pipe in self._child.output}
+        self._pipes = processes.Pipes([self._replies, *self._child.output])
         self._setup: bytes | None = pickle.dumps(setup)
         self._in_use = threading.Lock()
         self._is_busy = self._is_closed = False
@@ -83,22 +69,21 @@ class WorkerProcess:
 
     def _exchange(self, request: bytes | None, limit: float | None, patience: float, cutoff: float) -> Reply:
         output: list[tuple[str, str]] = []
-        if request is not None and not self._setup and self.process.poll() is not None:
+        if request is not None and not self._setup and self._process.exit_code() is not None:
             kind, body = Kind.GONE, None
         else:
             if request is not None:
                 self._is_busy, self._limit, self._started = True, limit, 0.0
-                with suppress(BrokenPipeError):  # how it died is found out below
-                    if self._setup:
-                        write_frame(self._requests, self._setup)
-                        self._setup = None
-                    write_frame(self._requests, request)
+                if self._setup:
+                    self._channel.send(self._setup)
+                    self._setup = None
+                self._channel.send(request)
             kind, body = self._wait(output, time.monotonic() + patience, cutoff)
         self._is_busy = kind == Kind.WAITING
         if kind in (Kind.LOST, Kind.GONE, Kind.TIMED_OUT):
-            self._kill()
+            self._process.kill()
             self._drain(output)
-            body = system.describe_exit(self.process.returncode)
+            body = processes.describe_exit(self._process.exit_code() or 0)
             self._close()
         return Reply(kind, body, output, time.monotonic() - self._started if self._started else 0.0)
 
@@ -110,10 +95,9 @@ class WorkerProcess:
             ready = self._pipes.ready(until - now)
             if self._replies in ready:
                 try:
-                    kind, body = pickle.loads(read_frame(self._replies))
+                    kind, body = pickle.loads(self._channel.receive())
                 except EOFError:
-                    with suppress(subprocess.TimeoutExpired):
-                        self.process.wait(_GRACE_SECONDS)
+                    self._process.exit_code(_GRACE_SECONDS)
                     return Kind.LOST, None
                 if kind != Kind.STARTED:
                     self._drain(output)
@@ -123,7 +107,7 @@ class WorkerProcess:
             self._read_output(ready, output)
             if time.monotonic() >= deadline:
                 return Kind.TIMED_OUT, None
-            if self.process.poll() is not None:  # a process that it forked may keep the pipe open
+            if self._process.exit_code() is not None:  # a process that it forked may keep the pipe open
                 return Kind.LOST, None
             if time.monotonic() >= (min(hand_over, cutoff) if output else cutoff):
                 return Kind.WAITING, None
@@ -134,40 +118,32 @@ class WorkerProcess:
 
     def _read_output(self, ready: Iterable[int], output: list[tuple[str, str]]) -> None:
         for descriptor in ready:
-            name, decoder = self._streams[descriptor]
             if content := os.read(descriptor, 1 << 20):
-                output.append((name, decoder.decode(content)))
+                output.append((self._child.output[descriptor], self._decoders[descriptor].decode(content)))
             else:
                 self._pipes.forget(descriptor)
-
-    def _kill(self) -> None:
-        system.kill_group(self.process.pid)
-        self.process.wait()
 
     def _close(self) -> None:
         if not self._is_closed:
             self._is_closed = True
-            for descriptor in (self._requests, self._replies, self._lifeline):
-                os.close(descriptor)
-            for name, _ in self._streams.values():
-                getattr(self.process, name).close()
+            self._child.close()
 
     def _dismiss(self) -> None:
         """An idle worker may run its exit handlers; one that is busy, or was never used, is killed."""
         if not (self._is_closed or self._is_busy or self._setup) and self._in_use.acquire(blocking=False):
-            with suppress(OSError):
-                write_frame(self._requests, b"")
+            self._channel.send(b"")
             self._in_use.release()
         elif not self._is_closed:
-            self._kill()
+            self._process.kill()
 
     def _await_end(self, deadline: float) -> None:
         with self._in_use:
             if self._is_closed:
                 return
-            if self.process.returncode is None and not system.Pipes([self._replies]).ready(deadline - time.monotonic()):
-                self._kill()
-            self.process.wait()
+            is_alive = self._process.exit_code() is None
+            if is_alive and not processes.Pipes([self._replies]).ready(deadline - time.monotonic()):
+                self._process.kill()
+            self._process.exit_code(None)
             self._close()
 
     @staticmethod

@@ -30,7 +30,7 @@ def write(path: str, scratch: str, journal: dict[str, Any]) -> None:
 def read(path: str) -> dict[str, Any]:
     """Empty if there is none."""
     try:
-        with open(path) as file:
+        with open(path, encoding="utf-8") as file:
             return dict(json.load(file))
     except (OSError, ValueError):
         return {}
