@@ -56,8 +56,9 @@ def remote_input(count: int) -> Iterator[Figure]:
     write_orders("orders.csv", count)
     target("orders.csv").copy_to(url)
     assert rows.dbnd_run(url).result == len(pd.read_csv(url))
+    stores = (f"store-{count}-{number}" for number in itertools.count())  # new ones, which hold nothing parsed
     first, again, plain = timed(
-        lambda: rows.task(url).run(force=True), lambda: rows.dbnd_run(url), lambda: pd.read_csv(url), repeat=3
+        lambda: rows.task(url).run(store=next(stores)), lambda: rows.dbnd_run(url), lambda: pd.read_csv(url), repeat=3
     )
     yield Figure(f"a CSV of {count:,} rows on S3, loaded", first, "pd.read_csv", plain)
     yield Figure(f"a CSV of {count:,} rows on S3, unchanged", again, "pd.read_csv", plain)

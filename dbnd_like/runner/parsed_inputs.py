@@ -115,6 +115,10 @@ class _Entry:
         self._before = before
         self._code = code
 
+    def exists(self) -> bool:
+        with self._keeper.watch.paused():
+            return self._key in self._store.parsed
+
     def get(self, parse: Callable[[], T]) -> T:
         locks = self._store.locks
         if kept := self._read():

@@ -38,6 +38,9 @@ class ParsedFiles:
         self._guard = threading.Lock()
         self._untrimmed = 0
 
+    def __contains__(self, key: str) -> bool:
+        return os.path.exists(os.path.join(self._folder, key))
+
     def read(self, key: str, *, is_checked: bool = True) -> tuple[Any, int] | None:
         """A value that the caller owns, and its file's size. Arrow's data, which nobody can change, is not copied."""
         path = os.path.join(self._folder, key)

@@ -20,6 +20,9 @@ class Recipe(NamedTuple):
 
 
 class Entry(Protocol):
+    def exists(self) -> bool:
+        """Sound or not."""
+
     def get(self, parse: Callable[[], T]) -> T:
         """What was kept; or else what `parse` gives, which is then kept. It is the caller's own."""
 

@@ -5,7 +5,8 @@ What is kept depends on one file alone. Whatever takes several, such as a column
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from targets import limits
 from targets.formats import builtin
 from targets.formats.base import File, resolve
 from targets.formats.keeper import Entry, Recipe
+from targets.fs.paths import is_url
+from targets.threads import in_order
 
 T = TypeVar("T")
 
@@ -24,6 +27,18 @@ def once(file: File, what: object, parse: Callable[[], T]) -> T:
     """What `parse` gives. It may depend on the file's bytes, format and options, and on `what`."""
     entry = _entry(file, what)
     return entry.get(parse) if entry else parse()
+
+
+def each(files: Sequence[File], what: object, parse: Callable[[File], T]) -> Iterator[T]:
+    """As `once`, for several. They are parsed side by side; over those that are kept, threads would only contend."""
+
+    def get(pair: tuple[File, Entry | None]) -> T:
+        file, entry = pair
+        return entry.get(partial(parse, file)) if entry else parse(file)
+
+    pairs = ((file, _entry(file, what)) for file in files)
+    waits = is_url(files[0].name)
+    return in_order(get, pairs, waits=waits, is_quick=lambda pair: bool(pair[1] and pair[1].exists()))
 
 
 def pieces(file: File, what: object, parse: Callable[[], Iterator[T]], *, streamed: bool) -> Iterator[T]:

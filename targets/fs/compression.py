@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from targets import limits
@@ -68,6 +68,11 @@ def _check_growth(packed: int, unpacked: int) -> None:
 
 
 def _codec(raw: IO[bytes], compression: str, mode: Literal["rb", "wb"]) -> Any:
+    if compression == "gzip" and mode == "rb":
+        with suppress(ImportError):  # it is three times as fast, and is built only for the usual processors
+            from isal.igzip import IGzipFile
+
+            return IGzipFile(filename="", mode=mode, fileobj=raw)
     if compression == "gzip":
         import gzip
 

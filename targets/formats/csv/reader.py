@@ -18,11 +18,9 @@ from targets.formats.base import File, Request
 from targets.formats.csv.blocks import Scan
 from targets.formats.csv.layout import Layout
 from targets.formats.csv.options import Options
-from targets.fs.paths import is_url
 from targets.tables.frames import TEXT, Table
 from targets.tables.parsing import inference
 from targets.tables.parsing.inference import AS_TEXT, Decision, Evidence, Examined
-from targets.threads import in_order
 
 R = TypeVar("R")
 _Text = dict[str, pa.Array]  # a block's columns, as they are written
@@ -144,8 +142,7 @@ class CsvReader:
 
     def _examined(self, *, keep: bool) -> Iterator[_Batch]:
         """Without `keep`, only the evidence is kept of a block."""
-        scans = in_order(partial(self._scan, keep=keep), self._files, waits=is_url(self._files[0].name))
-        for _, alike in groupby(scans, _likeness):
+        for _, alike in groupby(self._scans(keep), _likeness):
             for batch in _joined(alike):
                 if batch.text is not None:
                     batch.blocks.append(self._examine(batch.sources[0], batch.text, keep))
@@ -156,12 +153,13 @@ class CsvReader:
                         evidence[name] = evidence[name] | one.evidence if name in evidence else one.evidence
                 yield batch
 
-    def _scan(self, file: File, keep: bool) -> _Batch:
+    def _scans(self, keep: bool) -> Iterator[_Batch]:
         what = "examined", keep, self._request.label, sorted(map(str, self._text_columns)), len(self._files) > 1
-        layout, rows, blocks, text = parsed.once(file, what, partial(self._parse, file, keep))
-        source = _Source(file, layout, Options(file.options), self._request)
-        source.rows = rows
-        return _Batch([source], blocks, text)
+        found = parsed.each(self._files, what, partial(self._parse, keep=keep))
+        for file, (layout, rows, blocks, text) in zip(self._files, found, strict=True):
+            source = _Source(file, layout, Options(file.options), self._request)
+            source.rows = rows
+            yield _Batch([source], blocks, text)
 
     def _parse(self, file: File, keep: bool) -> tuple[Layout, int, list[dict[str, Examined]], _Text | None]:
         """One file. A small one among several stays text, to be examined together with its neighbours."""
