@@ -5,6 +5,7 @@ What is kept depends on one file alone. Whatever takes several, such as a column
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -20,6 +21,7 @@ from targets.threads import in_order
 
 T = TypeVar("T")
 
+_TINY_BYTES = 1 << 15  # nearly all the work on such a file is Python's, which does not spread
 _BLOCKS_HELD = 8  # of a stream, in the hope that it ends soon and can be kept
 
 
@@ -30,15 +32,18 @@ def once(file: File, what: object, parse: Callable[[], T]) -> T:
 
 
 def each(files: Sequence[File], what: object, parse: Callable[[File], T]) -> Iterator[T]:
-    """As `once`, for several. They are parsed side by side; over those that are kept, threads would only contend."""
+    """As `once`, for several, side by side."""
 
     def get(pair: tuple[File, Entry | None]) -> T:
         file, entry = pair
         return entry.get(partial(parse, file)) if entry else parse(file)
 
+    def is_quick(pair: tuple[File, Entry | None]) -> bool:
+        file, entry = pair
+        return entry is not None and (entry.exists() or (file.is_plain and os.path.getsize(file.name) < _TINY_BYTES))
+
     pairs = ((file, _entry(file, what)) for file in files)
-    waits = is_url(files[0].name)
-    return in_order(get, pairs, waits=waits, is_quick=lambda pair: bool(pair[1] and pair[1].exists()))
+    return in_order(get, pairs, waits=is_url(files[0].name), is_quick=is_quick)
 
 
 def pieces(file: File, what: object, parse: Callable[[], Iterator[T]], *, streamed: bool) -> Iterator[T]:

@@ -72,7 +72,7 @@ def _codec(raw: IO[bytes], compression: str, mode: Literal["rb", "wb"]) -> Any:
         with suppress(ImportError):  # it is three times as fast, and is built only for the usual processors
             from isal.igzip import IGzipFile
 
-            return IGzipFile(filename="", mode=mode, fileobj=raw)
+            return IGzipFile(filename="", mode=mode, fileobj=raw)  # type: ignore[no-untyped-call]
     if compression == "gzip":
         import gzip
 
