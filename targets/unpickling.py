@@ -1,10 +1,11 @@
-"""Loading stored pickles, which name our classes and functions by where an earlier release had them."""
+"""Loading stored pickles, which name classes and functions by where the writer's versions had them."""
 
 from __future__ import annotations
 
 import io
+import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -32,26 +33,51 @@ MOVED: dict[str, str] = {
     "dbnd_like.store.history_types:MetricPoint": "dbnd_like.store.runs.rows:MetricPoint",
 }
 
+# Where others' code lives in other versions, either way. They are tried only for a name that is not found.
+_ELSEWHERE: dict[str, str] = {
+    "numpy._core": "numpy.core",
+    "pathlib._local": "pathlib",
+    "pandas._libs.tslibs.nattype:__nat_unpickle": "pandas._libs.tslibs.nattype:_nat_unpickle",
+    "pandas._libs.tslibs.nattype:_nat_unpickle": "pandas._libs.tslibs.nattype:__nat_unpickle",
+    "pandas.core.indexes.timedeltas:_new_TimedeltaIndex": "pandas.core.indexes.base:_new_Index",
+    "pytz:_p": "targets.tables.compat:zone_named",
+    "pytz:_UTC": "targets.tables.compat:zone_named",
+}
+_OTHER_SYSTEMS_PATH = "PosixPath" if os.name == "nt" else "WindowsPath"  # it cannot be made here
 
-def current_name(module: str, name: str) -> tuple[str, str]:
-    if moved := MOVED.get(f"{module}:{name}"):
+
+def current_name(module: str, name: str, places: Mapping[str, str] | None = None) -> tuple[str, str]:
+    places = places or MOVED
+    if moved := places.get(f"{module}:{name}"):
         module, _, name = moved.partition(":")
         return module, name
     package = module
     while package:
-        if package in MOVED:
-            return MOVED[package] + module.removeprefix(package), name
+        if package in places:
+            return places[package] + module.removeprefix(package), name
         package = package.rpartition(".")[0]
     return module, name
 
 
 class Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(*current_name(module, name))
+        if name == _OTHER_SYSTEMS_PATH and module.startswith("pathlib"):
+            module, name = "pathlib", f"Pure{name}"
+        try:
+            found = super().find_class(*current_name(module, name))
+        except (ImportError, AttributeError):
+            if (other := current_name(module, name, _ELSEWHERE)) == (module, name):
+                raise
+            found = super().find_class(*other)
+        if module.partition(".")[0] == "pandas":
+            from targets.tables import compat
+
+            return compat.for_newer_pickles(name, found)
+        return found
 
 
 def loads(pickled: bytes | memoryview, buffers: Sequence[bytearray | memoryview] = ()) -> Any:
-    """An `Unpickler` needs a stream, which would be a copy, so it is used only once a name has not been found."""
-    with suppress(ImportError, AttributeError):
+    """An `Unpickler` needs a stream, which would be a copy, so it is used only once the plain way has failed."""
+    with suppress(Exception):
         return pickle.loads(pickled, buffers=buffers)
     return Unpickler(io.BytesIO(pickled), buffers=buffers).load()

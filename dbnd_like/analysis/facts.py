@@ -114,6 +114,8 @@ def _marshalled(code: CodeType) -> bytes:
 def _without_slices(constant: Any) -> Any:
     if type(constant) is CodeType:
         return constant.replace(co_consts=tuple(map(_without_slices, constant.co_consts)))
+    if type(constant) in (tuple, frozenset):
+        return tuple(map(_without_slices, constant))
     return [constant.start, constant.stop, constant.step] if type(constant) is slice else constant
 
 

@@ -19,6 +19,8 @@ from dbnd_like.project.garbage import collection_paused
 from targets import unpickling
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
+_PYTHON = "{}.{}".format(*sys.version_info)
+_TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 _COMPACTED = {"ndarray", "memmap", "ArrowStringArray", "ArrowExtensionArray", "ChunkedArray"}
 
 
@@ -44,15 +46,22 @@ class _Reducing:
         if isinstance(value, type | types.FunctionType | types.ModuleType):
             reduced = self._by_name(value)
         elif type(value) is types.CodeType and self.by_value:
-            return self.dispatch_table[types.CodeType](as_written(value))  # type: ignore[attr-defined]
+            return _code, (_PYTHON, *self.dispatch_table[types.CodeType](as_written(value))[1])  # type: ignore[attr-defined]
         elif type(value).__name__ in _COMPACTED:
             reduced = _compactly(value)
-        else:
+        elif (reduced := _portably(value)) is NotImplemented:
+            self._note_library(value)
             self.ordinary.add(type(value))
             return NotImplemented
         if reduced is NotImplemented and self.by_value:
             return super().reducer_override(value)  # type: ignore[misc]
         return reduced
+
+    def _note_library(self, value: Any) -> None:
+        """Compiled code may make it, with no class or function of the library named in the pickle."""
+        package = str(type(value).__module__).partition(".")[0]
+        if package in _TABLE_LIBRARIES:
+            self.references[package, ""] = None
 
     def _by_name(self, value: Any) -> Any:
         is_module = isinstance(value, types.ModuleType)
@@ -107,6 +116,20 @@ def _compactly(value: Any) -> Any:
     return NotImplemented
 
 
+def _portably(value: Any) -> Any:
+    if not str(type(value).__module__).startswith(_TABLE_LIBRARIES):
+        return NotImplemented
+    from targets.tables import compat
+
+    return compat.portable_reduction(value)
+
+
+def _code(python: str, *fields: Any) -> types.CodeType:
+    if python != _PYTHON:  # another version's bytecode can crash the interpreter
+        raise pickle.UnpicklingError(f"it holds code that was compiled by Python {python}, and this is {_PYTHON}")
+    return types.CodeType(*fields)
+
+
 def _viewed(array: Any, dtype: Any) -> Any:
     return array.view(dtype)
 
@@ -123,6 +146,18 @@ def take(value: Any, keep: Callable[[Any], int | None] | None = None) -> Snapsho
         if keep is not None:
             raise
         return _dump(_by_value_pickler(), value, None)
+
+
+class _Standalone(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return _portably(value)
+
+
+def standalone(value: Any) -> bytes:
+    """A whole pickle that opens without dbnd_like."""
+    stream = io.BytesIO()
+    _Standalone(stream, protocol=4).dump(value)
+    return stream.getvalue()
 
 
 class _Keeping(_Pickler):

@@ -77,6 +77,11 @@ class _PastStore:
             raise StoreError(f"{what} was dropped from the cache, or is damaged. Run it again.") from None
         except DbndError as error:
             raise DbndError(f"cannot load {what}: {error}") from error
+        except Exception as error:
+            raise DbndError(
+                f"cannot load {what}: {type(error).__name__}: {error}. "
+                "Load it with the code and the versions that stored it, or run it again."
+            ) from error
 
     def targets(self, found: Mapping[str, Stored]) -> Outputs:
         return Outputs(

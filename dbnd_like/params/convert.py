@@ -7,7 +7,7 @@ import os
 from collections import abc
 from datetime import date, datetime, timedelta
 from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin, is_typeddict
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params import hints
@@ -177,7 +177,9 @@ class Converter:
             except ValueError as error:
                 problems = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())  # type: ignore[attr-defined]
                 raise BadValue(f"cannot make a {hint.__name__}: {problems}") from None
-        if isinstance(value, str) and not hints.fits(value, hint):
+        if is_json and is_typeddict(hint):
+            return self._fields(self._mapping(value, Any, Any), hint)
+        if isinstance(value, str) and (is_typeddict(hint) or not hints.fits(value, hint)):
             if self.sources and not value.lstrip().startswith("{") and formats.detect(value, self.config)[0]:
                 return Source(locate(value, self.config, self.folder), hint)
             if not field_names(hint):
@@ -244,15 +246,18 @@ class Converter:
         }
 
     def _record(self, given: dict[str, object], cls: Any) -> object:
-        names, field_hints = field_names(cls), hints.field_hints(cls)
+        names = field_names(cls)
         if unknown := [name for name in given if name not in names]:
             raise BadValue(f"{cls.__name__} has no field {unknown[0]!r}. {suggestion(str(unknown[0]), names)}")
-        inner = Converter(self.config, self.folder, self.typed, sources=False)
-        fields = {name: inner._within(f".{name}", item, field_hints.get(name, Any)) for name, item in given.items()}
+        fields = self._fields(given, cls)
         try:
             return cls(**fields)
         except (TypeError, ValueError) as error:
             raise BadValue(f"cannot make a {cls.__name__}: {error}") from None
+
+    def _fields(self, given: dict[str, object], cls: type) -> dict[str, object]:
+        inner, field_hints = Converter(self.config, self.folder, self.typed, sources=False), hints.field_hints(cls)
+        return {name: inner._within(f".{name}", item, field_hints.get(name, Any)) for name, item in given.items()}
 
     def _within(self, step: str, value: object, hint: object) -> object:
         try:

@@ -7,7 +7,7 @@ import sys
 import types
 from collections import abc
 from enum import Enum
-from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, NotRequired, Required, Union, get_args, get_origin
 
 from dbnd_like.params.builder import Builder
 from dbnd_like.project.origins import is_pathlib
@@ -48,6 +48,8 @@ def resolve(hint: Any, namespace: dict[str, Any], enclosing: dict[str, Any]) -> 
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is None or origin is Literal:
         return hint
+    if origin is Required or origin is NotRequired:
+        return resolve(arguments[0], namespace, enclosing)
     if origin is Annotated:
         return Annotated[(resolve(arguments[0], namespace, enclosing), *arguments[1:])]
     resolved = tuple(resolve(argument, namespace, enclosing) for argument in arguments)

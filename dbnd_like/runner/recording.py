@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 
 from dbnd_like.analysis.effects import Unsound
 from dbnd_like.errors import DbndError, StoreError, UsageError
-from dbnd_like.observe.dependencies import WROTE
+from dbnd_like.observe.dependencies import CODE, WROTE
 from dbnd_like.project import origins
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import Job
@@ -50,6 +51,9 @@ class Recorder:
         if withheld := kept_items(items):
             items, effects = withheld, [HOLDS_SECRET, *effects]
             job.reason = job.reason if job.reason == HOLDS_SECRET else f"{job.reason}; {HOLDS_SECRET}"
+        if libraries := _other_libraries(keyed, items):
+            more_observed = self._reuse.complete(keyed, [(CODE, library, "") for library in libraries])[0]
+            observed = list(dict.fromkeys(map(tuple, [*observed, *more_observed])))
         unsound = [effect for effect in effects if isinstance(effect, Unsound)]
         volatile = str((unsound or effects)[0]) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
@@ -84,3 +88,13 @@ class Recorder:
                     raise DbndError(f"{job.name} failed: {problem} Update that copy, or use an import statement.")
                 return problem
         return ""
+
+
+def _other_libraries(keyed: Keyed, items: Sequence[Sequence[Stored]]) -> list[str]:
+    """Those whose objects a result holds though the key lacks their versions, as pandas' from DuckDB's `.df()`."""
+    leaves = (leaf for outputs in items for one in outputs if one.references or one.parts for leaf in one.leaves())
+    held = {module for leaf in leaves for module, name in leaf.references if not name} - sys.stdlib_module_names
+    for code in keyed.prints if held else ():
+        for package, required in code.library_versions().items():
+            held -= {package, *required}
+    return sorted(one for one in held if one not in origins.OWN_PACKAGES and not origins.is_project_name(one))

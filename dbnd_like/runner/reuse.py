@@ -63,9 +63,9 @@ class Reuse:
         if keyed.turn and (reason := self._timeline.must_be_repeated(job, keyed.turn)):
             return reason
         found = self.last_keys.explain(identity.name, job.name, identity.code, keyed.version, keyed.entries)
-        return found or (
-            "the time zone changed" if Mark.USES_LOCAL_TIME in identity.code.marks else "an output changed"
-        )
+        if found or Mark.USES_LOCAL_TIME in identity.code.marks:
+            return found or "the time zone changed"
+        return "an output changed" if job.call.definition.signature.places else "it last ran on another Python"
 
     def _state(self, keyed: Keyed, kind: str, name: str) -> str:
         if kind in (dependencies.CODE, dependencies.DOCSTRINGS):

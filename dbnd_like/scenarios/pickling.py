@@ -22,7 +22,7 @@ def pickled(value: object, project: Project) -> tuple[bytes, Homes]:
     snapshot = snapshots.take(value)
     modules = [module for module, _ in snapshot.references if origins.is_project_module(module)]
     if not modules and not snapshot.holds_code:  # then it opens without dbnd_like too
-        return pickle.dumps(value, protocol=4) if snapshot.buffers else snapshot.pickled, {}
+        return snapshots.standalone(value) if snapshot.buffers else snapshot.pickled, {}
     return pickle.dumps(_Restored(snapshot), protocol=5), homes_of(modules, project)
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +47,16 @@ def with_nan_gaps(table: T) -> T:
     return cast(T, frame.iloc[:, 0].rename(cast(Any, table.name)) if isinstance(table, pd.Series) else frame)
 
 
+def detached(table: T, *, from_users: bool = False) -> T:
+    """A frame that can be changed in place. Without copy-on-write, pandas 2 warns if it was cut from another frame,
+    and changes that one too, which matters if it is the user's."""
+    import pandas as pd
+
+    if _pandas_version() >= (3, 0) or not isinstance(table, pd.DataFrame | pd.Series):
+        return table
+    return cast(T, table.copy(deep=from_users))
+
+
 def pandas_reads_csv_on_all_cores() -> bool:
     return _pandas_version() >= (3, 1)
 
@@ -57,6 +70,44 @@ def dtype_named(name: str) -> Any:
     import pandas as pd
 
     return text_dtype() if name == "str" else pd.api.types.pandas_dtype(name)
+
+
+def portable_reduction(value: Any) -> Any:
+    """How to pickle what the libraries' own pickles would not carry to another version; else NotImplemented."""
+    cls, pl = type(value), sys.modules.get("polars")
+    if pl and cls is pl.Series and value.dtype != pl.Object:
+        return operator.methodcaller("to_series"), (value.to_frame(),)
+    if pl and cls is pl.DataFrame and value.width and pl.Object not in value.dtypes:
+        # One polars misreads another's pickle without a word. All read Arrow's format.
+        return pl.read_ipc_stream, (value.write_ipc_stream(None, compat_level=pl.CompatLevel.newest()).getvalue(),)
+    if cls.__name__ == "ArrowDtype":  # its attributes have other names in pandas 3
+        return cls, (value.pyarrow_dtype,)
+    if any(base.__name__ == "NDArrayBacked" for base in cls.__mro__):  # pandas 2 wants attributes, even if none
+        make, arguments, state = value.__reduce_ex__(5)
+        return make, arguments, (*state, {})[:3]
+    return NotImplemented
+
+
+def for_newer_pickles(name: str, found: Any) -> Any:
+    """One of pandas' classes or functions, or what stands in for it so that a newer pandas' pickle can call it."""
+
+    class StringDtype:
+        def __new__(cls, storage: str | None = None, gap: object = None) -> Any:
+            return found("pyarrow_numpy" if isinstance(gap, float) else storage)  # pandas 2.2's name for `str`
+
+    def index_of_times(cls: type, parts: dict[str, Any]) -> Any:
+        if parts.get("freq") and hasattr(parts["data"], "_freq"):
+            parts["data"]._freq = parts.pop("freq")
+        return found(cls, parts)
+
+    if name == "StringDtype" and _pandas_version() < (2, 3):
+        return StringDtype
+    return index_of_times if name == "_new_DatetimeIndex" and _pandas_version() < (3, 1) else found
+
+
+def zone_named(name: str = "UTC", *offsets: object) -> tzinfo:
+    """In place of a zone of pytz, which pandas 2 uses and pandas 3 does not install."""
+    return ZoneInfo(name)
 
 
 def concat_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:

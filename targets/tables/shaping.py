@@ -28,9 +28,12 @@ class Shaper:
             self.typed = SchemaConverter(schema, selection.needed)
 
     def of_value(self, value: Any) -> Any:
+        """For a value that the user may still hold."""
         if self.typed:
-            return self.of_table(self.typed.whole(value))
-        return self.of_table(value if self.selection.is_everything else frames.to_table(value))
+            table = self.typed.whole(value)
+        else:
+            table = value if self.selection.is_everything else frames.to_table(value)
+        return compat.detached(self.of_table(table), from_users=True)
 
     def of_table(self, table: Table) -> Any:
         """For a table that already fits the schema."""
@@ -38,6 +41,6 @@ class Shaper:
             table = frames.to_pandas(table)  # a frame keeps its index, whichever columns are chosen
         table = self.selection.apply(table)
         if self.typed:
-            return self.typed.to_type(table, self.hint)
-        shaped = frames.to_type(table, self.hint)
+            return compat.detached(self.typed.to_type(table, self.hint))
+        shaped = compat.detached(frames.to_type(table, self.hint))
         return compat.with_nan_gaps(shaped) if self._from_cells else shaped

@@ -61,7 +61,9 @@ def test_listing_runs_imports_nothing_heavy(project):
     for command in ("runs", "show"):
         imported = project.python("-X", "importtime", "-m", "dbnd_like", command)
         assert "sales" in imported.stdout
-        assert not {"pandas", "rich", "fsspec"} & {line.split("|")[-1].strip() for line in imported.stderr.splitlines()}
+        after_typer = imported.stderr.partition(" typer\n")[2]  # an old one imports rich itself
+        assert "dbnd_like.history" in after_typer and " rich\n" not in after_typer
+        assert not {"pandas", "fsspec"} & {line.split("|")[-1].strip() for line in imported.stderr.splitlines()}
 
 
 def test_show_tells_where_each_parameter_came_from(project, dbnd, monkeypatch):
