@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import NamedTuple
 
 from dbnd_like.errors import UsageError
+from dbnd_like.flows.builtins import ROOT, home_of
 from dbnd_like.project.names import resolve_name
 from dbnd_like.project.yaml_file import Line
 
@@ -129,14 +130,20 @@ class _NameBinder(ast.NodeTransformer):
 
     def _in_module(self, parts: list[str]) -> ast.expr:
         """Import as far as `a.b.c` names modules, and check that the last of them has the next name."""
-        depth = 1
-        while depth < len(parts) and isinstance(resolve_name(".".join(parts[: depth + 1]), self._folders), ModuleType):
-            depth += 1
-        owner = resolve_name(".".join(parts[:depth]), self._folders) if depth > 1 else import_module(parts[0])
+        if parts[0] == ROOT:
+            owner, depth = home_of(".".join(parts[:3])), 2
+        else:
+            owner, depth = self._deepest_module(parts)
         found = self._bound(owner)
         for part in parts[depth:]:
             found = ast.Attribute(found, part, ast.Load())
         return found
+
+    def _deepest_module(self, parts: list[str]) -> tuple[ModuleType, int]:
+        depth = 1
+        while depth < len(parts) and isinstance(resolve_name(".".join(parts[: depth + 1]), self._folders), ModuleType):
+            depth += 1
+        return resolve_name(".".join(parts[:depth]), self._folders) if depth > 1 else import_module(parts[0]), depth
 
     def _namespace(self, node: ast.expr) -> str | None:
         return next((name for name in _NAMESPACES if getattr(node, "id", None) == self._dollar + name), None)

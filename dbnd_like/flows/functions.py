@@ -6,12 +6,10 @@ import ast
 import inspect
 import textwrap
 from collections.abc import Callable, Sequence
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.flows.builtins import flow_control
+from dbnd_like.flows.builtins import ROOT, flow_control, home_of
 from dbnd_like.flows.steps import StepKind
 from dbnd_like.graph.definitions import Pipeline, Task
 from dbnd_like.graph.overrides import without_suffix
@@ -19,12 +17,11 @@ from dbnd_like.project.names import resolve_name
 from dbnd_like.project.yaml_file import Problems, Section
 from targets.annotations import signature_of
 
-_BUILT_IN_MODULES = ("flow_control", "filesystem", "relational", "debug")
-
 
 def find_function(name: str, folders: Sequence[str]) -> tuple[Callable[..., Any], StepKind]:
     """Raises UsageError."""
-    function = _built_in(name) if name.startswith("typhoon.") else resolve_name(name, folders)
+    is_built_in = name.startswith(f"{ROOT}.")
+    function = getattr(home_of(name), name.rpartition(".")[2]) if is_built_in else resolve_name(name, folders)
     if isinstance(function, Pipeline):
         raise UsageError(f"{name} is a pipeline. Name a function or a @task, or write the pipeline as a component.")
     if not callable(function):
@@ -34,20 +31,6 @@ def find_function(name: str, folders: Sequence[str]) -> tuple[Callable[..., Any]
     if function is flow_control.filter:
         return function, StepKind.CONDITION
     return function, StepKind.GENERATOR if _gives_generator(function) else StepKind.PLAIN
-
-
-def _built_in(name: str) -> object:
-    module, _, function = name.removeprefix("typhoon.").partition(".")
-    if module in _BUILT_IN_MODULES and function in _module(module).__all__:
-        return getattr(_module(module), function)
-    if name == "typhoon.ifthen":
-        raise UsageError("typhoon.ifthen is a component. Write `component: typhoon.ifthen`.")
-    known = [f"typhoon.{module}.{function}" for module in _BUILT_IN_MODULES for function in _module(module).__all__]
-    raise UsageError(f"there is no built-in {name}. {suggestion(name, known)}")
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"dbnd_like.flows.builtins.{name}")
 
 
 def _gives_generator(function: Callable[..., object]) -> bool:

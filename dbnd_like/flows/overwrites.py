@@ -54,16 +54,20 @@ def may_replace_files(step: Step, steps: Sequence[Step]) -> bool:
     return _varies(step.arguments["path"]) or not readers
 
 
-def path_claims() -> Callable[[StorageHook, str], str]:
+def may_append(step: Step, given: Mapping[str, object]) -> bool:
+    return _is_built_in(step, "write_data") and bool(_argument(step, "append", given))
+
+
+def path_claims() -> Callable[..., str]:
     """A function that passes each path on once. It runs before the write, in the one process that sees all batches."""
     claimed: set[tuple[str, str]] = set()
 
-    def write_data(hook: StorageHook, path: str) -> str:  # its name in reports
+    def write_data(hook: StorageHook, path: str, append: bool = False) -> str:  # its name in reports
         file = hook.conn_id, hook.normalised(path)
-        if file in claimed:
+        if file in claimed and not append:
             raise DbndError(
                 f"this batch would replace the one before in the file {path}. "
-                'Give each batch a path of its own, such as `!Py f"part-{$BATCH_NUM}.csv"`.'
+                'Give each batch a path of its own, such as `!Py f"part-{$BATCH_NUM}.csv"`, or `append: true`.'
             )
         claimed.add(file)
         return path

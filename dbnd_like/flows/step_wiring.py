@@ -45,6 +45,8 @@ class StepWirer:
         if overwrites.may_replace_tables(step, self._steps, self._given):
             watched = overwrites.WatchedWrite()
             step = step._replace(function=watched, options={**step.options, "local": True})
+        if overwrites.may_append(step, self._given):  # one batch at a time
+            step = step._replace(options={**step.options, "local": True})
         claim = overwrites.path_claims() if overwrites.may_replace_files(step, self._steps) else None
         for stream in [one for port in step.inputs for one in self.batches_at[port]] or [Batches(None, {})]:
             batches = {**stream.entered, step.name: stream.node}
@@ -71,7 +73,8 @@ class StepWirer:
     def _claiming(self, step: Step, batches: Mapping[str, Node | None], claim: Callable[..., str]) -> Node:
         """A write whose path passes through `claim`. That is a task of its own, so that writes stay parallel."""
         name = f"{step.name}.path"
-        checking = step._replace(function=claim, arguments={key: step.arguments[key] for key in ("hook", "path")})
+        deciding = {key: value for key, value in step.arguments.items() if key in ("hook", "path", "append")}
+        checking = step._replace(function=claim, arguments=deciding)
         path = self._evaluating(name, calling.call, {"local": True}, checking, batches)
         path.task.hidden = True
         writing = step._replace(arguments={**step.arguments, "path": Symbol(BATCH, name, step.place)})

@@ -13,6 +13,7 @@ from dbnd_like.project.yaml_file import Line, Problems, Tags
 BATCH, BATCH_NUM, HOOK, VARIABLE, DAG_CONTEXT = "BATCH", "BATCH_NUM", "HOOK", "VARIABLE", "DAG_CONTEXT"
 POSITION = "position"  # of a batch, from 0
 CONTEXT_FIELDS = ("interval_start", "interval_end", "execution_time")
+_CONTEXT_NAMES = (*CONTEXT_FIELDS, "ts", "ds", "ds_nodash")
 _SYMBOLS = (BATCH, BATCH_NUM, HOOK, VARIABLE, DAG_CONTEXT)
 
 
@@ -101,8 +102,8 @@ def _symbol(scope: SymbolScope, place: Line, name: str, member: str | None) -> o
         return scope.arguments[member]
     if name not in _SYMBOLS:
         raise UsageError(f"${name} is not a symbol. {suggestion(f'${name.upper()}', (f'${one}' for one in _SYMBOLS))}")
-    if name == DAG_CONTEXT and member not in (None, *CONTEXT_FIELDS):
-        raise UsageError(f"$DAG_CONTEXT has no {member!r}. {suggestion(str(member), CONTEXT_FIELDS)}")
+    if name == DAG_CONTEXT and member not in (None, *_CONTEXT_NAMES):
+        raise UsageError(f"$DAG_CONTEXT has no {member!r}. {suggestion(str(member), _CONTEXT_NAMES)}")
     return Symbol(name, member or "", place)
 
 

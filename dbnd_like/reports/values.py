@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import TypeAlias
 
@@ -53,8 +53,11 @@ def as_line(value: object) -> str:
     return "" if plain is None else json.dumps(plain, ensure_ascii=False)
 
 
-def as_json(value: object) -> Json:
-    """JSON has no NaN, so that becomes null. Bytes become hexadecimal digits, and what has no plain form its text."""
+def as_json(value: object, of_table: Callable[[object], object] = preview) -> Json:
+    """JSON has no NaN, so that becomes null. Bytes become hexadecimal digits, and what has no plain form its text.
+
+    `of_table` gives what stands for a table, and None for any other value.
+    """
     if isinstance(value, Enum):
         return as_json(value.value)
     if value is None or isinstance(value, str | int):
@@ -66,16 +69,16 @@ def as_json(value: object) -> Json:
     if isinstance(value, bytes | bytearray):
         return value.hex()
     if isinstance(value, Mapping):
-        return {key if isinstance(key, str) else str(key): as_json(item) for key, item in value.items()}
+        return {key if isinstance(key, str) else str(key): as_json(item, of_table) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [as_json(item) for item in value]
+        return [as_json(item, of_table) for item in value]
     if isinstance(value, set | frozenset):
         return as_json(sorted(value, key=repr))
-    if table := preview(next(value, None) if isinstance(value, Chunks) else value):
-        return as_json(table)
+    if (table := of_table(next(value, None) if isinstance(value, Chunks) else value)) is not None:
+        return as_json(table, of_table)
     attrs_fields = [field.name for field in getattr(value, "__attrs_attrs__", ())]
     if fields := getattr(value, "__dataclass_fields__", None) or attrs_fields:
-        return {name: as_json(getattr(value, name)) for name in fields}
+        return {name: as_json(getattr(value, name), of_table) for name in fields}
     if hasattr(value, "isoformat"):
         return str(value.isoformat())
     return as_json(value.tolist()) if hasattr(value, "tolist") else str(value)

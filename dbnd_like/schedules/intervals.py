@@ -30,6 +30,19 @@ class DagContext(NamedTuple):
     interval_end: datetime
     execution_time: datetime
 
+    @property
+    def ts(self) -> datetime:
+        """The moment that the run is for."""
+        return self.interval_start or self.execution_time
+
+    @property
+    def ds(self) -> str:
+        return f"{self.ts:%Y-%m-%d}"
+
+    @property
+    def ds_nodash(self) -> str:
+        return f"{self.ts:%Y%m%d}"
+
 
 class Timetable(NamedTuple):
     """Moments are reckoned in UTC, where none is ambiguous; ticks and units follow the clock of `zone`."""

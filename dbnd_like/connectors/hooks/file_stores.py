@@ -7,6 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from dbnd_like.analysis.effects import NETWORK
@@ -37,12 +38,13 @@ class StorageHook(Hook):
     def read_text(self, path: Location, encoding: str = "utf-8-sig") -> str:
         return self.read_bytes(path).decode(encoding)
 
-    def write_bytes(self, path: Location, data: bytes) -> None:
-        """The file appears whole or not at all, and its folders are made."""
+    def write_bytes(self, path: Location, data: bytes, *, append: bool = False) -> None:
+        """A new file appears whole or not at all, and its folders are made."""
         if os.fspath(path).endswith("/") or self.normalised(path) == "/":
             raise HookError(f"{self.conn_id}: cannot write {path!r}, which names a folder. Add a file name.")
         with self.explained(f"write {path}", *self._errors()):
-            self._write(self._located(path), data)
+            write = self._append if append and self._is_file(self._located(path)) else self._write
+            write(self._located(path), data)
 
     def write_text(self, path: Location, text: str, encoding: str = "utf-8") -> None:
         self.write_bytes(path, text.encode(encoding))
@@ -53,6 +55,26 @@ class StorageHook(Hook):
             names = {posixpath.basename(name.rstrip("/")) for name in self._list(self._located(path))}
         listed = [name for name in names - {"", ".", ".."} if not is_draft(name)]
         return [posixpath.join(self.normalised(path), name) for name in sorted(sorted(listed), key=natural_order)]
+
+    def glob(self, pattern: str, path: Location = "/") -> list[str]:
+        """The files under a folder that match, as `list_directory` gives them. `**` stands for any folders."""
+        with self.explained(f"search {path}", *self._errors()):
+            return sorted(set(self._matching(path, self.normalised(pattern)[1:].split("/"))), key=natural_order)
+
+    def _matching(self, folder: Location, steps: list[str]) -> Iterator[str]:
+        step, *rest = steps
+        if step == "**":
+            yield from self._matching(folder, rest or ["*"])
+            step, rest = "*", steps
+        for entry in self.list_directory(folder):
+            name = posixpath.basename(entry)
+            if not fnmatchcase(name, step) or (name.startswith(".") and not step.startswith(".")):
+                continue
+            is_file = self._is_file(self._located(entry))
+            if is_file and not rest:
+                yield entry
+            elif rest and not is_file:
+                yield from self._matching(entry, rest)
 
     def exists(self, path: Location) -> bool:
         wanted = self.normalised(path)
@@ -107,7 +129,13 @@ class StorageHook(Hook):
     def _write(self, path: str, data: bytes) -> None:
         raise NotImplementedError
 
+    def _append(self, path: str, data: bytes) -> None:
+        self._write(path, self._read(path) + data)
+
     def _list(self, path: str) -> list[str]:
+        raise NotImplementedError
+
+    def _is_file(self, path: str) -> bool:
         raise NotImplementedError
 
 
@@ -118,6 +146,9 @@ class LocalStorageHook(StorageHook):
     def local_path(self, path: Location) -> str:
         """Where a file lies on this machine, for libraries that want a path."""
         return self._located(path)
+
+    def exists(self, path: Location) -> bool:
+        return self.normalised(path) == "/" or os.path.lexists(self._located(path))
 
     def _located(self, path: Location) -> str:
         located, base = super()._located(path), os.path.realpath(self.extra["base_path"])
@@ -134,6 +165,13 @@ class LocalStorageHook(StorageHook):
 
     def _list(self, path: str) -> list[str]:
         return os.listdir(path)
+
+    def _append(self, path: str, data: bytes) -> None:
+        with open(path, "ab") as file:
+            file.write(data)
+
+    def _is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
 
 
 class FtpHook(StorageHook):
@@ -176,6 +214,23 @@ class FtpHook(StorageHook):
                     ftp.mkd(folder)
             with drafted(path, ftp.rename, ftp.delete) as draft:
                 ftp.storbinary(f"STOR {draft}", io.BytesIO(data), 1 << 18)
+
+    def _append(self, path: str, data: bytes) -> None:
+        with self._session() as ftp:
+            ftp.storbinary(f"APPE {path}", io.BytesIO(data), 1 << 18)
+
+    def _is_file(self, path: str) -> bool:
+        from ftplib import error_perm
+
+        with self._session() as ftp:
+            with suppress(error_perm):  # only a folder can be entered
+                ftp.cwd(path)
+                return False
+            try:
+                ftp.cwd(posixpath.dirname(path) or ".")
+                return posixpath.basename(path) in map(posixpath.basename, ftp.nlst())
+            except error_perm:  # its folder is missing, or empty
+                return False
 
     def _list(self, path: str) -> list[str]:
         from ftplib import Error
@@ -224,6 +279,12 @@ class S3Hook(StorageHook):
 
     def _write(self, path: str, data: bytes) -> None:
         self._filesystem().pipe_file(path, data)
+
+    def _is_file(self, path: str) -> bool:
+        try:
+            return bool(self._filesystem().info(path)["type"] == "file")
+        except FileNotFoundError:  # `isfile` would take a failed request for this too
+            return False
 
     def _list(self, path: str) -> list[str]:
         filesystem = self._filesystem()

@@ -34,6 +34,21 @@ def test_files_are_written_listed_and_read(hook):
     assert hook.read_bytes("/a10.csv") == b"/a10.csv\r\n\0"
 
 
+def test_a_pattern_finds_files_and_no_folders(hook):
+    for path in ("/a10.csv", "/a2.csv", "/b.txt", "/.lock.csv", "/old.csv/c.csv", "/old.csv/er/d.csv"):
+        hook.write_bytes(path, b"x")
+    assert hook.glob("/*.csv") == ["/a2.csv", "/a10.csv"]
+    assert hook.glob("**/*.csv", "old.csv") == hook.glob("*/**") == ["/old.csv/c.csv", "/old.csv/er/d.csv"]
+    assert hook.glob(".*") == ["/.lock.csv"]
+    assert hook.glob("none/*") == []
+
+
+def test_appending_starts_a_file_or_adds_to_it(hook):
+    for line in (b"one\r\n", b"two\n"):
+        hook.write_bytes("/new/lines.txt", line, append=True)
+    assert hook.read_bytes("/new/lines.txt") == b"one\r\ntwo\n"
+
+
 def test_a_file_appears_only_if_its_block_succeeds(hook):
     with hook as files, files.open("/a.txt", "w") as file:
         file.write("é\n")
