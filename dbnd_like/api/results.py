@@ -68,6 +68,8 @@ class Run(BaseRun[TaskRun]):
             found["result"] = self._target(stored)
         return found
 
+    root_task = task
+
     def summary(self, *, tracebacks: bool = False) -> str:
         """What went wrong, naming each failed task with its arguments."""
         return self._finished.summary(tracebacks=tracebacks)

@@ -23,6 +23,7 @@ class Export(NamedTuple):
     name: str
     path: str | None
     config: TargetConfig
+    overwrites: bool = False  # a file there, even if someone has edited it
 
 
 class Call:

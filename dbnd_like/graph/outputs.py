@@ -34,7 +34,7 @@ def export_of(
     if path is None:
         if not (is_place or config.format):
             return None
-        return Export(folder_name, param.name, None, _completed(binding, param, config, "", declared))
+        return Export(folder_name, param.name, None, _completed(binding, param, config, "", declared), param.overwrites)
     if not isinstance(path, str | os.PathLike) or path == "":
         graph.complain(f"{label} is an output. Give the path to write it to.")
         return None

@@ -54,6 +54,11 @@ class Builder:
     def folder(self) -> Any:
         return self._with(folder=True)
 
+    @property
+    def overwrite(self) -> Any:
+        """An export under `outputs/` replaces its file even if that was edited."""
+        return self._with(overwrite=True)
+
     def load_options(self, format: str, **options: object) -> Any:
         return self._configured(TargetConfig(load_options={_format_name(format): options}))
 
@@ -64,7 +69,7 @@ class Builder:
         if name.startswith("_"):
             raise AttributeError(name)
         if (config := formats.named(name)) is None:
-            steps = ["value", "default", "folder", "load_options", "save_options", *formats.format_names()]
+            steps = ["value", "default", "folder", "overwrite", "load_options", "save_options", *formats.format_names()]
             raise AttributeError(f"{name!r} is not a format or a builder step. {suggestion(name, steps)}")
         return self._configured(config)
 

@@ -6,10 +6,19 @@ from types import FunctionType
 from typing import Any
 
 from dbnd_like.params.builder import MISSING
+from dbnd_like.params.type_comments import hints_in_comments
 from targets.annotations import annotations_of, signature_of
 
 POSITIONAL_ONLY, POSITIONAL, REST, KEYWORD_ONLY, EXTRA = range(5)  # the numbers of inspect.Parameter's kinds
 _HAS_REST, _HAS_EXTRA, _GENERATOR, _COROUTINE = 0x04, 0x08, 0x20, 0x80
+
+
+def _adopt_type_comments(func: Any) -> None:
+    """As annotations they also reach a worker that is sent the function without its source."""
+    while (inner := getattr(func, "__wrapped__", getattr(func, "__func__", None))) is not None:
+        func = inner
+    if type(func) is FunctionType and (hints := hints_in_comments(func)):
+        func.__annotations__ = hints | annotations_of(func)
 
 
 class Declared:
@@ -19,6 +28,7 @@ class Declared:
     returns: Any
 
     def __init__(self, func: Any) -> None:
+        _adopt_type_comments(func)
         if type(func) is FunctionType and not func.__dict__:
             self._from_code(func)
         else:

@@ -36,6 +36,7 @@ class Param:
         self.default: Any = fields.get("default", default)
         self.is_output: bool = fields.get("is_output", False)
         self.is_folder: bool = fields.get("folder", False)
+        self.overwrites: bool = fields.get("overwrite", False)
         self.description: str = fields.get("description", "")
         self.significant: bool = fields.get("significant", True)
         self.marked_secret: bool | None = fields.get("secret")  # None leaves it to the name and the value

@@ -118,7 +118,7 @@ class Exporter:
             path = f"{stem}{f'.new{attempt}' if attempt else ''}{ending}"
             found = self._store.files.of_tree(path)
             is_ours = found == MISSING_FILE or any(found == last.digest for last in self._log.last(path))
-            if is_ours or found == self._trial(stored, export, ending):
+            if is_ours or export.overwrites or found == self._trial(stored, export, ending):
                 break
         if attempt:
             usual, used = self._log.name(stem + ending), self._log.name(path)

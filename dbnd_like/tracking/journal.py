@@ -140,6 +140,7 @@ def log_dataframe(
     with_histograms: bool | str | Collection[str] = False,
     with_stats: bool = True,
     with_preview: bool = True,
+    with_schema: bool = True,
 ) -> None:
     """Keep a table's shape, schema, statistics and first rows with the running task.
 
@@ -150,7 +151,9 @@ def log_dataframe(
 
         histograms = [with_histograms] if isinstance(with_histograms, str) else with_histograms
         try:
-            found = profile(value, stats=with_stats, histograms=histograms, with_preview=with_preview)
+            found = profile(
+                value, stats=with_stats, histograms=histograms, with_preview=with_preview, with_schema=with_schema
+            )
         except DbndError as error:
             raise DbndError(f"{journal.name}: log_dataframe({key!r}): {error}") from None
         journal.note("tables", key, found)

@@ -42,7 +42,9 @@ class TableProfile(TypedDict):
     preview: Preview | None
 
 
-def profile(value: object, *, stats: bool, histograms: bool | Collection[str], with_preview: bool) -> TableProfile:
+def profile(
+    value: object, *, stats: bool, histograms: bool | Collection[str], with_preview: bool, with_schema: bool
+) -> TableProfile:
     frame = _frame(value)
     names = [str(label) for label in frame.columns]
     if isinstance(histograms, bool):
@@ -52,6 +54,8 @@ def profile(value: object, *, stats: bool, histograms: bool | Collection[str], w
         if name not in names:
             raise DbndError(f"there is no column {name!r} to make a histogram of. {suggestion(name, names)}")
     columns = [_column(str(label), cells, stats, wanted) for label, cells in frame.iloc[:, :_MOST_COLUMNS].items()]
+    if not with_schema:
+        columns = [{**one, "type": ""} for one in columns if "stats" in one or "histogram" in one]
     return {"shape": list(frame.shape), "columns": columns, "preview": preview(frame) if with_preview else None}
 
 

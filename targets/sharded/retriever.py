@@ -62,16 +62,33 @@ class RecordRetriever(Generic[R]):
         *,
         max_staleness: float = 0,
     ) -> None: ...
+    @overload
     def __init__(
         self,
-        db: Database | Location,
+        *,
+        gpudb: Database | Location,
         table_name: str,
+        record_type: type[R] | None = None,
+        workers: Sequence[Location] | None = None,
+        is_table_replicated: bool = False,
+        max_staleness: float = 0,
+    ) -> None: ...
+    def __init__(
+        self,
+        db: Database | Location | None = None,
+        table_name: str | None = None,
         record_type: type[R] | None = None,
         workers: Sequence[Location] | None = None,
         is_table_replicated: bool = False,
         *,
         max_staleness: float = 0,
+        gpudb: Database | Location | None = None,
     ) -> None:
+        if db is not None and gpudb is not None:
+            raise TypeError("RecordRetriever got both db and gpudb, which are two names for one argument")
+        db = gpudb if db is None else db
+        if db is None or table_name is None:
+            raise TypeError("RecordRetriever needs a database and a table_name")
         if not isinstance(max_staleness, int | float) or not max_staleness >= 0:
             raise BadLookupError(f"max_staleness is {max_staleness!r}. Give a number of seconds, 0 or more.")
         self.db = db if isinstance(db, Database) else Database(db)

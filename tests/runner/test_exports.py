@@ -69,6 +69,17 @@ def test_deleting_the_store_leaves_no_old_value_and_loses_no_edit(project):
         assert (found["outputs/table/result.csv"], found["outputs/table/result.new1.csv"]) == ("my edit", f"n\n{n}\n")
 
 
+def test_an_edited_export_is_replaced_if_the_task_says_so(project):
+    @task(result=output.overwrite.csv)
+    def rows(n: int):
+        return pd.DataFrame({"n": [n]})
+
+    rows.dbnd_run(1)
+    project.write("outputs/rows/result.csv", "my edit")
+    assert rows.dbnd_run(2).root_task.result.load(pd.DataFrame).n.tolist() == [2]
+    assert [path.read_text() for path in (project / "outputs/rows").iterdir()] == ["n\n2\n"]
+
+
 def test_a_program_that_a_task_writes_can_be_run(project):
     @task(out=output[Path])
     def build(mode: int, out: Path):

@@ -315,3 +315,16 @@ def test_no_part_of_a_secret_is_shown_in_a_table_or_an_artifact(dbnd, token):
     run = leaky.dbnd_run(token)
     for shown in (dbnd("show", "last", "leaky"), dbnd("show", "--json"), run._repr_html_()):
         assert "***" in shown and "SECRET" not in shown
+
+
+def test_a_table_can_be_logged_without_its_schema():
+    @task
+    def logs() -> int:
+        frame = pd.DataFrame({"n": [1, 3]})
+        log_dataframe("bare", frame, with_schema=False, with_stats=False, with_preview=False)
+        log_dataframe("figures", frame, with_schema=False)
+        return 1
+
+    tables = logs.dbnd_run()["logs"].dataframes
+    assert tables["bare"] == {"shape": [2, 1], "columns": [], "preview": None}
+    assert [(one["type"], one["stats"]["mean"]) for one in tables["figures"]["columns"]] == [("", 2)]

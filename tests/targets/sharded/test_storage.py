@@ -39,6 +39,12 @@ def db():
     return db
 
 
+def test_the_database_may_be_given_as_gpudb(db):
+    assert RecordRetriever(gpudb=db, table_name="t").get_records_by_key([7]) == [{"key": 7, "version": 0}]
+    with pytest.raises(TypeError, match="both db and gpudb"):
+        RecordRetriever(db, "t", gpudb=db)
+
+
 def test_a_lookup_needs_only_the_shard_that_owns_the_key(db):
     retriever = RecordRetriever(db, "t")
     for path in Path("db/t.sharded").glob("shard-*"):
