@@ -147,14 +147,17 @@ class Fingerprinter:
         piece = piece or Piece(label)
         hasher = Hasher(project=self._project)
         try:
-            piece.digest = hasher.digest(content)
+            piece.digest, reached = hasher.digest(content), hasher.reached
         except Unhashable as error:
+            from dbnd_like.analysis.clients import partial_digest
+
+            piece.digest, reached = partial_digest(content, self._project)
             known = effects.of_name(effects.package_of(type(content).__module__), [type(content).__name__])
             cause = str(error).partition("\n")[0]
             piece.effects = [known or f"{piece.title or label} cannot be fingerprinted ({cause})"]
-        piece.children += hasher.reached
+        piece.children += reached
         if piece.title:
-            for held in hasher.reached:
+            for held in reached:
                 if not isinstance(held, type | types.ModuleType) and (effect := _effect_of_calling(held)):
                     piece.effects = [*piece.effects, effect]
         return piece

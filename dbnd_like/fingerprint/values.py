@@ -30,6 +30,7 @@ _CODE = (type, types.FunctionType, types.ModuleType)
 _NAMED_HINTS = ("TypeVar", "ForwardRef", "ParamSpec", "NewType")
 # Objects whose state never decides a result.
 _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
+_LOCKS = {"asyncio.locks", "anyio._core._synchronization", "aiolimiter.leakybucket"}
 _INERT_TYPES = {
     "os._Environ",
     "rich.Console",
@@ -89,7 +90,8 @@ def is_inert(value: Any) -> bool:
     package = cls.__module__.partition(".")[0]
     if package in _INERT_MODULES and cls is not threading.local and not is_project_module(cls.__module__):
         return True
-    return f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
+    is_lock = cls.__module__ in _LOCKS
+    return is_lock or f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
 
 
 class _Condensed(tuple[str, bytes]):
@@ -250,6 +252,8 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
             return lambda trie: (
                 [(key, trie[key]) for key in sorted(trie, key=repr)] if hasattr(trie, "items") else set(trie)
             )
+        elif package == "http" and base.__name__ == "CookieJar":  # it notes the time of each request
+            return lambda jar: [(one.domain, one.path, one.name, one.value) for one in jar]
         elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):
             return lambda mapping: list(mapping.items())
         elif package in ("typing", "annotationlib") and base.__name__ in _NAMED_HINTS:
