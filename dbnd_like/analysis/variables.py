@@ -57,12 +57,14 @@ class Shared:
     def __init__(self, prints: Sequence[CodePrint]) -> None:
         self.memos: dict[str, tuple[Variable, bool]] = {}  # variables that are filled, and whether by keys
         self.expected: list[Variable] = []  # to be changed, on the face of the code
+        self.changed: set[str] = set()  # the labels of those that it plainly changes; the rest cannot be compared
         self._prints = prints
         for one, piece in [pair for pair in self._pairs() if pair[1].filled or pair[1].changed or pair[1].effects]:
             for child, is_keyed in piece.filled:
                 if variable := _variable(child):
                     self.memos[variable.label] = variable, is_keyed
-            self.expected += filter(None, map(_variable, piece.changed))
+            self.expected += (changed := list(filter(None, map(_variable, piece.changed))))
+            self.changed.update(variable.label for variable in changed)
             if type(one) is Named and piece.effects and (variable := _variable(one)):  # it cannot be compared
                 self.expected.append(variable)
 

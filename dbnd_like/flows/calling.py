@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from types import CoroutineType, GeneratorType
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import DbndError
@@ -28,12 +28,7 @@ class StepCall(NamedTuple):
         return {name: evaluate(template, given) for name, template in self.arguments.items()}
 
     def called(self, given: dict[str, object]) -> object:
-        result = self.function(**self.evaluated(given))
-        if isinstance(result, CoroutineType):
-            import asyncio
-
-            return asyncio.run(result)
-        return result
+        return self.function(**self.evaluated(given))
 
 
 def parameter_name(step: str, symbol: Symbol) -> str:
@@ -54,6 +49,10 @@ def call(function: Any, **given: Any) -> Any:
             "To fan out, write `yield from` in place of `return`; for one batch, return a list."
         )
     return result
+
+
+async def call_async(function: Any, **given: Any) -> Any:
+    return await function.called(given)
 
 
 def fan_out(function: Any, **given: Any) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
@@ -66,7 +67,8 @@ class StepWirer:
         self._graph.problems[before:] = [f"{step.place}: {problem}" for problem in self._graph.problems[before:]]
 
     def _plain(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
-        body = calling.fan_out if step.kind is StepKind.GENERATOR else calling.call
+        plain = calling.call_async if inspect.iscoroutinefunction(step.function) else calling.call
+        body = calling.fan_out if step.kind is StepKind.GENERATOR else plain
         settings = {**step.options, "result": "data,holds" if step.kind is StepKind.CONDITION else None}
         return self._evaluating(step.name, body, settings, step, batches)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from dbnd_like.analysis.clients import is_client
 from dbnd_like.analysis.pieces import CodePrint, Named
 from dbnd_like.analysis.variables import Shared, Variable, is_library_object
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable
@@ -21,11 +22,12 @@ class Memory:
         self.singles: dict[str, dict[Entry, Variable]] = {}  # those that have no key, by their holder's label
         self.owners: dict[int, Variable] = {}  # the id of an object with attributes -> what holds it
         self.changers: dict[str, Watch] = {}  # of libraries' objects that are taken to be no channel
+        self.open: dict[Watch, Shared] = {}  # the tasks that are running, and what they reach
         self.contents: dict[object, object] = {}  # nothing changes between tasks, so a value is read once for each
 
 
 class _Comparing(Hasher):
-    """Leaves out what is accounted for elsewhere: generators, and attributes that are memos."""
+    """Leaves out what is accounted for elsewhere: generators, clients, and attributes that are memos."""
 
     def __init__(self, skipped: Collection[int], attributes: Collection[str]) -> None:
         super().__init__()
@@ -36,6 +38,8 @@ class _Comparing(Hasher):
     def _canonical(self, value: Any) -> Any:
         if id(value) in self._skipped:
             return "skipped"
+        if type(value) not in self._ordinary and is_client(value):
+            return "client", id(value)
         is_plain = type(value).__dictoffset__ and not isinstance(value, dict | list | set | type)
         if self._attributes and is_plain and origins.is_project_class(type(value)):
             self.owners.append(id(value))
@@ -52,13 +56,14 @@ class Comparison:
         generators = frozenset(id(one) for code in prints for one in code.generators.values())
         self._reading = _Reading(memory, generators, frozenset(shared.memo_attributes))
         self._before = [memory.contents.get(self._key(one)) or self._read(one) for one in shared.variables]
+        memory.open[watch] = shared
         self._memos = None
         if shared.caches or shared.memos or shared.memo_attributes:
             self._memos = watch.memos = Memos(
                 watch, shared, memory.entries, memory.singles, self._reading.of, memory.owners
             )
 
-    def changes(self, *, has_own_clients: bool) -> dict[str, bool]:
+    def changes(self, *, has_own_clients: bool, overlaps: bool = False) -> dict[str, bool]:
         """The labels of what has changed, each with whether that is a library's object."""
         found = self._memos.finish() if self._memos else {}
         for variable, before in zip(self._shared.variables, self._before, strict=True):
@@ -68,13 +73,23 @@ class Comparison:
                 found[variable.label] = is_library_object(variable.root) and not is_rebound
         if found:  # other names may lead to the same objects
             self._memory.contents.clear()
-        if not has_own_clients:
-            return found
-        for variable in (*self._shared.variables, *self._shared.caches):  # they may still hide what was read
-            if changer := self._memory.changers.get(variable.label):
+        if has_own_clients or overlaps:
+            self._inherit(found)
+        del self._memory.open[self._watch]
+        return {label: is_foreign for label, is_foreign in found.items() if not (is_foreign and has_own_clients)}
+
+    def _inherit(self, changed: Collection[str]) -> None:
+        """Objects that put no tasks in order may still hide what was read, by earlier tasks or by those beside it."""
+        memory, shared = self._memory, self._shared
+        changers = {memory.changers.get(one.label) for one in (*shared.variables, *shared.caches)}
+        for other, theirs in list(memory.open.items()) if changed else ():
+            if any(one.label in changed for one in theirs.variables):
+                changers.add(other)
+        for changer in changers:
+            if changer and changer is not self._watch:
                 self._watch.inherit(list(changer.seen.items()), ())
-        self._memory.changers.update(dict.fromkeys(found, self._watch))
-        return {label: is_foreign for label, is_foreign in found.items() if not is_foreign}
+        clients = [one.label for one in shared.variables if one.label in shared.changed and is_client(one.root)]
+        memory.changers.update(dict.fromkeys([*changed, *clients], self._watch))
 
     def _key(self, variable: Variable) -> object:
         source = variable.source

@@ -19,7 +19,7 @@ from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.events import EVENTS, WRAPPED
 from dbnd_like.observe.file_events import declared
-from dbnd_like.observe.watch import Watch, running, this_thread
+from dbnd_like.observe.watch import Watch, in_context, running, this_thread
 from dbnd_like.project import audit
 from dbnd_like.project.origins import is_project_module
 from targets import system
@@ -36,7 +36,8 @@ swapped: dict[FunctionType, CodeType] = {}  # the functions that run rewritten c
 def watches() -> Sequence[Watch]:
     """Those that the calling thread may be working for."""
     watch = this_thread.watch
-    if watch is None:
+    # What an async task has left going on may work for any of the later ones.
+    if watch is None and (watch := in_context.get()) is not False and watch not in running:
         return () if not running or threading.current_thread().name.startswith(_FOR_US) else list(running)
     return (watch,) if isinstance(watch, Watch) else ()
 
@@ -152,7 +153,7 @@ _FINDER: Any = _WrapOnImport()
 def installed() -> Iterator[None]:
     """Watching is possible within this block, and what the calling thread does outside tasks is ignored."""
     global _users, _hooked
-    if isinstance(this_thread.watch, Watch):
+    if isinstance(this_thread.watch or in_context.get(), Watch):
         always_run("starts a run of its own")
     outer, this_thread.watch = this_thread.watch, False
     with _guard:

@@ -86,8 +86,14 @@ class Memos:
                 got.add(id(value))
                 # A library's function does not report what it made. An equal number may come from another file.
                 is_known = type(value) not in SCALARS and id(value) in caches.ledger_of(cache).entries
-                if id(value) not in self._made and not is_known:
+                if entry := self._made.get(id(value)):  # a task beside this one may take it, and end first
+                    self._publish(cache, entry)
+                elif not is_known:
                     self.made(value)
+
+    def _publish(self, cache: object, entry: Entry) -> None:
+        known = caches.ledger_of(cache).entries.setdefault(id(entry.value), entry)
+        known.accounts += [account for account in entry.accounts if account not in known.accounts]
 
     def looked_up(self, owner: object, name: str, key: object, value: object) -> None:
         variable = self._variables.get(name) if owner is None else self._owners.get(id(owner))

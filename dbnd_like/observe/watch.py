@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 from dbnd_like.analysis.effects import BY_NAME, Unsound
@@ -33,6 +34,7 @@ class _Thread(threading.local):
 
 
 this_thread = _Thread()
+in_context: ContextVar[Watch | bool | None] = ContextVar("watch", default=None)  # the same, for a thread that has none
 running: dict[Watch, None] = {}
 
 

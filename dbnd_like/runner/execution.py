@@ -15,7 +15,8 @@ from dbnd_like.observe import hooks
 from dbnd_like.observe.observer import Observer
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.project.root import Project
-from dbnd_like.runner.executors.placement import Event, Placement, executor_name
+from dbnd_like.runner.executors.placement import Placement, executor_name
+from dbnd_like.runner.executors.submission import Event
 from dbnd_like.runner.finished import FinishedRun
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import DONE, UNFINISHED, Status

@@ -13,13 +13,14 @@ from contextlib import suppress
 
 from dbnd_like.errors import DbndError
 from dbnd_like.observe import dependencies
-from dbnd_like.runner import routing
+from dbnd_like.runner import retries, routing
 from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import DONE, UNFINISHED, FailedCall, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
+from dbnd_like.runner.limits import Gate, Limits
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.lookup import Lookup
 from dbnd_like.runner.passes import holds_blob
@@ -38,9 +39,10 @@ _WRITES = (dependencies.WROTE, dependencies.WROTE_TREE)
 class Attempt:
     """Work that the executor has, and the job that it is for."""
 
-    __slots__ = ("is_locked", "job", "keyed", "work")
+    __slots__ = ("gate", "is_locked", "job", "keyed", "work")
 
-    def __init__(self, job: Job, keyed: Keyed, work: Work, is_locked: bool) -> None:
+    def __init__(self, job: Job, keyed: Keyed, work: Work, is_locked: bool, gate: Gate | None) -> None:
+        self.gate = gate
         self.job = job
         self.keyed = keyed
         self.work = work
@@ -53,6 +55,7 @@ class Lifecycle:
     ) -> None:
         project, store, options = state.project, state.store, state.options
         self.attempts: dict[int, Attempt] = {}  # by the id of their work
+        self.limits = Limits()
         self._state = state
         self._listeners = listeners
         self._keys = keys
@@ -73,6 +76,8 @@ class Lifecycle:
                 self._finish(job, *verdict)
             elif job.call.control:
                 self._export_and_finish(job, *routing.route(job, self._state))
+            elif job.call.options.concurrency and (gate := self.limits.gate(job.call)) and gate.is_full:
+                gate.hold(job)  # before its key is made, which would have to be done again
             else:
                 return self._begin_task(job, self._keys.of(job, schedule))
         except DbndError as error:
@@ -81,6 +86,8 @@ class Lifecycle:
 
     def end(self, attempt: Attempt, outcome: Outcome) -> None:
         del self.attempts[attempt.work.id]
+        if attempt.gate:
+            attempt.gate.leave()
         try:
             self._end_task(attempt, outcome)
         except DbndError as error:
@@ -136,7 +143,11 @@ class Lifecycle:
         job.key, job.arguments = keyed.key, keyed.entries
         turn = keyed.turn = self._timeline.turn(job, keyed)
         if turn and (blocker := self._timeline.blocker(job, keyed, turn, state.schedule)):
-            state.schedule.wait_for(job, blocker)
+            gate = self.limits.gate(job.call)
+            if gate and gate.running and blocker.status is Status.RUNNING and blocker.call is job.call:
+                gate.hold(job, until_one_ends=True)  # a chain of waiting jobs would stay one when the need has passed
+            else:
+                state.schedule.wait_for(job, blocker)
             return None
         if reason := self._reuse.must_run(job, keyed):
             return self._run(job, keyed, reason, is_locked=False)
@@ -159,7 +170,7 @@ class Lifecycle:
         job.key, job.arguments = self._twins.known_key(job, keyed.key), keyed.entries
         old = self._state.earlier.take_over(job, self._state.schedule)
         if old and old.status is Status.PENDING:
-            self._state.requeue_after(job, job.call.options.retry_delay if old.attempts else 0)
+            self._state.requeue_after(job, retries.delay(job) if old.attempts else 0)
         elif old and old.status is Status.RUNNING:
             next(attempt for attempt in self.attempts.values() if attempt.job is old).job = job
         return old is not None
@@ -215,8 +226,15 @@ class Lifecycle:
             self._timeline.repeats.update(dict.fromkeys(debts, why))
             self._redo({*debts, keyed.turn.place})
             return None
+        if (gate := self.limits.gate(job.call)) and not gate.admit():
+            if is_locked:
+                self._lookup.unlock(keyed.key)
+            gate.hold(job)
+            return None
         work = self._work(job, keyed)
-        attempt = self.attempts[work.id] = Attempt(job, keyed, work, is_locked)
+        if gate:
+            work = work._replace(pace=gate.pace)
+        attempt = self.attempts[work.id] = Attempt(job, keyed, work, is_locked, gate)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
         for listener in self._listeners:
@@ -227,9 +245,8 @@ class Lifecycle:
         call, state, secrets = job.call, self._state, self._state.plan.secrets
         places = place_names(call) if call.definition.signature.places else {}
         number = next(state.serials)
-        work = Work(
-            number, job.name, call.definition, call.options, keyed.arguments, places, secrets, state.id, keyed.key
-        )
+        options = call.options._replace(retry_on=None) if call.options.retry_on else call.options  # it may not pickle
+        work = Work(number, job.name, call.definition, options, keyed.arguments, places, secrets, state.id, keyed.key)
         if call in secrets.outputs:
             work = work._replace(secret_outputs=[call.output_names[n] for n in secrets.outputs[call]])
         if keyed.turn:
@@ -248,7 +265,8 @@ class Lifecycle:
             left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)
             observed = self._timeline.dependencies(keyed.turn, outcome.observed, left)
             outcome = outcome._replace(left=left, observed=observed)
-            if not self._timeline.was_in_turn(job, keyed.turn, observed, left, on_worker=outcome.on_worker):
+            was_in_turn = self._timeline.was_in_turn(job, keyed.turn, observed, left, on_worker=outcome.on_worker)
+            if outcome.is_void or not was_in_turn:
                 job.status, job.attempts = Status.PENDING, job.attempts - 1
                 if job.items:
                     self._redo([keyed.turn.place])
@@ -278,14 +296,14 @@ class Lifecycle:
         if failure.damaged and failure.damaged not in self._reuse.damaged:
             self._reuse.damaged.add(failure.damaged)
             state.new_pass(lambda other: other is job or holds_blob(other, failure.damaged))
-        elif may_retry and job.attempts <= job.call.options.retries and not failure.is_bad_input:
+        elif may_retry and retries.is_wanted(job, failure, state.plan.secrets):
             for listener in self._listeners:
                 listener.job_retried(job, failure)
             job.status = Status.PENDING
             if job.items and state.schedule.owns(job):  # they may come out differently this time
                 state.new_pass(lambda other: False)
             else:
-                state.requeue_after(job, job.call.options.retry_delay)
+                state.requeue_after(job, retries.delay(job))
         else:
             job.failure = failure
             state.is_stopping |= state.options.fail_fast and state.schedule.owns(job)

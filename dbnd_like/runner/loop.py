@@ -7,6 +7,7 @@ A job that has not finished is in one of these places:
     waiting     the schedule         for its inputs, or for another job that has to go first
     ready       the schedule         in item order
     delayed     `RunState.timers`    for a retry's delay, or for another run to finish the same key
+    held        `Limits`             for the `concurrency` or the `rate` of its task
     locked out  `Lookup`             for an equal job of this run
     unstarted   `_unstarted`         a generator that is ready, put off while others are open
     running     the executor         counted in `_busy`
@@ -22,23 +23,24 @@ Each turn does the first of these that it can:
 1. Bring a new pass up to date, so that every event finds its job (see `passes`).
 2. Stop, if the run is cancelled or a failure stops it.
 3. Take an event. Results come before new work, since they make jobs ready and may stop the run.
-4. Make a delayed job ready, if its time has come.
+4. Make a delayed job ready, or begin a held one, if its time has come.
 5. Begin a ready job, if the executor has room. Many end at once: reused, skipped, or steps of flow control.
 6. Start or resume a generator, the innermost first. As this waits until no other job is ready, one item flows to the
    end before the next is made. That bounds how far generators run ahead, and how many are open at once.
 7. Run a task that has to stay in this thread. It blocks the loop, so the workers are given theirs first.
-8. Wait for an event or a timer. With nothing running and nothing delayed, the run is over.
+8. Wait for an event or a timer. With nothing running, delayed or held, the run is over.
 """
 
 from __future__ import annotations
 
 import heapq
 import time
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from dbnd_like.errors import DbndError
-from dbnd_like.runner.executors.placement import Event, Placement
+from dbnd_like.graph.nodes import Call
+from dbnd_like.runner.executors.placement import Placement
+from dbnd_like.runner.executors.submission import Event, Landing
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.lifecycle import Attempt, Lifecycle
@@ -47,6 +49,7 @@ from dbnd_like.runner.state import RunState
 from dbnd_like.runner.work import Item, Outcome
 
 _LONGEST_WAIT = 0.5  # a cluster may have grown, and a signal may have gone to another thread
+_BEFORE_FLUSH = 0.02  # results that come quicker than this share a commit
 
 
 class Loop:
@@ -61,6 +64,7 @@ class Loop:
 
     def run(self) -> None:
         state, events, executor, timers = self._state, self._events, self._executor, self._state.timers
+        limits = self._lifecycle.limits
         while True:
             if state.is_behind:
                 self._lifecycle.catch_up()
@@ -70,6 +74,9 @@ class Loop:
                 self._handle(events.get())
             elif timers and timers[0][0] <= time.monotonic():
                 state.requeue(heapq.heappop(timers)[2])
+            elif limits.gates and (job := limits.release(self._has_room_for)):
+                if state.schedule.owns(job):
+                    self._begin(job)
             elif (has_room := self._busy < executor.capacity) and (job := state.schedule.pop()):
                 if job.items is not None and self._suspended:
                     heapq.heappush(self._unstarted, (-len(job.path), job.path, next(state.serials), job))
@@ -77,7 +84,7 @@ class Loop:
                     self._begin(job)
             elif has_room and (self._suspended or self._unstarted):
                 self._advance_generator()
-            elif not self._busy and not timers:
+            elif not self._busy and not timers and not limits:
                 return
             elif not executor.run_deferred():
                 self._wait()
@@ -87,9 +94,13 @@ class Loop:
         self._executor.close()
         while not self._events.empty():
             event = self._events.get()
-            if isinstance(event, tuple) and type(event[1]) is Outcome and not event[1].failure:
+            is_success = isinstance(event, tuple) and type(event[1]) is Outcome and not event[1].failure
+            if is_success or type(event) is Landing:
                 self._handle(event)
         self._state.timers.clear()
+
+    def _has_room_for(self, call: Call) -> bool:
+        return self._busy < self._executor.capacity or call.definition in self._executor.overlapping
 
     def _begin(self, job: Job) -> None:
         if attempt := self._lifecycle.begin(job):
@@ -111,11 +122,20 @@ class Loop:
             self._executor.resume(deepest.work)
 
     def _wait(self) -> None:
-        self._state.store.flush()
-        timers = self._state.timers
-        seconds = min(_LONGEST_WAIT, timers[0][0] - time.monotonic()) if timers else _LONGEST_WAIT
-        with suppress(Empty):
-            self._handle(self._events.get(timeout=max(0, seconds)))
+        now, timers = time.monotonic(), self._state.timers
+        due = [now + _LONGEST_WAIT, self._executor.next_deadline, self._lifecycle.limits.next_time(self._has_room_for)]
+        until = min([*due, timers[0][0]] if timers else due)
+        if not self._take_event(min(until, now + _BEFORE_FLUSH)):
+            self._state.store.flush()
+            self._take_event(until)
+
+    def _take_event(self, until: float) -> bool:
+        try:
+            event = self._events.get(timeout=max(0, until - time.monotonic()))
+        except Empty:
+            return False
+        self._handle(event)
+        return True
 
     def _handle(self, event: Event) -> None:
         if callable(event):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from dbnd_like.analysis.effects import Unsound
 from dbnd_like.analysis.pieces import CodePrint
@@ -34,6 +36,7 @@ from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import LAZY_FRAME
+from dbnd_like.tracking.capture import STREAMS
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.formats.base import find_keeper
@@ -41,6 +44,9 @@ from targets.types import Chunks
 
 if TYPE_CHECKING:
     from dbnd_like.observe.comparison import Comparison
+    from dbnd_like.runner.async_call import AsyncCall
+    from dbnd_like.runner.event_loop import Awaited
+    from dbnd_like.runner.limits import Pace
     from targets.formats.keeper import Keeper
 
 NO_OUTPUT = "has no output"
@@ -82,12 +88,16 @@ class Work(NamedTuple):
     may_be_reused: bool = True
     stays: str = ""  # why it must run in the memory of the process that started the run
     secret_outputs: Collection[str] = ()  # those that are given to a secret parameter
+    pace: Pace | None = None  # of its `rate`; a worker process has none, and asks when to start
 
 
 class Item(NamedTuple):
-    """A generator has yielded, and waits to be resumed."""
+    """A generator has yielded, and waits to be resumed. With no outputs, a worker is ready to call the function."""
 
     outputs: Sequence[Stored]
+
+
+Step: TypeAlias = "Item | Awaited"
 
 
 class Outcome(NamedTuple):
@@ -100,6 +110,7 @@ class Outcome(NamedTuple):
     journal: dict[str, Any] | None = None
     left: Left = _NOTHING_LEFT
     on_worker: bool = False
+    is_void: bool = False  # calls beside it may have changed its surroundings, so it has to run again, alone
 
 
 class Site(NamedTuple):
@@ -111,9 +122,18 @@ class Site(NamedTuple):
     lasting_folder: str = ""  # for checkpoints, if its store's folder goes when the run ends
 
 
-def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item, None, Outcome]:
-    """Yields each item of a task that fans out, and returns the outcome. Call within `hooks.installed()`."""
+def perform(
+    work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: bool = False
+) -> Generator[Step, None, Outcome]:
+    """Yields each item of a task that fans out, or a coroutine that has to be run, and returns the outcome.
+
+    Call within `hooks.installed()`. With `is_labelled`, each line that the task prints is shown after its name.
+    """
     execution = _Execution(work, site, code)
+    if is_labelled:
+        from dbnd_like.tracking.labelled import Labelled
+
+        execution.journal.echo = {name: Labelled(work.name, partial(getattr, sys, name)) for name in STREAMS}
     try:
         outputs = yield from execution.run()
         execution.leave_checkpoint(is_done=True)
@@ -128,26 +148,21 @@ def perform(work: Work, site: Site, code: Sequence[CodePrint]) -> Generator[Item
             remove_tree(execution.scratch)
 
 
-def step(steps: Generator[Item, None, Outcome]) -> Item | Outcome:
+def step(steps: Generator[Step, None, Outcome]) -> Item | Outcome:
     """Go on until the next item, or the end."""
     try:
-        return next(steps)
+        while not isinstance(found := next(steps), Item):
+            try:
+                found.wait()
+            except BaseException as error:
+                steps.throw(error)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
+    return found
 
 
-def _awaited(coroutine: Any) -> Any:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # as in a notebook; a thread can run only one loop
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, coroutine).result()
-    return asyncio.run(coroutine)
+def timed_out(work: Work) -> TimeoutError:
+    return TimeoutError(f"{work.name} was stopped at its timeout of {work.options.timeout:g} s.")
 
 
 class _Execution:
@@ -191,7 +206,7 @@ class _Execution:
         journal = self.journal.finish()
         return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, left)
 
-    def run(self) -> Generator[Item, None, Sequence[Stored]]:
+    def run(self) -> Generator[Step, None, Sequence[Stored]]:
         work = self.work
         signature = work.task.signature
         arguments = {
@@ -207,17 +222,15 @@ class _Execution:
             self.around = Around(work.given, self.watch, arguments, self.code)
         else:
             self.watch.on_code = self._found_code
-        token, lent = wiring.set(None) if wiring.get() else None, find_keeper.set(self._keeper)
-        try:
-            with self.around, self.watch, self.journal:
-                result = signature.call(work.task.func, arguments)
-                if signature.is_async:
-                    result = _awaited(result)
-        finally:
-            find_keeper.reset(lent)
-            if token:
-                wiring.reset(token)
+        if work.options.rate and not (work.pace and signature.is_async):
+            yield from self._wait_for_turn()
+        result, awaited = self._call(arguments)
         del arguments  # inputs may be large, and are not needed while the result is stored
+        if awaited:
+            began = time.perf_counter()
+            yield awaited
+            self.started += time.perf_counter() - began - awaited.seconds  # to wait for a thread is not the task's time
+            result = awaited.result()
         outputs: list[Stored] = []
         if signature.fans_out:
             for item in self._stepped(result):
@@ -245,6 +258,36 @@ class _Execution:
         if checkpoint := self.watch.checkpoint:
             self.warnings += [f"{self.work.name} {warning}" for warning in checkpoint.close(is_done=is_done)]
 
+    def _wait_for_turn(self) -> Generator[Item, None, None]:
+        began = time.perf_counter()
+        if self.work.pace:
+            self.work.pace.wait()
+        else:
+            yield Item(())
+        self.started += time.perf_counter() - began
+
+    def _call(self, arguments: dict[str, Any]) -> tuple[Any, AsyncCall | None]:
+        """What the function gives, or else what is to be run on the event loop."""
+        func, signature = self.work.task.func, self.work.task.signature
+        token, lent = wiring.set(None) if wiring.get() else None, find_keeper.set(self._keeper)
+        try:
+            if signature.is_async:
+                return None, self._async_call(partial(signature.call, func, arguments), self.work.pace)
+            with self.around, self.watch, self.journal:
+                result = signature.call(func, arguments)
+            if type(result) is CoroutineType:  # as from a decorator that is async
+                return None, self._async_call(lambda: result, None)
+            return result, None
+        finally:
+            find_keeper.reset(lent)
+            if token:
+                wiring.reset(token)
+
+    def _async_call(self, call: Callable[[], Any], pace: Pace | None) -> AsyncCall:
+        from dbnd_like.runner.async_call import AsyncCall
+
+        return AsyncCall(call, self.around, self.watch, self.journal, pace)
+
     def _stepped(self, items: Iterable[Any]) -> Generator[Any, None, None]:
         """The items of the task's own iterator, watched only while it runs."""
         iterator, end = iter(items), object()
@@ -268,9 +311,9 @@ class _Execution:
         if not isinstance(self.around, Around) or not self.work.given:
             return _NOTHING_LEFT
         comparison, self.comparison = self.comparison, None
-        return self.around.left(
-            comparison.changes(has_own_clients=self.work.given.has_own_clients) if comparison else {}
-        )
+        has_clients, overlaps = self.work.given.has_own_clients, self.work.options.overlaps
+        changes = comparison.changes(has_own_clients=has_clients, overlaps=overlaps) if comparison else {}
+        return self.around.left(changes)
 
     def _argument(self, argument: Any, param: Param) -> Any:
         try:

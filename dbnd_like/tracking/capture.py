@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from targets import system
@@ -25,9 +26,11 @@ class _Thread(threading.local):
     is_passing_on = False  # what it writes now has been copied already
 
 
+STREAMS = ("stdout", "stderr")
 this_thread = _Thread()
+in_context: ContextVar[Journal | None] = ContextVar("journal", default=None)  # of an async task, and its subtasks
 _guard = threading.RLock()
-_running: list[Journal] = []
+_running: dict[Journal, None] = {}
 _call_handlers: Callable[[Logger, LogRecord], None] | None = None  # logging's own
 
 
@@ -35,7 +38,9 @@ def current() -> Journal | None:
     """A thread that a task has started belongs to it, as long as no other task runs in this process."""
     if (journal := this_thread.journal) is not None:
         return journal
-    running = _running[:]
+    if (journal := in_context.get()) in _running:
+        return journal
+    running = list(_running)
     if len(running) != 1:
         return None
     thread = threading.current_thread()
@@ -51,7 +56,11 @@ class _Tee:
             return self._stream.write(text)
         this_thread.is_passing_on = True
         try:
-            count = self._stream.write(text)
+            if journal.echo and isinstance(text, str):
+                journal.echo[self._label].write(text)
+                count = len(text)
+            else:
+                count = self._stream.write(text)
         finally:
             this_thread.is_passing_on = False
         if isinstance(text, str):
@@ -89,14 +98,18 @@ def _copying_call_handlers(logger: Logger, record: LogRecord) -> None:
 
 def begin(journal: Journal) -> None:
     with _guard:
-        _running.append(journal)
+        _running[journal] = None
         _tap()
 
 
 def end(journal: Journal) -> None:
+    if journal.echo:
+        this_thread.is_passing_on = True
+        for stream in journal.echo.values():
+            stream.finish()
+        this_thread.is_passing_on = False
     with _guard:
-        if journal in _running:  # not so in a process that the task forked
-            _running.remove(journal)
+        _running.pop(journal, None)  # it is not there in a process that the task forked
         if not _running:
             _untap()
 

@@ -17,6 +17,7 @@ from dbnd_like.tracking.capture import this_thread
 
 if TYPE_CHECKING:
     from dbnd_like.store.local import Store
+    from dbnd_like.tracking.labelled import Labelled
     from dbnd_like.tracking.log import Log
 
 _LONGEST_TEXT = 2000
@@ -28,7 +29,7 @@ class Journal:
 
     __slots__ = (
         "__weakref__", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
-        "_variables", "entries", "name", "store",
+        "_variables", "echo", "entries", "name", "store",
     )  # fmt: skip
 
     def __init__(self, name: str, store: Store, run_id: str, secrets: Iterable[str], variables: Sequence[str]) -> None:
@@ -36,6 +37,7 @@ class Journal:
         self.name = name
         self.store = store
         self.entries: dict[str, Any] = {}  # metrics, tables and artifacts, each by key
+        self.echo: Mapping[str, Labelled] | None = None  # shows what it prints, by the name of the stream
         self._run_id = run_id  # empty once no draft is wanted
         self._secrets = secrets
         self._variables = variables

@@ -1,31 +1,36 @@
-"""Where each piece of work runs: in the loop's thread, in the pool that the user chose, or in a process of its own.
+"""Where each piece of work runs: in or beside the loop's thread, in the chosen pool, or in a process of its own.
 
 The loop knows no other part of the executors. Whatever a task needs of its place is decided in `Placement.submit`.
 """
 
 from __future__ import annotations
 
+import math
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis.pieces import CodePrint, Named
 from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
+from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Opaque
 from dbnd_like.runner.executors.pool import Pool, Result
-from dbnd_like.runner.executors.submission import CannotLeave, Submission, members
+from dbnd_like.runner.executors.submission import CannotLeave, Event, Submission, members
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
+from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 
+if TYPE_CHECKING:
+    from dbnd_like.runner.executors.overlap import Overlap
+
 NAMES = ("inline", "processes", "threads", "dask")
-# For the loop: the id of some work with what came of it, or something to call in the loop's thread.
-Event = tuple[int, Item | Outcome] | Callable[[], object]
+Steps = Generator[Step, None, Outcome]
 
 
 def executor_name(options: RunOptions) -> str:
@@ -43,48 +48,66 @@ class Placement:
     """
 
     def __init__(self, options: RunOptions, site: Site, post: Callable[[Event], None]) -> None:
+        self.overlapping: set[Task[..., Any]] = set()  # tasks whose last call took up none of `capacity`
         self._options = options
         self._site = site
         self._post = post
         self._pool = self._make_pool(executor_name(options))
-        self._spare: Pool | None = None  # processes on this machine, for work that needs one and gets none in `_pool`
-        self._deferred: deque[Submission] = deque()  # for the loop's thread, once the workers have their work
-        self._suspended: dict[int, Generator[Item, None, Outcome]] = {}  # in the loop's thread
+        self._spares: dict[int, Pool] = {}  # by size: local processes, for work that needs one and gets none in `_pool`
+        self._overlap: Overlap | None = None
+        self._extra: set[int] = set()  # the work that goes on beyond the capacity of `_pool`, by its `concurrency`
+        self._deferred: deque[tuple[Work, Steps]] = deque()  # for the loop's thread, once the workers have their work
+        self._suspended: dict[int, Steps] = {}  # in the loop's thread
         self._warnings: dict[int, str] = {}
         self._thread_locals: dict[CodePrint, str] = {}
+        self._lone_calls: Counter[Task[..., Any]] = Counter()
         self._is_closed = False
 
     @property
     def capacity(self) -> int:
-        return self._pool.capacity if self._pool else 1
+        return (self._pool.capacity if self._pool else 1) + len(self._extra)
+
+    @property
+    def next_deadline(self) -> float:
+        """When `run_deferred` has to be called at the latest."""
+        return self._overlap.next_deadline if self._overlap else math.inf
 
     def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
-        if work.options.timeout is not None and not self._options.pdb:  # only a process can be stopped
-            self._submit_to_process(Submission(work, code))
-        elif self._pool:
-            self._submit_to_pool(Submission(work, code), self._pool)
-        else:  # debuggers and Ctrl-C work here as in any script
-            self._step_here(work, perform(work, self._site, code))
+        options = work.options
+        if self._options.pdb or not (self._pool or options.concurrency or options.timeout is not None):
+            self._run_here(work, perform(work, self._site, code))  # debuggers and Ctrl-C work as in any script
+            return
+        submission = Submission(work, code)
+        self.overlapping.discard(work.task)
+        if options.concurrency and self._overlaps_here(submission):
+            self._submit_here(submission)
+        elif options.timeout is not None:  # only a process can be stopped
+            self._submit_to_process(submission)
+        else:
+            assert self._pool is not None
+            self._submit_to_pool(submission, self._pool)
 
     def resume(self, work: Work) -> None:
-        for pool in (self._pool, self._spare):
+        for pool in (self._pool, self._overlap, *self._spares.values()):
             if pool and pool.holds(work):
+                if pool is not self._pool:
+                    self._count_as_extra(work)
                 return pool.submit(Submission(work, ()))
-        self._step_here(work, self._suspended.pop(work.id))
+        self._run_here(work, self._suspended.pop(work.id))
 
     def run_deferred(self) -> bool:
         """The loop has nothing to do but wait. Do some work that needs its thread, and say whether there was any."""
-        if not self._deferred:
-            return False
-        work, code = self._deferred.popleft()
-        self._step_here(work, perform(work, self._site, code))
-        return True
+        if self._deferred and (not self._overlap or self._overlap.leaves_room_for(self._deferred[0][0])):
+            self._step_here(*self._deferred.popleft())
+            return True
+        return bool(self._overlap and self._overlap.attend())
 
     def close(self) -> None:
         """Stop whatever is still going on."""
         self._is_closed = True
         with ExitStack() as stack:
-            for running in (*self._suspended.values(), self._pool, self._spare):
+            deferred = [steps for _, steps in self._deferred]
+            for running in (*self._suspended.values(), *deferred, self._pool, self._overlap, *self._spares.values()):
                 if running:
                     stack.callback(running.close)
 
@@ -107,11 +130,56 @@ class Placement:
 
         return LocalPool(self._site, options, self._report)
 
-    def _spare_pool(self) -> Pool:
-        if not self._spare:
-            self._spare = self._local_processes(self._options._replace(jobs=self._pool.size if self._pool else 1))
-            self._spare.may_batch = False  # its work counts against the capacity of `_pool`
-        return self._spare
+    def _submit_to_spare(self, submission: Submission) -> None:
+        work, has_processes = submission.work, self._pool and self._pool.has_processes
+        size = self._pool.size if self._pool else 1
+        if work.options.concurrency and not work.task.signature.is_async and (work.options.local or not has_processes):
+            size = work.options.concurrency
+            self._count_as_extra(work)
+        if size not in self._spares:
+            self._spares[size] = self._local_processes(self._options._replace(jobs=size))
+            self._spares[size].may_batch = False  # its work counts against the capacity of `_pool`
+        self._spares[size].submit(submission)
+
+    def _count_as_extra(self, work: Work) -> None:
+        if work.options.concurrency:
+            self._extra.add(work.id)
+            self.overlapping.add(work.task)
+
+    def _overlaps_here(self, submission: Submission) -> bool:
+        """Whether a call with `concurrency` is for this process. One that only awaits would waste a worker."""
+        work, pool = submission.work, self._pool
+        is_async = work.task.signature.is_async
+        if work.options.timeout is not None and not is_async:
+            return False
+        if not pool or work.options.local:
+            return True
+        if not pool.has_processes:  # its threads would find the surroundings of this call
+            return not (work.given and work.given.needs_a_process)
+        return is_async and not self._options.address and (work.options.concurrency or 0) > pool.size
+
+    def _submit_here(self, submission: Submission) -> None:
+        """Beside the loop's thread, if it may overlap or has to be cancelled; else in it."""
+        work, code = submission
+        name = self._thread_local(code) if work.options.concurrency else ""
+        if work.options.overlaps and (name or (work.given and not work.given.may_overlap)):
+            self._note_turn_taking(work, name)
+        if work.options.timeout is None and (name or not work.options.concurrency):
+            self._deferred.append((work, perform(work, self._site, code)))
+            return
+        from dbnd_like.runner.executors.overlap import Overlap
+
+        self._overlap = self._overlap or Overlap(self._site, self._post, self._answer)
+        self._count_as_extra(work)
+        self._overlap.submit(submission)
+
+    def _note_turn_taking(self, work: Work, thread_local: str) -> None:
+        """The first two calls may only have shown that they all leave the same settings."""
+        self._lone_calls[work.task] += 1
+        if self._lone_calls[work.task] == 3:
+            why = "it changes its folder, variables or settings, or draws from a seeded generator"
+            why = f"{thread_local} holds values of the main thread" if thread_local else why
+            self._warnings[work.id] = f"{work.task.name} runs one call at a time despite its concurrency, since {why}."
 
     def _submit_to_process(self, submission: Submission) -> None:
         work = submission.work
@@ -122,18 +190,18 @@ class Placement:
         elif self._pool and self._pool.has_processes and not work.options.local:
             self._pool.submit(submission)
         else:
-            self._spare_pool().submit(submission)
+            self._submit_to_spare(submission)
 
     def _submit_to_pool(self, submission: Submission, pool: Pool) -> None:
         work = submission.work
         if work.options.local or _uncopyable_argument(work):
-            self._deferred.append(submission)
+            self._submit_here(submission)
         elif work.stays:
             self._keep_here(submission, work.stays)
         elif name := self._thread_local(submission.code):
             self._keep_here(submission, f"{name} holds values of the main thread")
         elif not pool.has_processes and work.given and work.given.needs_a_process:
-            self._spare_pool().submit(submission)
+            self._submit_to_spare(submission)
         else:
             pool.submit(submission)
 
@@ -150,19 +218,30 @@ class Placement:
         work = submission.work
         if self._is_closed:
             return
-        if work.options.timeout is None:
-            self._warnings[work.id] = f"{work.name} ran in the main process, since {why}."
-            self._deferred.append(submission)
-            return
+        self._extra.discard(work.id)  # it may have been offered to a spare pool
+        if work.options.timeout is None or work.task.signature.is_async:  # a coroutine can be cancelled
+            if self._pool:
+                self._warnings[work.id] = f"{work.name} ran in the main process, since {why}."
+            return self._submit_here(submission)
         problem = f"{work.name} has a timeout, which needs a process of its own, but {why}."
         error = DbndError(f"{problem} Make that object inside the task, or drop the timeout.")
         self._post((work.id, Outcome(failure=failure_of(error, work.secrets))))
 
-    def _step_here(self, work: Work, steps: Generator[Item, None, Outcome]) -> None:
+    def _run_here(self, work: Work, steps: Steps) -> None:
+        if self._overlap and not self._overlap.leaves_room_for(work):
+            self._deferred.append((work, steps))
+        else:
+            self._step_here(work, steps)
+
+    def _step_here(self, work: Work, steps: Steps) -> None:
         result = step(steps)
         if isinstance(result, Item):
             self._suspended[work.id] = steps
-        elif work.id in self._warnings:
+        self._answer(work, result)
+
+    def _answer(self, work: Work, result: Item | Outcome) -> None:
+        self._extra.discard(work.id)
+        if type(result) is Outcome and work.id in self._warnings:
             result = result._replace(warnings=[*result.warnings, self._warnings.pop(work.id)])
         self._post((work.id, result))
 
@@ -171,7 +250,7 @@ class Placement:
         if isinstance(result, CannotLeave):
             self._post(partial(self._keep_here, submission, str(result)))
         else:
-            self._post((submission.work.id, result))
+            self._answer(submission.work, result)
 
 
 def _filled_thread_local(code: CodePrint) -> str:

@@ -86,7 +86,9 @@ class Pool(ABC):
     def _is_quick(self, work: Work) -> bool:
         if id(work.task) not in self._quick:
             return False
-        return not (work.task.signature.fans_out or work.options.resources) and work.options.timeout is None
+        options = work.options
+        is_limited = options.resources or options.concurrency or options.rate or options.timeout is not None
+        return not (work.task.signature.fans_out or is_limited)
 
     def _hand_out(self) -> None:
         while self._queue and self._active < self.size and not self._is_closed:
@@ -138,8 +140,10 @@ class Pool(ABC):
 
     def _begin(self, batch: list[Submission]) -> list[Step]:
         """What does not start goes back to the front of the queue."""
+        work, code = batch[0]
         try:
-            steps = self._start(batch)
+            is_paced_here = work.pace and self.has_processes
+            steps = self._start([Submission(work._replace(pace=None), code)] if is_paced_here else batch)
         except BaseException as error:
             steps = [_raising(error)]
         if len(steps) < len(batch):
@@ -160,7 +164,11 @@ class Pool(ABC):
 def _result_of(step: Step, work: Work) -> Result:
     """The loop waits for an answer, whatever happens."""
     try:
-        return step()
+        result = step()
+        if work.pace and type(result) is Item and not result.outputs:
+            work.pace.wait()
+            return step()
+        return result
     except CannotLeave as error:
         return error
     except BaseException as error:

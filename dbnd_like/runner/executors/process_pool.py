@@ -16,14 +16,14 @@ from typing import Generic, Protocol, TypeVar
 from dbnd_like.errors import DbndError
 from dbnd_like.runner.executors import messages
 from dbnd_like.runner.executors.messages import Kind, Reply
-from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.packing import Packer, libraries_of
 from dbnd_like.runner.executors.pool import Pool, Report, Step
 from dbnd_like.runner.executors.submission import CannotLeave, Submission
 from dbnd_like.runner.executors.worker_process import WorkerProcess, thread_limits
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.work import Item, Outcome, Site, Work
+from dbnd_like.runner.work import Item, Outcome, Site, Work, timed_out
+from dbnd_like.tracking.labelled import Labelled
 from targets.threads import cores
 
 _BATCH_BYTES = 1 << 20
@@ -170,7 +170,7 @@ class _RemoteCall(Generic[W]):
             return self._pool.checked(self._work, result)
         error: Exception
         if reply.kind == Kind.TIMED_OUT:
-            error = TimeoutError(f"{self._work.name} was stopped at its timeout of {self._work.options.timeout:g} s.")
+            error = timed_out(self._work)
         else:
             error = DbndError(f"{self._work.name} did not finish: its worker {reply.body}.")
         return Outcome(failure=Failure(str(error), error), duration=reply.seconds or time.monotonic() - self._started)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.runner.work import Filled, Work
+from dbnd_like.runner.work import Filled, Item, Outcome, Work
 from dbnd_like.store.stored import Stored
+
+# For the loop: the id of some work with what came of it, or something to call in the loop's thread.
+Event = tuple[int, Item | Outcome] | Callable[[], object]
+
+
+class Landing(partial[None]):
+    """An event that leads to a result, and so is not dropped when the run stops."""
 
 
 class Submission(NamedTuple):
@@ -17,6 +25,12 @@ class Submission(NamedTuple):
 
 class CannotLeave(Exception):
     """The work has not begun, and can be done only in the process that started the run. The message says why."""
+
+
+def is_calm(work: Work) -> bool:
+    """Whether it can take the process as it is, so that other calm work may run there at the same time."""
+    given = work.given
+    return not given or not (given.needs_a_process or any(stream.state for stream in given.streams))
 
 
 def members(argument: object) -> Iterator[object]:

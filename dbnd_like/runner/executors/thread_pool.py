@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Sequence
 from contextvars import copy_context
-from functools import partial
-from typing import Any, TextIO
 
-from dbnd_like.runner.executors.output import Labelled
 from dbnd_like.runner.executors.pool import Pool, Report, Step
 from dbnd_like.runner.executors.submission import Submission
 from dbnd_like.runner.options import RunOptions
@@ -21,21 +17,6 @@ class _Stopped(BaseException):
     """Raised in a task whose run has ended."""
 
 
-class _ByThread:
-    """Stands in for sys.stdout or sys.stderr, and labels what comes from a task's thread."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
-        self.labelled: dict[int, Labelled] = {}
-
-    def write(self, text: str) -> int:
-        (self.labelled.get(threading.get_ident()) or self.stream).write(text)
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
-
-
 class ThreadPool(Pool):
     def __init__(self, site: Site, options: RunOptions, report: Report) -> None:
         super().__init__(report, may_batch=False)
@@ -44,9 +25,6 @@ class ThreadPool(Pool):
         self._context = copy_context()
         self._guard = threading.Lock()
         self._working: set[int] = set()
-        self._streams = {name: _ByThread(getattr(sys, name)) for name in ("stdout", "stderr")}
-        for name, stream in self._streams.items():
-            setattr(sys, name, stream)
 
     @property
     def size(self) -> int:
@@ -55,19 +33,15 @@ class ThreadPool(Pool):
     def _start(self, batch: Sequence[Submission]) -> list[Step]:
         work, code = batch[0]
         context = self._context.copy()
-        steps, thread = perform(work, self._site, code), threading.get_ident()
+        steps, thread = perform(work, self._site, code, is_labelled=True), threading.get_ident()
 
         def advance() -> Item | Outcome:
-            for stream in self._streams.values():
-                stream.labelled[thread] = Labelled(work.name, partial(getattr, stream, "stream"))
             self._working.add(thread)
             try:
                 return context.run(step, steps)
             finally:
                 with self._guard:
                     self._working.discard(thread)
-                for stream in self._streams.values():
-                    stream.labelled.pop(thread).finish()
 
         return [advance]
 
@@ -78,6 +52,3 @@ class ThreadPool(Pool):
                 import ctypes
 
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stopped))
-        for name, stream in self._streams.items():
-            if getattr(sys, name) is stream:
-                setattr(sys, name, stream.stream)

@@ -28,7 +28,7 @@ from dbnd_like.runner.executors.packing import Contents, received
 from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.keys import Keys
-from dbnd_like.runner.work import Item, Outcome, Site, Work, perform, step
+from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.opening import open_for_worker
 from targets import formats, tables
@@ -79,7 +79,7 @@ class _Worker:
         self._setup = setup
         self._channel = channel
         self._code: dict[int, list[CodePrint]] = {}
-        self._steps: Generator[Item, None, Outcome]
+        self._steps: Generator[Step, None, Outcome]
         self._work: Work
         project = Project(setup.root) if setup.sees_disk else Project.find()
         if setup.sees_disk:

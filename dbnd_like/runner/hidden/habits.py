@@ -69,9 +69,8 @@ class Habits:
         changes, uses, shared = json.loads(memo.recall(f"habits:{name}") or "[[], [], {}]")
         self._recalled[task] = Habit(frozenset(changes), frozenset(uses), shared)
         plain = {*(needs.seeds & generators.GLOBAL.keys()), *([_ANY_SETTING] if needs.may_change_settings else [])}
-        self._adopt(
-            task, needs, Habit(frozenset(plain), shared=self._sharing.expected(needs)).joined(self._recalled[task])
-        )
+        expected = self._sharing.expected(needs, overlaps=self._calls[task][0].options.overlaps)
+        self._adopt(task, needs, Habit(frozenset(plain), shared=expected).joined(self._recalled[task]))
         for call in self._calls[task] if needs.generators or passes_generators else ():
             for own_name, generator in needs.generators_of(call).items():
                 if generator.held is not None or own_name in needs.draws or self._on_threads:
@@ -128,9 +127,25 @@ class Habits:
         topics = [_ANY_SETTING, *(topic for topic, _ in self._topics(job, turn, runs_once=False))]
         return [call for topic in topics for call in self._ordering.calls(topic) if call.index < job.call.index]
 
+    def is_unordered(self, call: Call, label: str) -> bool:
+        """Whether a task's calls may change a channel in any order (see `overlaps`). A library's set-up has one."""
+        return call.options.overlaps and self._sharing.channels[label].variable is not None
+
+    def may_overlap(self, task: AnyTask, turn: Turn) -> bool:
+        """Whether it is expected to leave its surroundings, and the seeded generators, as it finds them."""
+        habit, needs = self.known[task], turn.needs
+        if (habit.changes and task not in self._idle) or not needs.seeds.isdisjoint(generators.GLOBAL):
+            return False
+        return not any(
+            (GENERATOR, one.identity) in turn.view
+            and (one.held is not None or name in needs.draws or name in habit.uses)
+            for name, one in turn.generators.items()
+        )
+
     def _topics(self, job: Job, turn: Turn, runs_once: bool) -> Iterator[tuple[object, Collection[object]]]:
         needs, uses = turn.needs, self.known[job.call.definition].uses
-        yield from (((SHARED, label), ()) for label in turn.channels)
+        for label in turn.channels:
+            yield (SHARED, label), [job.call.definition] if self.is_unordered(job.call, label) else ()
         for topic in self._ordering.topics():
             if type(topic) is str and (runs_once or topic == FOLDER or topic in needs.groups or topic in uses):
                 yield topic, () if topic == FILES else self._idle

@@ -72,9 +72,10 @@ class Sharing:
             self._reached[key] = [label for label, channel in self.channels.items() if channel.is_reached_by(needs)]
         return self._reached[key]
 
-    def expected(self, needs: Needs) -> dict[str, bool]:
-        """What the code plainly changes, as in `Left.shared`."""
-        return {one.label: is_library_object(one.root) for one in needs.shared.expected} | self.certain(needs)
+    def expected(self, needs: Needs, *, overlaps: bool) -> dict[str, bool]:
+        """What the code plainly changes, as in `Left.shared`. Calls that overlap are there to share their clients."""
+        found = [one for one in needs.shared.expected if not overlaps or one.label in needs.shared.changed]
+        return {one.label: is_library_object(one.root) for one in found} | self.certain(needs)
 
     def certain(self, needs: Needs) -> dict[str, bool]:
         """Changes that no comparison shows: those of libraries, and of memos that are read directly."""

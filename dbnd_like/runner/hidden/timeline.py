@@ -22,8 +22,9 @@ from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
 from dbnd_like.runner.hidden.files import FileTraffic
 from dbnd_like.runner.hidden.habits import FILES, Habit, Habits
-from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place
+from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place, View
 from dbnd_like.runner.hidden.needs import Needs
+from dbnd_like.runner.hidden.overlaps import Overlaps
 from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
 from dbnd_like.runner.jobs import UNFINISHED, Job
@@ -47,6 +48,7 @@ class Timeline:
         self._plan = plan
         self._on_threads = on_threads
         self._lines = Lines()
+        self._overlaps = Overlaps()
         self._files = FileTraffic(
             lambda kind, name: kinds.state(kind, name, self._site.project, self._site.store.files)
         )
@@ -134,9 +136,14 @@ class Timeline:
                     f"runs. Do it inside the task, or once before the first call."
                 )
         order = (*job.order, self._failures[job.call, job.path])
-        return Turn(
-            (job.call, job.path), order, needs, found, set_ups, self._channels(needs), self._lines.before(order)
-        )
+        if job.call.options.overlaps and "random" not in needs.draws | needs.seeds and _has_clients(job, keyed):
+            found = {name: one for name, one in found.items() if name != "random"}  # a client's jitter needs no order
+        view = self._view(job.call, order)
+        return Turn((job.call, job.path), order, needs, found, set_ups, self._channels(needs), view)
+
+    def _view(self, call: Call, order: Order) -> View:
+        view = self._lines.before(order)
+        return self._overlaps.joined(view, call.definition, order) if self._overlaps else view
 
     def blocker(self, job: Job, keyed: Keyed, turn: Turn, schedule: Schedule) -> Job | None:
         """An unfinished job that this one has to wait for."""
@@ -180,10 +187,11 @@ class Timeline:
         values = [turn.view[key] for key in keys if key[0] in wanted]
         for label in [label for label in turn.channels if (SHARED, label) in turn.view]:
             values += self._lines.all_before((SHARED, label), turn.order) if turn.view[SHARED, label].owed_by else ()
-        return {value.owed_by for value in values if value.owed_by}
+        owed = {value.owed_by for value in values if value.owed_by}
+        return owed | self._overlaps.debts(turn.channels, turn.place[0].definition, turn.order)
 
     def given(self, job: Job, keyed: Keyed, turn: Turn) -> Given:
-        needs, view, options = turn.needs, turn.view, job.call.options
+        needs, view = turn.needs, turn.view
         wanted = {FOLDER, ENVIRONMENT, *needs.reachable_groups}
         values = {key: value for key, value in view.items() if key[0] in wanted and type(value) is not Change}
         streams = [
@@ -192,9 +200,9 @@ class Timeline:
         ]
         modules = [module for done in turn.set_ups.values() for module in done.modules]
         is_disturbing = self._varies or needs.may_change_settings or bool(needs.seeds & generators.GLOBAL.keys())
-        has_clients = any(effect.startswith(effects.NETWORK) for effect in keyed.effects)
-        has_clients = has_clients or options.timeout is not None or (options.vouches and bool(keyed.effects))
-        return Given(values, needs.reachable_groups, streams, modules, is_disturbing, has_clients)
+        may_overlap = not job.call.options.concurrency or self._habits.may_overlap(job.call.definition, turn)
+        has_clients = _has_clients(job, keyed)
+        return Given(values, needs.reachable_groups, streams, modules, is_disturbing, has_clients, may_overlap)
 
     def why_it_stays(self, turn: Turn) -> str:
         """Why the job has to run in the main process, if it does."""
@@ -216,6 +224,8 @@ class Timeline:
     def effects(self, turn: Turn) -> list[str]:
         """Why the result of a job that has just run cannot be reused."""
         found = [effect for done in turn.set_ups.values() for effect in done.effects]
+        beside = [label for label in turn.channels if self._overlaps.is_volatile(label, turn.place[0].definition)]
+        found += [f"reads {self._sharing.channels[label].name}, which its other calls change" for label in beside]
         ahead = [label for label in turn.channels if self._applied.get(label, START) > turn.order]
         return found + [
             effects.Unsound(f"{self._sharing.channels[label].name} changed while it ran") for label in ahead
@@ -272,6 +282,8 @@ class Timeline:
         undone = self._left.pop(turn.order, [])
         for key in undone:
             self._lines.drop(key, turn.order)
+        self._overlaps.drop(turn.order)
+        unordered: list[Key] = []
         values: dict[Key, Any] = dict(left.settings)
         # A generator that it drew from in an earlier run of this process has moved on since.
         passed = {
@@ -281,7 +293,12 @@ class Timeline:
             if title_of(name) not in passed:
                 values[GENERATOR, turn.generators[name].identity] = state
         for label in left.shared.keys() & self._sharing.channels.keys():
-            values[SHARED, label] = self._change(job, turn, label, left.shared[label], is_reused)
+            change = self._change(job, turn, label, left.shared[label], is_reused)
+            if self._habits.is_unordered(job.call, label):
+                self._overlaps.add(label, job.call.definition, job.call.definition.name, turn.order, change)
+                unordered.append((SHARED, label))
+            else:
+                values[SHARED, label] = change
         for key, value in values.items():
             self._lines.put(key, turn.order, value)
             self._left.setdefault(turn.order, []).append(key)
@@ -291,7 +308,7 @@ class Timeline:
                     f"the pipeline draws from {title_of(key[1])} after it calls {job.name}, which draws from it too "
                     "and runs later. Draw before the first call, or in a task."
                 )
-        return [*values, *undone]
+        return [*values, *undone, *unordered]
 
     def drawn_before(self, job: Job, turn: Turn, record: Record) -> list[tuple[str, str]]:
         """Dependencies that need not hold: a second run in one process reuses the draws of the first."""
@@ -309,14 +326,14 @@ class Timeline:
         return found
 
     def _is_stale(self, turn: Turn, observed: Observed) -> bool:
-        now = turn._replace(channels=self._channels(turn.needs), view=self._lines.before(turn.order))
+        now = turn._replace(channels=self._channels(turn.needs), view=self._view(turn.place[0], turn.order))
         if now.channels == turn.channels and now.view == turn.view:
             return False
         return self.states.all_of(now, observed) != self.states.all_of(turn, observed)
 
     def _change(self, job: Job, turn: Turn, label: str, is_foreign: bool, is_reused: bool) -> Change:
         record = job.record
-        if not is_reused:
+        if not is_reused and not self._habits.is_unordered(job.call, label):
             self._applied[label] = max(turn.order, self._applied.get(label, START))
         is_unkept = record is None or (bool(record.volatile) and not job.call.options.vouches)
         if record is None or is_unkept or self.must_be_repeated(job, turn, {label: is_foreign}):
@@ -346,6 +363,12 @@ class Timeline:
 
     def _is_used_later(self, name: str) -> bool:
         return self._set_ups.is_named_later(name, self._plan.ending.scopes)
+
+
+def _has_clients(job: Job, keyed: Keyed) -> bool:
+    options = job.call.options
+    has_network = any(effect.startswith(effects.NETWORK) for effect in keyed.effects)
+    return has_network or options.timeout is not None or (options.vouches and bool(keyed.effects))
 
 
 def _first(entry: tuple[Order, Turn, Observed]) -> Order:

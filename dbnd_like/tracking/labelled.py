@@ -1,4 +1,4 @@
-"""What workers print, shown a whole line at a time after the name of its task."""
+"""What workers and overlapping calls print, shown a whole line at a time after the name of its task."""
 
 from __future__ import annotations
 
