@@ -12,6 +12,7 @@ from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
 from dbnd_like.history.writer import HistoryWriter
+from dbnd_like.project import environment
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
@@ -32,8 +33,8 @@ def prepare(
 ) -> Execution:
     """Wire and check the graph; nothing runs yet. `revise` may change it before it is scheduled. Raises PlanError."""
     project = Project.find()
-    settings = settings or Settings(project, options.config)
-    with collection_paused():
+    settings = settings or Settings(project, options.config, options.env)
+    with collection_paused(), environment.using(settings.env):
         plan = make_plan(invocation, settings, options.set or {}, checks_inputs=options.until is None)
     options = _with_settings(options, settings)
     _check_names(plan, options)
@@ -71,6 +72,7 @@ def _with_settings(options: RunOptions, settings: Settings) -> RunOptions:
         address=options.address or settings.option("address"),
         worker_env=_names(options.worker_env or settings.option("worker_env", ())),
         store=store,
+        env=settings.env,
     )
 
 

@@ -43,6 +43,7 @@ class Run(BaseRun[TaskRun]):
     def __init__(self, finished: FinishedRun) -> None:
         self.id = finished.id
         self.name = finished.name
+        self.env = finished.env
         self.status = finished.status
         self.plan = finished.plan
         self._finished = finished

@@ -7,7 +7,7 @@ from typer import Option
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Module = Annotated[str | None, Option("--module", "-m", help="The module or file that defines NAME.")]
 Config = Annotated[str | None, Option("--config", metavar="FILE", help="Settings in TOML, YAML or JSON.")]
-Env = Annotated[str | None, Option("--env", metavar="NAME", help="Which environment of connections.yml to use.")]
+Env = Annotated[str | None, Option("--env", metavar="NAME", help="The environment, for connections and settings.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", help="How many tasks run at once, in processes.")]
 Executor = Annotated[str | None, Option("--executor", metavar="NAME", help="inline, processes, threads or dask.")]
 Address = Annotated[str | None, Option("--address", metavar="URL", help="A Dask scheduler to run on.")]

@@ -11,6 +11,9 @@ from typing import Any
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError, shown, suggestion
 from dbnd_like.fingerprint.files import stamp
+from dbnd_like.observe import dependencies
+from dbnd_like.observe.hooks import depends_on
+from dbnd_like.project import environment
 from dbnd_like.project.origins import find_object
 from dbnd_like.project.root import Project
 from dbnd_like.project.yaml_file import Line, Problems, Section, find_file, plain, read_document
@@ -30,11 +33,15 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
 class Connections:
-    """The connections of one file. A mistake in a connection is reported when that one is asked for."""
+    """The connections of one file. A mistake in a connection is reported when that one is asked for.
+
+    With no `env`, they are those of the run's environment.
+    """
 
     def __init__(self, path: str | None, env: str | None = None) -> None:
         self.path = path
-        self.env = env
+        self.env = environment.current() if env is None else env
+        self._follows_run = env is None
         self._entries = _entries(path, stamp(path)) if path else Section(Line("connections.yml", 1))
         self._hooks: dict[str, Hook] = {}
 
@@ -52,13 +59,20 @@ class Connections:
 
     def hook(self, conn_id: str) -> Hook:
         """Raises UsageError. Nothing is opened."""
+        if self._follows_run:
+            depends_on(dependencies.ENV)
         if conn_id not in self._hooks:
             self.check_id(conn_id)
             env, fields = self._environment(conn_id)
             hook = self._hooks[conn_id] = _make_hook(conn_id, fields)
-            variables = [name for is_escaped, name in _VARIABLE.findall(repr(fields)) if not is_escaped]
-            hook.origin = _hook_in, (self.path, env, conn_id, *variables)
+            hook.env, hook.follows_run = env, self._follows_run
+            hook.origin = _hook_in, (self.path, env, conn_id, *self.variables(conn_id))
         return self._hooks[conn_id]
+
+    def variables(self, conn_id: str) -> list[str]:
+        """The environment variables that a connection's fields are filled from."""
+        fields = self._environment(conn_id)[1]
+        return [name for is_escaped, name in _VARIABLE.findall(repr(fields)) if not is_escaped]
 
     def _environment(self, conn_id: str) -> tuple[str, Section]:
         entry, place = self._entries[conn_id], self._entries.at(conn_id)
@@ -76,8 +90,13 @@ class Connections:
 
 
 def find_hook(conn_id: str, env: str | None = None, folders: Sequence[str] = ()) -> Hook:
-    """The hook of a connection in the project's connections.yml."""
-    return Connections.find(folders, env).hook(conn_id)
+    """The hook of a connection in the project's connections.yml, in the run's environment unless `env` names one."""
+    connections = Connections.find(folders, env)
+    hook = connections.hook(conn_id)
+    depends_on(dependencies.READ, connections.path or "")
+    for name in connections.variables(conn_id):
+        depends_on(dependencies.VARIABLE, name)
+    return hook
 
 
 @lru_cache(maxsize=16)

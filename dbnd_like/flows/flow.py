@@ -83,7 +83,7 @@ class Flow:
 
     def run(self, *, env: str | None = None, **options: Any) -> Run:
         """Takes the options of a pipeline's `run`, such as `set` and `jobs`. Raises RunError on failure."""
-        return self._pipeline(env or self.env).task().run(**options)
+        return self._pipeline(env or self.env).task().run(env=env or self.env, **options)
 
     def test(self, set: Mapping[str, object] | None = None) -> list[cases.CaseResult]:
         """Try the cases under `tests:`. No function is called, and no hook opened."""
@@ -92,9 +92,11 @@ class Flow:
         return [cases.run_case(case, subject, arguments) for case in self.cases]
 
     def _pipeline(self, env: str | None) -> Pipeline[..., object]:
-        return pipeline_of(
+        made = pipeline_of(
             self.name, lambda **arguments: self._wire(arguments, env), self.variables.parameters(), self.description
         )
+        made.folders = (os.path.dirname(self.path),)
+        return made
 
     def _wire(self, arguments: dict[str, object], env: str | None) -> object:
         graph = current_graph()

@@ -47,6 +47,7 @@ class Definition(Generic[P, R_co]):
 
     __name__: str
     __qualname__: str
+    folders: tuple[str, ...] = ()  # where a flow looks for connections.yml, before the project's root
 
     def __init__(self, func: Callable[P, R_co], settings: Mapping[str, Any], enclosing: dict[str, Any] | None = None):
         if not callable(func) or isinstance(func, Definition):
@@ -166,7 +167,7 @@ class Invocation:
         """Run, and wait for the end. Raises RunError on failure.
 
         `force` is True for all tasks, or names some. `keep` names tasks whose stored results stand despite an edit.
-        `until` names the task whose result is wanted: only what that needs is run.
+        `until` names the task whose result is wanted: only what that needs is run. `env` is as `--env`.
         """
         with collection_paused():
             from dbnd_like.api import run

@@ -45,6 +45,7 @@ def make_plan(
     """Raises PlanError with every problem found."""
     refuse_stale_imports()
     definition = invocation.definition
+    settings.check_env(definition.folders)
     graph = Graph(settings, Overrides(values, definition.signature.params))
     token = wiring.set(graph)
     try:

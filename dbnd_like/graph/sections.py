@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -55,7 +54,7 @@ def _unknown_tasks(settings: Settings, root: str, parameters: Collection[str]) -
     if unknown:
         from dbnd_like.project.task_names import unknown_tasks
 
-        paths = [os.path.join(file.folder, file.name) for file in settings.files]
+        paths = list(dict.fromkeys(file.path for file in settings.files))
         unknown = unknown_tasks(unknown, settings.project, paths)
     for name, file in strays:
         is_config = file is settings.config

@@ -71,6 +71,7 @@ class BaseRun(ABC, Generic[T]):
 
     id: str
     name: str
+    env: str | None
     status: str
 
     @property

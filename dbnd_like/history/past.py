@@ -95,6 +95,7 @@ class PastRun(BaseRun["PastTask"]):
     def __init__(self, summary: RunSummary, store: _PastStore) -> None:
         self.id = summary.id
         self.name = summary.name
+        self.env = summary.env
         self.status = summary.status
         self.started = datetime.fromtimestamp(summary.started).astimezone()
         self.duration = summary.duration

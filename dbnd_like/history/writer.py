@@ -28,7 +28,7 @@ from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.records import artifacts_of
-from dbnd_like.store.runs import GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.runs.writes import RunWrites
 from dbnd_like.store.screening import Held, masked
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
@@ -80,6 +80,8 @@ class HistoryWriter(Listener):
         self._store.locks.acquire(run_lock(self._id))
         if not self._started:
             self._started = time.time()
+            if execution.options.env:
+                self._writes.add_part(ABOUT, {"env": execution.options.env})
             self._writes.add_part(GRAPH, {**graph_columns(execution.plan.calls), "pipelines": self._pipelines()})
         self._write()
 

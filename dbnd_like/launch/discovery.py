@@ -7,6 +7,7 @@ from typing import Any
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch.sources import search
+from dbnd_like.project import environment
 from dbnd_like.project.names import NoSuchModule, load_module
 from dbnd_like.project.root import Project
 from targets import system
@@ -29,17 +30,17 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def resolve(name: str, module: str | None = None, env: str | None = None) -> Definition[..., Any]:
-    """A YAML flow, a task or pipeline, or a registered graph."""
+    """A YAML flow, a task or pipeline, or a registered graph. A module may find hooks of `env` as it is imported."""
+    with environment.using(environment.for_new_run(env)):
+        return _resolve(name, module)
+
+
+def _resolve(name: str, module: str | None) -> Definition[..., Any]:
     if is_flow(name):
         from dbnd_like.flows import load_flow
 
-        flow: Definition[..., Any] = load_flow(name, env=env).pipeline
+        flow: Definition[..., Any] = load_flow(name).pipeline
         return flow
-    if env is not None:
-        raise UsageError(
-            f"--env is for YAML flows, and {name} is none. In Python, give find_hook or load_flow the environment; "
-            "for a parameter, write --set env=..."
-        )
     try:
         return find(name, module)
     except (NoSuchTask, NoSuchModule):

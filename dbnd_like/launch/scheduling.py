@@ -16,6 +16,7 @@ from dbnd_like.flows import load_flow
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.graph.plan import make_plan
 from dbnd_like.launch import discovery
+from dbnd_like.project import environment
 from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
 from dbnd_like.reports import console, outcome, progress
@@ -76,9 +77,10 @@ class Scheduler:
     def _tick(self, now: datetime) -> int:
         """All its intervals run with the settings as they are now."""
         request, options = self._request, self._request.options
-        self._settings = Settings(self._project, options.config)
+        self._settings = Settings(self._project, options.config, options.env)
+        self._settings.check_env(self._definition.folders)
         source = self._project.relative(self._source)
-        ledgers = Ledgers(self._project, self._definition.name, source, options.env)
+        ledgers = Ledgers(self._project, self._definition.name, source, self._settings.env)
         given = settings_digest.as_given(self._settings, options)
         self._ledger = ledger = ledgers.find(given, partial(self._effective, now))
         old = ledgers.of_first_release(options.set or {})
@@ -99,7 +101,8 @@ class Scheduler:
         """Only wiring tells which settings reach the run."""
         options = self._request.options
         interval = next(self._backfill(None, now)) if self._request.first else self._schedule.last_complete(now)
-        plan = make_plan(self._invocation(interval), self._settings, options.set or {})
+        with environment.using(self._settings.env):
+            plan = make_plan(self._invocation(interval), self._settings, options.set or {})
         return settings_digest.in_effect(self._settings, options, plan.secrets)
 
     def _load(self) -> None:
@@ -118,7 +121,7 @@ class Scheduler:
             flow.ticks, flow.granularity, flow.zone = ticks, unit or None, zone
             self._definition, self._source = flow.pipeline, os.path.realpath(flow.path)
         else:
-            self._definition = discovery.resolve(request.name, request.module)
+            self._definition = discovery.resolve(request.name, request.module, request.options.env)
             self._source = f"{self._definition.__module__}.{self._definition.name}"
         self._schedule = Timetable(ticks, unit or None, zone)
 

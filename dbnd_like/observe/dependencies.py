@@ -7,6 +7,7 @@ import re
 
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.values import Unhashable, text_digest
+from dbnd_like.project import environment
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.redaction import secrets_in_file, secrets_in_variable
@@ -27,6 +28,7 @@ VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
 PREFIXED = "native variables"  # the variables that a library's native code may read
+ENV = "env"  # the run's environment, which picks connections
 FOLDER = "folder"  # the current one, which relative paths start from
 ROOT = "root"  # where the project lies, for a result that spells it out
 CODE = "code"  # found by name at run time; its state comes from a Fingerprinter
@@ -63,6 +65,7 @@ _CHANGES = {
     CONSULTED: "environment variable {} changed",
     VARIABLE: "environment variable {} changed",
     VARIABLE_NAMES: "the set of environment variables changed",
+    ENV: "it runs in another environment",
     FOLDER: "it runs from another folder",
     ROOT: "its result holds the project's path, which changed",
     CODE: "code in {} changed",
@@ -74,6 +77,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return variable_state(name, os.environ.get(name), project)
     if kind == VARIABLE_NAMES:
         return text_digest(" ".join(sorted([name for name in os.environ if not is_of_workers(name)])))
+    if kind == ENV:
+        return environment.current() or ""
     if kind == FOLDER:
         return project.relative(os.getcwd())
     if kind == ROOT:

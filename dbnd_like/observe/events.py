@@ -49,6 +49,7 @@ def _started_process(watch: Watch, frame: FrameType | None, *arguments: Any) -> 
     is_unseen = (asked and not is_probe) or (bool(package) and not effects.is_watched(package) and not _is_probe(frame))
     if is_unseen and not by_machinery(frame, *_MULTIPROCESSING):
         watch.always_run(effects.SUBPROCESS)
+        watch.note(kinds.ENV)  # which it inherits
         return True
     return False
 

@@ -67,6 +67,11 @@ def uses_library(package: str) -> None:
     _tell(lambda watch, _: watch.note(kinds.CODE, package), None)
 
 
+def depends_on(kind: str, name: str = "") -> None:
+    """Tell the running task's watch of what our own code has read for it. `name` is an absolute path for a file."""
+    _tell(lambda watch, _: (watch.looked_at if kind == kinds.READ else watch.note)(kind, name), None)
+
+
 def always_run(reason: str) -> None:
     """Tell the running task's watch that its result must not be reused."""
     _tell(lambda watch, _: watch.always_run(reason), None)

@@ -1,4 +1,7 @@
-"""Settings from `DBND__` variables, a `--config` file and `[tool.dbnd]`. The first that gives a value wins."""
+"""Settings from `DBND__` variables, a `--config` file and `[tool.dbnd]`. The first that gives a value wins.
+
+`[tool.dbnd.envs.NAME]` counts as a file of its own, which comes just before the one that holds it.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,12 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.project import environment
 from dbnd_like.project.root import Project
 
 OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env")
 ARRAYS = "tiledb"  # the one section that is named after no task
+_ENVS = "envs"
 PREFIX = "DBND__"
 _PYPROJECT_KEYS = ("project", "build-system", "dependency-groups", "tool")
 
@@ -39,11 +44,14 @@ class Use:
 class SettingsFile:
     """A mapping is a section, with the parameters of a task. Other keys are options, or else address the root."""
 
-    def __init__(self, path: str, content: dict[Any, Any]) -> None:
-        self.folder, self.name = os.path.split(os.path.abspath(path))
+    def __init__(self, path: str, content: dict[Any, Any], part: str = "") -> None:
+        self.path = os.path.abspath(path)
+        self.folder, name = os.path.split(self.path)
+        self.name = f"{name} [{part}]" if part else name
         self.options: dict[str, Any] = {}
         self.root: dict[str, Any] = {}
         self.sections: dict[str, dict[Any, Any]] = {}
+        self.envs: dict[str, SettingsFile] = {}
         for key, value in content.items():
             if isinstance(value, dict):
                 self.sections[str(key)] = value
@@ -66,14 +74,28 @@ class SettingsFile:
 
 
 class Settings:
-    def __init__(self, project: Project, config_file: str | None = None) -> None:
+    def __init__(self, project: Project, config_file: str | None = None, env: str | None = None) -> None:
         self.project = project
+        self.env = environment.for_new_run(env)
         self.variables = {name.upper(): os.environ[name] for name in os.environ if name.upper().startswith(PREFIX)}
         self.config = _config(config_file) if config_file else None
-        self.files = [file for file in (self.config, _pyproject(project)) if file]
+        files = [file for file in (self.config, _pyproject(project)) if file]
+        self._env_names = {name for file in files for name in file.envs}
+        self.files = [one for file in files for one in (file.envs.get(self.env or ""), file) if one]
         self.parameter_variables = [name for name in self.variables if name.removeprefix(PREFIX).lower() not in OPTIONS]
         self.sets_parameters = bool(self.parameter_variables) or any(file.sections or file.root for file in self.files)
         self.use = Use()
+
+    def check_env(self, folders: tuple[str, ...] = ()) -> None:
+        """`folders` may have a connections.yml of their own, as a flow's does."""
+        if self.env is None or self.env in self._env_names:
+            return
+        known = self._env_names | environment.of_connections(self.project, folders)
+        if self.env not in known:
+            advice = f"Add [tool.dbnd.envs.{self.env or 'NAME'}] to pyproject.toml, or name it in connections.yml."
+            raise UsageError(
+                f"there is no environment {self.env!r}. {suggestion(self.env, known) if known else advice}"
+            )
 
     def option(self, name: str, default: object = None) -> Any:
         found = self._option(name)
@@ -140,10 +162,24 @@ def _pyproject(project: Project) -> SettingsFile | None:
     for name in (*content, *(f"tool.{tool}" for tool in content.get("tool", {}))):
         if name in ("dbnd", "tools", "tool.dbnd_like", "tool.dbnd-like"):
             raise UsageError(f"pyproject.toml: [{name}] is not read. Write [tool.dbnd].")
-    file = SettingsFile(path, _tool_section(content, path) or {})
-    if key := next(iter(file.root), None):
-        advice = f"{suggestion(key, OPTIONS)} Parameters go in [tool.dbnd.TASK]."
-        raise UsageError(f"pyproject.toml: [tool.dbnd] has no option {key!r}. {advice}")
+    file = _with_envs(path, _tool_section(content, path) or {})
+    tables = {"tool.dbnd": file} | {f"tool.dbnd.envs.{name}": one for name, one in file.envs.items()}
+    for table, one in tables.items():
+        if key := next(iter(one.root), None):
+            advice = f"{suggestion(key, OPTIONS)} Parameters go in [{table}.TASK]."
+            raise UsageError(f"pyproject.toml: [{table}] has no option {key!r}. {advice}")
+    return file
+
+
+def _with_envs(path: str, content: dict[object, object]) -> SettingsFile:
+    """From what `[tool.dbnd]` holds."""
+    envs = content.pop(_ENVS, {})
+    if not isinstance(envs, dict) or not all(isinstance(one, dict) for one in envs.values()):
+        advice = "Write [tool.dbnd.envs.prod], with the settings below it."
+        raise UsageError(f"{os.path.basename(path)}: tool.dbnd.envs must hold a table for each environment. {advice}")
+    file = SettingsFile(path, content)
+    for name, settings in envs.items():
+        file.envs[str(name)] = SettingsFile(path, settings, f"envs.{name}")
     return file
 
 
@@ -153,7 +189,7 @@ def _config(path: str) -> SettingsFile:
         return SettingsFile(path, content)
     if outside := [key for key in content if key not in _PYPROJECT_KEYS]:
         raise UsageError(f"{path} has [tool.dbnd], so {outside[0]!r} outside it would not be read. Move it there.")
-    return SettingsFile(path, ours)
+    return _with_envs(path, ours)
 
 
 def _tool_section(content: dict[object, object], path: str) -> dict[object, object] | None:

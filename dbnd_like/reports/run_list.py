@@ -15,6 +15,7 @@ class RunData(TypedDict):
 
     run_id: str
     name: str
+    env: str | None
     status: str
     started: str | None
     duration: float
@@ -24,6 +25,7 @@ class RunData(TypedDict):
 _COLUMNS: dict[str, Callable[[RunData], object]] = {
     "RUN": lambda run: run["run_id"],
     "NAME": lambda run: run["name"],
+    "ENV": lambda run: run["env"] or "",
     "STATUS": lambda run: run["status"],
     "STARTED": lambda run: clock(run["started"]),
     "TOOK": lambda run: duration(run["duration"]),
@@ -35,6 +37,7 @@ def run_data(run: RunSummary) -> RunData:
     return {
         "run_id": run.id,
         "name": run.name,
+        "env": run.env,
         "status": run.status,
         "started": timestamp(run.started),
         "duration": round(run.duration, 6),
@@ -43,9 +46,10 @@ def run_data(run: RunSummary) -> RunData:
 
 
 def text(runs: Sequence[RunData]) -> str:
-    rows = [[column(run) for column in _COLUMNS.values()] for run in runs]
-    return table([list(_COLUMNS), *rows])
+    columns = {name: one for name, one in _COLUMNS.items() if name != "ENV" or any(map(one, runs))}
+    return table([list(columns), *([column(run) for column in columns.values()] for run in runs)])
 
 
 def headline(run: RunData) -> str:
-    return f"run {run['run_id']} of {run['name']}: {run['status']}, started {clock(run['started'])}"
+    where = f" in {run['env']}" if run["env"] else ""
+    return f"run {run['run_id']} of {run['name']}{where}: {run['status']}, started {clock(run['started'])}"

@@ -13,6 +13,7 @@ from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.observe import hooks
 from dbnd_like.observe.observer import Observer
+from dbnd_like.project import environment
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.project.root import Project
 from dbnd_like.runner.executors.placement import Placement, executor_name
@@ -122,6 +123,7 @@ class Execution(RunState):
     def _session(self) -> None:
         """Run until nothing more can be done, and set `report`."""
         with ExitStack() as stack:
+            stack.enter_context(environment.using(self.options.env))
             stack.enter_context(hooks.installed())
             self.store = stack.enter_context(self._open_store())
             self.store.clear_abandoned()

@@ -26,6 +26,7 @@ class FinishedRun:
     def __init__(self, state: RunState) -> None:
         self.id = state.id
         self.name = state.plan.name
+        self.env = state.options.env
         self.plan = state.plan
         self._schedule = state.schedule
         self.values = state.store.values

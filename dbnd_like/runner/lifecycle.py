@@ -247,6 +247,8 @@ class Lifecycle:
         number = next(state.serials)
         options = call.options._replace(retry_on=None) if call.options.retry_on else call.options  # it may not pickle
         work = Work(number, job.name, call.definition, options, keyed.arguments, places, secrets, state.id, keyed.key)
+        if state.options.env:
+            work = work._replace(env=state.options.env)
         if call in secrets.outputs:
             work = work._replace(secret_outputs=[call.output_names[n] for n in secrets.outputs[call]])
         if keyed.turn:

@@ -19,7 +19,7 @@ class RunOptions(NamedTuple):
     address: str | None = None
     worker_env: Sequence[str] = ()  # environment variables for remote workers, by name or pattern
     pdb: bool = False
-    env: str | None = None  # of connections.yml
+    env: str | None = None  # picks connections and settings
     store: str | None = None
     config: str | None = None
     keep: Collection[str] = ()  # tasks whose stored results stand, though their code has changed

@@ -26,6 +26,7 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
+from dbnd_like.project import environment
 from dbnd_like.project.root import Project
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.around import Around, Given, Left
@@ -84,6 +85,7 @@ class Work(NamedTuple):
     secrets: Collection[str]
     run_id: str = ""
     key: str = ""
+    env: str | None = None
     given: Given | None = None  # None if no hidden state can reach it
     may_be_reused: bool = True
     stays: str = ""  # why it must run in the memory of the process that started the run
@@ -129,6 +131,7 @@ def perform(
 
     Call within `hooks.installed()`. With `is_labelled`, each line that the task prints is shown after its name.
     """
+    environment.of_context.set(work.env)  # the thread is the run's own, or serves one task after another
     execution = _Execution(work, site, code)
     if is_labelled:
         from dbnd_like.tracking.labelled import Labelled

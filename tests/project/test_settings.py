@@ -215,7 +215,7 @@ def test_on_the_command_line(project):
     assert run.result == [{"depth": 8, "rate": 2}, 1, 2, 1]
     assert "warning: c.yml: fit.c is not used" in run.stderr
     assert "warning: pyproject.toml: there is no task 'long_gone'" in run.stderr
-    assert "--env is for YAML flows" in project.run("train", "--env", "prod", code=2).stderr
+    assert "there is no environment 'prod'" in project.run("train", "--env", "prod", code=2).stderr
 
 
 def test_a_flows_variables_and_components(project):

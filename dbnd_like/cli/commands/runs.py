@@ -113,12 +113,14 @@ def graph(
     """Draw a pipeline's graph, without running it."""
     from dbnd_like.cli import arguments
     from dbnd_like.launch import discovery
+    from dbnd_like.project import environment
     from dbnd_like.reports import console, graphs
 
     with console.explained():
         draw = graphs.drawer(form)
         values = arguments.parse_settings(settings or [], context.args)
-        with console.stdout_to_stderr():  # what the project's code prints is no part of the drawing
+        # What the project's code prints is no part of the drawing.
+        with console.stdout_to_stderr(), environment.using(environment.for_new_run(env)):
             found = graphs.data(discovery.resolve(name, module, env), values, config)
         console.print_report(found, draw, as_json)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, SupportsIndex
 
 from dbnd_like.connectors.errors import HookError
+from dbnd_like.project import environment
 from dbnd_like.redaction import redact_message, secrets_in
 
 
@@ -15,6 +16,8 @@ class Hook:
 
     conn_type: ClassVar[str]
     required: ClassVar[tuple[str, ...]] = ()
+    env: str | None = None  # of connections.yml
+    follows_run = False  # whether the run chose `env`, and not the code
 
     def __init__(
         self,
@@ -43,6 +46,11 @@ class Hook:
     @contextmanager
     def explained(self, doing: str, *kinds: type[BaseException]) -> Iterator[None]:
         """Turn a driver's errors into one that names the connection."""
+        if self.follows_run and (wanted := environment.current()) not in (None, self.env):
+            raise HookError(
+                f"{self.conn_id}: this hook was found for the environment {self.env}, and the run is in {wanted}. "
+                "Call find_hook in the task, and keep its hook in no global or cache."
+            )
         try:
             yield
         except kinds as error:
@@ -51,7 +59,7 @@ class Hook:
 
     def __fingerprint__(self) -> object:
         extra = {name: value for name, value in self.extra.items() if not secrets_in({name: value})}
-        return self.host, self.port, self.login, self.schema, extra
+        return self.host, self.port, self.login, self.schema, extra, self.env
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # By name, so that a stored value that holds the hook does not hold its password.

@@ -17,7 +17,7 @@ from types import CodeType, FunctionType
 from dbnd_like.analysis.pieces import Body, CodePrint, Named
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.observe import dependencies
-from dbnd_like.project import digest_key, origins
+from dbnd_like.project import digest_key, environment, origins
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import leaves, variable_secrets
 from dbnd_like.runner.executors.submission import members
@@ -27,7 +27,7 @@ from dbnd_like.runner.work import Filled, Outcome, Work
 from dbnd_like.store.stored import Stored
 
 # They change results without any code that reads them.
-_ALWAYS = ("TZ", "LANG", "LC_*", "PYTHONHASHSEED", "PYTHONUTF8")
+_ALWAYS = ("TZ", "LANG", "LC_*", "PYTHONHASHSEED", "PYTHONUTF8", environment.VARIABLE)
 # They describe a machine, so a worker keeps its own even if the code reads them.
 _OF_THE_MACHINE = (
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "HOSTNAME", "TMPDIR", "DBND_HOME", "VIRTUAL_ENV",

@@ -16,7 +16,7 @@ from dbnd_like.store import code_summary
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import ReadOnlyCatalogue, Row, checksum_of, memo_value
 from dbnd_like.store.exports import PART_OF
-from dbnd_like.store.runs import GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, run_lock
 from dbnd_like.store.runs.rows import (
     INTERRUPTED,
     RUNNING,
@@ -31,7 +31,8 @@ from dbnd_like.store.runs.rows import (
 from dbnd_like.store.stored import Stored
 from targets.fs.locks import Locks
 
-_RUNS = "SELECT id, name, status, started, updated, counts FROM runs"
+_ABOUT = f"(SELECT body FROM run_parts WHERE run = id AND kind = '{ABOUT}')"
+_RUNS = f"SELECT id, name, status, started, updated, counts, {_ABOUT} FROM runs"
 
 
 class RunQueries:
@@ -203,9 +204,12 @@ class RunQueries:
         is_dead = row[2] == RUNNING and not self._lives(row[0])
         if is_dead:  # unless it has ended since the row was read
             row = next(iter(self.query(f"{_RUNS} WHERE id = ?", row[:1])), row)
-        run_id, name, status, started, updated, encoded = row
+        run_id, name, status, started, updated, encoded, about = row
+        about = json.loads(about or "{}")
         counts = Counter[str](json.loads(encoded))
         if status == RUNNING and is_dead:
             status, counts[INTERRUPTED] = INTERRUPTED, counts.pop(RUNNING, 0)
         ended = time.time() if status == RUNNING else updated
-        return RunSummary(run_id, name, status, started, ended - started, dict(+counts))
+        return RunSummary(
+            run_id, name, status, started, ended - started, dict(+counts), about.get("env"), about.get("errors", ())
+        )

@@ -18,6 +18,8 @@ class RunSummary(NamedTuple):
     started: float  # seconds since the epoch
     duration: float  # so far, if it is running; until it was last heard of, if it was interrupted
     counts: Mapping[str, int]  # job status -> how many; jobs that have not begun are left out
+    env: str | None = None
+    errors: Sequence[str] = ()  # why it could not start
 
 
 class MetricPoint(NamedTuple):

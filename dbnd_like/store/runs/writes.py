@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from xxhash import xxh3_128_hexdigest
 
 from dbnd_like.store.catalogue import Catalogue, Row, checksum_of
-from dbnd_like.store.runs import GRAPH
+from dbnd_like.store.runs import ABOUT, GRAPH
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -40,8 +40,8 @@ class RunWrites:
         self._add("UPDATE usage SET bytes = bytes + ?", size)
 
     def drop_jobs(self) -> None:
-        """All but the graph."""
-        self._add("DELETE FROM run_parts WHERE run = ? AND kind != ?", self._id, GRAPH)
+        """All but what was known at the start."""
+        self._add("DELETE FROM run_parts WHERE run = ? AND kind NOT IN (?, ?)", self._id, GRAPH, ABOUT)
         self._add("DELETE FROM metrics WHERE run = ?", self._id)
 
     def set_summary(self, name: str, status: str, started: float, updated: float, counts: Mapping[str, int]) -> None:
