@@ -11,9 +11,9 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar, overload
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
 from targets.formats import lakes
-from targets.formats.base import File, Format, resolve
+from targets.formats.base import File, Format, decoded, resolve
 from targets.formats.files import files_of, format_of, write_value
-from targets.fs import streams
+from targets.fs import partition_types, streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.masking import redact
 from targets.fs.paths import is_url, join, plain, spelled
@@ -65,7 +65,9 @@ class Target:
         found = []
         for path in self.paths:
             try:
-                found += find_parts(path, everything=True) if everything else lakes.parts_at(path)
+                found += (
+                    find_parts(path, everything=True) if everything else partition_types.added_to(lakes.parts_at(path))
+                )
             except MissingTargetError:
                 raise
             except Exception:
@@ -224,7 +226,7 @@ class Target:
             found = formats.detect(path, self.config)[0]
             options = self.config.load_options.get(found.name if found else "txt", {})
             with explained("read", path):
-                text = content.decode(options.get("encoding") or "utf-8-sig")
+                text = decoded(content, options.get("encoding"))
             yield text
 
     def _load_values(self, files: list[File], hint: object) -> Any:

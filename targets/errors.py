@@ -53,7 +53,7 @@ def _cause(error: Exception, path: str) -> str:
     if isinstance(error, TargetError):
         return str(error)
     if isinstance(error, UnicodeDecodeError):
-        return not_text("it", error.encoding)
+        return not_text("it", error.encoding, error.object[:4])
     if isinstance(error, FileNotFoundError):
         return "it does not exist. Check the path."
     if isinstance(error, PermissionError):
@@ -66,9 +66,13 @@ def _cause(error: Exception, path: str) -> str:
     return f"{said}. Check the file, its format and its options."
 
 
-def not_text(what: str, encoding: str = "utf-8") -> str:
-    name = encoding.upper().removesuffix("-SIG")
-    return f'{what} is not {name} text. Save it as UTF-8, or give the load option encoding=, such as "cp1252".'
+def not_text(what: str, encoding: str = "utf-8", start: bytes = b"") -> str:
+    """`start` are the first bytes. If they are of a wide encoding, cp1252 would load them as garbage."""
+    from json import detect_encoding
+
+    name, wide = encoding.upper().removesuffix("-SIG"), detect_encoding(start)
+    likely = ', such as "cp1252"' if wide.startswith("utf-8") else f'"{wide}"'
+    return f"{what} is not {name} text. Save it as UTF-8, or give the load option encoding={likely}."
 
 
 def closest(word: str, choices: Iterable[str]) -> str:

@@ -12,11 +12,12 @@ from contextlib import nullcontext
 from itertools import count
 from posixpath import dirname
 from typing import NamedTuple
+from urllib.parse import quote
 
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError
 from targets.formats.files import write_value
-from targets.fs import streams
+from targets.fs import partition_types, streams
 from targets.fs.listing import find_parts
 from targets.fs.locks import hold_folder
 from targets.fs.paths import is_data, is_url, join, plain
@@ -53,11 +54,13 @@ def write_folder(value: object, path: str, config: TargetConfig, keys: Sequence[
     with tempfile.TemporaryDirectory() as scratch:
         # Every part is complete before the folder is touched, so a failure leaves the earlier ones as they were.
         drafts = []
-        for number, (partition, table) in enumerate(_split(value, keys)):
+        kinds: list[tuple[str, str, bool]] = []
+        for number, (partition, table) in enumerate(_split(value, keys, kinds)):
             write_value(table, draft := f"{scratch}/part-{number:05}{ending}", config)
             drafts.append(_Draft(draft, streams.digest(draft), partition, not len(table)))
         with nullcontext() if is_url(root) else hold_folder(root):
             folder = _Folder(root, ending)
+            _note_types(root, kinds, is_noted=partition_types.NAME in folder.files)
             if slice == WHOLE:
                 folder.replace(WHOLE, drafts)
             else:  # a part with no rows lies outside all partitions, which other readers refuse
@@ -66,7 +69,18 @@ def write_folder(value: object, path: str, config: TargetConfig, keys: Sequence[
             folder.replace(_NO_ROWS, [] if has_parts else drafts[:1])
 
 
-def _split(value: object, keys: Sequence[str]) -> Iterator[tuple[tuple[str, ...], Table]]:
+def _note_types(root: str, kinds: Sequence[tuple[str, str, bool]], *, is_noted: bool) -> None:
+    if kinds and (is_noted or any(is_needed for *_, is_needed in kinds)):
+        known = {key: kind for key, kind, _ in kinds if kind}
+        before = partition_types.read(root)
+        if before | known != before:
+            partition_types.write(root, before | known)
+
+
+def _split(
+    value: object, keys: Sequence[str], kinds: list[tuple[str, str, bool]]
+) -> Iterator[tuple[tuple[str, ...], Table]]:
+    """Adds each key to `kinds`, with what `partitions.type_of` says of it."""
     for piece in tables.pieces_of(value):
         table = frames.to_table(piece)
         Selection.of(keys).check(frames.names_of(table))
@@ -77,6 +91,7 @@ def _split(value: object, keys: Sequence[str]) -> Iterator[tuple[tuple[str, ...]
         if not rest:
             raise TargetError("every column is in partition_cols, so the parts would be empty. Leave one out.")
         labels = frames.to_flat_frame(Selection.of(keys).apply(table), index=False).reset_index(drop=True)
+        kinds += [(quote(key, safe=" "), *partitions.type_of(key, labels[key])) for key in keys]
         kept = Selection.of(rest).apply(table)
         for values, group in labels.groupby(list(keys), dropna=False, sort=False):
             yield tuple(map(partitions.folder_name, keys, values)), kept.take(group.index.to_numpy())

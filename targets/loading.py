@@ -72,6 +72,7 @@ class TableLoad:
             values = [value for pieces in found for value in pieces]
             if not texts and not self._partitions.num_columns and self._shaper.selection.is_everything:
                 is_native = all(isinstance(value, tables.class_of(self._shaper.hint)) for value in values)
+                is_native = is_native and (len(values) < 2 or not isinstance(values[0], pa.Table))
                 if is_native or (len(values) == 1 and not isinstance(values[0], pa.Table)):
                     return self._shaper.of_table(values[0] if len(values) == 1 else tables.concatenate(values))
             read = [[frames.to_table(value) for value in pieces] for pieces in found]
@@ -80,13 +81,12 @@ class TableLoad:
                 known = {name for pieces in read for piece in pieces for name in combining.text_columns(piece)}
                 delimited = [[table] for table in CsvReader(texts, self._request, known).read()]
             of_texts, of_others = iter(delimited), iter(read)
-            table = combining.combine(
-                [
-                    partitions.attach(piece, self._partitions, index)
-                    for index, file in enumerate(self._files)
-                    for piece in next(of_texts if file.format.separator else of_others)
-                ]
-            )
+            named = [
+                (partitions.attach(piece, self._partitions, index), file.name)
+                for index, file in enumerate(self._files)
+                for piece in next(of_texts if file.format.separator else of_others)
+            ]
+            table = combining.combine([piece for piece, _ in named], [name for _, name in named])
             if texts and not table.shape[1]:
                 raise TargetError(_EMPTY)
             return self._shaper.of_table(table)
@@ -147,7 +147,7 @@ class TableLoad:
         if texts:
             samples |= dict(zip(texts, reader.survey(), strict=True))
         attached = [partitions.attach(samples[index], self._partitions, index) for index in sorted(samples)]
-        sample = combining.type_sample(combining.combine(attached))
+        sample = combining.type_sample(combining.combine(attached, [self._files[n].name for n in sorted(samples)]))
         if texts and not sample.shape[1]:
             raise TargetError(_EMPTY)
         for index, file in enumerate(self._files):

@@ -83,17 +83,15 @@ def is_extra_json(error: JSONDecodeError) -> bool:
     return error.msg == "Extra data"
 
 
-def yaml_loader(
-    stays_text: Callable[[str, str], bool], check: Callable[[yaml.MappingNode], None]
-) -> type[yaml.SafeLoader]:
-    """A safe loader that asks `stays_text(tag, spelling)` of each bare value, and shows `check` each mapping as it
+def yaml_loader(tag_of: Callable[[str, str], str], check: Callable[[yaml.MappingNode], None]) -> type[yaml.SafeLoader]:
+    """A safe loader that asks `tag_of(usual tag, spelling)` of each bare value, and shows `check` each mapping as it
     is written, before `<<` has merged others into it."""
     import yaml
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-        def resolve(self, kind: type[yaml.Node], value: str | None, implicit: object) -> str:
+        def resolve(self, kind: type[yaml.Node], value: str | None, implicit: tuple[bool, bool]) -> str:
             tag: str = super().resolve(kind, value, implicit)
-            return "tag:yaml.org,2002:str" if value is not None and stays_text(tag, value) else tag
+            return tag_of(tag, value) if value is not None and implicit[0] else tag
 
         def flatten_mapping(self, node: yaml.MappingNode) -> None:
             if node not in checked:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -46,7 +47,7 @@ class File(NamedTuple):
     format: Format
     options: Mapping[str, Any]
     open: Callable[[], AbstractContextManager[IO[bytes]]]
-    partition: tuple[tuple[str, str], ...] = ()
+    partition: tuple[tuple[str, ...], ...] = ()
     is_plain: bool = False  # local and not compressed, so `name` is the path of its bytes
     part: Part | None = None  # that which holds all of its bytes
     packing: object = None  # how they are got out of that
@@ -76,6 +77,15 @@ class Request(NamedTuple):
     def among(self, names: Sequence[str]) -> list[str]:
         """The wanted names; if there are none, all, so that rows can be counted and a near name offered."""
         return list(filter(self.wanted, names)) or list(names) if self.wanted else list(names)
+
+
+def encoding_of(start: bytes) -> str:
+    """UTF-8, unless a byte order mark says otherwise."""
+    return json.detect_encoding(start) if start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe")) else "utf-8-sig"
+
+
+def decoded(content: bytes, encoding: str | None) -> str:
+    return content.decode(encoding or encoding_of(content))
 
 
 def resolve(function: Function) -> Callable[..., Any]:

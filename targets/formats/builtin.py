@@ -13,13 +13,13 @@ from typing import IO, Any, get_origin
 
 from targets import tables, unpickling
 from targets.errors import TargetError
-from targets.formats.base import Format
+from targets.formats.base import Format, decoded
 
 
-def read_txt(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig") -> str | list[str]:
+def read_txt(stream: IO[bytes], hint: object, encoding: str | None = None) -> str | list[str]:
     if tables.is_table_type(hint):
         raise TargetError("it is text, not a table. Give its format, such as csv, or a pattern that leaves it out.")
-    text = stream.read().decode(encoding)
+    text = decoded(stream.read(), encoding)
     if (get_origin(hint) or hint) is list:
         return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
     return text

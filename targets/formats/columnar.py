@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from targets import private_apis, tables
+from targets.formats import categories
 from targets.formats.base import Request
 from targets.tables import combining, compat, frames
 from targets.tables.frames import Table
@@ -39,7 +40,9 @@ def scan_parquet(stream: IO[bytes], request: Request, **options: Any) -> Iterato
             return
         file = pq.ParquetFile(source, pre_buffer=private_apis.is_fsspec_file(source) and not request.streamed)
         index = _range_index(file.schema_arrow, lambda: file.metadata.num_rows)
-        yield from _completed(_parquet_pieces(file, request._replace(filters=()) if index else request), index)
+        pieces = _parquet_pieces(file, request._replace(filters=()) if index else request)
+        notes = file.metadata.metadata or {}
+        yield from _completed((categories.restored(piece, notes) for piece in pieces), index)
 
 
 def _parquet_pieces(file: pq.ParquetFile, request: Request) -> Iterator[pa.Table]:
@@ -61,8 +64,12 @@ def write_parquet(value: object, stream: IO[bytes], index: bool | None = None, *
     options.pop("engine", None)
     rows = options.pop("row_group_size", None)
     with conformed(value, index) as (schema, pieces), pq.ParquetWriter(stream, schema, **options) as writer:
+        found = categories.Categories()
         for piece in pieces:
             writer.write_table(piece, rows)
+            found.add(piece)
+        if notes := found.notes():
+            writer.add_key_value_metadata(notes)
 
 
 def scan_feather(stream: IO[bytes], request: Request, columns: list[str] | None = None) -> Iterator[pa.Table]:

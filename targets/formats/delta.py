@@ -18,6 +18,7 @@ from targets.errors import TargetError
 from targets.extras import require
 from targets.formats import columnar, lakes
 from targets.formats.base import Request
+from targets.formats.headers import FLATTEN
 from targets.fs import remote_at
 from targets.fs.paths import is_url
 from targets.slices import WHOLE, Slice
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _IN_ORDER = {"datafusion.execution.target_partitions": "1"}  # else the rows come in another order each time
 _NOTE = "dbnd_like"  # in a commit: the slice that it wrote, and that slice's partitions
+_UNNAMED = {"__index_level_0__": "index"}  # as in other formats that have no index
 _WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.int64()}
 
 
@@ -87,12 +89,14 @@ def write_delta(value: object, folder: str, keys: Sequence[str], slice: Slice, *
     keys = [keys] if isinstance(keys, str) else list(keys)
     with columnar.conformed(value, options.pop("index", None)) as (schema, pieces), TemporaryDirectory() as scratch:
         Selection.of(keys).check(schema.names)
+        if len((schema.pandas_metadata or {}).get("column_indexes", ())) > 1:
+            raise TargetError(FLATTEN)
         if table and not keys:
             keys = [name for name in table.metadata().partition_columns if name in schema.names]
         is_sliced = bool(keys) and slice != WHOLE and "mode" not in options
         keeps_rows = is_sliced or options.get("mode") == "append" or "predicate" in options
         held = pa.schema(table.schema().to_arrow() if table and keeps_rows else [])
-        schema = pa.schema([(one.name, _stored_type(one, held)) for one in schema])
+        schema = pa.schema([(_UNNAMED.get(one.name, one.name), _stored_type(one, held)) for one in schema])
         filled: set[str] = set()
         # All rows are checked before the table is touched.
         with pa.ipc.new_stream(draft := os.path.join(scratch, "rows"), schema) as writer:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, time, timedelta
@@ -17,21 +16,20 @@ from uuid import UUID
 
 from targets import limits, private_apis, tables
 from targets.errors import TargetError
+from targets.formats.base import decoded
 from targets.tables.schema import is_record, values_of
 
 if TYPE_CHECKING:
     import pandas as pd
-    import yaml
 
     from targets.formats.base import Request
     from targets.tables.frames import Table
 
 _LINES_A_CHUNK = 50_000
-YAML_CODE = re.compile(r"[-+]?0[0-9_]|.*:|[+][0-9]{8,}$")  # what YAML 1.1 takes for a number, and people do not
 
 
-def read_json(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig", **options: Any) -> Any:
-    text = stream.read().decode(encoding)
+def read_json(stream: IO[bytes], hint: object, encoding: str | None = None, **options: Any) -> Any:
+    text = decoded(stream.read(), encoding)
     if options and tables.is_table_type(hint):
         import pandas as pd
 
@@ -89,27 +87,25 @@ def write_jsonl(value: object, stream: IO[bytes], **options: Any) -> None:
         stream.write("".join(f"{encode(row)}\n" for row in rows).encode())
 
 
-def read_yaml(stream: IO[bytes], hint: object, encoding: str = "utf-8-sig") -> Any:
-    import yaml
+def read_yaml(stream: IO[bytes], hint: object, encoding: str | None = None) -> Any:
+    from targets.formats import yaml_nodes
 
-    text = stream.read().decode(encoding)
-    loader = private_apis.yaml_loader(_stays_text, _check_keys)
-    try:
-        _check_yaml(yaml.parse(text, loader))
-        return yaml.load(text, loader)
-    except yaml.MarkedYAMLError as error:
-        if private_apis.is_too_deep_yaml(error):
-            raise _too_deep() from None
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise TargetError(f"line {line:,} is not valid YAML ({error.problem}). Fix the file.") from None
+    def refuse(error: TargetError) -> None:
+        raise error
+
+    with yaml_nodes.parsed(decoded(stream.read(), encoding).encode(), refuse, words_are_text=True) as (loader, node):
+        return node and loader.construct_document(node)
 
 
 def write_yaml(value: object, stream: IO[bytes], **options: Any) -> None:
     import yaml
 
+    from targets.formats.yaml_nodes import EXPONENT, STANDARD
+
     class Dumper(yaml.SafeDumper):
         pass
 
+    Dumper.add_implicit_resolver(f"{STANDARD}float", EXPONENT, list("-+.0123456789"))  # so that such text is quoted
     Dumper.add_representer(None, lambda dumper, one: dumper.represent_data(_plain(one)))
     stream.write(yaml.dump(value, None, Dumper, **{"sort_keys": False, "allow_unicode": True, **options}).encode())
 
@@ -163,56 +159,19 @@ def _too_deep() -> TargetError:
     return TargetError(f"it nests deeper than the limit of {limits.NESTING} levels. Flatten it.")
 
 
-def _stays_text(tag: str, spelling: str) -> bool:
-    """YAML 1.1 reads `NO` as false, `010` as 8 and `12:30` as 750."""
-    if tag.endswith(":bool"):
-        return spelling.lower() not in ("true", "false")
-    return tag.endswith((":int", ":float")) and bool(YAML_CODE.match(spelling))
-
-
-def _check_keys(mapping: yaml.MappingNode) -> None:
-    import yaml
-
-    seen = set()
-    for key, _ in mapping.value:
-        if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-            if (key.tag, key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is there twice", problem_mark=key.start_mark)
-            seen.add((key.tag, key.value))
-
-
-def _check_yaml(events: Iterator[yaml.Event]) -> None:
-    """Refuse deep nesting, and aliases that multiply a small file into a huge value, before anything is built."""
-    import yaml
-
-    sizes: dict[str, int] = {}
-    entered: list[tuple[str, int]] = []
-    total = 0
-    for written, event in enumerate(events):
-        total += sizes.get(str(event.anchor), 1) if isinstance(event, yaml.AliasEvent) else 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            entered.append((event.anchor or "", total))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = entered.pop()
-            sizes[anchor] = total - start
-        elif isinstance(event, yaml.DocumentStartEvent) and written > 1:
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            raise TargetError(f"line {line:,} starts a second document. Make them one list, or two files.")
-        if len(entered) > limits.NESTING:
-            raise _too_deep()
-        if total > max(limits.FREE_NODES, limits.EXPANSION * written):
-            raise TargetError(f"its aliases expand past the limit of {limits.FREE_NODES:,} values. Use fewer.")
-
-
 def _plain(value: Any) -> object:
     """What stands for a value that JSON and YAML lack."""
     if type(value).__module__ == "numpy":
         # Python has no nanoseconds, so numpy would give bare integers.
         return (value.astype(str) if str(value.dtype).endswith("[ns]") else value).tolist()
     if tables.is_table(value):
+        from targets.formats.headers import FLATTEN
         from targets.tables.frames import to_records
 
-        return to_records(value)
+        records = to_records(value)
+        if any(type(name) is tuple for name in next(iter(records), ())):
+            raise TargetError(FLATTEN)
+        return records
     if is_record(type(value)):
         return values_of(value)
     if isinstance(value, date | time):

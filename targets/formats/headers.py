@@ -6,11 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import count, pairwise, zip_longest
 
+from targets.errors import TargetError
 from targets.tables.parsing.spelling import MISSING_WORDS
 
+FLATTEN = (
+    "its columns have several levels, which would not be read back from this file. Choose parquet, or give each column "
+    'one name: frame.columns = ["_".join(map(str, name)) for name in frame.columns].'
+)
 SAMPLE_ROWS = 80
 _MOST_NOTES = 60  # rows of titles and metadata
+_MOST_LEVELS = 4
+_STAND_INS = {"unknown", "missing", "pending", "tbd", "x"}  # for a number, in a row of data
 _FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/' TZ+-]*(?:[eE][-+]?\d+)?[)%]?\s?[$€£]?|true|false", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d){0,2}")
 _UNIT = (  # seldom needed, and slow to compile
@@ -48,6 +56,8 @@ def find(rows: Rows, *, is_prose: bool = False) -> int:
     used = [index for index, row in enumerate(rows) if filled(row)]
     if not used:
         return 0
+    if used[0] == 1 and len(rows[0]) == len(rows[1]) > 1 and _is_data(rows[1], rows[2:]):
+        return 0  # a header with no names
     header, widest = used[0], filled(rows[used[0]])
     for position, index in enumerate(used[1:_MOST_NOTES], 1):
         row, reach = rows[index], filled(rows[index])
@@ -95,12 +105,63 @@ def units(header: Sequence[str], below: Rows) -> Units | None:
     return Units.LIKELY if len(rest) > 1 and (are_varied or labels >= over_figures) else None
 
 
-def about_units(header: int, row: int) -> str:
-    """Both count from 0."""
-    return (
-        f"row {row + 1:,} looks like units, or a second header, and would make text of the numbers below it. Give the "
-        f"load option skiprows={[*range(header), row]} to leave it out, or skiprows={header} to keep it."
-    )
+def levels(rows: Rows, at: int) -> range | None:
+    """The rows of a header of several levels, if `find` has given one of them."""
+    for top in range(max(at - _MOST_LEVELS + 1, 0), min(at + 1, len(rows) - 2)):
+        last = top + 1
+        while last + 2 < len(rows) and last + 1 < top + _MOST_LEVELS and _is_further_level(rows[last + 1]):
+            last += 1
+        if last >= at and all(map(_is_level, rows[top : last + 1])):
+            upper, lower, below = rows[top], rows[last], rows[last + 1 :]
+            if _spans(upper, lower, below, is_title=top < at) or (top == at and _qualifies(upper, lower, below)):
+                return range(top, last + 1)
+    return None
+
+
+def check_levels(header: Rows, below: Rows) -> None:
+    """Refuse to write a header of several levels that would be read back as data."""
+    if levels([*header, *below], find([*header, *below])) != range(len(header)):
+        raise TargetError(FLATTEN)
+
+
+def first_row(rows: Rows, at: int, lines: Sequence[int], places: Sequence[int]) -> int:
+    """That of the data under the header `at`, which a row of units may come before. Raises if it is in doubt.
+
+    For the advice, `lines` number the rows as the option `skiprows` does, and `places` as `header` does.
+    """
+    found, sureness = levels(rows, at), units(rows[at], rows[at + 1 :])
+    below = next((index for index in range(at + 1, len(rows)) if filled(rows[index])), at)
+    if found and (sureness is not Units.LIKELY or len(found) > 2 or found[0] < at):
+        raise TargetError(
+            f"its header seems to take {len(found)} rows, and one alone would lose names or make text of numbers. "
+            f"Give the load option header={[places[row] for row in found]} to read them as levels, "
+            f"skiprows={lines[found[-1]]} if only the last holds names, "
+            f"or skiprows={lines[found[0]]} if only the first does."
+        )
+    if sureness is Units.LIKELY:
+        raise TargetError(
+            f"row {lines[below] + 1:,} looks like units, or a second header, and would make text of the numbers below "
+            f"it. Give the load option skiprows={[*range(lines[at]), lines[below]]} to leave it out, "
+            f"header={[places[at], places[below]]} to add it to the names, or skiprows={lines[at]} to keep it."
+        )
+    return (below if sureness else at) + 1
+
+
+def levelled_names(rows: Rows) -> list[tuple[str, ...]]:
+    """A name that stands over several columns is written only over the first, as a merged cell is."""
+    result: list[tuple[str, ...]] = []
+    before: tuple[str, ...] = ()
+    for index, column in enumerate(zip_longest(*rows, fillvalue="")):
+        cells = tuple(cell.strip() for cell in column)
+        first = next((level for level, cell in enumerate(cells) if cell), 0)
+        before = (*before[:first], *cells[first:]) if before and before[first] else cells
+        label = unique = before if any(cells) else (f"Unnamed: {index}", *cells[1:])
+        for number in count(1):
+            if unique not in result:
+                break
+            unique = (*label[:-1], f"{label[-1]}.{number}")
+        result.append(unique)
+    return result
 
 
 def names(row: Sequence[object]) -> list[str]:
@@ -135,6 +196,49 @@ def _could_name(row: Sequence[str]) -> bool:
         (is_figure(cell) and not (index and _YEAR.fullmatch(cell))) or cell.lower() in MISSING_WORDS
         for index, cell in enumerate(cells)
     )
+
+
+def _is_data(row: Sequence[str], below: Rows) -> bool:
+    """Whether it has numbers that name nothing, as years do, or months that are counted from a label on."""
+    figures = [cell for cell in cells_of(row) if is_figure(cell) and not _YEAR.fullmatch(cell)]
+    are_counted = len(figures) > 2 and figures == [str(number + 1) for number in range(len(figures))]
+    return bool(figures) and not _heads_figures(row, below) and not (are_counted and not is_figure(row[0]))
+
+
+def _is_level(row: Sequence[str]) -> bool:
+    cells = cells_of(row)
+    is_note = not cells or cells[0].startswith("#") or any(cell.endswith(":") or ": " in cell for cell in cells)
+    return not is_note and _could_name(["label", *cells])
+
+
+def _is_further_level(row: Sequence[str]) -> bool:
+    return _is_level(row) and not row[0].strip() and len(cells_of(row)) > 1
+
+
+def _spans(upper: Sequence[str], lower: Sequence[str], below: Rows, *, is_title: bool) -> bool:
+    """Whether a name stands over several columns that `lower` tells apart. `is_title` says that it may be one."""
+    pairs = [(one.strip(), other.strip()) for one, other in zip_longest(upper, lower, fillvalue="")]
+    starts = [
+        index
+        for index, ((name, first), (beside, second)) in enumerate(pairwise(pairs))
+        if name and beside in ("", name) and first and second
+    ]
+    names, has_corner = cells_of(lower), not pairs[0][1]
+    repeats = len(set(names)) < len(names)
+    if not starts or not (_heads_figures(lower, below) or (has_corner and (repeats or len(names) > 1))):
+        return False
+    is_setting = filled(upper) == 2 and pairs[0][0] and not has_corner  # a label and its value
+    return not is_title or (starts[-1] > 0 and not is_setting and (len(cells_of(upper)) > 1 or repeats))
+
+
+def _qualifies(upper: Sequence[str], lower: Sequence[str], below: Rows) -> bool:
+    """Whether `lower` has a word under each name but those of the rows' labels, as `sum` is after a group-by."""
+    words = cells_of(lower)
+    if not 0 < len(words) < filled(upper) == filled(lower) or filled(lower[: filled(lower) - len(words)]):
+        return False
+    if not all(word.isidentifier() and word.lower() not in _STAND_INS for word in words):
+        return False
+    return _heads_figures(lower, below) and units(upper, [lower, *below]) is not Units.PLAIN
 
 
 def _heads_figures(row: Sequence[str], below: Rows) -> bool:

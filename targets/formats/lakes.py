@@ -13,17 +13,18 @@ from contextlib import suppress
 
 from targets.errors import MissingTargetError, TargetError
 from targets.fs.listing import Part, find_parts
+from targets.fs.partition_types import root_of
 from targets.fs.paths import is_pattern, is_url, is_web, join
+from targets.system import slashed
 
 DELTA = "Delta"
 LOGS = {"_delta_log": DELTA, ".hoodie": "Hudi"}
 _SIGNS = {
-    DELTA: r"(.*)[/\\]_delta_log[/\\](\d{20})\.json",
-    "Hudi": r"(.*)[/\\]\.hoodie[/\\]hoodie\.properties",
-    "Iceberg": r"(.*)[/\\]metadata[/\\][^/\\]*\.metadata\.json(?:\.gz)?",
+    DELTA: r"(.*)/_delta_log/(\d{20})\.json",
+    "Hudi": r"(.*)/\.hoodie/hoodie\.properties",
+    "Iceberg": r"(.*)/metadata/[^/]*\.metadata\.json(?:\.gz)?",
 }
-_IN_LOG = r"[/\\](?:_delta_log|\.hoodie)(?:[/\\]|$)"
-_BELOW_ROOT = r"(?:[/\\][^/\\=]+=[^/\\]*)*[/\\][^/\\]*$"  # partitions, and a file's name
+_IN_LOG = r"/(?:_delta_log|\.hoodie)(?:/|$)"
 
 
 def parts_at(path: str) -> list[Part]:
@@ -78,7 +79,7 @@ def _with_tables(parts: Sequence[Part], path: str) -> list[Part]:
                 newest[found[1]] = part._replace(is_commit=True)
             elif found and found[1] not in newest:
                 raise _refusal(kind, found[1], path)
-    inside = tuple(root + separator for root in newest for separator in "/\\")
+    inside = tuple(f"{root}/" for root in newest)
     commits = {part.path: part for part in newest.values()}
     kept = [commits.get(part.path, part) for part in parts if part.path in commits or not part.path.startswith(inside)]
     if any(re.search(_IN_LOG, part.path) and not part.is_commit for part in kept):
@@ -88,13 +89,13 @@ def _with_tables(parts: Sequence[Part], path: str) -> list[Part]:
 
 def _unseen_roots(parts: Sequence[Part], path: str) -> Iterator[str]:
     """The folders that may be a table's, and whose log the listing of `path` would not show."""
-    files = (os.path.dirname(part.path) for part in parts if part.path.endswith(".parquet"))
-    for folder in dict.fromkeys(files):
-        root = re.sub(_BELOW_ROOT, "", f"{folder if is_url(folder) else os.path.abspath(folder)}/")
-        for candidate in dict.fromkeys([root, re.sub(r"[/\\]data$", "", root)]):  # where Iceberg keeps its files
-            start = path if is_url(path) else os.path.abspath(path)
-            if not f"{candidate}/".startswith((start.rstrip("/") + "/", start + os.sep)):
-                yield candidate
+    start = (path if is_url(path) else slashed(os.path.abspath(path))).rstrip("/") + "/"
+    files = {os.path.dirname(part.path): part.path for part in parts if part.path.endswith(".parquet")}
+    for file in files.values():
+        root = root_of(file if is_url(file) else slashed(os.path.abspath(file)))
+        for candidate in dict.fromkeys([root, re.sub("/data/$", "/", root)]):  # where Iceberg keeps its files
+            if not candidate.startswith(start):
+                yield candidate.rstrip("/")
         if is_url(path) or not is_pattern(path):  # each look takes requests, or would be at the same folder
             return
 

@@ -24,7 +24,7 @@ class Part(NamedTuple):
     """One file of a target."""
 
     path: str
-    partition: tuple[tuple[str, str], ...] = ()  # its `key=value` folders, as they are spelled
+    partition: tuple[tuple[str, ...], ...] = ()  # its `key=value` folders as they are spelled, each with any noted type
     mark: str | None = None  # a remote object's version or ETag: equal marks mean equal content
     is_commit: bool = False  # it stands for a whole Delta table, as of that commit
 

@@ -12,14 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.tables import compat, frames
+from targets.tables import clashes, compat, frames
 from targets.tables.frames import EXACT, TEXT, ArrowColumn, Table
 
 _SHORT_CHUNK = 1_000
 
 
-def combine(pieces: Sequence[Table]) -> Table:
-    """pandas frames and Arrow tables, end to end. The result is Arrow if they all are."""
+def combine(pieces: Sequence[Table], sources: Sequence[str] = ()) -> Table:
+    """pandas frames and Arrow tables, end to end. The result is Arrow if they all are. `sources` name them."""
+    if sources:
+        clashes.refuse(pieces, sources)
     pieces = [piece for piece in pieces if piece.shape[1]] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
 import pandas as pd
 import pyarrow as pa
 
+from targets.errors import TargetError
 from targets.system import is_file_name
 from targets.tables import frames
 from targets.tables.frames import TEXT, Table
 from targets.tables.parsing import numbers
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_INTEGER = "^(?:0|-?[1-9][0-9]{0,17})$"
+_TRUTH = "^(?:[Tt]rue|[Ff]alse)$"
 
 
 def folder_name(key: str, value: Any) -> str:
@@ -28,12 +34,30 @@ def without_letters(folder: str) -> str:
     return f"{key}=%{unquote(value).encode().hex('%').upper()}"
 
 
-def table_of(partitions: Sequence[tuple[tuple[str, str], ...]], *, as_text: bool) -> pa.Table:
-    """A row for each file. A column is text unless all of its values are plain integers, or all truth values."""
-    rows = [{unquote(key): None if value == _NULL else unquote(value) for key, value in one} for one in partitions]
+def type_of(key: str, values: pd.Series) -> tuple[str, bool]:
+    """The name of a key's type, and whether it has to be noted: the folders' names, or one alone, suggest another."""
+    distinct = values.drop_duplicates()
+    column = frames.to_arrow(distinct.to_frame(key), index=False)[0].combine_chunks()
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    spelled = pa.array([None if pd.isna(value) else str(value) for value in distinct], TEXT)
+    if column.null_count == len(column):
+        return "", False
+    if frames.is_text(column.type):
+        return "string", numbers.any_match(spelled, f"{_INTEGER}|{_TRUTH}")
+    if not _typed(spelled, {str(column.type)}).equals(column):
+        raise TargetError(f"a folder's name cannot hold the {column.type} values of {key!r}. Make them text.")
+    return str(column.type), _typed(spelled, set()).type != column.type
+
+
+def table_of(partitions: Sequence[tuple[tuple[str, ...], ...]], *, as_text: bool) -> pa.Table:
+    """A row for each file. With no noted type, a column is text unless it is all plain integers, or truth values."""
+    rows = [{unquote(key): None if value == _NULL else unquote(value) for key, value, *_ in one} for one in partitions]
+    noted: dict[str, set[str]] = defaultdict(set)
+    for key, _, *kind in {step for one in partitions for step in one}:
+        noted[unquote(key)].update(kind)
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: pa.array([row.get(name) for row in rows], TEXT) for name in names}
-    return pa.table(columns if as_text else {name: _typed(column) for name, column in columns.items()})
+    return pa.table(columns if as_text else {name: _typed(column, noted[name]) for name, column in columns.items()})
 
 
 def attach(table: Table, values: pa.Table, row: int) -> Table:
@@ -54,7 +78,19 @@ def attach(table: Table, values: pa.Table, row: int) -> Table:
     return table
 
 
-def _typed(column: pa.Array) -> pa.Array:
-    if numbers.all_match(column, "^(?:0|-?[1-9][0-9]{0,17})$"):
+def _typed(column: pa.Array, noted: set[str]) -> pa.Array:
+    if "string" in noted:
+        return column
+    if len(noted) == 1:
+        with suppress(pa.ArrowException, ValueError):  # another program may have added a folder
+            return column.cast(_type_named(*noted))
+    if numbers.all_match(column, _INTEGER):
         return column.cast(pa.int64())
-    return column.cast(pa.bool_()) if numbers.all_match(column, "^(?:[Tt]rue|[Ff]alse)$") else column
+    return column.cast(pa.bool_()) if numbers.all_match(column, _TRUTH) else column
+
+
+def _type_named(name: str) -> pa.DataType:
+    if zoned := re.fullmatch(r"timestamp\[(\w+), tz=(.+)\]", name):
+        return pa.timestamp(*zoned.groups())
+    decimal = re.fullmatch(r"decimal128\((\d+), (\d+)\)", name)
+    return pa.decimal128(*map(int, decimal.groups())) if decimal else pa.type_for_alias(name)

@@ -234,9 +234,10 @@ class TypedColumn:
         row = pc.index(pc.match_substring_regex(digits, "[.,]"), True).as_py()
         if len(marks) > 1 and row >= 0:
             has_comma = "," in digits[row].as_py()
+            may_group = self._separator == ";" or (self._kind is int and self._separator != ",")
             if self._is_text and len(shown) == 1:
                 marks = list(shown)
-            elif not self._is_text or not (has_comma or (self._kind is int and self._separator != ",")):
+            elif not self._is_text or not (has_comma or may_group):
                 marks = ["."]
             elif self._kind is int and has_comma and self._separator != ";":
                 marks = ["."]  # in a whole number, a comma separates thousands

@@ -102,7 +102,8 @@ def test_is_extra_json(text, expected):
 def test_yaml_loader():
     shown = []
     loader = private_apis.yaml_loader(
-        lambda tag, spelling: spelling == "NO", lambda mapping: shown.append([key.value for key, _ in mapping.value])
+        lambda tag, spelling: "tag:yaml.org,2002:str" if spelling == "NO" else tag,
+        lambda mapping: shown.append([key.value for key, _ in mapping.value]),
     )
     assert yaml.load("- &a {x: NO}\n- &b {<<: *a, y: 1}\n- {<<: *b}", loader)[2] == {"x": "NO", "y": 1}
     assert shown == [["x"], ["<<", "y"], ["<<"]]

@@ -26,8 +26,8 @@ from pyarrow import csv as arrow_csv
 from targets import limits
 from targets.errors import TargetError, not_text
 from targets.formats import footers, headers
-from targets.formats.base import File
-from targets.formats.csv import layout
+from targets.formats.base import File, encoding_of
+from targets.formats.csv import layout, quotes
 from targets.formats.csv.options import Options
 from targets.formats.footers import Footer
 from targets.tables.frames import TEXT
@@ -38,7 +38,7 @@ from targets.threads import in_order
 R = TypeVar("R")
 
 _FIRST_BYTES = 1 << 18
-_TAIL_BYTES = 1 << 16
+TAIL_BYTES = 1 << 16
 _END = "\x01"
 _RAGGED_ADVICE = "Fix the line, or give a load option: sep=, skiprows=, skipfooter= or on_bad_lines=."
 
@@ -67,8 +67,9 @@ class Scan:
                 break
             sample += following.data
         body = sample.removeprefix(codecs.BOM_UTF8)
-        if b"\0" in body[:4]:
-            raise TargetError(not_text("it"))
+        if b"\0" in body[:8]:
+            with file.open() as again:
+                raise TargetError(not_text("it", options.get("encoding", "utf-8"), again.read(4)))
         self.layout = layout.find(body, options, file.format.separator or ",")
         self.start = start = len(sample) - len(body) + self.layout.start
         self.ends_lines_with_newline = sample[:start].endswith(b"\n")
@@ -81,37 +82,35 @@ class Scan:
     def map(self, positions: Sequence[int], work: Callable[[list[pa.Array]], R]) -> Iterator[R]:
         """`work` of the columns at `positions`, for each block in order."""
         yield from self._map(positions, work)
-        if not self._options.given.keys() & {"skipfooter", "nrows"}:
-            footers.refuse_totals(self._footer())
+        if "nrows" not in self._options.given and (skipped := self._options.get("skipfooter")) != 0:
+            footers.refuse(self._added_up(Footer(skipped)) if skipped else self._footer())
 
     def skip_to_footer(self) -> Footer:
         deque(self._blocks, maxlen=0)
         return self._footer()
 
     def _footer(self) -> Footer:
-        """Only a last line with a label such as Total takes a second pass, to see whether it adds up."""
         below_header = self._tail[max(0, len(self._tail) - (self._length - self.start)) :]
-        separator, lines = self.layout.separator, below_header.splitlines()
-        # Quotes on the label, in a file with a bare header, are how our export marks the row as meant.
-        quotes = '" ' if self.layout.quotes_names else ""
-        from_end = (line.decode(errors="replace").split(separator) for line in reversed(lines))
-        footer = footers.find([cell.strip(quotes) for cell in row] for row in from_end)
-        if not footer.is_labelled:
+        return self._added_up(ending_of(below_header, self.layout))
+
+    def _added_up(self, footer: Footer) -> Footer:
+        """Only a first or last row that looks like totals takes a second pass, to see whether it is."""
+        if not footer.may_add_up and not self.layout.without_first:
             return footer
 
         def amounts_in(columns: list[pa.Array]) -> list[np.ndarray]:
-            return [_amounts(column, self._options.notation, separator) for column in columns]
+            return [_amounts(column, self._options.notation, self.layout.separator) for column in columns]
 
         with self._file.open() as stream:
-            scan = Scan(self._file, stream, Options({**self._options.given, "skipfooter": footer.rows - 1}))
-            counts, sums, last = np.zeros((3, len(self.layout.labels)))
-            for block in scan._map(range(len(counts)), amounts_in):
-                for index, amounts in enumerate(block):
-                    counts[index] += len(amounts)
-                    sums[index] += amounts.sum()
-                    last[index] = amounts[-1] if len(amounts) else last[index]
-        adds_up = footers.adds_up(last[counts > 0].tolist(), sums[counts > 0].tolist(), counts.max(initial=0))
-        return footer._replace(adds_up=adds_up)
+            scan = Scan(self._file, stream, Options({**self._options.given, "skipfooter": footer.notes}))
+            rows, sums = 0, np.zeros(len(self.layout.labels))
+            ends: list[list[float]] = []
+            for block in map(np.array, scan._map(range(len(sums)), amounts_in)):
+                if block.size:
+                    rows += int(np.count_nonzero(~np.isnan(block).all(axis=0)))
+                    sums += np.nansum(block, axis=1)
+                    ends = [ends[0] if ends else block[:, 0].tolist(), block[:, -1].tolist()]
+        return footers.added_up(footer, self.layout.without_first, ends, sums.tolist(), rows)
 
     def _map(self, positions: Sequence[int], work: Callable[[list[pa.Array]], R]) -> Iterator[R]:
         def attempt(block: Block) -> tuple[Block, list[R]]:
@@ -133,7 +132,7 @@ class Scan:
         """Blocks that end at the end of a line, and most likely outside quotes."""
         offset, rest = 0, b""
         while data := read(max(self._size, len(rest))):
-            self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
             self._length += len(data)
             end = len(data) if len(data) < self._size and data.endswith(b"\n") else _last_break(data, rest)
             if not end:
@@ -172,7 +171,11 @@ class Scan:
         if has_quotes:
             if not len(columns[0]) or any(columns[index][-1].as_py() != _END for index in (0, width - 1)):
                 return None
-            if _count_lines(data) > len(columns[0]) and _runaway_quote(data.decode(), separator):
+            if quotes.check_closing(codes, ord(separator)) != (True, False) and quotes.any_only_opened(
+                data.decode(), separator
+            ):
+                return None
+            if _count_lines(data) > len(columns[0]) and quotes.may_fold_rows(data.decode(), separator, width):
                 return None
             columns = {index: column[:-1] for index, column in columns.items()}
         for index, column in columns.items():
@@ -219,14 +222,16 @@ class Scan:
         doubtful, has_empty_last_field = 0, False
         try:
             for row in records:
-                if records.is_unclosed or (len(records.raw) > 1 and _runaway_quote("".join(records.raw), separator)):
+                if records.is_unclosed:
                     raise csv.Error
+                if records.is_odd and (odd := quotes.problem(records.raw, separator, width)):
+                    raise TargetError(f"{where()} {odd}")
                 is_blank = not any(row) and (len(separator) > 1 or not records.raw[0].strip(f"{separator} \r\n"))
                 if is_blank or (len(row) == 1 < least and records.raw[0].isspace()):
                     row = [] if options.get("skip_blank_lines", True) else [""] * named
                 elif len(row) < least or (len(row) > named and headers.filled(row) > named):
                     problem = f"has {len(row)} {'field' if len(row) == 1 else 'fields'} and the header has {named}"
-                    row = self._ragged(row, lambda: f"{where()} {problem}")  # noqa: B023
+                    row = self._ragged(row, records.raw, lambda: f"{where()} {problem}")  # noqa: B023
                 elif len(row) > max(width, named) and row[named - 1] and not doubtful:
                     doubtful = count - len(records.raw) + 1
                 elif len(row) == width == named and not row[-1]:
@@ -246,14 +251,18 @@ class Scan:
                     if self._left == 0:
                         return
         except csv.Error:
-            raise TargetError(f"{where()} opens a quote that is not closed. Close it, or double it.") from None
+            more = quotes.advice(records.raw[0], separator) if options.has_usual_quotes else ""
+            raise TargetError(f"{where()} {quotes.UNCLOSED} {more}".rstrip()) from None
         yield _columns(rows, positions)
 
-    def _ragged(self, row: list[str], problem: Callable[[], str]) -> list[str]:
+    def _ragged(self, row: list[str], lines: list[str], problem: Callable[[], str]) -> list[str]:
         """What `on_bad_lines` makes of a row. As in pandas, it pads a short one."""
         policy = self._options.get("on_bad_lines", "error")
         if policy == "error":
-            raise TargetError(f"{problem()}. {_RAGGED_ADVICE}")
+            advice = self._options.has_usual_quotes and quotes.advice("".join(lines), self.layout.separator)
+            if not advice and self.layout.lacks_a_name:
+                advice = f"{_RAGGED_ADVICE} If each row starts with a name of its own, give index_col=0."
+            raise TargetError(f"{problem()}. {advice or _RAGGED_ADVICE}")
         if len(row) < self.layout.least:
             return row
         if policy == "warn":
@@ -283,13 +292,30 @@ def footer_of(file: File) -> Footer:
         return Scan(file, stream, Options({**file.options, "skipfooter": None, "nrows": None})).skip_to_footer()
 
 
+def ending_of(tail: bytes, found: layout.Layout) -> Footer:
+    """As far as the last bytes of a file tell."""
+    from_end = (line.decode(errors="replace") for line in reversed(tail.splitlines()))
+    return footers.find(layout.marked_cells(line, found.separator, found.quotes_names) for line in from_end)
+
+
 def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:
-    encoding, errors = options.get("encoding", "utf-8"), options.get("encoding_errors", "strict")
+    start = stream.read(4)
+    encoding, errors = options.get("encoding") or encoding_of(start), options.get("encoding_errors", "strict")
     ending = options.get("lineterminator", "\n")
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") and errors == "strict" and ending in "\r\n":
-        return stream.read
-    text = io.TextIOWrapper(stream, encoding, errors, newline="")
-    return lambda size: text.read(size).replace("\n" if ending in "\r\n" else ending, "\n").encode()
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+
+    def read(size: int) -> bytes:
+        nonlocal start
+        data, start = start + stream.read(max(size - len(start), 1)), b""
+        return data
+
+    def recoded(size: int) -> bytes:
+        while not (text := decoder.decode(data := read(size), final=not data)) and data:
+            pass
+        return text.replace("\n" if ending in "\r\n" else ending, "\n").encode()
+
+    is_as_wanted = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") and errors == "strict" and ending in "\r\n"
+    return read if is_as_wanted else recoded
 
 
 def _text_columns(
@@ -352,20 +378,13 @@ def _count_lines(data: bytes, most: int | None = None) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == mark[0])) + 1
 
 
-def _runaway_quote(text: str, separator: str) -> bool:
-    """Whether a stray quote runs over lines to another one, which would fold several rows into a field."""
-    edge = re.escape(separator) + r"\r\n"
-    fields = re.finditer(f'"(?<![^{edge}]")((?:[^"]++|"")*+)" *+([^{edge}]*+)', text)
-    return any(field[2] and ("\n" in field[1] or "\r" in field[1]) for field in fields)
-
-
 def _amounts(column: pa.Array, notation: Notation, separator: str) -> np.ndarray:
-    """The numbers in a column, as floats. Of money, the digits alone are enough to add up."""
+    """The numbers in a column, as floats, with NaN for all else. Of money, the digits alone are enough to add up."""
     values = inference.examine(column, notation, separator).values
     if not (pa.types.is_integer(values.type) or values.type == pa.float64()):
         is_money = pc.match_substring_regex(column, r"^ *((-[$€£¥]|[$€£¥] ?-?)\d[\d.,' ]*|-?\d[\d.,' ]*[$€£¥]) *$")
         values = pc.replace_substring_regex(pc.if_else(is_money, column, None), r"[^\d-]", "").cast(pa.float64())
-    return np.asarray(values.drop_null(), float)
+    return np.asarray(values, float)
 
 
 def _has_padding(data: bytes, separator: str) -> bool:

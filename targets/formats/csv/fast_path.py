@@ -24,16 +24,15 @@ import pyarrow as pa
 from targets import limits
 from targets.errors import TargetError
 from targets.formats.base import File
-from targets.formats.csv.blocks import Scan
+from targets.formats.csv import quotes
+from targets.formats.csv.blocks import TAIL_BYTES, Scan, ending_of
 from targets.formats.csv.options import Options
-from targets.formats.footers import MOST_NOTES, is_total
 from targets.tables import compat
 from targets.tables.frames import EXACT
 from targets.tables.parsing import numbers
-from targets.tables.parsing.spelling import MISSING_WORDS, WORDS, is_text
+from targets.tables.parsing.spelling import MISSING_WORDS, PLAINLY_MISSING, WORDS, is_text, pattern
 
 _SAMPLE_CELLS = 20_000
-_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"]
 _USUAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|-?[1-9][0-9]*")
 
 
@@ -44,7 +43,8 @@ class _Survey(NamedTuple):
     has_signs: bool  # a field may start with +
     has_spaces: bool
     has_quotes: bool
-    has_nuls: bool
+    has_points: bool
+    is_odd: bool  # it has a NUL, or a quote that does not end its field
 
 
 def applies(file: File) -> bool:
@@ -67,6 +67,8 @@ def read(file: File) -> pd.DataFrame | None:
             or not 1 < layout.width == len(names)  # pandas drops a line of one tab
             or not layout.sample
             or layout.text
+            or layout.without_first
+            or layout.has_row_names
         ):
             return None
         rows = layout.sample[: max(4, _SAMPLE_CELLS // len(names))]
@@ -80,7 +82,7 @@ def read(file: File) -> pd.DataFrame | None:
             if odd:
                 text.add(name)
             has_values = any(cell.lower() not in MISSING_WORDS for cell in cells)
-            missing[str(name)] = _MISSING if has_values and not odd else [""]
+            missing[str(name)] = PLAINLY_MISSING if has_values and not odd else [""]
     if file.is_plain:
         return _parsed(file, scan, text, missing)
     import tempfile
@@ -96,6 +98,10 @@ def read(file: File) -> pd.DataFrame | None:
 
 def _parsed(file: File, scan: Scan, text: set[Hashable], missing: dict[str, list[str]]) -> pd.DataFrame | None:
     names, separator = scan.layout.labels, scan.layout.separator
+    with open(file.name, "rb") as stream:
+        stream.seek(max(scan.start, os.path.getsize(file.name) - TAIL_BYTES))
+        if (ending := ending_of(stream.read(), scan.layout)).may_add_up or ending.remarks:
+            return None
     # A column that turns out mixed is noticed below.
     warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
     with ThreadPoolExecutor(1) as pool:
@@ -107,7 +113,7 @@ def _parsed(file: File, scan: Scan, text: set[Hashable], missing: dict[str, list
                 header=0,
                 names=names,
                 keep_default_na=False,
-                na_values=_MISSING if all(words is _MISSING for words in missing.values()) else missing,
+                na_values=PLAINLY_MISSING if all(words is PLAINLY_MISSING for words in missing.values()) else missing,
                 compression=None,
             )
         except (ValueError, OverflowError):
@@ -119,14 +125,18 @@ def _is_faithful(
     frame: pd.DataFrame, text: set[Hashable], survey: _Survey, file: File, scan: Scan, pool: ThreadPoolExecutor
 ) -> bool:
     layout = scan.layout
-    if survey.has_nuls or not isinstance(frame.index, pd.RangeIndex):
+    if survey.is_odd or not isinstance(frame.index, pd.RangeIndex):
         return False
+    if layout.separator == ";" and survey.has_points and any(dtype.kind == "f" for dtype in frame.dtypes):
+        cells = (
+            cell for row in layout.sample for cell, dtype in zip(row, frame.dtypes, strict=False) if dtype.kind == "f"
+        )
+        if not any("." in cell and not re.search(pattern(","), cell) for cell in cells):
+            return False  # nothing shows that the point of 1.234 is a decimal one
     chunks, measured = [], []
     for name, dtype in zip(layout.labels, frame.dtypes, strict=True):
         if isinstance(dtype, pd.StringDtype):
             array = pa.chunked_array(pa.array(frame[name]))
-            if any(is_total(cell or "") for cell in array[-MOST_NOTES - 1 :].to_pylist()):
-                return False
             if name not in text and not any(map(is_text, numbers.head(array))):
                 return False
             chunks += [chunk.cast(pa.large_string()) for chunk in array.chunks]
@@ -216,12 +226,14 @@ def _has_no_prefixes(data: bytearray, codes: np.ndarray, scratch: bytearray) -> 
 
 
 def _survey(file: File, start: int, separator: int) -> _Survey:
-    zeros, has_signs = 0, False
+    zeros, has_signs, are_sound, is_inside = 0, False, True, False
     held: set[int] = set()
     scratch = bytearray(2 * (_step() + 64))
     is_clean = separator <= ord(",")
     for data, codes in _pieces(file, start):
-        held.update(code for code in set(b'"\0 ') - held if code in data)
+        held.update(code for code in set(b'"\0 .') - held if code in data)
+        if are_sound and ord('"') in held:
+            are_sound, is_inside = quotes.check_closing(codes[2:], separator, is_inside)
         # A file that needed a close look once will again, so the glance is not repeated.
         if is_clean := is_clean and _has_no_prefixes(data, codes, scratch):
             continue
@@ -239,4 +251,5 @@ def _survey(file: File, start: int, separator: int) -> _Survey:
         found &= np.equal(here, ord("0"), out=mask)
         found &= np.less(np.subtract(codes[3:], ord("0"), out=mask.view(np.uint8)), 10, out=mask)
         zeros += int(np.count_nonzero(found))
-    return _Survey(zeros, has_signs, ord(" ") in held, ord('"') in held, 0 in held)
+    is_odd = 0 in held or is_inside or not are_sound
+    return _Survey(zeros, has_signs, ord(" ") in held, ord('"') in held, ord(".") in held, is_odd)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise, repeat
 from typing import Any, Literal, NamedTuple
 
 from targets import limits
 from targets.errors import TargetError
-from targets.formats import headers
+from targets.formats import footers, headers
+from targets.formats.csv import quotes
 from targets.formats.csv.options import Options
-from targets.formats.headers import Units
 
 _SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -33,6 +33,9 @@ class Layout(NamedTuple):
     sample: Sequence[list[str]] = ()  # the first rows
     text: frozenset[str] = frozenset()  # the columns that quotes mark as text
     quotes_names: bool = False  # all of them, so that quotes elsewhere mark nothing
+    lacks_a_name: bool = False  # each of the first rows has one field more than the header
+    has_row_names: bool = False  # that field is the index, and has been given a label
+    without_first: footers.FirstRow | None = None  # if the first row may hold totals
 
 
 class Records(Iterator[list[str]]):
@@ -41,6 +44,9 @@ class Records(Iterator[list[str]]):
     def __init__(self, lines: Iterable[str], separator: str, options: Options) -> None:
         self.raw: list[str] = []
         self.is_unclosed = False
+        self.is_odd = False  # its quotes may not mean what they do in the standard
+        self._separator = separator
+        self._minds_quotes = options.has_usual_quotes and len(separator) == 1
         source = self._kept(lines, options.get("comment"), options.get("quotechar", '"'))
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
         dialect: dict[str, Any] = {**options.dialect, "delimiter": separator}
@@ -58,7 +64,14 @@ class Records(Iterator[list[str]]):
 
     def __next__(self) -> list[str]:
         self.raw = []
-        return next(self._rows)
+        row, self.is_odd = next(self._rows), False
+        if self._minds_quotes and '"' in self.raw[0]:
+            self.is_odd = len(self.raw) > 1
+            if quotes.any_only_opened(record := "".join(self.raw), self._separator):
+                self.is_odd, written = True, quotes.fields(record, self._separator)
+                if len(written) == len(row):
+                    row = [one if quotes.is_only_opened(one) else cell for cell, one in zip(row, written, strict=True)]
+        return row
 
     def _kept(self, lines: Iterable[str], comment: str | None, quote: str) -> Iterator[str]:
         stop, quote = re.escape(comment or ""), re.escape(quote)
@@ -113,9 +126,18 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
     first_row = at if header is None else at + 1
     if header is not None and firsts[first_row] > 1 and '"' in header_line and first_row == len(rows):
         _check_closed(sample.lines[firsts[at] :], separator, options)
-    quotes_names = not _bare(_fields(header_line, separator))
+    quotes_names = not _bare(quotes.fields(header_line, separator))
+    if options.has_usual_quotes and len(separator) == 1:
+        _check_single(sample.lines[firsts[at] :], separator)
     if told is None:
         first_row = _row_after_units(split, sample, quotes_names)
+    labels, least = _labels(rows, at, header, options)
+    if (
+        labels
+        and isinstance(labels[0], tuple)
+        and (named := _index_names(labels, rows[first_row : first_row + 1], options))
+    ):
+        labels, first_row = named, first_row + 1
     if header is None and isinstance(skip, int):  # the skipped lines come before the first row
         start, passed = sample.ends[firsts[at]] - len(header_line.encode()), sample.numbers[firsts[at]]
     elif firsts[first_row]:
@@ -123,14 +145,25 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
     else:
         start = passed = 0
 
-    labels, least = _labels(rows, at, header, options)
+    body = [row for row in rows[first_row:] if headers.filled(row)]
+    is_plain_header = header is not None and "names" not in options.given and isinstance(labels[-1], str)
+    lacks_a_name = is_plain_header and least == len(labels) and _lacks_a_name(body, least)
+    has_row_names = lacks_a_name and _has_row_names(body, separator, quotes_names, options)
+    if has_row_names:
+        labels, least = [*headers.names(["", *rows[at]])], least + 1
     widths = [len(row) for row in rows[first_row:] if len(row) >= least and headers.filled(row) <= len(labels)]
     width = max(dict.fromkeys(widths), key=widths.count) if widths else len(labels)
     first_rows = [row for row in rows[first_row:-1] if row]
     found = Layout(separator, labels, least, width, start, passed, sample=first_rows, quotes_names=quotes_names)
-    if header is None or "names" in options.given:
+    without_first = _without_first(split, sample, first_row, quotes_names, options, is_told=told is not None)
+    found = found._replace(lacks_a_name=lacks_a_name, has_row_names=has_row_names, without_first=without_first)
+    if header is None or "names" in options.given or has_row_names:
         return found
-    unnamed = frozenset(str(label) for label, cell in zip(labels, rows[at], strict=False) if not cell.strip())
+    is_unnamed = (
+        label[0].startswith("Unnamed: ") if isinstance(label, tuple) else not cell.strip()
+        for label, cell in zip(labels, chain(rows[at], repeat("")), strict=False)
+    )
+    unnamed = frozenset(map(str, compress(labels, is_unnamed)))
     marked: Iterable[int] = ()
     if '"' in ("".join(sample.lines) if len(labels) == 1 else header_line) and len(separator) == 1:
         records = ["".join(sample.lines[first:last]) for first, last in pairwise(firsts[at:])]
@@ -198,14 +231,68 @@ def _split(lines: list[str], separator: str, options: Options, told: int | None)
 def _row_after_units(split: _Split, sample: _Sample, quotes_names: bool) -> int:
     """The first row of data: the one below the header, unless a row of units comes first."""
     separator, rows, firsts, at, _ = split
-    if not (units := headers.units(rows[at], rows[at + 1 :])):
-        return at + 1
-    below = next(index for index in range(at + 1, len(rows)) if headers.filled(rows[index]))
-    if not quotes_names and not _bare(_fields(sample.lines[firsts[below]], separator)):
+    below = next((index for index in range(at + 1, len(rows)) if headers.filled(rows[index])), at)
+    line = sample.lines[firsts[below]]
+    if not (at or quotes_names or _bare(quotes.fields(line, separator))):
         return at + 1  # quotes on its words, under a bare header, are how our export marks the row as data
-    if units is Units.LIKELY:
-        raise TargetError(headers.about_units(sample.numbers[firsts[at]], sample.numbers[firsts[below]]))
-    return below + 1
+    places = list(accumulate((len(row) > 1 or headers.filled(row) > 0 for row in rows), initial=0))
+    return headers.first_row(rows, at, [sample.numbers[first] for first in firsts[:-1]], places)
+
+
+def _without_first(
+    split: _Split, sample: _Sample, first_row: int, quotes_names: bool, options: Options, *, is_told: bool
+) -> footers.FirstRow | None:
+    separator, rows, firsts, at, _ = split
+    used = [index for index in range(first_row, len(rows)) if headers.filled(rows[index])]
+    if len(used) < 2 or callable(skip := options.get("skiprows", 0)):
+        return None
+    cells = marked_cells(sample.lines[firsts[used[0]]], separator, quotes_names)
+    if not (label := footers.label_of(cells, [rows[index] for index in used[1:]])):
+        return None
+    line = sample.numbers[firsts[used[0]]]
+    if is_told:
+        return footers.FirstRow(label, (*(range(skip) if isinstance(skip, int) else skip), line))
+    header_lines = sample.numbers[firsts[at] : firsts[at + 1]]
+    return footers.FirstRow(label, tuple(number for number in range(line + 1) if number not in header_lines))
+
+
+def marked_cells(line: str, separator: str, quotes_names: bool) -> list[str]:
+    """Needless quotes stay on, in a file with a bare header: they are how our export marks a row as meant."""
+    if len(separator) > 1:
+        return re.split(separator, line.strip())
+    cells = quotes.fields(line, separator) if '"' in line else line.rstrip("\r\n").split(separator)
+    return [cell.strip('" ') if quotes_names or separator in cell else cell for cell in cells]
+
+
+def _lacks_a_name(body: list[list[str]], named: int) -> bool:
+    return all(len(row) == named + 1 for row in body) and any(row[-1].strip() for row in body)
+
+
+def _has_row_names(body: list[list[str]], separator: str, quotes_names: bool, options: Options) -> bool:
+    """As R writes them. Elsewhere, a field more in every row is as likely a separator inside a value, as in 1,5."""
+    if "index_col" in options.given:
+        return options.get("index_col") in (0, [0]) and options.get("index_col") is not False
+    return (separator == "\t" or quotes_names) and 1 < len(body) == len({row[0] for row in body})
+
+
+def _index_names(labels: list[Hashable], below: list[list[str]], options: Options) -> list[Hashable] | None:
+    """The labels with the names of the index, if pandas has put those in a row of their own under several levels."""
+    count = headers.filled(below[0]) if below else 0
+    levelled = [label for label in labels[:count] if isinstance(label, tuple)]
+    is_index = options.index(labels) == labels[:count]
+    if not 0 < count < len(labels) or not all(
+        label[0].startswith("Unnamed: ") or (is_index and label[-1]) for label in levelled
+    ):
+        return None
+    named = [
+        (name, *[""] * (len(label) - 1)) if name else label for name, label in zip(below[0], levelled, strict=False)
+    ]
+    return [*named, *labels[count:]]
+
+
+def _check_single(lines: list[str], separator: str) -> None:
+    if quotes.are_single(lines[0], separator) or quotes.are_single("".join(lines[1:]), separator):
+        raise TargetError(quotes.ABOUT_SINGLE)
 
 
 def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
@@ -214,10 +301,10 @@ def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
     Our export marks text that looks like numbers so. If a table has nothing else, one such header is the bare one.
     Programs that quote everything, all text or only what needs it do not, and their numbers stay numbers.
     """
-    names = _fields(records[0], separator)
+    names = quotes.fields(records[0], separator)
     if not (bare := _bare(names)):
         return
-    rows = [_fields(record, separator) for record in records[1:]]
+    rows = [quotes.fields(record, separator) for record in records[1:]]
     for index, name in enumerate(names):
         cells = [row[index] for row in rows if index < len(row) and row[index]]
         is_spared = bare == [name] and '"' not in name and any(cell != '""' for cell in cells)
@@ -225,12 +312,6 @@ def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
         telling = [*names, *cells] if is_spared else [name, *cells]
         if is_quoted and any(map(_NEEDLESSLY_QUOTED.fullmatch, telling)):
             yield index
-
-
-def _fields(record: str, separator: str) -> list[str]:
-    """With their quotes."""
-    edge = re.escape(separator)
-    return re.findall(f'(?:^|{edge}) *("(?:[^"]|"")*+"|[^{edge}\\r\\n]*)', record)
 
 
 def _bare(fields: list[str]) -> list[str]:
@@ -241,7 +322,7 @@ def _check_closed(lines: list[str], separator: str, options: Options) -> None:
     records = Records(lines, separator, options)
     next(records)
     if records.is_unclosed:
-        raise TargetError("the header opens a quote that is never closed. Close it, or double it.")
+        raise TargetError("the header opens a quote that is never closed. Close it, or double it; or give quoting=3.")
 
 
 def _labels(rows: list[list[str]], at: int, header: _Header, options: Options) -> tuple[list[Hashable], int]:
@@ -257,6 +338,6 @@ def _labels(rows: list[list[str]], at: int, header: _Header, options: Options) -
         return list(range(len(rows[at]))), headers.filled(rows[at])
     if isinstance(header, list | tuple) and len(header) > 1:
         levels = [row for row in rows if len(row) > 1 or "".join(row).strip()]
-        labels = list(zip(*([cell.strip() for cell in levels[index]] for index in header), strict=True))
-        return labels, len(labels)
+        chosen = [levels[index] for index in header]
+        return [*headers.levelled_names(chosen)], max(map(headers.filled, chosen))
     return [*headers.names(rows[at])], headers.filled(rows[at])

@@ -45,8 +45,12 @@ class Options:
         self.notation = Notation(self.given)
 
     @property
+    def has_usual_quotes(self) -> bool:
+        return self.dialect.keys().isdisjoint(("quotechar", "quoting", "doublequote", "escapechar"))
+
+    @property
     def goes_by_line(self) -> bool:
-        is_unusual = self.dialect.keys() & {"quotechar", "quoting", "doublequote", "escapechar"}
+        is_unusual = not self.has_usual_quotes
         is_pattern = self.separator is not None and (len(self.separator.encode()) > 1 or self.separator == " ")
         skips_some = not isinstance(self.get("skiprows", 0), int) or not self.get("skip_blank_lines", True)
         return bool(is_unusual or is_pattern or skips_some or "nrows" in self.given or any(map(self.get, _BY_LINE)))
@@ -100,7 +104,8 @@ class Options:
         if not index:
             return frame
         frame = frame.set_index(index)
-        return frame.rename_axis([None if str(name).startswith("Unnamed: ") else name for name in frame.index.names])
+        names = (name[0] if isinstance(name, tuple) and not any(name[1:]) else name for name in frame.index.names)
+        return frame.rename_axis([None if str(name).startswith("Unnamed: ") else name for name in names])
 
     def _to_pandas(self, table: pa.Table) -> Table:
         if self.get("dtype_backend") == "pyarrow":

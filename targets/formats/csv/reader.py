@@ -36,7 +36,7 @@ class _Source:
 
     def __init__(self, file: File, layout: Layout, options: Options, request: Request) -> None:
         self.file = file
-        self.options = options
+        self.options = options = Options({**options.given, "index_col": 0}) if layout.has_row_names else options
         self.layout = layout._replace(sample=())
         self.separator = layout.separator
         self.unnamed = layout.unnamed
@@ -69,7 +69,7 @@ class _Source:
 
     def again(self, work: Callable[[_Text], R], names: Collection[str] = ()) -> Iterator[R]:
         with self.file.reading() as stream:
-            scan = Scan(self.file, stream, self.options)
+            scan = Scan(self.file, stream, Options(self.file.options))
             if scan.layout._replace(sample=()) != self.layout:
                 raise TargetError(_CHANGED)
             yield from self.map(scan, work, names)

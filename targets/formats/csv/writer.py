@@ -17,8 +17,8 @@ from targets.errors import TargetError
 from targets.formats import footers, headers
 from targets.tables import frames
 from targets.tables.frames import TEXT
-from targets.tables.parsing.numbers import characters, head
-from targets.tables.parsing.spelling import is_text
+from targets.tables.parsing.numbers import all_match, characters, head
+from targets.tables.parsing.spelling import is_text, pattern
 from targets.threads import in_order
 
 _CELLS_A_SLICE = 400_000
@@ -36,7 +36,7 @@ def write_csv(value: object, stream: IO[bytes], sep: str = ",", index: bool | No
             if extra := [name for name in frame.columns if name not in names]:
                 raise TargetError(f"a later chunk has a column {extra[0]!r} that the first lacks. Give all the same.")
             frame = frame.reindex(columns=names)
-        if options or not isinstance(header, bool) or isinstance(names, pd.MultiIndex):
+        if options or not isinstance(header, bool):
             _write_with_pandas(frame, stream, is_first, {**options, "sep": sep, "header": is_first and header})
         elif len(names):
             columns = [_to_arrow(column) for _, column in frame.items()]
@@ -46,8 +46,8 @@ def write_csv(value: object, stream: IO[bytes], sep: str = ",", index: bool | No
                     for (_, column), array in zip(frame.items(), columns, strict=True)
                 ]
             if is_first and header:
-                stream.write(_header(names, marked, sep))
-            _write_rows(columns, stream, sep, marked, is_first)
+                stream.write(_header(names, columns, marked, sep))
+            _write_rows(columns, stream, sep, marked, names if is_first else None)
 
 
 def write_tsv(value: object, stream: IO[bytes], **options: Any) -> None:
@@ -55,15 +55,16 @@ def write_tsv(value: object, stream: IO[bytes], **options: Any) -> None:
 
 
 def _write_rows(
-    columns: list[pa.ChunkedArray], stream: IO[bytes], separator: str, marked: list[bool], is_first: bool
+    columns: list[pa.ChunkedArray], stream: IO[bytes], separator: str, marked: list[bool], names: pd.Index | None
 ) -> None:
+    """`names` are given if these are the first rows."""
     # With one column, no other separator in a line shows that these are only punctuation.
     special = separator if len(columns) > 1 else f"{separator},;|\t"
     step = max(_CELLS_A_SLICE // len(columns), 1_000)
     first, end = 0, len(columns[0])
-    if is_first and _passes_for_units(columns):
+    if names is not None and end and (_passes_for_header(names, columns) or _passes_for_footer(columns, 0)):
         first = 1
-    if end > first and _passes_for_totals(columns):
+    if end > first and _passes_for_footer(columns, -1):
         end -= 1
     slices = ([column[start : min(start + step, end)] for column in columns] for start in range(first, end, step))
     stream.write(_marked_as_data([column[:first] for column in columns], separator, special))
@@ -72,11 +73,20 @@ def _write_rows(
     stream.write(_marked_as_data([column[end:] for column in columns], separator, special))
 
 
-def _header(names: pd.Index, marked: list[bool], separator: str) -> memoryview:
+def _header(names: pd.Index, columns: list[pa.ChunkedArray], marked: list[bool], separator: str) -> bytes:
+    *upper, last = levels = [list(map(str, names.get_level_values(level))) for level in range(names.nlevels)]
+    if upper:
+        headers.check_levels(levels, _first_rows(columns))
+    lines = [_names(level, [False] * len(names), separator) for level in upper]
+    return b"".join([*lines, _names(last, marked, separator)])
+
+
+def _names(names: list[str], marked: list[bool], separator: str) -> memoryview:
     """One name stays bare if it can: with all of them quoted, the file would pass for one that quotes everything."""
-    titles = [pa.array([str(name)], TEXT) for name in names]
+    is_blank = [not name and not mark and len(names) > 1 for name, mark in zip(names, marked, strict=True)]
+    titles = [pa.array([None if blank else name], TEXT) for name, blank in zip(names, is_blank, strict=True)]
     plain = [_quoted(title, f"{separator},;|\t", False) for title in titles]
-    bare = [index for index, title in enumerate(titles) if plain[index] is title]
+    bare = [index for index, title in enumerate(titles) if plain[index] is title and names[index]]
     spared = bare[0] if bare and all(marked[index] for index in bare) else None
     quoted = [_quoted(titles[n], separator, True) if marked[n] and n != spared else one for n, one in enumerate(plain)]
     return _lines(quoted, separator)
@@ -114,27 +124,42 @@ def _whole_text(cell: object) -> str:
 
 def _passes_for_numbers(column: pd.Series, array: pa.ChunkedArray) -> bool:
     """Whether a column is text that would be read as something else, unless quotes mark it."""
-    if not frames.is_text(array.type) or not (first := head(array)) or any(map(is_text, first)):
+    if not frames.is_text(array.type) or not (first := head(array)):
+        return False
+    if any(map(is_text, first)):
         return False
     return isinstance(column.iloc[np.asarray(column.notna()).argmax()], str)  # not a Decimal, say
 
 
-def _passes_for_units(columns: list[pa.ChunkedArray]) -> bool:
-    if not len(columns[0]) or any(column[0].is_valid and not frames.is_text(column.type) for column in columns):
-        return False
+def _first_rows(columns: list[pa.ChunkedArray]) -> list[tuple[str, ...]]:
     texts = (column[: headers.SAMPLE_ROWS - 1].cast(TEXT).fill_null("").to_pylist() for column in columns)
-    return bool(headers.units(["name"] * len(columns), list(zip(*texts, strict=True))))
+    return list(zip(*texts, strict=True))
 
 
-def _passes_for_totals(columns: list[pa.ChunkedArray]) -> bool:
-    return any(footers.is_total(one[-1].as_py() or "") for one in columns if len(one) and frames.is_text(one.type))
+def _passes_for_header(names: pd.Index, columns: list[pa.ChunkedArray]) -> bool:
+    """Of the first row: whether it would be taken for units, or for a further level of names."""
+    if names.nlevels > 1 or any(column[0].is_valid and not frames.is_text(column.type) for column in columns):
+        return False
+    rows = _first_rows(columns)
+    return bool(headers.units(["name"] * len(columns), rows) or headers.levels([list(map(str, names)), *rows], 0))
+
+
+def _passes_for_footer(columns: list[pa.ChunkedArray], row: int) -> bool:
+    """Whether a row might be taken for totals, or for a note."""
+    cells = [column[row] for column in columns]
+    texts = [cell.as_py() for cell in cells if cell.is_valid and frames.is_text(cell.type)]
+    values = sum(cell.is_valid for cell in cells)
+    is_unlabelled = values > 0 and not cells[0].is_valid and all(map(headers.is_figure, texts))
+    is_note = values == len(texts) == 1 < len(cells) and re.search("[ :]", texts[0])
+    return bool(is_unlabelled or is_note or any(map(footers.is_total, texts)))
 
 
 def _marked_as_data(columns: list[pa.ChunkedArray], separator: str, special: str) -> memoryview:
-    """A row with its text in quotes, which tell our reader that it is data."""
+    """A row with its text and its gaps in quotes, which tell our reader that it is data."""
     if not len(columns[0]):
         return memoryview(b"")
-    return _rows(columns, separator, special, [frames.is_text(one.type) for one in columns])
+    texts = [_spelled(one.combine_chunks(), special, frames.is_text(one.type)) for one in columns]
+    return _lines([text.fill_null(_text('""')) for text in texts], separator)
 
 
 def _rows(columns: list[pa.ChunkedArray], separator: str, special: str, marked: list[bool]) -> memoryview:
@@ -154,6 +179,8 @@ def _spelled(array: pa.Array, special: str, is_marked: bool) -> pa.Array:
     if pa.types.is_floating(array.type) and pc.any(pc.equal(pc.trunc(array), array)).as_py():
         is_bare = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))  # 1 would read back as an integer
         text = pc.binary_join_element_wise(text, pc.if_else(is_bare, _text(".0"), _text("")), _text(""))
+    if pa.types.is_floating(array.type) and special[0] == ";" and all_match(text, pattern(",")):
+        text = pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10")  # 1.234 might be a thousand and more
     may_need_quotes = is_marked or frames.is_text(array.type) or special.strip(",;|\t")
     return _quoted(text, special, is_marked) if may_need_quotes else text
 
@@ -162,6 +189,8 @@ def _quoted(text: pa.Array, special: str, always: bool) -> pa.Array:
     codes = characters(text)
     is_plain = not any((codes == code).any() for code in f'{special}"\r\n'.encode())
     needs = text.is_valid() if always else pc.or_(pc.starts_with(text, " "), pc.equal(text, ""))
+    if (codes == ord("'")).any():  # else it might be taken for quoting
+        needs = pc.or_(needs, pc.starts_with(text, "'"))
     if not is_plain:
         needs = pc.or_(needs, pc.match_substring_regex(text, "[" + re.sub(r"([\\\]^-])", r"\\\1", special) + '"\r\n]'))
     if not pc.any(needs).as_py():

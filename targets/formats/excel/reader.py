@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
+from itertools import filterfalse
 from typing import IO, TYPE_CHECKING, Any
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
 from targets.errors import TargetError, closest
@@ -16,7 +18,6 @@ from targets.formats import footers, headers
 from targets.formats.base import File, Request
 from targets.formats.excel import markup, writer
 from targets.formats.footers import Footer
-from targets.formats.headers import Units
 from targets.fs import compression
 from targets.tables import frames
 from targets.tables.frames import EXACT, Table
@@ -25,7 +26,9 @@ from targets.tables.parsing.spelling import MISSING_WORDS
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook, CellError
 
-_PICKING = {"header", "names", "index_col", "usecols", "skiprows", "nrows", "skipfooter"}
+_PLACING = {"header", "names", "skiprows"}  # with these, the header is where the user says
+_PICKING = {*_PLACING, "index_col", "usecols", "nrows", "skipfooter"}
+_MANIFEST = "META-INF/manifest.xml"  # of an ods file
 _Rows = list[list[Any]]
 
 
@@ -40,8 +43,7 @@ class _Sheet:
         calamine = require("python_calamine", "excel")
         self.content = io.BytesIO(stream.read())
         archive = compression.archive(self.content) if self.content.getvalue().startswith(b"PK") else None
-        self.content.seek(0)
-        book = calamine.CalamineWorkbook.from_filelike(self.content)
+        book = _opened(self.content, archive)
         sheets = [one for one in book.sheets_metadata if one.typ == calamine.SheetTypeEnum.WorkSheet]  # not charts
         names = [one.name for one in sheets]
         visible = [one.name for one in sheets if one.visible == calamine.SheetVisibleEnum.Visible]
@@ -59,7 +61,7 @@ class _Sheet:
         if archive and not self.is_ours:
             self._mend(archive)
         start: tuple[int, int] = sheet.start or (0, 0)
-        self.top, self.left = start
+        self.top, self.left = (0, 0) if start == (1, 0) else start  # one empty row may be a header with no names
         first_rows = self.rows[self.top : self.top + headers.SAMPLE_ROWS]
         self.sample = [[_seen(cell) for cell in row[self.left :]] for row in first_rows]
         self.header = self.top + headers.find(self.sample)
@@ -72,25 +74,42 @@ class _Sheet:
 
     def first_row(self) -> int:
         """That of the data, which a row of units may come before."""
-        names, *below = self.sample[self.header - self.top :]
-        if self.is_ours or not (units := headers.units(names, below)):
-            return self.header + 1
-        row = next(index for index, cells in enumerate(below, self.header + 1) if any(cells))
-        if units is Units.LIKELY:
-            raise TargetError(headers.about_units(self.header, row))
-        return row + 1
-
-    def footer(self) -> Footer:
         if self.is_ours:
+            return self.header + 1
+        numbers = range(self.top, len(self.rows))
+        return self.top + headers.first_row(self.sample, self.header - self.top, numbers, numbers)
+
+    def footer(self, options: Mapping[str, Any]) -> Footer:
+        if self.is_ours or self.is_empty:
             return Footer()
-        below = self.rows[self.header + 1 :]
-        footer = footers.find([_text(cell) for cell in row] for row in reversed(below))
-        if not footer.is_labelled:
+        numbers, skipped = self._body(options)
+
+        def texts(some: Iterable[int]) -> Iterator[list[str]]:
+            return ([_seen(cell) for cell in self.rows[number]] for number in some)
+
+        given = options.get("skipfooter")
+        footer = Footer(given) if given else footers.find(texts(reversed(numbers)))
+        numbers = numbers[: max(len(numbers) - footer.notes, 0)]
+        top = [number for number in numbers[: headers.SAMPLE_ROWS] if _filled([self.rows[number]])]
+        label = footers.label_of(next(texts(top)), list(texts(top[1:]))) if len(top) > 1 else None
+        if not (label or footer.may_add_up):
             return footer
-        last, body = below[-footer.rows], _filled(below[: len(below) - footer.rows + 1])
-        used = [index for index, cell in enumerate(last) if type(cell) in (int, float)]
-        sums = [sum(row[index] for row in body if type(row[index]) in (int, float)) for index in used]
-        return footer._replace(adds_up=footers.adds_up([last[index] for index in used], sums, len(body)))
+        body = _filled([self.rows[number] for number in numbers])
+        amounts = np.array([[cell if type(cell) in (int, float) else np.nan for cell in row] for row in body], float)
+        count = int(np.count_nonzero(~np.isnan(amounts).all(axis=1)))
+        first = label and footers.FirstRow(label, (*skipped, top[0]))
+        return footers.added_up(footer, first, amounts[[0, -1]].tolist(), np.nansum(amounts, axis=0).tolist(), count)
+
+    def _body(self, options: Mapping[str, Any]) -> tuple[Sequence[int], Sequence[int]]:
+        """The numbers of the rows of data, and of those that `skiprows` has to leave out."""
+        if not options.keys() & _PLACING:
+            start = self.first_row()
+            return range(start, len(self.rows)), [number for number in range(start) if number != self.header]
+        skip, header = options.get("skiprows") or 0, options.get("header", 0)
+        is_skipped = skip if callable(skip) else set(range(skip) if isinstance(skip, int) else skip).__contains__
+        numbers = range(len(self.rows))
+        start = 0 if header is None else int(np.max(header)) + 1
+        return list(filterfalse(is_skipped, numbers))[start:], list(filter(is_skipped, numbers))
 
     def _refuse_notes(self, book: CalamineWorkbook, others: list[str]) -> None:
         for other in others:
@@ -139,9 +158,9 @@ def scan_excel(
     if sheet.is_empty:
         yield frames.from_plain([])
         return
-    if not options.keys() & {"skipfooter", "nrows"}:
-        footers.refuse_totals(sheet.footer())
-    if not options.keys() & {"header", "skiprows", "names"}:
+    if "nrows" not in options and options.get("skipfooter") != 0:
+        footers.refuse(sheet.footer(options))
+    if not options.keys() & _PLACING:
         start = sheet.first_row()
         if options.keys() <= {"na_values", "skipfooter"} and not isinstance(options.get("na_values"), Mapping):
             body = rows[start : len(rows) - options.get("skipfooter", 0)]
@@ -151,6 +170,9 @@ def scan_excel(
             yield _table(sheet.sample[sheet.header - sheet.top], body, request, sheet.missing)
             return
         options["skiprows"] = [*range(sheet.header), *range(sheet.header + 1, start)]
+    elif (table := _with_levels(sheet, options)) is not None:
+        yield table
+        return
     if any(_Error in map(type, row) for row in rows):
         _refuse_errors(_picked(rows, options))
     if sheet.is_mended:
@@ -159,9 +181,46 @@ def scan_excel(
         yield _read_with_options(sheet.content, sheet.name, options)
 
 
+def _with_levels(sheet: _Sheet, options: dict[str, Any]) -> pd.DataFrame | None:
+    """pandas would give an empty column between two groups the name of its neighbour."""
+    header = options.get("header")
+    if not isinstance(header, list | tuple) or len(header) < 2 or not options.keys() <= {"header", "skipfooter"}:
+        return None
+    levels = [sheet.rows[number] for number in header]
+    _refuse_errors(cell for level in levels for cell in level)
+    labels = headers.levelled_names([list(map(_text, level)) for level in levels])
+    headings = ["" if label[0].startswith("Unnamed: ") else str(index) for index, label in enumerate(labels)]
+    body = _filled(sheet.rows[max(header) + 1 : len(sheet.rows) - options.get("skipfooter", 0)])
+    frame = frames.to_pandas(_table(headings, body, Request(), set()))
+    kept = [labels[int(name.removeprefix("Unnamed: "))] for name in frame.columns]
+    return frame.set_axis(pd.MultiIndex.from_tuples(kept), axis=1)
+
+
 def footer_of(file: File) -> Footer:
     with file.open() as stream:
-        return _Sheet(stream, file.options.get("sheet_name"), file.options.get("na_values", ())).footer()
+        sheet = _Sheet(stream, file.options.get("sheet_name"), file.options.get("na_values", ()))
+    return sheet.footer({**file.options, "skipfooter": None})
+
+
+def _opened(content: io.BytesIO, archive: ZipFile | None) -> CalamineWorkbook:
+    calamine, data = require("python_calamine", "excel"), content.getvalue()
+    content.seek(0)
+    try:
+        book: CalamineWorkbook = calamine.CalamineWorkbook.from_filelike(content)
+        return book
+    except calamine.CalamineError as error:
+        is_compound = data.startswith(b"\xd0\xcf\x11\xe0")  # an xls file, or the wrapping of a locked xlsx file
+        manifest = archive.read(_MANIFEST) if archive and _MANIFEST in archive.namelist() else b""
+        is_locked = b"encryption-data" in manifest or (is_compound and "EncryptedPackage".encode("utf-16-le") in data)
+        if is_locked or isinstance(error, calamine.PasswordError):
+            raise TargetError("it is locked with a password. Save a copy that has none.") from None
+        if not data:
+            raise TargetError("it is empty: it has no bytes. Save it again.") from None
+        if is_compound or archive:
+            raise TargetError("it is damaged, locked with a password, or not a workbook. Save it again.") from None
+        is_page = data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<")
+        advice = "It is HTML or XML: open it, and save it as xlsx" if is_page else "If it is text, give the format csv"
+        raise TargetError(f"it is not a workbook, whatever its name says. {advice}.") from None
 
 
 def _words(given: object) -> set[str]:

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING
 from targets import private_apis
 from targets.errors import TargetError
 from targets.extras import require
+from targets.formats import headers
 from targets.tables import frames
 
 if TYPE_CHECKING:
@@ -33,14 +34,19 @@ def write_excel(
     value: object, stream: IO[bytes], sheet_name: str = "Sheet1", index: bool | None = None, header: bool = True
 ) -> None:
     frame = frames.to_flat_frame(value, index)
-    above = [list(map(str, frame.columns))] if header else []
+    levels = map(frame.columns.get_level_values, range(frame.columns.nlevels if header else 0))
+    above = [list(map(str, names)) for names in levels]
     if len(above) + len(frame) > _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
         raise TargetError(f"a sheet holds {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. Choose csv or parquet.")
     rows: list[Sequence[object]] = [*above, *zip(*frames.to_lists(frame), strict=True)]
     if rows and all(cell is None for cell in rows[-1]):
         rows[-1] = [""]  # a sheet ends at its last cell
+    if has_levels := len(above) > 1:
+        first_rows = rows[len(above) : headers.SAMPLE_ROWS]
+        headers.check_levels(above, [["" if cell is None else str(cell) for cell in row] for row in first_rows])
     try:
-        stream.write(workbook(rows, sheet_name).getbuffer())
+        # The reader takes the first row of a sheet of ours for its whole header, so one with levels is not signed.
+        stream.write(workbook(rows, sheet_name, CREATED.replace(day=1 + has_levels)).getbuffer())
     except _TooLong as cell:
         raise TargetError(
             f"row {cell.row + 1 - len(above):,}, column {frame.columns[cell.column]!r} has more than the "
@@ -48,11 +54,13 @@ def write_excel(
         ) from None
 
 
-def workbook(rows: Iterable[Iterable[object]], sheet_name: str | None = None) -> io.BytesIO:
+def workbook(
+    rows: Iterable[Iterable[object]], sheet_name: str | None = None, created: datetime = CREATED
+) -> io.BytesIO:
     """None leaves a cell out."""
     content = io.BytesIO()
     with require("xlsxwriter", "excel").Workbook(content, {"in_memory": True}) as book:
-        book.set_properties({"created": CREATED})
+        book.set_properties({"created": created})
         sheet = book.add_worksheet(sheet_name)
         styles = {kind: book.add_format({"num_format": look}) for kind, look in _LOOKS.items()}
         for row, cells in enumerate(rows):

@@ -14,7 +14,7 @@ from targets.errors import TargetError
 from targets.tables.frames import EXACT, TEXT
 from targets.tables.parsing import numbers
 from targets.tables.parsing.notation import Notation
-from targets.tables.parsing.spelling import MISSING_WORDS, pattern
+from targets.tables.parsing.spelling import MISSING_WORDS, PLAINLY_MISSING, pattern
 
 _BOOLEAN = "bool"
 _MAY_BE_NUMBER = re.compile(r"(?!\d+-\d+-)(?:[-+.\d]|−|(?i:inf))")  # and is not a date
@@ -53,6 +53,7 @@ class Evidence(NamedTuple):
     marked: str = ""  # a value whose meaning depends on the decimal mark
     has_missing: bool = False
     has_missing_words: bool = False  # such as NA
+    has_doubtful_words: bool = False  # such as none, which is missing only beside numbers
 
     def __or__(self, other: Evidence) -> Evidence:
         mine, theirs = self.readings, other.readings
@@ -63,6 +64,7 @@ class Evidence(NamedTuple):
             self.marked or other.marked,
             self.has_missing or other.has_missing,
             self.has_missing_words or other.has_missing_words,
+            self.has_doubtful_words or other.has_doubtful_words,
         )
 
     @property
@@ -119,7 +121,8 @@ def examine(text: pa.Array, notation: Notation, separator: str) -> Examined:
     values = _bare(text, notation)
     has_missing, has_missing_words = values.null_count > 0, values.null_count > text.null_count
     if values.null_count == len(values):
-        return Examined(Evidence(None, "", has_missing, has_missing_words), text)
+        are_doubtful = numbers.without(pc.utf8_trim_whitespace(text), PLAINLY_MISSING).null_count < len(text)
+        return Examined(Evidence(None, "", has_missing, has_missing_words, are_doubtful), text)
     found = _as_plain(values, numbers.head(values), notation, separator) or _as_spelled(values, notation, separator)
     evidence = found.evidence._replace(has_missing=has_missing, has_missing_words=has_missing_words)
     return Examined(evidence, text if found.values is None else found.values, found.mark)
@@ -129,7 +132,7 @@ def decide(name: str, evidence: Evidence, other_marks: Collection[str], notation
     """`other_marks` are the decimal marks that other columns of the same files have settled."""
     readings = evidence.readings
     if readings is None:
-        return Decision(TEXT if evidence.has_missing_words else pa.null())
+        return Decision(TEXT if evidence.has_doubtful_words else pa.null())
     if _BOOLEAN in readings:
         return Decision(pa.bool_())
     if not readings:
@@ -138,7 +141,7 @@ def decide(name: str, evidence: Evidence, other_marks: Collection[str], notation
     if evidence.marked and len(readings) > 1:
         if len(other_marks) == 1:
             mark = next(iter(other_marks))
-        elif "," in evidence.marked and separator == ";":
+        elif separator == ";":
             raise TargetError(unsettled(name, evidence.marked))
         elif "," in evidence.marked:
             return AS_TEXT

@@ -7,6 +7,7 @@ MISSING_WORDS = frozenset(
     ["", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "#n/a n/a", "\\n"]
     + [f"{sign}1.#{word}" for sign in ("", "-") for word in ("ind", "qnan")]
 )
+PLAINLY_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A", "\\N"]
 WORDS = MISSING_WORDS | {"true", "false"}
 MARKS = (".", ",")  # a column's decimal mark; the other one may then separate its thousands
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from targets import TargetError
+from dbnd_like.project.yaml_file import Problems, read_document
+from targets import TargetError, target
 
 
 def test_yaml_keeps_codes_as_text(load):
@@ -16,6 +17,20 @@ def test_yaml_keeps_codes_as_text(load):
 def test_yaml_keeps_codes_and_lets_a_key_override_a_merged_one(load):
     text = "- &x {a: +4712345678, b: -010}\n- &y {<<: *x, b: c}\n- {<<: *y}"
     assert load(text, name="a.yaml").to_dict("list") == {"a": ["+4712345678"] * 3, "b": ["-010", "c", "c"]}
+
+
+def test_yaml_numbers_with_an_exponent(load, project):
+    numbers, texts = {"a": "1e-5", "b": "-2.5E3", "c": "1e6"}, {"d": "'1e-5'", "e": "12345e7", "f": "007e1"}
+    text = "".join(f"{key}: {value}\n" for key, value in (numbers | texts).items())
+    right = {"a": 1e-5, "b": -2500.0, "c": 1e6, "d": "1e-5", "e": "12345e7", "f": "007e1"}
+    assert load(text, None, "v.yaml") == read_document("v.yaml", Problems()) == right
+    target("back.yaml").dump(right)
+    assert target("back.yaml").load() == right
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.json", '"Malmö"'), ("a.yaml", "Malmö"), ("a.txt", "Malmö")])
+def test_utf_16_is_told_by_its_mark(load, name, text):
+    assert load(text.encode("utf-16"), None, name) == "Malmö"
 
 
 def test_json_tables(load, cells):
@@ -31,8 +46,11 @@ def test_json_tables(load, cells):
     [
         ("a.json", '[{"a": 1, "a": 2}]', "key 'a' twice"),
         ("a.jsonl", '{"a": 1}\n{"a": 1, "a": 2}', "line 2.*key 'a' twice"),
-        ("a.yaml", "- a: 1\n  a: 2", "line 2.*key 'a' is there twice"),
-        ("a.yaml", "a: [1]\n---\na: [2]", "line 2 starts a second document"),
+        ("a.yaml", "- a: 1\n  a: 2", "line 2: 'a' is also given on line 1"),
+        ("a.yaml", "a: [1]\n---\na: [2]", "line 2: a second document"),
+        ("a.yaml", "- 1: a\n  1.0: b", "line 2: 1.0 is also given"),
+        ("a.yaml", "- &a [*a]", "repeats itself"),
+        ("a.yaml", "- a: 1\n\tb: 2", "line 2.*not with tabs"),
     ],
 )
 def test_no_value_of_a_document_is_dropped(load, name, text, message):

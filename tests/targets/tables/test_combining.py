@@ -1,6 +1,6 @@
 """Several tables as one."""
 
-from datetime import UTC
+from datetime import UTC, date, timedelta
 from decimal import Decimal
 
 import pandas as pd
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
-from targets import Chunks, tables, target
+from targets import Chunks, TargetError, tables, target
 
 LONG = 2**53 + 1
 
@@ -26,6 +26,19 @@ def test_parts_of_different_types(first, second, expected):
     target("d/1.parquet").dump(pa.table({"a": first}))
     target("d/2.parquet").dump(pa.table({"a": second}))
     assert target("d").load()["a"].tolist() == expected
+
+
+@pytest.mark.parametrize("hint", [pd.DataFrame, pa.Table, Chunks[pd.DataFrame]])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([7], [date(2026, 1, 1)]), ([7], [[7]]), (["x"], [{"b": 1}]), ([[1]], [["x"]]), ([1.5], [timedelta(1)])],
+)
+def test_parts_that_clash_are_named(first, second, hint):
+    for number, values in enumerate([first, [None], second]):
+        target(f"d/{number}.parquet").dump(pa.table({"a": values, "n": [number]}))
+    with pytest.raises(TargetError, match=r"column 'a' holds .* in d.0.parquet, and .* in d.2.parquet.*columns="):
+        list(target("d").load(hint))
+    assert target("d").load(columns=["n"])["n"].tolist() == [0, 1, 2]
 
 
 def test_integers_that_no_one_type_holds():
