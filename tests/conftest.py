@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 from benchmarks import servers
 
+POSIX_FIXTURES = {"s3_server", "system_file"}
 HEADER = """\
 import os
 from pathlib import Path
@@ -99,6 +100,17 @@ def pytest_sessionstart():
     """Tests start hundreds of processes, which should not each compile the packages."""
     for package in ("dbnd_like", "targets"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A test for another system is left out, and not skipped."""
+    for item in items:
+        if POSIX_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("posix")
+    foreign = "posix" if sys.platform == "win32" else "windows"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(foreign)])
+    items[:] = [item for item in items if not item.get_closest_marker(foreign)]
 
 
 @pytest.fixture(autouse=True)
