@@ -107,6 +107,7 @@ finally:
     assert project.python("-c", code).stdout.endswith("\n[]\n")
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_colour_but_no_codes_from_data(project):
     project.tasks("import time\n@task\ndef t(text: str): time.sleep(0.5); raise ValueError(text)")
     ours, theirs = os.openpty()

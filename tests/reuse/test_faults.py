@@ -2,13 +2,14 @@
 
 import os
 import random
-import signal
 import stat
 import subprocess
 import sys
 import time
 
 import pytest
+
+from tests.processes import KILLED, WINDOWS, InTerminal
 
 CHAIN = """
 @task
@@ -31,7 +32,7 @@ ANSWER = "160000 560"
 
 def start(project, *arguments):
     command = [sys.executable, "-m", "dbnd_like", "run", *arguments]
-    return subprocess.Popen(command, cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return InTerminal(command, cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def wait_for(path):
@@ -41,6 +42,7 @@ def wait_for(path):
         time.sleep(0.01)
 
 
+@pytest.mark.posix
 def test_kill_at_200_random_moments(project):
     """Each victim is a fork of a process that has only imported us, so that the moments fall inside the run."""
     project.tasks(CHAIN)
@@ -83,7 +85,7 @@ def test_kill_at_200_random_moments(project):
     assert process.stdout == "200 []\n", process.stderr
 
 
-@pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(("sent", "code"), [(InTerminal.kill, 1 if WINDOWS else KILLED), (InTerminal.ctrl_c, 130)])
 def test_finished_work_outlives_the_process_and_its_lock_does_not(project, sent, code):
     project.tasks("""
         import time
@@ -101,7 +103,7 @@ def test_finished_work_outlives_the_process_and_its_lock_does_not(project, sent,
     victim = start(project, "flow")
     wait_for(project / "started")
     waiting = start(project, "flow")
-    victim.send_signal(sent)
+    sent(victim)
     assert "Traceback" not in victim.communicate(timeout=30)[1]
     assert victim.returncode == code
     stdout, stderr = waiting.communicate(timeout=60)
@@ -180,7 +182,7 @@ def test_an_input_that_changes_while_its_task_runs(project, signature):
             return open(path).read()
     """)
     command = [sys.executable, "-m", "dbnd_like", "run", "read"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with InTerminal(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
         project.write("n.txt", "new")
         assert process.communicate("x")[0] == "new\n"
@@ -236,7 +238,7 @@ def test_quick_tasks_finished_just_before_a_kill_are_kept(project):
         @pipeline
         def flow(last: int): return [quick(n, last) for n in range(400)]
     """)
-    assert project.dbnd("run", "flow", "--set", "last=399").returncode == -signal.SIGKILL
+    assert project.dbnd("run", "flow", "--set", "last=399").returncode == KILLED
     report = project.run("flow", "--set", "last=-1")
     assert (report.result, report.ran) == (list(range(400)), ["quick_400"])
 

@@ -1,6 +1,5 @@
 import json
 import shutil
-import signal
 import subprocess
 import sys
 from datetime import datetime
@@ -10,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like.cli.app import make_app
+from tests.processes import InTerminal
 
 FLOW = """\
 schedule_interval: rate(1 hour)
@@ -185,7 +185,7 @@ def test_a_scheduler_waits_for_ticks_and_keeps_a_second_one_out(project):
     project.write("flow.yml", FLOW.replace("1 hour", "1 second"))
     project.write("functions.py", "def note(start, end):\n    print(start, end, sep=',', flush=True)\n    input()\n")
     command = [sys.executable, "-m", "dbnd_like", "schedule", "flow.yml"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
+    with InTerminal(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as first:
         try:
             end = first.stdout.readline().strip().split(",")[1]
             second = project.dbnd("schedule", "flow.yml", "--once")
@@ -193,7 +193,7 @@ def test_a_scheduler_waits_for_ticks_and_keeps_a_second_one_out(project):
             assert "another scheduler" in second.stderr
             print(file=first.stdin, flush=True)
             assert first.stdout.readline().startswith(end)
-            first.send_signal(signal.SIGINT)
+            first.ctrl_c()
             assert first.wait(60) == 130
         finally:
             first.kill()

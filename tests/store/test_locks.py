@@ -109,6 +109,7 @@ def test_what_a_dead_run_left_is_cleared_though_its_process_id_is_in_use(project
     assert not left.exists()
 
 
+@pytest.mark.posix
 def test_a_forked_child_does_not_keep_the_lock_of_a_killed_parent(project):
     script = """if True:
         import os, sys

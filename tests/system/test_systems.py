@@ -87,7 +87,7 @@ def test_an_edit_that_keeps_size_and_mtime_is_seen(project, load):
 def test_an_event_loop_is_no_network_but_its_connections_are():
     async def greet(port):
         if port:
-            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            _, writer = await asyncio.open_connection("127.0.0.1", port)
             writer.close()
         return await asyncio.to_thread(int, "1")
 

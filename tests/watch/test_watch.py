@@ -11,11 +11,13 @@ import time
 
 import pytest
 
+from tests.processes import WINDOWS, InTerminal
+
 
 class Session:
     def __init__(self, project, arguments, env):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-        self.process = subprocess.Popen(
+        self.process = InTerminal(
             [sys.executable, "-m", "dbnd_like", "run", *arguments, "--watch", "--json"],
             cwd=project.root,
             env={**environment, **env},
@@ -32,7 +34,7 @@ class Session:
         self.text = ""
         while True:
             try:
-                line = self.lines.get(timeout=30)
+                line = self.lines.get(timeout=120)
             except queue.Empty:
                 pytest.fail(f"no {start!r} came after:\n{self.text}")
             self.text += line
@@ -256,7 +258,7 @@ def test_stopping_the_watcher_stops_its_run(project, watch):
     project.tasks("import time\n@task\ndef nap():\n    print('napping', flush=True)\n    time.sleep(600)\n")
     session = watch("nap")
     session.until("napping")
-    session.process.send_signal(signal.SIGINT)
+    session.process.ctrl_c() if WINDOWS else session.process.send_signal(signal.SIGINT)
     session.until("interrupted; finished results are kept")
     assert session.process.wait(60) == 130
 

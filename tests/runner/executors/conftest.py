@@ -2,14 +2,15 @@
 
 import importlib
 import os
-import signal
 import subprocess
 import sys
 import textwrap
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
+
+from tests.processes import is_gone
 
 IMPORTS = """\
 import signal, sys, time
@@ -34,11 +35,6 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return found
-
-
-def is_gone(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return not state or state.startswith("Z")
 
 
 @pytest.fixture
@@ -145,8 +141,7 @@ class Cluster:
     def close(self):
         self.client.close()
         for process in self.processes.values():
-            with suppress(ProcessLookupError):
-                process.send_signal(signal.SIGKILL)
+            process.kill()
             process.wait()
 
 

@@ -90,6 +90,7 @@ def test_nothing_is_queued_behind_a_failure_that_stops_the_run(load, project):
     assert len(list(project.root.glob("ran-*"))) == 51
 
 
+@pytest.mark.posix
 def test_a_worker_that_dies_between_two_tasks_fails_neither(in_processes, load):
     tasks = load("""
         @task

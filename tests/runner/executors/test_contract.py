@@ -140,7 +140,7 @@ def test_a_timeout_stops_the_task_and_what_it_started(anywhere, load, project, g
         def hangs() -> int:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             mark("pid", os.getpid())
-            mark("helper", subprocess.Popen(["sleep", "600"]).pid)
+            mark("helper", subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid)
             return 9 ** 9 ** int("9")
 
         @task(timeout=600)
@@ -254,7 +254,7 @@ def test_a_killed_worker_fails_or_retries_only_its_own_task(in_processes, load):
         @task
         def dies(x: int) -> int:
             if x == 0:
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)
             return x
 
         @task(retries=1)
@@ -269,7 +269,8 @@ def test_a_killed_worker_fails_or_retries_only_its_own_task(in_processes, load):
             return dies(items()), dies_once()
     """)
     error = failed(tasks.flow.task(), **in_processes)
-    assert str(error) == "dies[0] did not finish: its worker was killed by SIGKILL, perhaps for want of memory."
+    how = "exited with code 9" if os.name == "nt" else "was killed by SIGKILL, perhaps for want of memory"
+    assert str(error) == f"dies[0] did not finish: its worker {how}."
     assert [name for name, status in statuses(error.run).items() if status != "succeeded"] == ["dies[0]"]
 
 

@@ -1,7 +1,6 @@
 """Worker processes: code from scripts and notebooks, signals, and the command line."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -9,6 +8,7 @@ import threading
 import pytest
 
 from dbnd_like import RunError, UsageError, task
+from tests.processes import InTerminal
 
 SCRIPT = """\
 from __future__ import annotations
@@ -131,11 +131,7 @@ SLOW = """
 
 def start(*arguments):
     command = [sys.executable, "-m", "dbnd_like", "run", "flow", *arguments]
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job passes on SIG_IGN
-    try:
-        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    finally:
-        signal.signal(signal.SIGINT, before)
+    return InTerminal(command, stderr=subprocess.PIPE)
 
 
 @pytest.mark.parametrize("executor", ["inline", "threads", "processes", "dask"])
@@ -144,7 +140,7 @@ def test_ctrl_c_leaves_no_process_and_keeps_what_finished(project, write, until,
     options = ["--address", request.getfixturevalue("cluster").address] if executor == "dask" else []
     client = start("--executor", executor, *options)
     until((project / "pid").exists)
-    os.killpg(client.pid, signal.SIGINT)
+    client.ctrl_c()
     assert "Traceback" not in client.communicate(timeout=60)[1]
     assert client.returncode == 130 and gone(project / "pid")
     project.write("go", "")
@@ -172,7 +168,7 @@ def test_native_output_is_labelled_and_native_threads_are_shared_out(load, capfd
     tasks = load("""
         @task
         def native() -> None:
-            os.system("echo $OMP_NUM_THREADS $MKL_NUM_THREADS")
+            os.system("echo %OMP_NUM_THREADS% %MKL_NUM_THREADS%" if os.name == "nt" else "echo $OMP_NUM_THREADS $MKL_NUM_THREADS")
     """)
     tasks.native.task().run(jobs=4096)
     assert capfd.readouterr().out == "[native] 1 7\n"

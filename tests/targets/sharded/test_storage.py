@@ -5,7 +5,6 @@ import functools
 import http.server
 import os
 import shutil
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ import pytest
 
 from dbnd_like import RunError, output, task
 from targets.sharded import DamagedTableError, Database, MissingTableError, RecordRetriever, TableError, format
+from tests.processes import KILLED
 
 KEYS = [[n] for n in range(40)]
 
@@ -108,16 +108,16 @@ def test_readers_see_whole_versions_while_writers_race(db):
 
 
 KILLED_WRITER = """
-    import os, signal, sys
+    import os, sys
     import pyarrow as pa
     from targets.sharded import Database
 
     def replace(draft, path, replace=os.replace):
         if sys.argv[1] in path and sys.argv[2] == "before":
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
         replace(draft, path)
         if sys.argv[1] in path:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
 
     os.replace = replace
     Database("db").write_table("t", pa.table({"key": range(40), "version": [1] * 40}), ["key"], shards=4)
@@ -129,13 +129,14 @@ KILLED_WRITER = """
     [("shard-0002", "after", 0), ("table.json", "before", 0), ("table.json", "after", 1)],
 )
 def test_a_killed_writer_leaves_a_whole_table_and_the_next_clears_up(db, project, file, moment, survivor):
-    assert project.python(project.write("writer.py", KILLED_WRITER), file, moment).returncode == -signal.SIGKILL
+    assert project.python(project.write("writer.py", KILLED_WRITER), file, moment).returncode == KILLED
     assert versions(RecordRetriever(db, "t")) == {survivor}
     write(db, 2)
     assert len(files()) == 4 + 1
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc to name descriptors")
+@pytest.mark.posix
 def test_each_file_is_synced_before_the_table_points_to_it(monkeypatch, project):
     events, fsync, replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda fd: (events.append(os.readlink(f"/proc/self/fd/{fd}")), fsync(fd)))
