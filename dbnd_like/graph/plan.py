@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dbnd_like.errors import PlanError, UsageError
+from dbnd_like.errors import PlanError, UsageError, shortened
 from dbnd_like.graph.definitions import Invocation, wiring
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import GATHERING, Call, Node
@@ -98,8 +98,7 @@ def source_parts(source: Source) -> list[Part]:
 
 
 def plan_error(problems: list[str], secrets: Collection[str]) -> PlanError:
-    here = os.path.join(os.getcwd(), "")
-    return PlanError(redact_message(problem, secrets).replace(f" {here}", " ") for problem in problems)
+    return PlanError(shortened(redact_message(problem, secrets)) for problem in problems)
 
 
 def _place(error: BaseException) -> str:

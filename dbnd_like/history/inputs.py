@@ -79,10 +79,15 @@ def _keep_source(source: Source, state: SourceState, packer: portable.Packer, st
         and not any(secrets_within_file(packer.secrets, path) for path, _ in files if os.path.isfile(path))
     ):
         copies = [
-            Stored(digest, codecs.FILE, digest, path.lstrip("/"), size=_copy(path, digest, store))
+            Stored(digest, codecs.FILE, digest, _within(path), size=_copy(path, digest, store))
             for path, digest in files
         ]
     return Stored("", SOURCE, None, parts=[about, *copies])
+
+
+def _within(path: str) -> str:
+    """Where the copy of an absolute path lies in a folder. With its drive, it would lead back to the original."""
+    return (path[0] + path[2:] if path[1:3] == ":/" else path).lstrip("/")
 
 
 def _copy(path: str, digest: str, store: Store) -> int:
@@ -132,7 +137,7 @@ def _load_source(stored: Stored, values: Values) -> object:
     folder = f"{values.blobs.folder}/views/{stored.parts[0].digest}"
     for copy in stored.parts[1:]:
         values.copy_out(copy, folder)
-    return _given(Source(Target([folder + path for path in paths], config), hint))
+    return _given(Source(Target([f"{folder}/{_within(path)}" for path in paths], config), hint))
 
 
 def _given(source: Source) -> object:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from dbnd_like.errors import DbndError, PlanError
+from dbnd_like.errors import DbndError, PlanError, shortened
 from dbnd_like.redaction import known_secrets, printable, redact, redact_message
 from dbnd_like.reports.values import as_json
 from targets import TargetError
@@ -30,8 +30,7 @@ def say(text: str) -> None:
 
 def complain(message: str, *, has_traceback: bool = False) -> None:
     """Paths are given from the current folder, but a traceback is left as Python wrote it."""
-    here = os.path.join(os.getcwd(), "")
-    shown = message if has_traceback else message.replace(f" {here}", " ")
+    shown = message if has_traceback else shortened(message)
     say(f"error: {redact(shown)}")
 
 

@@ -27,6 +27,7 @@ from targets.errors import MissingTargetError
 from targets.fs import streams
 from targets.fs.paths import file_name, is_data, join
 from targets.slices import WHOLE, Slice
+from targets.system import slashed
 from targets.target_config import TargetConfig
 
 
@@ -54,12 +55,14 @@ class Exporter:
 
     def _write(self, job: Job, holder: Job, export: Export, stored: Stored) -> str:
         owner = f"{export.folder or holder.name}.{export.name}"
-        path = export.path or self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
+        path = export.path or slashed(
+            self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
+        )
         if not export.path and export.config.format == "sharded":  # it then refuses to replace another's table
             signed = TargetConfig(save_options={"sharded": {"writer": owner}})
             export = export._replace(config=export.config.overridden_by(signed))
-        if self._claimed.setdefault(path, owner) != owner:
-            raise DbndError(f"{self._claimed[path]} and {owner} are both written to {redact(path)}. Give each its own.")
+        if (first := self._claimed.setdefault(os.path.normcase(path), owner)) != owner:
+            raise DbndError(f"{first} and {owner} are both written to {redact(path)}. Give each its own.")
         target = Target([path], export.config)
         slice = self._slice(job, export, stored, target)
         config = export.config

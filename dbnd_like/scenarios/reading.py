@@ -112,7 +112,7 @@ def read(
 def _relocated(value: Any, kept: str) -> object:
     """Paths of a node's kept files, as they are now: the project may have been moved or copied."""
     if isinstance(value, Path):
-        _, found, rest = str(value).partition(os.sep.join(["", *kept.split(os.sep)[-3:], ""]))
+        _, found, rest = value.as_posix().partition("/".join(["", *Path(kept).parts[-3:], ""]))
         return Path(kept, rest) if found else value
     if type(value) is dict:
         return {name: _relocated(one, kept) for name, one in value.items()}

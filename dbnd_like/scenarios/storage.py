@@ -25,7 +25,7 @@ from targets import Chunks, Target, TargetError, formats, tables
 from targets.fs import streams
 from targets.fs.atomic import make_folder, move, sync_tree
 from targets.fs.paths import is_url
-from targets.system import sync
+from targets.system import remove, slashed, sync
 from targets.target_config import TargetConfig
 
 _LONGEST_TEXT = 200
@@ -217,7 +217,7 @@ class Storage:
             try:
                 self._file(file).dump(value)
             except TargetError as error:
-                raise UsageError(str(error).replace(file, os.path.basename(file))) from error
+                raise UsageError(str(error).replace(slashed(file), os.path.basename(file))) from error
         checksum = edit_log.checksum_of(file)
         if self.format in reading.LOSSY_FORMATS:
             with open(reading.exact_path(file, checksum), "wb") as stream:
@@ -257,7 +257,7 @@ class Storage:
         sync(self.folder)
         for name in set(os.listdir(self.folder)).difference(names):
             if name.startswith(".exact-"):
-                os.unlink(os.path.join(self.folder, name))
+                remove(os.path.join(self.folder, name))
         return {"stamp": edit_log.stamp_of(self.path), "checksum": checksum}
 
     def _note_outside_edit(self) -> None:

@@ -172,11 +172,15 @@ class Blobs:
 def remove_tree(path: str) -> None:
     import shutil
 
+    def again(call: object, inner: str, error: object) -> None:
+        if call is os.unlink:
+            system.remove(inner)
+
     with suppress(OSError):
         if os.path.isdir(path):
-            shutil.rmtree(path)
+            shutil.rmtree(path, onerror=again)
         else:
-            os.unlink(path)
+            system.remove(path)
 
 
 def _checksum(pieces: Iterable[Piece]) -> str:

@@ -21,6 +21,7 @@ from dbnd_like.store import budget
 from dbnd_like.store.blobs import Blobs, Piece, remove_tree
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs import atomic
+from targets.system import HOLDS_OPEN_FILES
 
 _CHECKSUM, _HEADER = 16, 24
 _ALIGNMENT = 64
@@ -45,7 +46,7 @@ class ParsedFiles:
         """A value that the caller owns, and its file's size. Arrow's data, which nobody can change, is not copied."""
         path = os.path.join(self._folder, key)
         try:
-            if os.path.getsize(path) < _LEAST_MAPPED:
+            if HOLDS_OPEN_FILES or os.path.getsize(path) < _LEAST_MAPPED:
                 with open(path, "rb") as file:
                     content = memoryview(file.read())
             else:

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from datetime import UTC, datetime
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from targets import private_apis
+from targets import private_apis, system
 from targets.extras import require
 from targets.fs.drafts import drafted
 
@@ -187,7 +187,8 @@ class Remote:
                 fs.makedirs(folder, exist_ok=True)
             except Exception:  # another writer may have been making it too
                 fs.makedirs(folder, exist_ok=True)
-            with drafted(path, fs.mv, fs.rm_file) as draft:
+            rename = system.replace if private_apis.is_local(fs) else fs.mv  # on Windows, `mv` copies over a file
+            with drafted(path, rename, fs.rm_file) as draft:
                 send(fs, draft)
 
         self._call(name, send if self.is_object_store else beside)

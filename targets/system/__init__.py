@@ -143,6 +143,8 @@ def replace(source: str, destination: str) -> None:
 
 
 def remove(path: str) -> None:
+    if WINDOWS and not os.access(path, os.W_OK):  # a file that is marked read-only would stay
+        os.chmod(path, 0o666)
     patiently(os.unlink, path)
 
 
