@@ -40,7 +40,7 @@ class Exporter:
         self._run_id = run_id
         self._log = ExportLog(project, store.catalogue)
         self._slicer = Slicer(store.values, plan, schedule)
-        self._claimed: dict[str, str] = {}
+        self._claimed: dict[str, dict[str, str]] = {}  # a path in lower case -> its spellings -> whose each is
 
     def export(self, job: Job, holder: Job) -> None:
         """Write the exports of `holder`, which is the job or one of its items, unless they are there already."""
@@ -61,8 +61,7 @@ class Exporter:
         if not export.path and export.config.format == "sharded":  # it then refuses to replace another's table
             signed = TargetConfig(save_options={"sharded": {"writer": owner}})
             export = export._replace(config=export.config.overridden_by(signed))
-        if (first := self._claimed.setdefault(os.path.normcase(path), owner)) != owner:
-            raise DbndError(f"{first} and {owner} are both written to {redact(path)}. Give each its own.")
+        self._claim(path, owner)
         target = Target([path], export.config)
         slice = self._slice(job, export, stored, target)
         config = export.config
@@ -78,6 +77,15 @@ class Exporter:
         if slice != WHOLE or not (export.path or export.config.format == "sharded"):
             self._log.note(path, exported)
         return path
+
+    def _claim(self, path: str, owner: str) -> None:
+        """Names that differ in case are one file on most disks of Windows and macOS."""
+        spellings = self._claimed.setdefault(path.casefold(), {})
+        for other, first in spellings.items():
+            with suppress(OSError):  # one of the two is no local file, or is not there
+                if first != owner and (other == path or os.path.samefile(other, path)):
+                    raise DbndError(f"{first} and {owner} are both written to {redact(path)}. Give each its own.")
+        spellings[path] = owner
 
     def _state(self, target: Target, stored: Stored, slice: Slice) -> str:
         """A digest of what is there. For remote parts their lists stand in, or each slice would download all others."""

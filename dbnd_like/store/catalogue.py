@@ -22,7 +22,7 @@ from xxhash import xxh3_64_hexdigest
 from dbnd_like.errors import StoreError
 from dbnd_like.store.sqlite_locks import TURN, WAIT_SECONDS, LogClaim
 from targets.fs.locks import Locks
-from targets.system import is_on_local_disk
+from targets.system import NoLocks, is_on_local_disk
 
 Row = Sequence[object]
 FORMAT_VERSION = 1
@@ -167,6 +167,10 @@ class Catalogue:
                 yield
         except TimeoutError as error:
             raise StoreError(f"cannot use {self.path}: {error}. Let that process go on, or end it.") from None
+        except NoLocks as error:
+            raise StoreError(
+                f"cannot use {self.path}: {error.strerror}. Give --store a folder on a local disk."
+            ) from None
 
     def _connect(self) -> None:
         with self._turn():

@@ -43,8 +43,12 @@ class Locks:
                 return False
             descriptor = self._opened()
             self._held.add(offset)  # first, so that `release` undoes whatever an interrupt leaves
-            if descriptor is None or system.try_lock(descriptor, offset, shared=shared):
-                return True
+            try:
+                if descriptor is None or system.try_lock(descriptor, offset, shared=shared):
+                    return True
+            except OSError:
+                self._held.remove(offset)
+                raise
             self._held.remove(offset)
             return False
 

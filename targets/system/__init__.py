@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import re
@@ -16,6 +17,11 @@ WINDOWS = sys.platform == "win32"
 # Windows neither replaces nor removes a file that is open or mapped, and its locks belong to the handle that took them.
 HOLDS_OPEN_FILES = WINDOWS
 BINARY: int = getattr(os, "O_BINARY", 0)  # for `os.open`, which would translate line ends on Windows
+
+
+class NoLocks(OSError):
+    """The file system locks no ranges of bytes, as some network shares do not."""
+
 
 if sys.platform == "win32":
     from targets.system import windows
@@ -37,8 +43,8 @@ else:
     DEVICES = ("/proc/", "/sys/", "/dev/")
     STANDARD_INPUT = "/dev/stdin"
     LIBRARY_DATA: tuple[str, ...] = (
-        "/usr/lib/", "/usr/share/fonts/", "/usr/share/zoneinfo/", "/etc/ssl/", "/etc/fonts/", "/var/cache/", "/System/",
-        "/Library/Fonts/",
+        "/usr/lib/", "/usr/share/fonts/", "/usr/share/zoneinfo/", "/etc/ssl/", "/etc/fonts/", "/var/cache/",
+        "/System/Library/", "/Library/Fonts/",  # not all of /System: macOS mounts users' disks below it
     )  # fmt: skip
 
     # The locks belong to an open file (F_OFD_*). Those of `lockf` belong to the process, which loses them all when any
@@ -63,6 +69,10 @@ else:
             fcntl.fcntl(descriptor, _SET_LOCK, _request(fcntl.F_RDLCK if shared else fcntl.F_WRLCK, start, length))
         except (BlockingIOError, PermissionError):
             return False
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP):
+                raise NoLocks(error.errno, "its file system has no locks") from None
+            raise
         return True
 
     def unlock(descriptor: int, start: int, length: int = 1) -> None:

@@ -1,8 +1,10 @@
 """What goes wrong most easily on Windows. All of it holds on every system, unless it is marked."""
 
 import asyncio
+import errno
 import importlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +13,7 @@ import threading
 import pandas as pd
 import pytest
 
-from dbnd_like import RunError, task
+from dbnd_like import RunError, pipeline, task
 from targets import TargetError, system, target
 from targets.fs.locks import Locks, hold_folder
 
@@ -174,6 +176,34 @@ def test_writers_of_a_folder_take_turns_and_leave_nothing(project):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert (counter.read_text(), os.listdir("folder")) == ("30", ["count"])
+
+
+def test_exports_whose_names_differ_in_case_do_not_overwrite_each_other(project):
+    if not (project.write("out/a.txt", "").parent.with_name("OUT")).exists():
+        assert len(export_twice("out/a.txt", "OUT/a.txt").result) == 2
+        shutil.rmtree("OUT")
+        os.symlink("out", "OUT")  # as if this disk took no notice of case
+    with pytest.raises(RunError, match="both written to"):
+        export_twice("out/a.txt", "OUT/a.txt")
+    assert (project / "out/a.txt").read_text() == "first"
+
+
+def export_twice(one, other):
+    @task
+    def text(word: str) -> str:
+        return word
+
+    return pipeline(lambda: [text("first", result=one), text("second", result=other)]).dbnd_run()
+
+
+@pytest.mark.posix
+def test_a_file_system_without_locks_is_named(project, dbnd, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    project.tasks("@task\ndef one() -> int:\n    return 1")
+    monkeypatch.setattr("fcntl.fcntl", refuse)
+    assert "its file system has no locks. Give --store a folder on a local disk" in dbnd("run", "one", code=2)
 
 
 @pytest.mark.windows
