@@ -62,7 +62,7 @@ def leaves(value: object, is_secret: bool = False) -> Iterator[tuple[object, boo
 def _members(value: object, is_marked: bool) -> list[tuple[object, bool]] | None:
     cls = type(value)
     named: Iterable[tuple[object, object]]
-    if fields := _field_names(cls):
+    if fields := field_names(cls):
         named = [(name, getattr(value, name, None)) for name in fields]
     elif isinstance(value, dict | MappingProxyType):
         named = list(value.items()) if is_marked or len(value) <= _MOST_KEYS else []
@@ -87,7 +87,7 @@ def _is_pair(value: object) -> bool:
     return isinstance(value, list | tuple) and type(value) in (list, tuple) and len(value) == 2
 
 
-def _field_names(cls: type) -> list[str]:
+def field_names(cls: type) -> list[str]:
     if hasattr(cls, "__attrs_attrs__"):
         return [field.name for field in cls.__attrs_attrs__]
     if issubclass(cls, tuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.graph.frozen import describe
+from dbnd_like.graph.description import describe
 from dbnd_like.graph.overrides import Flag
 from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING

@@ -7,12 +7,10 @@ from typing import Any
 
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
+from dbnd_like.graph.description import describe
 from dbnd_like.graph.nodes import Node
 from dbnd_like.params.source import Source
 from dbnd_like.surroundings import generators
-from targets.tables import is_table
-
-_LONGEST = 60
 
 
 class Opaque:
@@ -112,33 +110,3 @@ class Freezer:
 
 def holes_of(argument: object) -> list[Any]:
     return argument.holes if type(argument) is Frozen else [argument] if isinstance(argument, HOLES) else []
-
-
-def is_placeholder(shown: str) -> bool:
-    """Whether a text from `describe`, which may have been stored, only says what kind of value it was."""
-    return shown.startswith("<")
-
-
-def describe(value: Any) -> str:
-    """A short text for a value. It is never cut in the middle, so that a secret in it can still be masked."""
-    cls = type(value)
-    if cls in SCALARS:
-        if cls in (str, bytes) and len(value) > _LONGEST * 3:
-            return f"<{len(value):,} {'characters' if cls is str else 'bytes'}>"
-        return repr(value) if cls is not int or value.bit_length() < 200 else "<a huge integer>"
-    if is_table(value) and hasattr(value, "shape"):
-        return f"<{cls.__name__} {' x '.join(f'{size:,}' for size in value.shape)}>"
-    if cls in (list, tuple, set, frozenset, dict):
-        members = [*value, *value.values()] if cls is dict and len(value) <= 12 else value
-        is_small = len(value) <= 12 and all(
-            type(member) in SCALARS and len(describe(member)) < 40 for member in members
-        )
-        text = repr(value) if is_small and not any(is_placeholder(describe(member)) for member in members) else ""
-        return text if 0 < len(text) <= _LONGEST else f"<{cls.__name__} of {len(value):,}>"
-    if cls.__module__.partition(".")[0] in ("datetime", "decimal", "pathlib", "uuid", "numpy") or hasattr(
-        value, "_value_"
-    ):
-        return str(value)
-    if hasattr(cls, "__describe__"):
-        return str(value.__describe__())
-    return f"<{getattr(value, '__name__', cls.__name__) if is_code(value) else cls.__name__}>"

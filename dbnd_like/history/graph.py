@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dbnd_like.graph.frozen import holes_of
+from dbnd_like.graph.nodes import Call, Node
+
 if TYPE_CHECKING:
-    from dbnd_like.graph.nodes import Call
     from dbnd_like.history.entries import CallEntry
 
 _USUAL_OUTPUTS = ["result"]
@@ -18,7 +20,9 @@ class ResultOrigin(str):
 
 
 def result_origin(tasks: Sequence[str]) -> ResultOrigin:
-    return ResultOrigin(_RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], "..."]))
+    return ResultOrigin(
+        _RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], f"and {len(tasks) - 3:,} more"])
+    )
 
 
 def decoded_origins(stored: Mapping[str, str]) -> dict[str, str]:
@@ -26,10 +30,15 @@ def decoded_origins(stored: Mapping[str, str]) -> dict[str, str]:
     return {name: ResultOrigin(text) if text.startswith(_RESULT_OF) else text for name, text in stored.items()}
 
 
+def givers_of(argument: object) -> list[Call]:
+    """The calls whose results an argument is, or holds."""
+    if type(argument) is Node:
+        return [argument.task]
+    return list(dict.fromkeys(hole.task for hole in holes_of(argument) if type(hole) is Node))
+
+
 def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
     """Columns that few calls have a value in are lists of (number, value)."""
-    from dbnd_like.graph.nodes import Node
-
     return {
         "name": [call.name for call in calls],
         "task": [call.control or call.definition.name for call in calls],
@@ -41,14 +50,14 @@ def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
         "outputs": [(call.index, call.output_names) for call in calls if call.output_names != _USUAL_OUTPUTS],
         "parents": [parent.index for call in calls for parent in call.parents],
         "parent_counts": [len(call.parents) for call in calls],
-        # A flat list of number, parameter, and the number of the call that gives it.
+        # A flat list of number, parameter, and the number of a call that gives it or some of it.
         "wires": [
             field
             for call in calls
             if call.parents
             for name, argument in call.arguments.items()
-            if type(argument) is Node
-            for field in (call.index, name, argument.task.index)
+            for giver in givers_of(argument)
+            for field in (call.index, name, giver.index)
         ],
     }
 
@@ -71,11 +80,15 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
         )  # fmt: skip
         start += count
     sources, wires = visible_sources(calls), columns["wires"]
+    wired: dict[tuple[int, str], list[int]] = {}
     for number, parameter, giver in zip(wires[::3], wires[1::3], wires[2::3], strict=True):
-        givers = sources[giver] if calls[giver].hidden else [giver]
-        if givers:
-            origin: str = result_origin([calls[one].name for one in givers])
+        wired.setdefault((number, parameter), []).append(giver)
+    for (number, parameter), givers in wired.items():
+        if seen := dict.fromkeys(one for giver in givers for one in (sources[giver] if giver in hidden else [giver])):
+            origin: str = result_origin([calls[one].name for one in seen])
         else:
-            origin = "item of a branch" if len(calls[number].axes) > len(calls[giver].axes) else "code"
+            origin = (
+                "item of a branch" if any(one in calls[number].axes or calls[one].axes for one in givers) else "code"
+            )
         calls[number].origins[parameter] = origin
     return calls

@@ -15,10 +15,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import StoreError
-from dbnd_like.graph.frozen import Frozen, Opaque, describe, is_placeholder
+from dbnd_like.graph.description import describe, is_placeholder
+from dbnd_like.graph.frozen import Frozen, Opaque
 from dbnd_like.graph.nodes import Node
 from dbnd_like.history import portable
-from dbnd_like.history.graph import graph_columns, result_origin
+from dbnd_like.history.graph import givers_of, graph_columns, result_origin
 from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, known_secrets, printable, redact, variable_values
@@ -263,7 +264,8 @@ class HistoryWriter(Listener):
         found: list[object] = []
         for name, arguments, origins in self._execution.plan.pipelines:
             entries = {key: self._entry(value) for key, value in arguments.items()}
-            given = {key: result_origin([value.task.name]) for key, value in arguments.items() if type(value) is Node}
+            givers = {key: [call.name for call in givers_of(value)] for key, value in arguments.items()}
+            given = {key: result_origin(names) for key, names in givers.items() if names}
             found.append((name, entries, {**origins, **given}))
         return found
 

@@ -15,6 +15,8 @@ from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
 from dbnd_like.reports.text import cell
 
+_DEEPEST = 20  # of one tree, whose indentation would otherwise grow with the square of a chain's length
+
 
 class GraphTask(TypedDict):
     name: str
@@ -79,7 +81,7 @@ def _labels(graph: GraphData) -> dict[str, str]:
 
 
 def _tree(graph: GraphData) -> str:
-    """The last tasks at the top, and under each what it needs."""
+    """The last tasks at the top, and under each what it needs. A long chain goes on in a tree of its own."""
     labels = _labels(graph)
     needs: dict[str, list[str]] = {name: [] for name in labels}
     for source, target in graph["edges"]:
@@ -90,14 +92,25 @@ def _tree(graph: GraphData) -> str:
     def branches(names: list[str], indent: str) -> list[tuple[str, str, bool]]:
         return [(name, indent, name == names[-1]) for name in reversed(names)]
 
-    pending = branches([name for name in labels if name not in needed], "")
-    while pending:
-        name, indent, is_last = pending.pop()
-        is_repeat = name in drawn and bool(needs[name])
-        lines.append(f"{indent}{'└── ' if is_last else '├── '}{labels[name]}{' (see above)' if is_repeat else ''}")
-        drawn.add(name)
-        if not is_repeat:
-            pending += branches(needs[name], indent + ("    " if is_last else "│   "))
+    trees = [("", [name for name in labels if name not in needed])]
+    continued: set[str] = set()
+    for head, tops in trees:  # it grows meanwhile
+        lines += ["", labels[head]] if head else []
+        continued.discard(head)
+        pending = branches(tops, "")
+        while pending:
+            name, indent, is_last = pending.pop()
+            note = ""
+            if needs[name] and name in drawn:
+                note = " (see below)" if name in continued else " (see above)"
+            elif needs[name] and len(indent) >= 4 * (_DEEPEST - 1):
+                note = " (see below)"
+                continued.add(name)
+                trees.append((name, needs[name]))
+            else:
+                pending += branches(needs[name], indent + ("    " if is_last else "│   "))
+            drawn.add(name)
+            lines.append(f"{indent}{'└── ' if is_last else '├── '}{labels[name]}{note}")
     return lines[0] if list(labels) == [graph["name"]] else "\n".join(lines)
 
 

@@ -16,8 +16,8 @@ from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import known_secrets, printable, redact
 from dbnd_like.reports import drawing
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
-from dbnd_like.reports.text import duration
-from dbnd_like.reports.values import stored_preview
+from dbnd_like.reports.text import duration, shortened
+from dbnd_like.reports.values import preview_cells, stored_preview
 from dbnd_like.runner.finished import FinishedRun, journal_of
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.screening import masked_preview
@@ -44,7 +44,9 @@ def run_html(run: FinishedRun) -> str:
 
 
 def _row(job: Job) -> Sequence[str]:
-    metrics = ", ".join(f"{name} = {str(value)[:80]}" for name, value in journal_of(job).get("metrics", {}).items())
+    metrics = ", ".join(
+        f"{name} = {shortened(str(value), 80)}" for name, value in journal_of(job).get("metrics", {}).items()
+    )
     return job.name, LOOKS[job.status].word, duration(job.duration) if job.duration else "", job.reason, metrics
 
 
@@ -52,9 +54,9 @@ def _result(stored: Stored, secrets: Sequence[str]) -> str:
     if table := stored_preview(stored):
         table = masked_preview(table, secrets)
         shape = " × ".join(f"{size:,}" for size in table["shape"])
-        return _heading("result", shape) + _table(table["columns"], table["rows"])
-    shown = repr(stored.data) if stored.codec == PLAIN else stored.shown
-    return _heading("result", redact(shown, secrets)[:200]) if shown else ""
+        return _heading("result", shape) + _table(*preview_cells(table))
+    shown = repr(stored.data) if stored.codec == PLAIN else stored.described()
+    return _heading("result", shortened(redact(shown, secrets), 500)) if shown else ""
 
 
 def invocation_html(invocation: Invocation) -> str:

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypedDict
 
 from dbnd_like.errors import UsageError, suggestion
-from dbnd_like.graph.frozen import describe
 from dbnd_like.history.entries import JobEntry, Parameter, RunDetails
 from dbnd_like.history.reader import History
 from dbnd_like.redaction import redact
 from dbnd_like.reports.run_list import RunData, run_data
 from dbnd_like.reports.text import timestamp
 from dbnd_like.reports.values import stored_preview
-from dbnd_like.store import stored as codecs
 from dbnd_like.store.preview import Preview
 from dbnd_like.store.stored import Stored
 
@@ -128,7 +126,7 @@ def _of_job(history: History, run: RunDetails, job: JobEntry) -> TaskData:
 def _values(history: History, found: Mapping[str, Stored]) -> dict[str, ValueData]:
     return {
         name: {
-            "value": redact(describe(stored.data) if stored.codec == codecs.PLAIN else stored.shown),
+            "value": redact(stored.described()),
             "bytes": stored.total_size(),
             "dropped": not history.is_kept(stored),
             "preview": stored_preview(stored),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from dbnd_like.redaction import printable
+from dbnd_like.reports.colours import uncoloured
 from dbnd_like.reports.run_list import headline
 from dbnd_like.reports.show import ItemsData, OneTaskData, ParameterData, TaskData, ValueData, WholeRunData
 from dbnd_like.reports.statuses import URGENT, tally
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 _MOST_ITEMS = 20
 _MOST_FAILURES = 3
+_WIDEST = 80
 _FIGURES = ("mean", "std", "min", "50%", "max", "distinct")
 _BARS = " ▁▂▃▄▅▆▇█"
 
@@ -49,8 +52,8 @@ def of_run(run: WholeRunData) -> str:
         _parameters(run["parameters"]),
         section("Tasks", rows),
         section("Metrics", _metric_rows(tasks)),
-        *(quoted(f"Error in {cell(task['name'])}", task["traceback"] or task["error"] or "") for task in failed),
-        section("Outputs", _value_rows(run["outputs"])),
+        *(quoted(f"Error in {cell(task['name'])}", _arguments(task) + _error(task)) for task in failed),
+        _values_section("Outputs", _value_rows(run["outputs"])),
         short_section("Exports", [[path] for path in run["exports"]]),
         f"For a task's parameters, log and outputs: dbnd show {run['run_id']} TASK",
     )
@@ -68,7 +71,7 @@ def of_items(call: ItemsData) -> str:
 def of_job(task: OneTaskData) -> str:
     lines = [f"{cell(task['name'])} in run {task['run_id']}: {task['status']}"]
     if task["reason"]:
-        lines.append(f"reason: {cell(task['reason'])}")
+        lines.append(f"reason: {cell(uncoloured(task['reason']))}")
     if task["duration"] is not None:
         lines.append(f"started {clock(task['started'])}, {duration(task['duration'])}")
     if task["made_by"]:
@@ -78,8 +81,8 @@ def of_job(task: OneTaskData) -> str:
         _parameters(task["parameters"]),
         section("Metrics", task["metrics"].items()),
         *(_dataframe(key, table) for key, table in task["dataframes"].items()),
-        section("Artifacts", _value_rows(task["artifacts"])),
-        section("Outputs", _value_rows(task["outputs"])),
+        _values_section("Artifacts", _value_rows(task["artifacts"])),
+        _values_section("Outputs", _value_rows(task["outputs"])),
         *(
             quoted(f"First rows of {cell(name)}", preview_text(value["preview"]))
             for name, value in task["outputs"].items()
@@ -88,18 +91,37 @@ def of_job(task: OneTaskData) -> str:
         section("Exports", [[path] for path in task["exports"]]),
         section("Warnings", [[warning] for warning in task["warnings"]]),
         section("Earlier attempts", enumerate(task["retries"], 1)),
-        quoted("Log", "".join(entry["text"] for entry in task["log"])),
-        quoted("Error", task["traceback"] or task["error"] or ""),
+        quoted("Log", uncoloured("".join(entry["text"] for entry in task["log"]))),
+        quoted("Error", _error(task)),
     )
 
 
 def _task_row(task: TaskData) -> tuple[str, str, str, str]:
     took = "" if task["duration"] is None else duration(task["duration"])
-    return task["status"], task["name"], took, task["reason"]
+    return task["status"], task["name"], took, uncoloured(task["reason"])
+
+
+def _error(task: TaskData) -> str:
+    return uncoloured(task["traceback"] or task["error"] or "")
+
+
+def _arguments(task: TaskData) -> str:
+    return "".join(f"{name} = {one['value']}\n" for name, one in task["parameters"].items())
 
 
 def _parameters(parameters: Mapping[str, ParameterData]) -> str:
-    return section("Parameters", [(name, one["value"], one["origin"]) for name, one in parameters.items()])
+    return _values_section("Parameters", [(name, one["value"], one["origin"]) for name, one in parameters.items()])
+
+
+def _values_section(title: str, rows: Iterable[Sequence[str]]) -> str:
+    """Of a name, a value and a note each. A long value is given whole, on a line of its own."""
+    rows = list(rows)
+    brief = section(title, [(name, value if len(value) <= _WIDEST else "", note) for name, value, note in rows])
+    lines = [
+        line if len(value) <= _WIDEST else f"{line}\n    {printable(value)}"
+        for line, (_, value, _) in zip(brief.split("\n")[1:], rows, strict=True)
+    ]
+    return "\n".join([title, *lines]) if rows else ""
 
 
 def _metric_rows(tasks: Sequence[TaskData]) -> Iterator[Sequence[object]]:

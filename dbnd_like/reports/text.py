@@ -55,6 +55,10 @@ def cell(value: object) -> str:
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "..."
 
 
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
 def columns(rows: Sequence[Sequence[str]], indent: str = "", *, flush_right: bool = False) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pad = str.rjust if flush_right else str.ljust

@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import TypeAlias
 
-from dbnd_like.reports.text import columns, shape_text
+from dbnd_like.reports.text import columns, shape_text, shortened
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.preview import Preview, preview, without_secret_columns
+from dbnd_like.store.preview import CUT, Preview, columns_left_out, preview, without_secret_columns
 from dbnd_like.store.stored import Stored
 from targets import Chunks
+
+_MOST_COLUMNS, _WIDEST = 20, 80
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 
@@ -26,9 +28,21 @@ def stored_preview(stored: Stored) -> Preview | None:
     return {**first, "shape": [sum(one["shape"][0] for one in previews if one), *first["shape"][1:]]}
 
 
+def preview_cells(table: Preview) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, for where nothing can be scrolled or unfolded. Whatever is cut is marked."""
+    more = [CUT] if len(table["columns"]) > _MOST_COLUMNS or columns_left_out(table) else []
+    header, *rows = (
+        [*(shortened(" ".join(cell.splitlines()), _WIDEST) for cell in row[:_MOST_COLUMNS]), *more]
+        for row in (table["columns"], *table["rows"])
+    )
+    if "index" not in table:
+        return header, rows
+    return ["", *header], [[str(number), *row] for number, row in zip(table["index"], rows, strict=False)]
+
+
 def preview_text(table: Preview) -> str:
-    rows = [[" ".join(cell.splitlines()) for cell in row] for row in (table["columns"], *table["rows"])]
-    return f"{columns(rows, flush_right=True)}\n[{shape_text(table['shape'])}]"
+    header, rows = preview_cells(table)
+    return f"{columns([header, *rows], flush_right=True)}\n[{shape_text(table['shape'])}]"
 
 
 def as_text(value: object) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 
 from dbnd_like.errors import StoreError
 from dbnd_like.graph.definitions import Task
-from dbnd_like.graph.frozen import Frozen, holes_of, is_placeholder
+from dbnd_like.graph.description import is_placeholder
+from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.redaction import MASK

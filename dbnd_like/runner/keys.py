@@ -15,7 +15,8 @@ from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
-from dbnd_like.graph.frozen import Freezer, Frozen, Opaque, describe
+from dbnd_like.graph.description import describe
+from dbnd_like.graph.frozen import Freezer, Frozen, Opaque
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.graph.secrets import Secrets
@@ -198,7 +199,7 @@ class Keys:
             digest = text_digest(f"{digest} {formats.READER_VERSION} {Hasher().digest(param.config)}")
         if stored.references:
             digest += _BEFORE_CODE + self._with_code(self.code.of_references(stored.references), keyed, param)
-        return [digest, redact(stored.shown, self._secrets)]
+        return [digest, redact(stored.described(self._shown), self._secrets)]
 
     def _with_code(self, code: CodePrint, keyed: Keyed, param: Param) -> str:
         if param.significant:

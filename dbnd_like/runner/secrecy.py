@@ -7,7 +7,8 @@ from typing import Any
 
 from dbnd_like.analysis.effects import Unsound
 from dbnd_like.analysis.pieces import CodePrint, Named
-from dbnd_like.graph.frozen import Frozen, describe
+from dbnd_like.graph.description import describe
+from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.params.hints import Kind

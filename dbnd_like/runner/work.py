@@ -17,7 +17,8 @@ from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import SCALARS, Unhashable, text_digest
 from dbnd_like.graph.definitions import Task, wiring
-from dbnd_like.graph.frozen import HOLES, Frozen, Opaque, describe
+from dbnd_like.graph.description import describe
+from dbnd_like.graph.frozen import HOLES, Frozen, Opaque
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.observer import Observer

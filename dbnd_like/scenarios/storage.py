@@ -14,7 +14,7 @@ from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError, UsageError
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
-from dbnd_like.graph.frozen import describe
+from dbnd_like.graph.description import describe
 from dbnd_like.redaction import redact
 from dbnd_like.scenarios import edit_log, filtering, pickling, project_code, reading, scripts, secret_values, sql
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from collections.abc import Iterable
+from typing import Any, NotRequired, TypedDict
 
 from dbnd_like.redaction import MASK, redact
 from targets.fs.masking import is_secret_name
 from targets.tables import type_name
 
-_ROWS, _COLUMNS, WIDTH = 10, 20, 80
+INDEX = "index"  # in place of a column's type
+CUT = "…"  # ends a cell that is not whole
+LEAST_WIDTH, _MOST_WIDTH = 80, 2000  # of a cell
+_ROWS, _COLUMNS = 10, 100
+_ROOM = 20_000  # characters, which the long cells share
 
 
 class Preview(TypedDict):
@@ -16,19 +21,21 @@ class Preview(TypedDict):
     columns: list[str]
     types: list[str]
     rows: list[list[str]]
+    index: NotRequired[list[int]]  # the rows' own numbers, unless they count from 0; any other index is a column
 
 
 def preview(value: Any) -> Preview | None:
-    name = type_name(type(value))
+    name, numbers = type_name(type(value)), None
     if name in ("pandas.Series", "polars.Series"):
         return preview(value.to_frame())
     if name == "pandas.DataFrame":
         head = value.iloc[:_ROWS, :_COLUMNS]
         columns = [(label, cells.dtype, cells.tolist()) for label, cells in head.items()]
-        if head.index.dtype.kind not in "iu" or head.index.name is not None:
-            columns.insert(
-                0, (", ".join(str(one) for one in head.index.names if one is not None), "index", head.index.tolist())
-            )
+        labels = head.index.tolist()
+        if head.index.dtype.kind not in "iu" or head.index.name is not None or head.index.hasnans:
+            columns.insert(0, (", ".join(str(one) for one in head.index.names if one is not None), INDEX, labels))
+        elif labels != list(range(len(labels))):
+            numbers = labels
     elif name == "pyarrow.Table":
         fields = list(value.schema)[:_COLUMNS]
         columns = [(field.name, field.type, value[n][:_ROWS].to_pylist()) for n, field in enumerate(fields)]
@@ -40,11 +47,22 @@ def preview(value: Any) -> Preview | None:
         "shape": list(value.shape),
         "columns": [str(label) for label, _, _ in columns],
         "types": [str(dtype) for _, dtype, _ in columns],
-        "rows": [
-            [redact(str(cell))[:WIDTH] for cell in row] for row in zip(*(cells for _, _, cells in columns), strict=True)
-        ],
+        "rows": _rows(zip(*(cells for _, _, cells in columns), strict=True)),
     }
+    if numbers:
+        found["index"] = numbers
     return without_secret_columns(found)
+
+
+def _rows(values: Iterable[Iterable[object]]) -> list[list[str]]:
+    rows = [[str(one) if type(one) in (int, float) else redact(str(one)) for one in row] for row in values]
+    long_cells = sum(len(cell) > LEAST_WIDTH for row in rows for cell in row)
+    width = max(LEAST_WIDTH, min(_MOST_WIDTH, _ROOM // (long_cells or 1)))
+    return [[cell if len(cell) <= width else cell[:width] + CUT for cell in row] for row in rows]
+
+
+def columns_left_out(table: Preview) -> int:
+    return table["shape"][1] - sum(kind != INDEX for kind in table["types"])
 
 
 def without_secret_columns(table: Preview) -> Preview:

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbnd_like.analysis.code import CodePrint
-from dbnd_like.graph.frozen import is_placeholder
+from dbnd_like.graph.description import is_placeholder
 from dbnd_like.store import code_summary
 from dbnd_like.store.code_summary import CodeSummary
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import Record
 
+_LONGEST_VALUE = 60
 _MOST_NAMED = 3
 
 
@@ -108,11 +109,16 @@ def argument_changes(before: Mapping[str, Sequence[Any]], after: Mapping[str, Se
             continue
         if files and old_files and (old_shown == shown or files[0].keys() & old_files[0].keys()):
             changes += _file_changes(old_files[0], files[0]) or [f"{name} is loaded differently"]
-        elif old_shown == shown or is_placeholder(shown) or is_placeholder(old_shown):
+        elif old_shown == shown or not (_is_brief(shown) and _is_brief(old_shown)):
             changes.append(f"{name} changed")
         else:
             changes.append(f"{name} {old_shown} -> {shown}")
     return changes + [f"{name} is gone" for name in before if name not in after]
+
+
+def _is_brief(shown: str) -> bool:
+    """Whether a value is worth spelling out in a reason. Text is short already."""
+    return not is_placeholder(shown) and (len(shown) <= _LONGEST_VALUE or shown[0] in "'\"")
 
 
 def _file_changes(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:

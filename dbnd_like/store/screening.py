@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from dbnd_like.graph.frozen import describe
+from dbnd_like.graph.description import describe
 from dbnd_like.params.signature import Param
 from dbnd_like.redaction import (
     MASK,
@@ -17,7 +17,7 @@ from dbnd_like.redaction import (
     secrets_within,
     secrets_within_file,
 )
-from dbnd_like.store.preview import WIDTH, Preview
+from dbnd_like.store.preview import CUT, LEAST_WIDTH, Preview
 from dbnd_like.store.stored import PLAIN, Stored
 from targets.fs.masking import SHORTEST_SECRET
 
@@ -108,12 +108,14 @@ def masked(stored: Stored, secrets: Collection[str]) -> Stored:
 
 def masked_preview(preview: Preview, secrets: Collection[str]) -> Preview:
     """A long cell has been cut, so it may end in just the start of a secret."""
+    longest = max(map(len, secrets), default=0)
 
     def masked_cell(text: str) -> str:
-        if len(text) == WIDTH:
-            for start in range(WIDTH - SHORTEST_SECRET + 1):
-                if any(secret.startswith(text[start:]) for secret in secrets):
-                    return redact(text[:start], secrets) + MASK
+        kept = text.removesuffix(CUT)
+        if kept != text or len(text) == LEAST_WIDTH:  # as an earlier release cut it
+            for start in range(max(0, len(kept) - longest), len(kept) - SHORTEST_SECRET + 1):
+                if any(secret.startswith(kept[start:]) for secret in secrets):
+                    return redact(kept[:start], secrets) + MASK + text[len(kept) :]
         return redact(text, secrets)
 
     rows = [list(map(masked_cell, row)) for row in preview["rows"]]

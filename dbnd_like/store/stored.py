@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.graph.description import describe, listed
 
 if TYPE_CHECKING:
     from dbnd_like.store.preview import Preview
@@ -51,6 +52,15 @@ class Stored(NamedTuple):
 
     def to_json(self) -> Sequence[object]:
         return self[:3] if self.codec == PLAIN else self
+
+    def described(self, plain: Callable[[Any], str] = describe) -> str:
+        """In a line, with the first of its parts. Secrets are not masked."""
+        if self.codec == PLAIN:
+            return plain(self.data)
+        if self.codec not in (LIST, TUPLE):
+            return self.shown
+        members = listed((part.described(plain) for part in self.parts), len(self.parts))
+        return f"[{members}]" if self.codec == LIST else f"{self.kind.removeprefix(TUPLE)}({members})"
 
     def leaves(self) -> Iterator[Stored]:
         if not self.parts:

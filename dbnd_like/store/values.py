@@ -11,7 +11,7 @@ from typing import Any
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
-from dbnd_like.graph.frozen import describe
+from dbnd_like.graph.description import describe
 from dbnd_like.params.source import is_location
 from dbnd_like.redaction import MASK, redact
 from dbnd_like.store import stored as codecs

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from typing import Any, NotRequired, Required, TypedDict
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,16 @@ from targets.fs.masking import is_secret_name
 
 _MOST_COLUMNS = 500
 _BINS = 20
+_UNITS: tuple[Literal["D", "s", "us", "ns"], ...] = ("D", "s", "us", "ns")
+# What a column of objects may hold, as pandas names it.
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+_TIMES = ("date", "datetime", "timedelta", "period")
 
 
 class Histogram(TypedDict, total=False):
     counts: Required[list[int]]
-    edges: list[float]  # of numbers
-    values: list[str]  # of anything else
+    edges: list[float] | list[str]  # of numbers, or of times
+    values: list[str]  # of anything else: the commonest
 
 
 Statistics = dict[str, float | str | None]
@@ -63,13 +68,19 @@ def _column(name: str, cells: pd.Series[Any], with_stats: bool, histograms: Coll
     present = cells.dropna()
     column: ColumnProfile = {"name": name, "type": str(cells.dtype), "nulls": len(cells) - len(present)}
     if (with_stats or name in histograms) and not is_secret_name(name):  # both would show some of its values
-        measure = _numbers if pd.api.types.is_any_real_numeric_dtype(cells.dtype) else _values
-        figures, histogram = measure(present, name in histograms)
+        figures, histogram = _measure(present)(present, name in histograms)
         if with_stats:
             column["stats"] = figures
         if histogram:
             column["histogram"] = histogram
     return column
+
+
+def _measure(present: pd.Series[Any]) -> Callable[[pd.Series[Any], bool], tuple[Statistics, Histogram | None]]:
+    kind = pd.api.types.infer_dtype(present)
+    if pd.api.types.is_any_real_numeric_dtype(present.dtype) or kind in _NUMBERS:
+        return _numbers
+    return _times if len(present) and (present.dtype.kind in "mM" or kind in _TIMES) else _values
 
 
 def _frame(value: object) -> pd.DataFrame:
@@ -102,6 +113,32 @@ def _bins(finite: NDArray[np.float64]) -> Histogram | None:
     return {"edges": edges.tolist(), "counts": counts.tolist()} if len(finite) else None
 
 
+def _times(present: pd.Series[Any], with_histogram: bool) -> tuple[Statistics, Histogram | None]:
+    """Dates and durations are binned as numbers are, with edges that are no finer than the values."""
+    try:
+        figures: Statistics = {"distinct": present.nunique(), "min": str(present.min()), "max": str(present.max())}
+        if not with_histogram:
+            return figures, None
+        times = _as_times(present)
+        first, span = times.min(), times.max() - times.min()
+        offsets = times - first
+    except (TypeError, ValueError, OverflowError):  # some have a zone and some none, or they span over 292 years
+        return _values(present, with_histogram)
+    units = [pd.Timedelta(1, unit) for unit in _UNITS]
+    unit = next(one for one in units if one is units[-1] or not (offsets % one).to_numpy().any())
+    step = unit * (span // unit // _BINS + 1)
+    counts = np.bincount(offsets // step).tolist()
+    edges = [str(first + step * number).removesuffix(" 00:00:00") for number in range(len(counts) + 1)]
+    return figures, {"edges": edges, "counts": counts}
+
+
+def _as_times(present: pd.Series[Any]) -> Any:
+    sample = present.iloc[0]
+    if isinstance(sample, pd.Period):
+        return pd.PeriodIndex(present).to_timestamp()
+    return pd.TimedeltaIndex(present) if isinstance(sample, timedelta) else pd.DatetimeIndex(present)
+
+
 def _values(present: pd.Series[Any], with_histogram: bool) -> tuple[Statistics, Histogram | None]:
     try:
         counts = present.value_counts()
@@ -109,8 +146,6 @@ def _values(present: pd.Series[Any], with_histogram: bool) -> tuple[Statistics, 
         counts = present.map(str).value_counts()
     counts = counts[counts > 0]
     figures: Statistics = {"distinct": len(counts)}
-    if present.dtype.kind in "mM" and len(present):
-        figures |= {"min": str(present.min()), "max": str(present.max())}
     if not with_histogram:
         return figures, None
     common = counts.iloc[:_BINS]
