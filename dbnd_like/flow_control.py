@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.building import current_graph
 from dbnd_like.graph.definitions import Task, task
-from dbnd_like.graph.nodes import Node
+from dbnd_like.graph.nodes import ItemCount, Node
 from dbnd_like.graph.wiring import Graph
 from targets.tables import is_table
 
@@ -36,6 +36,8 @@ def _items(branches: Any) -> Iterator[Any]:
         or (is_table(branches) and not hasattr(branches, "dtype"))
     ):
         raise UsageError(f"branch cannot fan out over a value of type {type(branches).__name__}. Give a list.")
+    if isinstance(branches, Sized):
+        yield ItemCount(len(branches))
     yield from sorted(branches, key=repr) if isinstance(branches, set | frozenset) else branches
 
 

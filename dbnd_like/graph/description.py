@@ -25,7 +25,7 @@ _LONGEST_TEXT = 180
 _ROOM = 400  # characters, after which no further member is begun
 _MOST_ITEMS, _DEEPEST = 12, 4
 _PRINTED = ("datetime", "decimal", "fractions", "pathlib", "uuid", "numpy")  # packages whose values print well
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
+_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}"), frozenset: ("{", "}")}
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 

@@ -26,6 +26,10 @@ class Export(NamedTuple):
     overwrites: bool = False  # a file there, even if someone has edited it
 
 
+class ItemCount(int):
+    """Yielded ahead of its items by a fan-out that knows how many there will be."""
+
+
 class Call:
     """One use of a task, or one step of flow control (`control`), which only routes stored values."""
 

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.runner.jobs import DONE
-from dbnd_like.store.records import artifacts_of
+from dbnd_like.store.records import COPIES, artifacts_of
 from dbnd_like.store.runs.rows import JobNotes, RunSummary
 from dbnd_like.store.stored import LIST, Stored
 
 if TYPE_CHECKING:
     from dbnd_like.tracking.tables import TableProfile
+
+MOST_WAITING_ITEMS = 200_000  # of one fan-out, that are listed though they have not begun
 
 
 class CallEntry(NamedTuple):
@@ -105,10 +107,16 @@ class JobDetails(NamedTuple):
     artifacts: Mapping[str, Stored] = {}
     traceback: str = ""
     inputs: Mapping[str, Stored] = {}  # a failed job's exact arguments
+    copies: Mapping[str, Stored] = {}  # a file for each artifact that is a table
 
     @classmethod
     def of_journal(cls, journal: Mapping[str, Any]) -> JobDetails:
-        return cls(log=journal.get("log", ()), tables=journal.get("tables", {}), artifacts=artifacts_of(journal))
+        return cls(
+            log=journal.get("log", ()),
+            tables=journal.get("tables", {}),
+            artifacts=artifacts_of(journal),
+            copies=artifacts_of(journal, COPIES),
+        )
 
     def outputs(self, job: JobEntry) -> dict[str, Stored]:
         """By name. For a job that fans out, each is the list of that output of all its items."""
@@ -135,6 +143,17 @@ class RunDetails(NamedTuple):
         if self.pipelines:
             return self.pipelines[0][1]
         return next((job.parameters for job in self.all_jobs if job.call.name == self.summary.name), [])
+
+    @property
+    def open_calls(self) -> set[int]:
+        """Those that may have more items than `jobs` has, since a fan-out above them has not come to its end."""
+        unended = {
+            job.call.number
+            for job in self.all_jobs
+            if job.notes.get("is_open") or (not job.is_done and job.notes.get("items", 0) > MOST_WAITING_ITEMS)
+        }
+        with_items = {job.call.number for job in self.all_jobs if job.path}
+        return {call.number for call in self.calls if call.number in with_items and not unended.isdisjoint(call.axes)}
 
     def traced_parameters(self, job: JobEntry) -> list[Parameter]:
         """Code that passes on a parameter of the run is the usual case, and its origin the one that users look for."""

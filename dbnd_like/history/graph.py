@@ -69,13 +69,14 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
         dict(columns[name]) for name in ("hidden", "origins", "after", "axes", "outputs")
     )
     calls, start = [], 0
+    origins_of = [dict(origins.get(number, {})) for number in range(len(columns["name"]))]
     rows = zip(columns["name"], columns["task"], columns["scope"], columns["parent_counts"], strict=True)
     for number, (name, task, scope, count) in enumerate(rows):
         calls.append(
             CallEntry(
                 number, name, task, scope, number in hidden, columns["parents"][start : start + count],
                 after.get(number, ()), axes.get(number, ()), outputs.get(number, _USUAL_OUTPUTS),
-                dict(origins.get(number, {})),
+                origins_of[number],
             )
         )  # fmt: skip
         start += count
@@ -90,5 +91,5 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
             origin = (
                 "item of a branch" if any(one in calls[number].axes or calls[one].axes for one in givers) else "code"
             )
-        calls[number].origins[parameter] = origin
+        origins_of[number][parameter] = origin
     return calls

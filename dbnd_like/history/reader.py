@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from dbnd_like.errors import UsageError
-from dbnd_like.history.entries import CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
+from dbnd_like.history.entries import MOST_WAITING_ITEMS, CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
 from dbnd_like.history.graph import decoded_origins, graph_calls
 from dbnd_like.runner.jobs import Status
 from dbnd_like.store.location import store_folder
 from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.queries import RunQueries
-from dbnd_like.store.runs.rows import INTERRUPTED, RUNNING, JobRow, RunSummary
+from dbnd_like.store.runs.rows import INTERRUPTED, RUNNING, JobNotes, JobRow, RunSummary
 from dbnd_like.store.stored import Stored
 
 
@@ -48,8 +49,11 @@ class History(RunQueries):
         jobs = {(row.call, tuple(row.path)): _entry(row, calls[row.call], summary) for row in self.jobs(summary.id)}
         if summary.id in (drafted := drafts.listed(self.folder)).values():
             jobs = {place: self._with_draft(job, summary.id, drafted) for place, job in jobs.items()}
+        stop = "interrupted" if summary.status == INTERRUPTED else "stopped"
+        waiting = (Status.PENDING, "") if summary.status == RUNNING else (Status.CANCELLED, f"the run was {stop}")
+        if summary.status != Status.SUCCEEDED:
+            _add_waiting_items(jobs, calls, waiting)
         begun = {number for number, _ in jobs}
-        waiting = (Status.PENDING, "") if summary.status == RUNNING else (Status.CANCELLED, "the run was interrupted")
         for call in calls:
             if call.number not in begun and not call.hidden:
                 jobs[call.number, ()] = JobEntry(call, (), *waiting)
@@ -68,7 +72,10 @@ class History(RunQueries):
         else:
             found = JobDetails([[job.details]]) if isinstance(job.details, Stored) else JobDetails()
         if job.draft:
-            return found._replace(log=found.log or job.draft.log, tables=found.tables or job.draft.tables)
+            found = found._replace(log=found.log or job.draft.log, tables=found.tables or job.draft.tables)
+            return found._replace(
+                artifacts=found.artifacts or job.draft.artifacts, copies=found.copies or job.draft.copies
+            )
         return found
 
     def _with_draft(self, job: JobEntry, run_id: str, drafted: Collection[str]) -> JobEntry:
@@ -81,6 +88,23 @@ class History(RunQueries):
         return job._replace(
             notes={"metrics": draft.get("metrics", {}), **job.notes}, draft=JobDetails.of_journal(draft)
         )
+
+
+def _add_waiting_items(
+    jobs: dict[tuple[int, tuple[int, ...]], JobEntry], calls: Sequence[CallEntry], waiting: tuple[str, str]
+) -> None:
+    """The history has no rows for the items that a run has not got to, but their fan-out tells how many there are."""
+    counts: dict[int, list[tuple[tuple[int, ...], int]]] = defaultdict(list)
+    for (number, path), job in jobs.items():
+        if 0 < (count := job.notes.get("items", 0)) <= MOST_WAITING_ITEMS:
+            counts[number].append((path, count))
+    fanning = {number for call in calls for number in call.axes}
+    for call in calls:
+        if call.axes and (not call.hidden or call.number in fanning):
+            notes: JobNotes = {"is_open": True} if call.number in fanning else {}
+            for path in ((*outer, index) for outer, count in counts[call.axes[-1]] for index in range(count)):
+                if (call.number, path) not in jobs:
+                    jobs[call.number, path] = JobEntry(call, path, *waiting, notes=notes)
 
 
 def _entry(row: JobRow, call: CallEntry, run: RunSummary) -> JobEntry:

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +24,13 @@ from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, known_secrets, printable, redact, variable_values
 from dbnd_like.runner.finished import FinishedRun, journal_of
-from dbnd_like.runner.jobs import Failure, Job, Status
+from dbnd_like.runner.jobs import DONE, Failure, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget
 from dbnd_like.store.catalogue import checksum_of
-from dbnd_like.store.records import artifacts_of
+from dbnd_like.store.records import kept_by
 from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.runs.rows import JobNotes
 from dbnd_like.store.runs.writes import RunWrites
 from dbnd_like.store.screening import Held, masked
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
@@ -108,6 +109,9 @@ class HistoryWriter(Listener):
                     self._start_over()
                 if any(call.axes for call in run.plan.calls):
                     self._ended += [job for job in run.jobs if job.call.axes and not job.path]
+                    self._counts += Counter(
+                        {Status.CANCELLED: _items_never_given(run, self._execution.schedule.jobs.values())}
+                    )
                 self._add_results(run)
                 self._add_jobs()
                 self._keep_within_budget()  # while this run still counts as live
@@ -161,8 +165,7 @@ class HistoryWriter(Listener):
         owns = self._execution.schedule.owns
         self._running = {job for job in (*self._running, *begun) if job.status is Status.RUNNING and owns(job)}
         entries: list[Sequence[object]] = [
-            (job.call.index, job.path, "running", job.reason, self._offset(job), 0, job.key, "", "", job.arguments)
-            for job in begun
+            self._running_entry(job) for job in {*begun, *(job for job in self._running if job.items)}
         ]
         self._counts.update([job.status for job in ended if job.failure or not job.call.hidden])
         self._note_secrets()
@@ -170,7 +173,7 @@ class HistoryWriter(Listener):
         for job in ended:
             if not self._retries and _is_tiny(job):
                 tiny.append(job)
-            elif not job.call.control or job.failure or job.call.exports:
+            elif not job.call.control or job.failure or job.call.exports or job.items is not None:
                 entries.append(self._full_entry(job))
         if entries or tiny:
             self._writes.add_part(JOBS, (entries, self._columns(tiny)))
@@ -198,6 +201,10 @@ class HistoryWriter(Listener):
     def _offset(self, job: Job) -> int:
         return int((job.started - self._started) * 1e6) if job.started else 0
 
+    def _running_entry(self, job: Job) -> Sequence[object]:
+        start = job.call.index, job.path, "running", job.reason, self._offset(job)
+        return (*start, 0, job.key, "", "", job.arguments, None, _item_notes(job))
+
     def _full_entry(self, job: Job) -> Sequence[object]:
         """The fields of a `JobRow`."""
         record = job.record
@@ -207,6 +214,7 @@ class HistoryWriter(Listener):
             "failure": job.failure and job.failure.message,
             "retries": self._retries.get(job.name),
             "fans_out": job.items is not None,
+            **_item_notes(job),
             "warnings": job.warnings,
             "version": record and record.version,
             "kept": record and record.kept,
@@ -230,7 +238,7 @@ class HistoryWriter(Listener):
             inputs = keep_inputs(job, self._packer, self._store)
         if not (job.record or journal or job.failure):
             return None
-        kept = [*(job.record.stored() if job.record else artifacts_of(journal).values()), *inputs.values()]
+        kept = [*(job.record.stored() if job.record else kept_by(journal)), *inputs.values()]
         if size := sum(leaf.size for one in kept for leaf in one.leaves() if leaf.codec in (BLOB, FILE)):
             self._writes.add_usage(size)
             self._unchecked_bytes += size
@@ -288,6 +296,20 @@ class HistoryWriter(Listener):
     def _note_secrets(self) -> None:
         """A run learns of more as it goes: a task's result may turn out to be another's secret argument."""
         self._packer.secrets = known_secrets(self._execution.plan.secrets)
+
+
+def _item_notes(job: Job) -> JobNotes:
+    """They let a reader tell of the items that a run has not got to."""
+    if job.items is None:
+        return {}
+    is_counted = job.total_items or job.status in DONE or job.status is Status.SKIPPED
+    return {"items": max(len(job.items), job.total_items), "is_open": not is_counted}
+
+
+def _items_never_given(run: FinishedRun, jobs: Iterable[Job]) -> int:
+    """How many jobs a stopped run would have made for them."""
+    takers = Counter(call.axes[-1] for call in run.plan.calls if call.axes and not call.hidden)
+    return sum(takers[job.call] * (job.total_items - len(job.items)) for job in jobs if job.items and job.total_items)
 
 
 def _is_tiny(job: Job) -> bool:

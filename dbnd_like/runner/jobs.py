@@ -64,7 +64,7 @@ class Job:
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
         "failed_call", "observed", "outputs", "path", "pays_again", "reason", "record", "started", "status",
-        "waiters", "waiting", "warnings",
+        "total_items", "waiters", "waiting", "warnings",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -75,6 +75,7 @@ class Job:
         self.key = ""
         self.outputs: Sequence[Stored] = ()
         self.items: list[Job] | None = [] if call.fans_out and len(path) == len(call.axes) else None
+        self.total_items = 0  # how many it will give, if that is known beforehand
         self.inputs: Sequence[Job] = ()  # the jobs and items that it waited for
         self.arguments: dict[str, Sequence[Any]] | None = None  # as in Record.arguments
         self.record: Record | None = None

@@ -147,6 +147,7 @@ class Loop:
             return
         self._busy -= 1
         if isinstance(result, Item):
+            attempt.job.total_items = result.total
             self._state.schedule.add_item(attempt.job, result.outputs)
             self._suspended.append(attempt)
         else:

@@ -19,6 +19,7 @@ from dbnd_like.fingerprint.values import SCALARS, Unhashable, text_digest
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.description import describe
 from dbnd_like.graph.frozen import HOLES, Frozen, Opaque
+from dbnd_like.graph.nodes import ItemCount
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.observer import Observer
@@ -98,6 +99,7 @@ class Item(NamedTuple):
     """A generator has yielded, and waits to be resumed. With no outputs, a worker is ready to call the function."""
 
     outputs: Sequence[Stored]
+    total: int = 0  # of all its items, if it has told
 
 
 Step: TypeAlias = "Item | Awaited"
@@ -237,8 +239,12 @@ class _Execution:
             result = awaited.result()
         outputs: list[Stored] = []
         if signature.fans_out:
+            total = 0
             for item in self._stepped(result):
-                yield Item(self._save_results(item))
+                if type(item) is ItemCount:
+                    total = int(item)
+                else:
+                    yield Item(self._save_results(item), total)
         elif signature.streams:
             outputs = [self._save_chunks(result, signature.results[0])]
         written = [self._save_place(name, path) for name, path in places.items()] if places else []

@@ -16,7 +16,7 @@ from dbnd_like.fingerprint.files import stamp
 from dbnd_like.project.root import CHECKPOINTS
 from dbnd_like.store.batch import RecordRow
 from dbnd_like.store.catalogue import checksum_of, memo_value
-from dbnd_like.store.records import Record
+from dbnd_like.store.records import Record, kept_by
 from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.queries import RunQueries
 from dbnd_like.store.runs.rows import RUNNING, DetailsRow
@@ -69,6 +69,9 @@ class Survey:
         self._details_blobs: dict[str, list[str]] = {}
         for run in self.runs:
             self._read_run(run.id, IN_USE if run.id in self.live else run.started + run.duration)
+        for path in self.drafts:  # a stopped task's artifacts are named nowhere else
+            if file := measured(path):
+                self._use(_blobs_of(kept_by(drafts.read(path))), file.written)
         self._read_records()
         for name, file in self.blobs.items():
             if file.written >= self.horizon and file.written > self.blob_uses.get(name, 0):

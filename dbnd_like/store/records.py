@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.store.stored import Stored
 
+ARTIFACTS, COPIES = "artifacts", "copies"  # in a journal; a copy is a file that holds an artifact which is a table
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
 
@@ -45,7 +46,7 @@ class Record(NamedTuple):
         for outputs in self.items:
             yield from outputs
         if self.journal:
-            yield from artifacts_of(self.journal).values()
+            yield from kept_by(self.journal)
 
     def blobs(self) -> list[str]:
         return [name for stored in self.stored() for name in stored.blobs()]
@@ -61,8 +62,12 @@ class Record(NamedTuple):
         return cls(*fields)
 
 
-def artifacts_of(journal: Mapping[str, Any]) -> dict[str, Stored]:
-    return {key: _stored(fields) for key, fields in journal.get("artifacts", {}).items()}
+def artifacts_of(journal: Mapping[str, Any], kind: str = ARTIFACTS) -> dict[str, Stored]:
+    return {key: _stored(fields) for key, fields in journal.get(kind, {}).items()}
+
+
+def kept_by(journal: Mapping[str, Any]) -> list[Stored]:
+    return [*artifacts_of(journal).values(), *artifacts_of(journal, COPIES).values()]
 
 
 def _stored(fields: Sequence[Any]) -> Stored:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dbnd_like.errors import DbndError
@@ -15,8 +16,8 @@ from dbnd_like.store import screening
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
-from dbnd_like.store.stored import Stored
-from targets import Target
+from dbnd_like.store.stored import PLAIN, Stored
+from targets import Target, TargetError, target
 
 _BLOCK_BYTES = 1 << 18
 
@@ -44,6 +45,24 @@ def keep(key: str, artifact: object, store: Store, screen: Screen, secrets: Coll
         return store.values.save(artifact, screen=screen)
     except Unhashable as error:
         raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
+
+
+def copy_of(
+    key: str, table: object, kept: Stored, store: Store, screen: Screen, secrets: Collection[str]
+) -> Stored | None:
+    """A table as CSV, which can be handed out without unpickling it. None for any other value."""
+    if kept.preview and not screening.held_secrets([kept]):
+        with suppress(TargetError, DbndError):  # its cells have no form as text; the artifact itself is kept
+            name = _file_name(key, "").removesuffix(".csv") + ".csv"
+            return _written(name, lambda draft: target(draft).dump(table), store, screen, secrets)
+    return None
+
+
+def drafted(key: str, artifact: str | Stored, secrets: Collection[str], store: Store) -> Stored:
+    """While the task runs. Text stays in the draft, which goes when the task ends: it may yet turn out to be secret."""
+    if isinstance(artifact, str):
+        return Stored("", PLAIN, redact(artifact, secrets))
+    return finished(key, artifact, secrets, store)
 
 
 def finished(key: str, artifact: str | Stored, secrets: Collection[str], store: Store) -> Stored:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.redaction import known_secrets, redact, secrets_in
+from dbnd_like.store.records import ARTIFACTS, COPIES
 from dbnd_like.store.runs import drafts
 from dbnd_like.store.screening import Screen, masked_preview
 from dbnd_like.tracking import capture, drafting
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _LONGEST_TEXT = 2000
 _MOST_MEMBERS = 1000
+_KEPT = (ARTIFACTS, COPIES)
+_PROMPT_ARTIFACTS = 20  # so many are drafted at once, in case the task is killed the next moment
 
 
 class Journal:
@@ -77,12 +80,14 @@ class Journal:
             drafting.notice(self)
 
     def draft(self) -> None:
-        """Write down the log, metrics and tables so far, unless the task has ended."""
+        """Write down what it has logged so far, unless the task has ended."""
         with self._guard:
             if self._run_id:
                 self._is_drafted = True
                 self._draft = drafts.path_of(self.store.folder, self._run_id, self.name)
-                drafts.write(self._draft, self.store.blobs.scratch(), self._notes(self.secrets()))
+                hidden = self.secrets()
+                notes = self._notes(hidden) | self._artifacts(hidden, has_ended=False)
+                drafts.write(self._draft, self.store.blobs.scratch(), notes)
 
     def finish(self) -> dict[str, Any] | None:
         """The entries as plain data, fit to be stored."""
@@ -92,12 +97,7 @@ class Journal:
         with self._guard:
             self._run_id = ""
             found = self._notes(hidden)
-        for key, artifact in list(self.entries.get("artifacts", {}).items()):
-            from dbnd_like.tracking.artifacts import finished
-
-            key = redact(key, hidden)
-            with suppress(DbndError, OSError):  # a full disk must not hide how the task ended
-                found.setdefault("artifacts", {})[key] = finished(key, artifact, hidden, self.store).to_json()
+        found |= self._artifacts(hidden, has_ended=True)
         if self._draft:
             with suppress(OSError):
                 os.unlink(self._draft)
@@ -109,9 +109,22 @@ class Journal:
     def screen(self) -> Screen:
         return Screen(known_secrets(self._secrets))
 
+    def _artifacts(self, hidden: Sequence[str], *, has_ended: bool) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for kind in _KEPT:
+            for key, artifact in list(self.entries.get(kind, {}).items()):
+                from dbnd_like.tracking.artifacts import drafted, finished
+
+                key = redact(key, hidden)
+                with suppress(DbndError, OSError):  # a full disk must not hide how the task ended
+                    if artifact is not None:
+                        stored = (finished if has_ended else drafted)(key, artifact, hidden, self.store)
+                        found.setdefault(kind, {})[key] = stored.to_json()
+        return found
+
     def _notes(self, hidden: Sequence[str]) -> dict[str, Any]:
         hidden = [*hidden, *secrets_in(self.entries.get("metrics"))]
-        found = {kind: _masked(notes, hidden) for kind, notes in self.entries.items() if kind != "artifacts"}
+        found = {kind: _masked(notes, hidden) for kind, notes in self.entries.items() if kind not in _KEPT}
         for key, table in self.entries.get("tables", {}).items():
             if table["preview"]:
                 found["tables"][redact(key, hidden)]["preview"] = masked_preview(table["preview"], hidden)
@@ -167,14 +180,22 @@ def log_artifact(key: str, artifact: Any) -> None:
     A `str` that names a file stands for that file. Outside a run it does nothing.
     """
     if (journal := capture.current()) is not None:
-        from dbnd_like.tracking.artifacts import keep
+        from dbnd_like.tracking.artifacts import copy_of, keep
 
         is_text = isinstance(artifact, str) and not os.path.isfile(artifact)  # it waits until the secrets are known
         try:
-            kept = artifact if is_text else keep(str(key), artifact, journal.store, journal.screen(), journal.secrets())
-            journal.note("artifacts", key, kept)
+            kept, copy = artifact, None
+            if not is_text:
+                how = journal.store, journal.screen(), journal.secrets()
+                kept = keep(str(key), artifact, *how)
+                copy = copy_of(str(key), artifact, kept, *how)
         except DbndError as error:
             raise DbndError(f"{journal.name}: log_artifact({key!r}): {error}") from None
+        journal.note(COPIES, key, copy)
+        journal.note(ARTIFACTS, key, kept)
+        if len(journal.entries[ARTIFACTS]) <= _PROMPT_ARTIFACTS:
+            with suppress(OSError):
+                journal.draft()
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

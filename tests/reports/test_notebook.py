@@ -101,13 +101,21 @@ def test_a_secret_in_a_result_is_masked():
 def test_boxes_do_not_overlap_and_lines_go_around_them(seed):
     draw = random.Random(seed)
     parents = [draw.sample(range(box), min(box, draw.randrange(4))) for box in range(25)]
-    layout = lay_out(parents, [draw.randrange(100, 200) for _ in parents])
-    for left, top, width in layout.boxes:
+    groups = sorted(tuple(draw.choices("ab", k=draw.randrange(3) * (seed % 2))) for _ in parents)
+    layout = lay_out(parents, [draw.randrange(100, 200) for _ in parents], groups)
+    boxes = [layout.boxes[box] for box in range(25)]
+    assert len(layout.frames) == len({group[:length] for group in groups for length in (1, 2) if group})
+    for (left, top, _), group in zip(boxes, groups, strict=True):
+        around = [one for one in layout.frames if 0 < left - one.left < one.width and 0 < top - one.top < one.height]
+        assert tuple(one.name for one in around) == group
+    for left, top, width in boxes:
         assert 0 <= left <= layout.width - width and 0 <= top <= layout.height - BOX_HEIGHT
-    for one, other in combinations(layout.boxes, 2):
+    for one, other in combinations(boxes, 2):
         assert one[0] != other[0] or abs(one[1] - other[1]) > BOX_HEIGHT
     assert len(layout.lines) == sum(map(len, parents))
-    for line in layout.lines:
-        assert all(start[0] < end[0] for start, end in pairwise(line))
+    for (source, target), line in layout.lines.items():
+        assert line[0] == pytest.approx((boxes[source][0] + boxes[source][2], boxes[source][1] + BOX_HEIGHT / 2))
+        assert line[-1] == pytest.approx((boxes[target][0], boxes[target][1] + BOX_HEIGHT / 2))
+        assert all(start[0] <= end[0] + 1e-6 for start, end in pairwise(line))
         for x, y in line[1:-1]:
-            assert not any(left == x and top <= y <= top + BOX_HEIGHT for left, top, _ in layout.boxes)
+            assert not any(left == x and top <= y <= top + BOX_HEIGHT for left, top, _ in boxes)

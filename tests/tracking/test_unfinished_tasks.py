@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from dbnd_like import RunError, load_run, log_metric, parameter, task
+from dbnd_like import RunError, load_run, log_artifact, log_metric, parameter, pipeline, task
+from dbnd_like.flow_control import branch, gather
 
 
 def wait_for_draft(folder):
@@ -62,3 +63,35 @@ def test_the_log_is_kept_at_ctrl_c():
     with pytest.raises(KeyboardInterrupt):
         stopped.dbnd_run()
     assert load_run()["stopped"].log == "nearly there\n"
+
+
+def test_artifacts_are_kept_at_ctrl_c_and_outlast_a_clean_up(project, dbnd):
+    @task(token=parameter(secret=True))
+    def stopped(token: str) -> int:
+        log_artifact("model", project.write("model.bin", b"\0weights"))
+        log_artifact("note", f"made with {token}")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stopped.dbnd_run("correct-horse")
+    dbnd("gc")
+    artifacts = load_run()["stopped"].artifacts
+    assert artifacts.model.open("rb").read() == b"\0weights"
+    assert artifacts.note.load() == "made with ***"
+
+
+def test_a_stopped_fan_out_has_all_its_items(dbnd):
+    @task
+    def work(number: int) -> int:
+        if number == 11:
+            raise KeyboardInterrupt
+        return number
+
+    @pipeline
+    def each():
+        return gather(work(branch(list(range(20)))))
+
+    with pytest.raises(KeyboardInterrupt):
+        each.dbnd_run()
+    assert [one.status for one in load_run().tasks] == ["succeeded"] * 11 + ["cancelled"] * 9
+    assert "11 ran, 9 cancelled" in dbnd("runs")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from dbnd_like.store.records import artifacts_of
+from dbnd_like.store.records import kept_by
 from dbnd_like.store.stored import PLAIN, Stored
 
 RUNNING, INTERRUPTED = "running", "interrupted"
@@ -37,6 +37,8 @@ class JobNotes(TypedDict, total=False):
     failure: str
     retries: list[str]
     fans_out: bool
+    items: int  # how many it has given, or is known to be going to give
+    is_open: bool  # it may have more than that to give
     warnings: list[str]
     version: str
     kept: list[str]  # as in Record
@@ -86,7 +88,7 @@ class DetailsRow(NamedTuple):
     def stored(self) -> Iterator[Stored]:
         for outputs in self.items:
             yield from outputs
-        yield from artifacts_of(self.journal).values()
+        yield from kept_by(self.journal)
         yield from self.inputs.values()
 
 
