@@ -126,6 +126,7 @@ class Flow:
         if is_root:
             self._publish(graph, wirer)
         nodes = [stream.node for port in self._output for stream in wirer.batches_at[port]]
+        nodes = [wirer.survivors.get(id(node), node) for node in nodes] if is_root else nodes
         return nodes[0] if len(nodes) == 1 else nodes or None
 
     def _publish(self, graph: Graph, wirer: StepWirer) -> None:
@@ -133,7 +134,7 @@ class Flow:
         for step in self.steps:
             first, *others = wirer.batches_at[Port(step.name)]
             if step.kind is not StepKind.ENTRY and first.node is not None and not others:
-                graph.root_outputs[step.name] = first.node
+                graph.root_outputs[step.name] = wirer.survivors.get(id(first.node), first.node)
             if step.name == self.name and step.name in wirer.calls:  # it got a number, as the flow has that name
                 wirer.calls[step.name].name = step.name
 

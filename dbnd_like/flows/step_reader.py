@@ -15,7 +15,7 @@ from dbnd_like.graph import ordering, task_options
 from dbnd_like.project.yaml_file import Line, Problems, Section, find_file, read_document
 
 COMPONENT_INPUT = "$COMPONENT_INPUT"
-_TASK_KEYS = ("function", "component", "input", "args", "description", *task_options.IN_FLOWS)
+_TASK_KEYS = ("function", "component", "input", "args", "description", "skip_failed", *task_options.IN_FLOWS)
 _COMPONENT_KEYS = ("name", "description", "args", "tasks", "output")
 
 # What can be written after `input:`, and the ports that it stands for; or else why it cannot be used as it is.
@@ -134,6 +134,9 @@ class StepReader:
                 raise UsageError(f"{step.name} has both a function and a component. Remove one.")
             if not isinstance(name, str):
                 raise UsageError(f"{step.name} names no function. Write `function: module.name` or `component: name`.")
+            skips_failed = task.get("skip_failed", False)
+            if type(skips_failed) is not bool or (skips_failed and key == "component"):
+                raise UsageError(f"{step.name}: skip_failed is true or false, and goes on a task that has a function.")
             if key == "function":
                 function, kind = functions.find_function(name, self._folders)
             elif name == "typhoon.ifthen":
@@ -141,7 +144,7 @@ class StepReader:
             else:
                 return self._read_component(step, name, given, has_batch)
             functions.check_arguments(name, function, given, self._problems)
-            self.steps.append(step._replace(kind=kind, function=function))
+            self.steps.append(step._replace(kind=kind, function=function, skips_failed=skips_failed))
             if function is ifthen:
                 return _several(step.name, {side: [Port(step.name, side)] for side in SIDES})
             return {"": [Port(step.name)]}

@@ -34,6 +34,7 @@ class StepWirer:
     ) -> None:
         self.batches_at: dict[Port, list[Batches]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
+        self.survivors: dict[int, Node] = {}  # under `skip_failed`, the batches that did well, by their node's id
         self._graph = graph
         self._steps = steps
         self._given = given
@@ -60,6 +61,8 @@ class StepWirer:
                 outputs = (self._claiming(step, batches, claim),)
             else:
                 outputs = (self._task(step, batches) if step.kind is StepKind.TASK else self._plain(step, batches),)
+            if step.skips_failed:
+                self.survivors[id(outputs[0])] = flow_control.gather(outputs[0], skip_failed=True)
             for side, node in zip(SIDES, outputs, strict=False):
                 self.batches_at.setdefault(Port(step.name, side), []).append(Batches(node, stream.entered))
         if watched:

@@ -34,3 +34,4 @@ class Step(NamedTuple):
     options: dict[str, Any]
     place: Line
     places: dict[str, Line]  # of the arguments
+    skips_failed: bool = False  # batches that fail here or further up do not fail the run

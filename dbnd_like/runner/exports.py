@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import MISSING_FILE
@@ -29,6 +30,21 @@ from targets.fs.paths import file_name, is_data, join
 from targets.slices import WHOLE, Slice
 from targets.system import slashed
 from targets.target_config import TargetConfig
+
+
+@contextmanager
+def _closing_figures() -> Iterator[None]:
+    """A figure that pyplot made joins it again when it is loaded, and would be the one that later code draws on."""
+
+    def numbers() -> set[int]:
+        return set(sys.modules["matplotlib.pyplot"].get_fignums()) if "matplotlib.pyplot" in sys.modules else set()
+
+    before = numbers()
+    try:
+        yield
+    finally:
+        for number in numbers() - before:
+            sys.modules["matplotlib.pyplot"].close(number)
 
 
 class Exporter:
@@ -155,7 +171,8 @@ class Exporter:
 
     def _write_value(self, stored: Stored, target: Target, slice: Slice) -> None:
         if stored.codec not in (codecs.FILE, codecs.FOLDER):
-            target.dump(self._store.values.load(stored, mapped=True), slice=slice)
+            with _closing_figures():
+                target.dump(self._store.values.load(stored, mapped=True), slice=slice)
             return
         folder = self._store.blobs.scratch()
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -90,6 +91,13 @@ class Node(Placeholder, Generic[T_co]):
             "depends_on": [str(parent.id) for parent in self.owner._parents.get(self, self._deps)],
             self.kind: body,
         }
+
+    def __getitem__(self, key: Any) -> Node[Any]:
+        """A new node with that part of the result. What takes it runs again only if that part changes."""
+        return self.owner.udf(operator.getitem, types.args(self, key), local=True)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(f"{self!r} has no value yet, so it has no items. Pick one, as in node[0].")
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"cannot change {name!r} of {self!r}: a node is immutable. Add a new one.")

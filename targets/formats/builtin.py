@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import pickle
+from functools import partial
 from types import SimpleNamespace
 from typing import IO, Any, get_origin
 
@@ -67,7 +68,27 @@ def write_pickle(value: object, stream: IO[bytes], **options: Any) -> None:
     pickle.dump(value, stream, **options)
 
 
+def is_figure(value: object) -> bool:
+    return any(hasattr(type(value), method) for method in ("savefig", "get_figure", "to_plotly_json"))
+
+
+def read_image(stream: IO[bytes], hint: object) -> bytes:
+    if tables.is_table_type(hint):
+        raise TargetError(
+            "it is an image, not a table. Take it as bytes or a Path, or give a pattern that leaves it out."
+        )
+    return stream.read()
+
+
+def write_image(kind: str, value: object, stream: IO[bytes], **options: Any) -> None:
+    from targets.formats import figures
+
+    figures.write_image(kind, value, stream, **options)
+
+
 FORMATS = (
+    *(Format(kind, (kind,), read_image, partial(write_image, kind)) for kind in ("png", "svg", "pdf", "webp")),
+    Format("jpeg", ("jpg", "jpeg"), read_image, partial(write_image, "jpeg")),
     Format("txt", ("txt", "text", "md", "log", "sql", "html"), read_txt, write_txt),
     Format("bytes", ("bin",), read_bytes, write_bytes),
     Format("npy", ("npy",), read_npy, write_npy, is_binary=True),

@@ -13,7 +13,7 @@ from targets.formats import lakes
 from targets.formats.base import File, Format, resolve
 from targets.fs import compression, streams
 from targets.fs.listing import Part
-from targets.fs.paths import is_url
+from targets.fs.paths import file_name, is_url
 from targets.target_config import TargetConfig
 from targets.types import Chunks
 
@@ -55,7 +55,11 @@ def write_value(value: object, path: str, config: TargetConfig) -> None:
     with explained("write", path), streams.writing(path, packing) as stream:
         if isinstance(value, Chunks) and not found.writes_chunks:
             value = tables.concatenate(list(value))
-        resolve(found.writer)(value, stream, **config.save_options.get(found.name, {}))
+        writer = resolve(found.writer)
+        if found.name in ("txt", "json") and formats.builtin.is_figure(value):
+            is_page = ".html" in file_name(path).lower()
+            writer = partial(resolve("targets.formats.figures:write_document"), "html" if is_page else found.name)
+        writer(value, stream, **config.save_options.get(found.name, {}))
 
 
 def _members(part: Part, outer: Format, config: TargetConfig, keep_open: ExitStack | None) -> list[File]:
