@@ -89,7 +89,7 @@ class ExecutorNode(Generic[T]):
 
     @property
     def status(self) -> Status:
-        """Pending or running; then succeeded, reused, failed, parent_failed or cancelled."""
+        """Pending or running; then succeeded, reused, failed, parent_failed, cancelled or skipped."""
         return self._status
 
     def done(self) -> bool:
@@ -109,7 +109,7 @@ class ExecutorNode(Generic[T]):
         """Wait, and give what `result` would raise, or None. For a cancelled node, raises CancelledError."""
         with self.owner._changed:
             self.wait(timeout)
-            if self._status is Status.CANCELLED:
+            if self._status in (Status.CANCELLED, Status.SKIPPED):
                 raise CancelledError(f"{self.name} did not run: {self.reason}.")
             if self._status is Status.PARENT_FAILED:
                 return ParentFailedError(self.name, self._cause, self._error or DbndError(self.reason))
@@ -169,7 +169,7 @@ class Executor:
     def status(self) -> Status:
         """Running; then succeeded, failed or cancelled."""
         with self._changed:
-            statuses = {node.status for node in self._nodes.values()}
+            statuses = {node.status for node in self._nodes.values()} - {Status.SKIPPED}
             if self._execution.is_cancelled and not self._error and not statuses <= {*DONE, *_BROKEN}:
                 return Status.CANCELLED
             if statuses & UNFINISHED:
@@ -280,9 +280,11 @@ class _NodeUpdater(Listener):
         self._nodes: dict[Call, ExecutorNode[object]] = {}
 
     def match_calls(self) -> None:
-        wiring = self._executor._wiring
+        wiring, planned = self._executor._wiring, set(self._executor._execution.plan.calls)
         for node, call in wiring.calls.items():  # a generator's result is another call, which gathers its items
-            self._nodes[call] = self._nodes[wiring.results[node].task] = self._executor._nodes[node]
+            self._nodes[call] = self._nodes[wiring.results[node].task] = watched = self._executor._nodes[node]
+            if wiring.results[node].task not in planned:
+                watched._status, watched.reason = Status.SKIPPED, "`until` ends the run before it"
 
     def run_started(self, execution: RunState) -> None:
         self._executor._values = execution.store.values
