@@ -80,8 +80,8 @@ def _with_members(value: Any, room: int, depth: int) -> str | None:
         is_hidden = type(name) is str and is_secret_name(name) and not isinstance(one, str | bytes | bool | None)
         return MASK if is_hidden else describe(one, room // 2, depth)
 
-    if fields := _fields(value):
-        shown = (f"{name}={member(name, fields[name])}" for name in _public(cls, fields))
+    if fields := record_fields(value):
+        shown = (f"{name}={member(name, fields[name])}" for name in public_names(cls, fields))
         return f"{cls.__name__}({listed(shown, len(fields), room, len(fields))})"
     if isinstance(value, dict):
         pairs = (f"{member(None, key)}: {member(key, one)}" for key, one in dict.items(value))
@@ -97,7 +97,7 @@ def _with_members(value: Any, room: int, depth: int) -> str | None:
     return f"{opening}{listed(texts, len(value), room)}{',' * (cls is tuple and len(value) == 1)}{closing}"
 
 
-def _fields(value: object) -> Mapping[str, object]:
+def record_fields(value: object) -> Mapping[str, object]:
     """Of a record, a namespace, or an object of one of the project's classes."""
     cls = type(value)
     if cls in _BRACKETS or isinstance(value, dict):
@@ -111,7 +111,7 @@ def _fields(value: object) -> Mapping[str, object]:
     return own | {name: one for name, one in attributes_of(value).items() if type(name) is str}
 
 
-def _public(cls: type, names: Iterable[str]) -> list[str]:
+def public_names(cls: type, names: Iterable[str]) -> list[str]:
     """Those that the class would print itself: it may have reason to keep the others from sight."""
     code = getattr(cls.__repr__, "__code__", None)
     if code and not code.co_filename.startswith("<") and is_project_file(code.co_filename):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dbnd_like.errors import suggestion
@@ -54,6 +54,13 @@ class BaseTask(ABC):
     @property
     def dataframes(self) -> dict[str, TableProfile]:
         return dict(self._details.tables)
+
+    @property
+    def curves(self) -> Mapping[str, dict[float, float]]:
+        """For each metric that was logged with `step=`, its value at each step."""
+        from dbnd_like.history.curves import Curves
+
+        return Curves(self.name, self._details.curves, self._values.blobs)
 
     @property
     def artifacts(self) -> Outputs:

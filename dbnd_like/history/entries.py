@@ -11,6 +11,7 @@ from dbnd_like.store.runs.rows import JobNotes, RunSummary
 from dbnd_like.store.stored import LIST, Stored
 
 if TYPE_CHECKING:
+    from dbnd_like.store.runs.curves import Curve
     from dbnd_like.tracking.tables import TableProfile
 
 MOST_WAITING_ITEMS = 200_000  # of one fan-out, that are listed though they have not begun
@@ -53,6 +54,7 @@ class JobEntry(NamedTuple):
     details: str | Stored | None = None  # as in JobRow; `History.details` reads them
     notes: JobNotes = {}
     draft: JobDetails | None = None  # what it has logged so far, if it has not ended by itself
+    drafted_curves: tuple[str, Sequence[str]] | None = None  # that draft's file, and the keys of its curves
 
     @property
     def is_done(self) -> bool:
@@ -108,6 +110,7 @@ class JobDetails(NamedTuple):
     traceback: str = ""
     inputs: Mapping[str, Stored] = {}  # a failed job's exact arguments
     copies: Mapping[str, Stored] = {}  # a file for each artifact that is a table
+    curves: Mapping[str, Curve] = {}
 
     @classmethod
     def of_journal(cls, journal: Mapping[str, Any]) -> JobDetails:
@@ -116,6 +119,7 @@ class JobDetails(NamedTuple):
             tables=journal.get("tables", {}),
             artifacts=artifacts_of(journal),
             copies=artifacts_of(journal, COPIES),
+            curves=journal.get("curves", {}),
         )
 
     def outputs(self, job: JobEntry) -> dict[str, Stored]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import DbndError, StoreError, suggestion
 from dbnd_like.history import portable
@@ -26,6 +26,9 @@ from dbnd_like.store.runs.rows import MetricPoint, Results, RunSummary
 from dbnd_like.store.screening import ABSENT
 from dbnd_like.store.stored import Stored
 from dbnd_like.store.values import Values
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Location = str | os.PathLike[str] | None
 
@@ -50,6 +53,20 @@ def metric(key: str, *, task: str | None = None, name: str | None = None, store:
     """A metric across the runs of `name`, or all runs, oldest first. `pandas.DataFrame` takes the list as it is."""
     with History(store) as history:
         return history.metric(key, call=task, run_name=name)
+
+
+def trials(name: str, *, store: Location = None) -> DataFrame:
+    """A row for each job of a task or pipeline that logged metrics, with the parameters that differ between them."""
+    from pandas import DataFrame, to_datetime
+
+    from dbnd_like.history.trial_table import trial_table
+
+    with History(store) as history:
+        table = trial_table(history, name)
+    frame = DataFrame([row.cells for row in table.rows], columns=table.columns)
+    started = table.own["started"]
+    zone = datetime.now().astimezone().tzinfo
+    return frame.assign(**{started: to_datetime(frame[started], unit="s", utc=True).dt.tz_convert(zone)})
 
 
 class _PastStore:

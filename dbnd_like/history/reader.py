@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from dbnd_like.errors import UsageError
+from dbnd_like.history import curves
 from dbnd_like.history.entries import MOST_WAITING_ITEMS, CallEntry, JobDetails, JobEntry, RunDetails, parameters_of
 from dbnd_like.history.graph import decoded_origins, graph_calls
 from dbnd_like.runner.jobs import Status
@@ -41,7 +42,9 @@ class History(RunQueries):
         raise UsageError(f"there is no run {reference!r}. dbnd runs lists them, and `last` names the newest.")
 
     def run(self, reference: str) -> RunDetails:
-        summary = self.find(reference)
+        return self.whole(self.find(reference))
+
+    def whole(self, summary: RunSummary) -> RunDetails:
         graph = self.graph(summary.id)
         if graph is None:
             return RunDetails(summary, [], [], [])
@@ -71,6 +74,8 @@ class History(RunQueries):
             )
         else:
             found = JobDetails([[job.details]]) if isinstance(job.details, Stored) else JobDetails()
+        if job.drafted_curves and not found.curves:
+            found = found._replace(curves=curves.drafted(*job.drafted_curves))
         if job.draft:
             found = found._replace(log=found.log or job.draft.log, tables=found.tables or job.draft.tables)
             return found._replace(
@@ -85,6 +90,7 @@ class History(RunQueries):
         path = drafts.path_of(self.folder, run_id, job.name)
         if path not in drafted or not (draft := drafts.read(path)):
             return job
+        job = job._replace(drafted_curves=(path, draft.get("curve_keys", ())))
         return job._replace(
             notes={"metrics": draft.get("metrics", {}), **job.notes}, draft=JobDetails.of_journal(draft)
         )

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget
 from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.records import kept_by
-from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, drafts, run_lock
 from dbnd_like.store.runs.rows import JobNotes
 from dbnd_like.store.runs.writes import RunWrites
 from dbnd_like.store.screening import Held, masked
@@ -37,6 +37,7 @@ from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
 from targets import system
 
 if TYPE_CHECKING:
+    from dbnd_like.history.trial_notes import TrialNotes
     from dbnd_like.runner.state import RunState
 
 _PERIOD_SECONDS = 0.2
@@ -64,6 +65,7 @@ class HistoryWriter(Listener):
         self._running: set[Job] = set()  # as the history has it
         self._retries: dict[str, list[str]] = {}
         self._counts: Counter[str] = Counter()
+        self._trial_notes: TrialNotes | None = None
         self._starts = 0
         self._written = 0.0
         self._has_warned = False
@@ -124,7 +126,8 @@ class HistoryWriter(Listener):
         watch.this_thread.watch = False
         while not self._stop.wait(_PERIOD_SECONDS) and self._execution.is_running:
             with _writing:
-                is_behind = self._ended or self._begun or time.time() - self._written > 5
+                has_noted = self._note_trials(self._drafting_metrics(self._running))
+                is_behind = has_noted or self._ended or self._begun or time.time() - self._written > 5
                 if is_behind and not self._stop.is_set():
                     self._write()
                     self._store.flush()
@@ -145,6 +148,7 @@ class HistoryWriter(Listener):
         self._writes.drop_jobs()
         self._ended[:] = self._execution.schedule.jobs.values()
         self._counts.clear()
+        self._trial_notes = None
 
     def _write(self, status: str = Status.RUNNING) -> None:
         with _writing:
@@ -169,14 +173,37 @@ class HistoryWriter(Listener):
         ]
         self._counts.update([job.status for job in ended if job.failure or not job.call.hidden])
         self._note_secrets()
-        tiny = []
+        tiny, others = [], []
         for job in ended:
             if not self._retries and _is_tiny(job):
                 tiny.append(job)
             elif not job.call.control or job.failure or job.call.exports or job.items is not None:
                 entries.append(self._full_entry(job))
+                others.append(job)
+        if others:
+            stopped = self._drafting_metrics([job for job in others if job.started and not job.record])
+            self._note_trials([*stopped, *(job for job in others if journal_of(job).get("metrics"))])
         if entries or tiny:
             self._writes.add_part(JOBS, (entries, self._columns(tiny)))
+
+    def _drafting_metrics(self, jobs: Collection[Job]) -> list[Job]:
+        """Those that have logged a metric without coming to an end of their own, and have not been noted yet."""
+        folder, noted = self._store.folder, self._trial_notes.jobs if self._trial_notes else ()
+        drafted = drafts.listed(folder) if jobs else {}
+        paths = {job: drafts.path_of(folder, self._id, job.name) for job in jobs if drafted and job not in noted}
+        return [job for job, path in paths.items() if path in drafted and drafts.read(path).get("metrics")]
+
+    def _note_trials(self, jobs: list[Job]) -> bool:
+        """Whether there was anything to note."""
+        if not jobs:
+            return False
+        if self._trial_notes is None:
+            from dbnd_like.history.trial_notes import TrialNotes
+
+            self._trial_notes = TrialNotes(self._execution, self._shown_path)
+        if is_new := any(part := self._trial_notes.of(jobs, self._packer.secrets)):
+            self._writes.add_part(TRIALS, part)
+        return is_new
 
     def _columns(self, jobs: list[Job]) -> list[Sequence[object]]:
         """What `_full_entry` would give, by column: that takes half the time to make and encode."""

@@ -12,6 +12,7 @@ from dbnd_like.history.graph import ResultOrigin
 from dbnd_like.history.lineage import input_files
 from dbnd_like.history.reader import History
 from dbnd_like.observe import dependencies
+from dbnd_like.reports.numbers import apart
 from dbnd_like.reports.run_list import RunData, headline, run_data
 from dbnd_like.reports.text import cell, paragraphs, short_section
 from dbnd_like.store.reasons import code_changes
@@ -38,7 +39,7 @@ class Diff(TypedDict):
     tasks: list[Change]
 
 
-_SECTIONS: Final = ("parameters", "code", "inputs", "metrics", "outputs", "tasks")
+SECTIONS: Final = ("parameters", "code", "inputs", "metrics", "outputs", "tasks")
 
 
 def pair(history: History, before: str | None, after: str | None) -> tuple[RunDetails, RunDetails]:
@@ -137,14 +138,15 @@ def _metrics(job: JobEntry, details: JobDetails) -> dict[str, object]:
 
 def text(found: Diff) -> str:
     sections = [
-        short_section(title.capitalize(), [(change["task"], *_cells(change)) for change in found[title]])
-        for title in _SECTIONS
+        short_section(title.capitalize(), [(change["task"], *cells(change)) for change in found[title]])
+        for title in SECTIONS
     ]
     heading = f"- {cell(headline(found['before']))}\n+ {cell(headline(found['after']))}"
     return paragraphs(heading, paragraphs(*sections) or "No differences.")
 
 
-def _cells(change: Change) -> list[str]:
+def cells(change: Change) -> list[str]:
+    """What changed, if it has a name, and how."""
     name = [change["name"]] if "name" in change else []
     if "change" in change:
         return [*name, change["change"]]
@@ -153,6 +155,7 @@ def _cells(change: Change) -> list[str]:
         return [*name, "changed"]
     old, new = ("absent" if side is None else cell(side) for side in (before, after))
     if _is_number(before) and _is_number(after):
+        old, new = apart([before, after], "")
         return [*name, f"{old} -> {new}  ({after - before:+.6g})"]
     return [*name, f"{old} -> {new}"]
 

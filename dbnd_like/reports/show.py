@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypedDict
 
 from dbnd_like.errors import UsageError, suggestion
+from dbnd_like.history.curves import all_points
 from dbnd_like.history.entries import JobEntry, Parameter, RunDetails
 from dbnd_like.history.reader import History
 from dbnd_like.redaction import redact
+from dbnd_like.reports import curves
 from dbnd_like.reports.run_list import RunData, run_data
 from dbnd_like.reports.text import timestamp
 from dbnd_like.reports.values import stored_preview
@@ -42,6 +44,7 @@ class TaskData(TypedDict):
     made_by: str | None
     parameters: dict[str, ParameterData]
     metrics: dict[str, object]
+    curves: dict[str, curves.CurveData]
     dataframes: Mapping[str, TableProfile]
     artifacts: dict[str, ValueData]
     outputs: dict[str, ValueData]
@@ -84,7 +87,7 @@ def of_run(history: History, run: RunDetails) -> WholeRunData:
 
 def of_job(history: History, run: RunDetails, name: str) -> OneTaskData | None:
     job = next((job for job in run.jobs if job.name == name), None)
-    return {"run_id": run.summary.id, **_of_job(history, run, job)} if job else None
+    return {"run_id": run.summary.id, **_of_job(history, run, job, with_all_points=True)} if job else None
 
 
 def of_items(history: History, run: RunDetails, name: str) -> ItemsData:
@@ -99,7 +102,7 @@ def parameters(found: Iterable[Parameter]) -> dict[str, ParameterData]:
     return {one.name: {"value": one.value, "origin": one.origin, "files": list(one.files)} for one in found}
 
 
-def _of_job(history: History, run: RunDetails, job: JobEntry) -> TaskData:
+def _of_job(history: History, run: RunDetails, job: JobEntry, with_all_points: bool = False) -> TaskData:
     details = history.details(job)
     return {
         "name": job.name,
@@ -111,6 +114,10 @@ def _of_job(history: History, run: RunDetails, job: JobEntry) -> TaskData:
         "made_by": job.made_by or None,
         "parameters": parameters(run.traced_parameters(job)),
         "metrics": job.metrics,
+        "curves": {
+            key: curves.data(curve, all_points(curve, history.blobs) if with_all_points else None)
+            for key, curve in details.curves.items()
+        },
         "dataframes": details.tables,
         "artifacts": _values(history, details.artifacts),
         "outputs": _values(history, details.outputs(job)),

@@ -8,7 +8,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from dbnd_like.redaction import printable
+from dbnd_like.reports import curves
 from dbnd_like.reports.colours import uncoloured
+from dbnd_like.reports.numbers import apart
 from dbnd_like.reports.run_list import headline
 from dbnd_like.reports.show import ItemsData, OneTaskData, ParameterData, TaskData, ValueData, WholeRunData
 from dbnd_like.reports.statuses import URGENT, tally
@@ -52,6 +54,7 @@ def of_run(run: WholeRunData) -> str:
         _parameters(run["parameters"]),
         section("Tasks", rows),
         section("Metrics", _metric_rows(tasks)),
+        short_section("Curves", _curve_rows(tasks)),
         *(quoted(f"Error in {cell(task['name'])}", _arguments(task) + _error(task)) for task in failed),
         _values_section("Outputs", _value_rows(run["outputs"])),
         short_section("Exports", [[path] for path in run["exports"]]),
@@ -65,6 +68,7 @@ def of_items(call: ItemsData) -> str:
     return paragraphs(
         short_section(f"{cell(call['name'])} in run {call['run_id']}: {counts}", list(map(_task_row, items))),
         short_section("Metrics", list(_metric_rows(items))),
+        short_section("Curves", _curve_rows(items)),
     )
 
 
@@ -79,7 +83,8 @@ def of_job(task: OneTaskData) -> str:
     return paragraphs(
         "\n".join(lines),
         _parameters(task["parameters"]),
-        section("Metrics", task["metrics"].items()),
+        section("Metrics", zip(task["metrics"], _figures(list(task["metrics"].values())), strict=True)),
+        section("Curves", [row[1:] for row in _curve_rows([task])]),
         *(_dataframe(key, table) for key, table in task["dataframes"].items()),
         _values_section("Artifacts", _value_rows(task["artifacts"])),
         _values_section("Outputs", _value_rows(task["outputs"])),
@@ -125,9 +130,18 @@ def _values_section(title: str, rows: Iterable[Sequence[str]]) -> str:
 
 
 def _metric_rows(tasks: Sequence[TaskData]) -> Iterator[Sequence[object]]:
+    figures = iter(_figures([value for task in tasks for value in task["metrics"].values()]))
     for task in tasks:
-        yield from ((task["name"], key, value) for key, value in task["metrics"].items())
+        yield from ((task["name"], key, next(figures)) for key in task["metrics"])
         yield from ((task["name"], key, shape_text(table["shape"])) for key, table in task["dataframes"].items())
+
+
+def _figures(values: Sequence[object]) -> list[object]:
+    return [None if value is None else text for value, text in zip(values, apart(values, ""), strict=True)]
+
+
+def _curve_rows(tasks: Sequence[TaskData]) -> list[Sequence[str]]:
+    return [(task["name"], key, *curves.cells(curve)) for task in tasks for key, curve in task["curves"].items()]
 
 
 def _value_rows(values: Mapping[str, ValueData]) -> Iterator[Sequence[str]]:

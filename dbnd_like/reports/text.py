@@ -50,8 +50,11 @@ def cell(value: object) -> str:
     """One short line."""
     if value is None:
         return "-"
-    text = f"{value:.6g}" if isinstance(value, float) else str(value)
-    text = printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    if isinstance(value, float):
+        from dbnd_like.reports.numbers import number  # which a run does without
+
+        return number(value, separator="")
+    text = printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "..."
 
 

@@ -42,7 +42,7 @@ class Record(NamedTuple):
         return text_digest(repr([tuple(entry) for entry in self.observed])) if self.observed else ""
 
     def stored(self) -> Iterator[Stored]:
-        """All that it keeps: the outputs, then the artifacts."""
+        """All that it keeps: the outputs, then what it logged."""
         for outputs in self.items:
             yield from outputs
         if self.journal:
@@ -67,7 +67,8 @@ def artifacts_of(journal: Mapping[str, Any], kind: str = ARTIFACTS) -> dict[str,
 
 
 def kept_by(journal: Mapping[str, Any]) -> list[Stored]:
-    return [*artifacts_of(journal).values(), *artifacts_of(journal, COPIES).values()]
+    curves = [_stored(curve["whole"]) for curve in journal.get("curves", {}).values() if "whole" in curve]
+    return [*artifacts_of(journal).values(), *artifacts_of(journal, COPIES).values(), *curves]
 
 
 def _stored(fields: Sequence[Any]) -> Stored:

@@ -6,9 +6,10 @@ import os
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from dbnd_like.errors import DbndError
+from dbnd_like.graph.description import describe
 from dbnd_like.redaction import known_secrets, redact, secrets_in
 from dbnd_like.store.records import ARTIFACTS, COPIES
 from dbnd_like.store.runs import drafts
@@ -18,11 +19,13 @@ from dbnd_like.tracking.capture import this_thread
 
 if TYPE_CHECKING:
     from dbnd_like.store.local import Store
+    from dbnd_like.tracking.curves import Curves
     from dbnd_like.tracking.labelled import Labelled
     from dbnd_like.tracking.log import Log
 
 _LONGEST_TEXT = 2000
 _MOST_MEMBERS = 1000
+_LAST_STEP = 2**53  # beyond it, a double no longer tells whole numbers apart
 _KEPT = (ARTIFACTS, COPIES)
 _PROMPT_ARTIFACTS = 20  # so many are drafted at once, in case the task is killed the next moment
 
@@ -31,7 +34,7 @@ class Journal:
     """Entered around the task's own code, each time that this runs."""
 
     __slots__ = (
-        "__weakref__", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
+        "__weakref__", "_curves", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
         "_variables", "echo", "entries", "name", "store",
     )  # fmt: skip
 
@@ -45,6 +48,7 @@ class Journal:
         self._secrets = secrets
         self._variables = variables
         self._log: Log | None = None
+        self._curves: Curves | None = None
         self._guard = threading.RLock()
         self._draft = ""  # the file, if there is one
         self._is_drafted = True  # whether it is up to date
@@ -74,6 +78,15 @@ class Journal:
             self.entries.setdefault(kind, {})[str(key)] = value
             self._changed()
 
+    def note_step(self, key: str, value: object, step: float) -> None:
+        with self._guard:
+            if self._curves is None:
+                from dbnd_like.tracking.curves import Curves
+
+                self._curves = Curves()
+            self._curves.add(str(key), step, value)
+            self.note("metrics", key, value)
+
     def _changed(self) -> None:
         if self._is_drafted and self._run_id:
             self._is_drafted = False
@@ -87,6 +100,8 @@ class Journal:
                 self._draft = drafts.path_of(self.store.folder, self._run_id, self.name)
                 hidden = self.secrets()
                 notes = self._notes(hidden) | self._artifacts(hidden, has_ended=False)
+                if self._curves:
+                    notes["curve_keys"] = self._curves.draft(self._draft, hidden)
                 drafts.write(self._draft, self.store.blobs.scratch(), notes)
 
     def finish(self) -> dict[str, Any] | None:
@@ -97,6 +112,9 @@ class Journal:
         with self._guard:
             self._run_id = ""
             found = self._notes(hidden)
+            if self._curves:
+                found["curves"] = self._curves.finish(self.store.blobs, hidden)
+                self._curves.drop_draft()
         found |= self._artifacts(hidden, has_ended=True)
         if self._draft:
             with suppress(OSError):
@@ -133,19 +151,29 @@ class Journal:
         return found
 
 
-def log_metric(key: str, value: Any) -> None:
+def log_metric(key: str, value: Any, step: SupportsFloat | None = None) -> None:
     """Keep a number, a short text, or a small list or dict of them with the running task.
 
-    A later value replaces an earlier one of the same key. Outside a run it does nothing.
+    A later value replaces an earlier one of the same key. With `step`, such as an epoch, a number is also a point of
+    the key's curve. Outside a run it does nothing.
     """
-    if (journal := capture.current()) is not None:
+    if (journal := capture.current()) is None:
+        return
+    if step is None:
         journal.note("metrics", key, _plain(value))
+    elif type(at := step if type(step) is int else _plain(step)) in (int, float) and abs(at) <= _LAST_STEP:
+        journal.note_step(key, _plain(value), at)
+    else:
+        raise DbndError(
+            f"{journal.name}: log_metric({key!r}): {describe(step)} cannot be a step. "
+            "Give a number up to 2**53, such as the epoch."
+        )
 
 
-def log_metrics(metrics: Mapping[str, Any]) -> None:
+def log_metrics(metrics: Mapping[str, Any], step: SupportsFloat | None = None) -> None:
     """`log_metric` for each item."""
     for key, value in metrics.items():
-        log_metric(key, value)
+        log_metric(key, value, step)
 
 
 def log_dataframe(

@@ -31,6 +31,12 @@ def test_its_history_and_results_load(project):
     assert project.python("-c", code).stdout == "['00501', '10001'] 2027 Total(units=11) 3000\n"
 
 
+def test_its_runs_are_trials(dbnd):
+    (trial,) = dbnd.json("trials", "report")
+    assert (trial["task"], trial["status"], trial["rows"]) == ("total", "succeeded", 2)
+    assert "orders=orders.csv" in dbnd("trials", "total")
+
+
 def test_every_record_is_whole():
     with closing(sqlite3.connect(".dbnd/catalogue.sqlite")) as catalogue:
         keys = [key for (key,) in catalogue.execute("SELECT key FROM records")]

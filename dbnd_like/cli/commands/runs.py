@@ -1,4 +1,4 @@
-"""`dbnd runs`, `show`, `diff`, `lineage`, `graph` and `gc`."""
+"""`dbnd runs`, `show`, `diff`, `trials`, `lineage`, `graph` and `gc`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ _RUN = "A run's id or a part of it, last, last~1, or NAME for the newest run of 
 
 
 def register(app: typer.Typer) -> None:
-    for command in (runs, show, diff, lineage, gc):
+    for command in (runs, show, diff, trials, lineage, gc):
         app.command()(command)
     app.command(context_settings=WITH_FLAGS)(graph)
 
@@ -86,6 +86,29 @@ def diff(
 
     with _history(store) as history:
         console.print_report(diff.data(history, *diff.pair(history, before, after)), diff.text, as_json)
+
+
+def trials(
+    name: Annotated[str, Argument(help="A task or pipeline.", autocompletion=task_names)],
+    sort: Annotated[str | None, Option(metavar="METRIC", help="Lowest first. Any other column will do too.")] = None,
+    descending: Annotated[bool, Option("--descending", help="Highest first.")] = False,
+    limit: Annotated[int | None, Option("--limit", "-n", min=1, metavar="N", help="How many to list.")] = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the jobs that logged metrics, with the parameters that differ between them."""
+    from dbnd_like.history.trial_table import trial_table
+    from dbnd_like.reports import console, trials
+
+    with _history(store) as history:
+        table = trial_table(history, name)
+        rows = table.ordered(sort, descending)[:limit]
+        if rows or as_json:
+            console.print_report(trials.data(table, rows), lambda _: trials.text(table, rows), as_json)
+        if len(rows) < len(table.rows):
+            console.say(f"These are {len(rows):,} of {len(table.rows):,} trials.")
+        elif not rows and not as_json:
+            console.say(f"{name} has no trials yet. Call log_metric in a task, and run it.")
 
 
 def lineage(

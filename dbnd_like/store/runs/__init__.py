@@ -6,6 +6,7 @@ a job replaces an earlier one. What is bulky about a job is a row of `details`, 
 
 GRAPH, JOBS, RESULTS = "graph", "jobs", "results"  # the kinds of part
 ABOUT = "about"  # one that few runs have: the last fields of a RunSummary, by name
+TRIALS = "trials"  # one that only a run with metrics has: a TrialsPart
 
 
 def run_lock(run_id: str) -> str:

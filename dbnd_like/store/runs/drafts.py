@@ -8,6 +8,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from targets import system
 from targets.fs.atomic import write_file
 
 FOLDER = "drafts"
@@ -15,6 +16,11 @@ FOLDER = "drafts"
 
 def path_of(store_folder: str, run_id: str, job_name: str) -> str:
     return f"{store_folder}/{FOLDER}/{run_id}.{xxh3_64_hexdigest(job_name.encode(errors='backslashreplace'))}"
+
+
+def points_path(draft: str, number: int) -> str:
+    """Of one of its curves."""
+    return f"{draft}-{number}"
 
 
 def listed(store_folder: str) -> dict[str, str]:
@@ -34,3 +40,12 @@ def read(path: str) -> dict[str, Any]:
             return dict(json.load(file))
     except (OSError, ValueError):
         return {}
+
+
+def read_points(path: str) -> bytes:
+    """Empty if the task has ended meanwhile."""
+    try:
+        with system.open_to_read(path) as file:
+            return file.read()
+    except OSError:
+        return b""

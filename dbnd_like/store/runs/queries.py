@@ -16,7 +16,7 @@ from dbnd_like.store import code_summary
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import ReadOnlyCatalogue, Row, checksum_of, memo_value
 from dbnd_like.store.exports import PART_OF
-from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, run_lock
+from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, run_lock
 from dbnd_like.store.runs.rows import (
     INTERRUPTED,
     RUNNING,
@@ -26,6 +26,7 @@ from dbnd_like.store.runs.rows import (
     MetricPoint,
     Results,
     RunSummary,
+    TrialsPart,
     job_rows,
 )
 from dbnd_like.store.stored import Stored
@@ -89,6 +90,22 @@ class RunQueries:
     def results(self, run_id: str) -> Results:
         parts = list(self._parts(run_id, RESULTS))
         return Results.from_json(parts[-1]) if parts else Results(None, {})
+
+    def trials_part(self, run_id: str) -> TrialsPart:
+        found = TrialsPart({}, [])
+        for fields, pairs in self._parts(run_id, TRIALS):
+            found.fields.update(fields)
+            for (number, path), sides in pairs:
+                found.pairs.append(((number, tuple(path)), [(side, tuple(at)) for side, at in sides]))
+        return found
+
+    def runs_with_metrics(self, name: str | None, others: Collection[str] = ()) -> list[RunSummary]:
+        """Of those, and of the ids in `others`, each that has `name` or mentions it in its graph. Newest first."""
+        logged = "(EXISTS (SELECT 1 FROM metrics WHERE run = id) OR id IN (SELECT value FROM json_each(?1)))"
+        mentions = "EXISTS (SELECT 1 FROM run_parts WHERE run = id AND kind = ?2 AND instr(body, ?3))"
+        statement = f"{_RUNS} WHERE {logged} AND (?4 IS NULL OR name = ?4 OR {mentions}) ORDER BY number DESC"
+        rows = self.query(statement, (json.dumps(list(others)), GRAPH, json.dumps(name), name))
+        return [self._summary(row) for row in rows]
 
     def details_row(self, name: str) -> DetailsRow:
         rows = self.query("SELECT body, checksum FROM details WHERE name = ?", (name,))

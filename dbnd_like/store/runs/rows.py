@@ -9,6 +9,7 @@ from dbnd_like.store.records import kept_by
 from dbnd_like.store.stored import PLAIN, Stored
 
 RUNNING, INTERRUPTED = "running", "interrupted"
+Place = tuple[int, tuple[int, ...]]  # the number of a call, and the path of an item
 
 
 class RunSummary(NamedTuple):
@@ -104,6 +105,13 @@ class Results(NamedTuple):
         encoded, whole, numbers = fields
         values = [Stored.from_json(one) for one in encoded]
         return cls(None if whole is None else values[whole], {name: values[number] for name, number in numbers.items()})
+
+
+class TrialsPart(NamedTuple):
+    """As history/trial_notes.py makes it."""
+
+    fields: dict[str, dict[str, object]]  # of arguments, by their digest
+    pairs: list[tuple[Place, list[Place]]]  # each item of a `cross`, and the two that it was made of
 
 
 class ExportRow(NamedTuple):
