@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import product
 from typing import Any
 
@@ -18,10 +19,12 @@ from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
 from dbnd_like.reports import progress
 from dbnd_like.runner.execution import Execution
+from dbnd_like.runner.executors.placement import executor_name
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions, options_from
 from dbnd_like.store.budget import configured_size
 from dbnd_like.store.opening import open_store
+from targets.threads import cores
 
 
 def prepare(
@@ -58,6 +61,17 @@ def run(invocation: Invocation, **given: Any) -> Run:
             raise UsageError(f"run() has no option {name!r}. {suggestion(name, RunOptions._fields)}")
     execution = prepare(invocation, options_from(given), [progress.for_stderr(quiet_in_pipe=True)])
     return Run(execution.run()).raise_on_failure()
+
+
+def workers_starting(options: RunOptions) -> AbstractContextManager[None]:
+    """Entered before the project is imported: a run on processes then finds its first worker ready."""
+    with suppress(UsageError):  # the run will tell
+        options = _with_settings(options, Settings(Project.find(), options.config))
+        if executor_name(options) == "processes" and cores() > 1:
+            from dbnd_like.runner.executors import head_start
+
+            return head_start.started(options.jobs or cores())
+    return nullcontext()
 
 
 def _with_settings(options: RunOptions, settings: Settings) -> RunOptions:

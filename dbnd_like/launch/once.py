@@ -19,7 +19,7 @@ def launch(
     name: str, module: str | None, options: RunOptions, *, as_json: bool = False, listeners: Sequence[Listener] = ()
 ) -> int:
     """Gives the exit code."""
-    with console.stdout_to_stderr() if as_json else nullcontext():
+    with console.stdout_to_stderr() if as_json else nullcontext(), api.workers_starting(options):
         definition = resolve(name, module, options.env)
         _refuse_ambiguous(definition, options)
         execution = api.prepare(definition.task(), options, [progress.for_stderr(quiet_in_pipe=False), *listeners])

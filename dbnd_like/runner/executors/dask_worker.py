@@ -116,7 +116,7 @@ def _start(run: RunInfo, name: str) -> None:
     # The client's code comes first; the folder that this worker was started in may hold another copy.
     path = [*(setup.project_path if sees_disk else ()), *map(os.path.abspath, sys.path)]
     home = {"DBND_HOME": setup.root} if sees_disk and not run.is_local_cluster else {}
-    processes.by_name[name] = WorkerProcess(setup, {**limits, **os.environ, **home, **run.environment}, path)
+    processes.by_name[name] = WorkerProcess({**limits, **os.environ, **home, **run.environment}, setup, path)
 
 
 def _expire(run_id: str, processes: _Processes, worker: Any) -> None:

@@ -66,6 +66,14 @@ def _pattern(matcher: Any) -> str:
     return getattr(matcher, "pattern", matcher) or ""
 
 
+class Preload(NamedTuple):
+    """Before its `Setup`, a worker may be told to import libraries, in the client's surroundings if those are new."""
+
+    modules: Sequence[str]
+    surroundings: tuple[Mapping[str, str], Sequence[str], str] | None  # the environment, the import path and the folder
+    is_answered: bool
+
+
 class Setup(NamedTuple):
     """The client's surroundings, which a worker takes on as far as it can see them."""
 
@@ -115,8 +123,9 @@ class Request(NamedTuple):
 
 
 class Kind(StrEnum):
-    """What a reply is. A worker sends the first four, and its parent makes the others."""
+    """What a reply is. A worker sends the first five, and its parent makes the others."""
 
+    READY = "ready"  # it has imported what it was told to
     STARTED = "started"  # the task's code is loaded, and its time begins to count
     ANSWER = "answer"
     DIFFERS = "differs"  # the code could not be had from the worker's own files

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import sys
 import threading
@@ -14,12 +13,12 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from dbnd_like.errors import DbndError
-from dbnd_like.runner.executors import messages
+from dbnd_like.runner.executors import head_start, messages
 from dbnd_like.runner.executors.messages import Kind, Reply
 from dbnd_like.runner.executors.packing import Packer, libraries_of
 from dbnd_like.runner.executors.pool import Pool, Report, Step
 from dbnd_like.runner.executors.submission import CannotLeave, Submission
-from dbnd_like.runner.executors.worker_process import WorkerProcess, thread_limits
+from dbnd_like.runner.executors.worker_process import WorkerProcess, environment_among
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.work import Item, Outcome, Site, Work, timed_out
@@ -27,6 +26,7 @@ from dbnd_like.tracking.labelled import Labelled
 from targets.threads import cores
 
 _BATCH_BYTES = 1 << 20
+_AHEAD_SECONDS = 1.0  # after which a second worker starts unasked; sooner, it would slow a short run down
 _RESUME = pickle.dumps(None)
 
 
@@ -97,16 +97,19 @@ class ProcessPool(Pool, Generic[W]):
 
 
 class LocalPool(ProcessPool[WorkerProcess]):
-    """Processes on this machine, started when they are first needed, and one ahead: libraries are slow to import."""
+    """Processes on this machine. Libraries are slow to import, so work goes to whichever worker is free first: one
+    that was started for it, or one that has finished meanwhile."""
 
     def __init__(self, site: Site, options: RunOptions, report: Report) -> None:
         super().__init__(site, options, report, is_remote=False)
         self._size = options.jobs or cores()
         self._setup = messages.Setup.of(site)
-        self._environment = {**thread_limits(self._size), **os.environ}
-        self._guard = threading.Lock()
+        self._environment = environment_among(self._size)
+        self._guard = threading.Condition()
         self._workers: list[WorkerProcess] = []
         self._idle: list[WorkerProcess] = []
+        self._starting = self._waiting = 0
+        self._ahead: threading.Timer | None = None
 
     @property
     def size(self) -> int:
@@ -114,25 +117,65 @@ class LocalPool(ProcessPool[WorkerProcess]):
 
     def take(self, submission: Submission) -> WorkerProcess:
         with self._guard:
+            self._waiting += 1
+            try:
+                while not self._idle and not self._is_closed:
+                    if not self._workers:
+                        return self._first_worker(submission)
+                    if self._starting < self._waiting:
+                        self._start_worker(submission)
+                    self._guard.wait()
+            finally:
+                self._waiting -= 1
             if self._is_closed:
                 raise DbndError("the run has ended.")
-            worker = self._idle.pop() if self._idle else self._new_worker()
-            if not self._idle and len(self._workers) < self._size:
-                loaded = libraries_of(submission.code).keys() & sys.modules.keys()
-                if libraries := sorted(loaded - sys.stdlib_module_names - {"dbnd_like", "targets"}):
-                    self._idle.append(self._new_worker(libraries))
-            return worker
+            return self._idle.pop()
 
     def give_back(self, worker: WorkerProcess) -> None:
-        self._idle.append(worker)
+        with self._guard:
+            self._idle.append(worker)
+            self._guard.notify_all()
 
-    def _new_worker(self, preload: Sequence[str] = ()) -> WorkerProcess:
-        self._workers.append(WorkerProcess(self._setup, self._environment, map(os.path.abspath, sys.path), preload))
-        return self._workers[-1]
+    def _first_worker(self, submission: Submission) -> WorkerProcess:
+        self._workers.append(worker := head_start.claim() or WorkerProcess(self._environment))
+        worker.setup = self._setup
+        worker.preload((), self._environment)
+        if self._size > 1 and _libraries(submission):
+            self._ahead = threading.Timer(_AHEAD_SECONDS, self._start_ahead, [submission])
+            self._ahead.name, self._ahead.daemon = "dbnd-pool", True
+            self._ahead.start()
+        return worker
+
+    def _start_ahead(self, submission: Submission) -> None:
+        with self._guard, suppress(OSError):
+            if len(self._workers) == 1 and not self._is_closed:
+                self._start_worker(submission)
+
+    def _start_worker(self, submission: Submission) -> None:
+        def offer() -> None:
+            try:
+                worker.preload(_libraries(submission), self._environment, waits=True)
+            finally:
+                with self._guard:
+                    self._starting -= 1
+                    self._idle.insert(0, worker)  # behind those that have the tasks' code
+                    self._guard.notify_all()
+
+        self._workers.append(worker := WorkerProcess(self._environment, self._setup))
+        self._starting += 1
+        threading.Thread(target=offer, name="dbnd-pool", daemon=True).start()
 
     def _stop_workers(self) -> None:
+        if self._ahead:
+            self._ahead.cancel()
         with self._guard:  # a worker that is being started is stopped too
             WorkerProcess.stop_all(self._workers)
+            self._guard.notify_all()
+
+
+def _libraries(submission: Submission) -> list[str]:
+    loaded = libraries_of(submission.code).keys() & sys.modules.keys()
+    return sorted(loaded - sys.stdlib_module_names - {"dbnd_like", "targets"})
 
 
 class _RemoteCall(Generic[W]):

@@ -23,7 +23,7 @@ from dbnd_like.project.root import Project
 from dbnd_like.runner.executors import messages, packing
 from dbnd_like.runner.executors.child import Channel
 from dbnd_like.runner.executors.code_transfer import receiving
-from dbnd_like.runner.executors.messages import Kind, Request, Setup
+from dbnd_like.runner.executors.messages import Kind, Preload, Request, Setup
 from dbnd_like.runner.executors.packing import Contents, received
 from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.failures import failure_of
@@ -31,6 +31,7 @@ from dbnd_like.runner.keys import Keys
 from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.opening import open_for_worker
+from dbnd_like.surroundings import settings
 from targets import formats, tables
 from targets.fs import streams
 from targets.system import processes
@@ -52,17 +53,18 @@ class _OnlyEqualCopies:
             raise ImportError(f"{spec.origin} on {processes.host_name()} differs from the client's copy. Update it.")
 
 
-def main(preload: str) -> None:
+def main(_: str) -> None:
     channel = Channel.to_parent()
     processes.die_with_parent(channel.lifeline)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    for library in filter(None, preload.split(",")):
-        with _silenced(), suppress(Exception):
-            import_module(library)
-    with suppress(EOFError), hooks.installed():
-        if setup := channel.receive():
-            worker = _Worker(pickle.loads(setup), channel)
+    with suppress(EOFError):
+        while isinstance(message := pickle.loads(channel.receive()), Preload):
+            _preload(message)
+            if message.is_answered:
+                channel.send(pickle.dumps((Kind.READY, None)))
+        with hooks.installed():
+            worker = _Worker(message, channel)
             with worker.site.store:
                 while request := channel.receive():
                     worker.serve(request)
@@ -72,6 +74,17 @@ def main(preload: str) -> None:
     atexit._run_exitfuncs()
     processes.end_rest_of_group()  # whatever tasks left running
     os._exit(0)  # the client waits, and taking libraries apart is slow
+
+
+def _preload(message: Preload) -> None:
+    if message.surroundings:
+        variables, sys.path[:], folder = message.surroundings
+        names = [name for name in {*os.environ, *variables} if os.environ.get(name) != variables.get(name)]
+        settings.install({(settings.ENVIRONMENT, name): variables.get(name) for name in names})
+        os.chdir(folder)
+    for module in message.modules:
+        with _silenced(), suppress(Exception):
+            import_module(module)
 
 
 class _Worker:

@@ -10,13 +10,14 @@ import codecs
 import math
 import os
 import pickle
+import sys
 import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dbnd_like.runner.executors.child import Child
-from dbnd_like.runner.executors.messages import Kind, Reply, Setup
+from dbnd_like.runner.executors.messages import Kind, Preload, Reply, Setup
 from targets.system import processes
 from targets.threads import cores
 
@@ -33,23 +34,43 @@ def thread_limits(neighbours: int) -> dict[str, str]:
     return dict.fromkeys(names, str(max(1, cores() // neighbours))) if is_wanted else {}
 
 
+def environment_among(neighbours: int) -> dict[str, str]:
+    return {**thread_limits(neighbours), **os.environ}
+
+
+def _surroundings(environment: Mapping[str, str], path: Iterable[str]) -> tuple[Mapping[str, str], list[str], str]:
+    return environment, list(map(os.path.abspath, path)), os.getcwd()
+
+
 class WorkerProcess:
     """`exchange` is for one thread at a time; `stop_all` may come from another."""
 
-    def __init__(
-        self, setup: Setup, environment: Mapping[str, str], path: Iterable[str], preload: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, environment: Mapping[str, str], setup: Setup | None = None, path: Sequence[str] = ()) -> None:
         self.bundles: set[int] = set()  # the code that it has been sent
-        self._child = Child("dbnd_like.runner.executors.worker", ",".join(preload), environment, path, is_apart=True)
+        self.setup = setup  # it goes with the first request
+        self._surroundings = _surroundings(environment, path or sys.path)
+        self._child = Child("dbnd_like.runner.executors.worker", "", *self._surroundings[:2], is_apart=True)
         self._channel, self._process = self._child.channel, self._child.process
         self._replies = self._channel.incoming
         self._decoders = {pipe: codecs.getincrementaldecoder("utf-8")("replace") for pipe in self._child.output}
         self._pipes = processes.Pipes([self._replies, *self._child.output])
-        self._setup: bytes | None = pickle.dumps(setup)
+        self._is_new = True
         self._in_use = threading.Lock()
         self._is_busy = self._is_closed = False
         self._limit: float | None = None
         self._started = 0.0
+
+    def preload(self, modules: Sequence[str], environment: Mapping[str, str], *, waits: bool = False) -> None:
+        """Before any request. With `waits`, it returns once the worker has imported them, or has died."""
+        with self._in_use:
+            if self._is_closed:
+                return
+            before, self._surroundings = self._surroundings, _surroundings(environment, sys.path)
+            news = self._surroundings if self._surroundings != before else None
+            self._channel.send(pickle.dumps(Preload(modules, news, waits)))
+            while waits and self._process.exit_code() is None:
+                if processes.Pipes([self._replies]).ready(_LIVENESS_SECONDS):
+                    return
 
     def exchange(self, requests: Sequence[bytes], limit: float | None, patience: float = 0.0) -> list[Reply]:
         """Send requests, each once the last is answered, or with none go on waiting. One reply for each that was sent.
@@ -69,14 +90,14 @@ class WorkerProcess:
 
     def _exchange(self, request: bytes | None, limit: float | None, patience: float, cutoff: float) -> Reply:
         output: list[tuple[str, str]] = []
-        if request is not None and not self._setup and self._process.exit_code() is not None:
+        if request is not None and not self._is_new and self._process.exit_code() is not None:
             kind, body = Kind.GONE, None
         else:
             if request is not None:
                 self._is_busy, self._limit, self._started = True, limit, 0.0
-                if self._setup:
-                    self._channel.send(self._setup)
-                    self._setup = None
+                if self._is_new:
+                    self._channel.send(pickle.dumps(self.setup))
+                    self._is_new = False
                 self._channel.send(request)
             kind, body = self._wait(output, time.monotonic() + patience, cutoff)
         self._is_busy = kind == Kind.WAITING
@@ -99,6 +120,8 @@ class WorkerProcess:
                 except EOFError:
                     self._process.exit_code(_GRACE_SECONDS)
                     return Kind.LOST, None
+                if kind == Kind.READY:
+                    continue
                 if kind != Kind.STARTED:
                     self._drain(output)
                     return kind, body
@@ -130,7 +153,7 @@ class WorkerProcess:
 
     def _dismiss(self) -> None:
         """An idle worker may run its exit handlers; one that is busy, or was never used, is killed."""
-        if not (self._is_closed or self._is_busy or self._setup) and self._in_use.acquire(blocking=False):
+        if not (self._is_closed or self._is_busy or self._is_new) and self._in_use.acquire(blocking=False):
             self._channel.send(b"")
             self._in_use.release()
         elif not self._is_closed:
