@@ -27,6 +27,19 @@ def total(numbers: list[int], unit: str) -> str:
 def squares(count: int = 40, unit: str = "<i>$ or $</i>"):
     return total(gather(square(branch(list(range(count))))), unit)
 """
+ASYNC_CELL = """
+import asyncio
+turn = asyncio.Semaphore(1)  # it belongs to the first loop in which somebody waits for it
+
+@task(concurrency=4)
+async def nap(number: int) -> float:
+    async with turn:
+        await asyncio.sleep(0.1)
+    return 1 / number
+
+naps = pipeline(lambda: gather(nap(branch(range(12))), skip_failed=True))
+assert len(naps.dbnd_run().result) == 11
+"""
 
 
 @pytest.fixture
@@ -41,8 +54,8 @@ def show(project, tmp_path, monkeypatch):
         reply = client.execute_interactive(cell, output_hook=messages.append, timeout=120)
         assert not [message["content"] for message in messages if message["msg_type"] == "error"]
         assert reply["content"]["status"] == "ok"
-        values = [message["content"]["data"] for message in messages if message["msg_type"] == "execute_result"]
-        return values[0]["text/html"] if values else None
+        values = [message["content"]["data"] for message in messages if "data" in message["content"]]
+        return values[-1]["text/html"] if values else None
 
     yield show
     client.stop_channels()
@@ -68,6 +81,9 @@ def test_graphs_and_runs_display_in_a_kernel(project, show):
     html = show("try:\n    squares.dbnd_run()\nexcept RunError as error:\n    run = error.run\nrun")
     assert boxes(html) == [("reused", "square"), ("failed", "total")]
     assert "ZeroDivisionError" in html
+
+    html = show(ASYNC_CELL)
+    assert "nap <progress value=1.000></progress> 11/12 done, 1 failed" in html
 
 
 def test_a_table_result_is_previewed_and_a_long_chain_is_collapsed():
