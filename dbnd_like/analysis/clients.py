@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +18,18 @@ def is_client(value: object) -> bool:
     return is_of_network and (hasattr(cls, "close") or hasattr(cls, "aclose"))
 
 
+def _request_defaults(client: object) -> list[str]:
+    found = [getattr(client, name, "") for name in ("base_url", "headers", "params")]
+    found = [one for one in found if isinstance(one, Mapping) or type(one).__str__ is not object.__str__]
+    # The text of a mapping of headers may hide the key.
+    return [repr(sorted(map(str, one.items()))) if isinstance(one, Mapping) else str(one) for one in found]
+
+
 class AroundClients(Hasher):
-    """Of a library's object that cannot be read it takes the class and the address, so that all around it counts."""
+    """Of a library's object that cannot be read it takes only the class, so that all around it counts.
+
+    Of a client it also takes what that adds to every request.
+    """
 
     def _canonical(self, value: Any) -> Any:
         module = str(type(value).__module__)
@@ -26,7 +37,7 @@ class AroundClients(Hasher):
             try:
                 Hasher().digest(value)
             except Unhashable:
-                return "unread", type(value), str(getattr(value, "base_url", "") if is_client(value) else "")
+                return "unread", type(value), _request_defaults(value) if is_client(value) else ()
         return super()._canonical(value)
 
 
