@@ -12,12 +12,18 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
-from typing import Any
+from contextvars import Context, ContextVar, copy_context
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
+from dbnd_like.observe import watch
 from dbnd_like.observe.watch import this_thread
+from dbnd_like.tracking import capture
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 CLEAN_UP_SECONDS = 1.0  # how long a cancelled coroutine is waited for
 _POLL_SECONDS = 0.1  # a thread that waits for a lock may not notice that it is interrupted
 
@@ -28,9 +34,20 @@ _guard = threading.Lock()
 _of_the_parent: list[object] = []  # after a fork. Closing them here would empty the selector that both processes have.
 
 
+class _Helpers(ThreadPoolExecutor):
+    """The loop's default executor. As with `asyncio.to_thread`, what it runs is the doing of the task that asked."""
+
+    def submit(self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_T]:
+        context = Context()
+        context.run(watch.in_context.set, watch.in_context.get())
+        context.run(capture.in_context.set, capture.in_context.get())
+        return super().submit(context.run, partial(fn, *args, **kwargs))
+
+
 class _EventLoop:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(_Helpers(thread_name_prefix="asyncio"))
         self.has_thread = False
         self.turning = threading.Lock()
 
