@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from types import GeneratorType
 from typing import Any, NamedTuple
 
@@ -58,6 +58,11 @@ async def call_async(function: Any, **given: Any) -> Any:
 def fan_out(function: Any, **given: Any) -> Iterator[Any]:
     result = function.called(given)
     yield from result if isinstance(result, GeneratorType) else [result]
+
+
+async def fan_out_async(function: Any, **given: Any) -> AsyncIterator[Any]:
+    async for item in function.called(given):
+        yield item
 
 
 def evaluate_only(function: Any, **given: Any) -> Any:

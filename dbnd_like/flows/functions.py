@@ -36,7 +36,7 @@ def find_function(name: str, folders: Sequence[str]) -> tuple[Callable[..., Any]
 def _gives_generator(function: Callable[..., object]) -> bool:
     """Whether it yields, or is seen to return a generator. The graph's shape is settled before anything runs."""
     inner = inspect.unwrap(function)
-    if inspect.isgeneratorfunction(function) or inspect.isgeneratorfunction(inner):
+    if any(inspect.isgeneratorfunction(one) or inspect.isasyncgenfunction(one) for one in (function, inner)):
         return True
     if not inspect.isfunction(inner) or inner.__module__.startswith("dbnd_like."):
         return False

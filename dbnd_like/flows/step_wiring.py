@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
 from dbnd_like.flows import calling, overwrites
+from dbnd_like.flows.builtins.flow_control import branch, counted_branch
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
@@ -70,8 +71,12 @@ class StepWirer:
         self._graph.problems[before:] = [f"{step.place}: {problem}" for problem in self._graph.problems[before:]]
 
     def _plain(self, step: Step, batches: Mapping[str, Node | None]) -> Node:
+        step = step._replace(function=counted_branch) if step.function is branch else step
         plain = calling.call_async if inspect.iscoroutinefunction(step.function) else calling.call
-        body = calling.fan_out if step.kind is StepKind.GENERATOR else plain
+        fanning = (
+            calling.fan_out_async if inspect.isasyncgenfunction(inspect.unwrap(step.function)) else calling.fan_out
+        )
+        body = fanning if step.kind is StepKind.GENERATOR else plain
         settings = {**step.options, "result": "data,holds" if step.kind is StepKind.CONDITION else None}
         return self._evaluating(step.name, body, settings, step, batches)
 

@@ -10,7 +10,8 @@ from dbnd_like.params.type_comments import hints_in_comments
 from targets.annotations import annotations_of, signature_of
 
 POSITIONAL_ONLY, POSITIONAL, REST, KEYWORD_ONLY, EXTRA = range(5)  # the numbers of inspect.Parameter's kinds
-_HAS_REST, _HAS_EXTRA, _GENERATOR, _COROUTINE = 0x04, 0x08, 0x20, 0x80
+_HAS_REST, _HAS_EXTRA, _COROUTINE = 0x04, 0x08, 0x80
+_GENERATOR = 0x20 | 0x200  # plain or async
 
 
 def _adopt_type_comments(func: Any) -> None:
@@ -62,4 +63,5 @@ class Declared:
         self.returns = given(native.return_annotation)
         inner = inspect.unwrap(func)
         self.namespace = getattr(inner, "__globals__", {})
-        self.is_async, self.is_generator = inspect.iscoroutinefunction(inner), inspect.isgeneratorfunction(inner)
+        self.is_async = inspect.iscoroutinefunction(inner)
+        self.is_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)

@@ -16,7 +16,7 @@ from targets.annotations import annotations_of
 from targets.types import PathStr
 
 NoneType = type(None)
-_GENERATORS = (abc.Iterator, abc.Iterable, abc.Generator)
+_GENERATORS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncIterable, abc.AsyncGenerator)
 
 
 class Kind(Enum):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from dbnd_like.analysis.effects import Unsound
@@ -54,6 +54,7 @@ if TYPE_CHECKING:
 
 NO_OUTPUT = "has no output"
 _AS_IT_IS = nullcontext()
+_END = object()  # of a generator
 _NOTHING_LEFT = Left()
 
 
@@ -233,12 +234,12 @@ class _Execution:
         result, awaited = self._call(arguments)
         del arguments  # inputs may be large, and are not needed while the result is stored
         if awaited:
-            began = time.perf_counter()
-            yield awaited
-            self.started += time.perf_counter() - began - awaited.seconds  # to wait for a thread is not the task's time
-            result = awaited.result()
+            result = yield from self._result_of(awaited)
         outputs: list[Stored] = []
-        if signature.fans_out:
+        if signature.fans_out and type(result) is AsyncGeneratorType:
+            while (item := (yield from self._next_async(result))) is not _END:
+                yield Item(self._save_results(item))
+        elif signature.fans_out:
             total = 0
             for item in self._stepped(result):
                 if type(item) is ItemCount:
@@ -298,17 +299,26 @@ class _Execution:
 
         return AsyncCall(call, self.around, self.watch, self.journal, pace)
 
+    def _result_of(self, awaited: AsyncCall) -> Generator[Step, None, Any]:
+        began = time.perf_counter()
+        yield awaited
+        self.started += time.perf_counter() - began - awaited.seconds  # to wait for a thread is not the task's time
+        return awaited.result()
+
+    def _next_async(self, items: AsyncIterator[Any]) -> Generator[Step, None, Any]:
+        return self._result_of(self._async_call(lambda: anext(items, _END), None))
+
     def _stepped(self, items: Iterable[Any]) -> Generator[Any, None, None]:
         """The items of the task's own iterator, watched only while it runs."""
-        iterator, end = iter(items), object()
+        iterator = iter(items)
         while True:
             lent = find_keeper.set(self._keeper)
             try:
                 with self.around, self.watch, self.journal:
-                    item = next(iterator, end)
+                    item = next(iterator, _END)
             finally:
                 find_keeper.reset(lent)
-            if item is end:
+            if item is _END:
                 return
             yield item
 

@@ -4,12 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dbnd_like import flow_control
+from dbnd_like.graph.nodes import ItemCount
 
 __all__ = ["branch", "filter"]
 
 
 def branch(branches: Iterable[Any]) -> Iterator[Any]:
     """Each item as a batch of its own."""
+    yield from (item for item in counted_branch(branches) if type(item) is not ItemCount)
+
+
+def counted_branch(branches: Iterable[Any]) -> Iterator[Any]:
+    """As a step it first tells the run how many there are. An expression must get the items alone."""
     yield from flow_control._items.func(branches)
 
 

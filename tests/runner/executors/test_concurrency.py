@@ -11,6 +11,7 @@ import pytest
 
 from dbnd_like import RunError, pipeline, task
 from dbnd_like.errors import UsageError
+from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
 # Each call waits until three have begun, and tells how many had not ended by then.
 MEETING = """
@@ -126,6 +127,78 @@ def test_async_tasks_share_one_loop_from_run_to_run(load, anywhere):
     assert tasks.flow.task().run(**anywhere).result == asyncio.run(as_in_a_notebook()) == [0, 2, 4, 6]
 
 
+def test_an_async_generator_fans_out(load, project, anywhere):
+    tasks = load("""
+        import asyncio
+        from collections.abc import AsyncIterator
+
+        @task
+        async def lines() -> AsyncIterator[str]:
+            for number in range(2):
+                yield await asyncio.to_thread(Path(f"{number}.txt").read_text)
+
+        flow = pipeline(lambda: gather(lines()))
+    """)
+    project.write("0.txt", "a")
+    for text in "bc":
+        project.write("1.txt", text)
+        assert tasks.flow.task().run(**anywhere).result == ["a", text]
+    assert ran(tasks.flow.task().run(**anywhere)) == []
+
+
+def test_the_limits_hold_in_a_flow_and_in_the_builder(load, project, dbnd):
+    tasks = load(MEETING)
+    graph = TaskGraphBuilder("meeting")
+    nodes = [graph.udf(tasks.blocking, args(i)) for i in range(6)]
+    executor = execute(graph)
+    assert max(executor.node(node).result() for node in nodes) == 3
+
+    for path in project.root.glob("*.log"):
+        path.unlink()
+    project.write(
+        "plain.py",
+        """
+        import tasks
+
+        async def numbers():
+            for number in range(6):
+                yield number
+
+        async def meet(i):
+            assert await tasks.awaiting(i) <= 3
+    """,
+    )
+    project.write(
+        "flow.yml",
+        """
+        name: meeting
+        tasks:
+          numbers: {function: plain.numbers}
+          meet: {function: plain.meet, input: numbers, concurrency: 3, rate: 1000/s, args: {i: !Py $BATCH}}
+    """,
+    )
+    dbnd("run", "flow.yml")
+    assert len(list(project.root.glob("ended-*.log"))) == 6
+
+
+@pytest.mark.parametrize("setting", ["base_url", "params", "headers"])
+def test_what_a_client_adds_to_each_request_counts(load, setting):
+    tasks = load("""
+        import httpx
+        client = None
+
+        @task(cache=True)
+        async def ask() -> str:
+            request = client.build_request("GET", "/")
+            return f"{request.url} {request.headers}"
+    """)
+    for model, names in (("small", ["ask"]), ("large", ["ask"]), ("small", [])):
+        value = f"http://{model}" if setting == "base_url" else {"model": model}
+        tasks.client = tasks.httpx.AsyncClient(verify=False, **{setting: value})
+        run = tasks.ask.dbnd_run()
+        assert model in run.result and ran(run) == names
+
+
 def test_an_async_task_may_use_objects_of_the_main_thread_and_start_a_run(project):
     project.tasks("""
         import sqlite3
@@ -155,7 +228,7 @@ def test_what_each_call_reads_and_prints_stays_its_own(load, project, dbnd, capf
         async def part(i):
             async with turns:
                 await asyncio.sleep(0.001)
-                print("reading", i)
+                await asyncio.get_running_loop().run_in_executor(None, print, "reading", i)
                 return await asyncio.to_thread(Path(f"{i}.txt").read_text)
 
         @task(concurrency=4)
