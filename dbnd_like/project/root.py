@@ -33,15 +33,18 @@ class Project:
         """The nearest folder upward, short of the home folder, that marks a project; else the current one."""
         if override := os.environ.get("DBND_HOME"):
             return cls(os.path.expanduser(override))
+        return cls.around(os.getcwd()) or cls(os.getcwd())
+
+    @classmethod
+    def around(cls, folder: str) -> Project | None:
         home = os.path.realpath(os.path.expanduser("~"))
-        folder = start = os.getcwd()
         while normcase(folder) != normcase(home) and folder != os.path.dirname(folder):
             if any(
                 os.path.exists(os.path.join(folder, mark)) for mark in (STORE_FOLDER, DATA_FOLDER, "pyproject.toml")
             ):
                 return cls(folder)
             folder = os.path.dirname(folder)
-        return cls(start)
+        return None
 
     @property
     def store_folder(self) -> str:

@@ -16,7 +16,10 @@ from dbnd_like.redaction import printable
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
 from dbnd_like.reports.text import clock, duration, timestamp
 from dbnd_like.store.location import existing_folder
-from dbnd_like.web import metrics, runs, scenarios
+from dbnd_like.reports import colours
+from dbnd_like.store.preview import columns_left_out
+from dbnd_like.web.origin import origin_of
+from dbnd_like.web import downloads, metrics, runs, scenarios
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -28,18 +31,19 @@ _HEADERS = {
 
 
 def create_app(store: str | None = None) -> Flask:
-    project, folder = Project.find(), existing_folder(store)
+    origin = origin_of(store)
     app = Flask(__name__)
     # Any other name may be a foreign site's, which has been pointed at this machine to read these pages.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(duration=duration, moment=_moment, number=_number, tally=tally)
+    app.jinja_env.filters.update(stretches=colours.stretches, uncoloured=colours.uncoloured)
     app.jinja_env.globals.update(here=_here, words={status: LOOKS[status].word for status in BY_URGENCY})
-    app.jinja_env.globals.update(project_name=os.path.basename(project.root))
+    app.jinja_env.globals.update(project_name=origin.name, columns_left_out=columns_left_out)
 
     @app.before_request
     def open_history() -> None:
-        g.history = History(folder)  # anew each time, since the store may have been deleted and made again
+        g.history = History(origin.store)  # anew each time, since the store may have been deleted and made again
 
     @app.teardown_request
     def close_history(error: BaseException | None) -> None:
@@ -57,13 +61,14 @@ def create_app(store: str | None = None) -> Flask:
 
     @app.get("/runs/<reference>")
     def run(reference: str) -> Response:
-        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), _text("status"))
+        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), _text("status"), "all" in request.args)
         return _page("run.html", runs.one_run(g.history, reference, choice, _page_number()))
 
-    @app.get("/runs/<reference>/artifact")
-    def artifact(reference: str) -> Response:
-        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), None)
-        return runs.artifact(g.history, reference, choice, request.args.get("number", 0, type=int)) or abort(404)
+    @app.get("/runs/<reference>/<any(artifact, output):kind>")
+    def download(reference: str, kind: str) -> Response:
+        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"))
+        job = runs.chosen_job(g.history.run(reference), choice)
+        return downloads.download(g.history, job, kind, request.args.get("number", 0, type=int)) or abort(404)
 
     @app.get("/metrics")
     def metric_charts() -> Response:
@@ -71,7 +76,7 @@ def create_app(store: str | None = None) -> Flask:
 
     @app.get("/scenarios")
     def scenario_table() -> Response:
-        return _page("scenarios.html", scenarios.compared(project, _text("config"), request.args.getlist("id")))
+        return _page("scenarios.html", scenarios.compared(origin.project, _text("config"), request.args.getlist("id")))
 
     @app.errorhandler(SecurityError)
     def refuse(error: SecurityError) -> Response:
@@ -105,7 +110,7 @@ def _page_number() -> int:
 def _here(**changes: object) -> str:
     """The address of this page, with some arguments changed."""
     arguments = {**request.args.to_dict(), **changes}
-    return f"{request.path}?{urlencode({name: value for name, value in arguments.items() if value is not None})}"
+    return f"?{urlencode({name: value for name, value in arguments.items() if value is not None})}"
 
 
 def _moment(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,11 +21,11 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.preview import Preview
 from dbnd_like.store.runs.rows import RunSummary
 from dbnd_like.store.stored import Stored
+from dbnd_like.web import task
 
 PAGE = 50
 _TRACK = 400  # the steps in which a timeline is drawn
-_MOST_ROWS, _MOST_OUTPUTS, _LONGEST_TEXT = 300, 8, 2000
-_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # not SVG, which can hold scripts
+_MOST_ROWS, _MOST_LISTED = 300, 20  # until the reader asks for all
 
 
 class Choice(NamedTuple):
@@ -33,23 +33,14 @@ class Choice(NamedTuple):
 
     call: int | None
     item: str | None  # a path such as 3.0; empty for a job that is no item, None for the whole box
-    status: str | None
+    status: str | None = None
+    shows_all: bool = False  # of long lists
 
 
 class Row(NamedTuple):
     box: Box
     reason: str
     bars: list[tuple[str, float, float]]  # status, start and length, in percent of the run
-
-
-class Value(NamedTuple):
-    name: str
-    text: str
-    table: Preview | None
-    size: int
-    is_kept: bool
-    is_file: bool
-    is_picture: bool
 
 
 def listing(history: History, name: str | None, status: str | None, page: int) -> dict[str, object]:
@@ -69,7 +60,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
     for job in jobs:  # a step of flow control is worth showing if it failed
         if job.call.hidden:
             calls[job.call.number] = job.call._replace(hidden=False)
-    boxes = drawing.boxes_of(calls, ((job.call.number, job.status, job.duration) for job in jobs))
+    boxes = drawing.boxes_of(calls, ((job.call.number, job.status, job.duration) for job in jobs), run.open_calls)
     by_call = defaultdict(list)
     for job in jobs:
         by_call[job.call.number].append(job)
@@ -81,36 +72,36 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         return f"/runs/{run.summary.id}?call={box.members[0]}"
 
     box = next((one for one in boxes if choice.call in one.members), None) or _most_telling(boxes)
+    in_order = sorted(boxes, key=lambda one: one.members[0])
+    rows = in_order if choice.shows_all else in_order[:_MOST_ROWS]
     context: dict[str, object] = {
         "run": run.summary,
+        "counts": sum((one.tally for one in boxes), Counter[str]()),
         "parameters": run.parameters,
         "graph": Markup(drawing.svg(boxes, link, box)),
-        "rows": [
-            _row(one, jobs_in(one), run.summary) for one in sorted(boxes, key=lambda one: one.members[0])[:_MOST_ROWS]
-        ],
-        "more_rows": max(0, len(boxes) - _MOST_ROWS),
+        "rows": [_row(one, jobs_in(one), run.summary) for one in rows],
+        "more_rows": len(boxes) - len(rows),
+        "most": None if choice.shows_all else _MOST_LISTED,
         "box": box,
+        "link": link,
     }
-    if box and box.is_stack and choice.item is None:
-        members = [job for job in jobs_in(box) if choice.status in (None, job.status)]
+    if box is None:
+        return context
+    context["inputs"], context["dependants"] = drawing.neighbours(boxes, box)
+    # Until some task has begun, the page may go on to the first that does.
+    context["pinned_call"] = choice.call if choice.call in box.members or box.status == "pending" else box.members[0]
+    own = jobs_in(box)
+    has_no_items = len(box.members) == 1 and not any(job.path for job in own)
+    if box.is_stack and choice.item is None and not has_no_items:
+        members = [job for job in own if choice.status in (None, job.status)]
         members.sort(key=lambda job: BY_URGENCY.index(job.status))
         context["members"] = members[(page - 1) * PAGE : page * PAGE]
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
-    elif box and (chosen := _chosen(run, choice) if box.is_stack else next(iter(jobs_in(box)), None)):
-        context.update(_job(history, chosen), job_parameters=run.traced_parameters(chosen))
+    elif job := next(iter(own), None) if has_no_items else chosen_job(run, choice):
+        context.update(task.panel(history, job, choice.shows_all), job_parameters=run.traced_parameters(job))
+        context["is_item"] = not has_no_items
+        context["load_task"] = f"load_run({run.summary.id!r})[{job.name!r}]"
     return context
-
-
-def artifact(history: History, reference: str, choice: Choice, number: int) -> Response | None:
-    """A file that a task logged. Only a picture is shown; all else is a download, so that nothing in it can run."""
-    artifacts = history.details(_chosen(history.run(reference), choice)).artifacts
-    stored = dict(enumerate(artifacts.values())).get(number)
-    if stored is None or stored.codec != codecs.FILE or not history.is_kept(stored):
-        return None
-    path, is_picture = history.blobs.path(stored.data), _is_picture(stored)
-    file_name = "_".join(printable(stored.kind).encode(errors="replace").decode().splitlines())
-    kind = None if is_picture else "application/octet-stream"
-    return send_file(path, kind, as_attachment=not is_picture, download_name=file_name)
 
 
 def _most_telling(boxes: Sequence[Box]) -> Box | None:
@@ -119,7 +110,7 @@ def _most_telling(boxes: Sequence[Box]) -> Box | None:
     return next(urgent, boxes[-1] if boxes else None)
 
 
-def _chosen(run: RunDetails, choice: Choice) -> JobEntry:
+def chosen_job(run: RunDetails, choice: Choice) -> JobEntry:
     for job in run.jobs:
         if job.call.number == choice.call and ".".join(map(str, job.path)) == (choice.item or ""):
             return job
@@ -146,32 +137,3 @@ def _row(box: Box, jobs: Sequence[JobEntry], run: RunSummary) -> Row:
     reasons = {job.reason for job in jobs}
     words = [tally(box.tally) if box.is_stack else "", reasons.pop() if len(reasons) == 1 else ""]
     return Row(box, ": ".join(filter(None, words)), bars)
-
-
-def _job(history: History, job: JobEntry) -> dict[str, object]:
-    details = history.details(job)
-    outputs = [
-        (f"{name}[{position}]" if len(details.items) > 1 else name, stored)
-        for position, item in enumerate(details.items)
-        for name, stored in zip(job.call.output_names, item, strict=False)
-    ]
-    return {
-        "job": job,
-        "details": details,
-        "outputs": [_value(history, *output) for output in outputs[:_MOST_OUTPUTS]],
-        "more_outputs": max(0, len(outputs) - _MOST_OUTPUTS),
-        "artifacts": [_value(history, *named) for named in details.artifacts.items()],
-    }
-
-
-def _value(history: History, name: str, stored: Stored) -> Value:
-    """From what was noted when the value was stored. The value itself is not loaded."""
-    text = redact(str(stored.data)) if stored.codec == codecs.PLAIN else stored.shown or stored.kind
-    table, size = stored_preview(stored), stored.total_size()
-    is_file = stored.codec == codecs.FILE
-    text = stored.kind if is_file else text
-    return Value(name, text[:_LONGEST_TEXT], table, size, history.is_kept(stored), is_file, _is_picture(stored))
-
-
-def _is_picture(stored: Stored) -> bool:
-    return stored.codec == codecs.FILE and stored.kind.lower().endswith(_PICTURES)

@@ -12,7 +12,7 @@ def register(app: typer.Typer) -> None:
 
 def ui(
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 8765, or a free one.")] = None,
-    store: Annotated[str | None, Option(metavar="PATH", help="The store to show, instead of .dbnd/.")] = None,
+    store: Annotated[str | None, Option(metavar="PATH", help="Another store, or another project's folder.")] = None,
     in_browser: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Browse runs, metrics and scenarios, on this machine."""
