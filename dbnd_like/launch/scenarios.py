@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 
-from dbnd_like.errors import DbndError, UsageError, suggestion
+from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.launch import discovery, sources
 from dbnd_like.project.names import load_module
@@ -19,6 +18,7 @@ from dbnd_like.scenarios.config import ScenarioConfig
 from dbnd_like.scenarios.entities import Scenario, Submittable
 from dbnd_like.scenarios.entity_catalogue import PIPELINE, TASK
 from dbnd_like.scenarios.overview import overview
+from dbnd_like.scenarios.staleness import notice_changes
 
 
 def find_scenario(reference: str) -> Scenario:
@@ -82,8 +82,6 @@ def _find_config(source: str) -> ScenarioConfig | Definition[..., object]:
 def fresh_overview(scenarios: Sequence[Scenario]) -> list[ScenarioData]:
     """In the order given. A database or URL that cannot be reached is shown as it was last seen."""
     for scenario in scenarios:
-        for node in scenario.data_nodes.values():
-            with suppress(DbndError):
-                node._storage.notice_changes()
+        notice_changes(scenario._catalogue, scenario._row)
     by_id = {one["id"]: one for one in overview(Project.find(), [one.id for one in scenarios])}
     return [by_id[one.id] for one in scenarios]

@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 from dbnd_like.scenarios import edit_log, filtering, sql
 from dbnd_like.scenarios.config import Scope, as_period
 from dbnd_like.scenarios.edit_log import Edit
-from dbnd_like.scenarios.entity import Entity
+from dbnd_like.scenarios.entity import Computed
 from dbnd_like.scenarios.filtering import JoinOperator
 from dbnd_like.scenarios.storage import Storage
 from targets import tables
 
 
-class DataNode(Entity):
+class DataNode(Computed):
     @property
     def _storage(self) -> Storage:
         return Storage(self._catalogue, self._row)

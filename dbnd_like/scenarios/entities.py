@@ -11,7 +11,7 @@ from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios import project_code, submission
 from dbnd_like.scenarios.cycles import Frequency
 from dbnd_like.scenarios.data_node import DataNode
-from dbnd_like.scenarios.entity import Entity
+from dbnd_like.scenarios.entity import Computed, Entity
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Cycle(Entity):
         return datetime.fromisoformat(self._row.fields["end_date"])
 
 
-class Submittable(Entity):
+class Submittable(Computed):
     @property
     def data_nodes(self) -> dict[str, DataNode]:
         """By config id. Where each pipeline has its own node of one id, as `pipeline.id`."""

@@ -72,6 +72,22 @@ class Entity:
         return f"<{type(self).__name__} {self.id}>"
 
 
+class Computed(Entity):
+    """A data node, or what has some."""
+
+    @property
+    def stale_reasons(self) -> list[str]:
+        """What has changed since its results were computed, and whether their last submission failed."""
+        from dbnd_like.scenarios.staleness import Staleness, notice_changes
+
+        notice_changes(self._catalogue, self._row)
+        return Staleness(self._catalogue).of(self._row)
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.stale_reasons)
+
+
 def _stored(change: Callable[..., object]) -> Any:
     def method(self: _Properties, *args: object, **kwargs: object) -> Any:
         entity = self._entity

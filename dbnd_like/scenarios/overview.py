@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from dbnd_like.reports.scenarios import CycleData, NodeData, ScenarioData
-from dbnd_like.scenarios import edit_log
+from dbnd_like.scenarios import edit_log, file_contents
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
+from dbnd_like.scenarios.staleness import Staleness
 
 
 def overview(project: Project, only: Collection[str] | None = None) -> list[ScenarioData]:
-    """Oldest first: all of them, or `only` those with these ids."""
+    """Oldest first: all of them; or `only` those with these ids, and then with what their files hold."""
     catalogue = EntityCatalogue(project)
+    staleness = Staleness(catalogue)
     with catalogue.reading():
         scenarios = [row for row in catalogue.find(kind=kinds.SCENARIO) if only is None or row.id in only]
         cycles = {row.id: row for row in catalogue.find(kind=kinds.CYCLE)}
         outputs = {one for task in catalogue.find(kind=kinds.TASK) for one in task.fields["output"]}
         outputs.update(one for row in scenarios for one in row.fields.get("results", {}).values())
-        rows = {one: catalogue.row(one) for row in scenarios for one in row.fields["nodes"].values()}
-    nodes = {one: _node(catalogue, row, one in outputs) for one, row in rows.items()}
-    return [_scenario(row, cycles.get(row.parent_id or ""), nodes) for row in scenarios]
+        rows = staleness.rows({one for row in scenarios for one in row.fields["nodes"].values()})
+    nodes = {row.id: _node(catalogue, row, staleness, row.id in outputs, reads_files=only is not None) for row in rows}
+    return [_scenario(row, cycles.get(row.parent_id or ""), nodes, staleness) for row in scenarios]
 
 
-def _scenario(row: EntityRow, cycle: EntityRow | None, nodes: dict[str, NodeData]) -> ScenarioData:
+def _scenario(
+    row: EntityRow, cycle: EntityRow | None, nodes: dict[str, NodeData], staleness: Staleness
+) -> ScenarioData:
+    own = {label: nodes[one] for label, one in row.fields["nodes"].items()}
+    has_failed = any(one.fields.get("failure") for one in (row, *staleness.rows(row.fields["nodes"].values())))
     return {
         "id": row.id,
         "name": row.fields["name"] or row.config_id,
@@ -33,8 +39,15 @@ def _scenario(row: EntityRow, cycle: EntityRow | None, nodes: dict[str, NodeData
         "creation_date": row.fields["creation_date"],
         "is_primary": cycle is not None and cycle.fields["primary"] == row.id,
         "cycle": _cycle(cycle) if cycle else None,
-        "data_nodes": {label: nodes[one] for label, one in row.fields["nodes"].items()},
+        "status": "failed" if has_failed else "stale" if staleness.of(row) else _progress(own.values()),
+        "stale_reasons": staleness.of(row),
+        "data_nodes": own,
     }
+
+
+def _progress(nodes: Iterable[NodeData]) -> str:
+    written = [node["is_written"] for node in nodes if node["is_output"]]
+    return "current" if all(written) else "partly computed" if any(written) else "not submitted"
 
 
 def _cycle(row: EntityRow) -> CycleData:
@@ -47,8 +60,14 @@ def _cycle(row: EntityRow) -> CycleData:
     }
 
 
-def _node(catalogue: EntityCatalogue, row: EntityRow, is_output: bool) -> NodeData:
-    edit = edit_log.latest(catalogue, row) or {}
+def _node(
+    catalogue: EntityCatalogue, row: EntityRow, staleness: Staleness, is_output: bool, *, reads_files: bool
+) -> NodeData:
+    edit = staleness.latest(row) or {}
+    is_file = bool(edit) and "preview" not in edit  # nobody has summed up its value
+    content = edit
+    if is_file:
+        content = file_contents.of_file(catalogue, row, staleness.files) if reads_files else {}
     return {
         "id": row.id,
         "config_id": row.config_id,
@@ -59,7 +78,16 @@ def _node(catalogue: EntityCatalogue, row: EntityRow, is_output: bool) -> NodeDa
         "is_written": bool(edit),
         "edit_in_progress": catalogue.is_held(edit_log.computing_lock(row.id)),
         "last_edit_date": edit_log.Edit.of(edit).date.isoformat() if edit else None,
-        "text": redact(edit.get("text", "not written")),
-        "preview": edit.get("preview"),
-        "digest": edit.get("digest") or edit.get("checksum"),
+        "text": redact(content.get("text") or edit.get("text", "not written")),
+        "note": redact(edit["text"]) if is_file and "text" in content else "",
+        "preview": content.get("preview"),
+        "digest": content.get("digest"),
+        "checksum": content.get("checksum") or edit.get("checksum"),
+        "stale_reasons": staleness.of(row),
     }
+
+
+def names(project: Project) -> list[tuple[str, str, str]]:
+    """The id, name and config of each scenario, oldest first."""
+    rows = EntityCatalogue(project).find(kind=kinds.SCENARIO)
+    return [(row.id, row.fields["name"] or row.config_id, row.config_id) for row in rows]

@@ -28,8 +28,6 @@ from targets.fs.paths import is_url
 from targets.system import remove, slashed, sync
 from targets.target_config import TargetConfig
 
-_LONGEST_TEXT = 200
-
 
 def file_name(config_id: str, storage_type: str) -> str:
     config = None if storage_type == sql.STORAGE_TYPE else formats.named(storage_type)
@@ -44,6 +42,7 @@ class Storage:
         self.folder = catalogue.node_folder(node.id)
         self.path = edit_log.own_path(catalogue, node)
         self.is_external = sql.is_external(node.fields)
+        self.is_elsewhere = self.is_external or any(map(is_url, node.fields["default_path"]))
 
     @cached_property
     def properties(self) -> dict[str, Any]:
@@ -141,8 +140,7 @@ class Storage:
 
     def notice_changes(self) -> None:
         """Record a change in a database or at a URL. Only its content shows one, so this may read all of it."""
-        is_elsewhere = self.is_external or any(map(is_url, self.node.fields["default_path"]))
-        if not is_elsewhere or scripts.is_importing() or not os.access(self.catalogue.path, os.W_OK):
+        if not self.is_elsewhere or scripts.is_importing() or not os.access(self.catalogue.path, os.W_OK):
             return
         with self.explained("read"):
             if not self.has_own_data():
@@ -306,4 +304,4 @@ def summary(value: object) -> EditFields:
     if table is None and isinstance(value, list) and value and all(type(row) is dict and row for row in value):
         table = preview(filtering.fields_of(value[:10]))
         table = table and {**table, "shape": [len(value), table["shape"][1]]}
-    return {"text": redact(describe(value))[:_LONGEST_TEXT], "preview": table, "digest": digest}
+    return {"text": redact(describe(value)), "preview": table, "digest": digest}

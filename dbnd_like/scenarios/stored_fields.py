@@ -49,9 +49,19 @@ class EditFields(TypedDict, total=False):
     run_id: str
 
 
+class Basis(TypedDict):
+    """What a computed node came from, as that was when it was last submitted."""
+
+    made: str | None  # the node's own, when this was noted
+    inputs: dict[str, str]  # the id of a node -> its mark
+    files: list[list[str]]  # kind, path and state
+    code: dict[str, dict[str, str]]  # file -> global name -> digest
+
+
 class EntityFields(TypedDict, total=False):
     name: str | None
     properties: PickledProperties | None
+    failure: str | None  # of the last submission of a scenario, or of the last that was to compute a node
     # Of a scenario, pipeline or task:
     nodes: dict[str, str]  # label -> id
     function: FunctionReference
@@ -78,6 +88,7 @@ class EntityFields(TypedDict, total=False):
     # Of a data node, from its use:
     created: float
     made: str | None  # identifies the computation that gave its value
+    basis: Basis
     value_homes: Homes
     text_columns: list[str]
     date_columns: list[str]

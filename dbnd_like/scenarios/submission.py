@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dbnd_like.api.results import Run
     from dbnd_like.runner.finished import FinishedRun
     from dbnd_like.runner.listener import Listener
+    from dbnd_like.scenarios.basis import BasisWriter
     from dbnd_like.scenarios.publishing import Publisher
 
 Force = bool | str | list[str]
@@ -51,6 +52,7 @@ def execute(
 ) -> FinishedRun:
     from dbnd_like import api
     from dbnd_like.runner.options import options_from
+    from dbnd_like.scenarios.basis import BasisWriter
     from dbnd_like.scenarios.publishing import Publisher
 
     scripts.stop_if_importing()
@@ -61,22 +63,34 @@ def execute(
         raise UsageError(f"{row.id} belongs to {catalogue.project.root}. Submit it from there, or set DBND_HOME.")
     settings = options_from({**options, "force": force})
     publisher = Publisher(settings.force)
-    if row.kind == kinds.SCENARIO and "function" in row.fields:
-        revise = partial(_connect, catalogue, row.id, publisher, settings.force)
-        execution = api.prepare(_invocation(catalogue, row), settings, listeners, revise=revise)
-    else:
-        wiring = _TaskWirer(catalogue, _tasks(catalogue, row), row.config_id)
-        execution = api.prepare(wiring.invocation(), settings, listeners)
-        for node_id, node in wiring.produced.items():
-            publisher.add(node, wiring.storages[node_id])
-    execution.listeners.insert(0, publisher)  # first, since a job fails if its node cannot be written
+    basis = BasisWriter(catalogue, row)
+    try:
+        if row.kind == kinds.SCENARIO and "function" in row.fields:
+            invocation = _invocation(catalogue, row, basis)
+            revise = partial(_connect, catalogue, row.id, publisher, basis, invocation.definition, settings.force)
+            execution = api.prepare(invocation, settings, listeners, revise=revise)
+        else:
+            wiring = _TaskWirer(catalogue, _tasks(catalogue, row), row.config_id, basis)
+            execution = api.prepare(wiring.invocation(), settings, listeners)
+            for node_id, node in wiring.produced.items():
+                publisher.add(node, wiring.storages[node_id])
+    except Exception as error:
+        basis.refused(error)
+        raise
+    execution.listeners[:0] = [publisher, basis]  # first, since a job fails if its node cannot be written
     # Submissions that write the same node take turns: neither may read the other's result as its own.
     with catalogue.holding(f"submitting {node_id}" for node_id in publisher.node_ids), publisher.locks:
         return execution.run()
 
 
 def _connect(
-    catalogue: EntityCatalogue, scenario_id: str, publisher: Publisher, force: bool | Collection[str], plan: Plan
+    catalogue: EntityCatalogue,
+    scenario_id: str,
+    publisher: Publisher,
+    basis: BasisWriter,
+    pipeline: object,
+    force: bool | Collection[str],
+    plan: Plan,
 ) -> None:
     """Have what a pipeline returns written to the scenario's nodes, and their edits taken by its tasks."""
     from dbnd_like.scenarios.edited_results import pass_edits_on
@@ -90,10 +104,11 @@ def _connect(
     for name, node in results.items():
         outputs[node.task] = Storage(catalogue, catalogue.row(ids[name]))
         publisher.add(node, outputs[node.task])
+    basis.add_pipeline(pipeline, plan.calls, {ids[name]: node for name, node in results.items()})
     pass_edits_on(plan, outputs, reader, force)
 
 
-def _invocation(catalogue: EntityCatalogue, scenario: EntityRow) -> definitions.Invocation:
+def _invocation(catalogue: EntityCatalogue, scenario: EntityRow, basis: BasisWriter) -> definitions.Invocation:
     definition = project_code.resolve(scenario.fields["function"], scenario.id, catalogue.project)
     if not isinstance(definition, definitions.Definition):
         raise UsageError(f"{scenario.config_id} is no longer a pipeline. Put @pipeline on it again.")
@@ -102,6 +117,7 @@ def _invocation(catalogue: EntityCatalogue, scenario: EntityRow) -> definitions.
         if node_id in scenario.fields["results"].values() or not (name in signature.params or signature.extra):
             continue
         storage, param = Storage(catalogue, catalogue.row(node_id)), signature.param(name)
+        basis.note_input(storage)
         if not (problem := storage.missing()):
             given[name] = pipeline_nodes.argument_of(storage, param)
         elif param.default is MISSING or storage.start():
@@ -150,8 +166,9 @@ def _reading(label: str, files: Target | None, recipe: reading.Recipe) -> Node:
 
 
 class _TaskWirer:
-    def __init__(self, catalogue: EntityCatalogue, tasks: list[EntityRow], name: str) -> None:
+    def __init__(self, catalogue: EntityCatalogue, tasks: list[EntityRow], name: str, basis: BasisWriter) -> None:
         self.name = name
+        self._basis = basis
         self.produced: dict[str, Node] = {}
         self._read: dict[str, Node] = {}
         with catalogue.reading():
@@ -163,6 +180,8 @@ class _TaskWirer:
         inputs = [storage for one, storage in self.storages.items() if one not in written]
         if problems := [_unwritten(storage, problem) for storage in inputs if (problem := storage.missing())]:
             raise PlanError(problems)
+        for storage in inputs:
+            basis.note_input(storage)
         # Found before the graph is wired, since finding them may import the project's modules.
         needed = {one for task in tasks for one in task.fields["input"]}
         self._sources = {one: self.storages[one].source(will_be_written=one in written) for one in needed}
@@ -189,6 +208,7 @@ class _TaskWirer:
         for position, node_id in enumerate(task.fields["output"]):
             output = Node(call, position)
             self.produced[node_id] = flow_control.gather(output) if call.fans_out else output
+        self._basis.add_task(call, task.fields["input"], {one: self.produced[one] for one in task.fields["output"]})
 
     def _input(self, node_id: str) -> Node:
         if node_id not in self._read:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
@@ -11,15 +10,13 @@ from werkzeug.exceptions import HTTPException, SecurityError
 
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.history.reader import History
-from dbnd_like.project.root import Project
 from dbnd_like.redaction import printable
+from dbnd_like.reports import colours
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
 from dbnd_like.reports.text import clock, duration, timestamp
-from dbnd_like.store.location import existing_folder
-from dbnd_like.reports import colours
 from dbnd_like.store.preview import columns_left_out
-from dbnd_like.web.origin import origin_of
 from dbnd_like.web import downloads, metrics, runs, scenarios
+from dbnd_like.web.origin import origin_of
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -61,7 +58,9 @@ def create_app(store: str | None = None) -> Flask:
 
     @app.get("/runs/<reference>")
     def run(reference: str) -> Response:
-        choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"), _text("status"), "all" in request.args)
+        choice = runs.Choice(
+            request.args.get("call", type=int), request.args.get("item"), _text("status"), "all" in request.args
+        )
         return _page("run.html", runs.one_run(g.history, reference, choice, _page_number()))
 
     @app.get("/runs/<reference>/<any(artifact, output):kind>")

@@ -6,21 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flask import Response, send_file
 from markupsafe import Markup
 
 from dbnd_like.errors import UsageError
 from dbnd_like.history.entries import JobEntry, RunDetails
 from dbnd_like.history.reader import History
-from dbnd_like.redaction import printable, redact
 from dbnd_like.reports import drawing
 from dbnd_like.reports.drawing import Box
 from dbnd_like.reports.statuses import BY_URGENCY, URGENT, tally
-from dbnd_like.reports.values import stored_preview
-from dbnd_like.store import stored as codecs
-from dbnd_like.store.preview import Preview
 from dbnd_like.store.runs.rows import RunSummary
-from dbnd_like.store.stored import Stored
 from dbnd_like.web import task
 
 PAGE = 50
@@ -97,7 +91,8 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         members.sort(key=lambda job: BY_URGENCY.index(job.status))
         context["members"] = members[(page - 1) * PAGE : page * PAGE]
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
-    elif job := next(iter(own), None) if has_no_items else chosen_job(run, choice):
+    elif own:
+        job = own[0] if has_no_items else chosen_job(run, choice)
         context.update(task.panel(history, job, choice.shows_all), job_parameters=run.traced_parameters(job))
         context["is_item"] = not has_no_items
         context["load_task"] = f"load_run({run.summary.id!r})[{job.name!r}]"

@@ -32,7 +32,7 @@ def test_a_config_from_creation_to_deletion(my_config, project, cli):
     assert (project / "out.csv").read_text().replace('"', "").split() == ["product,qty", "y,8"]
     assert "Give a whole number" in cli("write", "long", "days", "many", code=2)
     cli("primary", "long"), cli("delete", "base")
-    assert cli("list").splitlines()[1].split()[1:] == ["long", "2026-03-06", "2026-03", "primary"]
+    assert cli("list").splitlines()[1].split()[1:6] == ["long", "2026-03-06", "2026-03", "primary", "stale:"]
     assert "Did you mean 'long'" in cli("show", "lng", code=2)
 
 

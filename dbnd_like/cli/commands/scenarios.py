@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 
 
 def list_scenarios(as_json: AsJson = False) -> None:
-    """List the scenarios, oldest first."""
+    """List the scenarios, oldest first, and whether their results are current."""
     from dbnd_like.project.root import Project
     from dbnd_like.reports import console
     from dbnd_like.reports.scenarios import list_text
@@ -99,6 +99,7 @@ def read(
     """Print a data node's value; of a table, the first rows."""
     from dbnd_like.launch.scenarios import find_scenario
     from dbnd_like.reports import console, values
+    from dbnd_like.reports.scenarios import stale_text
     from dbnd_like.scenarios import JoinOperator
     from targets import target
 
@@ -106,6 +107,8 @@ def read(
         with console.stdout_to_stderr():
             found = find_scenario(scenario).data_node(node)
             value = found.filter(list(map(_condition, where or ())), JoinOperator.OR if either else JoinOperator.AND)
+            if reasons := found.stale_reasons:
+                console.say(f"warning: {stale_text(node, reasons)}")
         if output:
             target(output).dump(value)
         elif as_json:

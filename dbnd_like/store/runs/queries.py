@@ -159,8 +159,11 @@ class RunQueries:
 
     def code(self, digest: str) -> code_summary.CodeSummary:
         """What a job's code was made of."""
-        name = code_summary.memo_name(digest)
-        return code_summary.decode(memo_value(name, self.query("SELECT value FROM memo WHERE name = ?", (name,))))
+        return code_summary.decode(self.recall(code_summary.memo_name(digest)))
+
+    def recall(self, name: str) -> str | None:
+        """An entry of the memo."""
+        return memo_value(name, self.query("SELECT value FROM memo WHERE name = ?", (name,)))
 
     def query(self, sql: str, parameters: Row = ()) -> list[Any]:
         """For the store's own modules."""

@@ -1,0 +1,202 @@
+"""Noting what a submission's results came from, so that `staleness` can tell later whether that still holds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from dbnd_like.errors import DbndError
+from dbnd_like.graph.frozen import Frozen, holes_of
+from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.observe import dependencies
+from dbnd_like.params.source import Source
+from dbnd_like.redaction import known_secrets, redact_message
+from dbnd_like.reports.text import shortened
+from dbnd_like.runner.jobs import DONE, Job, Status
+from dbnd_like.runner.listener import Listener
+from dbnd_like.scenarios import edit_log, source_code
+from dbnd_like.scenarios import entity_catalogue as kinds
+from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
+from dbnd_like.scenarios.publishing import makers
+from dbnd_like.scenarios.staleness import SOURCE, file_state, mark_of
+from dbnd_like.scenarios.storage import Storage
+from dbnd_like.scenarios.stored_fields import Basis, EntityFields
+from targets.fs.paths import is_url
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.finished import FinishedRun
+    from dbnd_like.runner.state import RunState
+
+# Not variables or libraries: whoever asks later may have others than the process that submits.
+_OF_FILES = (
+    dependencies.READ, dependencies.READ_TREE, dependencies.LISTED, dependencies.MATCHED, dependencies.EXISTS,
+    dependencies.LINK, dependencies.STATUS,
+)  # fmt: skip
+_LONGEST_FAILURE = 300
+
+
+class _Computation(NamedTuple):
+    """One task of a config, or all of a pipeline: its body may use any of its parameters for any result."""
+
+    calls: Sequence[Call]
+    functions: Sequence[object]  # beside those of the calls
+    inputs: dict[str, list[str]]  # the id of each output node -> those of the nodes that it comes from
+
+
+class BasisWriter(Listener):
+    """It comes after the publisher, so a node has its new value when this hears of its job."""
+
+    def __init__(self, catalogue: EntityCatalogue, entity: EntityRow) -> None:
+        self._catalogue, self._entity, self._project = catalogue, entity, catalogue.project
+        self._computations: list[_Computation] = []
+        self._outputs: dict[Call, list[str]] = defaultdict(list)
+        self._finished: set[str] = set()
+        self._marks: dict[str, str] = {}  # of each node, as tasks take it
+        self._starts: dict[str, list[str]] = {}  # the paths that nodes read in place of data of their own
+        self._sources: dict[str, str] = {}  # path -> its state when the run began
+
+    def note_input(self, storage: Storage) -> None:
+        """Before it is read, so that a write in between counts as a later change."""
+        node = storage.node
+        if storage.is_elsewhere:
+            with suppress(DbndError):  # the task that reads it says what is wrong
+                storage.notice_changes()
+            node = self._catalogue.row(node.id)
+        self._marks[node.id] = mark_of(node, edit_log.latest(self._catalogue, node))
+        if node.fields["default_path"] and not edit_log.has_own_data(self._catalogue, node):
+            self._starts[node.id] = [path for path in node.fields["default_path"] if not is_url(path)]
+
+    def add_task(self, call: Call, inputs: list[str], outputs: dict[str, Node]) -> None:
+        self._add(_Computation([call], [], dict.fromkeys(outputs, inputs)), outputs)
+
+    def add_pipeline(self, pipeline: object, calls: Sequence[Call], outputs: dict[str, Node]) -> None:
+        """Its inputs have been noted. A result also comes from the results above it, which may be edited."""
+        made_by = {node_id: set(makers(node.task)) for node_id, node in outputs.items()}
+        inputs = {}
+        for node_id, node in outputs.items():
+            above = _above(node.task)
+            earlier = [one for one, own in made_by.items() if own and own <= above and made_by[node_id] - own]
+            inputs[node_id] = [*self._marks, *earlier]
+        self._add(_Computation(list(calls), [pipeline], inputs), outputs)
+
+    def _add(self, computation: _Computation, outputs: dict[str, Node]) -> None:
+        self._computations.append(computation)
+        for node_id, node in outputs.items():
+            self._outputs[node.task].append(node_id)
+
+    def run_started(self, execution: RunState) -> None:
+        self._execution = execution
+        self._sources = {path: self._state(path) for one in self._computations for path in self._paths(one)}
+
+    def job_finished(self, job: Job) -> None:
+        for node_id in self._outputs.get(job.call, ()) if job.status in DONE else ():
+            self._finished.add(node_id)
+            node = self._catalogue.row(node_id)
+            self._marks[node_id] = mark_of(node, edit_log.latest(self._catalogue, node))
+
+    def run_finished(self, run: FinishedRun) -> None:
+        if not hasattr(self, "_execution"):  # interrupted before it began
+            return
+        failure = None
+        if run.status is not Status.SUCCEEDED:
+            failure = _failure(f"{run.failures[0].name}: {run.failures[0].reason}" if run.failures else None)
+        jobs = defaultdict(list)
+        for job in self._execution.schedule.jobs.values():
+            jobs[job.call].append(job)
+        written = self._written([job for own in jobs.values() for job in own])
+        changes: dict[str, EntityFields] = {}
+        for computation in self._computations:
+            files = self._files(computation, [job for call in computation.calls for job in jobs[call]], written)
+            code = self._code(computation, jobs)
+            for node_id, inputs in computation.inputs.items():
+                changes[node_id] = {"failure": None if node_id in self._finished else failure}
+                if node_id in self._finished:
+                    marks = {one: self._marks[one] for one in inputs if one in self._marks}
+                    changes[node_id]["basis"] = Basis(made=None, inputs=marks, files=files, code=code)
+        self._write(changes, failure)
+
+    def refused(self, error: Exception) -> None:
+        """The submission has failed before anything ran."""
+        self._write({}, _failure(str(error) if isinstance(error, DbndError) else f"{type(error).__name__}: {error}"))
+
+    def _write(self, changes: dict[str, EntityFields], failure: str | None) -> None:
+        """A node that does not get its basis, as when the disk is full, counts as out of date."""
+        if self._entity.kind == kinds.SCENARIO:
+            changes[self._entity.id] = {"failure": failure}
+        with suppress(DbndError), self._catalogue.writing():
+            for entity_id, fields in changes.items():
+                old = self._catalogue.row(entity_id).fields
+                if basis := fields.get("basis"):
+                    basis["made"] = old.get("made")
+                if any(old.get(name) != value for name, value in fields.items()):
+                    self._catalogue.update(entity_id, **fields)
+
+    def _state(self, path: str) -> str:
+        return file_state(SOURCE, path, self._project, self._execution.store.files)
+
+    def _paths(self, computation: _Computation) -> set[str]:
+        """The local files that it is given."""
+        holes = (hole for call in computation.calls for one in call.arguments.values() for hole in holes_of(one))
+        given = (path for hole in holes if type(hole) is Source for path in hole.target.paths if not is_url(path))
+        starts = (path for ids in computation.inputs.values() for one in ids for path in self._starts.get(one, ()))
+        return {*(self._project.relative(path.rstrip("/")) for path in given), *starts}
+
+    def _written(self, jobs: Iterable[Job]) -> set[str]:
+        records = (job.record for job in jobs if job.record)
+        return {name for record in records for kind, name, _ in record.observed if kind in dependencies.WRITTEN}
+
+    def _files(self, computation: _Computation, jobs: Sequence[Job], written: Collection[str]) -> list[list[str]]:
+        """What the run wrote itself is a result of it, and no input."""
+        found = {(SOURCE, path): self._sources[path] for path in self._paths(computation)}
+        for job in jobs:
+            for kind, name, state in job.record.observed if job.record else ():
+                if kind in _OF_FILES and not is_url(name):
+                    found.setdefault((kind, name), state)
+            for name, entry in (job.arguments or {}).items():
+                if entry[2:] and type(job.call.arguments.get(name)) is Node:  # another task gave the path
+                    found |= {(SOURCE, path): self._state(path) for path in entry[2] if not is_url(path)}
+        own = self._project.relative(self._catalogue.folder)
+        return sorted(
+            [
+                kind,
+                name,
+                self._state(name) if kind == SOURCE and any(one.startswith(f"{name}/") for one in written) else state,
+            ]
+            for (kind, name), state in found.items()
+            if name not in written and not name.startswith(f"{own}/")
+        )
+
+    def _code(self, computation: _Computation, jobs: dict[Call, list[Job]]) -> dict[str, dict[str, str]]:
+        """With the classes of the values that its tasks take."""
+        calls = [call for call in computation.calls if not call.control]
+        given = [
+            one
+            for call in calls
+            for argument in call.arguments.values()
+            if type(argument) is Frozen
+            for one in argument.code
+        ]
+        givers = {parent for call in calls for parent in call.parents}
+        names = {
+            tuple(one) for call in givers for job in jobs[call] for stored in job.outputs for one in stored.references
+        }
+        functions = {id(one): one for one in (*computation.functions, *(call.definition for call in calls), *given)}
+        return source_code.reached(functions.values(), names, self._project)
+
+
+def _above(call: Call) -> set[Call]:
+    found, pending = set(), [call]
+    while pending:
+        if (current := pending.pop()) not in found:
+            found.add(current)
+            pending += current.parents
+    return found
+
+
+def _failure(message: str | None) -> str:
+    if message is None:
+        return "the last submission was stopped"
+    line = " ".join(redact_message(message, known_secrets()).split())
+    return f"the last submission failed: {shortened(line, _LONGEST_FAILURE)}"

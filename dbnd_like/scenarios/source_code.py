@@ -1,0 +1,195 @@
+"""The code that a submission reached, in a form that can be checked later by reading files and importing nothing.
+
+It is a digest for each global name: of the top-level statements that define it. Comments, docstrings, layout and
+the other names in the file do not count.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from importlib.util import resolve_name
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from dbnd_like.analysis import trees
+from dbnd_like.analysis.top_level import TopLevel
+from dbnd_like.fingerprint.values import as_written, attributes_of, text_digest
+from dbnd_like.graph.definitions import Definition
+from dbnd_like.project import origins
+from dbnd_like.project.digest_key import protected
+from dbnd_like.project.root import Project
+from dbnd_like.redaction import secrets_in
+
+Namespace = Mapping[str, Any]
+_OUTDATED = "outdated"  # in place of a digest: the process ran other code than the file has
+_ALL = "*"
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
+
+
+class SourceFile:
+    def __init__(self, path: str) -> None:
+        self.statements = [one for node in trees.parse(path).body for one in _parts(node)]
+        self.by_name: dict[str, list[TopLevel]] = defaultdict(list)
+        for statement in self.statements:
+            for name in _defined_by(statement):
+                self.by_name[name].append(statement)
+
+    def digest(self, name: str, project: Project) -> str:
+        text = "\n".join(_without_docstrings(one.node) for one in self.by_name.get(name, ()))
+        texts = trees.texts_in(*(one.node for one in self.by_name.get(name, ()) if isinstance(one.node, _ASSIGNMENTS)))
+        secrets = secrets_in({name: texts})  # a short password could be guessed from its digest
+        return protected(text_digest(text), secrets, project) if secrets else text_digest(text)
+
+
+def source_file(path: str) -> SourceFile:
+    try:
+        with open(path, "rb") as file:
+            return _parsed(path, file.read())
+    except OSError:
+        return SourceFile(path)
+
+
+@functools.lru_cache(64)
+def _parsed(path: str, content: bytes) -> SourceFile:
+    return SourceFile(path)
+
+
+def _parts(node: ast.stmt) -> list[TopLevel]:
+    """An import counts for each of its names alone."""
+    if isinstance(node, ast.Import):
+        return [TopLevel(ast.Import([alias])) for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        return [TopLevel(ast.ImportFrom(node.module, [alias], node.level)) for alias in node.names]
+    return [TopLevel(node)]
+
+
+def _defined_by(statement: TopLevel) -> set[str]:
+    node = statement.node
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {node.names[0].asname or node.names[0].name.partition(".")[0]}
+    if isinstance(node, trees.DEFINITIONS):
+        return {node.name}
+    if trees.is_main_guard(node):
+        return statement.binds
+    return statement.binds | statement.changes({}) | (statement.called if isinstance(node, ast.Expr) else set())
+
+
+@functools.lru_cache(1024)
+def _without_docstrings(node: ast.stmt) -> str:
+    node = copy.deepcopy(node)
+    for one in ast.walk(node):
+        if isinstance(one, trees.DEFINITIONS) and ast.get_docstring(one) is not None:
+            del one.body[0]
+    return ast.unparse(node)
+
+
+def reached(code: Iterable[object], names: Iterable[Collection[str]], project: Project) -> dict[str, dict[str, str]]:
+    """File -> name -> digest, for all that these functions and classes reach. `names` are (module, qualified name)."""
+    pending = [root for one in code for root in _roots(one)]
+    pending += [root for module, qualname in names for root in _named(module, qualname)]
+    found: dict[str, dict[str, str]] = {}
+    seen, files, running = set(), functools.cache(source_file), trees.SourceFiles()
+    for namespace, name in pending:  # it grows meanwhile
+        path = namespace.get("__file__")
+        if (
+            isinstance(path, str)
+            and path.endswith(".py")
+            and origins.is_project_file(path)
+            and (path, name) not in seen
+        ):
+            seen.add((path, name))
+            file = files(path)
+            if name in file.by_name:
+                is_loaded = name not in namespace or _is_as_loaded(name, namespace, file, running)
+                found.setdefault(project.relative(path), {})[name] = (
+                    file.digest(name, project) if is_loaded else _OUTDATED
+                )
+            pending += _next_to(name, file, namespace)
+    return found
+
+
+def _function_of(value: object) -> FunctionType | None:
+    """Inside a task, a partial, a bound method or a decorator's wrapper."""
+    if isinstance(value, Definition | functools.partial):
+        return _function_of(value.func)
+    if isinstance(value, MethodType | staticmethod | classmethod):
+        return _function_of(value.__func__)
+    if wrapped := attributes_of(value).get("__wrapped__"):
+        return _function_of(wrapped)
+    return value if type(value) is FunctionType else None
+
+
+def _roots(code: object) -> list[tuple[Namespace, str]]:
+    if (function := _function_of(code)) is None:
+        cls = code if isinstance(code, type) else type(code)
+        return _named(cls.__module__, cls.__qualname__)
+    path, line = function.__globals__.get("__file__"), function.__code__.co_firstlineno
+    names = {function.__code__.co_qualname.partition(".")[0]}
+    if names == {"<lambda>"} and path and origins.is_project_file(path):
+        around = [one for one in source_file(path).statements if line <= getattr(one.node, "end_lineno", 0)]
+        names = _defined_by(around[0]) if around else set()
+    return [(function.__globals__, name) for name in names]
+
+
+def _named(module: str, qualname: str) -> list[tuple[Namespace, str]]:
+    found = sys.modules.get("__main__" if module == origins.module_name("__main__") else module)
+    return [(vars(found), qualname.partition(".")[0])] if found else []
+
+
+def _is_as_loaded(name: str, namespace: Namespace, file: SourceFile, running: trees.SourceFiles) -> bool:
+    """A notebook goes on running what it imported, whatever has become of the file."""
+    value, path = namespace[name], namespace["__file__"]
+    members = vars(value).values() if isinstance(value, type) else [value]
+    if functions := [one for one in map(_function_of, members) if one and one.__code__.co_filename == path]:
+        return all(running.unit_of(as_written(one.__code__)) for one in functions)
+    [node, *others] = [one.node for one in file.by_name[name]]
+    if others or not isinstance(node, _ASSIGNMENTS) or not isinstance(node.value, ast.Constant):
+        return True
+    return (type(value) is type(node.value.value) and value == node.value.value) or bool(
+        _changers(name, file, namespace)
+    )
+
+
+def _next_to(name: str, file: SourceFile, namespace: Namespace) -> Iterator[tuple[Namespace, str]]:
+    """What the statements that define a name use, and the functions that change what it holds."""
+    for statement in file.by_name.get(name) or file.by_name.get(_ALL) or []:
+        is_import = isinstance(statement.node, ast.Import | ast.ImportFrom)
+        used = set() if is_import else statement.reads
+        yield from ((namespace, one) for one in used)
+        modules = [namespace.get(one) for one in used]
+        for node in statement.nodes:
+            if isinstance(node, ast.Import):
+                modules += [sys.modules.get(alias.name) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and (module := _imported(node, namespace)):
+                yield from ((vars(module), name if one.name == _ALL else one.name) for one in node.names)
+                modules += [vars(module).get(one.name) for one in node.names]
+        for module in modules:  # it grows meanwhile
+            if type(module) is ModuleType and origins.is_project_module(module.__name__):
+                yield from ((vars(module), one) for one in statement.attributes)
+                members = (vars(module).get(one) for one in statement.attributes)
+                modules += [
+                    one for one in members if type(one) is ModuleType and all(one is not old for old in modules)
+                ]
+    if name in namespace and not (callable(namespace[name]) or isinstance(namespace[name], ModuleType)):
+        yield from ((namespace, one) for one in _changers(name, file, namespace))
+
+
+def _imported(node: ast.ImportFrom, namespace: Namespace) -> ModuleType | None:
+    package = namespace.get("__package__")
+    return (
+        sys.modules.get(resolve_name("." * node.level + (node.module or ""), package))
+        if package or not node.level
+        else None
+    )
+
+
+def _changers(name: str, file: SourceFile, namespace: Namespace) -> set[str]:
+    """The functions that change a variable, and those that they decorate, as when a registry is filled."""
+    definitions = [(one, one.node) for one in file.statements if isinstance(one.node, trees.DEFINITIONS)]
+    found = {node.name for one, node in definitions if name in one.changes(namespace)}
+    return found | {node.name for _, node in definitions if not found.isdisjoint(trees.names_in(*node.decorator_list))}
