@@ -39,8 +39,8 @@ def serve():
     """Starts a real server, and gives its port and key."""
     with ExitStack() as stack:
 
-        def start():
-            server, key = open_server(0)
+        def start(store=None):
+            server, key = open_server(0, store)
             thread = threading.Thread(target=server.serve_forever, args=(0.01,), name="dbnd-ui")
             thread.start()
             stack.callback(thread.join)
@@ -51,12 +51,15 @@ def serve():
 
 
 @pytest.fixture
-def page(tab, serve, monkeypatch):
-    """The tab, on this project's server. The test fails if a page has an error, or asks anything of another address."""
+def page(request, tab, serve, monkeypatch):
+    """The tab, on the server of this project, or of the `recorded` one if the test takes that.
+
+    The test fails if a page has an error, or asks anything of another address.
+    """
     page, listener, faults = tab
     with monkeypatch.context() as patch:
         patch.setattr(socket, "create_server", lambda address: listener.dup())
-        serve()
+        serve(str(request.getfixturevalue("recorded")) if "recorded" in request.fixturenames else None)
     faults.clear()
     yield page
     page.goto("about:blank")

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from dbnd_like import log_artifact, log_metric, parameter, pipeline, task
 from dbnd_like.cli.app import make_app
 from dbnd_like.flow_control import branch, gather
+from dbnd_like.scenarios import create_scenario
 from dbnd_like.web.app import create_app
 
 PAGES = ["/", "/metrics", "/scenarios"]
@@ -111,6 +112,18 @@ def test_runs_come_a_page_at_a_time(client):
     ids = [measured.dbnd_run().id for _ in range(53)]
     pages = [re.findall(r'href="/runs/([\w-]+)"', client.get(f"/?page={page}").text) for page in (1, 2)]
     assert pages == [ids[:2:-1], ids[2::-1]]
+
+
+def test_a_store_that_lies_in_no_project_is_shown_alone(project, tmp_path):
+    measured.task().run(store=tmp_path / "loose")
+    create_scenario(measured, name="of this project")
+    text = create_app(str(tmp_path / "loose")).test_client().get("/scenarios").text
+    assert "this store lies in none" in text and "of this project" not in text
+
+
+def test_a_filter_names_what_it_filters_by(client):
+    measured.dbnd_run()
+    assert '<option value="gone" selected>' in client.get("/?name=gone").text
 
 
 def test_another_store_and_one_that_is_deleted_or_damaged(project):

@@ -26,14 +26,18 @@ function wouldShift(old, fresh) {
   });
 }
 
+// Not `node.id`, which on a form is its field of that name.
+const idOf = (node) => node.getAttribute?.("id");
+
 // Makes the children of `old` like those of `fresh`. Children are paired by id, and else in order.
 function morph(old, fresh) {
-  const freshIds = new Set([...fresh.children].map((child) => child.id));
-  for (const child of [...old.children]) if (child.id && !freshIds.has(child.id)) child.remove();
+  const freshIds = new Set([...fresh.children].map(idOf));
+  for (const child of [...old.children]) if (idOf(child) && !freshIds.has(idOf(child))) child.remove();
+  const named = new Map([...old.children].map((child) => [idOf(child), child]));
   let next = old.firstChild;
   for (const child of [...fresh.childNodes]) {
-    const twin = child.id ? [...old.children].find((one) => one.id === child.id) : next;
-    if (twin?.nodeName !== child.nodeName || twin.id !== child.id) {
+    const twin = idOf(child) ? named.get(idOf(child)) : next;
+    if (twin?.parentNode !== old || twin.nodeName !== child.nodeName || idOf(twin) !== idOf(child)) {
       old.insertBefore(child, next);
       continue;
     }
