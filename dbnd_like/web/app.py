@@ -13,7 +13,7 @@ from dbnd_like.history.reader import History
 from dbnd_like.redaction import printable
 from dbnd_like.reports import colours
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
-from dbnd_like.reports.text import clock, duration, timestamp
+from dbnd_like.reports.text import clock, counted, duration, timestamp
 from dbnd_like.store.preview import columns_left_out
 from dbnd_like.web import downloads, metrics, runs, scenarios
 from dbnd_like.web.origin import origin_of
@@ -36,7 +36,7 @@ def create_app(store: str | None = None) -> Flask:
     app.jinja_env.filters.update(duration=duration, moment=_moment, number=_number, tally=tally)
     app.jinja_env.filters.update(stretches=colours.stretches, uncoloured=colours.uncoloured)
     app.jinja_env.globals.update(here=_here, words={status: LOOKS[status].word for status in BY_URGENCY})
-    app.jinja_env.globals.update(project_name=origin.name, columns_left_out=columns_left_out)
+    app.jinja_env.globals.update(project_name=origin.name, columns_left_out=columns_left_out, counted=counted)
 
     @app.before_request
     def open_history() -> None:

@@ -1,7 +1,7 @@
 // Fitting, zooming and dragging a run's graph. The scale is kept on the canvas, so it outlasts a redrawing.
 
 const canvas = document.getElementById("graph");
-const [LEAST_AT_FIRST, MOST, STEP, MARGIN] = [0.6, 2, 1.25, 24];
+const [LEAST_AT_FIRST, MOST, STEP, MARGIN] = [0.7, 2, 1.25, 24];
 const drawing = () => canvas.querySelector("svg");
 const size = () => drawing().viewBox.baseVal;
 let scale = 1;
