@@ -8,9 +8,20 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.errors import TargetError
 from targets.tables import frames
 
 _PREFIX = "dbnd_like.categories."
+
+
+def check(schema: pa.Schema) -> None:
+    """Arrow fails on such categories: in Parquet when it writes them, and in Feather only when it reads them."""
+    for field in schema:
+        if pa.types.is_dictionary(field.type) and isinstance(field.type.value_type, pa.BaseExtensionType):
+            raise TargetError(
+                f"this format cannot hold the categories of {field.name!r}, which are intervals, periods or the like. "
+                "Convert them with astype(str), or choose pickle."
+            )
 
 
 class Categories:

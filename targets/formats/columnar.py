@@ -158,12 +158,14 @@ def conformed(value: object, index: bool | None) -> Iterator[tuple[pa.Schema, It
     """A schema, and tables that have it. Chunks wait on disk, since a later one may widen a column's type."""
     if not isinstance(value, Chunks):
         table = frames.to_arrow(value, index)
+        categories.check(table.schema)
         yield table.schema, iter([table])
         return
     with tempfile.TemporaryDirectory() as folder:
         sample, count = pa.table({}), 0
         for count, piece in enumerate(tables.pieces_of(value), 1):
             table = frames.to_arrow(piece, index)
+            categories.check(table.schema)
             sample = combining.type_sample(combining.combine([sample, table]))
             with pa.ipc.new_stream(f"{folder}/{count}", table.schema) as writer:
                 writer.write_table(table)

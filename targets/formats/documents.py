@@ -38,7 +38,7 @@ def read_json(stream: IO[bytes], hint: object, encoding: str | None = None, **op
         value = _parsed(text, _decoder(**(_as_table(options) if tables.is_table_type(hint) else options)))
     except json.JSONDecodeError as error:
         has_more = private_apis.is_extra_json(error)
-        advice = "If it has a value a line, give the format jsonl" if has_more else "Fix the file"
+        advice = "If it has a value a line, give the format jsonl" if has_more else _advice(error)
         raise TargetError(f"line {error.lineno:,} is not valid JSON ({error.msg}). {advice}.") from None
     is_split = isinstance(value, dict) and {"columns", "data"} <= value.keys() <= {"columns", "data", "index"}
     return _from_split(**value) if is_split and tables.is_table_type(hint) else value
@@ -118,7 +118,9 @@ def _lines(stream: IO[bytes], encoding: str = "utf-8-sig", **options: Any) -> It
                 if not line.isspace():
                     yield _parsed(line, decoder)
             except json.JSONDecodeError as error:
-                raise TargetError(f"line {number:,} is not valid JSON ({error.msg}). Fix or remove it.") from None
+                is_opening = number == 1 and line.strip() in ("[", "{", "[{")
+                advice = "If the whole file is one value, give the format json" if is_opening else _advice(error)
+                raise TargetError(f"line {number:,} is not valid JSON ({error.msg}). {advice}.") from None
             except TargetError as error:
                 raise TargetError(f"line {number:,}: {error}") from None
 
@@ -153,6 +155,18 @@ def _parsed(text: str, decoder: json.JSONDecoder) -> Any:
     if level:
         raise _too_deep()
     return value
+
+
+def _advice(error: json.JSONDecodeError) -> str:
+    """The parser says what it expected, and not what it found."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+    if not after:
+        return "It ends too early: save it again" if before else "It is empty: save it again"
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return f"Remove the comma before column {error.colno:,}"
+    if after.startswith(("//", "/*", "#")):
+        return "Remove the comment, since JSON has none"
+    return "Put text in double quotes" if after.startswith("'") else f"Fix it at column {error.colno:,}"
 
 
 def _too_deep() -> TargetError:

@@ -7,17 +7,19 @@ import re
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from targets.errors import TargetError, explained
 from targets.formats import parsed
 from targets.formats.base import File, resolve
-from targets.formats.headers import Rows, cells_of, is_figure
+from targets.formats.headers import Rows, cells_of, filled, is_figure
+from targets.tables.parsing.spelling import MISSING_WORDS
 
 MOST_NOTES = 10
 _NEIGHBOURS = 20
-_REMARK = re.compile(r"(?i)(sources?|notes?) ?:")
+_REMARK = re.compile(r"(?i)(?:data )?(?:sources?|notes?) ?:|[*†©]+ ?[^\W\d]{3}")
+_HINT = re.compile(r"(?i)(?:all|totals?)(?: [\w ()-]+)?|[\w ]+ total|overall|combined")
 _WHERE_THERE_ARE_TOTALS = "totals"
 _LABELS = {"total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "insgesamt", "итого", "合計", "合计"}
 
@@ -26,7 +28,7 @@ class Label(Enum):
     """What makes a row look like one of totals."""
 
     WORD = auto()
-    BLANK = auto()  # where the other rows have their labels
+    HINT = auto()  # a gap, or a phrase such as "All regions", where the other rows have their labels
 
 
 class FirstRow(NamedTuple):
@@ -39,6 +41,7 @@ class Footer(NamedTuple):
     label: Label | None = None  # of the row above them
     remarks: int = 0  # so many of the last rows are plainly not data
     adds_up: bool = False
+    has_subtotals: bool = False
     first: FirstRow | None = None  # if it adds up
 
     @property
@@ -54,30 +57,58 @@ def is_total(cell: str) -> bool:
     return cell.strip(" :").lower().removeprefix("grand ").removeprefix("overall ") in _LABELS
 
 
+def is_hint(cell: str) -> bool:
+    return cell.lower() in MISSING_WORDS or bool(_HINT.fullmatch(cell))
+
+
+def is_remark(cell: str) -> bool:
+    """Whether it announces itself as one, as `Source:` does."""
+    return bool(_REMARK.match(cell))
+
+
 def label_of(row: Sequence[str], others: Rows) -> Label | None:
     """`others` are some rows beside it."""
     cells = cells_of(row)
     if len(cells) > 1 and any(map(is_total, cells)):
         return Label.WORD
-    if not cells or len(others) < 2 or not all(map(is_figure, cells)):
+    if len(others) < 2 or not any(map(is_figure, cells)) or not all(is_figure(one) or is_hint(one) for one in cells):
         return None
     *labels, own = _labels([*others, row])
-    return Label.BLANK if all(labels) and not own else None
+    return Label.HINT if is_hint(own) and not any(map(is_hint, labels)) else None
 
 
 def find(from_end: Iterable[Sequence[str]]) -> Footer:
     """As far as the last rows tell. Whether they add up takes all the others."""
-    rows, count = iter(from_end), 0
-    notes: list[Sequence[str]] = []
-    for row in rows:
-        cells = cells_of(row)
+    rows = iter(from_end)
+    last: list[Sequence[str]] = []
+    used = 0
+    while used <= MOST_NOTES + _NEIGHBOURS and (row := next(rows, None)) is not None:
+        last.append(row)
+        used += filled(row) > 0
+    count = 0
+    for index in range(appended := _appended(last), len(last)):
+        cells = cells_of(last[index])
         count += len(cells)
         if len(cells) > 1 or count > MOST_NOTES or any(map(is_figure, cells)):
-            others = list(islice(filter(cells_of, rows), _NEIGHBOURS))
-            remarks = _remarks(notes, [row, *others]) if len(cells) > 1 else 0
-            return Footer(len(notes), label_of(row, others), remarks)
-        notes.append(row)
-    return Footer(len(notes))
+            others = list(islice(filter(cells_of, last[index + 1 :]), _NEIGHBOURS))
+            remarks = _remarks(last[:index], [last[index], *others]) if len(cells) > 1 else 0
+            return Footer(index, label_of(last[index], others), max(remarks, appended))
+    return Footer(len(last))
+
+
+def _appended(from_end: Rows) -> int:
+    """How many rows belong to notes of several cells: announced ones, or words set apart from a column of numbers."""
+    count = 0
+    for index, (row, before) in enumerate(pairwise(from_end[: MOST_NOTES + 1])):
+        label, is_apart = next(filter(None, map(str.strip, row)), ""), not filled(before)
+        if not (is_apart or is_remark(label)) or is_figure(label) or is_hint(label):
+            continue
+        cells, above = cells_of(row), [cells for one in from_end[index + 1 :] if (cells := cells_of(one))]
+        if len(cells) > 1 and len(above) > 1 and not any(map(is_total, cells)):
+            is_unlike = is_apart or all(len(one) > len(cells) for one in above)
+            if all(is_figure(one[0]) for one in above) or (is_remark(label) and is_unlike):
+                count = index + 1
+    return count
 
 
 def _labels(rows: Rows) -> list[str]:
@@ -88,11 +119,16 @@ def _labels(rows: Rows) -> list[str]:
 
 def _remarks(from_end: Rows, table: Rows) -> int:
     """A row of data may have one value too. A remark is a phrase that is set apart, announced, or under numbers."""
-    are_figures, count = all(map(is_figure, _labels(table))), 0
+    count = 0
     for index, row in enumerate(from_end):
-        text = _labels([*table, row])[-1]
-        is_apart = any(not cells_of(above) for above in from_end[index + 1 :])
-        if re.search("[ :]", text) and (is_apart or _REMARK.match(text) or (are_figures and text[0] != '"')):
+        if len(cells := cells_of(row)) != 1:
+            continue
+        column, text = [cell.strip() for cell in row].index(cells[0]), cells[0]
+        above = cells_of([one[column] for one in table if column < len(one)])
+        is_under_figures = bool(above) and all(map(is_figure, above)) and text[0] != '"'
+        is_apart = any(not cells_of(one) for one in from_end[index + 1 :])
+        is_phrase = bool(re.search("[ :]", text))
+        if (is_remark(text) and not any(map(is_remark, above))) or is_phrase + is_apart + is_under_figures > 1:
             count = index + 1
     return count
 
@@ -104,16 +140,21 @@ def added_up(
     if not ends:
         return footer
     first = first if first and _adds_up(first.label, ends[0], sums, rows) else None
-    return footer._replace(adds_up=_adds_up(footer.label, ends[-1], sums, rows), first=first)
+    adds_up = _adds_up(footer.label, ends[-1], sums, rows)
+    has_subtotals = adds_up and not first and not _adds_up(footer.label, ends[-1], sums, rows, most=2)
+    return footer._replace(adds_up=adds_up, has_subtotals=has_subtotals, first=first)
 
 
-def _adds_up(label: Label | None, row: Sequence[float], sums: Sequence[float], rows: int) -> bool:
+def _adds_up(label: Label | None, row: Sequence[float], sums: Sequence[float], rows: int, most: int = 3) -> bool:
+    """`most` is how often each number may be in the `sums`: with subtotals, it is there three times."""
     pairs = [(one, total) for one, total in zip(row, sums, strict=True) if not math.isnan(one)]
-    if not label or not pairs or (label is Label.BLANK and rows < 3):
+    if not label or not pairs:
         return False
+    if label is Label.HINT and (rows < 3 or (rows == 3 and len(pairs) == 1 and abs(pairs[0][0]) < 10)):
+        return False  # 1, 2 and 3 add up by chance
     if not any(one for one, _ in pairs):
         return label is Label.WORD and not any(total for _, total in pairs)
-    multiples = (2, 3) if rows > 4 else (2,)  # with subtotals, each number is there three times
+    multiples = (2, most) if rows > 4 else (2,)
     agreeing = [
         any(math.isclose(multiple * one, total, rel_tol=1e-4) for multiple in multiples) for one, total in pairs if one
     ]
@@ -124,10 +165,11 @@ def _adds_up(label: Label | None, row: Sequence[float], sums: Sequence[float], r
 
 def refuse(footer: Footer) -> None:
     if footer.adds_up or footer.first:
+        more = " It has subtotals too, which no option removes: leave them out in the task." * footer.has_subtotals
         raise TargetError(
             f"its {'last' if footer.adds_up else 'first'} row holds the totals of the others, which would count twice. "
             'Remove it, or give a load option: skipfooter="totals" to leave out such a row wherever there is one, '
-            "or skipfooter=0 to keep it."
+            f"or skipfooter=0 to keep it.{more}"
         )
     if footer.remarks:
         raise TargetError(

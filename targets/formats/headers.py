@@ -27,6 +27,7 @@ _UNIT = (  # seldom needed, and slow to compile
     r"(?:[kMGhcmµμun]?(?:m|g|s|[lL]|Hz|Pa|Wh?|mol|bar)|[kMmµμ][VAJN]|[kMGT]i?B|h|min|sec|days|years|ft|lbs?|mph|rpm|dB)"
     r"\^?[23²³]?(?:/\w+)*"
 )
+_RULE = re.compile(r"-{2,}")  # under each name, as database consoles draw it
 _LABEL = r"(?i:units?)|\(.+\)|\[.+\]"  # these may stand in a row of units, and do not make one
 
 Rows = Sequence[Sequence[str]]
@@ -88,6 +89,8 @@ def units(header: Sequence[str], below: Rows) -> Units | None:
     }
     if len(header) < 2 or not fits(first, header) or any(map(is_figure, cells.values())):
         return None
+    if len(cells_of(first)) == len(cells_of(header)) and all(map(_RULE.fullmatch, cells_of(first))):
+        return Units.PLAIN
     over_figures = {
         index for index, cell in cells.items() if _heads_figures([cell], [row[index : index + 1] for row in rest])
     }
@@ -95,8 +98,9 @@ def units(header: Sequence[str], below: Rows) -> Units | None:
         return None
     known = {index for index, cell in cells.items() if re.fullmatch(_UNIT, cell.strip("()[]"))}
     labels = {index for index, cell in cells.items() if re.fullmatch(_LABEL, cell)}
-    if cells.keys() - over_figures - known - labels:
-        return None
+    if cells.keys() - over_figures - known - labels:  # a survey's questions stand over its text too
+        phrases = {cells[index] for index in over_figures if " " in cells[index]}
+        return Units.LIKELY if len(rest) > 1 and len(phrases) > 1 else None
     if known >= over_figures and len(known) >= (1 if rest else 2):
         [only, *others] = cells.values()
         is_code = not others and len(only) == 1 and only.isalpha()  # one letter alone
@@ -107,13 +111,20 @@ def units(header: Sequence[str], below: Rows) -> Units | None:
 
 def levels(rows: Rows, at: int) -> range | None:
     """The rows of a header of several levels, if `find` has given one of them."""
+    if (
+        len(rows) > at + 2
+        and _tells_apart(rows[at], rows[at + 1], rows[at + 2 :])
+        and not _is_further_level(rows[at + 2])
+    ):
+        return range(at, at + 2)
     for top in range(max(at - _MOST_LEVELS + 1, 0), min(at + 1, len(rows) - 2)):
         last = top + 1
         while last + 2 < len(rows) and last + 1 < top + _MOST_LEVELS and _is_further_level(rows[last + 1]):
             last += 1
         if last >= at and all(map(_is_level, rows[top : last + 1])):
             upper, lower, below = rows[top], rows[last], rows[last + 1 :]
-            if _spans(upper, lower, below, is_title=top < at) or (top == at and _qualifies(upper, lower, below)):
+            is_below_names = top == at and (_qualifies(upper, lower, below) or _names_index(lower, below))
+            if is_below_names or _spans(upper, lower, below, is_title=top < at):
                 return range(top, last + 1)
     return None
 
@@ -131,10 +142,11 @@ def first_row(rows: Rows, at: int, lines: Sequence[int], places: Sequence[int]) 
     """
     found, sureness = levels(rows, at), units(rows[at], rows[at + 1 :])
     below = next((index for index in range(at + 1, len(rows)) if filled(rows[index])), at)
-    if found and (sureness is not Units.LIKELY or len(found) > 2 or found[0] < at):
+    index = " with index_col=0" if found and _names_index(rows[found[-1]], rows[found[-1] + 1 :]) else ""
+    if found and (sureness is not Units.LIKELY or len(found) > 2 or found[0] < at or index):
         raise TargetError(
             f"its header seems to take {len(found)} rows, and one alone would lose names or make text of numbers. "
-            f"Give the load option header={[places[row] for row in found]} to read them as levels, "
+            f"Give the load option header={[places[row] for row in found]}{index} to read them as levels, "
             f"skiprows={lines[found[-1]]} if only the last holds names, "
             f"or skiprows={lines[found[0]]} if only the first does."
         )
@@ -239,6 +251,28 @@ def _qualifies(upper: Sequence[str], lower: Sequence[str], below: Rows) -> bool:
     if not all(word.isidentifier() and word.lower() not in _STAND_INS for word in words):
         return False
     return _heads_figures(lower, below) and units(upper, [lower, *below]) is not Units.PLAIN
+
+
+def _tells_apart(upper: Sequence[str], lower: Sequence[str], below: Rows) -> bool:
+    """Whether a row with no label is all that tells columns of one name apart, as after `unstack()`."""
+    if (
+        len(set(upper)) == len(upper)
+        or len(upper) != len(lower)
+        or lower[0].strip()
+        or len(cells_of(upper)) < len(upper)
+    ):
+        return False
+    pairs = list(zip(upper, lower, strict=True))
+    are_told = all(second.strip() for first, second in pairs if upper.count(first) > 1)
+    return are_told and len(set(pairs)) == len(pairs) and all(row[0].strip() for row in below if filled(row))
+
+
+def _names_index(lower: Sequence[str], below: Rows) -> bool:
+    """Whether the index has its name in a row of its own, between words and numbers, as pandas writes it."""
+    if len(below) < 2 or filled(below[0]) != 1 or is_figure(below[0][0]) or not 1 < filled(lower) == len(below[0]):
+        return False
+    columns = range(1, len(lower))
+    return all(_heads_figures([lower[index]], [row[index : index + 1] for row in below[1:]]) for index in columns)
 
 
 def _heads_figures(row: Sequence[str], below: Rows) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -75,7 +76,7 @@ def parsed(
 
 def _tag(tag: str, spelling: str, *, words_are_text: bool) -> str:
     """That of a value without quotes, from the one that YAML 1.1 gives it."""
-    if tag == f"{STANDARD}str" and EXPONENT.match(spelling):
+    if tag == f"{STANDARD}str" and EXPONENT.match(spelling) and math.isfinite(float(spelling)):
         tag = f"{STANDARD}float"
     is_code = tag.endswith((":int", ":float")) and _CODE.match(spelling)
     return f"{STANDARD}str" if is_code or (words_are_text and is_word(tag, spelling)) else tag

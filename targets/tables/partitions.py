@@ -44,9 +44,11 @@ def type_of(key: str, values: pd.Series) -> tuple[str, bool]:
         return "", False
     if frames.is_text(column.type):
         return "string", numbers.any_match(spelled, f"{_INTEGER}|{_TRUTH}")
-    if not _typed(spelled, {str(column.type)}).equals(column):
-        raise TargetError(f"a folder's name cannot hold the {column.type} values of {key!r}. Make them text.")
-    return str(column.type), _typed(spelled, set()).type != column.type
+    name = str(values.dtype if isinstance(values.dtype, pd.PeriodDtype) else column.type)
+    if not _typed(spelled, {name}).equals(column):
+        kind = type(distinct.dropna().iloc[0]).__name__
+        raise TargetError(f"a folder's name cannot hold the {kind} values of {key!r}. Convert them with astype(str).")
+    return name, _typed(spelled, set()).type != column.type
 
 
 def table_of(partitions: Sequence[tuple[tuple[str, ...], ...]], *, as_text: bool) -> pa.Table:
@@ -70,7 +72,7 @@ def attach(table: Table, values: pa.Table, row: int) -> Table:
     for name, column in zip(values.column_names, values.columns, strict=True):
         if name in own:
             continue
-        repeated = pa.repeat(column[row], len(table))
+        repeated = _repeated(column[row], len(table))
         if isinstance(table, pa.Table):
             table = table.append_column(name, repeated)
         else:
@@ -78,12 +80,21 @@ def attach(table: Table, values: pa.Table, row: int) -> Table:
     return table
 
 
+def _repeated(value: pa.Scalar, count: int) -> pa.Array:
+    if isinstance(value, pa.ExtensionScalar):
+        stored = value.value if value.is_valid else pa.scalar(None, value.type.storage_type)
+        return value.type.wrap_array(pa.repeat(stored, count))
+    return pa.repeat(value, count)
+
+
 def _typed(column: pa.Array, noted: set[str]) -> pa.Array:
     if "string" in noted:
         return column
     if len(noted) == 1:
         with suppress(pa.ArrowException, ValueError):  # another program may have added a folder
-            return column.cast(_type_named(*noted))
+            [name] = noted
+            is_period = name.startswith("period[")
+            return pa.array(pd.array(column.to_pylist(), name)) if is_period else column.cast(_type_named(name))
     if numbers.all_match(column, _INTEGER):
         return column.cast(pa.int64())
     return column.cast(pa.bool_()) if numbers.all_match(column, _TRUTH) else column

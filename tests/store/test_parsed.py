@@ -220,6 +220,34 @@ def test_options_limits_and_members_have_entries_of_their_own(monkeypatch):
         total.dbnd_run("a.json", 1)
 
 
+def test_a_new_release_of_the_readers_parses_again(monkeypatch):
+    write_gzip("a.csv.gz", "n\n1\n")
+    total.dbnd_run("a.csv.gz")
+    total.dbnd_run("a.csv.gz", 1)
+    assert len(kept()) == 1
+    monkeypatch.setattr("dbnd_like.runner.parsed_inputs._own_code", lambda: "other sources")
+    assert total.dbnd_run("a.csv.gz", 2).result == 3
+    assert len(kept()) == 2
+
+
+def test_what_the_reader_learns_of_a_file_is_kept_with_it():
+    texts = ['"n","a"\n"r1",1,"x"\n"r2",2,NA\n', "a,n\nAll,60\nx,10\ny,20\nz,30\n", "n;a\n1;1.234\n", "n;a\n2;0,5\n"]
+    got = []
+
+    @task
+    def load_all() -> None:
+        got[:] = [outcome(pd.DataFrame, {"csv": options}, {}) for options in ({}, {"skipfooter": "totals"})]
+
+    for number, text in enumerate(texts):
+        write_gzip(f"data/{number}.csv.gz", text)
+        for _ in range(2):
+            load_all.task().run(force=True)
+            assert repr(got) == repr(
+                [outcome(pd.DataFrame, {"csv": one}, {}) for one in ({}, {"skipfooter": "totals"})]
+            )
+    assert got[1][0][0]["n"].sum() == 66
+
+
 def test_a_function_among_the_options_is_called_at_each_load():
     write_gzip("a.csv.gz", "n,m\n1,2\n3,4\n5,6,7\n8,9\n")
     seen = []

@@ -150,7 +150,7 @@ class Scan:
         separator, width, named = self.layout.separator, self.layout.width, len(self.layout.labels)
         if data.startswith(codecs.BOM_UTF8):  # Arrow would drop it from the first value
             return None
-        has_quotes = b'"' in data
+        has_quotes = b'"' in data or bool(self.layout.nulls)  # then a row of NA is not taken for an empty one
         # If the block ends inside quotes, this last row is swallowed, and so missed.
         ending = f"\n{separator.join([_END] * width)}\n".encode() if has_quotes else b"\n"
         # Arrow's threads may let go of their input late, and must not need Python for that.
@@ -217,7 +217,7 @@ class Scan:
         def where() -> str:
             return f"line {self._line_at(start) + count - len(records.raw):,}"
 
-        records = layout.Records(lines(), separator, options)
+        records = layout.Records(lines(), separator, options, self.layout.nulls)
         rows: list[list[str]] = []
         doubtful, has_empty_last_field = 0, False
         try:
@@ -260,6 +260,8 @@ class Scan:
         policy = self._options.get("on_bad_lines", "error")
         if policy == "error":
             advice = self._options.has_usual_quotes and quotes.advice("".join(lines), self.layout.separator)
+            if not advice and lines[0].startswith("#"):
+                advice = f'{_RAGGED_ADVICE} If it is a comment, give comment="#".'
             if not advice and self.layout.lacks_a_name:
                 advice = f"{_RAGGED_ADVICE} If each row starts with a name of its own, give index_col=0."
             raise TargetError(f"{problem()}. {advice or _RAGGED_ADVICE}")
@@ -336,7 +338,8 @@ def _text_columns(
             arrow_csv.ConvertOptions(
                 check_utf8=False,
                 column_types={names[index]: TEXT for index in used},
-                null_values=[""],
+                null_values=["", *found.nulls],
+                quoted_strings_can_be_null=not found.nulls,
                 strings_can_be_null=True,
                 include_columns=[names[index] for index in used],
             ),
@@ -344,7 +347,7 @@ def _text_columns(
     except pa.ArrowInvalid:
         return {}
     arrays = (one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns)
-    return dict(zip(used, arrays, strict=True))
+    return dict(zip(used, map(_blank_as_null, arrays) if found.nulls else arrays, strict=True))
 
 
 def _empty_rows(columns: Collection[pa.Array]) -> pa.Array | None:
@@ -395,7 +398,8 @@ def _has_padding(data: bytes, separator: str) -> bool:
 
 
 def _blank_as_null(column: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(column, ""), pa.scalar(None, TEXT), column)
+    is_blank = pc.equal(column, "")
+    return pc.if_else(is_blank, pa.scalar(None, TEXT), column) if is_blank.true_count else column
 
 
 def _columns(rows: list[list[str]], positions: Sequence[int]) -> list[pa.Array]:

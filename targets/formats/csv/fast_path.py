@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -82,7 +82,7 @@ def read(file: File) -> pd.DataFrame | None:
             if odd:
                 text.add(name)
             has_values = any(cell.lower() not in MISSING_WORDS for cell in cells)
-            missing[str(name)] = PLAINLY_MISSING if has_values and not odd else [""]
+            missing[str(name)] = PLAINLY_MISSING if has_values and not odd else ["", *layout.nulls]
     if file.is_plain:
         return _parsed(file, scan, text, missing)
     import tempfile
@@ -144,6 +144,8 @@ def _is_faithful(
             return False
         elif dtype.kind == "f" or (survey.has_signs and dtype.kind == "i"):
             measured.append(name)
+    nulls = layout.nulls if any(chunk.null_count for chunk in chunks) else ()
+    may_quote_null = nulls and pool.submit(copy_context().run, _may_quote, file, scan.start, nulls)
     largest = pool.submit(_largest, frame, measured)
     zeros = 0
     for chunk in chunks:
@@ -158,6 +160,8 @@ def _is_faithful(
             at = np.flatnonzero((held.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
             zeros += int(np.count_nonzero(held[starts[at] + 1] - ord("0") < 10))
     if zeros != survey.zeros:  # some leading zero is not in a column of text
+        return False
+    if may_quote_null and may_quote_null.result():  # pandas does not tell "NA" from NA
         return False
     if largest.result() >= (10**7 if survey.has_signs else EXACT):  # a phone number, or a rounded id
         return False
@@ -188,6 +192,17 @@ def _largest(frame: pd.DataFrame, names: list[Hashable]) -> float:
             largest = max(float(np.fmax.reduce(values, None)), -float(np.fmin.reduce(values, None)))
         found.append(largest)
     return max(found)
+
+
+def _may_quote(file: File, start: int, words: Sequence[str]) -> bool:
+    """Whether some value in quotes starts as one of these words does."""
+    for data, codes in _pieces(file, start):
+        follows_quote = codes[:-2] == ord('"')
+        for first in {ord(word[0]) for word in words if ord(word[0]) in data}:
+            places = follows_quote & (codes[1:-1] == first)
+            if any((places & (codes[2:] == ord(word[1]))).any() for word in words if ord(word[0]) == first):
+                return True
+    return False
 
 
 def _step() -> int:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain, compress, islice, pairwise, repeat
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,6 @@ from targets.formats.csv.options import Options
 
 _SEPARATORS = "\t;,|"  # where two fit alike, the one that is rarer inside values comes first
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_NEEDLESSLY_QUOTED = re.compile(r'"[\w.+-]+"')
 _SAMPLE_BYTES = 1 << 18
 
 _Header = int | list[int] | tuple[int, ...] | Literal["infer"] | None
@@ -36,16 +36,18 @@ class Layout(NamedTuple):
     lacks_a_name: bool = False  # each of the first rows has one field more than the header
     has_row_names: bool = False  # that field is the index, and has been given a label
     without_first: footers.FirstRow | None = None  # if the first row may hold totals
+    nulls: tuple[str, ...] = ()  # the words that are missing in any column, unless they are in quotes
 
 
 class Records(Iterator[list[str]]):
     """The fields of each record in `lines`. `raw` is the text of the record last given."""
 
-    def __init__(self, lines: Iterable[str], separator: str, options: Options) -> None:
+    def __init__(self, lines: Iterable[str], separator: str, options: Options, nulls: Collection[str] = ()) -> None:
         self.raw: list[str] = []
         self.is_unclosed = False
         self.is_odd = False  # its quotes may not mean what they do in the standard
         self._separator = separator
+        self._nulls = frozenset(nulls)
         self._minds_quotes = options.has_usual_quotes and len(separator) == 1
         source = self._kept(lines, options.get("comment"), options.get("quotechar", '"'))
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
@@ -57,6 +59,9 @@ class Records(Iterator[list[str]]):
             dialect |= {"delimiter": " ", "skipinitialspace": True}
         elif separator == " ":
             dialect["skipinitialspace"] = options.get("skipinitialspace", False)
+        if dialect.get("escapechar") == "\\":  # it would make an N of MySQL's missing value
+            edge = re.escape(separator)
+            source = map(partial(re.compile(rf"(?<![^{edge}])\\N(?![^{edge}\r\n])").sub, ""), source)
         is_pattern = len(dialect["delimiter"]) > 1
         self._rows: Iterator[list[str]] = (
             (re.split(separator, line.strip()) for line in source) if is_pattern else csv.reader(source, **dialect)
@@ -71,6 +76,11 @@ class Records(Iterator[list[str]]):
                 self.is_odd, written = True, quotes.fields(record, self._separator)
                 if len(written) == len(row):
                     row = [one if quotes.is_only_opened(one) else cell for cell, one in zip(row, written, strict=True)]
+        if self._nulls and not self._nulls.isdisjoint(row):
+            record = "".join(self.raw)
+            written = quotes.fields(record if self._minds_quotes else record.replace('\\"', ""), self._separator)
+            if len(written) == len(row):
+                row = ["" if one in self._nulls else cell for cell, one in zip(row, written, strict=True)]
         return row
 
     def _kept(self, lines: Iterable[str], comment: str | None, quote: str) -> Iterator[str]:
@@ -127,8 +137,11 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
     if header is not None and firsts[first_row] > 1 and '"' in header_line and first_row == len(rows):
         _check_closed(sample.lines[firsts[at] :], separator, options)
     quotes_names = not _bare(quotes.fields(header_line, separator))
+    below_header = "".join(sample.lines[firsts[at] + 1 : firsts[-1]])
     if options.has_usual_quotes and len(separator) == 1:
-        _check_single(sample.lines[firsts[at] :], separator)
+        quotes.check_single(header_line, below_header, separator)
+    if not given:
+        quotes.check_spaced(header_line)
     if told is None:
         first_row = _row_after_units(split, sample, quotes_names)
     labels, least = _labels(rows, at, header, options)
@@ -157,6 +170,11 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
     found = Layout(separator, labels, least, width, start, passed, sample=first_rows, quotes_names=quotes_names)
     without_first = _without_first(split, sample, first_row, quotes_names, options, is_told=told is not None)
     found = found._replace(lacks_a_name=lacks_a_name, has_row_names=has_row_names, without_first=without_first)
+    may_have_nulls = quotes_names and options.notation.has_default_missing and len(separator) == 1
+    if may_have_nulls and options.get("quoting") != csv.QUOTE_NONE and options.get("quotechar", '"') == '"':
+        found = found._replace(
+            nulls=quotes.NULLS if quotes.are_on_all_text(header_line, below_header, separator) else ()
+        )
     if header is None or "names" in options.given or has_row_names:
         return found
     is_unnamed = (
@@ -290,11 +308,6 @@ def _index_names(labels: list[Hashable], below: list[list[str]], options: Option
     return [*named, *labels[count:]]
 
 
-def _check_single(lines: list[str], separator: str) -> None:
-    if quotes.are_single(lines[0], separator) or quotes.are_single("".join(lines[1:]), separator):
-        raise TargetError(quotes.ABOUT_SINGLE)
-
-
 def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
     """The columns that are quoted from the header down, without need, beside a header that is bare.
 
@@ -310,7 +323,7 @@ def _marked_as_text(records: list[str], separator: str) -> Iterator[int]:
         is_spared = bare == [name] and '"' not in name and any(cell != '""' for cell in cells)
         is_quoted = all(cell.startswith('"') for cell in cells) and (is_spared or name.startswith('"'))
         telling = [*names, *cells] if is_spared else [name, *cells]
-        if is_quoted and any(map(_NEEDLESSLY_QUOTED.fullmatch, telling)):
+        if is_quoted and any(map(quotes.NEEDLESS.fullmatch, telling)):
             yield index
 
 

@@ -37,6 +37,8 @@ def write_csv(value: object, stream: IO[bytes], sep: str = ",", index: bool | No
                 raise TargetError(f"a later chunk has a column {extra[0]!r} that the first lacks. Give all the same.")
             frame = frame.reindex(columns=names)
         if options or not isinstance(header, bool):
+            if is_first and header is True and names.nlevels > 1:
+                _levels(names, [_to_arrow(column) for _, column in frame.head(headers.SAMPLE_ROWS).items()])
             _write_with_pandas(frame, stream, is_first, {**options, "sep": sep, "header": is_first and header})
         elif len(names):
             columns = [_to_arrow(column) for _, column in frame.items()]
@@ -73,10 +75,16 @@ def _write_rows(
     stream.write(_marked_as_data([column[end:] for column in columns], separator, special))
 
 
-def _header(names: pd.Index, columns: list[pa.ChunkedArray], marked: list[bool], separator: str) -> bytes:
-    *upper, last = levels = [list(map(str, names.get_level_values(level))) for level in range(names.nlevels)]
-    if upper:
+def _levels(names: pd.Index, columns: list[pa.ChunkedArray]) -> list[list[str]]:
+    """The rows of the header. Several are refused if they would be read back as data."""
+    levels = [list(map(str, names.get_level_values(level))) for level in range(names.nlevels)]
+    if len(levels) > 1:
         headers.check_levels(levels, _first_rows(columns))
+    return levels
+
+
+def _header(names: pd.Index, columns: list[pa.ChunkedArray], marked: list[bool], separator: str) -> bytes:
+    *upper, last = _levels(names, columns)
     lines = [_names(level, [False] * len(names), separator) for level in upper]
     return b"".join([*lines, _names(last, marked, separator)])
 
@@ -149,8 +157,10 @@ def _passes_for_footer(columns: list[pa.ChunkedArray], row: int) -> bool:
     cells = [column[row] for column in columns]
     texts = [cell.as_py() for cell in cells if cell.is_valid and frames.is_text(cell.type)]
     values = sum(cell.is_valid for cell in cells)
-    is_unlabelled = values > 0 and not cells[0].is_valid and all(map(headers.is_figure, texts))
-    is_note = values == len(texts) == 1 < len(cells) and re.search("[ :]", texts[0])
+    has_hint = not cells[0].is_valid or any(map(footers.is_hint, texts))
+    is_unlabelled = values > 0 and has_hint and all(headers.is_figure(one) or footers.is_hint(one) for one in texts)
+    is_phrase = values == len(texts) == 1 and re.search("[ :]", texts[0])
+    is_note = len(cells) > 1 and (is_phrase or any(map(footers.is_remark, texts[:1])))
     return bool(is_unlabelled or is_note or any(map(footers.is_total, texts)))
 
 

@@ -263,3 +263,8 @@ def test_on_s3(s3):
     assert sql(f"SELECT n FROM delta_scan('{table}') WHERE k = 'b'").to_pydict() == {"n": [2]}
     with pytest.raises(TargetError, match="is a Delta table"):
         target(f"{table}/k=b/").load()
+    assert target(table, load_options={"delta": {"version": 0}}).load()["n"].tolist() == [9]
+    [part] = target(f"{table}/k=b/").parts(everything=True)
+    target(part.path, "bytes").dump(b"damaged")  # neither a filter nor the mark looks at it
+    assert target(table).load(columns=["n"], filters=[("n", "<=", 1)]).to_dict("list") == {"n": [1]}
+    assert outcome(total.task(data=table)) == ("reused", 3)

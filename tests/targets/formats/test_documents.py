@@ -78,3 +78,20 @@ def test_json_keeps_row_labels_of_digits(load):
 
 def test_json_lines_may_be_one_array(load):
     assert load('[{"a": 1}, {"a": 2}]', name="a.jsonl").to_dict("list") == {"a": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("a.json", "", "It is empty"),
+        ("a.json", '[{"a": 1}', "ends too early"),
+        ("a.json", '[{"a": 1},]', "comma"),
+        ("a.json", '// rows\n[{"a": 1}]', "Remove the comment"),
+        ("a.jsonl", "{'a': 1}", "Put text in double quotes"),
+        ("a.jsonl", '{"a": None}', "column 7"),
+        ("a.jsonl", '[\n{"a": 1}\n]', "give the format json"),
+    ],
+)
+def test_a_mistake_in_json_is_named(load, name, text, advice):
+    with pytest.raises(TargetError, match=advice):
+        load(text, name=name)

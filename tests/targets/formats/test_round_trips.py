@@ -14,6 +14,7 @@ from targets import Chunks, TargetError, target
 
 ROUNDS = 20
 TEXT = ["x", "007", "1", "NA", "Total", "kg", "sum", "Note: a, b", "'a'", '"a" b', 'a\\"', "a\nb", " a", "1e-5", "é;"]
+TEXT += ["All", "NULL", "--", "*see", "Source:", "my age"]
 PLAIN = {
     "int": ([0, 1, 2, 3, -7, 2**62], "int64"),
     "Int": ([1, 2, 3, None], "Int64"),
@@ -28,6 +29,7 @@ TYPED = {
     "money": ([Decimal("1.50"), Decimal("-0.25")], object),
     "time": (["2026-01-31 10:00:00.5", "2026-02-01 00:00:00.0"], "datetime64[us]"),
     "zoned": (["2026-01-31 10:00", "2026-07-01 00:00"], "datetime64[us, Europe/Oslo]"),
+    "month": (["2026-01", "1970-01", None], "period[M]"),
     "grade": ([3, 1, None], pd.CategoricalDtype([3, 2, 1], ordered=True)),
     "share": ([0.5, 1.5], pd.CategoricalDtype([1.5, 0.5])),
     "kind": (["b", "a"], pd.CategoricalDtype(["b", "c", "a"])),
@@ -111,7 +113,7 @@ def test_a_key_that_only_changes_its_type_reruns_its_readers():
 
 def test_a_key_that_no_name_can_hold_is_refused(project):
     frame = pd.DataFrame({"k": pd.to_timedelta([1], "s"), "n": [0]})
-    with pytest.raises(TargetError, match=r"cannot hold the duration.* of 'k'\. Make them text"):
+    with pytest.raises(TargetError, match=r"cannot hold the Timedelta values of 'k'\. Convert"):
         target("d/", save_options={"parquet": {"partition_cols": ["k"]}}).dump(frame)
     assert not (project / "d").exists()
 
@@ -148,3 +150,23 @@ def test_columns_of_two_levels_survive_or_are_refused(ending, how):
     else:
         back = target(f"t.{ending}").load()
     assert_frame_equal(back, frame, check_dtype=ending != "xlsx")
+
+
+@pytest.mark.parametrize("options", [{}, {"float_format": "%.3f"}])
+def test_levels_that_look_like_numbers(options):
+    frame = pd.DataFrame({"k": [*"aabb"], "j": [*"1212"], "n": [1, 2, 5, 7]}).set_index(["k", "j"]).unstack()
+    target("t.csv", save_options={"csv": options}).dump(frame)
+    with pytest.raises(TargetError, match=r"header=\[0, 1\]"):
+        target("t.csv").load()
+    assert target("t.csv", load_options={"csv": {"header": [0, 1], "index_col": 0}}).load().to_dict() == frame.to_dict()
+    with pytest.raises(TargetError, match="several levels"):
+        target("t.csv", save_options={"csv": options}).dump(frame.iloc[:, :1])
+
+
+@pytest.mark.parametrize("ending", ["parquet", "feather"])
+def test_intervals_are_refused_with_a_cure(ending):
+    frame = pd.DataFrame({"band": pd.cut([1, 5], 2)})
+    with pytest.raises(TargetError, match=r"categories of 'band'.*astype\(str\)"):
+        target(f"t.{ending}").dump(frame)
+    target(f"t.{ending}").dump(frame.astype(str))
+    assert target(f"t.{ending}").load()["band"].tolist() == ["(0.996, 3.0]", "(3.0, 5.0]"]

@@ -3,13 +3,16 @@
 import ast
 import csv
 import io
+import random
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from targets import Chunks, TargetError, target
+from targets.formats.csv import quotes
 
 
 def advised(error, name):
@@ -55,6 +58,15 @@ def test_quotes_that_are_part_of_a_value(load, text, right):
     [
         ('id\ttitle\nA\t"Big\nB\tsmall\nC\t9"\nD\tx\n', "quoting", ['"Big', "small", '9"', "x"]),
         ('id,title,n\n1,"Big,5\n2,9",6\n', "quoting", ['"Big', '9"']),
+        ('title\ttag\n"\tMARK\nhi\tWORD\n"\tMARK\n', "quoting", ['"', "hi", '"']),
+        ('id\ttitle\n1\t"a\n2\t""\n3\tb"\n', "quoting", ['"a', '""', 'b"']),
+        ('id,title\nA,"a\nB,b\nC,c\nD,d"\n', "quoting", ['"a', "b", "c", 'd"']),
+        ('id,title,n\n1,"9\\"",3\n2,"b",4\n', "escapechar", ['9"', "b"]),
+        ("id,title\n1,a\n# checked\n2,b\n", "comment", ["a", "b"]),
+        ('id\ttitle\n1\t"a\n\n2\tb"\n', "quoting", ['"a', 'b"']),
+        ("id,title\n1,a\\,b\n", "escapechar", ["a,b"]),
+        ("title\tn\na\\\nb\t1\n", "escapechar", ["a\nb"]),
+        ("id,title\nNULL,'Up'\n2,'On'\n", "quotechar", ["Up", "On"]),
         ('id,title\n1,"Big\n2,small\n', "quoting", ['"Big', "small"]),
         ('id,title\n1,"a \\"b\\" c"\n', "escapechar", ['a "b" c']),
         ('id,title\n1,"a \\"b\\", c\nd"\n', "escapechar", ['a "b", c\nd']),
@@ -70,6 +82,50 @@ def test_the_advice_cures(load, text, option, right):
     with pytest.raises(TargetError) as error:
         load(text)
     assert load(text, **{option: advised(error, option)})["title"].tolist() == right
+
+
+def test_single_quotes_with_backslashes(load):
+    text = "id,name\n1,'O\\'Neil'\n2,'Bo'\n"
+    with pytest.raises(TargetError) as error:
+        load(text)
+    options = {name: advised(error, name) for name in ("quotechar", "escapechar")}
+    assert load(text, **options)["name"].tolist() == ["O'Neil", "Bo"]
+
+
+def test_the_missing_value_of_mysql_survives_escapechar(load, cells):
+    text = 'id,text,n\n1,"9\\" nail",\\N\n2,\\N,5\n3,\\\\N,6\n'
+    assert cells(load(text, escapechar="\\")) == {"id": [1, 2, 3], "text": ['9" nail', None, "\\N"], "n": [None, 5, 6]}
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("options", [{}, {"nrows": 10_000}])
+@pytest.mark.parametrize(("cell", "value"), [('"NA"', "NA"), ('""', None), ('"SE"', "SE")])
+@pytest.mark.parametrize("word", ["NA", "NULL"])
+def test_a_bare_word_is_missing_where_all_text_is_quoted(load, cells, tiny_blocks, count, options, cell, value, word):
+    text = '"land","n"\n' + f'"US",1\n{word},2\n' * count + f"{cell},3\n"
+    assert cells(load(text, **options))["land"] == ["US", None] * count + [value]
+
+
+def test_a_bare_word_beside_other_bare_text_is_text(load):
+    assert load('"land","town"\nUS,"Troy, NY"\nNA,Windhoek\n')["land"].tolist() == ["US", "NA"]
+
+
+def test_spaces_between_columns_as_r_writes_them(load):
+    text = '"x" "y"\n"r 1" 1 2\n"r 2" 3 4\n'
+    with pytest.raises(TargetError, match='sep=" "'):
+        load(text)
+    assert load(text, sep=" ")["y"].to_dict() == {"r 1": 2, "r 2": 4}
+
+
+def test_a_rule_under_the_header(load):
+    assert load("id,name\n--,----\n1,oak\n").to_dict("list") == {"id": [1], "name": ["oak"]}
+
+
+def test_the_questions_of_a_survey(load_either):
+    text = "id,Q1,Q2\nYour number,Your age,Your town\n1,34,Oslo\n2,40,Rome\n"
+    with pytest.raises(TargetError, match="second header") as error:
+        load_either(text)
+    assert load_either(text, skiprows=advised(error, "skiprows"))["Q1"].tolist() == [34, 40]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
@@ -90,6 +146,9 @@ def test_a_header_with_no_names_takes_no_row(load_either):
     [
         "shop,n,cost\nTotal,9,90\nA,2,20\nB,3,30\nC,4,40\n",
         "Sales\n\nshop,n,cost\n,kg,$\nTotal,9,90\nA,2,20\nB,3,30\nC,4,40\n",
+        "shop,n,cost\nAll,9,90\nA,2,20\nB,3,30\nC,4,40\n",
+        "shop,n,cost\nA,2,20\nB,3,30\nC,4,40\nTotal (all shops),9,90\n",
+        "shop,n,cost\nA,2,20\nB,3,30\nC,4,40\nNULL,9,90\n",
         "shop,n,cost\n,9,90\nA,2,20\nB,3,30\nC,4,40\n",
         "shop,n,cost\nA,2,20\nB,3,30\nC,4,40\n,9,90\n",
         "year,n,mean\n2024,2,20\n2025,3,30\n2026,4,40\n,9,30\n\nSource: us,,\n",
@@ -111,8 +170,21 @@ def test_totals_under_a_header_that_was_given(load_either):
         assert load_either(text, skipfooter="totals", **options)["n"].tolist() == [2, 3, 4]
 
 
+def test_subtotals_are_named(load_either):
+    with pytest.raises(TargetError, match="subtotals too"):
+        load_either("shop,n\na,3\nb,4\nNorth,7\nc,1\nd,2\nSouth,3\nTotal,10\n")
+
+
 @pytest.mark.parametrize(
-    "rows", ["Total,8\nA,2\nB,3\nC,4", ",8\nA,2\nB,3\nC,4", "A,2\nB,3\nC,4\n,8", "A,2\nB,3\n,4\nNew York,"]
+    "rows",
+    [
+        "A,2\nB,3\nC,4\nAll Saints,8",
+        "A,2\nB,3\nC,4\nNote: a book,8",
+        "Total,8\nA,2\nB,3\nC,4",
+        ",8\nA,2\nB,3\nC,4",
+        "A,2\nB,3\nC,4\n,8",
+        "A,2\nB,3\n,4\nNew York,",
+    ],
 )
 def test_rows_that_only_look_like_totals_or_notes(load_either, rows):
     assert len(load_either(f"shop,n\n{rows}\n")) == 4
@@ -124,6 +196,10 @@ def test_rows_that_only_look_like_totals_or_notes(load_either, rows):
         "id,n\n1,5\n2,6\nFigures are rounded,\n",
         'id,n\nA,5\nB,6\n,\n"Made by us, in May",\nAll rights reserved,\n',
         "id,n\nA,5\nB,6\nNote: rounded,\n\n",
+        "id,n\nA,5\nB,6\n*provisional,\n",
+        "id,n\nA,5\nB,6\n,\nSource:,our survey\n",
+        "id,n\nA,5\nB,6\n,Source: our survey\n",
+        "id,n\n1,5\n2,6\n,\nPrinted,2026-01-01\n",
     ],
 )
 def test_notes_below_the_table(load_either, text):
@@ -172,6 +248,15 @@ def test_levels_as_pandas_writes_them(load):
     with pytest.raises(TargetError, match=r"header=\[0, 1\]"):
         load(frame.to_csv())
     pd.testing.assert_frame_equal(load(frame.to_csv(), header=[0, 1], index_col=0), frame)
+
+
+@pytest.mark.parametrize("values", [["n"], ["n", "m"]])
+def test_a_pivot_table_as_pandas_writes_it(load_either, values):
+    source = pd.DataFrame({"row": [*"xxyy"], "column": [*"abab"], "n": [1, 2, 3, 4], "m": [5, 6, 7, 8]})
+    frame = source.pivot(index="row", columns="column", values=values)
+    with pytest.raises(TargetError, match=r"header=\[0, 1\] with index_col=0"):
+        load_either(frame.to_csv())
+    assert load_either(frame.to_csv(), header=[0, 1], index_col=0).to_dict() == frame.to_dict()
 
 
 @pytest.mark.parametrize("text", ["x\ty\nr1\t1\t2\nr2\t3\t4\n", '"x","y"\n"r1",1,2\n"r2",3,4\n'])
@@ -227,3 +312,14 @@ def test_a_large_file_is_looked_at_as_closely(load, tiny_blocks, first, middle, 
     except TargetError as error:
         found = str(error)
     assert outcome in found
+
+
+def test_the_glance_at_quotes_agrees_with_a_count():
+    chance = random.Random(0)
+    for _ in range(300):
+        text = "".join(chance.choices(['"a",', "bb,", '"c""d"\r\n', '"'], [9, 9, 9, 1], k=chance.randrange(60))) + "\n"
+        is_inside = chance.random() < 0.2
+        places = [index for index, character in enumerate(text) if character == '"']
+        are_sound = all(text[index + 1] in ',"\r\n' for index in places[0 if is_inside else 1 :: 2])
+        found = quotes.check_closing(np.frombuffer(text.encode(), np.uint8), ord(","), is_inside)
+        assert found == (are_sound, is_inside != len(places) % 2)
