@@ -19,15 +19,18 @@ class ResultOrigin(str):
     """The origin of a parameter that other tasks give."""
 
 
+class WiringOrigin(ResultOrigin):
+    """Of one that is shown as it was wired, as `[<fit>, 5]` is, and not by the results."""
+
+
 def result_origin(tasks: Sequence[str]) -> ResultOrigin:
-    return ResultOrigin(
-        _RESULT_OF + ", ".join(tasks if len(tasks) <= 3 else [*tasks[:3], f"and {len(tasks) - 3:,} more"])
-    )
+    more = f" and {len(tasks) - 3:,} more" if tasks[3:] else ""
+    return ResultOrigin(_RESULT_OF + ", ".join(tasks[:3]) + more)
 
 
 def decoded_origins(stored: Mapping[str, str]) -> dict[str, str]:
     """Those of a pipeline's parameters, which are stored as text."""
-    return {name: ResultOrigin(text) if text.startswith(_RESULT_OF) else text for name, text in stored.items()}
+    return {name: WiringOrigin(text) if text.startswith(_RESULT_OF) else text for name, text in stored.items()}
 
 
 def givers_of(argument: object) -> list[Call]:
@@ -59,6 +62,13 @@ def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:
             for giver in givers_of(argument)
             for field in (call.index, name, giver.index)
         ],
+        "inner_wires": [
+            (call.index, name)
+            for call in calls
+            if call.parents
+            for name, argument in call.arguments.items()
+            if type(argument) is not Node and givers_of(argument)
+        ],
     }
 
 
@@ -84,9 +94,11 @@ def graph_calls(columns: Mapping[str, Any]) -> list[CallEntry]:
     wired: dict[tuple[int, str], list[int]] = {}
     for number, parameter, giver in zip(wires[::3], wires[1::3], wires[2::3], strict=True):
         wired.setdefault((number, parameter), []).append(giver)
+    inner = set(map(tuple, columns.get("inner_wires", ())))
     for (number, parameter), givers in wired.items():
         if seen := dict.fromkeys(one for giver in givers for one in (sources[giver] if giver in hidden else [giver])):
             origin: str = result_origin([calls[one].name for one in seen])
+            origin = WiringOrigin(origin) if (number, parameter) in inner else origin
         else:
             origin = (
                 "item of a branch" if any(one in calls[number].axes or calls[one].axes for one in givers) else "code"

@@ -8,7 +8,7 @@ from typing import Final, Required, TypedDict, TypeGuard
 
 from dbnd_like.errors import UsageError
 from dbnd_like.history.entries import JobDetails, JobEntry, Parameter, RunDetails
-from dbnd_like.history.graph import ResultOrigin
+from dbnd_like.history.graph import ResultOrigin, WiringOrigin
 from dbnd_like.history.lineage import input_files
 from dbnd_like.history.reader import History
 from dbnd_like.observe import dependencies
@@ -92,6 +92,7 @@ def _parameter_changes(task: str, before: Iterable[Parameter], after: Iterable[P
         old, new = olds.get(name), news.get(name)
         if old and new:
             is_wired = old.origin == new.origin and isinstance(new.origin, ResultOrigin)
+            is_wired &= old.value == new.value or not isinstance(new.origin, WiringOrigin)
             if is_wired or (old.value == new.value and (old.digest == new.digest or old.files != new.files)):
                 continue
         yield {"task": task, "name": name, "before": old and old.value, "after": new and new.value}

@@ -20,7 +20,7 @@ from dbnd_like.scenarios import edit_log, source_code
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from dbnd_like.scenarios.publishing import makers
-from dbnd_like.scenarios.staleness import SOURCE, file_state, mark_of
+from dbnd_like.scenarios.staleness import SOURCE, file_stamp, file_state, mark_of
 from dbnd_like.scenarios.storage import Storage
 from dbnd_like.scenarios.stored_fields import Basis, EntityFields
 from targets.fs.paths import is_url
@@ -133,8 +133,8 @@ class BasisWriter(Listener):
                 if any(old.get(name) != value for name, value in fields.items()):
                     self._catalogue.update(entity_id, **fields)
 
-    def _state(self, path: str) -> str:
-        return file_state(SOURCE, path, self._project, self._execution.store.files)
+    def _state(self, path: str, kind: str = SOURCE) -> str:
+        return file_state(kind, path, self._project, self._execution.store.files)
 
     def _paths(self, computation: _Computation) -> set[str]:
         """The local files that it is given."""
@@ -158,15 +158,16 @@ class BasisWriter(Listener):
                 if entry[2:] and type(job.call.arguments.get(name)) is Node:  # another task gave the path
                     found |= {(SOURCE, path): self._state(path) for path in entry[2] if not is_url(path)}
         own = self._project.relative(self._catalogue.folder)
-        return sorted(
-            [
-                kind,
-                name,
-                self._state(name) if kind == SOURCE and any(one.startswith(f"{name}/") for one in written) else state,
-            ]
-            for (kind, name), state in found.items()
+        return [
+            self._stamped(kind, name, None if any(one.startswith(f"{name}/") for one in written) else state)
+            for (kind, name), state in sorted(found.items())
             if name not in written and not name.startswith(f"{own}/")
-        )
+        ]
+
+    def _stamped(self, kind: str, name: str, state: str | None) -> list[str]:
+        """A file that has changed since it was read gets no stamp. With no `state`, the present one counts."""
+        stamp, now = file_stamp(kind, name, self._project), self._state(name, kind)
+        return [kind, name, state or now, stamp if state in (None, now) else ""]
 
     def _code(self, computation: _Computation, jobs: dict[Call, list[Job]]) -> dict[str, dict[str, str]]:
         """With the classes of the values that its tasks take."""

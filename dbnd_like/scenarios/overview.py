@@ -10,7 +10,7 @@ from dbnd_like.reports.scenarios import CycleData, NodeData, ScenarioData
 from dbnd_like.scenarios import edit_log, file_contents
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
-from dbnd_like.scenarios.staleness import Staleness
+from dbnd_like.scenarios.staleness import FILES, Staleness
 
 
 def overview(project: Project, only: Collection[str] | None = None) -> list[ScenarioData]:
@@ -67,7 +67,7 @@ def _node(
     is_file = bool(edit) and "preview" not in edit  # nobody has summed up its value
     content = edit
     if is_file:
-        content = file_contents.of_file(catalogue, row, staleness.files) if reads_files else {}
+        content = file_contents.of_file(catalogue, row, FILES) if reads_files else {}
     return {
         "id": row.id,
         "config_id": row.config_id,

@@ -62,9 +62,11 @@ def _parsed(path: str, content: bytes) -> SourceFile:
 def _parts(node: ast.stmt) -> list[TopLevel]:
     """An import counts for each of its names alone."""
     if isinstance(node, ast.Import):
-        return [TopLevel(ast.Import([alias])) for alias in node.names]
+        return [TopLevel(ast.copy_location(ast.Import([alias]), node)) for alias in node.names]
     if isinstance(node, ast.ImportFrom):
-        return [TopLevel(ast.ImportFrom(node.module, [alias], node.level)) for alias in node.names]
+        return [
+            TopLevel(ast.copy_location(ast.ImportFrom(node.module, [alias], node.level), node)) for alias in node.names
+        ]
     return [TopLevel(node)]
 
 
@@ -131,7 +133,7 @@ def _roots(code: object) -> list[tuple[Namespace, str]]:
     path, line = function.__globals__.get("__file__"), function.__code__.co_firstlineno
     names = {function.__code__.co_qualname.partition(".")[0]}
     if names == {"<lambda>"} and path and origins.is_project_file(path):
-        around = [one for one in source_file(path).statements if line <= getattr(one.node, "end_lineno", 0)]
+        around = [one for one in source_file(path).statements if line <= (one.node.end_lineno or 0)]
         names = _defined_by(around[0]) if around else set()
     return [(function.__globals__, name) for name in names]
 

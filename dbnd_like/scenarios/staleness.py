@@ -9,8 +9,8 @@ import functools
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from dbnd_like.errors import DbndError, StoreError
-from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
+from dbnd_like.errors import DbndError
+from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, tree_stamp
 from dbnd_like.fingerprint.values import Unhashable, text_digest
 from dbnd_like.observe import dependencies
 from dbnd_like.project.root import Project
@@ -19,27 +19,22 @@ from dbnd_like.scenarios.entity_catalogue import NODE, EntityCatalogue, EntityRo
 from dbnd_like.scenarios.source_code import source_file
 from dbnd_like.scenarios.storage import Storage
 from dbnd_like.scenarios.stored_fields import Basis, EditFields
-from dbnd_like.store.runs.queries import RunQueries
 from targets import Target, TargetError
 
 SOURCE = "source"  # beside the kinds of dependencies: a file, folder or glob that is an input
-_digests: dict[str, str] = {}  # the memo of this process
 
 
-class _Memo:
-    """Runs have read the same files, and their store knows the digests."""
-
-    def __init__(self, project: Project) -> None:
-        self._folder = project.store_folder
+class _Memo(dict[str, str]):
+    """Of this process: the UI asks again and again."""
 
     def recall(self, name: str) -> str | None:
-        if name not in _digests:
-            with suppress(StoreError), RunQueries(self._folder) as store:
-                return store.recall(name)
-        return _digests.get(name)
+        return self.get(name)
 
     def remember(self, name: str, value: str) -> None:
-        _digests[name] = value
+        self[name] = value
+
+
+FILES = FileDigests(_Memo())
 
 
 def mark_of(node: EntityRow, edit: EditFields | None) -> str:
@@ -58,6 +53,12 @@ def file_state(kind: str, name: str, project: Project, files: FileDigests) -> st
         return text_digest(repr([(project.relative(part.path), files.of_part(part)) for part in parts]))
     except (TargetError, OSError, Unhashable):
         return MISSING_FILE
+
+
+def file_stamp(kind: str, name: str, project: Project) -> str:
+    """While it stays the same, files need not be read for their state. Empty for a kind whose state is cheap."""
+    is_read = kind in (SOURCE, dependencies.READ, dependencies.READ_TREE)
+    return text_digest(tree_stamp(project.absolute(name))) if is_read else ""
 
 
 def notice_changes(catalogue: EntityCatalogue, entity: EntityRow) -> None:
@@ -80,11 +81,11 @@ class Staleness:
 
     def __init__(self, catalogue: EntityCatalogue) -> None:
         self._catalogue, self._project = catalogue, catalogue.project
-        self.files = FileDigests(_Memo(self._project))
         self._reasons: dict[str, list[str]] = {}
         self._edits: dict[str, EditFields | None] = {}
         self._rows: dict[str, EntityRow | None] = {}
-        self._state = functools.cache(lambda kind, name: file_state(kind, name, self._project, self.files))
+        self._state = functools.cache(lambda kind, name: file_state(kind, name, self._project, FILES))
+        self._stamp = functools.cache(lambda kind, name: file_stamp(kind, name, self._project))
         self._source = functools.cache(lambda path: source_file(self._project.absolute(path)))
 
     def latest(self, node: EntityRow) -> EditFields | None:
@@ -116,8 +117,8 @@ class Staleness:
             if mark_of(node, self.latest(node)) != basis["inputs"][node.id]:
                 yield f"{node.config_id} changed"
             yield from self.of(node)
-        for kind, name, state in basis["files"]:
-            if (now := self._state(kind, name)) != state:
+        for kind, name, state, stamp in basis["files"]:
+            if not (stamp and stamp == self._stamp(kind, name)) and (now := self._state(kind, name)) != state:
                 yield dependencies.change(kind, name, now)
         for path, names in basis["code"].items():
             file = self._source(path)

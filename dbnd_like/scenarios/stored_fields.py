@@ -54,7 +54,7 @@ class Basis(TypedDict):
 
     made: str | None  # the node's own, when this was noted
     inputs: dict[str, str]  # the id of a node -> its mark
-    files: list[list[str]]  # kind, path and state
+    files: list[list[str]]  # kind, path, state and stamp
     code: dict[str, dict[str, str]]  # file -> global name -> digest
 
 

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.values import Unhashable
@@ -48,11 +49,12 @@ def keep(key: str, artifact: object, store: Store, screen: Screen, secrets: Coll
 
 
 def copy_of(
-    key: str, table: object, kept: Stored, store: Store, screen: Screen, secrets: Collection[str]
+    key: str, table: Any, kept: Stored, store: Store, screen: Screen, secrets: Collection[str]
 ) -> Stored | None:
     """A table as CSV, which can be handed out without unpickling it. None for any other value."""
     if kept.preview and not screening.held_secrets([kept]):
         with suppress(TargetError, DbndError):  # its cells have no form as text; the artifact itself is kept
+            table = table.rename_axis("index") if "index" in kept.preview else table  # else it would not be written
             name = _file_name(key, "").removesuffix(".csv") + ".csv"
             return _written(name, lambda draft: target(draft).dump(table), store, screen, secrets)
     return None

@@ -105,8 +105,19 @@ def test_results_inside_an_argument_are_its_origin(dbnd):
         "{'all': [<take>, <take_2>]}",
         "result of take, take_2",
     )
-    assert found["five"]["origin"] == "result of take, take_2, take_3, and 2 more"
+    assert found["five"]["origin"] == "result of take, take_2, take_3 and 2 more"
     assert found["sum"]["value"] == "[1, 2]"
+
+
+def test_a_setting_beside_a_result_still_shows_in_a_diff(dbnd):
+    @pipeline
+    def mixed(number: int):
+        first = take(number)
+        return take({"data": first, "depth": number}, task_name="both"), take([first], task_name="only")
+
+    runs = [mixed.dbnd_run(number).id for number in (3, 4)]
+    changed = {one["task"] for one in dbnd.json("diff", *runs)["parameters"]}
+    assert "both" in changed and "only" not in changed
 
 
 def test_a_table_keeps_its_index_and_marks_what_is_cut(dbnd):

@@ -1,7 +1,9 @@
 """A scenario says when its results are no longer what a submission would give."""
 
 import importlib
+import sqlite3
 import sys
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -148,3 +150,61 @@ def test_data_is_compared_by_what_it_holds(project, create, dbnd):
     project.edit("copy.csv", "4", "5")
     row = next(line for line in dbnd("scenarios", "compare", "file", "copy", "written").splitlines() if "sales" in line)
     assert row.startswith("*") and [part[0] for part in row.split("version ")[1:]] == ["1", "2", "1"]
+
+
+PLANS = """
+import dbnd_like.scenarios as tp
+
+RULES = {}
+LIMITS = {"most": 5}
+LIMITS["least"] = 1
+
+def rule(function):
+    RULES[function.__name__] = function
+    return function
+
+@rule
+def doubled(size):
+    return size * 2
+
+class Plan:
+    def size(self):
+        return 3
+
+@task
+def applied(plan: object) -> int:
+    return max(LIMITS["least"], RULES["doubled"](plan.size()))
+
+if __name__ == "__main__":
+    tp.create_scenario(applied, name="first", plan=Plan()).submit(jobs=2, executor="processes")
+"""
+
+
+def test_code_is_followed_through_registries_and_values_and_not_imported(project, dbnd):
+    project.tasks(PLANS, "plans.py")
+    assert project.python("plans.py").returncode == 0
+    for old, new, status in [
+        ("size * 2", "size * 4", "stale"),
+        ("return 3", "return 6", "stale"),
+        ('"] = 1', '"] = 0', "stale"),
+        ('"first"', '"second"', "current"),
+    ]:
+        project.edit("plans.py", old, new)
+        assert statuses(dbnd) == [status]
+        project.edit("plans.py", new, old)
+    assert "plans" not in sys.modules
+
+
+def test_a_change_in_a_database_is_seen(project):
+    def change(statement):
+        with closing(sqlite3.connect("shop.sqlite")) as connection, connection:
+            connection.execute(statement)
+
+    change("CREATE TABLE sales AS SELECT 1 AS qty")
+    sales = tp.Config.configure_data_node("sales", "sql", database="shop.sqlite")
+    count = tp.Config.configure_task("count", len, sales, tp.Config.configure_data_node("size"))
+    scenario = tp.create_scenario(tp.Config.configure_scenario_from_tasks("counted", [count]))
+    scenario.submit()
+    assert not scenario.is_stale
+    change("INSERT INTO sales VALUES (2)")
+    assert scenario.size.stale_reasons == ["sales changed"]

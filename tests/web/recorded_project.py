@@ -56,7 +56,7 @@ def survey(report: Path = output[Path]) -> pd.DataFrame:
     Path("plots/more/a.txt").write_text("inside")
     report.write_text("the report")
     log_artifact("plots", Path("plots"))
-    log_artifact("scores", pd.DataFrame({"score": range(50)}))
+    log_artifact("scores", pd.DataFrame({"score": range(50)}, range(100, 150)))
     days = pd.DataFrame({"day": pd.date_range("2026-01-01", periods=365), "code": list(map(str, range(365)))})
     log_dataframe("days", days, with_histograms=True)
     return frame

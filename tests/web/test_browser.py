@@ -209,7 +209,7 @@ def test_a_large_graph_is_fitted_zoomed_and_followed(page, recorded):
     page.get_by_role("button", name="Zoom in").click()
     assert (zoomed := graph.bounding_box()["width"]) > fitted
 
-    expect(page.locator("#parameters")).to_contain_text("result of fit, fit_2, fit_3, and 5 more")
+    expect(page.locator("#parameters")).to_contain_text("result of fit, fit_2, fit_3 and 5 more")
     page.locator(".links.inputs").get_by_role("link", name="fit_2", exact=True).click()
     expect(page.locator(".box.input title")).to_have_text(["features_3", "features_4"])
     expect(page.locator(".box.dependant title")).to_have_text(["combine"])
@@ -235,7 +235,7 @@ def test_what_is_cut_is_marked_and_can_be_had(page, recorded):
 
     assert downloaded(page, outputs.locator("a").first.inner_text()) == b"the report"
     assert zipfile.ZipFile(io.BytesIO(downloaded(page, "plots.zip"))).read("plots/more/a.txt") == b"inside"
-    assert pd.read_csv(io.BytesIO(downloaded(page, "scores.csv")))["score"].tolist() == list(range(50))
+    assert pd.read_csv(io.BytesIO(downloaded(page, "scores.csv"))).values.tolist() == [[100 + n, n] for n in range(50)]
     expect(page.locator(".histogram title").first).to_have_text("2026-01-01 to 2026-01-20: 19")
     expect(page.locator(".histogram").last).to_contain_text("20 commonest")
 
