@@ -13,7 +13,6 @@ from dbnd_like.history.reader import History
 from dbnd_like.history.trial_parameters import RunParameters, Setting, Settings
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.runner.jobs import Status
-from dbnd_like.store.runs import drafts
 from dbnd_like.store.runs.rows import RunSummary
 
 _OWN_COLUMNS = ("run_id", "task", "status", "started", "duration")
@@ -57,10 +56,10 @@ class TrialTable(NamedTuple):
         ]
 
 
-def trial_table(history: History, name: str, task: str | None = None) -> TrialTable:
-    """Of a task in any run, or of all the tasks of a pipeline; `task` keeps just one of those."""
+def trial_table(history: History, name: str) -> TrialTable:
+    """Of a task in any run, or of all the tasks of a pipeline."""
     with collection_paused():
-        found = [(run, job) for run, job in _computed(history, name) if task in (None, job.call.task)]
+        found = _computed(history, name)
         if not found and name not in (known := _names(history)):
             raise UsageError(f"no run has a task or pipeline {name!r}. {suggestion(name, known)}")
         runs = {run.summary.id: run for run, _ in found}
@@ -71,7 +70,7 @@ def trial_table(history: History, name: str, task: str | None = None) -> TrialTa
 
 def logging_jobs(history: History, name: str, most_runs: int | None = None) -> Iterator[tuple[RunDetails, JobEntry]]:
     """Those of a task or pipeline that have metrics, reused ones too. The newest run comes first."""
-    for summary in history.runs_with_metrics(name, set(drafts.listed(history.folder).values()))[:most_runs]:
+    for summary in history.runs_with_metrics(name, most_runs):
         run = history.whole(summary)
         calls = {call.number for call in run.calls if name == summary.name or name in _names_of(call)}
         yield from ((run, job) for job in run.all_jobs if job.call.number in calls and job.notes.get("metrics"))
@@ -118,12 +117,15 @@ def _metrics(logged: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
 
 def _table(rows: list[Trial], settings: Sequence[Settings]) -> TrialTable:
     metrics = list(dict.fromkeys(key for row in rows for key in row.cells))
-    parameters, constants = [], {}
+    parameters: list[str] = []
+    constants = {}
     by_task = defaultdict(set)
     for number, row in enumerate(rows):
         by_task[row.job.call.task].add(number)
     for name, column in _named(settings, metrics):
-        if _differs(column, by_task.values()):
+        # A field that some kind of record lacks tells no more than the column of that kind does.
+        is_of_a_kind = any(name.startswith(f"{kind}.") for kind in parameters)
+        if _differs(column, () if is_of_a_kind else by_task.values()):
             parameters.append(name)
             for number, value in _values(column):
                 rows[number].cells[name] = value

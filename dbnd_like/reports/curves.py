@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median_low
 from typing import TypedDict
 
 from dbnd_like.reports.numbers import apart, number
@@ -48,7 +47,7 @@ def _sketch(steps: Sequence[float], values: Sequence[float]) -> str:
     for position, (step, value) in enumerate(zip(steps, values, strict=True)):
         place = position if len(steps) <= _WIDTH else int(_WIDTH * _share(step, steps[0], steps[-1]))
         stretches[min(place, _WIDTH - 1)].append(value)
-    levels = [median_low(one) if all(map(math.isfinite, one)) else None for one in stretches.values()]
+    levels = [min(one) / 2 + max(one) / 2 if all(map(math.isfinite, one)) else None for one in stretches.values()]
     finite = [level for level in levels if level is not None] or [0.0]
     low, high = min(finite), max(finite)
     return "".join("x" if one is None else _BARS[round(_share(one, low, high) * (len(_BARS) - 1))] for one in levels)

@@ -12,10 +12,11 @@ from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.history.reader import History
 from dbnd_like.redaction import printable
 from dbnd_like.reports import colours
+from dbnd_like.reports.numbers import apart, number
 from dbnd_like.reports.statuses import BY_URGENCY, LOOKS, tally
 from dbnd_like.reports.text import clock, counted, duration, timestamp
 from dbnd_like.store.preview import columns_left_out
-from dbnd_like.web import downloads, metrics, runs, scenarios
+from dbnd_like.web import downloads, metrics, runs, scenarios, trials
 from dbnd_like.web.origin import origin_of
 
 _HEADERS = {
@@ -33,7 +34,7 @@ def create_app(store: str | None = None) -> Flask:
     # Any other name may be a foreign site's, which has been pointed at this machine to read these pages.
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters.update(duration=duration, moment=_moment, number=_number, tally=tally)
+    app.jinja_env.filters.update(duration=duration, moment=_moment, number=number, apart=apart, tally=tally)
     app.jinja_env.filters.update(stretches=colours.stretches, uncoloured=colours.uncoloured)
     app.jinja_env.globals.update(here=_here, words={status: LOOKS[status].word for status in BY_URGENCY})
     app.jinja_env.globals.update(project_name=origin.name, columns_left_out=columns_left_out, counted=counted)
@@ -68,6 +69,15 @@ def create_app(store: str | None = None) -> Flask:
         choice = runs.Choice(request.args.get("call", type=int), request.args.get("item"))
         job = runs.chosen_job(g.history.run(reference), choice)
         return downloads.download(g.history, job, kind, request.args.get("number", 0, type=int)) or abort(404)
+
+    @app.get("/trials")
+    def trial_list() -> Response:
+        view = trials.View(_text("name"), _text("sort"), "descending" in request.args, _text("x"), _text("y"))
+        return _page("trials.html", trials.listing(g.history, view, _page_number()))
+
+    @app.get("/compare")
+    def comparison() -> Response:
+        return _page("compare.html", trials.compared(g.history, _text("before"), _text("after")))
 
     @app.get("/metrics")
     def metric_charts() -> Response:
@@ -114,9 +124,3 @@ def _here(**changes: object) -> str:
 
 def _moment(seconds: float) -> str:
     return clock(timestamp(seconds))
-
-
-def _number(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.5g}"
-    return f"{value:,}" if type(value) is int else str(value)

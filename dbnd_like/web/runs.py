@@ -70,6 +70,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
     rows = in_order if choice.shows_all else in_order[:_MOST_ROWS]
     context: dict[str, object] = {
         "run": run.summary,
+        "previous": history.previous(run.summary),
         "counts": sum((one.tally for one in boxes), Counter[str]()),
         "parameters": run.parameters,
         "graph": Markup(drawing.svg(boxes, link, box)),
@@ -93,7 +94,8 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
     elif own:
         job = own[0] if has_no_items else chosen_job(run, choice)
-        context.update(task.panel(history, job, choice.shows_all), job_parameters=run.traced_parameters(job))
+        panel = task.panel(history, run.summary, job, choice.shows_all)
+        context.update(panel, job_parameters=run.traced_parameters(job))
         context["is_item"] = not has_no_items
         context["load_task"] = f"load_run({run.summary.id!r})[{job.name!r}]"
     return context

@@ -12,7 +12,9 @@ from dbnd_like.redaction import redact
 from dbnd_like.reports.values import stored_preview
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.preview import Preview
+from dbnd_like.store.runs.rows import RunSummary
 from dbnd_like.store.stored import Stored
+from dbnd_like.web import curves
 
 OUTPUT, ARTIFACT = "output", "artifact"
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # not SVG, which can hold scripts
@@ -39,13 +41,14 @@ class Value(NamedTuple):
     member: str  # as in Kept; empty if all of the value is shown
 
 
-def panel(history: History, job: JobEntry, shows_all: bool) -> dict[str, object]:
+def panel(history: History, run: RunSummary, job: JobEntry, shows_all: bool) -> dict[str, object]:
     details = history.details(job)
     outputs = kept(job, details, OUTPUT)
     shown = outputs if shows_all else outputs[:_MOST_OUTPUTS]
     return {
         "job": job,
         "details": details,
+        "curves": curves.of_job(history, run, job, details),
         "outputs": [_value(history, one) for one in shown],
         "more_outputs": len(outputs) - len(shown),
         "artifacts": [_value(history, one) for one in kept(job, details, ARTIFACT)],

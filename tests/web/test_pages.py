@@ -18,7 +18,7 @@ from dbnd_like.flow_control import branch, gather
 from dbnd_like.scenarios import create_scenario
 from dbnd_like.web.app import create_app
 
-PAGES = ["/", "/metrics", "/scenarios"]
+PAGES = ["/", "/trials", "/metrics", "/scenarios"]
 
 
 @task

@@ -16,7 +16,7 @@ from dbnd_like.store import code_summary
 from dbnd_like.store.blobs import Blobs
 from dbnd_like.store.catalogue import ReadOnlyCatalogue, Row, checksum_of, memo_value
 from dbnd_like.store.exports import PART_OF
-from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, run_lock
+from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, drafts, run_lock
 from dbnd_like.store.runs.rows import (
     INTERRUPTED,
     RUNNING,
@@ -99,12 +99,13 @@ class RunQueries:
                 found.pairs.append(((number, tuple(path)), [(side, tuple(at)) for side, at in sides]))
         return found
 
-    def runs_with_metrics(self, name: str | None, others: Collection[str] = ()) -> list[RunSummary]:
-        """Of those, and of the ids in `others`, each that has `name` or mentions it in its graph. Newest first."""
+    def runs_with_metrics(self, name: str | None, limit: int | None = None) -> list[RunSummary]:
+        """Those that have `name` or mention it in their graph, newest first. Any draft may hold metrics."""
         logged = "(EXISTS (SELECT 1 FROM metrics WHERE run = id) OR id IN (SELECT value FROM json_each(?1)))"
         mentions = "EXISTS (SELECT 1 FROM run_parts WHERE run = id AND kind = ?2 AND instr(body, ?3))"
-        statement = f"{_RUNS} WHERE {logged} AND (?4 IS NULL OR name = ?4 OR {mentions}) ORDER BY number DESC"
-        rows = self.query(statement, (json.dumps(list(others)), GRAPH, json.dumps(name), name))
+        statement = f"{_RUNS} WHERE {logged} AND (?4 IS NULL OR name = ?4 OR {mentions}) ORDER BY number DESC LIMIT ?5"
+        drafting = json.dumps(list({*drafts.listed(self.folder).values()}))
+        rows = self.query(statement, (drafting, GRAPH, json.dumps(name), name, -1 if limit is None else limit))
         return [self._summary(row) for row in rows]
 
     def details_row(self, name: str) -> DetailsRow:

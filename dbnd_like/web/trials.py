@@ -1,0 +1,109 @@
+"""The page of trials: their table, a metric against a parameter, and their curves. And two runs compared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dbnd_like.errors import UsageError
+from dbnd_like.history.reader import History
+from dbnd_like.history.trial_table import Trial, TrialTable, trial_table
+from dbnd_like.reports import diff
+from dbnd_like.reports.numbers import apart
+from dbnd_like.reports.text import shortened
+from dbnd_like.reports.trials import texts
+from dbnd_like.web import curves
+from dbnd_like.web.axes import axis_of, fits
+from dbnd_like.web.metrics import latest_name
+from dbnd_like.web.plots import Plot, Point, plot, slots
+
+_PAGE, _MOST_POINTS, _MOST_RUNS_OFFERED, _MOST_CHANGES = 50, 2000, 100, 500
+_LONGEST_LEGEND = 70
+
+
+class View(NamedTuple):
+    """What the address picks out."""
+
+    name: str | None
+    sort: str | None
+    descending: bool
+    x: str | None
+    y: str | None
+
+
+def listing(history: History, view: View, page: int) -> dict[str, object]:
+    name = view.name or latest_name(history)
+    context: dict[str, object] = {"names": history.names(), "name": name}
+    try:
+        table = trial_table(history, name) if name else None
+    except UsageError:  # it may be about to run for the first time
+        table = None
+    if table is None or not table.rows:
+        return context
+    sort = view.sort if view.sort in table.columns else None
+    ordered = table.ordered(sort, view.descending and sort is not None)
+    rows = ordered[(page - 1) * _PAGE : page * _PAGE]
+    numeric = [key for key in table.metrics if any(isinstance(row.cells.get(key), int | float) for row in ordered)]
+    y = next((key for key in (view.y, sort, *numeric[-1:]) if key in numeric), None)
+    beside = (key for key in table.parameters if any(key in row.cells and y in row.cells for row in ordered))
+    x = view.x if view.x in table.parameters else next(beside, None)
+    plotted = [row for row in ordered if x in row.cells and y in row.cells]
+    cells = {column: texts(rows, column) for column in (*table.parameters, *table.metrics)}
+    series = [_series(history, table, row, {key: cells[key][n] for key in cells}) for n, row in enumerate(rows)]
+    return context | {
+        "view": View(name, sort, view.descending, x, y),
+        "table": table,
+        "tasks": list(dict.fromkeys(row.job.call.task for row in table.rows)),
+        "is_running": any(row.run.status == "running" for row in table.rows),
+        "rows": [(row, one.address) for row, one in zip(rows, series, strict=True)],
+        "cells": cells,
+        "paging": (page, _PAGE, len(ordered)),
+        "numeric": numeric,
+        "scatter": _scatter(plotted[:_MOST_POINTS], x, y) if plotted and x and y else None,
+        "plotted": min(len(plotted), _MOST_POINTS),
+        "curves": curves.overlaid(series, dict.fromkeys(key for one in series for key in one.curves)),
+    }
+
+
+def _series(history: History, table: TrialTable, row: Trial, cells: dict[str, str]) -> curves.Series:
+    settings = ", ".join(f"{name}={cells[name]}" for name in table.parameters if name in row.cells)
+    label = f"{row.job.name} · {shortened(settings, _LONGEST_LEGEND)}" if settings else curves.job_label(*row[:2])
+    return curves.Series(
+        label, curves.job_address(row.run.id, row.job), row.job.status, history.details(row.job).curves
+    )
+
+
+def _scatter(rows: Sequence[Trial], x: str, y: str) -> Plot:
+    given, words = [row.cells[x] for row in rows], texts(rows, x)
+    xs = [value for value in given if fits(value) and not isinstance(value, bool)]
+    if len(xs) == len(given):
+        across = axis_of(xs, may_be_log=True)
+    else:
+        order = {word: (0, value) if fits(value) else (1, 0) for word, value in zip(words, given, strict=True)}
+        places = {word: place for place, word in enumerate(sorted(order, key=lambda word: (order[word], word)))}
+        across, xs = slots(list(places)), [places[word] for word in words]
+    points = [
+        Point(
+            at,
+            row.cells[y],
+            row.job.status,
+            f"{y} = {figure}, {x} = {word} · {curves.job_label(row.run, row.job)} · {row.job.status}",
+            curves.job_address(row.run.id, row.job),
+        )
+        for row, at, word, figure in zip(rows, xs, words, apart([row.cells[y] for row in rows]), strict=True)
+    ]
+    return plot(across, points, may_be_log=True)
+
+
+def compared(history: History, before: str | None, after: str | None) -> dict[str, object]:
+    """As `dbnd diff`: one run alone is compared with the one before it."""
+    found = diff.data(history, *diff.pair(history, before or after, before and after))
+    return {
+        "sides": {"before": found["before"], "after": found["after"]},
+        "offered": [run.id for run in history.runs(_MOST_RUNS_OFFERED)],
+        "sections": [
+            (title, [(one["task"], *diff.cells(one)) for one in changes[:_MOST_CHANGES]], len(changes[_MOST_CHANGES:]))
+            for title in diff.SECTIONS
+            if (changes := found[title])
+        ],
+    }
