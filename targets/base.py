@@ -16,12 +16,13 @@ from targets.formats.files import files_of, format_of, write_value
 from targets.fs import partition_types, streams
 from targets.fs.listing import Part, find_parts
 from targets.fs.masking import redact
-from targets.fs.paths import is_url, join, plain, spelled
+from targets.fs.paths import is_table_url, is_url, join, plain, spelled
 from targets.slices import WHOLE, Slice
 from targets.target_config import TargetConfig
 from targets.types import Chunks
 
 if TYPE_CHECKING:
+    from targets.databases import Copy, DatabaseTable, Wanted
     from targets.tables.selection import Columns, Filters
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ PathLike = str | os.PathLike[str]
 
 class Target:
     """Data at a path or URL. Making one touches nothing."""
+
+    copies: Mapping[str, Copy] = {}  # by address: the rows that stand for its database tables, if they are pinned
 
     def __init__(self, paths: Sequence[str], config: TargetConfig | None = None) -> None:
         self.paths = tuple(map(spelled, paths))
@@ -42,6 +45,25 @@ class Target:
     @property
     def is_local(self) -> bool:
         return not any(map(is_url, self.paths))
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether any of it lies in a database."""
+        return any(map(is_table_url, self.paths))
+
+    def table(self, url: str | None = None) -> DatabaseTable:
+        from targets.databases import table_at
+
+        return table_at(url or self.path, self.config)
+
+    def pinned(self, folder: str, wanted: Wanted, *, needs_digests: bool = True) -> Target:
+        """The same, with its tables' present rows copied into `folder`. Their parts are marked with digests."""
+        pinned = Target(self.paths, self.config)
+        pinned.copies = {
+            url: self.table(url).copy(os.path.join(folder, os.urandom(8).hex()), wanted, needs_digest=needs_digests)
+            for url in dict.fromkeys(filter(is_table_url, self.paths))
+        }
+        return pinned
 
     def __fspath__(self) -> str:
         return self.path
@@ -64,6 +86,9 @@ class Target:
             raise MissingTargetError("the list of paths is empty. Give at least one.")
         found = []
         for path in self.paths:
+            if is_table_url(path):
+                found.append(self._table_part(path))
+                continue
             try:
                 found += (
                     find_parts(path, everything=True) if everything else partition_types.added_to(lakes.parts_at(path))
@@ -78,7 +103,9 @@ class Target:
     def exists(self) -> bool:
         try:
             for path in self.paths:
-                if is_url(path) or not os.path.exists(path):
+                if is_table_url(path):
+                    self._table_part(path)
+                elif is_url(path) or not os.path.exists(path):
                     with explained("reach", path):
                         find_parts(path, also=tuple(lakes.LOGS))
             return bool(self.paths)
@@ -111,6 +138,7 @@ class Target:
     def load(self, hint: Any = None, *, columns: Columns = None, filters: Filters = None) -> Any:
         """The content as `hint`, or as its format's natural type. `columns` and `filters` choose a part of a table."""
         is_partial = columns is not None or bool(filters)
+        columns = list(columns) if isinstance(columns, Iterator) else columns
         if is_partial and hint is not None and not tables.is_table_type(hint):
             raise TargetError.about("read", self._name, "columns and filters need a table. Ask for a DataFrame.")
         if hint is str:
@@ -124,7 +152,8 @@ class Target:
             value = resolve(whole.reader)(self.path, hint if is_plain else None, **options)
             return value if is_plain else tables.convert(value, hint or type(value), columns, filters)
         with ExitStack() as stack:
-            files = files_of(self.parts(), self.config, stack)
+            source = self._pinned_for(hint, columns, filters, stack) if self.has_tables and not self.copies else self
+            files = files_of(source.parts(), self.config, stack, source.copies)
             is_table = is_partial or all(file.format.holds_table for file in files)
             if not (tables.is_table_type(hint) or is_table):
                 return self._load_values(files, hint)
@@ -155,6 +184,9 @@ class Target:
         """Write `value` in the target's format. In a folder of parts, it replaces those of the same `slice`."""
         if len(self.paths) != 1:
             raise TargetError.about("write", self._name, "it is not one path. Give one.")
+        if self.has_tables:
+            self.table().write(lambda: value, slice)
+            return
         if (whole := self._whole_format()) and whole.writer:
             resolve(whole.writer)(value, self.path, **self.config.save_options.get(whole.name, {}))
             return
@@ -198,6 +230,22 @@ class Target:
     @property
     def _name(self) -> str:
         return self.path if len(self.paths) < 4 else f"{self.paths[0]} and {len(self.paths) - 1:,} more"
+
+    def _table_part(self, url: str) -> Part:
+        if url not in self.copies and not self.table(url).exists():
+            raise MissingTargetError(f"{url} does not exist. Check the table's name, and the connection.")
+        return Part(url, mark=self.copies[url].digest if url in self.copies else None)
+
+    def _pinned_for(self, hint: object, columns: Columns, filters: Filters, stack: ExitStack) -> Target:
+        from tempfile import TemporaryDirectory
+
+        from targets.databases import Wanted
+        from targets.tables.selection import Selection
+
+        wanted = Wanted.by(hint, Selection.of(columns, filters))
+        if len(self.paths) > 1:  # a column may be in only some of them, and have another type in the whole
+            wanted = Wanted()
+        return self.pinned(stack.enter_context(TemporaryDirectory(prefix="dbnd-")), wanted, needs_digests=False)
 
     def _whole_format(self) -> Format | None:
         found = formats.detect(self.path, self.config)[0] if len(self.paths) == 1 else None

@@ -58,6 +58,7 @@ class TableLoad:
         else:
             names = set(map(str, selection.needed))
             self._request = Request(names.__contains__, selection.filters, label=("exactly", sorted(names)))
+        self._request = self._request._replace(wants_pandas=self._shaper.wants_pandas)
 
     def whole(self) -> Any:
         if self._typed:

@@ -24,11 +24,12 @@ _TYPES = {
     "ftp": ("file_stores", "FtpHook"),
     "s3": ("file_stores", "S3Hook"),
     "sqlite": ("sqlite", "SqliteHook"),
+    "duckdb": ("duckdb_files", "DuckDbHook"),
     "postgres": ("postgres", "PostgresHook"),
     "postgresql": ("postgres", "PostgresHook"),
 }
 _TEXT_FIELDS = ("host", "login", "password", "schema")
-_LOCAL_PATHS = {"local_storage": "base_path", "sqlite": "database"}
+_LOCAL_PATHS = {"local_storage": "base_path", "sqlite": "database", "duckdb": "database"}
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 

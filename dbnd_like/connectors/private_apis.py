@@ -24,6 +24,11 @@ def duckdb_wants_extension(error: Exception) -> bool:
     return bool(re.search("extension|is disabled", str(error)))
 
 
+def duckdb_is_locked(error: Exception) -> bool:
+    """Whether a database's file could not be opened because another process has it."""
+    return bool(re.search("Could not set lock|already open in|used by another process", str(error)))
+
+
 def duckdb_without_excerpt(error: Exception) -> str:
     """The message without its quote from the query."""
     return str(error).partition("\n\nLINE ")[0]

@@ -2,6 +2,12 @@
 
 from dbnd_like.connectors.errors import HookError
 
+# Where a colon or a semicolon means nothing.
+LITERAL_OR_COMMENT = (
+    r"""--[^\n]*|/\*[\s\S]*?\*/|(?<![\w$])[eE]'(?:\\[\s\S]|[^'\\])*+'|'[^']*'|"[^"]*"|"""
+    r"(?<![\w$])(?P<tag>\$\w*\$)[\s\S]*?(?P=tag)"
+)
+
 
 def quoted(name: str, schema: str | None = None) -> str:
     """A name as an identifier, whatever is in it."""

@@ -14,6 +14,7 @@ from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
 from dbnd_like.flows import cases, overwrites
 from dbnd_like.flows.step_reader import StepReader
+from dbnd_like.flows.step_runs import step_runs
 from dbnd_like.flows.step_wiring import StepWirer
 from dbnd_like.flows.steps import Port, Step, StepKind
 from dbnd_like.flows.templates import HOOK, TAGS, Symbol, SymbolScope, symbols_in
@@ -31,7 +32,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _KEYS = ("name", "description", "schedule_interval", "granularity", "timezone", "tasks", "output", "tests")
-_NEEDS = {"StorageHook": "a file store (local_storage, ftp or s3)", "RelationalHook": "a database (sqlite or postgres)"}
+_NEEDS = {
+    "StorageHook": "a file store (local_storage, ftp or s3)",
+    "RelationalHook": "a database (sqlite, postgres or duckdb)",
+}
 
 
 def load_flow(path: str | os.PathLike[str], env: str | None = None) -> Flow:
@@ -116,9 +120,9 @@ class Flow:
         except PlanError as error:
             graph.problems += error.problems
             raise Abandoned from None
-        wirer = StepWirer(
-            graph, self.steps, {**given, **hooks}, context.interval_start and context.interval_start.date()
-        )
+        start = context.interval_start
+        runs = step_runs(self.path, self.steps, start, given, self.variables.defaults, graph.secrets) if start else {}
+        wirer = StepWirer(graph, self.steps, {**given, **hooks}, start and start.date(), runs)
         for step in self.steps:
             wirer.add(step)
         if graph.problems:

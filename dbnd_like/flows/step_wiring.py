@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
+from dbnd_like.connectors.hooks.appending import Appender
 from dbnd_like.flows import calling, overwrites
 from dbnd_like.flows.builtins.flow_control import branch, counted_branch
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
@@ -31,7 +32,12 @@ class StepWirer:
     """`given` has the values of the symbols that are the same for all batches."""
 
     def __init__(
-        self, graph: Graph, steps: Sequence[Step], given: Mapping[str, object], target_date: date | None
+        self,
+        graph: Graph,
+        steps: Sequence[Step],
+        given: Mapping[str, object],
+        target_date: date | None,
+        runs: Mapping[str, Appender],
     ) -> None:
         self.batches_at: dict[Port, list[Batches]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
@@ -40,6 +46,7 @@ class StepWirer:
         self._steps = steps
         self._given = given
         self._target_date = target_date
+        self._runs = runs
         self._positions: dict[Node, Node] = {}
 
     def add(self, step: Step) -> None:
@@ -132,7 +139,9 @@ class StepWirer:
         task = Task.named(name, body, **settings, cache=False)
         task.why_uncached = "a plain function always runs"
         arguments = {
-            "function": calling.StepCall(step.name, step.function, step.arguments, step.place),
+            "function": calling.StepCall(
+                step.name, step.function, step.arguments, step.place, self._runs.get(step.name)
+            ),
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},
         }
         return self._once_a_batch(task, arguments, batches[step.name])

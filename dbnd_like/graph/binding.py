@@ -24,7 +24,7 @@ from dbnd_like.params.source import Source
 from dbnd_like.project.settings import Applied, Settings
 from dbnd_like.redaction import redact_message
 from targets import Target, TargetError, formats
-from targets.target_config import TargetConfig
+from targets.target_config import Options, TargetConfig
 
 NO_CONFIG = TargetConfig()
 
@@ -70,7 +70,7 @@ class Binding:
         self._asked: set[str] = set()
         if is_root:
             mappings = [name for name, param in self.signature.params.items() if takes_mapping(param.hint)]
-            options = [f"{name}__options" for name in self.signature.params]
+            options = [f"{name}__options" for name in (*self.signature.params, *self.signature.output_names)]
             graph.settings.begin_wiring({*mappings, *options} - {self.name})
         if self._is_configured:
             graph.settings.use.tasks.update(self._owners)
@@ -159,9 +159,8 @@ class Binding:
             return None
         if param.kind is not Kind.ANY and (isinstance(value, Source) or param.kind is Kind.TABLE):
             override = self.format_override(param.name)
-            if (options := self.keyword(f"{param.name}__options")) is not MISSING:
-                options = self.converted(Param(f"{param.name}__options", dict[str, Any]), options, typed=True) or {}
-                override = override._replace(load_options=dict.fromkeys(formats.format_names(), options))
+            if options := self.options_override(param.name):
+                override = override._replace(load_options=options)
             if isinstance(value, Source) and override is not NO_CONFIG:
                 value = Source(Target(value.target.paths, value.target.config.overridden_by(override)), value.hint)
         return value
@@ -242,6 +241,13 @@ class Binding:
                 f"{self.name}.{name}: {word!r} is not a format. {suggestion(str(word), formats.format_names())}"
             )
         return config or NO_CONFIG
+
+    def options_override(self, name: str) -> Options:
+        """The load options of an input or the save options of an output, for whichever format it has."""
+        if (options := self.keyword(f"{name}__options")) is MISSING:
+            return {}
+        options = self.converted(Param(f"{name}__options", dict[str, Any]), options, typed=True) or {}
+        return dict.fromkeys(formats.format_names(), options)
 
     def _check_wiring(self, param: Param, node: Node) -> None:
         producer = node.task

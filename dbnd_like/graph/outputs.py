@@ -14,7 +14,7 @@ from dbnd_like.params.signature import Param, Signature
 from dbnd_like.params.source import Source, locate
 from dbnd_like.project.settings import Applied
 from targets import Target, formats
-from targets.target_config import TargetConfig
+from targets.target_config import Options, TargetConfig
 
 _DECIDING = ("flag", "within")  # arguments of flow control that are not handed on
 
@@ -29,17 +29,27 @@ def export_of(
     is_place, is_argument = param.name in binding.signature.places, param.name in binding.signature.params
     path, _, folder = (MISSING, False, None) if is_argument else binding.lookup(param.name)
     config = param.config.overridden_by(binding.format_override(param.name))
+    options = {} if is_argument else binding.options_override(param.name)
     if path is MISSING or path is None:
         path = param.default if param.default not in (MISSING, None) else None
     if path is None:
+        if config.format == "db" or (options and not config.format):
+            graph.complain(
+                f"{label} has nowhere to go. Give it a path or a table: --set {label}=db://CONNECTION/TABLE."
+            )
         if not (is_place or config.format):
             return None
-        return Export(folder_name, param.name, None, _completed(binding, param, config, "", declared), param.overwrites)
+        config = _completed(binding, param, _with_options(config, "", options), "", declared)
+        return Export(folder_name, param.name, None, config, param.overwrites)
     if not isinstance(path, str | os.PathLike) or path == "":
         graph.complain(f"{label} is an output. Give the path to write it to.")
         return None
     place = locate(path, config, folder)
-    place = Target(place.paths, _completed(binding, param, place.config, place.path, declared))
+    place = Target(
+        place.paths, _completed(binding, param, _with_options(place.config, place.path, options), place.path, declared)
+    )
+    if is_place and place.has_tables:
+        graph.complain(f"{label} is a file, and {path} is a table. Return a DataFrame, and export that.")
     if param.name in binding.origins and not is_argument:
         graph.settings.use.applied[label] = Applied(Source(place, Target))
     if not is_place and not place.path.endswith("/") and formats.detect(place.path, place.config)[0] is None:
@@ -48,6 +58,14 @@ def export_of(
             f"Use an extension such as .csv, or --set {label}__target=csv."
         )
     return Export(folder_name, param.name, place.path, place.config)
+
+
+def _with_options(config: TargetConfig, path: str, options: Options) -> TargetConfig:
+    """With the save options of `--set`, under the format that is written, if that is known yet."""
+    if not options:
+        return config
+    found = formats.detect(path.rstrip("/"), config)[0]
+    return config.overridden_by(TargetConfig(save_options={found.name: options[found.name]} if found else options))
 
 
 def _completed(

@@ -13,7 +13,7 @@ from dbnd_like.params.builder import MISSING
 from dbnd_like.params.fields import Change, field_at
 from dbnd_like.params.source import Source
 
-SUFFIXES = ("__target", "__options")  # of a parameter's name: its format, and its load options
+SUFFIXES = ("__target", "__options")  # of a parameter's name: its format, and its load or save options
 
 
 def without_suffix(key: str) -> str:
@@ -36,7 +36,7 @@ class Overrides:
         own = set(root_names)
         self.values: dict[str, Any] = {}
         for key, value in values.items():
-            if isinstance(value, dict) and "." not in key and without_suffix(key) not in own:
+            if isinstance(value, dict) and "." not in key and key not in own and not key.endswith(SUFFIXES):
                 self.values.update({f"{key}.{name}": item for name, item in value.items()})
             else:
                 self.values[key] = value

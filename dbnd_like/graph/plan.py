@@ -13,7 +13,7 @@ from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import GATHERING, Call, Node
 from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.wiring import Abandoned, Graph
-from dbnd_like.params.hints import Kind
+from dbnd_like.params.hints import Kind, is_subclass
 from dbnd_like.params.source import Source
 from dbnd_like.project.bytecode import refuse_stale_imports
 from dbnd_like.project.origins import is_project_file
@@ -86,6 +86,8 @@ def make_plan(
 def source_parts(source: Source) -> list[Part]:
     """The files behind an argument. Raises TargetError if there are none, or a table's format is unknown."""
     target = source.target
+    if source.kind in (Kind.PATH, Kind.TEXT) and target.has_tables and not is_subclass(source.hint, Target):
+        raise TargetError(f"{target.path} is a table, not a file. Declare the parameter as a DataFrame or a Target.")
     if source.kind is Kind.PATH and target.is_local and os.path.isdir(target.path):
         try:
             return target.parts(everything=True)

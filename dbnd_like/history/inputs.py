@@ -19,6 +19,7 @@ from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, secrets_within_file
 from dbnd_like.runner.jobs import Job, SourceState
+from dbnd_like.runner.pinned_tables import pinned_in
 from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
@@ -46,6 +47,8 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
             parts = [kept(one, param) if is_hole else packer.value(one) for is_hole, one in argument.kept]
             return packer.filled(argument.pickled, argument.buffers, parts, "")
         if isinstance(argument, Source):
+            if argument.kind is Kind.PATH and argument.target.has_tables:
+                return packer.value(argument.target)
             if id(argument) not in states:
                 return Stored("", ABSENT, "it is a pipe or a device")
             return _keep_source(argument, states[id(argument)], packer, store)
@@ -127,6 +130,9 @@ def _load_source(stored: Stored, values: Values) -> object:
     paths, config, hint, files = values.load(portable.revived(stored.parts[0]))
     source, digests = Source(Target(paths, config), hint), FileDigests(Forgetful())
     try:
+        if source.target.has_tables:
+            os.makedirs(views := f"{values.blobs.folder}/views/{stored.parts[0].digest}", exist_ok=True)
+            source = Source(pinned_in(views, source), hint)
         is_unchanged = [(part.path, digests.of_part(part)) for part in source_parts(source)] == files
     except (TargetError, OSError, Unhashable):
         is_unchanged = False

@@ -15,6 +15,7 @@ from targets import TargetError, system
 
 READ = "read"
 READ_TREE = "tree"  # a file, folder or glob that native code reads
+TABLE = "table"  # rows of a database: the address, a line break, and what was asked for
 WROTE = "wrote"
 WROTE_TREE = "wrote tree"
 WRITTEN = (WROTE, WROTE_TREE)
@@ -79,6 +80,10 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return text_digest(" ".join(sorted([name for name in os.environ if not is_of_workers(name)])))
     if kind == ENV:
         return environment.current() or ""
+    if kind == TABLE:
+        from dbnd_like.observe import table_states
+
+        return table_states.state(name)
     if kind == FOLDER:
         return project.relative(os.getcwd())
     if kind == ROOT:
@@ -136,4 +141,5 @@ def is_incidental(variable: str) -> bool:
 def change(kind: str, name: str, now: str) -> str:
     if now == MISSING_FILE:
         return f"{name}, which it wrote, is gone" if kind in (WROTE, WROTE_TREE) else f"{name} is gone"
+    name = name.partition("\n")[0] if kind == TABLE else name
     return _CHANGES.get(kind, "{} changed").format("the project's folder" if name == "." else name)

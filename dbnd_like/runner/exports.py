@@ -84,13 +84,17 @@ class Exporter:
         made_from: list[object] = [stored.digest, config.format, config.compression, config.save_options]
         if slice != WHOLE:  # a table that is the same work in every slice, being reused, is not added to itself
             made_from.append(sorted(one.key for one in (job, *self._slicer.upstream_of(job))))
-        exported = Exported(self._state(target, stored, slice), Hasher().digest(tuple(made_from)))
-        if exported not in self._log.last(path):
+        recipe = Hasher().digest(tuple(made_from))
+        exported = Exported(stored.digest if target.has_tables else self._state(target, stored, slice), recipe)
+        if target.has_tables:  # the database knows what it holds
+            warnings = target.table().write(lambda: self._store.values.load(stored, mapped=True), slice, recipe)
+            job.warnings = [*job.warnings, *warnings]
+        elif exported not in self._log.last(path):
             self._dump(stored, target, slice)
             exported = exported._replace(digest=self._state(target, stored, slice))
         key = job.key or next((one.key for one in job.inputs), "")
         self._log.record(path, exported, self._run_id, holder.name, key)
-        if slice != WHOLE or not (export.path or export.config.format == "sharded"):
+        if (slice != WHOLE and not target.has_tables) or not (export.path or export.config.format == "sharded"):
             self._log.note(path, exported)
         return path
 
@@ -118,7 +122,7 @@ class Exporter:
         if stored.codec == codecs.FOLDER and export.path:
             folders = (folder for part in stored.parts for folder in part.kind.split("/")[:-1])
             return self._slicer.slice_of(job, export.folder, {one.partition("=")[0] for one in folders if "=" in one})
-        if stored.codec not in (codecs.FILE, codecs.FOLDER) and target.takes_parts:
+        if stored.codec not in (codecs.FILE, codecs.FOLDER) and (target.has_tables or target.takes_parts):
             return self._slicer.slice_of(job, export.folder, target.partition_columns)
         return WHOLE
 

@@ -30,6 +30,7 @@ from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, redact, variable_values
 from dbnd_like.runner.hidden.states import Turn
 from dbnd_like.runner.jobs import Job, SourceState
+from dbnd_like.runner.pinned_tables import PinnedTables
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.secrecy import ArgumentScreen
@@ -87,6 +88,7 @@ class Keys:
         self._store = store
         self._secrets = secrets
         self._screen = ArgumentScreen(secrets, project, store.values)
+        self.tables = PinnedTables(store)
         self._variables = variable_values()
         self._folders: dict[object, tuple[float, SourceState | None, list[Any], list[CodePrint]]] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
@@ -108,6 +110,7 @@ class Keys:
     def forget_folders(self) -> None:
         """A task may have written to them."""
         self._folders.clear()
+        self.tables.forget()
 
     def of(self, job: Job, schedule: Schedule) -> Keyed:
         """Raises UsageError for an input that is missing or unfit."""
@@ -168,6 +171,12 @@ class Keys:
         if type(argument) in SCALARS:
             return argument, [scalar_digest(argument), self._shown(argument)]
         if isinstance(argument, Source):
+            if argument.target.has_tables:
+                if argument.kind is Kind.PATH:  # what the task loads from it is watched
+                    source_parts(argument)
+                    digest = Hasher().digest((argument.target.paths, argument.target.config))
+                    return argument, [digest, self._shown_paths(argument)]
+                argument = self.tables.pinned(argument)
             return argument, self._source(argument, keyed)
         if isinstance(argument, Opaque):
             if param.significant:

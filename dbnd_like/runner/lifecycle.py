@@ -31,6 +31,7 @@ from dbnd_like.runner.twins import Twins, is_deterministic
 from dbnd_like.runner.work import Outcome, Work
 from dbnd_like.store.reasons import kept_reason
 from dbnd_like.store.records import Record
+from targets.fs.paths import is_table_url
 
 _LOCK_POLL_SECONDS = 0.05
 _WRITES = (dependencies.WROTE, dependencies.WROTE_TREE)
@@ -119,6 +120,7 @@ class Lifecycle:
             if not schedule.owns(attempt.job):
                 attempt.job.status = Status.CANCELLED
         self._lookup.close()
+        self._keys.tables.close()
         if state.is_stopping and not any(job.failure for job in schedule.jobs.values()):
             state.is_cancelled = True  # the failure went with an earlier pass; the run must not look successful
         for job in list(schedule.jobs.values()):
@@ -319,6 +321,8 @@ class Lifecycle:
         if job.call.exports and status in DONE and not self._state.options.dry_run:
             for holder in [job] if job.items is None else job.items:
                 self._exporter.export(job, holder)
+            if any(is_table_url(one.path or "") for one in job.call.exports.values()):
+                self._keys.tables.forget()
         self._finish(job, status, reason)
 
     def _finish(self, job: Job, status: Status, reason: str) -> None:

@@ -208,6 +208,8 @@ class _Execution:
     def outcome(self, outputs: Sequence[Stored], failure: Failure | None) -> Outcome:
         watch = self.watch
         left = self._left() if failure else self.left
+        if table_reads := sys.modules.get("dbnd_like.observe.table_reads"):
+            table_reads.forget_secrets(watch, self.journal.secrets())
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()] if watch.seen else ()
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()

@@ -8,7 +8,7 @@ from targets.errors import UnknownFormatError
 from targets.formats import builtin
 from targets.formats.base import Format, Function
 from targets.fs.compression import BY_EXTENSION
-from targets.fs.paths import file_name
+from targets.fs.paths import file_name, is_table_url
 from targets.target_config import TargetConfig
 
 # Part of every loaded input's key: raise it whenever a built-in reader gives another value for the same bytes.
@@ -69,6 +69,8 @@ def extension_for(config: TargetConfig) -> str:
 
 def detect(path: str, config: TargetConfig) -> tuple[Format | None, str | None]:
     """A file's format and compression: from `config`, else from its extension."""
+    if is_table_url(path):
+        return _FORMATS["db"], None
     endings = file_name(path).lower().split(".")[1:]
     compression = BY_EXTENSION[endings.pop()] if endings and endings[-1] in BY_EXTENSION else None
     found = _FORMATS.get(config.format) if config.format else _by_extension(endings[-1] if endings else None)

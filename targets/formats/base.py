@@ -73,6 +73,7 @@ class Request(NamedTuple):
     filters: tuple[tuple[Condition, ...], ...] = ()
     streamed: bool = False
     label: object = None  # equal labels mean that the same names are wanted
+    wants_pandas: bool = False
 
     def among(self, names: Sequence[str]) -> list[str]:
         """The wanted names; if there are none, all, so that rows can be counted and a near name offered."""

@@ -130,6 +130,7 @@ FORMATS = (
         writes_chunks=True,
         holds_table=True,
     ),
+    Format("db", ("dbrows",), scanner="targets.formats.table_copies:scan_copy", is_binary=True, holds_table=True),
     Format("delta", ("delta",), scanner="targets.formats.delta:scan_delta", holds_table=True),
     Format(
         "feather",

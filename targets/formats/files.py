@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, TYPE_CHECKING
@@ -20,18 +20,23 @@ from targets.types import Chunks
 if TYPE_CHECKING:
     from zipfile import ZipFile
 
+    from targets.databases import Copy
+
 
 def format_of(part: Part, config: TargetConfig) -> tuple[Format, str | None]:
     """With its compression. A Delta table is read as one even where the format says parquet."""
     return formats.require(part.path, TargetConfig("delta") if part.is_commit else config)
 
 
-def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack) -> list[File]:
-    """Zip files stay open until `stack` closes."""
+def files_of(parts: Sequence[Part], config: TargetConfig, stack: ExitStack, copies: Mapping[str, Copy]) -> list[File]:
+    """Zip files stay open until `stack` closes. Tables of databases are read from their `copies`."""
     files = []
     for part in parts:
         found, packing = format_of(part, config)
-        if part.is_commit:
+        if part.path in copies:
+            sizing = {"chunksize": config.load_options.get(found.name, {}).get("chunksize")}
+            files.append(File(part.path, found, sizing, partial(streams.reading, copies[part.path].path)))
+        elif part.is_commit:
             folder, version = lakes.commit_of(part)
             table = {"version": version, **config.load_options.get(found.name, {}), "folder": folder}
             files.append(File(folder, found, table, partial(streams.reading, part.path), part.partition))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from targets.fs.paths import is_web
+from targets.fs.paths import is_table_url, is_web
 
 if TYPE_CHECKING:
     from targets.fs.remote import Remote
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 def remote_at(url: str) -> Remote:
     """The file or folder at a URL. A program that uses none imports nothing for it."""
+    if is_table_url(url):
+        from targets.errors import TargetError
+
+        raise TargetError.about("open", url, "it is a table, not a file. Take it, or give it, as a DataFrame.")
     if is_web(url):
         from targets.fs.web import Web
 

@@ -25,6 +25,10 @@ def is_web(path: str) -> bool:
     return path[:8].lower().startswith(("http://", "https://"))
 
 
+def is_table_url(path: str) -> bool:
+    return path[:5].lower() == "db://"
+
+
 def is_pattern(path: str) -> bool:
     return any(char in path for char in "*?[")
 

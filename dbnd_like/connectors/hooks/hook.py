@@ -55,7 +55,8 @@ class Hook:
             yield
         except kinds as error:
             cause = " ".join(str(getattr(error, "strerror", None) or error).split()) or type(error).__name__
-            raise HookError(redact_message(f"{self.conn_id}: cannot {doing}: {cause}", self.secrets)) from None
+            said = f"cannot {doing}: {cause}" if doing else cause
+            raise HookError(redact_message(f"{self.conn_id}: {said}", self.secrets)) from None
 
     def __fingerprint__(self) -> object:
         extra = {name: value for name, value in self.extra.items() if not secrets_in({name: value})}

@@ -4,32 +4,46 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.connectors.errors import HookError
-from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched
-from dbnd_like.connectors.hooks.rows import Column
+from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched, with_names
+from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
+from dbnd_like.connectors.hooks.rows import ArrowValues, Column
 from dbnd_like.connectors.quoting import quoted
 from targets.extras import require
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+    from psycopg import Column as Described
+
     from dbnd_like.connectors.hooks.postgres_pool import SchemaConnection
 
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
-_NO_TYPE_YET = "dbnd_like: typed by its first value"
 _LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
 # Else a large table's rows come from wherever another scan has got to, and values as the server likes to show them.
-_READING = (
-    "synchronize_seqscans = off", "max_parallel_workers_per_gather = 0", "TimeZone = UTC", "DateStyle = ISO",
-    "IntervalStyle = postgres", "extra_float_digits = 3",
+_IN_ORDER = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
+_SPELLING = (
+    "DateStyle = ISO", "IntervalStyle = postgres", "extra_float_digits = 3", "bytea_output = hex",
+    "standard_conforming_strings = on",
 )  # fmt: skip
 _KINDS = {
-    "int2": "int", "int4": "int", "int8": "int", "float4": "float", "float8": "float",
-    "numeric": "decimal", "date": "date", "timestamp": "datetime",
+    "int2": "int", "int4": "int", "int8": "int", "float4": "float", "float8": "float", "numeric": "decimal",
+    "bool": "bool", "text": "text", "varchar": "text", "bpchar": "text", "name": "text", "date": "date",
+    "timestamp": "datetime", "timestamptz": "instant", "time": "time", "interval": "duration", "uuid": "uuid",
+    "json": "json", "jsonb": "json", "bytea": "bytes",
 }  # fmt: skip
+# Opening a catalogue makes the session drop what it remembers of tables that others have changed since.
+_DESCRIPTION = """
+    SELECT c.relname, n.nspname, c.relkind IN ('v', 'm'), ARRAY(
+        SELECT a.attname::text FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_attribute a
+        ON a.attrelid = c.oid AND a.attnum = ANY(k.conkey) WHERE k.conrelid = c.oid AND k.contype = 'p' ORDER BY a.attnum
+    ) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.oid = to_regclass(%s)
+"""
 
 
 class PostgresHook(RelationalHook["SchemaConnection"]):
@@ -37,6 +51,9 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
 
     conn_type = "postgres"
     required = ("host",)
+    bytewise = '"C"'
+    placeholder = "%s"
+    overriding = "OVERRIDING SYSTEM VALUE"
     sql_types = {
         "bool": "boolean", "int": "bigint", "float": "double precision", "text": "text", "bytes": "bytea",
         "decimal": "numeric", "datetime": "timestamp", "instant": "timestamptz", "date": "date", "time": "time",
@@ -47,7 +64,7 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
         driver: ModuleType = require("psycopg", "postgres")
         return driver
 
-    def _connect(self) -> SchemaConnection:
+    def _connect(self, *, only_reads: bool) -> SchemaConnection:
         from dbnd_like.connectors.hooks.postgres_pool import SchemaConnection
         from dbnd_like.connectors.hooks.postgres_times import read_all_times
 
@@ -61,6 +78,9 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
         read_all_times(connection)
         if database and self.schema:
             connection.use_schema(self.schema)
+        if only_reads:
+            connection.read_only = True
+            _set(connection, *_IN_ORDER, *_SPELLING)
         return connection
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
@@ -81,60 +101,108 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
                 pass
             yield from fetched(answer, size)
 
-    def _has_table(self, connection: SchemaConnection, table: str, schema: str | None) -> bool:
-        # Opening a catalogue makes the session drop what it remembers of tables that others have changed since.
-        query = "SELECT to_regclass(%s) FROM pg_catalog.pg_class LIMIT 1"
-        return connection.execute(query, [quoted(table, schema)]).fetchall() != [(None,)]
+    def beside_placeholders(self, sql: str) -> str:
+        return sql.replace("%", "%%")
+
+    def describe(self, connection: SchemaConnection, table: str, schema: str | None) -> Definition | None:
+        for name, held_in, is_view, key in connection.execute(_DESCRIPTION, [quoted(table, schema)]):
+            columns = self.column_types(connection, quoted(name, held_in), None)
+            return Definition(name, held_in, is_view, self._by_name(columns), key)
+        return None
+
+    def default_schema(self, connection: SchemaConnection) -> str:
+        [(schema,)] = connection.execute("SELECT current_schema()").fetchall()
+        if schema is None:
+            raise HookError(
+                f"{self.conn_id}: its schema does not exist, or may not be used. Create it, or name another."
+            )
+        return str(schema)
+
+    def bound(self, connection: SchemaConnection, query: str, params: Params) -> tuple[str, Params]:
+        """COPY takes no parameters, so the driver quotes them."""
+        if isinstance(params, Mapping) and with_names(query, params, "")[0] != query:
+            query = with_names(self.beside_placeholders(query), params, "%({})s")[0]
+        return self._driver().ClientCursor(connection).mogrify(query, params), None
+
+    def column_types(self, connection: SchemaConnection, source: str, params: Params) -> list[ColumnType]:
+        return list(map(_column_type, connection.execute(f"SELECT * FROM {source} LIMIT 0").description or ()))
+
+    def scan(
+        self, connection: SchemaConnection, columns: Sequence[ColumnType], source: str, params: Params
+    ) -> Generator[pa.Table]:
+        from dbnd_like.connectors.hooks import postgres_copy
+
+        return postgres_copy.scan(connection, columns, source)
+
+    def begin_writing(self, connection: SchemaConnection, table: str) -> None:
+        # Whatever the server's default, so that it sees the work of the writer that it has waited for.
+        if connection.isolation_level is None:
+            connection.isolation_level = self._driver().IsolationLevel.READ_COMMITTED
+        self.lock(connection, table)
+
+    def lock(self, connection: SchemaConnection, table: str) -> None:
+        # Without the schema, which one writer may name and another leave to its connection.
+        connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [quoted(table)])
+
+    def keep_out_other_programs(self, connection: SchemaConnection, table: str) -> None:
+        connection.execute(f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE")
+
+    def insert(self, connection: SchemaConnection, table: str, columns: list[Column]) -> None:
+        from dbnd_like.connectors.hooks import postgres_copy
+        from dbnd_like.connectors.hooks.postgres_times import with_infinities
+
+        has_json = any(one.kind in ("json", "any") for one in columns)
+        types = self._by_name(self.column_types(connection, table, None)) if has_json else {}
+
+        def writable(column: Column) -> Column:
+            if column.kind in ("date", "datetime", "instant", "any") and not isinstance(column.values, ArrowValues):
+                column = column._replace(values=with_infinities(column.values))
+            held = types.get(column.name) if column.kind in ("json", "any") else None
+            if held and not held.sql.endswith("[]"):  # a list is an array or JSON, as the column says
+                values = [_as_json(value, held.kind == "json") for value in column.values]
+                return Column(column.name, "text" if column.kind == "json" else "any", values)
+            return column._replace(kind="any") if held else column
+
+        postgres_copy.insert(connection, table, list(map(writable, columns)))
+
+    def spell_values_alike(self, connection: SchemaConnection) -> None:
+        _set(connection, *_SPELLING)
+
+    def row_hash(self, columns: Sequence[tuple[str, ColumnType]]) -> str:
+        """With the function that hash partitions lie by, which the server therefore cannot change."""
+        values = (f"{name} AT TIME ZONE 'UTC'" if one.kind == "instant" else name for name, one in columns)
+        return f'hashtextextended(ROW({", ".join(values)})::text COLLATE "C", 0)'
+
+    def row_id(self, table: Definition) -> list[str]:
+        return ["tableoid", "ctid"]
 
     def _whole_table(self, connection: SchemaConnection, name: str) -> Batch:
-        connection.execute("; ".join(f"SET LOCAL {setting}" for setting in _READING))
+        _set(connection, "TimeZone = UTC")
         return super()._whole_table(connection, name)
 
-    def _begin_writing(
-        self, connection: SchemaConnection, table: str, schema: str | None, columns: list[Column]
-    ) -> None:
-        for name in (table, *(column.name for column in columns)):
+    def _check_names(self, names: Sequence[str]) -> None:
+        for name in names:
             if len(name.encode()) > _LONGEST_NAME:
                 raise HookError(f"PostgreSQL would cut the name {name!r} to {_LONGEST_NAME} bytes. Shorten it.")
-        # Whatever the server's default, so that it sees the work of the writer that it has waited for.
-        connection.isolation_level = self._driver().IsolationLevel.READ_COMMITTED
-        connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [quoted(table, schema)])
 
-    def _settle_types(self, connection: SchemaConnection, table: str, columns: list[Column], is_new: bool) -> None:
-        """Such a column gets its type from the first batch with a value in it. As text, it would swallow numbers."""
+    def _untyped_columns(self, connection: SchemaConnection, table: Definition, mark: str) -> set[str]:
         marked = (
             "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND col_description(attrelid, attnum) = %s"
         )
-        waiting = {row[0] for row in connection.execute(marked, [table, _NO_TYPE_YET])}
-        for column in columns:
-            name = quoted(column.name)
-            if is_new and column.is_blank:
-                connection.execute(f"COMMENT ON COLUMN {table}.{name} IS '{_NO_TYPE_YET}'")
-            elif column.name in waiting and not column.is_blank:
-                sql_type = self.sql_types[column.kind]
-                connection.execute(f"ALTER TABLE {table} ALTER {name} TYPE {sql_type} USING {name}::{sql_type}")
-                connection.execute(f"COMMENT ON COLUMN {table}.{name} IS NULL")
+        return {name for (name,) in connection.execute(marked, [quoted(table.name, table.schema), mark])}
 
-    def _fitted(self, connection: SchemaConnection, table: str, columns: list[Column]) -> list[Column]:
-        described = connection.execute(f"SELECT * FROM {table} LIMIT 0").description or []
-        kinds = {one.name: _KINDS.get(one.type_display.partition("(")[0]) for one in described}
-        return [column.fitted(kinds.get(column.name)) for column in columns]
 
-    def _insert(self, connection: SchemaConnection, table: str, names: str, columns: list[Column]) -> None:
-        from dbnd_like.connectors.hooks.postgres_times import with_infinities
+def _set(connection: SchemaConnection, *settings: str) -> None:
+    connection.execute("; ".join(f"SET LOCAL {setting}" for setting in settings))
 
-        with_times = ("date", "datetime", "instant", "any")
-        values = [with_infinities(one.values) if one.kind in with_times else one.values for one in columns]
-        # A list is an array or JSON, as the column says.
-        if any(one.kind in ("json", "any") for one in columns):
-            described = connection.execute(f"SELECT {names} FROM {table} LIMIT 0").description or []
-            for index, column in enumerate(described):
-                if columns[index].kind in ("json", "any") and not column.type_display.endswith("[]"):
-                    is_json = column.type_display.startswith("json")
-                    values[index] = [_as_json(value, is_json) for value in values[index]]
-        with connection.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
-            for row in zip(*values, strict=True):
-                copy.write_row(row)
+
+def _column_type(column: Described) -> ColumnType:
+    sql = column.type_display
+    base = re.sub(r"\(.*\)", "", sql)
+    scale = column.scale if base == "numeric" else column.precision if base.startswith("time") else None
+    # We read a single's few digits as a double, and the spaces that pad a char(n), which the server ignores.
+    is_comparable = base not in ("float4", "bpchar", "name")
+    return ColumnType(column.name, _KINDS.get(base), sql, scale, base == "float4", is_comparable)
 
 
 def _as_json(value: object, always: bool) -> object:

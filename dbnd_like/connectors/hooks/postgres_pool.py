@@ -15,11 +15,10 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.sql import SQL, Composable, Identifier
 
+from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT
+
 _SPACE = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
-_STATEMENT = re.compile(
-    r"""(?:--[^\n]*|/\*.*?\*/|(?<![\w$])[eE]'(?:\\.|[^'\\])*+'|'[^']*'|"[^"]*"|(?<![\w$])(\$\w*\$).*?\1|[^;])*+;""",
-    re.DOTALL,
-)
+_STATEMENT = re.compile(rf"(?:{LITERAL_OR_COMMENT}|[^;])*+;")
 _ENDS_TRANSACTION = re.compile(rf"{_SPACE}(commit|rollback|end|abort)\b", re.DOTALL | re.IGNORECASE)
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
@@ -17,6 +19,7 @@ from targets import unpickling
 
 if TYPE_CHECKING:
     from pandas import Series
+    from pyarrow import ChunkedArray
 
 # Subclasses come before their bases.
 _KINDS: dict[type, str] = {
@@ -57,6 +60,26 @@ def _unpacked(metadata: object, columns: list[str], rows: bytes) -> QueryResult:
     return QueryResult(metadata, columns, unpickling.loads(rows))
 
 
+class ArrowValues(Sequence[Any]):
+    """Values that a database can take in bulk. They become Python's only if something looks at them."""
+
+    def __init__(self, array: ChunkedArray) -> None:
+        self.array = array
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        return list(self.array.to_pylist())
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._values[index]
+
+
 class Column(NamedTuple):
     name: str
     kind: str  # a value of _KINDS, "instant" for a datetime with a zone, or "any"
@@ -65,7 +88,25 @@ class Column(NamedTuple):
     @property
     def is_blank(self) -> bool:
         """Whether nothing tells its type."""
-        return self.kind == "any" and all(value is None for value in self.values)
+        return self.kind == "any" and self.is_null
+
+    @property
+    def is_null(self) -> bool:
+        if isinstance(self.values, ArrowValues):
+            return bool(self.values.array.null_count == len(self.values))
+        return all(value is None for value in self.values)
+
+    @property
+    def has_gaps(self) -> bool:
+        if isinstance(self.values, ArrowValues):
+            return bool(self.values.array.null_count)
+        return any(value is None for value in self.values)
+
+    def refusal(self, kind: str | None, value: object) -> HookError:
+        return HookError(
+            f"the table's {kind} column {self.name!r} would change {str(value)!r}. "
+            "Convert the values first, or give the column another type."
+        )
 
     def fitted(self, kind: str | None) -> Column:
         """For a table's column of that kind. Refuses values that the database would change without a word.
@@ -73,6 +114,8 @@ class Column(NamedTuple):
         A "number" column is SQLite's, which holds a 64-bit integer or else a float.
         """
         changed: object = None
+        if kind == self.kind and isinstance(self.values, ArrowValues):
+            return self
         if kind in ("int", "float", "decimal", "number") and self.kind in ("text", "any", "decimal"):
             changed = next((one for one in self.values if _changes(one, kind)), None)
         elif kind == "float" and self.kind in ("int", "float"):
@@ -85,10 +128,7 @@ class Column(NamedTuple):
         elif kind == "datetime" and self.kind == "instant":  # else the zone would just be dropped
             return self._replace(values=[one.astimezone(UTC) if one and one.tzinfo else one for one in self.values])
         if changed is not None:
-            raise HookError(
-                f"the table's {kind} column {self.name!r} would change {str(changed)!r}. "
-                "Convert the values first, or give the column another type."
-            )
+            raise self.refusal(kind, changed)
         return self
 
 
@@ -121,7 +161,7 @@ def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
         found = [_from_series(str(name), series) for name, series in frame.items()]
     elif hasattr(data, "to_arrow") or hasattr(data, "to_pydict"):
         table = data.to_arrow() if hasattr(data, "to_arrow") else data
-        found = [_column(name, one.to_pylist()) for name, one in zip(table.column_names, table.columns, strict=True)]
+        found = list(map(_from_arrow, table.column_names, table.columns))
     else:
         return _from_rows([data] if isinstance(data, Mapping) else data, names)
     if names is not None and len(names) != len(found):
@@ -134,7 +174,7 @@ def _from_rows(rows: object, names: Sequence[str] | None) -> list[Column]:
         raise HookError(f"cannot write a {type(rows).__name__} to a table. Give a DataFrame or a list of rows.")
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = names or list(dict.fromkeys(name for row in rows for name in row))
-        return [_column(str(name), [row.get(name) for row in rows]) for name in names]
+        return [column_of(str(name), [row.get(name) for row in rows]) for name in names]
     if names is None:
         if rows:
             raise HookError("the rows have no column names. Give `columns`, or each row as a mapping.")
@@ -143,18 +183,41 @@ def _from_rows(rows: object, names: Sequence[str] | None) -> list[Column]:
         for number, row in enumerate(rows, 1):
             if not isinstance(row, list | tuple) or len(row) != len(names):
                 raise HookError(f"row {number} does not have {len(names)} values. Give one for each column.")
-    return [_column(name, list(map(itemgetter(index), rows))) for index, name in enumerate(names)]
+    return [column_of(name, list(map(itemgetter(index), rows))) for index, name in enumerate(names)]
+
+
+def _from_arrow(name: str, array: ChunkedArray) -> Column:
+    return _in_bulk(name, array) or column_of(name, array.to_pylist())
+
+
+def _in_bulk(name: str, array: ChunkedArray) -> Column | None:
+    import pyarrow as pa
+
+    from dbnd_like.connectors.hooks.arrow_types import TYPES, plain_kind
+
+    if kind := plain_kind(array.type):
+        with suppress(pa.ArrowException):  # as for nanoseconds, or an integer beyond 63 bits
+            return Column(name, kind, ArrowValues(array.cast(TYPES[kind])))
+    return None
 
 
 def _from_series(name: str, series: Series) -> Column:
+    import pyarrow as pa
+
+    if series.dtype.kind in "biufM" or hasattr(series.array, "__arrow_array__"):
+        with suppress(pa.ArrowException):
+            array = pa.array(series)
+            column = _in_bulk(name, array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
+            if column and not (column.kind == "text" and column.is_null):
+                return column
     values = series.tolist()
     if series.hasnans:
         values = [None if is_missing else value for value, is_missing in zip(values, series.isna(), strict=True)]
-    column = _column(name, values)
+    column = column_of(name, values)
     return column._replace(kind=_DTYPE_KINDS.get(series.dtype.kind, "any")) if column.kind == "any" else column
 
 
-def _column(name: str, values: Sequence[Any]) -> Column:
+def column_of(name: str, values: Sequence[Any]) -> Column:
     types = set(map(type, values))
     if any(cls.__module__.startswith(("numpy", "pandas")) for cls in types):
         values = [_native(name, value) for value in values]

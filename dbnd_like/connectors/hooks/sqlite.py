@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import json
 import os
-import pickle
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from types import ModuleType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
-from dbnd_like.analysis.effects import DATABASE
+from xxhash import xxh3_64_intdigest
+
 from dbnd_like.connectors.errors import HookError
-from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched
-from dbnd_like.connectors.hooks.rows import Column, packed
-from dbnd_like.connectors.quoting import quoted
-from dbnd_like.observe.hooks import always_run
+from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, fetched
+from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
+from dbnd_like.connectors.hooks.rows import Column
+from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _BUSY_SECONDS = 600
 _SETTLING_SECONDS = 5
-_SPOOLED_IN_MEMORY = 4 << 20
+_MOST_ARGUMENTS = 100
 _VALUES_A_STATEMENT = 900
 _NATIVE = (int, float, str, bytes, memoryview, type(None))
 # How a value comes back from a column of a declared type that SQLite lacks.
@@ -39,6 +42,11 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "UUID_TEXT": UUID,
     "JSON_TEXT": json.loads,
 }
+_KINDS = {
+    "BOOLEAN": "bool", "TIMESTAMP": "datetime", "DATETIME": "datetime", "DATE": "date", "TIME": "time",
+    "DURATION_REAL": "duration", "DECIMAL": "decimal", "DECIMAL_TEXT": "decimal", "UUID_TEXT": "uuid",
+    "JSON_TEXT": "json", "BLOB": "bytes",
+}  # fmt: skip
 
 _LEADING = r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
 _QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
@@ -74,24 +82,15 @@ class _BeginningConnection(sqlite3.Connection):
         return self.cursor().executemany(sql, parameters)
 
 
-class SqliteHook(RelationalHook[sqlite3.Connection]):
+class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
     conn_type = "sqlite"
-    required = ("extra.database",)
+    bytewise = "BINARY"
+    keeps_times_as_text = True
     sql_types = {
         "bool": "BOOLEAN", "int": "INTEGER", "float": "REAL", "text": "TEXT", "bytes": "BLOB", "date": "DATE",
         "decimal": "DECIMAL_TEXT", "datetime": "TIMESTAMP", "instant": "TIMESTAMP", "time": "TIME",
         "duration": "DURATION_REAL", "uuid": "UUID_TEXT", "json": "JSON_TEXT", "any": "",
     }  # fmt: skip
-
-    def __init__(self, database: str | os.PathLike[str] | None = None, **fields: Any) -> None:
-        super().__init__(**fields)
-        self.database = self.extra["database"] = os.path.abspath(database or self.extra["database"])
-        if os.path.basename(self.database) == ":memory:":
-            raise HookError(f"{self.conn_id}: tasks cannot share a database in memory. Give the path of a file.")
-
-    def has_table(self, table: str, schema: str | None = None) -> bool:
-        always_run(DATABASE)  # also if there is no file yet
-        return os.path.exists(self.database) and super().has_table(table, schema)
 
     def settle(self) -> None:
         """Before the file is replaced: SQLite would apply a journal or log that lies beside it to the new one."""
@@ -113,32 +112,19 @@ class SqliteHook(RelationalHook[sqlite3.Connection]):
     def _driver(self) -> ModuleType:
         return sqlite3
 
-    def _connect(self) -> sqlite3.Connection:
-        os.makedirs(os.path.dirname(self.database), exist_ok=True)
+    def _connect(self, *, only_reads: bool) -> sqlite3.Connection:
+        self._make_folder()
         connection = sqlite3.connect(
             self.database, timeout=_BUSY_SECONDS, isolation_level="IMMEDIATE", factory=_BeginningConnection
         )
         # By default, a power cut can bring back the journal of a commit, which then undoes it.
         connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
+        connection.create_function("dbnd_hash", -1, _hash, deterministic=True)
         return connection
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
-        """An open cursor would lock out the tasks that write its rows to the same file, so rows wait in a spool."""
-        from tempfile import SpooledTemporaryFile
-
         is_new = not os.path.exists(self.database)
-        bound: object = [_parameter(value) for value in params or ()]
-        if isinstance(params, Mapping):
-            bound = {name: _parameter(value) for name, value in params.items()}
-        with SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
-            count = 0
-            with self.transaction() as connection:
-                for batch in fetched(self._run(connection, sql, bound, is_new), size):
-                    spool.write(packed(batch))
-                    count += 1
-            spool.seek(0)
-            for _ in range(count):
-                yield pickle.load(spool)
+        return self._spooled(lambda connection: fetched(self._run(connection, sql, _bindable(params), is_new), size))
 
     def _run(self, connection: sqlite3.Connection, sql: str, bound: Any, is_new: bool) -> sqlite3.Cursor:
         """Of several statements, the last one answers."""
@@ -152,32 +138,85 @@ class SqliteHook(RelationalHook[sqlite3.Connection]):
             raise
         return cursor
 
-    def _has_table(self, connection: sqlite3.Connection, table: str, schema: str | None) -> bool:
+    def describe(self, connection: sqlite3.Connection, table: str, schema: str | None) -> Definition | None:
         catalogue = quoted("sqlite_master", schema)
-        sql = f"SELECT 1 FROM {catalogue} WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
-        return connection.execute(sql, [table]).fetchone() is not None
+        sql = f"SELECT name, type = 'view' FROM {catalogue} WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
+        for name, is_view in connection.execute(sql, [table]).fetchall():
+            described = _described(connection, quoted(name))
+            columns = self._by_name([one for one, _ in described])
+            return Definition(name, "main", bool(is_view), columns, [one.name for one, is_key in described if is_key])
+        return None
+
+    def default_schema(self, connection: sqlite3.Connection) -> str:
+        return "main"
+
+    def bound(self, connection: sqlite3.Connection, query: str, params: Params) -> tuple[str, Params]:
+        return query, _bindable(params)
+
+    def column_types(self, connection: sqlite3.Connection, source: str, params: Params) -> list[ColumnType]:
+        """Only a view tells the declared types of a query's columns, and a view may have no parameters."""
+        blank = re.sub(
+            rf"{LITERAL_OR_COMMENT}|(?P<mark>\?\d*|(?<!\w)[:@$]\w+)",
+            lambda one: "NULL" if one["mark"] else one[0],
+            source,
+        )
+        names = [one[0] for one in connection.execute(f"SELECT * FROM {source} LIMIT 0", params or ()).description]
+        connection.execute(f"CREATE TEMP VIEW _dbnd_answer AS SELECT * FROM {blank}")
+        described = _described(connection, "_dbnd_answer")
+        return [one._replace(name=name) for name, (one, _) in zip(names, described, strict=True)]
+
+    def scan(
+        self, connection: sqlite3.Connection, columns: Sequence[ColumnType], source: str, params: Params
+    ) -> Generator[pa.Table]:
+        from dbnd_like.connectors.hooks.arrow_rows import table_of, typed
+
+        def column(values: tuple[object, ...], held: ColumnType) -> Any:
+            restored = _restored(_READERS.get("TIMESTAMP" if held.kind == "datetime" else held.sql), values)
+            return typed(restored, None if restored is values and held.kind == "json" else held.kind)
+
+        names = [one.name for one in columns]
+        cursor = connection.execute(f"SELECT {', '.join(map(quoted, names))} FROM {source}", params or ())
+        while True:
+            rows = cursor.fetchmany(ROWS_A_PIECE)
+            yield table_of(names, list(map(column, zip(*rows, strict=True) if rows else [()] * len(names), columns)))
+            if len(rows) < ROWS_A_PIECE:
+                return
+
+    def row_hash(self, columns: Sequence[tuple[str, ColumnType]]) -> str:
+        # SQLite stores a whole float as an integer, and RETURNING may give it as one.
+        values = [
+            f"CASE typeof({name}) WHEN 'integer' THEN {name} + 0.0 ELSE {name} END"
+            if _affinity(one.sql) == "float"
+            else name
+            for name, one in columns
+        ]
+        while len(values) > _MOST_ARGUMENTS:
+            values = [f"dbnd_hash({', '.join(values[:_MOST_ARGUMENTS])})", *values[_MOST_ARGUMENTS:]]
+        return f"dbnd_hash({', '.join(values)})"
+
+    def row_id(self, table: Definition) -> list[str]:
+        return list(map(quoted, table.key)) or ["_rowid_"]
 
     def _whole_table(self, connection: sqlite3.Connection, name: str) -> Batch:
         names, rows = super()._whole_table(connection, name)
-        declared = _declared_types(connection, name)
-        readers = [_READERS.get(declared.get(column.lower(), "")) for column in names]
+        bare = name.removeprefix('"main".')  # the only schema here, and PRAGMA takes none
+        readers = [_READERS.get(one.sql) for one, _ in _described(connection, bare)]
         if rows and any(readers):
             rows = list(zip(*map(_restored, readers, zip(*rows, strict=True)), strict=True))
         return names, rows
 
-    def _begin_writing(
-        self, connection: sqlite3.Connection, table: str, schema: str | None, columns: list[Column]
-    ) -> None:
-        names = [column.name.encode().lower() for column in columns]  # SQLite ignores the case of ASCII letters
-        if twice := [column.name for column, name in zip(columns, names, strict=True) if names.count(name) > 1]:
-            raise HookError(f"cannot write the table {table}: two columns are called {twice[0]!r}. Rename one.")
-        connection.execute("BEGIN IMMEDIATE")
+    def begin_writing(self, connection: sqlite3.Connection, table: str) -> None:
+        if not connection.in_transaction:
+            connection.execute("BEGIN IMMEDIATE")
 
-    def _fitted(self, connection: sqlite3.Connection, table: str, columns: list[Column]) -> list[Column]:
-        affinities = {name: _affinity(declared) for name, declared in _declared_types(connection, table).items()}
-        return [_fitted(column, affinities.get(column.name.lower())) for column in columns]
+    def _fitted(self, column: Column, held: ColumnType) -> Column:
+        is_days = held.kind == "date" and column.kind == "datetime"  # as pandas holds dates
+        if is_days and all(one is None or one.time() == time() for one in column.values):
+            return Column(column.name, "date", [one and one.date() for one in column.values])
+        return _fitted(column, _affinity(held.sql))
 
-    def _insert(self, connection: sqlite3.Connection, table: str, names: str, columns: list[Column]) -> None:
+    def insert(self, connection: sqlite3.Connection, table: str, columns: list[Column]) -> None:
+        names = ", ".join(quoted(one.name) for one in columns)
         is_native = ("bool", "int", "float", "text", "bytes")
         values = [one.values if one.kind in is_native else map(_storable, one.values) for one in columns]
         width, flat = len(columns), [None] * (len(columns) * len(columns[0].values))
@@ -216,9 +255,26 @@ def _fitted(column: Column, affinity: str | None) -> Column:
     return column.fitted(affinity)
 
 
-def _declared_types(connection: sqlite3.Connection, table: str) -> dict[str, str]:
-    bare = table.removeprefix('"main".')  # the only schema here, and PRAGMA takes none
-    return {row[1].lower(): row[2].upper() for row in connection.execute(f"PRAGMA table_info({bare})")}
+def _described(connection: sqlite3.Connection, table: str) -> list[tuple[ColumnType, bool]]:
+    """The columns that `*` gives, each with whether it is in the primary key."""
+    rows = connection.execute(f"PRAGMA table_xinfo({table})").fetchall()
+    return [(_column_type(name, kind.upper()), key > 0) for _, name, kind, _, _, key, hidden in rows if hidden != 1]
+
+
+def _column_type(name: str, declared: str) -> ColumnType:
+    affinity = _affinity(declared)
+    kind = _KINDS.get(declared) or ("int" if "INT" in declared else None if affinity == "number" else affinity)
+    return ColumnType(name, kind, declared, is_comparable=kind != "decimal")
+
+
+def _hash(*values: object) -> int:
+    return xxh3_64_intdigest(ascii(values).encode()) >> 1
+
+
+def _bindable(params: Params) -> Params:
+    if isinstance(params, Mapping):
+        return {name: _parameter(value) for name, value in params.items()}
+    return [_parameter(value) for value in params or ()]
 
 
 def _parameter(value: object) -> object:
@@ -242,7 +298,7 @@ def _storable(value: Any) -> Any:
     return value.item() if type(value).__module__ == "numpy" else value
 
 
-def _restored(reader: Callable[[Any], object] | None, values: tuple[object, ...]) -> object:
+def _restored(reader: Callable[[Any], object] | None, values: tuple[object, ...]) -> Sequence[object]:
     try:
         return [None if value is None else reader(value) for value in values] if reader else values
     except (ValueError, TypeError, KeyError, ArithmeticError):  # any column may hold anything

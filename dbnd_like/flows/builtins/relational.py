@@ -27,6 +27,9 @@ def write_table(
     columns: Sequence[str] | None = None,
     if_exists: str = "append",
     schema: str | None = None,
+    keep_earlier: bool = False,
 ) -> int:
     """Write a frame, rows, or what `execute_query` gave. Gives the number of rows."""
-    return hook.write_table(table_name, data, columns=columns, if_exists=if_exists, schema=schema)
+    return hook.write_table(
+        table_name, data, columns=columns, if_exists=if_exists, schema=schema, keep_earlier=keep_earlier
+    )

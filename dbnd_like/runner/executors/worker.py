@@ -239,7 +239,7 @@ def _import_silently(modules: Iterable[str]) -> None:
 
 def _decline_local_files(work: Work) -> None:
     for name, argument in work.arguments.items():
-        if any(isinstance(one, Source) and one.target.is_local for one in members(argument)):
+        if any(isinstance(one, Source) and (one.target.is_local or one.target.copies) for one in members(argument)):
             raise _Declined(Kind.REFUSED, f"the workers cannot see the local file given as {name!r}")
 
 

@@ -1,0 +1,24 @@
+"""How `write_table` learns that it is called by a flow's step, whose rows replace those of an earlier try."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+
+class Appender(Protocol):
+    def append(self, hook: Any, connection: Any, table: str, schema: str | None, columns: list[Any]) -> None: ...
+
+
+appender: ContextVar[Appender | None] = ContextVar("appender", default=None)
+
+
+@contextmanager
+def appending(step: Appender | None) -> Iterator[None]:
+    token = appender.set(step)
+    try:
+        yield
+    finally:
+        appender.reset(token)
