@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar, overload
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
 from targets.formats import lakes
-from targets.formats.base import File, Format, decoded, resolve
+from targets.formats.base import Copy, File, Format, decoded, resolve
 from targets.formats.files import files_of, format_of, write_value
 from targets.fs import partition_types, streams
 from targets.fs.listing import Part, find_parts
@@ -22,7 +22,7 @@ from targets.target_config import TargetConfig
 from targets.types import Chunks
 
 if TYPE_CHECKING:
-    from targets.databases import Copy, DatabaseTable, Wanted
+    from targets.databases import DatabaseTable, Wanted
     from targets.tables.selection import Columns, Filters
 
 T = TypeVar("T")

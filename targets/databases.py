@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from targets.errors import TargetError
-from targets.formats.base import resolve
+from targets.formats.base import Copy, resolve
 from targets.slices import Slice
 from targets.target_config import TargetConfig
 
@@ -49,13 +49,6 @@ class Wanted(NamedTuple):
         )
         names = tuple(name for one in fields for name in (one.name, one.heading))
         return cls(names, filters, {one.heading: one.type_name for one in plain.values()})
-
-
-class Copy(NamedTuple):
-    """A table's rows as they were at one moment, in a local file."""
-
-    path: str
-    digest: str  # empty if it was not asked for
 
 
 class DatabaseTable(Protocol):

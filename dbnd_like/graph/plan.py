@@ -19,7 +19,7 @@ from dbnd_like.project.bytecode import refuse_stale_imports
 from dbnd_like.project.origins import is_project_file
 from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import redact_message
-from targets import TargetError
+from targets import Target, TargetError
 from targets.errors import UnknownFormatError
 from targets.fs.listing import Part
 

@@ -66,6 +66,13 @@ class File(NamedTuple):
             return resolve(self.format.reader)(stream, hint, **self.options)
 
 
+class Copy(NamedTuple):
+    """The rows of a database's table as they were at one moment, in a local file."""
+
+    path: str
+    digest: str  # empty if it was not asked for
+
+
 class Request(NamedTuple):
     """What a scanner may leave out. It is free to give more."""
 

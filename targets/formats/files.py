@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 from targets import formats, tables
 from targets.errors import TargetError, explained
 from targets.formats import lakes
-from targets.formats.base import File, Format, resolve
+from targets.formats.base import Copy, File, Format, resolve
 from targets.fs import compression, streams
 from targets.fs.listing import Part
 from targets.fs.paths import file_name, is_url
@@ -19,8 +19,6 @@ from targets.types import Chunks
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
-
-    from targets.databases import Copy
 
 
 def format_of(part: Part, config: TargetConfig) -> tuple[Format, str | None]:

@@ -34,6 +34,7 @@ _KINDS = {
     "TIMESTAMP WITH TIME ZONE": "instant", "INTERVAL": "duration", "UUID": "uuid", "JSON": "json", "BLOB": "bytes",
 }  # fmt: skip
 _SCALES = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "HUGEINT": 0, "UHUGEINT": 0}
+_PARTS = ("year", "month", "day", "hour", "minute", "microsecond")
 _READ_AS_TEXT = r"ENUM\(.*\)|BIT|BIGNUM|TIME WITH TIME ZONE"
 _turns: dict[str, threading.RLock] = {}  # by file: DuckDB fails the second of two writers, where others make it wait
 
@@ -61,7 +62,8 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
         schema = schema or self.default_schema(connection)
         here = "database_name = current_database() AND lower(schema_name) = lower($1)"
         found = connection.execute(
-            f"SELECT table_name, schema_name, false FROM duckdb_tables() WHERE {here} AND lower(table_name) = lower($2) "
+            f"SELECT table_name, schema_name, false FROM duckdb_tables() WHERE {here} "
+            "AND lower(table_name) = lower($2) "
             f"UNION ALL SELECT view_name, schema_name, true FROM duckdb_views() WHERE {here} "
             "AND lower(view_name) = lower($2)",
             [schema, table],
@@ -95,7 +97,7 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
         from dbnd_like.connectors.hooks.arrow_rows import table_of
 
         query = f"SELECT {', '.join(map(_as_read, columns))} FROM {source}"
-        reader = connection.execute(query, params).to_arrow_reader(ROWS_A_PIECE)
+        reader: Any = connection.execute(query, params).to_arrow_reader(ROWS_A_PIECE)
         names, is_empty = [one.name for one in columns], True
         for batch in reader:
             is_empty = False
@@ -194,11 +196,8 @@ def _as_read(column: ColumnType) -> str:
     if column.kind in ("decimal", "uuid", "json") or column.is_single or re.fullmatch(_READ_AS_TEXT, column.sql):
         return f"{name}::VARCHAR"
     if column.kind == "duration":  # a month has 30 days, as in the drivers
-        return (
-            f"((datepart('year', {name}) * 12 + datepart('month', {name})) * 30 + datepart('day', {name})) * 86400000000"
-            f" + (datepart('hour', {name}) * 60 + datepart('minute', {name})) * 60000000"
-            f" + datepart('microsecond', {name})"
-        )
+        year, month, day, hour, minute, rest = (f"datepart('{part}', {name})" for part in _PARTS)
+        return f"(((({year} * 12 + {month}) * 30 + {day}) * 24 + {hour}) * 60 + {minute}) * 60000000 + {rest}"
     if column.sql in ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"):
         ends = "'0001-01-01 00:00:00'", "'9999-12-31 23:59:59.999999'"
         low, high = (f"{end}::{column.sql}" for end in ends)

@@ -40,7 +40,8 @@ _KINDS = {
 _DESCRIPTION = """
     SELECT c.relname, n.nspname, c.relkind IN ('v', 'm'), ARRAY(
         SELECT a.attname::text FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_attribute a
-        ON a.attrelid = c.oid AND a.attnum = ANY(k.conkey) WHERE k.conrelid = c.oid AND k.contype = 'p' ORDER BY a.attnum
+        ON a.attrelid = c.oid AND a.attnum = ANY(k.conkey)
+        WHERE k.conrelid = c.oid AND k.contype = 'p' ORDER BY a.attnum
     ) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = to_regclass(%s)
 """

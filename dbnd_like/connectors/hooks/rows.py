@@ -19,7 +19,7 @@ from targets import unpickling
 
 if TYPE_CHECKING:
     from pandas import Series
-    from pyarrow import ChunkedArray
+    from pyarrow import ChunkedArray, Field
 
 # Subclasses come before their bases.
 _KINDS: dict[type, str] = {
@@ -161,7 +161,7 @@ def columns_of(data: Any, names: Sequence[str] | None = None) -> list[Column]:
         found = [_from_series(str(name), series) for name, series in frame.items()]
     elif hasattr(data, "to_arrow") or hasattr(data, "to_pydict"):
         table = data.to_arrow() if hasattr(data, "to_arrow") else data
-        found = list(map(_from_arrow, table.column_names, table.columns))
+        found = list(map(_from_arrow, table.schema, table.columns))
     else:
         return _from_rows([data] if isinstance(data, Mapping) else data, names)
     if names is not None and len(names) != len(found):
@@ -186,8 +186,12 @@ def _from_rows(rows: object, names: Sequence[str] | None) -> list[Column]:
     return [column_of(name, list(map(itemgetter(index), rows))) for index, name in enumerate(names)]
 
 
-def _from_arrow(name: str, array: ChunkedArray) -> Column:
-    return _in_bulk(name, array) or column_of(name, array.to_pylist())
+def _from_arrow(field: Field, array: ChunkedArray) -> Column:
+    from targets.formats.table_copies import decoded, kind_marked
+
+    if kind_marked(field) == "json":
+        return Column(field.name, "json", decoded(array, "json"))
+    return _in_bulk(field.name, array) or column_of(field.name, array.to_pylist())
 
 
 def _in_bulk(name: str, array: ChunkedArray) -> Column | None:

@@ -213,6 +213,9 @@ class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
         is_days = held.kind == "date" and column.kind == "datetime"  # as pandas holds dates
         if is_days and all(one is None or one.time() == time() for one in column.values):
             return Column(column.name, "date", [one and one.date() for one in column.values])
+        if held.kind == "json" and column.kind in ("json", "any"):  # also a bare number or text among them
+            texts = [None if one is None else json.dumps(one, ensure_ascii=False) for one in column.values]
+            return Column(column.name, "text", texts)
         return _fitted(column, _affinity(held.sql))
 
     def insert(self, connection: sqlite3.Connection, table: str, columns: list[Column]) -> None:

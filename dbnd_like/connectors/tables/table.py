@@ -15,7 +15,8 @@ from dbnd_like.connectors.tables.reading import LoadOptions, copy_rows
 from dbnd_like.errors import DbndError
 from dbnd_like.observe import table_reads
 from dbnd_like.observe.hooks import always_run
-from targets.databases import Address, Copy, Wanted
+from targets.databases import Address, Wanted
+from targets.formats.base import Copy
 from targets.errors import TargetError, explained
 from targets.slices import Slice
 

@@ -223,7 +223,7 @@ def test_the_input_of_a_failed_task_can_be_had_again(connect):
         ("db://hw/t", "no connection 'hw'"),
         ("db://wh", "names no table"),
         ("db://wh/a.b.c", "db://CONNECTION/SCHEMA.TABLE"),
-        ("db://me:sesame-42@host/t", r"db://me:\*\*\*@host/t: a table is written"),
+        ("db://me:sesame-42@host/t", r"db://\*\*\*@host/t: a table is written"),
     ],
 )
 def test_a_bad_address_stops_the_run_before_it_starts(connect, url, message):
