@@ -1,9 +1,12 @@
-"""A real S3 server on loopback, for the benchmark and the tests."""
+"""Real S3 and PostgreSQL servers on loopback, for the benchmark and the tests."""
 
+import glob
 import json
 import os
+import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -35,6 +38,35 @@ def free_port() -> int:
             probe.bind(("127.0.0.1", port))
             return port
     raise OSError(f"no port is free between {_PORTS.start} and {_PORTS.stop}")
+
+
+def initdb() -> str | None:
+    return shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+
+
+@contextmanager
+def postgres(password: str, *settings: str) -> Iterator[dict[str, object]]:
+    """Gives the fields of a connection to it."""
+    # PostgreSQL refuses to run as root, and another user cannot enter the caller's own folders.
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(password)
+        if user:
+            shutil.chown(folder, user)
+
+        def call(program: str, *arguments: str) -> None:
+            command = [Path(initdb()).resolve().with_name(program), "-D", "data", *arguments]
+            done = subprocess.run(command, cwd=folder, user=user, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+
+        port = free_port()
+        call("initdb", "-U", "tester", "--pwfile=password", "-A", "password", "-E", "UTF8", "--no-locale", "--no-sync")
+        options = " -c ".join([f"-p {port} -h 127.0.0.1 -k ''", *settings])
+        call("pg_ctl", "-w", "-l", "log", "-o", options, "start")
+        try:
+            yield {"host": "127.0.0.1", "port": port, "login": "tester", "password": password}
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Real PostgreSQL, PgBouncer and FTP servers on loopback."""
 
-import glob
 import os
 import shutil
 import subprocess
@@ -12,36 +11,19 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import servers
+
 PASSWORD = "hunter2-s3cret"
 
 
 @pytest.fixture(scope="session")
-def postgres_server(free_port):
+def postgres_server():
     """The fields of a connection to it."""
     pytest.importorskip("psycopg")
-    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
-    if not initdb:
+    if not servers.initdb():
         pytest.skip("PostgreSQL is not installed: there is no `initdb`")
-    # PostgreSQL refuses to run as root, and another user cannot enter pytest's own folders.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-
-        def call(program, *arguments):
-            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
-            done = subprocess.run(command, cwd=folder, user=user, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr
-
-        port = free_port()
-        call("initdb", "-U", "tester", "--pwfile=password", "-A", "password", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-p {port} -h 127.0.0.1 -k '' -c fsync=off"
-        call("pg_ctl", "-w", "-l", "log", "-o", options, "start")
-        try:
-            yield {"host": "127.0.0.1", "port": port, "login": "tester", "password": PASSWORD}
-        finally:
-            call("pg_ctl", "-m", "immediate", "stop")
+    with servers.postgres(PASSWORD, "fsync=off") as fields:
+        yield fields
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
 from dbnd_like.connectors.tables.digest import RowsDigest
 from dbnd_like.connectors.tables.pushdown import predicate
 from targets.databases import Address, Wanted
-from targets.formats.base import Copy
 from targets.errors import MissingTargetError, TargetError, closest
 from targets.formats import table_copies
+from targets.formats.base import Copy
 from targets.tables.schema import loose_name
 from targets.tables.selection import Selection
 

@@ -16,8 +16,8 @@ from dbnd_like.errors import DbndError
 from dbnd_like.observe import table_reads
 from dbnd_like.observe.hooks import always_run
 from targets.databases import Address, Wanted
-from targets.formats.base import Copy
 from targets.errors import TargetError, explained
+from targets.formats.base import Copy
 from targets.slices import Slice
 
 

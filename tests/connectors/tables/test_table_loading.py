@@ -134,7 +134,7 @@ def large(orders: Target, least: int = 2) -> list:
 
 def outcome(call):
     run = call.run()
-    [job] = load_run(run.id).jobs
+    [job] = run.tasks
     return run.result, job.status, job.reason
 
 
@@ -213,7 +213,7 @@ def test_the_input_of_a_failed_task_can_be_had_again(connect):
 
     with pytest.raises(RunError) as raised:
         fails.task("db://wh/t").run()
-    assert load_run(raised.value.run.id).inputs("fails")["rows"]["n"].tolist() == [1]
+    assert load_run(raised.value.run.id)["fails"].inputs["rows"]["n"].tolist() == [1]
 
 
 @pytest.mark.parametrize(
