@@ -97,7 +97,7 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
         from dbnd_like.connectors.hooks.arrow_rows import table_of
 
         query = f"SELECT {', '.join(map(_as_read, columns))} FROM {source}"
-        reader: Any = connection.execute(query, params).to_arrow_reader(ROWS_A_PIECE)
+        reader: Any = connection.sql(query, params=params).to_arrow_reader(ROWS_A_PIECE)
         names, is_empty = [one.name for one in columns], True
         for batch in reader:
             is_empty = False

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched, with_names
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
-from dbnd_like.connectors.hooks.rows import ArrowValues, Column
+from dbnd_like.connectors.hooks.rows import Column
 from dbnd_like.connectors.quoting import quoted
 from targets.extras import require
 
@@ -156,7 +156,7 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
         types = self._by_name(self.column_types(connection, table, None)) if has_json else {}
 
         def writable(column: Column) -> Column:
-            if column.kind in ("date", "datetime", "instant", "any") and not isinstance(column.values, ArrowValues):
+            if column.kind in ("date", "datetime", "instant", "any"):
                 column = column._replace(values=with_infinities(column.values))
             held = types.get(column.name) if column.kind in ("json", "any") else None
             if held and not held.sql.endswith("[]"):  # a list is an array or JSON, as the column says

@@ -10,6 +10,8 @@ from psycopg import DataError, postgres
 from psycopg.adapt import Loader
 from psycopg.pq import Format
 
+from dbnd_like.connectors.hooks.rows import ArrowValues
+
 if TYPE_CHECKING:
     from psycopg import Connection
     from psycopg.abc import AdaptContext, Buffer
@@ -56,6 +58,11 @@ def read_all_times(connection: Connection[Any]) -> None:
         connection.adapters.register_loader(name, _TimeLoader)
 
 
-def with_infinities(values: Sequence[object]) -> list[Any]:
+def with_infinities(values: Sequence[object]) -> Sequence[Any]:
     """Values to write, with the words again for those that were read from them."""
+    if isinstance(values, ArrowValues):
+        import pyarrow.compute as pc
+
+        if not any(end in _WORDS for end in pc.min_max(values.array).as_py().values()):
+            return values
     return [_WORDS.get(one, one) if isinstance(one, datetime | InfiniteDate) else one for one in values]
