@@ -17,7 +17,7 @@ from targets.formats.headers import Rows, cells_of, filled, is_figure
 from targets.tables.parsing.spelling import MISSING_WORDS
 
 MOST_NOTES = 10
-_NEIGHBOURS = 20
+NEIGHBOURS = 20
 _REMARK = re.compile(r"(?i)(?:data )?(?:sources?|notes?) ?:|[*†©]+ ?[^\W\d]{3}")
 _HINT = re.compile(r"(?i)(?:all|totals?)(?: [\w ()-]+)?|[\w ]+ total|overall|combined")
 _WHERE_THERE_ARE_TOTALS = "totals"
@@ -82,7 +82,7 @@ def find(from_end: Iterable[Sequence[str]]) -> Footer:
     rows = iter(from_end)
     last: list[Sequence[str]] = []
     used = 0
-    while used <= MOST_NOTES + _NEIGHBOURS and (row := next(rows, None)) is not None:
+    while used <= MOST_NOTES + NEIGHBOURS and (row := next(rows, None)) is not None:
         last.append(row)
         used += filled(row) > 0
     count = 0
@@ -90,7 +90,7 @@ def find(from_end: Iterable[Sequence[str]]) -> Footer:
         cells = cells_of(last[index])
         count += len(cells)
         if len(cells) > 1 or count > MOST_NOTES or any(map(is_figure, cells)):
-            others = list(islice(filter(cells_of, last[index + 1 :]), _NEIGHBOURS))
+            others = list(islice(filter(cells_of, last[index + 1 :]), NEIGHBOURS))
             remarks = _remarks(last[:index], [last[index], *others]) if len(cells) > 1 else 0
             return Footer(index, label_of(last[index], others), max(remarks, appended))
     return Footer(len(last))

@@ -49,7 +49,7 @@ def filled(row: Sequence[str]) -> int:
 
 
 def fits(row: Sequence[str], header: Sequence[str]) -> bool:
-    return filled(header) <= len(row) and filled(row) <= len(header)
+    return len(row) == len(header) or (filled(header) <= len(row) and filled(row) <= len(header))
 
 
 def find(rows: Rows, *, is_prose: bool = False) -> int:

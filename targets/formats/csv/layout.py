@@ -158,13 +158,13 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
     else:
         start = passed = 0
 
-    body = [row for row in rows[first_row:] if headers.filled(row)]
+    body = rows[first_row:]
     is_plain_header = header is not None and "names" not in options.given and isinstance(labels[-1], str)
     lacks_a_name = is_plain_header and least == len(labels) and _lacks_a_name(body, least)
     has_row_names = lacks_a_name and _has_row_names(body, separator, quotes_names, options)
     if has_row_names:
         labels, least = [*headers.names(["", *rows[at]])], least + 1
-    widths = [len(row) for row in rows[first_row:] if len(row) >= least and headers.filled(row) <= len(labels)]
+    widths = [len(row) for row in body if least <= len(row) and not "".join(row[len(labels) :]).strip()]
     width = max(dict.fromkeys(widths), key=widths.count) if widths else len(labels)
     first_rows = [row for row in rows[first_row:-1] if row]
     found = Layout(separator, labels, least, width, start, passed, sample=first_rows, quotes_names=quotes_names)
@@ -261,7 +261,7 @@ def _without_first(
     split: _Split, sample: _Sample, first_row: int, quotes_names: bool, options: Options, *, is_told: bool
 ) -> footers.FirstRow | None:
     separator, rows, firsts, at, _ = split
-    used = [index for index in range(first_row, len(rows)) if headers.filled(rows[index])]
+    used = list(islice((n for n in range(first_row, len(rows)) if headers.filled(rows[n])), footers.NEIGHBOURS + 1))
     if len(used) < 2 or callable(skip := options.get("skiprows", 0)):
         return None
     cells = marked_cells(sample.lines[firsts[used[0]]], separator, quotes_names)
@@ -283,14 +283,17 @@ def marked_cells(line: str, separator: str, quotes_names: bool) -> list[str]:
 
 
 def _lacks_a_name(body: list[list[str]], named: int) -> bool:
-    return all(len(row) == named + 1 for row in body) and any(row[-1].strip() for row in body)
+    return all(len(row) == named + 1 for row in body if headers.filled(row)) and any(
+        headers.filled(row) > named for row in body
+    )
 
 
 def _has_row_names(body: list[list[str]], separator: str, quotes_names: bool, options: Options) -> bool:
     """As R writes them. Elsewhere, a field more in every row is as likely a separator inside a value, as in 1,5."""
     if "index_col" in options.given:
         return options.get("index_col") in (0, [0]) and options.get("index_col") is not False
-    return (separator == "\t" or quotes_names) and 1 < len(body) == len({row[0] for row in body})
+    names = [row[0] for row in body if headers.filled(row)]
+    return (separator == "\t" or quotes_names) and 1 < len(names) == len(set(names))
 
 
 def _index_names(labels: list[Hashable], below: list[list[str]], options: Options) -> list[Hashable] | None:

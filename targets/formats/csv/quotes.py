@@ -44,18 +44,17 @@ def check_closing(codes: np.ndarray, separator: int, is_inside: bool = False) ->
 
     The last byte is only what follows the others.
     """
-    is_quote, after = codes == _QUOTE, codes[1:]
-    is_edge = after == separator
-    is_edge |= is_quote[1:]
-    is_edge |= after == ord("\n")
-    is_edge |= after == ord("\r")
-    marks = _bits(is_quote[:-1])
+    marks = _bits(codes[:-1] == _QUOTE)
     inside = marks.copy()  # each bit becomes the parity of the quotes up to it: within its word, then from the start
     for step in (1, 2, 4, 8, 16, 32):
         inside ^= inside << np.uint64(step)
     is_odd = np.logical_xor.accumulate(np.append(is_inside, inside.view(np.int64) < 0))
     inside ^= (-is_odd[:-1].astype(np.int64)).view(np.uint64)
-    return not (marks & ~(inside | _bits(is_edge))).any(), bool(is_odd[-1])
+    unexplained = marks & ~inside  # the closing quotes, less those that something rightly follows
+    for edge in (separator, ord("\n"), ord("\r"), _QUOTE):
+        if unexplained.any():
+            unexplained &= ~_bits(codes[1:] == edge)
+    return not unexplained.any(), bool(is_odd[-1])
 
 
 def _bits(mask: np.ndarray) -> np.ndarray:
