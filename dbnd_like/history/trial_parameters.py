@@ -137,7 +137,7 @@ class RunParameters:
             else:
                 fields = _parsed(one.value)
                 digest = content_of(one.digest) if is_placeholder(one.value) else ""
-                if is_result and isinstance(fields.get(""), list):
+                if is_result and "" in fields and re.match(r"\w*[\[({]", one.value):  # a list, an array or a model
                     continue
             for ending, value in fields.items():
                 # Data from another task is no setting. That task's own parameters tell where it came from.

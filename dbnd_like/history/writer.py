@@ -201,6 +201,7 @@ class HistoryWriter(Listener):
             from dbnd_like.history.trial_notes import TrialNotes
 
             self._trial_notes = TrialNotes(self._execution, self._shown_path)
+        self._note_secrets()
         if is_new := any(part := self._trial_notes.of(jobs, self._packer.secrets)):
             self._writes.add_part(TRIALS, part)
         return is_new

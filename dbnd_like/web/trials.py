@@ -12,6 +12,7 @@ from dbnd_like.reports import diff
 from dbnd_like.reports.numbers import apart
 from dbnd_like.reports.text import shortened
 from dbnd_like.reports.trials import texts
+from dbnd_like.runner.jobs import Status
 from dbnd_like.web import curves
 from dbnd_like.web.axes import axis_of, fits
 from dbnd_like.web.metrics import latest_name
@@ -49,13 +50,14 @@ def listing(history: History, view: View, page: int) -> dict[str, object]:
     x = view.x if view.x in table.parameters else next(beside, None)
     plotted = [row for row in ordered if x in row.cells and y in row.cells]
     cells = {column: texts(rows, column) for column in (*table.parameters, *table.metrics)}
-    series = [_series(history, table, row, {key: cells[key][n] for key in cells}) for n, row in enumerate(rows)]
+    running = [row for row in ordered if row.job.status == Status.RUNNING][: curves.MOST_LINES // 2]
+    series = _series(history, table, [*running, *(row for row in rows if row not in running)])
     return context | {
         "view": View(name, sort, view.descending, x, y),
         "table": table,
         "tasks": list(dict.fromkeys(row.job.call.task for row in table.rows)),
-        "is_running": any(row.run.status == "running" for row in table.rows),
-        "rows": [(row, one.address) for row, one in zip(rows, series, strict=True)],
+        "is_running": any(row.run.status == Status.RUNNING for row in table.rows),
+        "rows": [(row, curves.job_address(row.run.id, row.job)) for row in rows],
         "cells": cells,
         "paging": (page, _PAGE, len(ordered)),
         "numeric": numeric,
@@ -65,12 +67,15 @@ def listing(history: History, view: View, page: int) -> dict[str, object]:
     }
 
 
-def _series(history: History, table: TrialTable, row: Trial, cells: dict[str, str]) -> curves.Series:
-    settings = ", ".join(f"{name}={cells[name]}" for name in table.parameters if name in row.cells)
-    label = f"{row.job.name} · {shortened(settings, _LONGEST_LEGEND)}" if settings else curves.job_label(*row[:2])
-    return curves.Series(
-        label, curves.job_address(row.run.id, row.job), row.job.status, history.details(row.job).curves
-    )
+def _series(history: History, table: TrialTable, rows: Sequence[Trial]) -> list[curves.Series]:
+    """Each is named by its parameters."""
+    cells = {name: texts(rows, name) for name in table.parameters}
+    found = []
+    for number, (run, job, own) in enumerate(rows):
+        settings = ", ".join(f"{name}={cells[name][number]}" for name in cells if name in own)
+        label = f"{job.name} · {shortened(settings, _LONGEST_LEGEND)}" if settings else curves.job_label(run, job)
+        found.append(curves.Series(label, curves.job_address(run.id, job), job.status, history.details(job).curves))
+    return found
 
 
 def _scatter(rows: Sequence[Trial], x: str, y: str) -> Plot:

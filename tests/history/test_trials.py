@@ -207,6 +207,25 @@ def test_records_are_flattened_and_no_secret_is_written(project):
     assert not [file for file in (project / ".dbnd").rglob("*") if file.is_file() and b"hunter-" in file.read_bytes()]
 
 
+def test_of_another_tasks_results_only_single_values_and_records_are_parameters():
+    @task(result="rate,params,weights,model,table")
+    def make(n: int) -> tuple:
+        return n / 2, {"depth": n}, np.full(2, n), Ridge(n), pd.DataFrame({"a": [n]})
+
+    @task
+    def use(rate: float, params: dict, weights: np.ndarray, model: Ridge, table: pd.DataFrame) -> int:
+        log_metric("loss", 0)
+        return 1
+
+    @pipeline
+    def both(n: int):
+        return use(*make(n))
+
+    both.dbnd_run(1)
+    both.dbnd_run(2)
+    assert rows("use")[0] == {"n": 2, "rate": 1, "params.depth": 2, "loss": 0}
+
+
 def test_a_file_of_settings_is_flattened_and_edits_of_other_files_show(project):
     @task
     def train(table: pd.DataFrame, params: dict) -> int:
