@@ -27,7 +27,7 @@ def test_consumers_get_the_value_and_people_the_export(project):
         run = flow.dbnd_run()
         assert (run.result, run.tasks[0].status, export.read_text()) == ("category", status, "n\n1\n")
         export.unlink()
-    assert table.dbnd_run().outputs["result"].path == str(export)
+    assert table.dbnd_run().outputs["result"].path == export.as_posix()
 
 
 def test_an_edited_export_is_replaced_only_where_the_path_was_named(project, capsys):
@@ -58,7 +58,7 @@ def test_deleting_the_store_leaves_no_old_value_and_loses_no_edit(project):
     def run_anew(n):
         shutil.rmtree(".dbnd", ignore_errors=True)
         pipeline(lambda: (table(n), files(n), files(n, "named"))).dbnd_run()
-        return {str(path): path.read_text() for path in Path().glob("[on]*/**/*.csv")}
+        return {path.as_posix(): path.read_text() for path in Path().glob("[on]*/**/*.csv")}
 
     run_anew(3)
     first = dict.fromkeys(["outputs/files/folder/0.csv", "named/0.csv"], "n\n0\n")
@@ -80,6 +80,7 @@ def test_an_edited_export_is_replaced_if_the_task_says_so(project):
     assert [path.read_text() for path in (project / "outputs/rows").iterdir()] == ["n\n2\n"]
 
 
+@pytest.mark.posix
 def test_a_program_that_a_task_writes_can_be_run(project):
     @task(out=output[Path])
     def build(mode: int, out: Path):
@@ -170,6 +171,7 @@ def test_a_wide_glob_may_not_take_in_exports(project):
     assert dtype.dbnd_run("outputs/**/*.csv").result == "int64"
 
 
+@pytest.mark.posix
 def test_an_export_to_a_name_that_is_not_unicode(project):
     name = os.fsdecode(b"o\xff.json")
     for _ in range(2):
