@@ -49,7 +49,7 @@ tasks:
       path: !Py f"/{$DAG_CONTEXT.interval_start:%Y-%m-%dT%H%M}.csv"
       data: !MultiStep
         - !Py pd.DataFrame($BATCH.batch, columns=$BATCH.columns)
-        - !Py $1.to_csv(index=False)
+        - !Py $1.to_csv(index=False, lineterminator="\n")
 
 output: report
 

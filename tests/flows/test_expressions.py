@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -37,7 +38,7 @@ def value(flow, project):
         ("!Py b'$1_dollar_'", b"$1_dollar_"),
         ("""!Py '(lambda tail: [$BATCH + one for one in tail])("ab")'""", ["xa", "xb"]),
         (r"!Py re.sub(r'\w$', '$', $BATCH)", "$"),
-        ("!Py os.path.join('a', $BATCH)", "a/x"),
+        ("!Py os.path.join('a', $BATCH)", os.path.join("a", "x")),
         ("!Py urllib.parse.quote(' ')", "%20"),
         ("!Py int(pd.Series([1, 2]).sum())", 3),
         ("{a: [!Py $BATCH, 1]}", {"a": ["x", 1]}),

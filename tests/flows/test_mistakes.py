@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from dbnd_like.errors import PlanError, UsageError
@@ -70,7 +72,7 @@ def test_a_mistake_is_told_once_with_its_line(mistakes, project, connections, ca
     project.tasks("@task\ndef text_of(path: Path) -> str:\n    return path.read_text()\n", "typed.py")
     (problem,) = mistakes(text)
     assert problem.startswith(f"flow.yml:{line}: ")
-    assert words in problem
+    assert words in problem.replace(os.sep, "/")
     assert capsys.readouterr().out == ""
 
 
@@ -88,7 +90,7 @@ def test_all_mistakes_are_told_together(project, connections):
     )
     process = project.dbnd("run", "flow.yml")
     assert process.returncode == 2
-    places = [line.split(": ")[1] for line in process.stderr.splitlines()]
+    places = [line.split(": ")[1].replace(os.sep, "/") for line in process.stderr.splitlines()]
     assert places == ["components/loop.yml:2", "flow.yml:2", "flow.yml:3", "flow.yml:5"]
     assert "Write c.then or c.otherwise" in process.stderr
 

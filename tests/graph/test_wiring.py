@@ -196,7 +196,8 @@ def test_the_project_root(project, monkeypatch):
     monkeypatch.chdir("deep/er")
     scale.dbnd_run(1)
     assert (project / ".dbnd/.gitignore").read_text() == "*\n"
-    monkeypatch.setenv("HOME", str(project.root))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(project.root))
     scale.dbnd_run(1)
     assert (project / "deep/er/.dbnd").is_dir()
     monkeypatch.setenv("DBND_HOME", str(project / "elsewhere"))

@@ -16,6 +16,7 @@ from dbnd_like.flow_control import branch, gather
 from dbnd_like.history.reader import History
 from dbnd_like.runner.options import RunOptions
 from targets import target
+from tests.processes import KILLED, WINDOWS
 
 
 class Halves(NamedTuple):
@@ -97,8 +98,9 @@ def test_runs_are_found_by_id_place_and_name(project):
 
 
 def test_another_store_has_its_own_history(project):
-    square.task(2).run(store=project / "a store?#%")
-    assert load_run(store="a store?#%").result == 4
+    name = "a store#%" if WINDOWS else "a store?#%"
+    square.task(2).run(store=project / name)
+    assert load_run(store=name).result == 4
     assert history.runs() == []
 
 
@@ -232,6 +234,6 @@ def test_a_run_that_dies_at_once_tells_where_and_keeps_what_was_finished(project
         def main():
             return fatal(fine())
     """)
-    assert project.dbnd("run", "main").returncode == -9
+    assert project.dbnd("run", "main").returncode == KILLED
     assert [one.status for one in load_run().tasks] == ["succeeded", "interrupted"]
     assert project.run("main", env={"SPARE": "1"}).ran == ["fatal"]

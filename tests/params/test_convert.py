@@ -156,7 +156,7 @@ def test_upstream_frames_are_joined_and_upstream_paths_are_loaded(project):
 
 def test_paths_are_not_loaded(project):
     path = project.write("a.xyz", "text")
-    assert [typed(hint, "a.xyz") for hint in (Path, PathStr, Target)] == [path, str(path), target(path)]
+    assert [typed(hint, "a.xyz") for hint in (Path, PathStr, Target)] == [path, path.as_posix(), target(path)]
 
 
 TABS = parameter.csv.load_options(FileFormat.csv, sep="|", usecols=["b"])

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -209,7 +208,7 @@ def test_killed_writers_leave_a_whole_value(node, storage_type):
         ) as child:
             done = [child.stdout.readline()]
             time.sleep(pause)
-            child.send_signal(signal.SIGKILL)
+            child.kill()
             done += child.stdout.readlines()
         value = data.read()
         assert value in [(int(done[-1]) + step,) * 20_000 for step in (0, 1)]

@@ -126,7 +126,7 @@ def test_a_filled_thread_local_keeps_its_task_in_the_main_thread(side_by_side, c
 def test_what_a_task_left_running_ends_with_the_run(in_processes, project, gone):
     @task
     def start() -> int:
-        return subprocess.Popen(["sleep", "600"]).pid
+        return subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid
 
     gone(project.write("pid", str(start.task().run(**in_processes).result)))
 
