@@ -12,11 +12,14 @@ import functools
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dbnd_like.analysis import trees
+from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.top_level import TopLevel
 from dbnd_like.fingerprint.values import as_written, attributes_of, text_digest
 from dbnd_like.graph.definitions import Definition
@@ -32,12 +35,22 @@ _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
 
 
 class SourceFile:
+    """One that Python cannot compile has no statements."""
+
     def __init__(self, path: str) -> None:
-        self.statements = [one for node in trees.parse(path).body for one in _parts(node)]
+        tree = trees.parse(path)
+        self.statements: list[TopLevel] = []
         self.by_name: dict[str, list[TopLevel]] = defaultdict(list)
+        self._bytecodes: set[object] = set()
+        with suppress(SyntaxError, RecursionError):
+            self._bytecodes = set(map(_bytecode, codes_within(compile(tree, path, "exec", dont_inherit=True))))
+            self.statements = [one for node in tree.body for one in _parts(node)]
         for statement in self.statements:
             for name in _defined_by(statement):
                 self.by_name[name].append(statement)
+
+    def has(self, function: FunctionType) -> bool:
+        return _bytecode(as_written(function.__code__)) in self._bytecodes
 
     def digest(self, name: str, project: Project) -> str:
         text = "\n".join(_without_docstrings(one.node) for one in self.by_name.get(name, ()))
@@ -57,6 +70,12 @@ def source_file(path: str) -> SourceFile:
 @functools.lru_cache(64)
 def _parsed(path: str, content: bytes) -> SourceFile:
     return SourceFile(path)
+
+
+def _bytecode(code: CodeType) -> object:
+    """Without its place in the file."""
+    constants = tuple(_bytecode(one) if type(one) is CodeType else (type(one), one) for one in code.co_consts)
+    return code.co_qualname, code.co_code, code.co_names, constants
 
 
 def _parts(node: ast.stmt) -> list[TopLevel]:
@@ -95,23 +114,17 @@ def reached(code: Iterable[object], names: Iterable[Collection[str]], project: P
     pending = [root for one in code for root in _roots(one)]
     pending += [root for module, qualname in names for root in _named(module, qualname)]
     found: dict[str, dict[str, str]] = {}
-    seen, files, running = set(), functools.cache(source_file), trees.SourceFiles()
+    seen, files = set(), functools.cache(source_file)
     for namespace, name in pending:  # it grows meanwhile
-        path = namespace.get("__file__")
-        if (
-            isinstance(path, str)
-            and path.endswith(".py")
-            and origins.is_project_file(path)
-            and (path, name) not in seen
-        ):
-            seen.add((path, name))
-            file = files(path)
-            if name in file.by_name:
-                is_loaded = name not in namespace or _is_as_loaded(name, namespace, file, running)
-                found.setdefault(project.relative(path), {})[name] = (
-                    file.digest(name, project) if is_loaded else _OUTDATED
-                )
-            pending += _next_to(name, file, namespace)
+        path = str(namespace.get("__file__"))
+        if (path, name) in seen or not (path.endswith(".py") and origins.is_project_file(path)):
+            continue
+        seen.add((path, name))
+        file = files(path)
+        if name in file.by_name:
+            digest = file.digest(name, project) if _is_as_loaded(name, namespace, file) else _OUTDATED
+            found.setdefault(project.relative(path), {})[name] = digest
+        pending += _next_to(name, file, namespace)
     return found
 
 
@@ -143,18 +156,19 @@ def _named(module: str, qualname: str) -> list[tuple[Namespace, str]]:
     return [(vars(found), qualname.partition(".")[0])] if found else []
 
 
-def _is_as_loaded(name: str, namespace: Namespace, file: SourceFile, running: trees.SourceFiles) -> bool:
+def _is_as_loaded(name: str, namespace: Namespace, file: SourceFile) -> bool:
     """A notebook goes on running what it imported, whatever has become of the file."""
+    if name not in namespace or type(namespace.get("__loader__")) is not SourceFileLoader:
+        return True  # another loader, such as pytest's, rewrites code, which then cannot be compared
     value, path = namespace[name], namespace["__file__"]
     members = vars(value).values() if isinstance(value, type) else [value]
     if functions := [one for one in map(_function_of, members) if one and one.__code__.co_filename == path]:
-        return all(running.unit_of(as_written(one.__code__)) for one in functions)
+        return all(map(file.has, functions))
     [node, *others] = [one.node for one in file.by_name[name]]
     if others or not isinstance(node, _ASSIGNMENTS) or not isinstance(node.value, ast.Constant):
         return True
-    return (type(value) is type(node.value.value) and value == node.value.value) or bool(
-        _changers(name, file, namespace)
-    )
+    is_equal = type(value) is type(node.value.value) and value == node.value.value
+    return is_equal or bool(_changers(name, file, namespace))
 
 
 def _next_to(name: str, file: SourceFile, namespace: Namespace) -> Iterator[tuple[Namespace, str]]:

@@ -92,13 +92,13 @@ class Journal:
             self._is_drafted = False
             drafting.notice(self)
 
-    def draft(self) -> None:
-        """Write down what it has logged so far, unless the task has ended."""
+    def draft(self, secrets: Sequence[str] | None = None) -> None:
+        """Write down what it has logged so far, unless the task has ended. `secrets` spares looking for them again."""
         with self._guard:
             if self._run_id:
                 self._is_drafted = True
                 self._draft = drafts.path_of(self.store.folder, self._run_id, self.name)
-                hidden = self.secrets()
+                hidden = self.secrets() if secrets is None else secrets
                 notes = self._notes(hidden) | self._artifacts(hidden, has_ended=False)
                 if self._curves:
                     notes["curve_keys"] = self._curves.draft(self._draft, hidden)
@@ -212,9 +212,9 @@ def log_artifact(key: str, artifact: Any) -> None:
 
         is_text = isinstance(artifact, str) and not os.path.isfile(artifact)  # it waits until the secrets are known
         try:
-            kept, copy = artifact, None
+            kept, copy, secrets = artifact, None, None
             if not is_text:
-                how = journal.store, journal.screen(), journal.secrets()
+                how = journal.store, journal.screen(), (secrets := journal.secrets())
                 kept = keep(str(key), artifact, *how)
                 copy = copy_of(str(key), artifact, kept, *how)
         except DbndError as error:
@@ -223,7 +223,7 @@ def log_artifact(key: str, artifact: Any) -> None:
         journal.note(ARTIFACTS, key, kept)
         if len(journal.entries[ARTIFACTS]) <= _PROMPT_ARTIFACTS:
             with suppress(OSError):
-                journal.draft()
+                journal.draft(secrets)
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

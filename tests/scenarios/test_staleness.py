@@ -121,6 +121,12 @@ def test_a_process_that_still_runs_the_old_code_does_not_make_it_current(project
     assert not base.is_stale
 
 
+def test_lines_that_have_only_moved_are_no_change(project, base):
+    project.edit("helpers.py", "def ", "# A remark.\n\ndef ")
+    base.submit()
+    assert not base.is_stale
+
+
 def test_in_a_config_only_the_nodes_below_a_change_are_stale(project, my_config):
     first, second = (tp.create_scenario(my_config.monthly_scenario_cfg) for _ in range(2))
     first.submit(), second.submit()
