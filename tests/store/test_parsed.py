@@ -294,6 +294,7 @@ def test_it_counts_towards_the_budget_and_is_cleaned_up(dbnd, monkeypatch):
     monkeypatch.setenv("DBND__CACHE_SIZE", "500kB")
     pipeline(lambda: 1).task().run()
     assert sum(one.stat().st_size for one in kept()) < 500_000
+    monkeypatch.setenv("DBND__CACHE_SIZE", "100MB")  # the catalogue alone may fill a smaller budget
     total.dbnd_run("data/0.csv.gz", 99)
     assert kept()
     dbnd("gc", "--max-size", "0")
