@@ -277,3 +277,9 @@ def test_upstream_text_is_parsed_and_a_coroutine_runs_under_a_loop():
         return pipeline(lambda: year(same("2026-01-02"))).dbnd_run().result
 
     assert asyncio.run(as_in_a_notebook()) == 2026
+
+
+@pytest.mark.parametrize("option", [{"cache": False}, {"retries": 2}, {"task_class_version": "2"}])
+def test_a_pipeline_refuses_the_options_of_tasks(option):
+    with pytest.raises(UsageError, match=f"is a pipeline, so {next(iter(option))}= would do nothing"):
+        pipeline(**option)(lambda: scale(1))
