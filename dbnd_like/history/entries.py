@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dbnd_like.graph.description import describe
+from dbnd_like.redaction import redact
 from dbnd_like.runner.jobs import DONE
 from dbnd_like.store.records import COPIES, artifacts_of
 from dbnd_like.store.runs.rows import JobNotes, RunSummary
-from dbnd_like.store.stored import LIST, Stored
+from dbnd_like.store.stored import LIST, PLAIN, Stored
 
 if TYPE_CHECKING:
     from dbnd_like.store.runs.curves import Curve
@@ -121,6 +123,17 @@ class JobDetails(NamedTuple):
             copies=artifacts_of(journal, COPIES),
             curves=journal.get("curves", {}),
         )
+
+    def with_texts(self, parameters: Iterable[Parameter]) -> list[Parameter]:
+        """A failed job's arguments are kept, so a long text among them can be shown, and not just its length."""
+        kept = {name: list(stored.leaves())[-1] for name, stored in self.inputs.items()}  # its hint may come first
+        texts = {name: one.data for name, one in kept.items() if one.codec == PLAIN and type(one.data) is str}
+        return [
+            one._replace(value=redact(repr(texts[one.name])))
+            if one.name in texts and one.value == describe(texts[one.name])
+            else one
+            for one in parameters
+        ]
 
     def outputs(self, job: JobEntry) -> dict[str, Stored]:
         """By name. For a job that fans out, each is the list of that output of all its items."""

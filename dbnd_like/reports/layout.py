@@ -131,6 +131,7 @@ class _Level:
             (before, self._columns)
         ]:
             for slots in order:
+                slots.sort(key=lambda slot: tops[slot] + heights[slot] / 2)  # equal wishes leave this order
                 wishes = {
                     one: fmean(tops[other] + drop for other, drop in neighbours.get(one, [(one, 0)])) for one in slots
                 }

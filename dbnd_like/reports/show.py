@@ -112,7 +112,7 @@ def _of_job(history: History, run: RunDetails, job: JobEntry, with_all_points: b
         "started": timestamp(job.started),
         "duration": job.duration if job.started else None,
         "made_by": job.made_by or None,
-        "parameters": parameters(run.traced_parameters(job)),
+        "parameters": parameters(details.with_texts(run.traced_parameters(job))),
         "metrics": job.metrics,
         "curves": {
             key: curves.data(curve, all_points(curve, history.blobs) if with_all_points else None)

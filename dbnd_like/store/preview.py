@@ -65,6 +65,11 @@ def columns_left_out(table: Preview) -> int:
     return table["shape"][1] - sum(kind != INDEX for kind in table["types"])
 
 
+def is_cut(table: Preview) -> bool:
+    has_cut_cell = any(cell.endswith(CUT) for row in table["rows"] for cell in row)
+    return has_cut_cell or len(table["rows"]) < table["shape"][0] or columns_left_out(table) > 0
+
+
 def without_secret_columns(table: Preview) -> Preview:
     """With the cells masked of each column that is named like a secret."""
     hidden = list(map(is_secret_name, table["columns"]))

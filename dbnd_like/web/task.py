@@ -11,7 +11,7 @@ from dbnd_like.history.reader import History
 from dbnd_like.redaction import redact
 from dbnd_like.reports.values import stored_preview
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.preview import Preview
+from dbnd_like.store.preview import Preview, is_cut
 from dbnd_like.store.runs.rows import RunSummary
 from dbnd_like.store.stored import Stored
 from dbnd_like.web import curves
@@ -88,7 +88,7 @@ def _value(history: History, one: Kept) -> Value:
     text = redact(str(stored.data) if is_plain else stored.described() or stored.kind)
     file = one.file if one.file and history.is_kept(one.file) else None
     is_kept = history.is_kept(stored)
-    has_more = is_kept and not is_plain and not _file(stored) and is_placeholder(text)
+    has_more = is_kept and not is_plain and not _file(stored) and (is_cut(table) if table else is_placeholder(text))
     return Value(
         one.name, text, table, stored.total_size(), is_kept, file_name(file) if file else "",
         file is not None and is_picture(file), one.member if has_more else "",

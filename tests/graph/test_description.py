@@ -89,6 +89,20 @@ def test_a_failed_item_is_shown_with_its_argument(dbnd):
     assert "Log\n  working\n" in dbnd("show", "last", "work[1]")
 
 
+def test_a_long_text_that_a_task_failed_on_is_shown(dbnd):
+    @task
+    def answer(prompt: str) -> str:
+        raise ValueError
+
+    @pipeline
+    def each():
+        return gather(answer(branch(["Why? " * 100])))
+
+    with pytest.raises(RunError):
+        each.dbnd_run()
+    assert f"prompt = '{'Why? ' * 100}'" in dbnd("show", "last")
+
+
 def test_results_inside_an_argument_are_its_origin(dbnd):
     @pipeline
     def inner(parts: list):
