@@ -73,7 +73,9 @@ class TrialNotes:
                     if type(argument) is Source:
                         note(digest, self._settings_file, argument, files[0] if files else {})
                     elif shown != MASK and type(argument) not in _NUMBERS:
-                        note(digest, self._unless_short, argument, job)
+                        # Text that has no note is masked by its name when it is read.
+                        is_public = job.call.definition.signature.param(name).marked_secret is False
+                        note(digest, self._value if is_public else self._unless_short, argument, job)
         return part
 
     def _above(self, trials: Iterable[Job]) -> Iterable[Job]:

@@ -15,7 +15,7 @@ from dbnd_like.graph.description import is_placeholder
 from dbnd_like.history.entries import CallEntry, JobEntry, Parameter, RunDetails
 from dbnd_like.history.fields import Fields, Flattener, is_marked
 from dbnd_like.history.graph import ResultOrigin
-from dbnd_like.redaction import MASK
+from dbnd_like.redaction import MASK, secrets_in
 from dbnd_like.runner.keys import content_of
 from dbnd_like.store.runs.rows import Place, TrialsPart
 
@@ -135,7 +135,7 @@ class RunParameters:
             elif one.files:
                 fields, digest = {"": one.value}, text_digest(" ".join(one.files.values()))
             else:
-                fields = _parsed(one.value)
+                fields = _parsed(one.name, one.value)
                 digest = content_of(one.digest) if is_placeholder(one.value) else ""
                 if is_result and "" in fields and re.match(r"\w*[\[({]", one.value):  # a list, an array or a model
                     continue
@@ -146,7 +146,7 @@ class RunParameters:
 
 
 @functools.lru_cache(4096)
-def _parsed(shown: str) -> Fields:
+def _parsed(name: str, shown: str) -> Fields:
     """As much of an argument as its line in the history tells."""
     if shown in ("nan", "inf", "-inf"):
         return {"": float(shown)}
@@ -154,6 +154,8 @@ def _parsed(shown: str) -> Fields:
         value = ast.literal_eval(shown)
     except (ValueError, SyntaxError, TypeError):
         return {"": shown}
+    if isinstance(value, str) and secrets_in({name: value}):  # which release 0.1.0 may not have masked
+        return {"": Flattener().fields({name: value})[f".{name}"]}
     return {"": value} if isinstance(value, str | int | float) else Flattener().fields(value)
 
 

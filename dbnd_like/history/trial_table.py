@@ -30,7 +30,7 @@ class TrialTable(NamedTuple):
     own: Mapping[str, str]  # the names of `_OWN_COLUMNS`, which give way to a parameter or a metric
     parameters: list[str]  # those that differ
     metrics: list[str]
-    constants: Mapping[str, object]  # the other parameters
+    constants: Mapping[str, object]  # the parameters that are the same in all
 
     @property
     def columns(self) -> list[str]:
@@ -125,12 +125,12 @@ def _table(rows: list[Trial], settings: Sequence[Settings]) -> TrialTable:
     for name, column in _named(settings, metrics):
         # A field that some kind of record lacks tells no more than the column of that kind does.
         is_of_a_kind = any(name.startswith(f"{kind}.") for kind in parameters)
-        if _differs(column, () if is_of_a_kind else by_task.values()):
+        if not _differs(column, by_task.values()):
+            constants[name] = next(iter(column.values())).value
+        elif not is_of_a_kind or _differs(column, ()):
             parameters.append(name)
             for number, value in _values(column):
                 rows[number].cells[name] = value
-        else:
-            constants[name] = next(iter(column.values())).value
     own = {name: f"trial.{name}" if name in parameters or name in metrics else name for name in _OWN_COLUMNS}
     for run, job, cells in rows:
         facts = run.id, job.name, job.status, job.started or run.started, job.duration if job.started else None

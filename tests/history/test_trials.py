@@ -16,6 +16,7 @@ import pytest
 
 from dbnd_like import RunError, UsageError, history, log_metric, parameter, pipeline, task
 from dbnd_like.flow_control import branch, cross, gather, ifthen, merge
+from dbnd_like.store.catalogue import checksum_of
 
 OWN = ["run_id", "task", "status", "started", "duration"]
 
@@ -205,6 +206,23 @@ def test_records_are_flattened_and_no_secret_is_written(project):
         "scores.f1": 0.5,
     }
     assert not [file for file in (project / ".dbnd").rglob("*") if file.is_file() and b"hunter-" in file.read_bytes()]
+
+
+def test_a_line_that_was_stored_unmasked_is_masked_unless_it_is_marked_public():
+    @task(token=parameter(secret=False))
+    def count(token: str, password: str) -> int:
+        log_metric("count", 1)
+        return 1
+
+    for word in ("apples", "oranges"):
+        count.dbnd_run(word, f"{word}-and-more")
+    with closing(sqlite3.connect(".dbnd/catalogue.sqlite")) as catalogue, catalogue:
+        for number, body in catalogue.execute("SELECT number, body FROM run_parts").fetchall():
+            body = body.replace("***", f"'hunter-{number}'")
+            catalogue.execute(
+                "UPDATE run_parts SET body=?, checksum=? WHERE number=?", (body, checksum_of(body), number)
+            )
+    assert rows("count") == [{"token": "oranges", "count": 1}, {"token": "apples", "count": 1}]
 
 
 def test_of_another_tasks_results_only_single_values_and_records_are_parameters():
