@@ -87,8 +87,8 @@ class RecordRetriever(Generic[R]):
         if db is not None and gpudb is not None:
             raise TypeError("RecordRetriever got both db and gpudb, which are two names for one argument")
         db = gpudb if db is None else db
-        if db is None or table_name is None:
-            raise TypeError("RecordRetriever needs a database and a table_name")
+        if table_name is None:
+            raise TypeError("RecordRetriever needs a table_name")
         if not isinstance(max_staleness, int | float) or not max_staleness >= 0:
             raise BadLookupError(f"max_staleness is {max_staleness!r}. Give a number of seconds, 0 or more.")
         self.db = db if isinstance(db, Database) else Database(db)
