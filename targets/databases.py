@@ -56,6 +56,9 @@ class DatabaseTable(Protocol):
 
     def copy(self, path: str, wanted: Wanted, *, needs_digest: bool) -> Copy: ...
 
+    def check_writing(self) -> None:
+        """Raise for a connection or options that cannot serve. Nothing is opened."""
+
     def write(self, value: Callable[[], object], slice: Slice, recipe: str = "") -> list[str]:
         """Gives warnings. Equal recipes mean the same work, so rows that are there already need no `value`."""
 

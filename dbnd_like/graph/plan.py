@@ -22,6 +22,7 @@ from dbnd_like.redaction import redact_message
 from targets import Target, TargetError
 from targets.errors import UnknownFormatError
 from targets.fs.listing import Part
+from targets.fs.paths import is_table_url
 
 
 class Plan:
@@ -77,6 +78,7 @@ def make_plan(
     except UsageError as error:
         raise plan_error([*problems, str(error)], graph.secrets) from None
     problems += missing_inputs(calls if checks_inputs else []) + _clashing_exports(calls)
+    problems += _unfit_tables(calls) if checks_inputs else []
     if problems:
         raise plan_error(problems, graph.secrets)
     _mark_shared_sources(calls)
@@ -234,6 +236,19 @@ def missing_inputs(calls: list[Call]) -> list[str]:
                         if hole.kind is Kind.PATH and isinstance(error, FileNotFoundError):
                             advice = f" If the task writes it, declare it as {name}=output[Path]."
                         problems.append(f"{call.name}.{name}: {error}{advice}")
+    return problems
+
+
+def _unfit_tables(calls: list[Call]) -> list[str]:
+    """Exports to tables whose connection or options are wrong. It is better to hear of it before the work."""
+    problems = []
+    for call in calls:
+        for export in call.exports.values() if call.exports else ():
+            if export.path and is_table_url(export.path):
+                try:
+                    Target([export.path], export.config).table().check_writing()
+                except TargetError as error:
+                    problems.append(f"{export.folder or call.name}.{export.name}: {error}")
     return problems
 
 

@@ -173,7 +173,8 @@ class RelationalHook(Hook, Generic[C]):
         before = self.describe(connection, table, schema)
         new = [one for one in columns if not before or (adds_columns and self.folded(one.name) not in before.columns)]
         if not before:
-            self.create(connection, name, columns, key)
+            is_typed = not any(one.is_blank for one in columns if one.name in key)  # a key's type cannot be changed
+            self.create(connection, name, columns, key if is_typed else ())
         for column in new if before else ():
             connection.execute(f"ALTER TABLE {name} ADD COLUMN {quoted(column.name)} {self._sql_type(column)}")
         is_changed = self._settle_types(connection, name, before, columns, new) or new
@@ -186,6 +187,13 @@ class RelationalHook(Hook, Generic[C]):
         parts = [f"{quoted(one.name)} {self._sql_type(one)}" for one in columns]
         parts += [f"PRIMARY KEY ({', '.join(map(quoted, key))})"] if key else []
         connection.execute(f"CREATE TABLE {table} ({', '.join(parts)})")
+
+    def located(self, table: str, schema: str | None) -> tuple[str, str | None]:
+        """The table and the schema that an address with these stands for."""
+        return table, schema
+
+    def create_schema(self, connection: C, schema: str) -> None:
+        """Unless it is there: that may be all that the user is allowed."""
 
     def folded(self, name: str) -> str:
         """One spelling for all that the database takes for the same name."""

@@ -79,6 +79,9 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
         columns = self.column_types(connection, quoted(name, schema), None)
         return Definition(name, schema, is_view, self._by_name(columns), keys[0][0] if keys else [])
 
+    def create_schema(self, connection: DuckDBPyConnection, schema: str) -> None:
+        connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
+
     def default_schema(self, connection: DuckDBPyConnection) -> str:
         return self.schema or "main"
 

@@ -111,6 +111,12 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
             return Definition(name, held_in, is_view, self._by_name(columns), key)
         return None
 
+    def create_schema(self, connection: SchemaConnection, schema: str) -> None:
+        if not connection.execute("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = %s", [schema]).fetchall():
+            self._check_names([schema])
+            self.lock(connection, schema)
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
+
     def default_schema(self, connection: SchemaConnection) -> str:
         [(schema,)] = connection.execute("SELECT current_schema()").fetchall()
         if schema is None:

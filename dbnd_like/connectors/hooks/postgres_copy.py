@@ -123,6 +123,8 @@ def insert(connection: psycopg.Connection[Any], table: str, columns: Sequence[Co
 
 
 def _array(column: Column) -> Any:
-    if isinstance(column.values, ArrowValues):
-        return column.values.array
-    return pa.array([None if one is None else str(one) for one in column.values], TEXT)
+    if not isinstance(column.values, ArrowValues):
+        return pa.array([None if one is None else str(one) for one in column.values], TEXT)
+    if column.kind == "instant":  # Arrow would look UTC up among the zones, which Windows lacks
+        return pc.binary_join_element_wise(column.values.array.cast(TYPES["datetime"]).cast(pa.string()), "+00", "")
+    return column.values.array

@@ -63,12 +63,15 @@ def _unpacked(metadata: object, columns: list[str], rows: bytes) -> QueryResult:
 class ArrowValues(Sequence[Any]):
     """Values that a database can take in bulk. They become Python's only if something looks at them."""
 
-    def __init__(self, array: ChunkedArray) -> None:
+    def __init__(self, array: ChunkedArray, zone: str | None = None) -> None:
         self.array = array
+        self._zone = zone  # that of its times, which `array` has in UTC
 
     @cached_property
     def _values(self) -> list[Any]:
-        return list(self.array.to_pylist())
+        import pyarrow as pa
+
+        return list((self.array.cast(pa.timestamp("us", self._zone)) if self._zone else self.array).to_pylist())
 
     def __len__(self) -> int:
         return len(self.array)
@@ -123,6 +126,8 @@ class Column(NamedTuple):
             changed = next((one for one in integers if type(one) is int and float(one) != one), None)
         elif kind == "date" and self.kind in ("datetime", "instant", "any"):
             changed = next((one for one in self.values if isinstance(one, datetime) and one.time() != time()), None)
+            if changed is None and self.kind == "instant":  # in another zone, it may be another day
+                return Column(self.name, "date", [one and one.date() for one in self.values])
         elif kind == "int" and self.kind == "float":  # pandas makes floats of whole numbers with gaps
             return self._replace(values=[int(one) if one is not None and one % 1 == 0 else one for one in self.values])
         elif kind == "datetime" and self.kind == "instant":  # else the zone would just be dropped
@@ -201,7 +206,7 @@ def _in_bulk(name: str, array: ChunkedArray) -> Column | None:
 
     if kind := plain_kind(array.type):
         with suppress(pa.ArrowException):  # as for nanoseconds, or an integer beyond 63 bits
-            return Column(name, kind, ArrowValues(array.cast(TYPES[kind])))
+            return Column(name, kind, ArrowValues(array.cast(TYPES[kind]), getattr(array.type, "tz", None)))
     return None
 
 
@@ -209,7 +214,7 @@ def _from_series(name: str, series: Series) -> Column:
     import pyarrow as pa
 
     if series.dtype.kind in "biufM" or hasattr(series.array, "__arrow_array__"):
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, TypeError):
             array = pa.array(series)
             column = _in_bulk(name, array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
             if column and not (column.kind == "text" and column.is_null):

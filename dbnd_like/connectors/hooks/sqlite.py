@@ -147,6 +147,10 @@ class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
             return Definition(name, "main", bool(is_view), columns, [one.name for one, is_key in described if is_key])
         return None
 
+    def located(self, table: str, schema: str | None) -> tuple[str, str | None]:
+        """SQLite has no schemas. With one as part of the name, an address serves in every environment."""
+        return table if schema is None or schema.lower() == "main" else f"{schema}.{table}", None
+
     def default_schema(self, connection: sqlite3.Connection) -> str:
         return "main"
 

@@ -39,6 +39,8 @@ class TableEditor:
         self.definition: Definition | None = hook.describe(connection, table, schema)
         if self.definition and self.definition.is_view:
             raise TargetError("it is a view. Write to a table.")
+        if schema and not self.definition:
+            hook.create_schema(connection, schema)
         self._table = table
         self._schema = self.definition.schema if self.definition else schema or hook.default_schema(connection)
         self._name = quoted(table, self._schema)
@@ -106,13 +108,14 @@ class TableEditor:
         stable = [
             one.name for one in alike if one.kind in _TIMES or (one.name in partitions and one.kind in ("int", "text"))
         ]
+        days = [one.name for one in alike if one.kind == "date"]
         numbers = [one.name for one in alike if one.kind == "int" and one.name not in stable]
         if not (names := [*stable[: _MOST_BOUNDS - 1], *numbers[:1]]):
             return []
         asked = (f"CAST(min({n}) AS TEXT), CAST(max({n}) AS TEXT), count(*) - count({n})" for n in map(quoted, names))
         [row] = self._rows(f"SELECT {', '.join(asked)} FROM {_STAGE}")
         return [
-            Bound(name, low, high, name in stable)
+            Bound(name, low, high, name in partitions or name in days)
             for name, low, high, gaps in zip(names, row[::3], row[1::3], row[2::3], strict=True)
             if low is not None and not gaps and (low + high).isprintable()
         ]

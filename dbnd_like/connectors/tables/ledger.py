@@ -33,7 +33,7 @@ class Bound(NamedTuple):
     column: str
     low: str
     high: str
-    is_partition: bool  # a time or a partition column, which an edit of the row leaves as it is
+    is_partition: bool  # a date or a partition column, which an edit of the row is taken to leave as it is
 
 
 class Entry(NamedTuple):
@@ -96,7 +96,8 @@ class Ledger:
             self._hook.lock(self._connection, LEDGER)  # the writer of another table may be making it too
             if not self._hook.describe(self._connection, LEDGER, self._schema):
                 columns = [Column(name, kind, ()) for name, kind in _COLUMNS.items()]
-                self._hook.create(self._connection, self._name, columns, key=("table_name", "id"))
+                with self._hook.explained(f"create {LEDGER}, which notes the rows that we write", *self._hook.errors):
+                    self._hook.create(self._connection, self._name, columns, key=("table_name", "id"))
             self._exists = True
 
 

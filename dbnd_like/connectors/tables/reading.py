@@ -14,7 +14,7 @@ from dbnd_like.connectors.hooks.definitions import ColumnType
 from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
 from dbnd_like.connectors.tables.digest import RowsDigest
 from dbnd_like.connectors.tables.pushdown import predicate
-from targets.databases import Address, Wanted
+from targets.databases import Wanted
 from targets.errors import MissingTargetError, TargetError, closest
 from targets.formats import table_copies
 from targets.formats.base import Copy
@@ -44,16 +44,22 @@ class LoadOptions(NamedTuple):
 
 
 def copy_rows(
-    hook: Database, address: Address, options: LoadOptions, wanted: Wanted, path: str, *, needs_digest: bool
+    hook: Database,
+    what: str | tuple[str, str | None],
+    options: LoadOptions,
+    wanted: Wanted,
+    path: str,
+    *,
+    needs_digest: bool,
 ) -> Copy:
+    """`what` is a query, or a table with its schema."""
     with hook.reading() as connection, open(path, "wb") as file:
-        if options.query:
-            query, params = hook.bound(connection, _without_ending(options.query), options.params)
+        if isinstance(what, str):
+            query, params = hook.bound(connection, _without_ending(what), options.params)
             source, is_ordered = f"({query}\n) AS answer", bool(re.search(r"(?i)\border\b", query))
             columns = hook.column_types(connection, source, params)
         else:
-            assert address.table
-            if not (table := hook.describe(connection, address.table, address.schema)):
+            if not (table := hook.describe(connection, *what)):
                 raise MissingTargetError("there is no such table. Check its name, and the connection.")
             source, params, is_ordered = quoted(table.name, table.schema), None, table.is_view
             columns = list(table.columns.values())

@@ -32,30 +32,34 @@ class ConnectedTable:
         with self._hook("reach") as hook:
             if self._load_options.get("query"):
                 return True
-            return hook.has_table(self._table("give the load option query="), self._address.schema)
+            return hook.has_table(*self._table(hook, "give the load option query="))
 
     def copy(self, path: str, wanted: Wanted, *, needs_digest: bool) -> Copy:
         with table_reads.noted(self._address.url, self._load_options, wanted) as note, self._hook("read") as hook:
             options = LoadOptions.of(self._load_options)
-            if not options.query:
-                self._table("give the load option query=")
-            copy = copy_rows(hook, self._address, options, wanted, path, needs_digest=needs_digest or bool(note))
+            source = options.query or self._table(hook, "give the load option query=")
+            copy = copy_rows(hook, source, options, wanted, path, needs_digest=needs_digest or bool(note))
             if note:
                 note(copy.digest)
             return copy
 
+    def check_writing(self) -> None:
+        with self._hook("write") as hook:
+            SaveOptions.of(self._save_options)
+            self._table(hook, "write to a file")
+
     def write(self, value: Callable[[], object], slice: Slice, recipe: str = "") -> list[str]:
         with self._hook("write") as hook:
-            options, table = SaveOptions.of(self._save_options), self._table("write to a file")
+            options, table = SaveOptions.of(self._save_options), self._table(hook, "write to a file")
             with hook.transaction() as connection:
-                export = Export(TableEditor(hook, connection, table, self._address.schema), options, slice, recipe)
+                export = Export(TableEditor(hook, connection, *table), options, slice, recipe)
                 export.write(value)
         return [f"{self._address.url} {warning}" for warning in export.warnings]
 
-    def _table(self, otherwise: str) -> str:
+    def _table(self, hook: Database, otherwise: str) -> tuple[str, str | None]:
         if self._address.table is None:
             raise TargetError(f"it names no table. Write db://{self._address.connection}/TABLE, or {otherwise}.")
-        return self._address.table
+        return hook.located(self._address.table, self._address.schema)
 
     @contextmanager
     def _hook(self, verb: str) -> Iterator[Database]:

@@ -4,7 +4,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
-from pandas import DataFrame
+from pandas import DataFrame, Timestamp
 
 from dbnd_like import PlanError, RunError, output, pipeline, task
 from dbnd_like.connectors.errors import HookError
@@ -167,6 +167,22 @@ def test_a_column_that_was_empty_takes_its_type_from_its_first_value(wh):
     assert held(wh, "n, note, size") == [(2, "late", 5), (3, "x", 6)]
 
 
+def test_one_address_with_a_schema_serves_on_every_database(wh):
+    schema = f"new_{wh.schema}"
+    for value in (1, 2):
+        export(numbers(value), to=f"db://wh/{schema}.t")
+    export(numbers(3))
+    assert target(f"db://wh/{schema}.t").load(list) == numbers(2) and held(wh) == [3]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_midnight_keeps_its_day_in_any_zone(connect, kind):
+    hook = connect(kind)
+    hook.execute("CREATE TABLE t (n DATE)")
+    target("db://wh/t").dump(DataFrame({"n": [Timestamp("2026-03-01", tz="Europe/Oslo")]}))
+    assert held(hook) == [date(2026, 3, 1)]
+
+
 def test_chunks_are_one_transaction(wh):
     @task(result=output.save_options("db", key=["n"]))
     def pieces(values: list) -> Chunks[DataFrame]:
@@ -194,12 +210,14 @@ def test_writers_at_the_same_time_take_turns(connect, kind):
 def test_what_cannot_be_meant_is_refused(connect):
     hook = connect("sqlite")
     hook.execute("CREATE VIEW t AS SELECT 1 AS n")
+    with pytest.raises(RunError, match="it is a view"):
+        export(numbers(1))
     for options, message in (
-        ({}, "it is a view"),
+        ({"to": "db://hw/t"}, "no connection 'hw'"),
         ({"keys": ["n"]}, "Did you mean 'key'"),
         ({"if_exists": "append"}, "replace"),
     ):
-        with pytest.raises(RunError, match=message):
+        with pytest.raises(PlanError, match=message):
             export(numbers(1), **options)
     with pytest.raises(PlanError, match="has nowhere to go"):
         rows.task([]).run(set={"result__options": {"key": ["n"]}})

@@ -1,0 +1,5 @@
+wh:
+  local:
+    conn_type: sqlite
+    extra:
+      database: outputs/warehouse.db
