@@ -56,9 +56,11 @@ class Target:
 
         return table_at(url or self.path, self.config)
 
-    def pinned(self, folder: str, wanted: Wanted, *, needs_digests: bool = True) -> Target:
+    def pinned(self, folder: str, wanted: Wanted | None = None, *, needs_digests: bool = True) -> Target:
         """The same, with its tables' present rows copied into `folder`. Their parts are marked with digests."""
-        pinned = Target(self.paths, self.config)
+        from targets.databases import Wanted
+
+        pinned, wanted = Target(self.paths, self.config), wanted or Wanted()
         pinned.copies = {
             url: self.table(url).copy(os.path.join(folder, os.urandom(8).hex()), wanted, needs_digest=needs_digests)
             for url in dict.fromkeys(filter(is_table_url, self.paths))
@@ -242,9 +244,8 @@ class Target:
         from targets.databases import Wanted
         from targets.tables.selection import Selection
 
-        wanted = Wanted.by(hint, Selection.of(columns, filters))
-        if len(self.paths) > 1:  # a column may be in only some of them, and have another type in the whole
-            wanted = Wanted()
+        # Of several, a column may be in only some, and have another type in the whole.
+        wanted = Wanted.by(hint, Selection.of(columns, filters)) if len(self.paths) == 1 else None
         return self.pinned(stack.enter_context(TemporaryDirectory(prefix="dbnd-")), wanted, needs_digests=False)
 
     def _whole_format(self) -> Format | None:

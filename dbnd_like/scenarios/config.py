@@ -219,8 +219,8 @@ def _paths(given: Paths | None, owner: str) -> list[str]:
 def _storage_type(given: str | None, paths: list[str], owner: str) -> str:
     if given is None:
         found = formats.detect(paths[0], TargetConfig())[0] if paths else None
-        return found.name if found else "pickle"
-    if given in (sql.STORAGE_TYPE, "sql_table"):
+        return "pickle" if not found else "parquet" if found.name == "db" else found.name
+    if given in (sql.STORAGE_TYPE, "sql_table", "db"):
         return sql.STORAGE_TYPE
     config = formats.named(str(given))
     if config is None or config.format is None:

@@ -40,7 +40,9 @@ class Table(NamedTuple):
 
         found = find_hook(self.connection, self.env)
         if not isinstance(found, RelationalHook):
-            raise UsageError(f"the connection {self.connection!r} is no database. Name a sqlite or postgres one.")
+            raise UsageError(
+                f"the connection {self.connection!r} is no database. Name a sqlite, postgres or duckdb one."
+            )
         return found
 
     def exists(self) -> bool:

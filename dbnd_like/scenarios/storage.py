@@ -6,6 +6,7 @@ A write fills a draft and syncs it. Then, as the catalogue's only writer, it ren
 from __future__ import annotations
 
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -276,7 +277,9 @@ class Storage:
     def _note_start(self) -> None:
         start = self.start()
         if start and not start.is_local:
-            checksum, date = " ".join(part.mark or streams.digest(part.path) for part in start.parts()), time.time()
+            with tempfile.TemporaryDirectory() as folder:
+                parts = (start.pinned(folder) if start.has_tables else start).parts()
+            checksum, date = " ".join(part.mark or streams.digest(part.path) for part in parts), time.time()
         elif not start and self.is_external:
             checksum, date = self._named_table().checksum(), self._named_table().changed_by()
         else:

@@ -12,6 +12,7 @@ from dbnd_like.errors import UsageError
 from dbnd_like.observe import hooks
 from dbnd_like.params.source import is_location, locate
 from targets import TargetError, tables
+from targets.fs.paths import is_table_url
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ def as_arrow(name: str, table: Any) -> pa.Table:
             place = locate(table, TargetConfig(), None)
             for given in table if isinstance(table, list | tuple) else [table]:
                 for path in getattr(given, "paths", None) or [os.path.expanduser(given)]:
-                    hooks.declare(path)
+                    if not is_table_url(path):  # the load notes its rows
+                        hooks.declare(path)
             return place.load(pa.Table)
         if isinstance(table, dict):  # as array_read gives it, perhaps with several dimensions
             return pa.table({key: one.ravel() if getattr(one, "ndim", 1) > 1 else one for key, one in table.items()})

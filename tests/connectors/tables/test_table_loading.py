@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pandas import DataFrame
 
-from dbnd_like import PlanError, RunError, load_run, parameter, pipeline, task
+from dbnd_like import PlanError, RunError, load_run, parameter, pipeline, scenarios, sql, task
 from targets import Chunks, Target, TargetError, target
 
 
@@ -202,6 +202,31 @@ def test_lists_and_options_on_the_command_line(connect, project, dbnd):
         ]
         == 1
     )
+
+
+def test_a_query_on_duckdb_takes_a_table(connect):
+    hook = connect("sqlite")
+
+    @pipeline
+    def total():
+        return sql("SELECT sum(n) AS n FROM t", tables={"t": "db://wh/t"})
+
+    for more, wanted in (([1], (1, "succeeded")), ([], (1, "reused")), ([2], (3, "succeeded"))):
+        hook.write_table("t", [{"n": n} for n in more])
+        result, status, _ = outcome(total.task())
+        assert (result["n"][0].as_py(), status) == wanted
+
+
+def test_a_scenario_starts_from_a_table_and_sees_it_change(connect):
+    hook = connect("duckdb")
+    hook.write_table("orders", [{"order_id": "a", "units": 1}])
+    scenario = scenarios.create_scenario(units, orders="db://wh/orders")
+    scenarios.submit(scenario)
+    assert scenario.result.read() == 1 and not scenario.is_stale
+    hook.write_table("orders", [{"order_id": "b", "units": 2}])
+    assert scenario.is_stale
+    scenarios.submit(scenario)
+    assert scenario.result.read() == 3
 
 
 def test_the_input_of_a_failed_task_can_be_had_again(connect):
