@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like.connectors.hooks.appending import Appender, appending
 from dbnd_like.errors import DbndError
-from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate
+from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.project.yaml_file import Line
 
 
@@ -25,6 +25,10 @@ class StepCall(NamedTuple):
         """In reports, so that a failure names its line."""
         return f"<{getattr(self.function, '__name__', 'arguments')} at {self.place}>"
 
+    def __settings__(self) -> dict[str, object]:
+        """In a table of trials, in its place: what the flow spells out. Symbols are parameters of their own."""
+        return {"function": self.function, **_literals(self.arguments)}
+
     def evaluated(self, given: dict[str, object]) -> dict[str, object]:
         given = {_key(self.name, name): value for name, value in given.items()}
         return {name: evaluate(template, given) for name, template in self.arguments.items()}
@@ -36,6 +40,16 @@ class StepCall(NamedTuple):
 def parameter_name(step: str, symbol: Symbol) -> str:
     """How a symbol is shown in reports: a task's own batch needs no qualifier."""
     return f"${symbol.kind}" if symbol.name == step and symbol.kind in (BATCH, POSITION) else symbol.key
+
+
+def _literals(templates: dict[str, Any]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for name, template in templates.items():
+        if not (symbols_in(template) or has_code(template)):
+            found[name] = evaluate(template, {})
+        elif isinstance(template, dict) and (inner := _literals(template)):
+            found[name] = inner
+    return found
 
 
 def _key(step: str, parameter: str) -> str:

@@ -14,7 +14,8 @@ from dbnd_like.redaction import MASK, redact, secrets_in
 from targets import Target
 from targets.fs.masking import is_secret_name
 
-Fields = dict[str, object]  # by the end of a column's name; each is text, a number, None, or a list of such
+# Each is text, a number, None, or a list of such. A key that is empty or starts with a dot follows the argument's name.
+Fields = dict[str, object]
 LEFT_OUT = object()  # stands for data inside an argument, which is no setting
 _MOST_FIELDS, _MOST_ITEMS, _DEEPEST, _LONGEST_TEXT = 500, 32, 6, 2000
 _PLAIN = (str, int, float, bool, type(None))
@@ -30,18 +31,19 @@ class Flattener:
         self._shown_path = shown_path
 
     def fields(self, value: object) -> Fields:
-        secrets = [*self._secrets, *secrets_in(value)]
+        named = value.__settings__() if hasattr(value, "__settings__") else {"": value}  # as a flow's step has
+        secrets = [*self._secrets, *secrets_in(named)]
         found: Fields = {}
-        for name, leaf in self._leaves("", value, 0):
+        for name, leaf in (leaf for start, one in named.items() for leaf in self._leaves(start, start, one, 0)):
             if len(found) == _MOST_FIELDS:  # then it is data
                 return {}
             found[redact(name, secrets)] = self._masked(leaf, secrets)
         return found
 
-    def _leaves(self, name: str, value: object, depth: int) -> Iterator[tuple[str, object]]:
+    def _leaves(self, name: str, key: str, value: object, depth: int) -> Iterator[tuple[str, object]]:
         if value is LEFT_OUT:
             return
-        value = self._plain(value)
+        value = MASK if is_secret_name(key) and secrets_in({key: value}) else self._plain(value)
         if type(value) in _PLAIN:
             yield name, value
         elif (items := self._items(value)) is not None and all(type(item) in _PLAIN for item in items):
@@ -49,9 +51,8 @@ class Flattener:
         elif depth < _DEEPEST and (members := dict(enumerate(items)) if items else _members(value)):
             if not items and not isinstance(value, Mapping):
                 yield name, type(value).__name__  # a sweep may be over kinds of model, with equal fields
-            for key, member in members.items():
-                is_secret = isinstance(key, str) and is_secret_name(key) and secrets_in({key: member})
-                yield from self._leaves(f"{name}.{key}", MASK if is_secret else member, depth + 1)
+            for inner, member in members.items():
+                yield from self._leaves(f"{name}.{inner}", str(inner), member, depth + 1)
         else:
             yield name, _described(value)
 
@@ -66,7 +67,8 @@ class Flattener:
             return self._shown_path(os.fsdecode(value))
         if type(value).__module__ == "numpy" and hasattr(value, "dtype") and value.dtype.kind in "biufU":
             return value.tolist() if value.size <= _MOST_ITEMS else value  # type: ignore[attr-defined]
-        return describe(value) if isinstance(value, Enum) or is_code(value) else value
+        is_whole = isinstance(value, Enum) or is_code(value) or hasattr(value, "__describe__")
+        return describe(value) if is_whole else value
 
     def _items(self, value: object) -> list[object] | None:
         """Of a short sequence or set."""

@@ -142,7 +142,8 @@ class RunParameters:
             for ending, value in fields.items():
                 # Data from another task is no setting. That task's own parameters tell where it came from.
                 if not (is_result and not one.files and (digest or (noted and is_marked(value)))):
-                    yield one.name + ending, Setting(value, repr(value), digest)
+                    name = one.name + ending if ending[:1] in ("", ".") else ending
+                    yield name, Setting(value, repr(value), digest)
 
 
 @functools.lru_cache(4096)

@@ -259,6 +259,19 @@ def test_a_file_of_settings_is_flattened_and_edits_of_other_files_show(project):
     assert (new["params.depth"], old["params.depth"]) == (2, 1)
 
 
+def test_a_flows_step_has_its_batch_and_the_arguments_that_are_spelled_out(project, dbnd):
+    project.write("steps.py", "from dbnd_like import log_metric\ndef rate(x, opts, token): log_metric('rate', x)")
+    flow = """
+        name: rated
+        tasks:
+          xs: {function: typhoon.flow_control.branch, args: {branches: [1]}}
+          rate: {input: xs, function: steps.rate, args: {x: !Py $BATCH, opts: {k: 3, j: !Py $BATCH}, token: hunter3}}
+    """
+    for text in (flow, "\n" + flow.replace("3", "4")):
+        dbnd("run", project.write("rated.yml", text))
+    assert rows("rated") == [{"opts.k": 4, "rate": 1}, {"opts.k": 3, "rate": 1}]
+
+
 def test_a_job_that_was_computed_under_another_name_counts_once():
     fit.dbnd_run([1, 0], {"depth": 2})
 
