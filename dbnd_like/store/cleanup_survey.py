@@ -69,9 +69,9 @@ class Survey:
         self._details_blobs: dict[str, list[str]] = {}
         for run in self.runs:
             self._read_run(run.id, IN_USE if run.id in self.live else run.started + run.duration)
-        for path in self.drafts:  # a stopped task's artifacts are named nowhere else
+        for path, run_id in self.drafts.items():  # a stopped task's artifacts are named nowhere else
             if file := measured(path):
-                self._use(_blobs_of(kept_by(drafts.read(path))), file.written)
+                self._use(_blobs_of(kept_by(drafts.read(path))), IN_USE if run_id in self.live else file.written)
         self._read_records()
         for name, file in self.blobs.items():
             if file.written >= self.horizon and file.written > self.blob_uses.get(name, 0):
