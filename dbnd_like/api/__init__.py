@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import date
 from itertools import product
 from typing import Any
 
@@ -12,6 +13,7 @@ from dbnd_like.api.results import Run
 from dbnd_like.errors import PlanError, UsageError, suggestion
 from dbnd_like.graph.definitions import Invocation
 from dbnd_like.graph.plan import Plan, make_plan
+from dbnd_like.graph.task_options import Handler
 from dbnd_like.history.writer import HistoryWriter
 from dbnd_like.project import environment
 from dbnd_like.project.garbage import collection_paused
@@ -35,6 +37,33 @@ def prepare(
     revise: Callable[[Plan], None] | None = None,
 ) -> Execution:
     """Wire and check the graph; nothing runs yet. `revise` may change it before it is scheduled. Raises PlanError."""
+    definition = invocation.definition
+    with starting(definition.name, options, definition.options.on_failure):
+        return wire(invocation, options, listeners, settings, revise)
+
+
+@contextmanager
+def starting(
+    name: str, options: RunOptions, handler: Handler | None = None, period: date | None = None
+) -> Iterator[None]:
+    """An error in this block is a run that could not start: it goes in the history, and to those who want to know."""
+    try:
+        yield
+    except Exception as error:
+        from dbnd_like.api.alerts import could_not_start
+
+        could_not_start(name, options, error, handler, period)
+        raise
+
+
+def wire(
+    invocation: Invocation,
+    options: RunOptions,
+    listeners: Sequence[Listener] = (),
+    settings: Settings | None = None,
+    revise: Callable[[Plan], None] | None = None,
+) -> Execution:
+    """As `prepare`, for a caller that is within `starting`."""
     project = Project.find()
     settings = settings or Settings(project, options.config, options.env)
     with collection_paused(), environment.using(settings.env):
@@ -52,6 +81,10 @@ def prepare(
     cache_size = configured_size(settings)
     if not options.dry_run:
         listeners = [HistoryWriter(cache_size), *listeners]
+        if plan.handlers or settings.option("notify"):
+            from dbnd_like.api.alerts import Alerts
+
+            listeners.append(Alerts(plan, settings))
     return Execution(plan, project, options, lambda: open_store(project, options.store, cache_size), listeners)
 
 
@@ -66,7 +99,7 @@ def run(invocation: Invocation, **given: Any) -> Run:
 def workers_starting(options: RunOptions) -> AbstractContextManager[None]:
     """Entered before the project is imported: a run on processes then finds its first worker ready."""
     with suppress(UsageError):  # the run will tell
-        options = _with_settings(options, Settings(Project.find(), options.config))
+        options = _with_settings(options, Settings(Project.find(), options.config, options.env))
         if executor_name(options) == "processes" and cores() > 1:
             from dbnd_like.runner.executors import head_start
 

@@ -88,3 +88,29 @@ class Run(BaseRun[TaskRun]):
         from dbnd_like.reports.notebook import run_html
 
         return run_html(self._finished)
+
+
+class UnstartedRun(BaseRun[TaskRun]):
+    """What `on_failure` is given if the run could not start."""
+
+    def __init__(self, run_id: str, name: str, env: str | None, errors: list[str]) -> None:
+        self.id = run_id
+        self.name = name
+        self.env = env
+        self.status = Status.FAILED
+        self.errors = errors
+
+    @property
+    def tasks(self) -> list[TaskRun]:
+        return []
+
+    @property
+    def result(self) -> Any:
+        raise RunError(f"{self.name} has no result: {self.summary()}", self)
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs()
+
+    def summary(self, *, tracebacks: bool = False) -> str:
+        return "\n".join(self.errors)

@@ -110,7 +110,8 @@ class Definition(Generic[P, R_co]):
             return origins.find_object, (module, qualname)
         is_named = getattr(sys.modules.get(module), qualname, None) is self and isinstance(self.func, FunctionType)
         func = self._named_func if is_named else self.func
-        return _rebuilt, (type(self), func, qualname, self._settings, self._enclosing)
+        settings = {name: one for name, one in self._settings.items() if name != "on_failure"}
+        return _rebuilt, (type(self), func, qualname, settings, self._enclosing)  # no worker calls on_failure
 
     @functools.cached_property
     def _named_func(self) -> Any:

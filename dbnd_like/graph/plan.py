@@ -36,6 +36,7 @@ class Plan:
         self.pipelines = graph.pipelines
         self.period = graph.period
         self.secrets = graph.secrets
+        self.handlers = graph.handlers
         self.written = graph.moments.written
         self.ending = graph.ending  # the surroundings that the pipeline's body left
 
@@ -48,6 +49,15 @@ def make_plan(
     definition = invocation.definition
     settings.check_env(definition.folders)
     graph = Graph(settings, Overrides(values, definition.signature.params))
+    try:
+        return _wire(graph, invocation, checks_inputs)
+    except Exception as error:
+        error.handlers = list(graph.handlers.values())  # type: ignore[attr-defined]  # for whoever tells of it
+        raise
+
+
+def _wire(graph: Graph, invocation: Invocation, checks_inputs: bool) -> Plan:
+    definition = invocation.definition
     token = wiring.set(graph)
     try:
         result = graph.add(definition, invocation.args, invocation.kwargs)

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params.parsing import seconds
 
+Handler = Callable[[Any], object]  # is given the run
+
 
 class Options(NamedTuple):
     result: Any = None  # the names or builders of its results
@@ -22,6 +24,7 @@ class Options(NamedTuple):
     retry_delay: float = 0.0
     retry_on: tuple[type[BaseException], ...] | Callable[[Any], object] | None = None
     retry_backoff: float | None = None
+    on_failure: Handler | None = None
     timeout: float | None = None
     concurrency: int | None = None
     rate: str | None = None  # see `interval_of`
@@ -104,6 +107,12 @@ def _named(value: object) -> Any:
     return getattr(builtins, value, value) if value.isidentifier() else resolve_name(value)
 
 
+def _function(value: object) -> object:
+    if value is not None and not callable(value):
+        raise ValueError(value)
+    return value
+
+
 def _switch(value: object) -> object:
     if value not in (None, True, False):
         raise ValueError(value)
@@ -118,6 +127,7 @@ _CHECKS = {
     "retry_delay": _DURATION,
     "retry_on": _Check(_errors, "an exception's class, a list of them, or a function of the exception"),
     "retry_backoff": _Check(_factor, "a factor of 1 or more, such as 2"),
+    "on_failure": _Check(_function, "a function that takes the run"),
     "timeout": _DURATION,
     "concurrency": _Check(_most_at_once, "a count of 1 or more"),
     "rate": _Check(_rate, "text such as '60/min', '5/s' or '100/10s'"),

@@ -19,6 +19,7 @@ from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.graph.outputs import Output, declarations, export_of, named_outputs, single_output
 from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.secrets import Secrets
+from dbnd_like.graph.task_options import Handler
 from dbnd_like.params import convert, hints
 from dbnd_like.params.builder import MISSING
 from dbnd_like.params.hints import Kind
@@ -46,6 +47,7 @@ class Graph:
         self.secrets = Secrets()
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
         self.period: date | None = None  # what the run is for, whether or not a parameter takes it
+        self.handlers: dict[str, Handler] = {}  # each on_failure, by the name of its call; the root's under ""
         self.root_outputs: dict[str, Node] = {}
         self.inherited: dict[str, Any] = {}  # what the pipelines around a call hand down to it
         self.settings = settings
@@ -60,6 +62,8 @@ class Graph:
     def add(self, definition: Definition[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Wire one call: a task gives a node, a pipeline whatever its body returns."""
         binding = Binding(self, definition, args, kwargs, is_root=not self._counts)
+        if handler := definition.options.on_failure:
+            self.handlers["" if binding.is_root else binding.name] = handler
         if isinstance(definition, Pipeline):
             return self._expand(definition, binding)
         assert isinstance(definition, Task)

@@ -113,6 +113,7 @@ class PastRun(BaseRun["PastTask"]):
         self.id = summary.id
         self.name = summary.name
         self.env = summary.env
+        self.errors = list(summary.errors)  # why it could not start
         self.status = summary.status
         self.started = datetime.fromtimestamp(summary.started).astimezone()
         self.duration = summary.duration

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.errors import StoreError
+from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.graph.description import describe, is_placeholder
 from dbnd_like.graph.frozen import Frozen, Opaque
 from dbnd_like.graph.nodes import Node
@@ -22,12 +22,15 @@ from dbnd_like.history import portable
 from dbnd_like.history.graph import givers_of, graph_columns, result_origin
 from dbnd_like.observe import watch
 from dbnd_like.params.source import Source
+from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, known_secrets, printable, redact, variable_values
+from dbnd_like.runner.failures import problems_of
 from dbnd_like.runner.finished import FinishedRun, journal_of
 from dbnd_like.runner.jobs import DONE, Failure, Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.store import budget
 from dbnd_like.store.catalogue import checksum_of
+from dbnd_like.store.opening import open_store
 from dbnd_like.store.records import kept_by
 from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, drafts, run_lock
 from dbnd_like.store.runs.rows import JobNotes
@@ -121,6 +124,11 @@ class HistoryWriter(Listener):
         finally:
             self._thread.join()
             self._store.locks.release(run_lock(self._id))
+
+    def run_broke(self, execution: RunState, error: Exception) -> None:
+        if not self._started:
+            options, errors = execution.options, problems_of(error, execution.plan.secrets)
+            record_unstarted(execution.project, options.store, execution.id, execution.plan.name, options.env, errors)
 
     def _keep_current(self) -> None:
         watch.this_thread.watch = False
@@ -338,6 +346,19 @@ def _items_never_given(run: FinishedRun, jobs: Iterable[Job]) -> int:
     """How many jobs a stopped run would have made for them."""
     takers = Counter(call.axes[-1] for call in run.plan.calls if call.axes and not call.hidden)
     return sum(takers[job.call] * (job.total_items - len(job.items)) for job in jobs if job.items and job.total_items)
+
+
+def record_unstarted(
+    project: Project, store: str | None, run_id: str, name: str, env: str | None, errors: Sequence[str]
+) -> None:
+    """A failed run with no tasks. The store may be why it failed, so this gives up quietly."""
+    from dbnd_like.store.location import store_folder
+
+    writes, now = RunWrites(run_id), time.time()
+    writes.add_part(ABOUT, {"env": env, "errors": errors})
+    writes.set_summary(name, str(Status.FAILED), now, now, {})
+    with suppress(DbndError, OSError), open_store(project, store and store_folder(store)) as opened:
+        writes.commit(opened.catalogue)
 
 
 def _is_tiny(job: Job) -> bool:

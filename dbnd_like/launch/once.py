@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from dbnd_like import api
 from dbnd_like.errors import UsageError
 from dbnd_like.graph.definitions import Definition
-from dbnd_like.launch.discovery import resolve
+from dbnd_like.launch.discovery import is_flow, resolve, split_name
+from dbnd_like.project.root import DATA_FOLDER, STORE_FOLDER, Project
 from dbnd_like.reports import console, outcome, progress
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
@@ -20,7 +22,8 @@ def launch(
 ) -> int:
     """Gives the exit code."""
     with console.stdout_to_stderr() if as_json else nullcontext(), api.workers_starting(options):
-        definition = resolve(name, module, options.env)
+        with finding(name, options):
+            definition = resolve(name, module, options.env)
         _refuse_ambiguous(definition, options)
         execution = api.prepare(definition.task(), options, [progress.for_stderr(quiet_in_pipe=False), *listeners])
         try:
@@ -30,6 +33,14 @@ def launch(
                 raise
             run = execution.report
     return outcome.report(run, as_json=as_json, dry_run=options.dry_run)
+
+
+def finding(name: str, options: RunOptions) -> AbstractContextManager[None]:
+    """Code that cannot be loaded is a run that could not start. But a slip outside a project makes no store."""
+    root = Project.find().root
+    is_project = any(os.path.exists(os.path.join(root, one)) for one in (STORE_FOLDER, DATA_FOLDER, "pyproject.toml"))
+    bare = os.path.splitext(os.path.basename(name))[0] if is_flow(name) else split_name(name)[1] or name
+    return api.starting(bare, options) if is_project or options.config else nullcontext()
 
 
 def _refuse_ambiguous(definition: Definition[..., Any], options: RunOptions) -> None:

@@ -16,6 +16,7 @@ from dbnd_like.flows import load_flow
 from dbnd_like.graph.definitions import Definition, Invocation
 from dbnd_like.graph.plan import make_plan
 from dbnd_like.launch import discovery
+from dbnd_like.launch.once import finding
 from dbnd_like.project import environment
 from dbnd_like.project.root import Project
 from dbnd_like.project.settings import Settings
@@ -53,7 +54,8 @@ class Scheduler:
         self._request = request
         self._was_wired: bool | None = None  # None until that has been tried
         self._is_taken = False  # by another scheduler
-        self._load()
+        with finding(request.name, request.options._replace(dry_run=request.dry_run)):
+            self._load()
         self._project = Project.find()
 
     def run(self) -> int:
@@ -159,7 +161,7 @@ class Scheduler:
                 start, end = (moment.isoformat() for moment in interval)
                 self._say(f"this interval failed, and is passed over. To run it: --from {start} --to {end} --force")
             codes.append(code)
-        if not codes:
+        if not codes and (self._request.first or not self._request.once):  # cron mails whatever is printed
             self._say("these intervals have run; --force runs them again" if self._request.first else "nothing is due")
         return max(codes, default=0)
 

@@ -13,7 +13,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.project import environment
 from dbnd_like.project.root import Project
 
-OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env")
+OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env", "notify")
 ARRAYS = "tiledb"  # the one section that is named after no task
 _ENVS = "envs"
 PREFIX = "DBND__"

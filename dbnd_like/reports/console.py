@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dbnd_like.errors import DbndError, PlanError, shortened
-from dbnd_like.redaction import known_secrets, printable, redact, redact_message
+from dbnd_like.redaction import printable, redact
 from dbnd_like.reports.values import as_json
 from targets import TargetError
 
@@ -50,11 +50,9 @@ def explained(*, as_json: bool = False) -> Iterator[None]:
         problems = error.problems if isinstance(error, PlanError) else [str(error)]
         has_traceback = False
     except Exception as error:  # from a module's top level, or a pipeline's body
-        from dbnd_like.runner.failures import user_traceback
+        from dbnd_like.runner.failures import problems_of
 
-        secrets = getattr(error, "secrets", None) or known_secrets()
-        problems = [f"the run could not be set up:\n{redact_message(user_traceback(error).rstrip(), secrets)}"]
-        has_traceback = True
+        problems, has_traceback = problems_of(error), True
     for problem in problems:
         complain(problem, has_traceback=has_traceback)
     if as_json:

@@ -57,6 +57,7 @@ class TaskData(TypedDict):
 
 
 class WholeRunData(RunData):
+    errors: list[str]  # why it could not start
     parameters: dict[str, ParameterData]
     tasks: list[TaskData]
     outputs: dict[str, ValueData]
@@ -78,6 +79,7 @@ class ItemsData(TypedDict):
 def of_run(history: History, run: RunDetails) -> WholeRunData:
     return {
         **run_data(run.summary),
+        "errors": list(run.summary.errors),
         "parameters": parameters(run.parameters),
         "tasks": [_of_job(history, run, job) for job in run.jobs],
         "outputs": _values(history, history.results(run.summary.id).outputs),

@@ -38,6 +38,8 @@ _BARS = " ▁▂▃▄▅▆▇█"
 
 
 def of_run(run: WholeRunData) -> str:
+    if run["errors"]:
+        return paragraphs(headline(run), quoted("It could not start", "\n".join(run["errors"])))
     tasks: list[TaskData] = []
     rows: list[Sequence[str]] = []
     for name, group in groupby(run["tasks"], lambda task: task["call"]):

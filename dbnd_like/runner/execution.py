@@ -114,6 +114,9 @@ class Execution(RunState):
                 self._session()
             except BaseException as error:
                 self._error = error
+                if isinstance(error, Exception):
+                    for listener in self.listeners:
+                        listener.run_broke(self, error)
             with self._guard:  # a retry may have come in as the loop ended
                 if self._error or not self._retries:
                     self._idle.set()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dbnd_like.errors import DbndError, UsageError
+from dbnd_like.errors import DbndError, PlanError, UsageError
 from dbnd_like.project.origins import OWN_FOLDERS
-from dbnd_like.redaction import redact_message
+from dbnd_like.redaction import known_secrets, redact_message
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store.blobs import Damaged
+from targets import TargetError
 
 
 def user_traceback(error: BaseException) -> str:
@@ -23,6 +24,16 @@ def user_traceback(error: BaseException) -> str:
         current.stack = traceback.StackSummary.from_list(kept)
         pending += filter(None, (current.__cause__, current.__context__, *(current.exceptions or ())))
     return "".join(report.format())
+
+
+def problems_of(error: Exception, secrets: Iterable[str] = ()) -> list[str]:
+    """What to say of an error that stops a whole run."""
+    hidden = known_secrets([*secrets, *getattr(error, "secrets", ())])
+    if isinstance(error, DbndError | TargetError):
+        return [
+            redact_message(one, hidden) for one in (error.problems if isinstance(error, PlanError) else [str(error)])
+        ]
+    return [f"the run could not be set up:\n{redact_message(user_traceback(error).rstrip(), hidden)}"]
 
 
 def failure_of(error: BaseException, secrets: Iterable[str] = ()) -> Failure:

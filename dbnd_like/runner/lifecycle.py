@@ -247,7 +247,9 @@ class Lifecycle:
         call, state, secrets = job.call, self._state, self._state.plan.secrets
         places = place_names(call) if call.definition.signature.places else {}
         number = next(state.serials)
-        options = call.options._replace(retry_on=None) if call.options.retry_on else call.options  # it may not pickle
+        options = call.options
+        if options.retry_on or options.on_failure:  # they may not pickle
+            options = options._replace(retry_on=None, on_failure=None)
         work = Work(number, job.name, call.definition, options, keyed.arguments, places, secrets, state.id, keyed.key)
         if state.options.env:
             work = work._replace(env=state.options.env)

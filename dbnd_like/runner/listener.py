@@ -23,3 +23,6 @@ class Listener:
         """About the run as a whole."""
 
     def run_finished(self, run: FinishedRun) -> None: ...
+
+    def run_broke(self, execution: RunState, error: Exception) -> None:
+        """The run cannot start or go on, through no task's fault. Its store is closed, or could not be opened."""

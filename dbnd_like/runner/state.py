@@ -18,11 +18,15 @@ from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store.local import Store
 
 
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+
+
 class RunState:
     store: Store  # open while the loop turns
 
     def __init__(self, plan: Plan, project: Project, options: RunOptions) -> None:
-        self.id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+        self.id = new_run_id()
         self.plan = plan
         self.project = project
         self.options = options

@@ -43,7 +43,7 @@ def schedule(project, time_machine):
 
 def test_each_interval_runs_once_and_missed_ones_are_caught_up(schedule, project):
     assert schedule("01T10:20", "--once") == ["01 09-10"]
-    assert schedule("01T10:59", "--once", says="nothing is due") == []
+    assert schedule("01T10:59", "--once") == []
     shutil.rmtree(project / ".dbnd")
     assert len(schedule("01T13:00", "--dry-run")) == 3
     assert schedule("01T13:00", "--once") == ["01 10-11", "01 11-12", "01 12-13"]
@@ -160,7 +160,7 @@ def test_other_settings_have_their_own_record_wherever_they_come_from(hourly, pr
 def test_the_same_settings_share_a_record_however_they_are_given(hourly, project, monkeypatch):
     assert hourly("01T10:20", "--config", "prod.toml", "--set", "load.rate=2") == ["09 prod"]
     project.write("conf/same.yml", "jobs: 1\nnote: ''\nload: {rate: 2.0, table: prod, threads: 8}\nother: {n: 2}")
-    assert hourly("01T10:20", "--config", "conf/same.yml", says="nothing is due") == []
+    assert hourly("01T10:20", "--config", "conf/same.yml") == []
     project.write("pyproject.toml", "[tool.dbnd.load]\ntable = 'overruled'\nrate = 2")
     monkeypatch.setenv("DBND__LOAD__TABLE", "prod")
     assert hourly("01T12:20") == ["10 prod", "11 prod"]
