@@ -140,7 +140,7 @@ class Pipeline(Definition[P, R_co]):
 
     def __init__(self, func: Callable[P, R_co], settings: Mapping[str, Any], enclosing: dict[str, Any] | None = None):
         super().__init__(func, settings, enclosing)
-        if unused := [option for option in settings if option != "result" and option not in self._builders]:
+        if unused := [option for option in settings if option not in ("result", "on_failure", *self._builders)]:
             raise UsageError(f"{self.name} is a pipeline, so {unused[0]}= would do nothing. Give it to its tasks.")
 
     def _repr_html_(self) -> str | None:

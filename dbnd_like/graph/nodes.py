@@ -13,6 +13,7 @@ from dbnd_like.params.convert import Deferred
 from targets.target_config import TargetConfig
 
 NO_VALUE = ": no value yet>"
+FIELD = r"\{(?P<name>[^\W\d]\w*)[^{}]*\}"  # in the path of an export, as for `str.format`
 GATHERING = ("gather", "failures")  # the steps of flow control that make one list of a fan-out
 
 
@@ -24,6 +25,8 @@ class Export(NamedTuple):
     path: str | None
     config: TargetConfig
     overwrites: bool = False  # a file there, even if someone has edited it
+    namer: Node | None = None  # gives the path, which starts from the folder in `path`
+    is_per_job: bool = False  # its path comes from `namer`, or has fields
 
 
 class ItemCount(int):
@@ -152,8 +155,11 @@ class Node(Deferred):
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _compute
-    __int__ = __float__ = __format__ = _compute
+    __int__ = __float__ = _compute
     __hash__ = object.__hash__
+
+    def __format__(self, spec: str) -> NoReturn:
+        self._refuse("compute with", 'Do that in a task. An output takes a plain string such as "out/{PARAMETER}.csv"')
 
     def _refuse(self, verb: str, advice: str) -> NoReturn:
         raise UsageError(f"cannot {verb} the result of {self.task.name}: a pipeline only wires tasks. {advice}.")

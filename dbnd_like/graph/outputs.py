@@ -41,6 +41,8 @@ def export_of(
             return None
         config = _completed(binding, param, _with_options(config, "", options), "", declared)
         return Export(folder_name, param.name, None, config, param.overwrites)
+    if isinstance(path, Node) and folder_name is None:
+        return Export(None, param.name, os.getcwd(), _with_options(config, "", options), namer=path, is_per_job=True)
     if not isinstance(path, str | os.PathLike) or path == "":
         graph.complain(f"{label} is an output. Give the path to write it to.")
         return None

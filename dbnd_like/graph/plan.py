@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from dbnd_like.errors import PlanError, UsageError, shortened
+from dbnd_like.errors import PlanError, UsageError, shortened, suggestion
 from dbnd_like.graph.definitions import Invocation, wiring
 from dbnd_like.graph.frozen import Frozen, holes_of
-from dbnd_like.graph.nodes import GATHERING, Call, Node
+from dbnd_like.graph.nodes import FIELD, GATHERING, Call, Node
 from dbnd_like.graph.overrides import Overrides
 from dbnd_like.graph.wiring import Abandoned, Graph
 from dbnd_like.params.hints import Kind, is_subclass
@@ -266,12 +266,18 @@ def _clashing_exports(calls: list[Call]) -> list[str]:
     problems = []
     owners: dict[str, str] = {}
     for call in calls:
-        for export in call.exports.values():
+        for index, export in call.exports.items():
             owner = f"{export.folder or call.name}.{export.name}"
-            if export.path and call.out_axes:
-                problems.append(
-                    f"every item of {owner} would be written to {export.path}. Gather them, and export that."
-                )
+            fields = {field["name"] for field in re.finditer(FIELD, export.path or "")} if call.axes else set()
+            if (export.namer is not None or fields & call.arguments.keys()) and not call.fans_out:
+                call.exports[index] = export._replace(is_per_job=True)
+            elif export.path and call.out_axes:
+                advice = "Gather them, and export that."
+                if fields:
+                    advice = f"{call.name} has no parameter {min(fields)!r}. {suggestion(min(fields), call.arguments)}"
+                elif call.arguments and not (call.control or call.fans_out):
+                    advice = f"Put a parameter in the path, such as {{{next(iter(call.arguments))}}}. Or gather them."
+                problems.append(f"every item of {owner} would be written to {export.path}. {advice}")
             elif export.path and owners.setdefault(export.path, owner) != owner:
                 problems.append(
                     f"{owners[export.path]} and {owner} are both written to {export.path}. Give each its own."

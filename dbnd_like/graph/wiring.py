@@ -90,6 +90,8 @@ class Graph:
                 or self.settings.sets_parameters
             ) and (export := export_of(binding, param, None)):
                 call.exports[index] = export
+                if export.namer is not None and export.namer.task not in call.parents:
+                    call.parents.append(export.namer.task)
         if binding.is_root and (target_date := binding.keyword(TARGET_DATE)) is not MISSING:
             self.period = binding.converted(_DATE, target_date, typed=True)
         binding.finish()

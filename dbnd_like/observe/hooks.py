@@ -25,6 +25,7 @@ from dbnd_like.project.origins import is_project_module
 from targets import system
 
 _FOR_US = ("fsspecIO", "dbnd-")  # threads whose work is seen where it is asked for, or is ours
+_STARTERS = {"os": "system", "subprocess": "Popen._get_handles"}  # `programs` has a stand-in for each
 _originals: list[tuple[Any, str, Any]] = []
 _wrappers: dict[Any, Any] = {}  # by their originals
 _guard = threading.RLock()
@@ -99,14 +100,32 @@ def _forked() -> None:
 
 
 def _wrap_module(name: str) -> None:
-    for dotted, handler, pick in WRAPPED[name]:
-        owner: Any = sys.modules[name]
-        *path, attribute = dotted.split(".")
-        for step in path:
-            owner = getattr(owner, step)
-        original = getattr(owner, attribute)
-        _originals.append((owner, attribute, original))
-        setattr(owner, attribute, _wrapper(original, handler, pick))
+    for dotted, handler, pick in WRAPPED.get(name, ()):
+        _replace(name, dotted, _wrapper, handler, pick)
+    if name in _STARTERS:
+        _replace(name, _STARTERS[name], _starter)
+
+
+def _replace(module: str, dotted: str, wrap: Callable[..., object], *arguments: object) -> None:
+    *path, attribute = dotted.split(".")
+    owner = functools.reduce(getattr, path, sys.modules[module])
+    original = getattr(owner, attribute)
+    _originals.append((owner, attribute, original))
+    setattr(owner, attribute, wrap(original, *arguments))
+
+
+@functools.cache
+def _starter(original: Any) -> Any:
+    @functools.wraps(original)
+    def diverted(*args: Any, **kwargs: Any) -> Any:
+        if len(found := watches()) != 1 or not (pipes := found[0].output_pipes):
+            return original(*args, **kwargs)
+        from dbnd_like.observe import programs
+
+        return getattr(programs, original.__name__.lstrip("_"))(pipes, original, *args, **kwargs)
+
+    _wrappers[original] = diverted
+    return diverted
 
 
 def reporting(value: Any) -> Any:
@@ -133,7 +152,7 @@ class _WrapOnImport:
     """Wraps a library that a task imports only once it runs."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in WRAPPED:
+        if name not in WRAPPED and name not in _STARTERS:
             return None
         from importlib.machinery import PathFinder
 
@@ -164,7 +183,7 @@ def installed() -> Iterator[None]:
     with _guard:
         _users += 1
         if _users == 1:
-            for name in WRAPPED.keys() & sys.modules.keys():
+            for name in {*WRAPPED, *_STARTERS} & sys.modules.keys():
                 _wrap_module(name)
             sys.meta_path.insert(0, _FINDER)
         if not _hooked:

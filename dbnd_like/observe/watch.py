@@ -62,6 +62,7 @@ class Watch:
     checkpoint: OpenCheckpoint | None = None
     on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
     on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
+    output_pipes: Callable[[], tuple[int, int]] | None = None  # gives the stdout and stderr for a program it starts
     generator_states: Callable[[], object] | None = None
     _native: Native | None = None
     outdated: tuple[str, ...] = ()  # files that have changed since a cache of the user's read them

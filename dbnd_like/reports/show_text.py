@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _MOST_ITEMS = 20
 _MOST_FAILURES = 3
+_LAST_LINES = 10
 _WIDEST = 80
 _FIGURES = ("mean", "std", "min", "50%", "max", "distinct")
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -57,10 +58,19 @@ def of_run(run: WholeRunData) -> str:
         section("Tasks", rows),
         section("Metrics", _metric_rows(tasks)),
         short_section("Curves", _curve_rows(tasks)),
-        *(quoted(f"Error in {cell(task['name'])}", _arguments(task) + _error(task)) for task in failed),
+        *map(_failure, failed),
         _values_section("Outputs", _value_rows(run["outputs"])),
         short_section("Exports", [[path] for path in run["exports"]]),
         f"For a task's parameters, log and outputs: dbnd show {run['run_id']} TASK",
+    )
+
+
+def _failure(task: TaskData) -> str:
+    """A program that fails says why in its last lines, and not in the error."""
+    name, printed = cell(task["name"]), "".join(entry["text"] for entry in task["log"]).splitlines()[-_LAST_LINES:]
+    return paragraphs(
+        quoted(f"Last lines that {name} printed", "\n".join(printed)) if printed else "",
+        quoted(f"Error in {name}", _arguments(task) + _error(task)),
     )
 
 

@@ -61,7 +61,7 @@ class Exporter:
     def export(self, job: Job, holder: Job) -> None:
         """Write the exports of `holder`, which is the job or one of its items, unless they are there already."""
         holder.exported = {}
-        for index, export in job.call.exports.items():
+        for index, export in job.exports().items():
             try:
                 # Other runs would take a file that is not yet in the log for an edited one.
                 with self._store.locks.hold(f"export {export.path or self._stem(job, holder, export)}"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from dbnd_like.errors import DbndError, PlanError, UsageError
@@ -10,6 +11,8 @@ from dbnd_like.redaction import known_secrets, redact_message
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.store.blobs import Damaged
 from targets import TargetError
+
+_LAST_LINES, _LONGEST_TAIL = 10, 2000
 
 
 def user_traceback(error: BaseException) -> str:
@@ -45,4 +48,16 @@ def failure_of(error: BaseException, secrets: Iterable[str] = ()) -> Failure:
     ):
         error.__traceback__ = first.tb_next
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return Failure(redact_message(message, secrets), error, redact_message(user_traceback(error), secrets))
+    traceback = user_traceback(error)
+    if said := redact_message(_captured_output(error), secrets).strip():
+        tail = "\n".join(said.splitlines()[-_LAST_LINES:])[-_LONGEST_TAIL:]
+        message, traceback = f"{message}\n{tail}", f"{traceback}{tail}\n"
+    return Failure(redact_message(message, secrets), error, redact_message(traceback, secrets))
+
+
+def _captured_output(error: BaseException) -> str:
+    """The task has kept what its program said, and `subprocess` leaves that out of the error's message."""
+    if not isinstance(error, getattr(sys.modules.get("subprocess"), "SubprocessError", ())):
+        return ""
+    said = getattr(error, "stderr", None) or getattr(error, "output", None) or ""
+    return said.decode(errors="replace") if isinstance(said, bytes) else str(said)

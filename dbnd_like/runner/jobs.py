@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from dbnd_like.graph.nodes import Call
+from dbnd_like.graph.nodes import Call, Export
 from dbnd_like.params.source import Source
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
@@ -63,7 +63,7 @@ class Job:
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "failed_call", "observed", "outputs", "path", "pays_again", "reason", "record", "started", "status",
+        "failed_call", "observed", "outputs", "path", "paths", "pays_again", "reason", "record", "started", "status",
         "total_items", "waiters", "waiting", "warnings",
     )  # fmt: skip
 
@@ -84,6 +84,7 @@ class Job:
         self.observed: Sequence[Sequence[str]] = ()  # what it was seen to read, kept only if it failed
         self.failure: Failure | None = None
         self.warnings: Sequence[str] = ()
+        self.paths: dict[int, str] | None = None  # by output number, of the exports that are named after its item
         self.exported: dict[int, str] | None = None  # output number -> path
         self.started = 0.0
         self.duration = 0.0
@@ -100,6 +101,12 @@ class Job:
     def order(self) -> tuple[int, ...]:
         """Its place in the plain script: by call, then by item."""
         return (self.call.index, 1, *self.path)
+
+    def exports(self) -> dict[int, Export]:
+        """Those of its call, with its own paths."""
+        if not self.paths:
+            return self.call.exports
+        return self.call.exports | {n: self.call.exports[n]._replace(path=path) for n, path in self.paths.items()}
 
     def written_exports(self) -> list[tuple[int, Stored, str]]:
         """Its own or its items', each as the output's number, its value and the path."""

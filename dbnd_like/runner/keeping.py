@@ -54,7 +54,7 @@ class Keeper:
             rotated = [name for name in rotating if _content(old.arguments[name]) != _content(keyed.entries[name])]
             # Calls that differ only in their secret, as for two accounts, must not get each other's results.
             is_ours = old.key == own_last or all(self._is_shared(job.call, name) for name in rotated)
-            if is_ours and _has_outputs_of(job.call, old):
+            if is_ours and _has_outputs_of(job, old):
                 record = self._renewed(job, keyed, old)
                 if not self._reuse.objection(job, keyed, record):
                     self._save(job, keyed, record)
@@ -131,8 +131,8 @@ def _identity(argument: object) -> object:
     return (argument.digest, *map(_identity, argument.holes)) if type(argument) is Frozen else argument
 
 
-def _has_outputs_of(call: Call, record: Record) -> bool:
-    files = list(place_names(call).values())
+def _has_outputs_of(job: Job, record: Record) -> bool:
+    call, files = job.call, list(place_names(job).values())
     return (call.fans_out or len(record.items) == 1) and all(
         len(outputs) == len(call.output_names) and [one.kind for one in outputs[len(outputs) - len(files) :]] == files
         for outputs in record.items

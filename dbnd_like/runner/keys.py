@@ -17,7 +17,7 @@ from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_dig
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.description import describe
 from dbnd_like.graph.frozen import Freezer, Frozen, Opaque
-from dbnd_like.graph.nodes import Call, Node
+from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.params import convert, hints
@@ -138,10 +138,32 @@ class Keys:
             else:
                 entry[0] = ""
             keyed.arguments[name], keyed.entries[name] = argument, entry
+        if call.exports and any(export.is_per_job for export in call.exports.values()):
+            self._name_exports(job, schedule)
         if signature.places:
-            words += place_names(call).values()
+            words += place_names(job).values()
         keyed.key = text_digest(" ".join(words))
         return keyed
+
+    def _name_exports(self, job: Job, schedule: Schedule) -> None:
+        from dbnd_like.runner.item_paths import path_for
+
+        def value_of(argument: Any) -> object:
+            if type(argument) is Node:
+                return self._store.values.load(output_of(argument, schedule.source(argument.task, job.path)))
+            if isinstance(argument, Source):
+                return convert.as_path(argument.target.path, os.PathLike)
+            return argument.thaw(value_of) if isinstance(argument, Frozen) else argument
+
+        job.paths = {}
+        for index, export in job.call.exports.items():
+            if export.is_per_job:
+                try:
+                    path = job.paths[index] = path_for(job.call, export, value_of)
+                except UsageError as error:
+                    raise UsageError(f"{job.name}.{export.name}: {error}") from None
+                if redact(path, self._secrets) != redact(path):
+                    raise UsageError(f"{job.name}.{export.name}: its path would hold a secret. Use another field.")
 
     def changed_input(self, keyed: Keyed) -> str | None:
         """An input file that is no longer what the key was made from."""
@@ -309,11 +331,14 @@ def _stable_name(code: object) -> str:
     return "" if "<" in name or getattr(code, "__closure__", None) else f"{module}:{name}"
 
 
-def place_names(call: Call) -> dict[str, str]:
+def place_names(job: Job) -> dict[str, str]:
     """The file name that each output argument is given. A task may choose its format by the extension."""
-    signature, names = call.definition.signature, {}
+    signature, exports, names = job.call.definition.signature, job.exports(), {}
     for index, (name, param) in enumerate(signature.places.items(), len(signature.results)):
-        export = call.exports[index]
+        export = exports[index]
+        if export.is_per_job:  # so that the files of a gather keep their names
+            names[name] = os.path.basename((export.path or name).rstrip("/"))
+            continue
         ending = "".join(os.path.basename(export.path or "").lstrip(".").partition(".")[1:])
         names[name] = name if param.is_folder else name + (ending or formats.extension_for(export.config))
     return names

@@ -245,7 +245,7 @@ class Lifecycle:
 
     def _work(self, job: Job, keyed: Keyed) -> Work:
         call, state, secrets = job.call, self._state, self._state.plan.secrets
-        places = place_names(call) if call.definition.signature.places else {}
+        places = place_names(job) if call.definition.signature.places else {}
         number = next(state.serials)
         options = call.options
         if options.retry_on or options.on_failure:  # they may not pickle

@@ -54,6 +54,8 @@ class _Tee:
     def write(self, text: str) -> Any:
         if this_thread.is_passing_on or (journal := current()) is None:
             return self._stream.write(text)
+        if programs := journal.programs:  # what they printed came first
+            programs.catch_up()
         this_thread.is_passing_on = True
         try:
             if journal.echo and isinstance(text, str):

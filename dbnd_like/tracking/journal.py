@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dbnd_like.tracking.curves import Curves
     from dbnd_like.tracking.labelled import Labelled
     from dbnd_like.tracking.log import Log
+    from dbnd_like.tracking.programs import ProgramOutput
 
 _LONGEST_TEXT = 2000
 _MOST_MEMBERS = 1000
@@ -35,7 +36,7 @@ class Journal:
 
     __slots__ = (
         "__weakref__", "_curves", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
-        "_variables", "echo", "entries", "name", "store",
+        "_variables", "echo", "entries", "name", "programs", "store",
     )  # fmt: skip
 
     def __init__(self, name: str, store: Store, run_id: str, secrets: Iterable[str], variables: Sequence[str]) -> None:
@@ -44,6 +45,7 @@ class Journal:
         self.store = store
         self.entries: dict[str, Any] = {}  # metrics, tables and artifacts, each by key
         self.echo: Mapping[str, Labelled] | None = None  # shows what it prints, by the name of the stream
+        self.programs: ProgramOutput | None = None
         self._run_id = run_id  # empty once no draft is wanted
         self._secrets = secrets
         self._variables = variables
@@ -58,6 +60,9 @@ class Journal:
         capture.begin(self)
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if programs := self.programs:
+            self.programs = None
+            programs.close()
         capture.end(self)
         this_thread.journal = self._outer
         if kind and not self._is_drafted and not issubclass(kind, Exception):  # as at Ctrl-C: `finish` may not come
@@ -72,6 +77,14 @@ class Journal:
                 self._log = Log()
             self._log.add(stream, text)
             self._changed()
+
+    def output_pipes(self) -> tuple[int, int]:
+        """The stdout and stderr for a program that the task starts."""
+        from dbnd_like.tracking.programs import ProgramOutput
+
+        with self._guard:
+            self.programs = self.programs or ProgramOutput(self.write, self.echo)
+            return self.programs.ends
 
     def note(self, kind: str, key: str, value: object) -> None:
         with self._guard:
