@@ -52,7 +52,8 @@ else:
             raise AttributeError(f"module 'dbnd_like' has no attribute {name!r}")
         if problem := import_module("dbnd_like.project.origins").namesake_problem():
             raise ImportError(problem)
-        value = globals()[name] = getattr(import_module(f"dbnd_like.{_HOMES[name]}"), name)
+        with import_module("dbnd_like.project.garbage").importing():
+            value = globals()[name] = getattr(import_module(f"dbnd_like.{_HOMES[name]}"), name)
         return value
 
     def __dir__():

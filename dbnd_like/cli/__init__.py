@@ -2,7 +2,7 @@
 
 import sys
 
-from dbnd_like.project.garbage import collection_paused
+from dbnd_like.project.garbage import importing
 from dbnd_like.project.origins import namesake_problem
 
 
@@ -16,12 +16,12 @@ def main() -> None:
         prepare_output()
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "run" and not words[1].startswith("-"):
-        with collection_paused():
+        with importing():
             from dbnd_like.cli import plain_run
 
         if run := plain_run.parse(words[1], words[2:]):
             sys.exit(run.launch())
-    with collection_paused():
+    with importing():
         from dbnd_like.cli.app import make_app
 
         app = make_app("".join(words[:1]))

@@ -16,7 +16,7 @@ from dbnd_like.graph.task_options import Options, checked
 from dbnd_like.params.builder import MISSING, Builder
 from dbnd_like.params.signature import TARGET_DATE, Signature
 from dbnd_like.project import origins
-from dbnd_like.project.garbage import collection_paused
+from dbnd_like.project.garbage import importing
 from targets.annotations import annotations_of
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ class Invocation:
         `force` is True for all tasks, or names some. `keep` names tasks whose stored results stand despite an edit.
         `until` names the task whose result is wanted: only what that needs is run. `env` is as `--env`.
         """
-        with collection_paused():
+        with importing():
             from dbnd_like.api import run
 
         return run(

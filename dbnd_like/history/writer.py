@@ -33,7 +33,6 @@ from dbnd_like.store.catalogue import checksum_of
 from dbnd_like.store.opening import open_store
 from dbnd_like.store.records import kept_by
 from dbnd_like.store.runs import ABOUT, GRAPH, JOBS, RESULTS, TRIALS, drafts, run_lock
-from dbnd_like.store.runs.rows import JobNotes
 from dbnd_like.store.runs.writes import RunWrites
 from dbnd_like.store.screening import Held, masked
 from dbnd_like.store.stored import BLOB, FILE, INLINE, PLAIN, Stored
@@ -42,6 +41,7 @@ from targets import system
 if TYPE_CHECKING:
     from dbnd_like.history.trial_notes import TrialNotes
     from dbnd_like.runner.state import RunState
+    from dbnd_like.store.runs.rows import JobNotes
 
 _PERIOD_SECONDS = 0.2
 _SELDOM_SECONDS = 0.05

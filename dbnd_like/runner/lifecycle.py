@@ -10,11 +10,12 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dbnd_like.errors import DbndError
 from dbnd_like.observe import dependencies
 from dbnd_like.runner import retries, routing
-from dbnd_like.runner.exports import Exporter
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.hidden.timeline import Timeline
@@ -32,6 +33,9 @@ from dbnd_like.runner.work import Outcome, Work
 from dbnd_like.store.reasons import kept_reason
 from dbnd_like.store.records import Record
 from targets.fs.paths import is_table_url
+
+if TYPE_CHECKING:
+    from dbnd_like.runner.exports import Exporter
 
 _LOCK_POLL_SECONDS = 0.05
 _WRITES = (dependencies.WROTE, dependencies.WROTE_TREE)
@@ -64,11 +68,17 @@ class Lifecycle:
         self._twins = twins
         self._reuse = Reuse(project, store, keys, timeline, options.force)
         self._lookup = Lookup(state, keys, self._reuse)
-        self._exporter = Exporter(project, store, state.id, state.plan, lambda: state.schedule)
         self._recorder = Recorder(
             state.id, store, keys, self._reuse, timeline, has_remote_workers=bool(options.address)
         )
         self._results = routing.result_calls(state.plan) if store.blobs.is_shared and not options.dry_run else ()
+
+    @cached_property
+    def _exporter(self) -> Exporter:
+        from dbnd_like.runner.exports import Exporter
+
+        state = self._state
+        return Exporter(state.project, state.store, state.id, state.plan, lambda: state.schedule)
 
     def begin(self, job: Job) -> Attempt | None:
         schedule = self._state.schedule

@@ -18,7 +18,6 @@ from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Opaque
-from dbnd_like.runner.executors.pool import Pool, Result
 from dbnd_like.runner.executors.submission import CannotLeave, Event, Submission, members
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.options import RunOptions
@@ -28,6 +27,7 @@ from dbnd_like.store.stored import Stored
 
 if TYPE_CHECKING:
     from dbnd_like.runner.executors.overlap import Overlap
+    from dbnd_like.runner.executors.pool import Pool, Result
 
 NAMES = ("inline", "processes", "threads", "dask")
 Steps = Generator[Step, None, Outcome]
