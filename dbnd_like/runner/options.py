@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,9 +28,10 @@ class RunOptions(NamedTuple):
 
 
 def options_from(given: Mapping[str, Any]) -> RunOptions:
-    """From a user's keywords, in which `force` and `keep` may also be one name."""
+    """From a user's keywords, in which `force` and `keep` may also be one name, and `config` a Path."""
     lists = {name: [given[name]] for name in ("force", "keep") if isinstance(given.get(name), str)}
-    return RunOptions(**{**given, **lists})
+    paths = {"config": os.fspath(given["config"])} if given.get("config") else {}
+    return RunOptions(**{**given, **lists, **paths})
 
 
 def is_forced(force: bool | Collection[str], call: Call, *job_names: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 from targets.errors import closest
 from targets.sharded import columns, records
 from targets.sharded.database import Database
-from targets.sharded.errors import BadLookupError, DamagedTableError
+from targets.sharded.errors import BadLookupError, DamagedTableError, TableError
 from targets.sharded.folder import Location, log, worker_directories
 from targets.sharded.search import Key, Search
 
@@ -87,6 +87,8 @@ class RecordRetriever(Generic[R]):
         if db is not None and gpudb is not None:
             raise TypeError("RecordRetriever got both db and gpudb, which are two names for one argument")
         db = gpudb if db is None else db
+        if db is None:
+            raise TableError("None is no place for tables. Give a Database, the path of a folder, or a URL.")
         if table_name is None:
             raise TypeError("RecordRetriever needs a table_name")
         if not isinstance(max_staleness, int | float) or not max_staleness >= 0:

@@ -68,7 +68,7 @@ def report():
 
 
 def configured(project, definition, content, **options):
-    return definition.task().run(config=str(project.write("c.json", json.dumps(content))), **options).result
+    return definition.task().run(config=project.write("c.json", json.dumps(content)), **options).result
 
 
 def problem(project, definition, content, **options):
