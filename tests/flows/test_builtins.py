@@ -119,6 +119,32 @@ def test_json_holds_every_row_and_is_valid(value_of):
     assert json.loads(dumped) == {"rows": [{"n": n} for n in range(50)]}
 
 
+@pytest.mark.parametrize("options", [{}, {"jobs": 2}])
+def test_json_records_of_several_batches_are_appended_on_lines_of_their_own(project, flow, options):
+    flow("""
+        tasks:
+          parts: {function: typhoon.flow_control.branch, args: {branches: [[{n: 1}, {n: 2}], [], [{n: 3}]]}}
+          lines: {input: parts, function: typhoon.data.json_array_to_json_records, args: {data: !Py $BATCH}}
+          write:
+            input: lines
+            function: typhoon.filesystem.write_data
+            args: {hook: !Hook files, path: /all.jsonl, data: !Py $BATCH, append: true}
+    """).run(**options)
+    assert sorted((project / "files/all.jsonl").read_text().splitlines()) == [f'{{"n": {n}}}' for n in (1, 2, 3)]
+
+
+@pytest.mark.parametrize("text", ["Sales,\n,\nid,n\nx,1\ny,2\n", "id,n,\nx,1,\ny,2,\n"])
+def test_titles_and_trailing_separators_are_no_data(value_of, text):
+    assert value_of("typhoon.data.csv_to_dicts($BATCH)", text) == [{"id": "x", "n": "1"}, {"id": "y", "n": "2"}]
+
+
+def test_a_delimiter_wins_over_the_dialects_own(value_of):
+    rows = [{"a": "1,5", "b": "2"}]
+    assert value_of("typhoon.data.dicts_to_csv($BATCH, dialect='excel-tab')", rows) == "a\tb\r\n1,5\t2\r\n"
+    assert value_of("typhoon.data.csv_to_dicts($BATCH, dialect='excel-tab')", "a\tb\n1,5\t2\n") == rows
+    assert value_of("typhoon.data.csv_to_dicts($BATCH, None, '|', 'unix')", "a|b\n1,5|2\n") == rows
+
+
 def test_a_query_becomes_a_frame(flow):
     run = flow("""
         tasks:

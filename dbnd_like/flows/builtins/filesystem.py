@@ -37,6 +37,10 @@ class FilePath(str):
         return FileInfo(path=self.path, name=posixpath.basename(self))
 
 
+class Lines(str):
+    """Lines with no line end after the last, as Typhoon gives them. Appending adds it, so that batches stay apart."""
+
+
 class ReadResult(NamedTuple):
     data: bytes
     info: FileInfo
@@ -60,6 +64,8 @@ def write_data(
     content, written = bytes_of(data, f"write to {path}"), hook.normalised(path)
     if not create_intermediate_dirs and not hook.exists(folder := posixpath.dirname(written)):
         raise HookError(f"{hook.conn_id}: there is no folder {folder}. Make it, or set create_intermediate_dirs.")
+    if append and content and isinstance(data, Lines):
+        content += b"\n"
     hook.write_bytes(path, content, append=append)
     return written if metadata is None else FilePath(written).carrying(metadata)
 
