@@ -3,8 +3,8 @@
 A block with `title="name"` is written to that file, a `python` block is executed, and the `$` lines of a `console`
 block are run. Other blocks, and those marked `no-run`, are only shown.
 
-The lines below a command are what it prints: its stdout, or that and its stderr as a terminal shows them. Times and the
-width of spaces may differ, and a line `...` stands for any lines.
+The lines below a command are what it prints: its stdout, or that and its stderr as a terminal shows them. Times, ids
+of runs and the width of spaces may differ, and a line `...` stands for any lines.
 """
 
 import json
@@ -76,6 +76,7 @@ def is_shown(shown, printed):
 
 def plain_lines(text):
     text = re.sub(r"\b\d[\d.]* ?m?s\b", "TIME", text)
+    text = re.sub(r"\b\d{8}-\d{6}-[0-9a-f]{6}\b", "RUN", text)
     return [" ".join(line.split()) + "\n" for line in text.splitlines() if line.strip()]
 
 
@@ -93,3 +94,19 @@ def test_links_lead_somewhere():
     ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
     assert set(PAGES[1:]) <= {(page.parent / link).resolve() for page, link in links}
+
+
+def test_links_to_sections_lead_to_a_heading():
+    prose = {page: BLOCK.sub("", page.read_text()) for page in PAGES}
+    anchors = {
+        (page, re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-"))
+        for page, text in prose.items()
+        for heading in re.findall(r"(?m)^#+ (.*)", text)
+    }
+    broken = [
+        f"{page.name}: {file}#{anchor}"
+        for page, text in prose.items()
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", text)
+        if ((page.parent / (file or page.name)).resolve(), anchor) not in anchors
+    ]
+    assert broken == []
