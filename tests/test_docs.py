@@ -16,6 +16,10 @@ from pathlib import Path
 
 import pytest
 
+from dbnd_like.graph.task_options import Options
+from dbnd_like.project.settings import OPTIONS
+from dbnd_like.runner.options import RunOptions
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?ms)^( *)```(\w*)([^\n]*)\n(.*?)^\1```")
@@ -110,3 +114,17 @@ def test_links_to_sections_lead_to_a_heading():
         if ((page.parent / (file or page.name)).resolve(), anchor) not in anchors
     ]
     assert broken == []
+
+
+@pytest.mark.parametrize(
+    ("page", "heading", "options"),
+    [
+        ("tasks.md", "Options of `@task`", Options._fields),
+        ("tasks.md", "Running", RunOptions._fields),
+        ("command-line.md", "Settings in pyproject.toml", OPTIONS),
+    ],
+)
+def test_every_option_is_in_a_table(page, heading, options):
+    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    first_cells = " ".join(re.findall(r"(?m)^\|([^|]*)\|", section))
+    assert set(options) - set(re.findall(r"`(\w+)", first_cells)) == set()
