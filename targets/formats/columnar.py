@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ import pyarrow as pa
 from targets import private_apis, tables
 from targets.formats import categories
 from targets.formats.base import Request
+from targets.fs.streams import spooled
 from targets.tables import combining, compat, frames
 from targets.tables.frames import Table
 from targets.tables.selection import COMPARISONS, Condition, Selection
@@ -146,11 +146,8 @@ def _seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
         with private_apis.reopened_without_cache(stream) as file:
             yield file
     else:
-        with tempfile.NamedTemporaryFile() as copy:
-            shutil.copyfileobj(stream, copy)
-            copy.flush()
-            with pa.OSFile(copy.name) as file:
-                yield file
+        with spooled(stream) as copy, pa.OSFile(copy) as file:
+            yield file
 
 
 @contextmanager

@@ -47,6 +47,18 @@ def copy(source: str, destination: str) -> None:
         system.set_executable(destination, system.is_executable(source))
 
 
+@contextmanager
+def spooled(stream: IO[bytes], block_bytes: int = 0) -> Iterator[str]:
+    """The path of a temporary copy. It is closed, or Windows would let nobody else open it."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        with open(path := os.path.join(folder, "copy"), "wb") as file:
+            shutil.copyfileobj(stream, file, block_bytes)
+        yield path
+
+
 def digest(path: str) -> str:
     from xxhash import xxh3_128
 

@@ -147,6 +147,7 @@ def test_a_damaged_store_file_is_a_miss(project, damage, pattern):
     assert project.run("chain").ran == []
 
 
+@pytest.mark.posix
 def test_a_full_disk_fails_clearly_and_keeps_what_was_finished(project):
     project.tasks("""
         import resource
@@ -213,7 +214,7 @@ def test_secrets_are_neither_stored_nor_shown(project):
         shown += report.stderr + str(report.json)
     assert "were refused by pg://***@db" in shown and "hush" not in shown
     assert [path for path in (project / ".dbnd").rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
-    assert stat.S_IMODE((project / ".dbnd").stat().st_mode) == 0o700
+    assert WINDOWS or stat.S_IMODE((project / ".dbnd").stat().st_mode) == 0o700
 
 
 def test_a_store_from_a_newer_release_is_refused_and_left_alone(project):

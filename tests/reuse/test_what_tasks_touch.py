@@ -170,6 +170,7 @@ def test_a_file_that_an_unknown_library_opens_natively(project):
     assert project.run("every").ran == []
 
 
+@pytest.mark.posix
 def test_a_path_that_goes_up_from_a_link(project):
     project.tasks("@task\ndef t(): return open('link/../n.txt').read()")
     project.write("real/sub/other.txt", "")
@@ -234,8 +235,8 @@ def test_effects_always_run_unless_the_user_says_otherwise(project):
             "network": (f"socket.create_connection({server.getsockname()}).close() or 1", "opens a network connection"),
             "database": ("sqlite3.connect('db').execute('select 1').fetchone()[0]", "reads a database"),
             "connection": ("DB.execute('select 1').fetchone()[0]", "reads a database"),
-            "process": ("subprocess.call(['true'])", "starts a subprocess"),
-            "system": ("os.system('true')", "starts a subprocess"),
+            "process": ("subprocess.call('exit 0', shell=True)", "starts a subprocess"),
+            "system": ("os.system('exit 0')", "starts a subprocess"),
             "today": ("str(date.today())", "reads the clock"),
             "now": ("stamp()", "reads the clock"),
             "appends": ("open('rows.csv', 'a').write('x')", "appends to rows.csv"),
@@ -357,7 +358,7 @@ def test_declared_inputs_count_by_content(project):
     path = project.write("d/a.csv", "n\n1\n")
     assert project.run("both").result == [1, "a.csv", 1, 1]
     before = path.stat()
-    path.write_text("n\n2\n")
+    path.write_bytes(b"n\n2\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     report = project.run("both")
     assert (report.result, report.reasons["total"]) == ([2, "a.csv", 2, 2], "d/a.csv changed")

@@ -73,6 +73,7 @@ def test_a_run_larger_than_the_budget_keeps_its_own_results(monkeypatch):
     assert kept(0, 1, 2) == [1, 2]
 
 
+@pytest.mark.posix
 def test_the_default_budget_leaves_half_of_a_small_disk(monkeypatch, dbnd):
     class Disk:
         f_blocks, f_frsize, f_bavail = 1, 1, 10**15

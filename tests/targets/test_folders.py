@@ -55,11 +55,12 @@ class FoldingDisk(LocalFileSystem):
         return found.rstrip("/")
 
 
-@pytest.mark.parametrize("protocol", ["folding", "file"])
+@pytest.mark.parametrize("protocol", [pytest.param("folding", marks=pytest.mark.posix), "file"])
 def test_partitions_that_differ_only_in_case(project, cells, protocol):
     fsspec.register_implementation("folding", FoldingDisk, clobber=True)
     out = target(f"{protocol}://{project.root}/out/", save_options={"parquet": {"partition_cols": ["k"]}})
     for keys in (["us", "US", "Us"], ["US"], ["US", "us"]):
         out.dump(pd.DataFrame({"k": keys, "n": range(len(keys))}))
         assert cells(out.load().sort_values("n"))["k"] == pd.read_parquet("out").sort_values("n").k.tolist() == keys
-    assert protocol == "folding" or sorted(os.listdir("out")) == ["_parts.json", "k=US", "k=us"]
+    if protocol == "file" and not os.path.exists("OUT"):
+        assert sorted(os.listdir("out")) == ["_parts.json", "k=US", "k=us"]

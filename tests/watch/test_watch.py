@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from targets import system
 from tests.processes import WINDOWS, InTerminal
 
 
@@ -120,7 +121,7 @@ def test_an_edit_reruns_what_it_affects_and_errors_are_survived(project, watch):
         assert message in session.text
     project.write("helpers.py", "def base():\n    return 20\n")
     assert session.round() == 22
-    assert session.stop() == 130
+    assert session.stop() == (1 if WINDOWS else 130)  # Windows ends it without asking
 
 
 @pytest.mark.parametrize("options", [(), ("--jobs", "2")])
@@ -133,7 +134,7 @@ def test_an_edit_that_keeps_size_and_time_is_not_hidden_by_bytecode(project, wat
     assert list(project.root.glob("__pycache__/helpers.*"))
     project.write("new", "def base():\n    return 20\n")
     os.utime(project / "new", (1e9, 1e9))
-    (project / "new").replace(helpers)
+    system.replace(str(project / "new"), str(helpers))
     assert session.round() == 21
 
 

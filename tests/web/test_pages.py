@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
 from typer.testing import CliRunner
@@ -31,9 +31,13 @@ def test_the_command_serves_on_loopback_and_creates_nothing(project):
     command = [sys.executable, "-m", "dbnd_like", "ui", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            printed, address = re.search(r"(http://127\.0\.0\.1:\d+)(?:/\?key=\S+)?", server.stdout.readline()).group(
+                0, 1
+            )
+            browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+            browser.open(printed).close()
             for path in PAGES:
-                assert b" yet</h2>" in build_opener(ProxyHandler({})).open(address + path).read()
+                assert b" yet</h2>" in browser.open(address + path).read()
         finally:
             server.terminate()
     assert not list(project.root.iterdir())
@@ -101,7 +105,7 @@ def test_a_picture_is_shown_and_any_other_artifact_is_a_download(project, client
 
     draw.dbnd_run()
     assert client.get("/runs/last").text.count('<img src="/runs/') == 1
-    answers = [client.get(f"/runs/last/artifact?call=0&number={number}") for number in range(3)]
+    answers = [client.get(f"/runs/last/artifact?call=0&number={number}", buffered=True) for number in range(3)]
     assert [answer.data for answer in answers] == [b"plot.png", b"plot.svg", b"report.html"]
     assert [answer.mimetype for answer in answers] == ["image/png", *["application/octet-stream"] * 2]
     shutil.rmtree(project / ".dbnd/objects")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +26,7 @@ from targets.formats.base import File
 from targets.formats.csv import quotes
 from targets.formats.csv.blocks import TAIL_BYTES, Scan, ending_of
 from targets.formats.csv.options import Options
+from targets.fs.streams import spooled
 from targets.tables import compat
 from targets.tables.frames import EXACT
 from targets.tables.parsing import numbers
@@ -85,14 +85,9 @@ def read(file: File) -> pd.DataFrame | None:
             missing[str(name)] = PLAINLY_MISSING if has_values and not odd else ["", *layout.nulls]
     if file.is_plain:
         return _parsed(file, scan, text, missing)
-    import tempfile
-
     # pandas spreads only a plain file over the cores. With no room for one, the general reader streams.
-    with suppress(OSError, TargetError), tempfile.NamedTemporaryFile() as copy:
-        with file.reading() as stream:
-            shutil.copyfileobj(stream, copy, _step())
-        copy.flush()
-        return _parsed(file._replace(name=copy.name), scan, text, missing)
+    with suppress(OSError, TargetError), file.reading() as stream, spooled(stream, _step()) as copy:
+        return _parsed(file._replace(name=copy), scan, text, missing)
     return None
 
 

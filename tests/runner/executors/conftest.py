@@ -24,7 +24,7 @@ def wait_for(name):
 
 def mark(name, text=""):
     Path(name + ".part").write_text(str(text))
-    os.rename(name + ".part", name)
+    os.replace(name + ".part", name)
 """
 _NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true"}  # a worker that lacks credentials must not ask the network for them
 

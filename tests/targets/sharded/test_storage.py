@@ -15,7 +15,7 @@ import pytest
 
 from dbnd_like import RunError, output, task
 from targets.sharded import DamagedTableError, Database, MissingTableError, RecordRetriever, TableError, format
-from tests.processes import KILLED
+from tests.processes import KILLED, WINDOWS
 
 KEYS = [[n] for n in range(40)]
 
@@ -270,7 +270,7 @@ def test_in_s3_only_old_leftovers_are_cleared_away(s3, monkeypatch):
 
 
 def test_a_database_on_a_web_server(db):
-    asked = []
+    asked, odd = [], "odd #1" if WINDOWS else "odd #1?"
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_request(self, *_):
@@ -280,13 +280,13 @@ def test_a_database_on_a_web_server(db):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             remote = Database(f"http://127.0.0.1:{server.server_port}/")
-            write(db, 0, "odd #1?")
-            retriever = RecordRetriever(remote, "odd #1?")
+            write(db, 0, odd)
+            retriever = RecordRetriever(remote, odd)
             for version in (0, 0, 1):
-                write(db, version, "odd #1?")
+                write(db, version, odd)
                 assert retriever.get_records_by_key([7]) == [{"key": 7, "version": version}]
             assert [name for name in asked if name != "table.json"] == [f"shard-{retriever.shard_of([7]):04}"] * 2
-            assert remote.table_names() == ["odd #1?", "t"]
+            assert remote.table_names() == [odd, "t"]
             with pytest.raises(MissingTableError):
                 RecordRetriever(remote, "absent")
             with pytest.raises(TableError, match="only read"):
