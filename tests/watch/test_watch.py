@@ -205,6 +205,7 @@ def test_what_the_run_writes_and_unrelated_files_start_no_run(project, watch):
     assert session.text.split()[1:3] == ["tasks.py", "changed"]
 
 
+@pytest.mark.posix
 def test_a_file_that_a_subprocess_rewrites_does_not_loop_for_ever(project, watch):
     project.tasks("""
         @task
