@@ -73,8 +73,9 @@ def _tell(
     secrets: Iterable[str],
 ) -> None:
     hidden = known_secrets(secrets)
-    for problem in notifier.send(_title(run, period), _body(run), hidden) if notifier else ():
-        console.say(f"warning: {problem}")
+    if notifier:
+        for problem in notifier.send(_title(run, period), _body(run), hidden):
+            console.say(f"warning: {problem}")
     called: list[Handler] = []
     for handler in handlers:
         if handler not in called:

@@ -76,9 +76,10 @@ class _Reducing:
                 reference = known
                 break
         else:
-            found: Any = sys.modules.get(module)
-            for name in reference[1].split(".") if reference[1] else ():
-                found = getattr(found, name, None)
+            found: object = sys.modules.get(module)
+            if not is_module:
+                for name in value.__qualname__.split("."):
+                    found = getattr(found, name, None)
             if found is not value:
                 if not self.by_value:
                     raise _Nameless

@@ -93,7 +93,9 @@ class Captures:
         for name, argument in call.arguments.items():
             if type(argument) is Frozen:
                 self._generators += [(call, name, one, state_of(one)) for one in argument.generators]
-            for hole in holes_of(argument) if type(argument) not in SCALARS else ():
+            if type(argument) in SCALARS:
+                continue
+            for hole in holes_of(argument):
                 if isinstance(hole, Source) and hole.target.is_local:
                     self._files += [(call, path, stamp(path)) for path in hole.target.paths if os.path.isfile(path)]
         for func in functions:
@@ -110,7 +112,8 @@ class Captures:
         changed = {path: call for call, path, before in reversed(self._files) if stamp(path) != before}
         for path, call in changed.items():
             yield f"{system.relative(path)} changes after {call.name} is called with it. Write a file for each call."
-        for call, name in [one[:2] for one in self._generators if state_of(one[2]) != one[3]][:1]:
+        if drawn := [(call, name) for call, name, generator, state in self._generators if state_of(generator) != state]:
+            call, name = drawn[0]
             yield f"the pipeline draws from {call.name}.{name} after that call, and before it runs. Draw first."
         for call, func, before in self._closures:
             now = cells_of(func)

@@ -94,7 +94,8 @@ def _with_members(value: Any, room: int, depth: int) -> str | None:
             return None if value else f"{cls.__name__}()"
         texts = sorted(texts)
     opening, closing = _BRACKETS[cls]
-    return f"{opening}{listed(texts, len(value), room)}{',' * (cls is tuple and len(value) == 1)}{closing}"
+    comma = "," if cls is tuple and len(value) == 1 else ""
+    return f"{opening}{listed(texts, len(value), room)}{comma}{closing}"
 
 
 def record_fields(value: object) -> Mapping[str, object]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from dbnd_like.errors import PlanError, UsageError, shortened, suggestion
@@ -152,6 +152,8 @@ def _shared(first: tuple[Call, ...], second: tuple[Call, ...]) -> tuple[Call, ..
 
 def _with_axes(graph: Graph, calls: list[Call]) -> list[Call]:
     """Work out what each call fans out over, and add the gathering that results and ordering imply."""
+    if not any(call.fans_out or call.control in GATHERING for call in calls):
+        return _numbered(calls)
     ordered: list[Call] = []
 
     def gathered(node: Node, axes: tuple[Call, ...]) -> Node:
@@ -160,9 +162,7 @@ def _with_axes(graph: Graph, calls: list[Call]) -> list[Call]:
         ordered.append(call)
         return call.result
 
-    if not any(call.fans_out or call.control in GATHERING for call in calls):
-        ordered = calls
-    for call in calls if ordered is not calls else ():
+    for call in calls:
         if call.control == "collect":
             _gather_holes(call, gathered)
         elif call.control in GATHERING:
@@ -176,12 +176,16 @@ def _with_axes(graph: Graph, calls: list[Call]) -> list[Call]:
             if (axes := _shared(other.out_axes, call.axes)) != other.out_axes:
                 call.after[position] = gathered(other.result, axes).task
         ordered.append(call)
-    for index, call in enumerate(ordered):
+    return _numbered(ordered)
+
+
+def _numbered(calls: list[Call]) -> list[Call]:
+    for index, call in enumerate(calls):
         call.index = index
-    return ordered
+    return calls
 
 
-def _gather_holes(call: Call, gathered: Any) -> None:
+def _gather_holes(call: Call, gathered: Callable[[Node, tuple[Call, ...]], Node]) -> None:
     """What a pipeline returns fanned out comes back as a list."""
     value = call.arguments["value"]
     swaps = {id(hole): gathered(hole, ()) for hole in holes_of(value) if isinstance(hole, Node) and hole.task.out_axes}
@@ -231,7 +235,9 @@ def missing_inputs(calls: list[Call]) -> list[str]:
     problems = []
     checked: set[tuple[Any, ...]] = set()
     for call in calls:
-        for name, argument in call.arguments.items() if not (call.parents or call.after) else ():
+        if call.parents or call.after:
+            continue
+        for name, argument in call.arguments.items():
             for hole in holes_of(argument):
                 if (
                     isinstance(hole, Source)
@@ -253,7 +259,9 @@ def _unfit_tables(calls: list[Call]) -> list[str]:
     """Exports to tables whose connection or options are wrong. It is better to hear of it before the work."""
     problems = []
     for call in calls:
-        for export in call.exports.values() if call.exports else ():
+        if not call.exports:
+            continue
+        for export in call.exports.values():
             if export.path and is_table_url(export.path):
                 try:
                     Target([export.path], export.config).table().check_writing()

@@ -206,7 +206,9 @@ def _certain(above: _Above) -> _Above:
 def _joined(settings: Sequence[Setting]) -> Setting:
     if len(settings) == 1:
         return settings[0]
-    values = [setting.value for setting in settings[:_MOST_VALUES]] + ["..."] * (len(settings) > _MOST_VALUES)
+    values = [setting.value for setting in settings[:_MOST_VALUES]]
+    if len(settings) > _MOST_VALUES:
+        values.append("...")
     digests = "".join(setting.digest for setting in settings)
     return Setting(values, repr(values), digests and text_digest(digests))
 

@@ -82,9 +82,10 @@ class Comparison:
         """Objects that put no tasks in order may still hide what was read, by earlier tasks or by those beside it."""
         memory, shared = self._memory, self._shared
         changers = {memory.changers.get(one.label) for one in (*shared.variables, *shared.caches)}
-        for other, theirs in list(memory.open.items()) if changed else ():
-            if any(one.label in changed for one in theirs.variables):
-                changers.add(other)
+        if changed:
+            for other, theirs in list(memory.open.items()):
+                if any(one.label in changed for one in theirs.variables):
+                    changers.add(other)
         for changer in changers:
             if changer and changer is not self._watch:
                 self._watch.inherit(list(changer.seen.items()), ())

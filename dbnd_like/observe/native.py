@@ -176,9 +176,10 @@ class Native:
         elif is_new or (not file.may_be_read and tree_stamp(path) == file.stamp):
             file.may_be_read = True
             watch.looked_at(file.kind, path, is_checked=False)
-            for companion in _companions(path) if file.kind == kinds.READ else ():
-                if companion not in self.files:
-                    self.path(companion, writes=False)
+            if file.kind == kinds.READ:
+                for companion in _companions(path):
+                    if companion not in self.files:
+                        self.path(companion, writes=False)
 
     def has_written(self, path: str) -> bool:
         if path in self.files:

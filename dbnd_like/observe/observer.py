@@ -63,9 +63,10 @@ class Observer:
             watch.effects += self._rewrite(prints, is_native)
             shared = self.shared(prints)
         memos = [memo for memo, _ in shared.memos.values()]  # one may be kept on disk
-        for variable in (*shared.variables, *memos) if is_native else ():
-            if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
-                watch.native.hold(held)
+        if is_native:
+            for variable in (*shared.variables, *memos):
+                if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
+                    watch.native.hold(held)
         if not (shared.variables or shared.caches or shared.memos):
             return None
         from dbnd_like.observe.comparison import Comparison, Memory  # a run that reuses everything never needs them

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -97,10 +98,8 @@ def find_object(module: str, qualname: str) -> Any:
     """The object that `module_name` and a qualified name stand for; the module itself if the name is empty."""
     if (module, qualname) in shipped:
         return shipped[module, qualname]
-    found: Any = sys.modules["__main__"] if module == module_name("__main__") else import_module(module)
-    for name in qualname.split(".") if qualname else ():
-        found = getattr(found, name)
-    return found
+    home = sys.modules["__main__"] if module == module_name("__main__") else import_module(module)
+    return attrgetter(qualname)(home) if qualname else home
 
 
 def is_project_name(module: str) -> bool:

@@ -33,8 +33,9 @@ class PinnedTables:
             self._current[identity] = self._all.setdefault(
                 (identity, *(one.digest for one in new.copies.values())), new
             )
-            for copy in new.copies.values() if self._current[identity] is not new else ():
-                os.remove(copy.path)
+            if self._current[identity] is not new:
+                for copy in new.copies.values():
+                    os.remove(copy.path)
         return Source(self._current[identity], source.hint)
 
     def forget(self) -> None:

@@ -38,9 +38,10 @@ class Recorder:
         if outcome.observed:
             observed, more = self._reuse.complete(keyed, outcome.observed)
             effects, problem = [*effects, *more], "" if more else self._other_code(job, outcome.observed, observed)
-        for kind, name, state in observed if origins.imported_early else ():
-            if kind == WROTE and origins.imported_early.get(self._keys.project.absolute(name), state) != state:
-                raise UsageError(f"{job.name} has rewritten {name}, which this run had imported. Run again.")
+        if origins.imported_early:
+            for kind, name, state in observed:
+                if kind == WROTE and origins.imported_early.get(self._keys.project.absolute(name), state) != state:
+                    raise UsageError(f"{job.name} has rewritten {name}, which this run had imported. Run again.")
         left = None
         if keyed.turn:
             effects = [*effects, *self._timeline.effects(keyed.turn)]
@@ -94,7 +95,9 @@ def _other_libraries(keyed: Keyed, items: Sequence[Sequence[Stored]]) -> list[st
     """Those whose objects a result holds though the key lacks their versions, as pandas' from DuckDB's `.df()`."""
     leaves = (leaf for outputs in items for one in outputs if one.references or one.parts for leaf in one.leaves())
     held = {module for leaf in leaves for module, name in leaf.references if not name} - sys.stdlib_module_names
-    for code in keyed.prints if held else ():
+    if not held:
+        return []
+    for code in keyed.prints:
         for package, required in code.library_versions().items():
             held -= {package, *required}
     return sorted(one for one in held if one not in origins.OWN_PACKAGES and not origins.is_project_name(one))

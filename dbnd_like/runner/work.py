@@ -258,7 +258,8 @@ class _Execution:
         if self.watch.checkpoint:
             self.watch.checkpoint.pass_on_reads()
         self.watch.finish()
-        for name in self.watch.outdated[:1]:
+        if self.watch.outdated:
+            name = self.watch.outdated[0]
             self.warnings.append(
                 f"{work.name} was answered from a cache of yours, which read {name} before that changed. "
                 "Clear the cache, or start Python anew."

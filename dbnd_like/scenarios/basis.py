@@ -91,7 +91,9 @@ class BasisWriter(Listener):
         self._sources = {path: self._state(path) for one in self._computations for path in self._paths(one)}
 
     def job_finished(self, job: Job) -> None:
-        for node_id in self._outputs.get(job.call, ()) if job.status in DONE else ():
+        if job.status not in DONE:
+            return
+        for node_id in self._outputs.get(job.call, ()):
             self._finished.add(node_id)
             node = self._catalogue.row(node_id)
             self._marks[node_id] = mark_of(node, edit_log.latest(self._catalogue, node))
@@ -151,9 +153,10 @@ class BasisWriter(Listener):
         """What the run wrote itself is a result of it, and no input."""
         found = {(SOURCE, path): self._sources[path] for path in self._paths(computation)}
         for job in jobs:
-            for kind, name, state in job.record.observed if job.record else ():
-                if kind in _OF_FILES and not is_url(name):
-                    found.setdefault((kind, name), state)
+            if job.record:
+                for kind, name, state in job.record.observed:
+                    if kind in _OF_FILES and not is_url(name):
+                        found.setdefault((kind, name), state)
             for name, entry in (job.arguments or {}).items():
                 if entry[2:] and type(job.call.arguments.get(name)) is Node:  # another task gave the path
                     found |= {(SOURCE, path): self._state(path) for path in entry[2] if not is_url(path)}

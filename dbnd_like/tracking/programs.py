@@ -76,5 +76,7 @@ class ProgramOutput:
     def _hand_over(self) -> None:
         """A program that outlives this process would be killed by its next line, if nobody read that."""
         with self._guard:
-            for pipe, number in self._numbers.items() if os.getpid() == self._process else ():
+            if os.getpid() != self._process:
+                return
+            for pipe, number in self._numbers.items():
                 subprocess.Popen([sys.executable, "-ISc", _RELAY], stdin=pipe, stdout=number, start_new_session=True)

@@ -68,7 +68,7 @@ def plot(across: Axis, points: Sequence[Point] = (), lines: Sequence[Line] = (),
     fitting = [value for value in values if fits(value)]
     up = axis_of(fitting, may_be_log=may_be_log)
     odd = {_odd_word(value) for value in values if not fits(value)}
-    top = _TOP + _ODD_ROW * bool(odd)
+    top = _TOP + _ODD_ROW if odd else _TOP
 
     def height(value: object) -> float:
         return round(_BOTTOM - up.share(value) * (_BOTTOM - top), 1) if fits(value) else _TOP

@@ -123,7 +123,8 @@ def write_delta(value: object, folder: str, keys: Sequence[str], slice: Slice, *
 def _replacing(table: DeltaTable | None, filled: list[str], slice: Slice) -> dict[str, Any]:
     """The options that replace the partitions `filled`, each given as SQL, and those that the slice filled before."""
     owners: dict[str, Slice] = {}
-    for note in (commit[_NOTE] for commit in (table.history() if table else ()) if _NOTE in commit):
+    commits = table.history() if table else []
+    for note in (commit[_NOTE] for commit in commits if _NOTE in commit):
         if note is None:  # all was replaced
             break
         writer = Slice(note["period"], tuple(map(tuple, note["parameters"])))

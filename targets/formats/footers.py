@@ -165,11 +165,11 @@ def _adds_up(label: Label | None, row: Sequence[float], sums: Sequence[float], r
 
 def refuse(footer: Footer) -> None:
     if footer.adds_up or footer.first:
-        more = " It has subtotals too, which no option removes: leave them out in the task." * footer.has_subtotals
+        subtotals = " It has subtotals too, which no option removes: leave them out in the task."
         raise TargetError(
             f"its {'last' if footer.adds_up else 'first'} row holds the totals of the others, which would count twice. "
             'Remove it, or give a load option: skipfooter="totals" to leave out such a row wherever there is one, '
-            f"or skipfooter=0 to keep it.{more}"
+            f"or skipfooter=0 to keep it.{subtotals if footer.has_subtotals else ''}"
         )
     if footer.remarks:
         raise TargetError(

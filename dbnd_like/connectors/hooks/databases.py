@@ -172,11 +172,12 @@ class RelationalHook(Hook, Generic[C]):
         self._check_names([table, *names])
         before = self.describe(connection, table, schema)
         new = [one for one in columns if not before or (adds_columns and self.folded(one.name) not in before.columns)]
-        if not before:
+        if before:
+            for column in new:
+                connection.execute(f"ALTER TABLE {name} ADD COLUMN {quoted(column.name)} {self._sql_type(column)}")
+        else:
             is_typed = not any(one.is_blank for one in columns if one.name in key)  # a key's type cannot be changed
             self.create(connection, name, columns, key if is_typed else ())
-        for column in new if before else ():
-            connection.execute(f"ALTER TABLE {name} ADD COLUMN {quoted(column.name)} {self._sql_type(column)}")
         is_changed = self._settle_types(connection, name, before, columns, new) or new
         after = self.describe(connection, table, schema) if is_changed else before
         assert after

@@ -106,10 +106,12 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
         return sql.replace("%", "%%")
 
     def describe(self, connection: SchemaConnection, table: str, schema: str | None) -> Definition | None:
-        for name, held_in, is_view, key in connection.execute(_DESCRIPTION, [quoted(table, schema)]):
-            columns = self.column_types(connection, quoted(name, held_in), None)
-            return Definition(name, held_in, is_view, self._by_name(columns), key)
-        return None
+        found = connection.execute(_DESCRIPTION, [quoted(table, schema)]).fetchone()
+        if found is None:
+            return None
+        name, held_in, is_view, key = found
+        columns = self.column_types(connection, quoted(name, held_in), None)
+        return Definition(name, held_in, is_view, self._by_name(columns), key)
 
     def create_schema(self, connection: SchemaConnection, schema: str) -> None:
         if not connection.execute("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = %s", [schema]).fetchall():

@@ -141,11 +141,13 @@ class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
     def describe(self, connection: sqlite3.Connection, table: str, schema: str | None) -> Definition | None:
         catalogue = quoted("sqlite_master", schema)
         sql = f"SELECT name, type = 'view' FROM {catalogue} WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE"
-        for name, is_view in connection.execute(sql, [table]).fetchall():
-            described = _described(connection, quoted(name))
-            columns = self._by_name([one for one, _ in described])
-            return Definition(name, "main", bool(is_view), columns, [one.name for one, is_key in described if is_key])
-        return None
+        found = connection.execute(sql, [table]).fetchall()
+        if not found:
+            return None
+        name, is_view = found[0]
+        described = _described(connection, quoted(name))
+        columns = self._by_name([one for one, _ in described])
+        return Definition(name, "main", bool(is_view), columns, [one.name for one, is_key in described if is_key])
 
     def located(self, table: str, schema: str | None) -> tuple[str, str | None]:
         """SQLite has no schemas. With one as part of the name, an address serves in every environment."""

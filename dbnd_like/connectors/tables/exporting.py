@@ -31,8 +31,8 @@ class SaveOptions(NamedTuple):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> SaveOptions:
-        for name in given.keys() - _OPTIONS:
-            raise TargetError(f"a table has no save option {name!r}. {closest(name, _OPTIONS)}")
+        if unknown := [name for name in given if name not in _OPTIONS]:
+            raise TargetError(f"a table has no save option {unknown[0]!r}. {closest(unknown[0], _OPTIONS)}")
         if given.get("if_exists") not in (None, *_IF_EXISTS):
             raise TargetError(
                 f'if_exists cannot be {given["if_exists"]!r}. Give "replace" or "delete_rows"; '

@@ -87,8 +87,10 @@ def _exact(value: object, column: ColumnType, hook: Database) -> str | None:
 
 def _ranges(name: str, op: str, values: Sequence[object], column: ColumnType, hook: Database) -> list[str]:
     """Tests with some room around each value. Empty if one of them has none."""
+    if len(values) > _MOST_RANGES:
+        return []
     tests = []
-    for value in values if len(values) <= _MOST_RANGES else ():
+    for value in values:
         if (bounds := _around(value, column, hook)) is None:
             return []
         low, high = f"{name} >= {bounds[0]}", f"{name} <= {bounds[1]}"

@@ -31,8 +31,8 @@ class LoadOptions(NamedTuple):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> LoadOptions:
-        for name in given.keys() - _OPTIONS:
-            raise TargetError(f"a table has no load option {name!r}. {closest(name, _OPTIONS)}")
+        if unknown := [name for name in given if name not in _OPTIONS]:
+            raise TargetError(f"a table has no load option {unknown[0]!r}. {closest(unknown[0], _OPTIONS)}")
         query, params = given.get("query"), given.get("params")
         if query is not None and not (isinstance(query, str) and query.strip()):
             raise TargetError(f"query= cannot be {query!r:.60}. Give the SQL as text.")

@@ -182,8 +182,10 @@ def _rebuilt(cls: Any, arguments: tuple[Any, ...], attributes: dict[str, Any]) -
 
 def _copies(error: BaseException | None) -> Any:
     """The exception's text, and pickles of it, most faithful first."""
+    if error is None:
+        return "", []
     found = []
-    for form in (error, _WithoutInit(error, vars(error)), _WithoutInit(error, {})) if error is not None else ():
+    for form in (error, _WithoutInit(error, vars(error)), _WithoutInit(error, {})):
         with suppress(Exception):
             snapshot = snapshots.take(form)
             found.append((snapshot.pickled, [bytearray(buffer) for buffer in snapshot.buffers]))

@@ -70,7 +70,8 @@ def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
             is_pattern = "*" in name or "?" in name
             yield (os.path.dirname(name.partition("*")[0]) if is_pattern else name), kind in _OF_A_FOLDER
     for entry in (job.arguments or {}).values():
-        yield from ((name, False) for name in (entry[2] if len(entry) > 2 else ()))
+        if len(entry) > 2:
+            yield from ((name, False) for name in entry[2])
 
 
 def _written(observed: Observed) -> Iterator[Name]:

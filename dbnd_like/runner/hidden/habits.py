@@ -71,10 +71,11 @@ class Habits:
         plain = {*(needs.seeds & generators.GLOBAL.keys()), *([_ANY_SETTING] if needs.may_change_settings else [])}
         expected = self._sharing.expected(needs, overlaps=self._calls[task][0].options.overlaps)
         self._adopt(task, needs, Habit(frozenset(plain), shared=expected).joined(self._recalled[task]))
-        for call in self._calls[task] if needs.generators or passes_generators else ():
-            for own_name, generator in needs.generators_of(call).items():
-                if generator.held is not None or own_name in needs.draws or self._on_threads:
-                    self._ordering.add((GENERATOR, generator.identity), [call])
+        if needs.generators or passes_generators:
+            for call in self._calls[task]:
+                for own_name, generator in needs.generators_of(call).items():
+                    if generator.held is not None or own_name in needs.draws or self._on_threads:
+                        self._ordering.add((GENERATOR, generator.identity), [call])
 
     def save(self, name_of: Callable[[AnyTask], str], memo: Memo) -> None:
         for task, habit in self._seen.items():
@@ -117,7 +118,9 @@ class Habits:
 
     def blocker(self, job: Job, turn: Turn, schedule: Schedule, *, runs_once: bool) -> Job | None:
         """A job that could run again unnoticed waits only where it is known to need to."""
-        for topic, excused in self._topics(job, turn, runs_once) if self._ordering else ():
+        if not self._ordering:
+            return None
+        for topic, excused in self._topics(job, turn, runs_once):
             if found := self._ordering.blocker(job, topic, schedule, excused):
                 return found
         return None

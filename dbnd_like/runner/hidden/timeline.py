@@ -81,7 +81,8 @@ class Timeline:
         self._origin = origin.Origin(self._plan, calls, self._lines, "random" in seeded)
         self._varies = self._origin.varies
         scopes = {(one.filename, one.line): one for call in calls if call.moment for one in call.moment.scopes}
-        seeded += [act.package for act in (self._set_ups.within(list(scopes.values())) if scopes else []) if act.seeds]
+        if scopes:
+            seeded += [act.package for act in self._set_ups.within(list(scopes.values())) if act.seeds]
         repeated = {task for task, own in by_task.items() if len(own) > 1 or own[0].axes}
         self._sharing = Sharing(
             planned,
@@ -147,9 +148,10 @@ class Timeline:
 
     def blocker(self, job: Job, keyed: Keyed, turn: Turn, schedule: Schedule) -> Job | None:
         """An unfinished job that this one has to wait for."""
-        for place in self.debts(turn) & self.repeats.keys() if self.repeats else ():
-            if (owing := schedule.jobs.get(place)) and owing.status in UNFINISHED:
-                return owing
+        if self.repeats:
+            for place in self.debts(turn) & self.repeats.keys():
+                if (owing := schedule.jobs.get(place)) and owing.status in UNFINISHED:
+                    return owing
         runs_once = bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
         return self._habits.blocker(job, turn, schedule, runs_once=runs_once)
 
@@ -206,7 +208,8 @@ class Timeline:
 
     def why_it_stays(self, turn: Turn) -> str:
         """Why the job has to run in the main process, if it does."""
-        for label in turn.channels:
+        if turn.channels:
+            label = next(iter(turn.channels))
             return f"it shares {self._sharing.channels[label].name} with other tasks"
         places = [(package, done.only_here) for package, done in turn.set_ups.items() if done.only_here]
         return "{} is set up outside any module that a worker imports ({})".format(*places[0]) if places else ""
