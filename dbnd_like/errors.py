@@ -47,10 +47,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def shown(path: str) -> str:
     """A path as a message gives it: from the current folder, if it lies inside."""
-    return shortened(f" {path}")[1:]
+    return with_relative_paths(f" {path}")[1:]
 
 
-def shortened(message: str) -> str:
+def with_relative_paths(message: str) -> str:
     """With each path that lies in the current folder given from there."""
     here = os.path.join(os.getcwd(), "")
     return message.replace(f" {here}", " ").replace(f" {here.replace(os.sep, '/')}", " ")

@@ -1,6 +1,7 @@
-"""Names and text as they are written in SQL."""
+"""The names of tables and columns in SQL, and where its text and comments lie."""
 
 from dbnd_like.connectors.errors import HookError
+from targets.sql import identifier
 
 # Where a colon or a semicolon means nothing.
 LITERAL_OR_COMMENT = (
@@ -13,8 +14,4 @@ def quoted(name: str, schema: str | None = None) -> str:
     """A name as an identifier, whatever is in it."""
     if not isinstance(name, str) or not name or "\0" in name:
         raise HookError(f"{name!r} cannot name a table or column. Give text that is not empty.")
-    return (f"{quoted(schema)}." if schema else "") + '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return (f"{quoted(schema)}." if schema else "") + identifier(name)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from dbnd_like.errors import PlanError, UsageError, shortened, suggestion
+from dbnd_like.errors import PlanError, UsageError, suggestion, with_relative_paths
 from dbnd_like.graph.definitions import Invocation, wiring
 from dbnd_like.graph.frozen import Frozen, holes_of
 from dbnd_like.graph.nodes import FIELD, GATHERING, Call, Node
@@ -112,7 +112,7 @@ def source_parts(source: Source) -> list[Part]:
 
 
 def plan_error(problems: list[str], secrets: Collection[str]) -> PlanError:
-    return PlanError(shortened(redact_message(problem, secrets)) for problem in problems)
+    return PlanError(with_relative_paths(redact_message(problem, secrets)) for problem in problems)
 
 
 def _place(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.graph.description import describe
 from dbnd_like.redaction import redact
-from dbnd_like.runner.jobs import DONE
+from dbnd_like.runner.jobs import DONE, job_name
 from dbnd_like.store.records import COPIES, artifacts_of
 from dbnd_like.store.runs.rows import JobNotes, RunSummary
 from dbnd_like.store.stored import LIST, PLAIN, Stored
@@ -64,7 +64,7 @@ class JobEntry(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.call.name + "".join([f"[{index}]" for index in self.path])
+        return job_name(self.call.name, self.path)
 
     @property
     def parameters(self) -> list[Parameter]:

@@ -13,7 +13,7 @@ from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params import hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
-from dbnd_like.params.record_fields import field_names
+from dbnd_like.params.record_fields import argument_names
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source, absolute, is_location, locate
 from targets import Target, formats, tables
@@ -182,9 +182,9 @@ class Converter:
         if isinstance(value, str) and (is_typeddict(hint) or not hints.fits(value, hint)):
             if self.sources and not value.lstrip().startswith("{") and formats.detect(value, self.config)[0]:
                 return Source(locate(value, self.config, self.folder), hint)
-            if not field_names(hint):
+            if not argument_names(hint):
                 raise self._wrong(value, f"a {hints.describe(hint)}, or a file that holds one")
-        if field_names(hint) and isinstance(value, str | dict):
+        if argument_names(hint) and isinstance(value, str | dict):
             return self._record(self._mapping(value, Any, Any), hint)
         return value
 
@@ -246,7 +246,7 @@ class Converter:
         }
 
     def _record(self, given: dict[str, object], cls: Any) -> object:
-        names = field_names(cls)
+        names = argument_names(cls)
         if unknown := [name for name in given if name not in names]:
             raise BadValue(f"{cls.__name__} has no field {unknown[0]!r}. {suggestion(str(unknown[0]), names)}")
         fields = self._fields(given, cls)

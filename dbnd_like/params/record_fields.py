@@ -6,7 +6,7 @@ from dbnd_like.params import hints
 from dbnd_like.params.builder import MISSING
 
 
-def field_names(cls: object) -> list[str]:
+def argument_names(cls: object) -> list[str]:
     """Of a dataclass, an attrs class or a named tuple, as its constructor takes them."""
     if hasattr(cls, "__attrs_attrs__"):
         return [field.alias for field in cls.__attrs_attrs__]
@@ -21,8 +21,8 @@ def field_types(cls: object) -> dict[str, Any]:
         return {name: field.annotation for name, field in cls.model_fields.items()}
     if is_typeddict(cls):
         return hints.field_hints(cls)
-    declared = hints.field_hints(cls) if field_names(cls) else {}
-    return {name: declared.get(name, Any) for name in field_names(cls)}
+    declared = hints.field_hints(cls) if argument_names(cls) else {}
+    return {name: declared.get(name, Any) for name in argument_names(cls)}
 
 
 def field_default(cls: object, name: str) -> Any:

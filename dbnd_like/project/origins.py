@@ -94,11 +94,16 @@ def module_name(name: str) -> str:
     return name
 
 
+def loaded_name(module: str) -> str:
+    """The key in `sys.modules` for a name that `module_name` gave."""
+    return "__main__" if module == module_name("__main__") else module
+
+
 def find_object(module: str, qualname: str) -> Any:
     """The object that `module_name` and a qualified name stand for; the module itself if the name is empty."""
     if (module, qualname) in shipped:
         return shipped[module, qualname]
-    home = sys.modules["__main__"] if module == module_name("__main__") else import_module(module)
+    home = sys.modules["__main__"] if loaded_name(module) == "__main__" else import_module(module)
     return attrgetter(qualname)(home) if qualname else home
 
 

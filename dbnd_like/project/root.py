@@ -72,11 +72,17 @@ class Project:
         return (normcase(path) + os.sep).startswith(self._prefixes)
 
 
-def source_files(root: str, endings: tuple[str, ...] = (".py",)) -> Iterator[str]:
-    """Not those in hidden folders, virtual environments or what a build leaves."""
+def walk(root: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, without virtual environments."""
     for folder, folders, files in os.walk(root):
         if folder != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
             folders.clear()
-            continue
+        else:
+            yield folder, folders, files
+
+
+def source_files(root: str, endings: tuple[str, ...] = (".py",)) -> Iterator[str]:
+    """Not those in hidden folders, virtual environments or what a build leaves."""
+    for folder, folders, files in walk(root):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_SEARCHED)
         yield from (os.path.join(folder, name) for name in sorted(files) if name.endswith(endings))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from dbnd_like.errors import DbndError, PlanError, shortened
+from dbnd_like.errors import DbndError, PlanError, with_relative_paths
 from dbnd_like.redaction import printable, redact
 from dbnd_like.reports.values import as_json
 from targets import TargetError
@@ -30,7 +30,7 @@ def say(text: str) -> None:
 
 def complain(message: str, *, has_traceback: bool = False) -> None:
     """Paths are given from the current folder, but a traceback is left as Python wrote it."""
-    shown = message if has_traceback else shortened(message)
+    shown = message if has_traceback else with_relative_paths(message)
     say(f"error: {redact(shown)}")
 
 

@@ -95,7 +95,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        return self.call.name + "".join([f"[{index}]" for index in self.path]) if self.path else self.call.name
+        return job_name(self.call.name, self.path) if self.path else self.call.name
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -115,3 +115,8 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<{self.name} {self.status}>"
+
+
+def job_name(call_name: str, path: Sequence[int]) -> str:
+    """Such as `fit[2][0]`."""
+    return call_name + "".join([f"[{index}]" for index in path])

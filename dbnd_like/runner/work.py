@@ -43,6 +43,7 @@ from dbnd_like.tracking.capture import STREAMS
 from dbnd_like.tracking.journal import Journal
 from targets import Target, TargetError, tables
 from targets.formats.base import find_keeper
+from targets.fs.paths import name_of_copy
 from targets.types import Chunks
 
 if TYPE_CHECKING:
@@ -388,7 +389,7 @@ class _Execution:
             return target
         if target.is_local:
             return convert.as_path(target.path, source.hint)
-        copy = os.path.join(self._folder(), os.path.basename(target.path.partition("?")[0].rstrip("/")))
+        copy = os.path.join(self._folder(), name_of_copy(target.path))
         target.copy_to(copy)
         return convert.as_path(copy, source.hint)
 

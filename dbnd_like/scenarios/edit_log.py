@@ -7,6 +7,7 @@ edited outside.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -72,7 +73,11 @@ def stamp_of(path: str) -> str:
 
 
 def checksum_of(path: str) -> str:
-    digests = [streams.digest(file) for file in _files([path])]
+    return joined_checksum([streams.digest(file) for file in _files([path])])
+
+
+def joined_checksum(digests: Sequence[str]) -> str:
+    """Of a node whose files have these digests."""
     return digests[0] if len(digests) == 1 else text_digest(" ".join(digests))
 
 

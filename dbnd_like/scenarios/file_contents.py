@@ -7,8 +7,9 @@ import os
 
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import FileDigests
-from dbnd_like.fingerprint.values import Unhashable, text_digest
+from dbnd_like.fingerprint.values import Unhashable
 from dbnd_like.scenarios import reading
+from dbnd_like.scenarios.edit_log import joined_checksum
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
 from dbnd_like.scenarios.storage import Storage, summary
 from dbnd_like.scenarios.stored_fields import EditFields
@@ -31,8 +32,7 @@ def of_file(catalogue: EntityCatalogue, node: EntityRow, files: FileDigests) -> 
         if target is None:
             return {}
         parts = target.parts()
-        digests = [files.of_part(part) for part in parts]
-        found: EditFields = {"checksum": digests[0] if len(digests) == 1 else text_digest(" ".join(digests))}
+        found: EditFields = {"checksum": joined_checksum([files.of_part(part) for part in parts])}
         kinds = [formats.detect(part.path, target.config)[0] for part in parts]
         is_plain = all(kind and kind.name in _PLAIN_FORMATS for kind in kinds) and not _has_options(node)
         if is_plain and sum(os.path.getsize(part.path) for part in parts) <= _LARGEST:

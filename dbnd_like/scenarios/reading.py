@@ -159,6 +159,7 @@ def _exposed(value: object, wanted: Any) -> object:
         wanted = find_object(*_EXPOSED_TYPES[wanted].split("."))
     if tables.is_table_type(wanted):
         return tables.convert(value, wanted)
-    frame = filtering.as_frame(value)
-    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    from targets.tables.frames import to_dicts
+
+    rows = to_dicts(filtering.as_frame(value))
     return rows if wanted is dict else [wanted(**row) for row in rows]

@@ -152,7 +152,7 @@ def _roots(code: object) -> list[tuple[Namespace, str]]:
 
 
 def _named(module: str, qualname: str) -> list[tuple[Namespace, str]]:
-    found = sys.modules.get("__main__" if module == origins.module_name("__main__") else module)
+    found = sys.modules.get(origins.loaded_name(module))
     return [(vars(found), qualname.partition(".")[0])] if found else []
 
 

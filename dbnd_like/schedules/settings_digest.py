@@ -11,12 +11,11 @@ import re
 from collections.abc import Collection, Mapping
 
 from dbnd_like.fingerprint.values import text_digest
-from dbnd_like.params.record_fields import field_names
 from dbnd_like.params.source import Source
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import Project
 from dbnd_like.project.settings import ARRAYS, Settings
-from dbnd_like.redaction import secrets_in
+from dbnd_like.redaction import field_names, secrets_in
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.schedules.ledger import folder_of
 from targets.fs.atomic import make_folder
@@ -76,7 +75,7 @@ def _plain(value: object, project: Project) -> object:
         return [_plain(item, project) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((_plain(item, project) for item in value), key=repr)
-    if names := field_names(type(value)) or list(getattr(type(value), "model_fields", ())):
+    if names := field_names(type(value)):
         return {name: _plain(getattr(value, name, None), project) for name in names}
     if hasattr(value, "get_secret_value"):
         return _plain(value.get_secret_value(), project)

@@ -104,7 +104,7 @@ class Blobs:
         return names, outcome
 
     def _write(self, pieces: Sequence[Piece]) -> str:
-        name = _checksum(pieces)
+        name = checksum_of(pieces)
         if self._sound.get(name) != stamp(self.path(name)):
             draft = self.scratch()
             try:
@@ -183,7 +183,7 @@ def remove_tree(path: str) -> None:
             system.remove(path)
 
 
-def _checksum(pieces: Iterable[Piece]) -> str:
+def checksum_of(pieces: Iterable[Piece]) -> str:
     state = xxh3_128()
     for piece in pieces:
         state.update(piece)

@@ -14,11 +14,10 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
-from xxhash import xxh3_128
 
 from dbnd_like.fingerprint.snapshots import Snapshot
 from dbnd_like.store import budget
-from dbnd_like.store.blobs import Blobs, Piece, remove_tree
+from dbnd_like.store.blobs import Blobs, Piece, checksum_of, remove_tree
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs import atomic
 from targets.system import HOLDS_OPEN_FILES
@@ -112,7 +111,4 @@ def _is_arrow(buffer: memoryview) -> bool:
 
 
 def _checksum(key: str, pieces: Iterable[Piece]) -> bytes:
-    state = xxh3_128(key.encode())
-    for piece in pieces:
-        state.update(piece)
-    return state.digest()
+    return bytes.fromhex(checksum_of([key.encode(), *pieces]))

@@ -19,6 +19,8 @@ from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import PLAIN, Stored
 from targets import Target, TargetError, target
+from targets.fs.atomic import staged
+from targets.fs.paths import name_of_copy
 
 _BLOCK_BYTES = 1 << 18
 
@@ -30,7 +32,7 @@ def keep(key: str, artifact: object, store: Store, screen: Screen, secrets: Coll
         return _written(name, write, store, screen, secrets)
 
     if isinstance(artifact, Target) and not artifact.is_local:
-        return written(os.path.basename(artifact.path.partition("?")[0].rstrip("/")), artifact.copy_to)
+        return written(name_of_copy(artifact.path), artifact.copy_to)
     if isinstance(artifact, str | os.PathLike):
         path = os.path.abspath(artifact)
         if not os.path.isdir(path) and not os.path.isfile(path):
@@ -107,10 +109,11 @@ def _mask_file(path: Path, secrets: Collection[str], spare: str) -> None:
             return
         has_secret = has_secret or redact(block, secrets) != block
     if has_secret:
-        with open(spare, "w", encoding="utf-8", errors="surrogateescape", newline="") as masked:
+        with (
+            staged(str(path), draft=spare) as draft,
+            open(draft, "w", encoding="utf-8", errors="surrogateescape", newline="") as masked,
+        ):
             masked.writelines(redact(block, secrets) for block in _blocks(path))
-        shutil.copymode(path, spare)
-        os.replace(spare, path)
 
 
 def _blocks(path: Path) -> Iterator[str]:

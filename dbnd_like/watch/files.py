@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable
 
 from dbnd_like.fingerprint.files import MISSING_FILE, stamp
-from dbnd_like.project.root import DATA_FOLDER
+from dbnd_like.project.root import DATA_FOLDER, walk
 from targets import Target, TargetError
 
 CODE = "code"
@@ -69,10 +69,7 @@ def _is_noise(name: str) -> bool:
 
 def _project(root: str) -> State:
     state = {}
-    for folder, folders, files in os.walk(root):
-        if folder != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
-            folders.clear()
-            continue
+    for folder, folders, files in walk(root):
         folders[:] = [name for name in folders if not _is_noise(name)]
         for path in (os.path.join(folder, name) for name in files if not _is_noise(name)):
             state[path] = stamp(path) if path.endswith(".py") else _THERE

@@ -22,6 +22,7 @@ from targets.formats.headers import FLATTEN
 from targets.fs import remote_at
 from targets.fs.paths import is_url
 from targets.slices import WHOLE, Slice
+from targets.sql import identifier, literal, range_test
 from targets.tables import compat, frames
 from targets.tables.selection import Condition, Selection
 
@@ -178,15 +179,14 @@ def _predicate(filters: Sequence[Sequence[Condition]], schema: pa.Schema) -> str
 
 def _sql(condition: Condition, schema: pa.Schema) -> str | None:
     """None where SQL might answer otherwise than `Condition.matches`."""
-    name, op = _quoted(condition.column), condition.op
+    name, op = identifier(condition.column), condition.op
     if op in ("!=", "not in") or not 0 < len(condition.values) <= 100:
         return None
     tests = []
     for value in condition.values:
         if (bounds := _bounds(value, schema.field(condition.column).type)) is None:
             return None
-        low, high = f"{name} >= {_literal(bounds[0])}", f"{name} <= {_literal(bounds[1])}"
-        tests.append(low if op in (">", ">=") else high if op in ("<", "<=") else f"({low} AND {high})")
+        tests.append(range_test(name, op, _literal(bounds[0]), _literal(bounds[1])))
     return f"({' OR '.join(tests)})"
 
 
@@ -213,15 +213,11 @@ def _bounds(value: Any, kind: pa.DataType) -> tuple[object, object] | None:
 
 
 def _equals(name: str, value: object) -> str:
-    return f"{_quoted(name)} IS NULL" if value is None else f"{_quoted(name)} = {_literal(value)}"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return f"{identifier(name)} IS NULL" if value is None else f"{identifier(name)} = {_literal(value)}"
 
 
 def _literal(value: object) -> str:
-    return str(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
+    return str(value) if isinstance(value, int | float) else literal(str(value))
 
 
 def _address(folder: str) -> str:

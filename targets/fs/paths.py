@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from targets import system
@@ -52,6 +53,11 @@ def split_tail(path: str) -> tuple[str, str]:
 
 def file_name(path: str) -> str:
     return split_tail(spelled(path))[0].rstrip("/").rpartition("/")[2]
+
+
+def name_of_copy(url: str) -> str:
+    """For a local copy of a remote file or folder. It has no query, which may hold a secret."""
+    return os.path.basename(url.partition("?")[0].rstrip("/"))
 
 
 def join(folder: str, name: str) -> str:

@@ -302,3 +302,8 @@ def _of_one_column(table: Table) -> Table:
     if table.shape[1] != 1:
         raise TargetError(f"a Series has one column, and this table has {table.shape[1]}. Ask for a DataFrame.")
     return table
+
+
+def to_dicts(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Its rows, with None for whatever is missing."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")

@@ -7,12 +7,13 @@ import re
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.errors import UsageError
 from dbnd_like.observe import hooks
 from dbnd_like.params.source import is_location, locate
 from targets import TargetError, tables
 from targets.fs.paths import is_table_url
+from targets.sql import literal
 from targets.target_config import TargetConfig
 
 if TYPE_CHECKING:

@@ -19,10 +19,11 @@ import duckdb
 
 from dbnd_like.connectors.duckdb import csv_views, delta_views, reader_options
 from dbnd_like.connectors.duckdb.query import Parameters, Query
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.errors import UsageError
 from targets.errors import MissingTargetError
 from targets.fs.paths import is_url
+from targets.sql import literal
 
 _CSV_NAME = re.compile(r"(?is).*\.[ct]sv(\.gz|\.zst)?")
 _OTHER_NAME = re.compile(r"(?is).*\.(json|jsonl|ndjson|parquet)(\.gz|\.zst)?")

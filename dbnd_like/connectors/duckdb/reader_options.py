@@ -11,8 +11,8 @@ from typing import NamedTuple
 import duckdb
 
 from dbnd_like.connectors.duckdb.csv_views import is_data
-from dbnd_like.connectors.quoting import literal
 from dbnd_like.errors import UsageError
+from targets.sql import literal
 
 LOOKED_AT = ("delim", "skip", "encoding", "compression", "comment")  # the options whose values are needed
 # By default the first rows and files settle the types for all. And Parquet's statistics leave out NaN.

@@ -18,8 +18,9 @@ from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, fetched, with_names
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import ArrowValues, Column
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from targets.extras import require
+from targets.sql import literal
 
 if TYPE_CHECKING:
     import pyarrow as pa

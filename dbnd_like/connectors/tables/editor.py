@@ -13,10 +13,11 @@ import pyarrow as pa
 from dbnd_like.connectors.hooks.databases import Database
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import ArrowValues, Column
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from dbnd_like.connectors.tables.ledger import LEDGER, Bound, Entry, Hashes, Ledger
 from targets.errors import TargetError
 from targets.slices import Slice
+from targets.sql import literal
 
 _STAGE, _DOOMED = quoted("_dbnd_stage"), quoted("_dbnd_doomed")
 _TIMES = ("date", "datetime", "instant")

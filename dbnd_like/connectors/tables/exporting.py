@@ -10,12 +10,12 @@ import numpy as np
 
 from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.rows import Column, columns_of
-from dbnd_like.connectors.quoting import literal
 from dbnd_like.connectors.tables.editor import TableEditor, without
 from dbnd_like.connectors.tables.ledger import LEDGER, Entry, Hashes
 from targets import tables
 from targets.errors import TargetError, closest
 from targets.slices import Slice
+from targets.sql import literal
 from targets.tables import frames
 from targets.tables.selection import Selection
 

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from dbnd_like.connectors.hooks.databases import Database
 from dbnd_like.connectors.hooks.rows import Column
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from targets.errors import TargetError
 from targets.slices import WHOLE, Slice
+from targets.sql import literal
 
 LEDGER = "_dbnd_exports"
 Hashes = NDArray[np.int64]

@@ -11,8 +11,9 @@ from numbers import Integral
 
 from dbnd_like.connectors.hooks.databases import Database
 from dbnd_like.connectors.hooks.definitions import ColumnType
-from dbnd_like.connectors.quoting import literal, quoted
+from dbnd_like.connectors.quoting import quoted
 from targets.databases import Wanted
+from targets.sql import literal, range_test
 from targets.tables.schema import loose_name
 from targets.tables.selection import Condition
 
@@ -93,8 +94,7 @@ def _ranges(name: str, op: str, values: Sequence[object], column: ColumnType, ho
     for value in values:
         if (bounds := _around(value, column, hook)) is None:
             return []
-        low, high = f"{name} >= {bounds[0]}", f"{name} <= {bounds[1]}"
-        tests.append(low if op in (">", ">=") else high if op in ("<", "<=") else f"({low} AND {high})")
+        tests.append(range_test(name, op, *bounds))
     return tests
 
 

@@ -102,6 +102,7 @@ def _records(data: Any) -> Any:
         return [dict(zip(data.columns, row, strict=True)) for row in data.batch]
     if not tables.is_table(data):
         return data
+    from targets.tables.frames import to_dicts
+
     frame = to_dataframe(data)
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return to_dicts(frame.reset_index() if any(frame.index.names) else frame)

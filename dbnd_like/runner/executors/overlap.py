@@ -12,7 +12,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from dbnd_like.runner.executors.thread_pool import ThreadPool
 from dbnd_like.runner.hidden.around import Around, Given
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, timed_out
+from targets.fs.locks import wait_until
 
 if TYPE_CHECKING:
     from dbnd_like.runner.event_loop import Awaited
@@ -99,9 +100,8 @@ class Overlap:
             stopped = [flight.awaited for flight in flights if flight.awaited and not flight.awaited.has_ended]
             for awaited in stopped:
                 awaited.cancel(InterruptedError("the run has ended"))
-            deadline = time.monotonic() + _CLEAN_UP_SECONDS
-            while not all(awaited.has_ended for awaited in stopped) and time.monotonic() < deadline:
-                time.sleep(0.005)
+            with suppress(TimeoutError):
+                wait_until(lambda: all(awaited.has_ended for awaited in stopped), _CLEAN_UP_SECONDS)
             for flight in flights:
                 if flight.awaited not in stopped:
                     self._advance(flight)

@@ -61,7 +61,7 @@ def count_bound() -> int:
 
 def is_copied(module: str, qualname: str) -> bool:
     """Whether a name, as in a stored value, stands for something that came from the client."""
-    return ("__main__" if module == origins.module_name("__main__") else module, qualname.partition(".")[0]) in _bound
+    return (origins.loaded_name(module), qualname.partition(".")[0]) in _bound
 
 
 def module_of(home: ModuleInfo) -> types.ModuleType:
