@@ -51,7 +51,7 @@ _BARE_LOGINS = (
 )
 _LISTED_PAIR = (
     r"(?:[\[(]|[)\]],)\s*+[(\[]b?['\"](?P<name>[\w.-]++)['\"], ?"
-    r"b?(?P<quote>['\"])(?P<value>(?:(?!(?P=quote))[^\\\n]|\\.)++)(?P=quote)(?=[)\]])"
+    r"b?(?P<quote>['\"])(?P<value>(?>(?:(?!(?P=quote))[^\\\n]|\\.)+))(?P=quote)(?=[)\]])"
 )
 _PAIR = r"(?<![\w.-])(?P<name>[\w.-]++)(?P<joint>['\"]?[ \t]*+[=:](?![=:/])[ \t]*+| (?=[^\s-]))"
 _SCHEME = r"(?i:bearer|basic|token) +"
@@ -70,7 +70,7 @@ _BARE = rf"(?P<value>(?:{_SCHEME})?(?:{{inside}}(?!{_NEXT_PAIR})\S)+(?<![.,:;)\]
 _TO_SPACE = r"(?P<value>(?:\\ |{inside}\S)+(?<![.,:;)\]}]))"
 _TO_SEMICOLON = rf"(?P<value>(?:{{inside}}(?!{_NEXT_FIELD}).)+(?<![\s.,:;)]))"
 _IN_QUERY = r"(?P<value>(?:{inside}[^\s&#])+(?<![.,:;)]))"
-_REST_OF_LINE = r"(?P<value>(?:{inside}\S)++)[ \t\r]*(?:\n|$)"
+_REST_OF_LINE = r"(?P<value>(?>(?:{inside}\S)+))[ \t\r]*(?:\n|$)"
 
 
 @functools.lru_cache(4096)

@@ -109,7 +109,10 @@ class Remote:
             with suppress(NotImplementedError):
                 moment: datetime = fs.modified(path)
                 return moment
-            spelled = str(fs.info(path).get("modify"))[:14]  # FTP
+            info = fs.info(path)
+            if isinstance(listed := info.get("mtime"), datetime):  # SFTP, in an older fsspec
+                return listed
+            spelled = str(info.get("modify"))[:14]  # FTP
             return datetime.strptime(spelled, "%Y%m%d%H%M%S").replace(tzinfo=UTC) if spelled.isdigit() else None
 
         return self._call(name, ask)

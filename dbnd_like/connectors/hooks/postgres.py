@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
-_LOOKS_LIKE_QUERY = re.compile(r"(?is)(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b")
+_LOOKS_LIKE_QUERY = re.compile(r"(?is)(?>(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*)(select|with|values|table)\b")
 # Else a large table's rows come from wherever another scan has got to, and values as the server likes to show them.
 _IN_ORDER = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
 _SPELLING = (

@@ -17,8 +17,8 @@ from psycopg.sql import SQL, Composable, Identifier
 
 from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT
 
-_SPACE = r"(?:\s|--[^\n]*|/\*.*?\*/)*+"
-_STATEMENT = re.compile(rf"(?:{LITERAL_OR_COMMENT}|[^;])*+;")
+_SPACE = r"(?>(?:\s|--[^\n]*|/\*.*?\*/)*)"
+_STATEMENT = re.compile(rf"(?>(?:{LITERAL_OR_COMMENT}|[^;])*);")
 _ENDS_TRANSACTION = re.compile(rf"{_SPACE}(commit|rollback|end|abort)\b", re.DOTALL | re.IGNORECASE)
 
 

@@ -48,7 +48,7 @@ _KINDS = {
     "JSON_TEXT": "json", "BLOB": "bytes",
 }  # fmt: skip
 
-_LEADING = r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
+_LEADING = r"(?is)(?>(?:\s|--[^\n]*\n|/\*.*?\*/)*)"
 _QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
 _OTHER_WRITE = re.compile(
     rf"{_LEADING}(create\s++(?!temp)|drop\b|alter\b|with\b(?>{_QUOTED}|.)*?\b(insert|update|delete|replace\s+into)\b)"

@@ -85,7 +85,7 @@ class Records(Iterator[list[str]]):
 
     def _kept(self, lines: Iterable[str], comment: str | None, quote: str) -> Iterator[str]:
         stop, quote = re.escape(comment or ""), re.escape(quote)
-        before_comment = re.compile(f"(?:[^{quote}{stop}]|{quote}[^{quote}]*{quote})*+(?={stop})")
+        before_comment = re.compile(f"(?>(?:[^{quote}{stop}]|{quote}[^{quote}]*{quote})*)(?={stop})")
         for line in lines:
             if comment and not self.raw and (found := before_comment.match(line)):
                 line = found[0] + "\n"
