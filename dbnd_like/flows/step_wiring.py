@@ -11,6 +11,7 @@ from dbnd_like import flow_control
 from dbnd_like.connectors.hooks.appending import Appender
 from dbnd_like.flows import calling, overwrites
 from dbnd_like.flows.builtins.flow_control import branch, counted_branch
+from dbnd_like.flows.readers import only_reads
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
@@ -84,7 +85,11 @@ class StepWirer:
             calling.fan_out_async if inspect.isasyncgenfunction(inspect.unwrap(step.function)) else calling.fan_out
         )
         body = fanning if step.kind is StepKind.GENERATOR else plain
-        settings = {**step.options, "result": "data,holds" if step.kind is StepKind.CONDITION else None}
+        settings = {
+            "read_only": only_reads(step) or None,
+            **step.options,
+            "result": "data,holds" if step.kind is StepKind.CONDITION else None,
+        }
         return self._evaluating(step.name, body, settings, step, batches)
 
     def _claiming(self, step: Step, batches: Mapping[str, Node | None], claim: Callable[..., str]) -> Node:

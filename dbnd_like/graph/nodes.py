@@ -28,6 +28,12 @@ class Export(NamedTuple):
     namer: Node | None = None  # gives the path, which starts from the folder in `path`
     is_per_job: bool = False  # its path comes from `namer`, or has fields
 
+    @property
+    def is_per_interval(self) -> bool:
+        """Whether a schedule gives it a folder for each interval. A table of parts holds them all itself."""
+        is_parts = any(options.get("partition_cols") for options in self.config.save_options.values())
+        return not (self.path or is_parts or self.config.format in ("sharded", "delta"))
+
 
 class ItemCount(int):
     """Yielded ahead of its items by a fan-out that knows how many there will be."""

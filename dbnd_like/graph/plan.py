@@ -35,6 +35,7 @@ class Plan:
         self.outputs = graph.root_outputs
         self.pipelines = graph.pipelines
         self.period = graph.period
+        self.interval = ""  # of a schedule: the folder for its exports that have no path
         self.secrets = graph.secrets
         self.handlers = graph.handlers
         self.written = graph.moments.written

@@ -30,6 +30,7 @@ class Options(NamedTuple):
     rate: str | None = None  # see `interval_of`
     task_class_version: str = ""
     max_age: float | None = None  # limits reuse as `ttl` does, without vouching for the task's effects
+    read_only: bool | None = None  # it changes nothing outside, so a recheck may repeat it
     local: bool = False  # stays in the process that started the run
     resources: Mapping[str, float] | None = None  # what a Dask worker must offer
 
@@ -122,6 +123,7 @@ def _switch(value: object) -> object:
 _DURATION = _Check(_duration, "seconds, or text such as '2h'")
 _CHECKS = {
     "cache": _Check(_switch, "True, False or None"),
+    "read_only": _Check(_switch, "True or False"),
     "ttl": _DURATION,
     "retries": _Check(_count, "a count"),
     "retry_delay": _DURATION,
@@ -134,7 +136,7 @@ _CHECKS = {
     "max_age": _DURATION,
 }
 # Those that a task in a YAML flow may set.
-IN_FLOWS = ("retries", "retry_delay", "retry_on", "retry_backoff", "timeout", "concurrency", "rate")
+IN_FLOWS = ("read_only", "retries", "retry_delay", "retry_on", "retry_backoff", "timeout", "concurrency", "rate")
 
 
 def checked(owner: str, option: str, value: object) -> Any:

@@ -77,6 +77,8 @@ def starting(watch: Watch, process: object) -> None:
     else:
         _reports = _reports or _Reports()
         path = _reports.path
+        if Watch.before_effect:  # what the child does is heard of only afterwards
+            Watch.before_effect(watch, "starts worker processes", "")
     setattr(process, _MARK, _Start(path, watch.project.root, watch.ignored.rstrip(os.sep)))
 
 

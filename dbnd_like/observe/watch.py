@@ -64,6 +64,7 @@ class Watch:
     on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
     output_pipes: Callable[[], tuple[int, int]] | None = None  # gives the stdout and stderr for a program it starts
     generator_states: Callable[[], object] | None = None
+    before_effect: Callable[[Watch, str, str], None] | None = None  # may hold up an effect, or a write to a path
     _native: Native | None = None
     outdated: tuple[str, ...] = ()  # files that have changed since a cache of the user's read them
     _temporary: tuple[str, ...] = ()
@@ -116,6 +117,8 @@ class Watch:
         return os.path.normcase(path).startswith(os.path.normcase(self.ignored))
 
     def always_run(self, reason: str) -> None:
+        if Watch.before_effect:
+            Watch.before_effect(self, reason, "")
         if reason not in self.effects:
             self.effects.append(reason)
 
@@ -146,6 +149,7 @@ class Watch:
             is_read = self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE
             if appends and not is_read and re.search(_LOG, "/".join(name.split("/")[-2:])):
                 return
+            self.hands_over(path, writes=True)
             if keeps_content and not (self._native and self._native.has_written(path)):
                 self.always_run(f"appends to {name} or changes it in place")
             elif is_read:
@@ -157,7 +161,9 @@ class Watch:
             self.checkpoint.note(kind, name)
 
     def hands_over(self, path: str, *, writes: bool) -> None:
-        """Native code is given a path that it may write. Only a watch that will not see the task end need act."""
+        """The task, or native code, is about to be given a path that it may write."""
+        if writes and Watch.before_effect and not path.startswith(self._temporary):
+            Watch.before_effect(self, "", path)
 
     def has_written_in(self, path: str) -> bool:
         inside = os.path.join(path, "")

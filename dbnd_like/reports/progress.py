@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.redaction import printable
@@ -148,6 +149,34 @@ class Notebook(Lines):
         elif bars:
             self._output = display(content, raw=True, display_id=True)
         return _REDRAW_SECONDS
+
+
+class Withheld(Lines):
+    """Keeps its heading and lines back until `is_due`, which is asked with each job that ends."""
+
+    def __init__(self, heading: str, is_due: Callable[[Job], bool]) -> None:
+        super().__init__()
+        self.is_released = False
+        self._is_due = is_due
+        self._kept = [(heading, "", "")]
+
+    def job_finished(self, job: Job) -> None:
+        if not self.is_released and self._is_due(job):
+            self.release()
+        super().job_finished(job)
+
+    def warned(self, text: str) -> None:
+        super().say("warning:", "yellow", f" {text}")
+
+    def say(self, word: str, style: str, rest: str) -> None:
+        self._kept.append((word, style, rest))
+        if self.is_released:
+            self.release()
+
+    def release(self) -> None:
+        self.is_released, lines, self._kept = True, self._kept, []
+        for line in lines:
+            super().say(*line)
 
 
 class Terminal(Lines):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from itertools import product
 from queue import SimpleQueue
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
@@ -31,6 +31,10 @@ from dbnd_like.runner.twins import Twins
 from dbnd_like.runner.work import Site
 from dbnd_like.store.local import Store
 
+if TYPE_CHECKING:
+    from dbnd_like.runner.ahead import Ahead
+    from dbnd_like.runner.recheck import Tracer
+
 _LAST_WRITES_SECONDS = 0.5  # of a run that is cancelled
 _RETRIED = frozenset(Status) - DONE - UNFINISHED
 
@@ -50,6 +54,8 @@ class Execution(RunState):
     ) -> None:
         super().__init__(plan, project, options)
         self.listeners = list(listeners)
+        self.tracer: Tracer | None = None  # these two are for an interval of a schedule
+        self.ahead: Ahead | None = None
         self._open_store = open_store
         self._timeline = Timeline(plan, on_threads=executor_name(options) == "threads")
         self._twins = Twins()
@@ -132,7 +138,7 @@ class Execution(RunState):
             self.store.clear_abandoned()
             keys = Keys(self.project, self.store, self.plan.secrets)
             site = Site(self.project, self.store, Observer(keys.code))
-            lifecycle = Lifecycle(self, self.listeners, keys, self._timeline, self._twins)
+            lifecycle = Lifecycle(self, self.listeners, keys, self._timeline, self._twins, self.tracer, self.ahead)
             loop = Loop(self, lifecycle, Placement(self.options, site, self._events.put), self._events)
             try:
                 for listener in self.listeners:
@@ -142,6 +148,8 @@ class Execution(RunState):
                 if not self.options.dry_run:
                     stack.callback(self._timeline.close)
                 loop.run()
+                if self.ahead:
+                    self.ahead.wait()
             except BaseException:
                 self.is_cancelled = True
                 raise

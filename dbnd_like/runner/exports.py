@@ -54,6 +54,7 @@ class Exporter:
         self._project = project
         self._store = store
         self._run_id = run_id
+        self._interval = plan.interval
         self._log = ExportLog(project, store.catalogue)
         self._slicer = Slicer(store.values, plan, schedule)
         self._claimed: dict[str, dict[str, str]] = {}  # a path in lower case -> its spellings -> whose each is
@@ -128,6 +129,8 @@ class Exporter:
 
     def _stem(self, job: Job, holder: Job, export: Export) -> str:
         folder = (export.folder or job.call.name).replace("/", "_").lstrip(".")
+        if self._interval and export.is_per_interval:
+            folder = os.path.join(folder, self._interval)
         return os.path.join(self._project.root, "outputs", folder, "-".join([export.name, *map(str, holder.path)]))
 
     def _table_path(self, job: Job, holder: Job, export: Export) -> str | None:

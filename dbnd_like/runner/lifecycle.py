@@ -36,6 +36,8 @@ from targets.fs.paths import is_table_url
 
 if TYPE_CHECKING:
     from dbnd_like.runner.exports import Exporter
+    from dbnd_like.runner.ahead import Ahead
+    from dbnd_like.runner.recheck import Tracer, Verdict
 
 _LOCK_POLL_SECONDS = 0.05
 _WRITES = (dependencies.WROTE, dependencies.WROTE_TREE)
@@ -56,7 +58,14 @@ class Attempt:
 
 class Lifecycle:
     def __init__(
-        self, state: RunState, listeners: Sequence[Listener], keys: Keys, timeline: Timeline, twins: Twins
+        self,
+        state: RunState,
+        listeners: Sequence[Listener],
+        keys: Keys,
+        timeline: Timeline,
+        twins: Twins,
+        tracer: Tracer | None,
+        ahead: Ahead | None,
     ) -> None:
         project, store, options = state.project, state.store, state.options
         self.attempts: dict[int, Attempt] = {}  # by the id of their work
@@ -66,6 +75,10 @@ class Lifecycle:
         self._keys = keys
         self._timeline = timeline
         self._twins = twins
+        self._tracer = tracer
+        self._ahead = ahead
+        if ahead:
+            ahead.begin(state, keys, self._unlock_all)
         self._reuse = Reuse(project, store, keys, timeline, options.force)
         self._lookup = Lookup(state, keys, self._reuse)
         self._recorder = Recorder(
@@ -104,7 +117,7 @@ class Lifecycle:
         except DbndError as error:
             self._fail(attempt.job, failure_of(error, self._state.plan.secrets))
         finally:
-            if attempt.is_locked:
+            if attempt.is_locked and attempt.keyed.key in self._lookup.locked:
                 self._lookup.unlock(attempt.keyed.key)
 
     def catch_up(self) -> None:
@@ -151,6 +164,8 @@ class Lifecycle:
         state = self._state
         if state.earlier and self._take_over(job, keyed):
             return None
+        if self._ahead:
+            self._ahead.keyed(job, keyed)
         keyed.key = self._twins.known_key(job, keyed.key)
         job.key, job.arguments = keyed.key, keyed.entries
         turn = keyed.turn = self._timeline.turn(job, keyed)
@@ -161,6 +176,8 @@ class Lifecycle:
             else:
                 state.schedule.wait_for(job, blocker)
             return None
+        if self._tracer and (verdict := self._tracer.decide(job, keyed, state, self._reuse.last_keys)):
+            return self._recheck(job, keyed, verdict)
         if reason := self._reuse.must_run(job, keyed):
             return self._run(job, keyed, reason, is_locked=False)
         if (first := self._twins.first_with(job, keyed.key, state.schedule)) and self._meet_twin(job, keyed, first):
@@ -176,6 +193,22 @@ class Lifecycle:
         else:  # another run is at it
             state.requeue_after(job, _LOCK_POLL_SECONDS)
         return None
+
+    def _recheck(self, job: Job, keyed: Keyed, verdict: Verdict) -> Attempt | None:
+        if verdict.record:
+            self._reuse_record(job, keyed, verdict.record, verdict.reason)
+        elif not verdict.runs:
+            self._finish(job, Status.SKIPPED, verdict.reason)
+        elif verdict.first:
+            self._redo({(one.call, one.path) for one in (job, *verdict.first)})
+        else:
+            return self._run(job, keyed, verdict.reason, is_locked=False)
+        return None
+
+    def _unlock_all(self) -> None:
+        for key in list(self._lookup.locked):
+            self._lookup.unlock(key)
+        self._state.store.flush()
 
     def _take_over(self, job: Job, keyed: Keyed) -> bool:
         """Go on from where the same job of an earlier pass got to."""
@@ -200,7 +233,7 @@ class Lifecycle:
         job.key = keyed.key = self._twins.own_key(job, keyed.key)
         return False
 
-    def _reuse_record(self, job: Job, keyed: Keyed, record: Record) -> None:
+    def _reuse_record(self, job: Job, keyed: Keyed, record: Record, why: str = "") -> None:
         if job.call in self._results:  # while a damaged one can still be computed again
             self._state.store.blobs.fetch_all(blob for stored in record.stored() for blob in stored.blobs())
         job.record = record
@@ -221,7 +254,7 @@ class Lifecycle:
         if keyed.turn or record.observed:
             left = self._timeline.states.restored(record.left or {}, (job.call, job.path), job.name)
             overtaken = self._timeline.leave(job, keyed, record.observed, left, is_reused=True)
-        self._export_and_finish(job, Status.REUSED, reason)
+        self._export_and_finish(job, Status.REUSED, why or reason)
         self._redo(overtaken)
 
     def _run(self, job: Job, keyed: Keyed, reason: str, is_locked: bool) -> Attempt | None:
@@ -247,6 +280,8 @@ class Lifecycle:
         if gate:
             work = work._replace(pace=gate.pace)
         attempt = self.attempts[work.id] = Attempt(job, keyed, work, is_locked, gate)
+        if self._ahead:
+            self._ahead.starting(job, keyed)
         job.status, job.started = Status.RUNNING, time.time()
         job.attempts += 1
         for listener in self._listeners:
@@ -321,6 +356,9 @@ class Lifecycle:
             else:
                 state.requeue_after(job, retries.delay(job))
         else:
+            if self._ahead:
+                self._unlock_all()
+                self._ahead.failing()
             job.failure = failure
             state.is_stopping |= state.options.fail_fast and state.schedule.owns(job)
             self._finish(job, Status.FAILED, failure.message.partition("\n")[0])
@@ -330,7 +368,10 @@ class Lifecycle:
                 state.is_stopping |= examine(job.name, failure)
 
     def _export_and_finish(self, job: Job, status: Status, reason: str) -> None:
-        if job.call.exports and status in DONE and not self._state.options.dry_run:
+        is_wanted = job.call.exports and status in DONE and not self._state.options.dry_run
+        if is_wanted and not (self._tracer and self._tracer.has_exported(job)):
+            if self._ahead:
+                self._ahead.exporting(job)
             for holder in [job] if job.items is None else job.items:
                 self._exporter.export(job, holder)
             if any(is_table_url(one.path or "") for one in job.call.exports.values()):

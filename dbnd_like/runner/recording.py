@@ -78,6 +78,8 @@ class Recorder:
         if problem:
             job.warnings = [*job.warnings, f"the result of {job.name} is not kept for later runs: {problem}"]
         self._reuse.last_keys.note(identity.name, job.name, keyed.key)
+        if keyed.sources:
+            self._reuse.last_keys.note_files(identity.name, keyed.key, keyed.entries)
         self._reuse.last_keys.note_code(identity.code)
 
     def _other_code(self, job: Job, theirs: Sequence[Sequence[str]], ours: Sequence[Sequence[str]]) -> str:

@@ -33,6 +33,14 @@ def backfill(
     return _between(schedule, ledger, start, end)
 
 
+def finished(schedule: Timetable, ledger: Ledger, after: datetime, now: datetime) -> Iterator[Interval]:
+    """Those that have run, and that ended after `after`."""
+    first, last = schedule.last_complete(after)[1], schedule.last_complete(now)[1]
+    for start, end in ledger.done:
+        if end > first:
+            yield from _between(schedule, None, max(start, first), min(end, last))
+
+
 def _between(schedule: Timetable, ledger: Ledger | None, start: datetime, last: datetime) -> Iterator[Interval]:
     """After a change of schedule, an interval is cut short where time has already been covered."""
     while True:

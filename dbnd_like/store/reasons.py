@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dbnd_like.analysis.code import CodePrint
+from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.description import is_placeholder
 from dbnd_like.store import code_summary
 from dbnd_like.store.code_summary import CodeSummary
@@ -21,6 +22,7 @@ class LastKeys:
     """The key that each job of a task had last, and what each print of code was made of."""
 
     def __init__(self, store: Store) -> None:
+        self.preferred: dict[str, str] = {}  # by job, a key to compare with: the one that it had in this interval
         self._store = store
         self._earlier: dict[str, dict[str, str]] = {}
         self._current: dict[str, dict[str, str]] = {}
@@ -29,6 +31,11 @@ class LastKeys:
 
     def note(self, task: str, job: str, key: str) -> None:
         self._current.setdefault(task, {})[job] = key
+
+    def note_files(self, task: str, key: str, arguments: Mapping[str, Sequence[Any]]) -> None:
+        """A job is best compared with the last that was given the same files, though other days have run since."""
+        if name := _files_memo(task, arguments):
+            self._store.catalogue.remember(name, key)
 
     def note_code(self, code: CodePrint) -> None:
         if code.digest not in self._described:
@@ -46,9 +53,12 @@ class LastKeys:
         self, task: str, job: str, code: CodePrint, version: str, arguments: Mapping[str, Sequence[Any]]
     ) -> str:
         keys = self.of(task)
-        records = self._store.recall(keys[job]) if job in keys else None
+        memo = _files_memo(task, arguments)
+        key = self.preferred.get(job) or (memo and self._store.catalogue.recall(memo)) or keys.get(job)
+        records = self._store.recall(key) if key else None
         if not records:
-            return "no stored result" if job in keys else "new arguments" if keys else "first run"
+            files = listed([f"{entry[1]} is new" for entry in arguments.values() if entry[2:]])
+            return "no stored result" if key else files or "new arguments" if keys else "first run"
         last = records[0]
         changes = self.code_changes(last, code) + argument_changes(last.arguments, arguments)
         if last.version != version:
@@ -68,6 +78,11 @@ class LastKeys:
             after = code_summary.decode(code_summary.encode(code))
             self._code_changes[last.code, code.digest] = code_changes(before, after)
         return self._code_changes[last.code, code.digest]
+
+
+def _files_memo(task: str, arguments: Mapping[str, Sequence[Any]]) -> str:
+    files = [entry[1] for entry in arguments.values() if entry[2:]]
+    return f"given:{text_digest(repr([task, [entry[1] for entry in arguments.values()]]))}" if files else ""
 
 
 def kept_reason(changes: Sequence[str]) -> str:

@@ -55,6 +55,9 @@ def schedule(
     once: Annotated[bool, Option("--once", help="Run what is due, and exit.")] = False,
     first: Annotated[str | None, Option("--from", metavar="TIME", help="Backfill from this time, and exit.")] = None,
     last: Annotated[str | None, Option("--to", metavar="TIME", help="The end of the backfill.")] = None,
+    recheck: Annotated[
+        str | None, Option(metavar="PERIOD", help="Also look for late data in the intervals of the last 7d, 12h, ...")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Reuse nothing; in a backfill, repeat what has run.")] = False,
     keep_going: Annotated[bool, Option("--keep-going", help="Pass over an interval that fails.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the intervals that would run.")] = False,
@@ -69,7 +72,7 @@ def schedule(
 ) -> None:
     """Run a flow or pipeline once for each interval, and catch up on those that were missed."""
     from dbnd_like.cli import arguments
-    from dbnd_like.launch import scheduling
+    from dbnd_like.launch import interval_runs, scheduling
     from dbnd_like.reports import console
     from dbnd_like.runner.options import RunOptions
 
@@ -78,7 +81,7 @@ def schedule(
         options = RunOptions(
             set=values, force=force, jobs=jobs, executor=executor, address=address, env=env, store=store, config=config
         )
-        request = scheduling.Request(
-            name, module, options, every, granularity, timezone, first, last, once, keep_going, dry_run
+        request = interval_runs.Request(
+            name, module, options, every, granularity, timezone, first, last, once, keep_going, dry_run, recheck
         )
         sys.exit(scheduling.Scheduler(request).run())
