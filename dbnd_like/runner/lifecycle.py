@@ -35,8 +35,8 @@ from dbnd_like.store.records import Record
 from targets.fs.paths import is_table_url
 
 if TYPE_CHECKING:
-    from dbnd_like.runner.exports import Exporter
     from dbnd_like.runner.ahead import Ahead
+    from dbnd_like.runner.exports import Exporter
     from dbnd_like.runner.recheck import Tracer, Verdict
 
 _LOCK_POLL_SECONDS = 0.05
