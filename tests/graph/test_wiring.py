@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pandas as pd
 import pytest
 
-from dbnd_like import PlanError, RunError, UsageError, parameter, pipeline, task
+from dbnd_like import PlanError, RunError, UsageError, load_run, parameter, pipeline, task
 
 
 @task
@@ -137,7 +137,7 @@ def test_all_problems_are_reported_together_before_any_task_starts(project):
     ]
     assert len(caught.value.problems) == len(expected)
     assert all(part in problem for part, problem in zip(expected, caught.value.problems, strict=True))
-    assert not dbnd_like.load_run().tasks
+    assert not load_run().tasks
 
 
 def test_a_result_unlike_its_hint_is_kept_whole_with_a_warning(capsys):
