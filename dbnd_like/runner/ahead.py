@@ -78,9 +78,9 @@ class Ahead:
         try:
             with hooks.installed(), self._body:
                 yield
-        except Exception:
-            self.failing()
-            raise
+        except Exception:  # it is met again in its turn, and told of then
+            self._wait_for_turn()
+            raise Overtaken from None
 
     def begin(self, state: RunState, keys: Keys, unlock: Callable[[], None]) -> None:
         """`unlock` frees the keys that the run is computing, which an earlier interval may need."""
@@ -169,7 +169,10 @@ class Ahead:
 
 
 def _is_called_by_project() -> bool:
+    """And not by the wiring, which looks whether inputs and tables exist."""
     frame: FrameType | None = sys._getframe()
-    while frame and not is_project_file(frame.f_code.co_filename):
+    while frame and not frame.f_globals.get("__name__", "").startswith("dbnd_like.graph."):
+        if is_project_file(frame.f_code.co_filename):
+            return frame.f_back is not None  # the outermost is the process's own start
         frame = frame.f_back
-    return frame is not None
+    return False

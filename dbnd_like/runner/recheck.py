@@ -77,7 +77,11 @@ class Tracer:
         jobs = [job for job in jobs if not job.call.control or job.call.exports]
         if not has_succeeded:
             begun = {job.call.name for job in jobs if job.attempts or job.failure or self._has_changed(job)}
-            return {name: steps for name, steps in self.earlier.items() if name not in begun}
+            undone = {
+                name: {job: step._replace(result="", given="") for job, step in self.earlier[name].items()}
+                for name in begun & self.earlier.keys()
+            }
+            return self.earlier | undone
         observed = [entry for job in jobs if job.record for entry in job.record.observed]
         written = [name for kind, name, _ in observed if kind in kinds.WRITTEN]
         trace: Trace = {}

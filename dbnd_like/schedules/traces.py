@@ -40,6 +40,7 @@ class Traces:
         try:
             # They hold small results, and mean nothing to another checkout.
             if not os.path.exists(ignore := os.path.join(self._folder, ".gitignore")):
+                os.makedirs(self._folder, 0o700, exist_ok=True)
                 atomic.write_file(ignore, b"*\n")
             atomic.write_file(self._path(start), json.dumps(content).encode())
         except OSError as error:

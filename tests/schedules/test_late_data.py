@@ -141,6 +141,18 @@ def test_a_day_that_was_passed_over_runs_when_its_file_comes(schedule, project):
     assert (sales(), (project / "sent.txt").read_text()) == ([1, 2, 3], "01 03 02 ")
 
 
+def test_a_recheck_that_failed_half_way_is_done_again_in_full(schedule, project):
+    schedule("daily", "--from", "2026-03-01")
+    project.write("drops/2026-03-02.csv", "units\n20")
+    sql("create trigger refuse before insert on sales begin select raise(abort, 'no'); end")
+    schedule("daily", code=1)
+    assert sales() == [1, 3]
+    sql("drop trigger refuse")
+    project.write("drops/2026-03-02.csv", "units\n2")
+    schedule("daily")
+    assert (sales(), (project / "sent.txt").read_text()) == ([1, 2, 3], "01 02 03 ")
+
+
 def test_nothing_is_repeated_for_want_of_a_trace(schedule, project):
     schedule("daily", "--from", "2026-03-01")
     for path in (project / "dbnd-data/schedules").glob("daily-*/*.json"):

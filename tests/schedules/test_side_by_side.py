@@ -2,6 +2,8 @@
 
 import pytest
 
+from dbnd_like.connectors.connections import find_hook
+
 TASKS = """
 import time
 from datetime import date, timedelta
@@ -57,6 +59,18 @@ def add_to(before: Path, n: int) -> int: return int(before.read_text()) + n
 @pipeline
 def as_an_input(interval_start: date):
     return add_to("state.json", meet(interval_start), result="state.json")
+
+@task
+def rows(n: int, drop: Path) -> list[dict]: return [{"n": n}]
+
+@task
+def size(drop: Path) -> int: return len(drop.read_text())
+
+@pipeline(on_failure=lambda run: print("told"))
+def into_a_table(interval_start: date):
+    drop = f"drops/{interval_start}"
+    size(drop)
+    rows(meet(interval_start), drop, result="db://wh/rows")
 """
 
 
@@ -85,3 +99,12 @@ def test_intervals_overlap_but_act_in_order_and_stop_at_a_failure(backfill, proj
 @pytest.mark.parametrize("name", ["in_a_task", "in_the_body", "as_an_input"])
 def test_an_interval_that_builds_on_the_last_gets_its_result(backfill, name):
     assert backfill(name) == ["1", "3", "6", "10", "15"]
+
+
+def test_a_table_is_filled_in_order_and_a_missing_file_is_told_of_once(backfill, project, dbnd):
+    project.write("connections.yml", "wh: {local: {conn_type: sqlite, extra: {database: wh.db}}}")
+    for day in (1, 2, 3, 5):
+        project.write(f"drops/2026-03-0{day}", "")
+    assert backfill("into_a_table", code=2) == ["told"]
+    assert find_hook("wh").read_table("rows").n.tolist() == [1, 2, 3]
+    assert len(dbnd.json("runs", "--status", "failed")) == 1
