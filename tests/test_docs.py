@@ -128,3 +128,10 @@ def test_every_option_is_in_a_table(page, heading, options):
     section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     first_cells = " ".join(re.findall(r"(?m)^\|([^|]*)\|", section))
     assert set(options) - set(re.findall(r"`(\w+)", first_cells)) == set()
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.\w+|/))`", text)
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists() and not (ROOT / "dbnd_like" / path).exists()] == []
