@@ -6,7 +6,38 @@ from fractions import Fraction
 
 import pytest
 
+from dbnd_like.params.builder import MISSING
 from targets import target, unpickling
+
+# As stored pickles spell them. Entries are added, and never edited: a move goes in `unpickling.MOVED`.
+STORED_NAMES = {
+    "dbnd_like.config.origins": ["find_object"],
+    "dbnd_like.connectors.connections": ["_hook_in", "find_hook"],
+    "dbnd_like.connectors.hooks.rows": ["InfiniteDate", "QueryResult", "_unpacked"],
+    "dbnd_like.connectors.rows": ["QueryResult", "_unpacked"],
+    "dbnd_like.fingerprint.snapshots": ["_code", "_from_arrow", "_viewed", "restore"],
+    "dbnd_like.graph.definitions": ["Pipeline", "Task", "_rebuilt"],
+    "dbnd_like.params.builder": ["Builder", "MISSING"],
+    "dbnd_like.project.origins": ["find_object"],
+    "dbnd_like.scenarios.secret_values": ["recall"],
+    "targets.base": ["Target"],
+    "targets.sharded.database": ["Database"],
+    "targets.sharded.retriever": ["_restored"],
+    "targets.target_config": ["TargetConfig"],
+}
+
+
+@pytest.mark.parametrize("module", STORED_NAMES)
+def test_each_name_that_stored_values_hold_loads(module):
+    for name in STORED_NAMES[module]:
+        found = unpickling.loads(f"c{module}\n{name}\n.".encode())  # a pickle of nothing but that name
+        assert callable(found) or found is MISSING
+
+
+def test_an_infinite_date_loads_without_the_driver_of_postgresql(project):
+    pickled = b"cdbnd_like.connectors.hooks.rows\nInfiniteDate\n(I9999\nI12\nI31\ntR."
+    code = f"import pickle, sys; sys.modules['psycopg'] = None; print(pickle.loads({pickled!r}))"
+    assert project.python("-c", code).stdout == "9999-12-31\n"
 
 
 def test_each_entry_leads_from_a_name_that_is_gone_to_one_that_exists():

@@ -10,18 +10,11 @@ from psycopg import DataError, postgres
 from psycopg.adapt import Loader
 from psycopg.pq import Format
 
-from dbnd_like.connectors.hooks.rows import ArrowValues
+from dbnd_like.connectors.hooks.rows import ArrowValues, InfiniteDate
 
 if TYPE_CHECKING:
     from psycopg import Connection
     from psycopg.abc import AdaptContext, Buffer
-
-
-class InfiniteDate(date):
-    """Equals `date.max` or `date.min`. A class of its own, since tables often hold a real 9999-12-31.
-
-    Stored results name this class.
-    """
 
 
 _INFINITE: dict[str, dict[str, date]] = {

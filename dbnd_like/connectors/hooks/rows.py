@@ -46,6 +46,14 @@ class QueryResult(NamedTuple):
             return QueryResult, tuple(self)
 
 
+class InfiniteDate(date):
+    """PostgreSQL's `infinity` or `-infinity`, which equals `date.max` or `date.min`.
+
+    It is a class of its own, since tables often hold a real 9999-12-31. Stored results name it, and must load where
+    psycopg is not installed.
+    """
+
+
 def packed(rows: object) -> bytes:
     """A pickle with no memo, which is quicker, and the same for equal rows."""
     stream = io.BytesIO()
