@@ -46,7 +46,7 @@ quick_share=(
     tests/targets/formats/{csv,test_builtin.py,test_columnar.py,test_excel.py}
     tests/targets/{sharded/test_types.py,test_private_apis.py,test_unpickling.py}
     tests/reuse/test_changes_in_place.py tests/store/test_{other_versions,released}.py
-    tests/test_examples.py
+    tests/examples/test_examples.py
 )
 
 # The whole suite on $python, or with `--quick` its share. Other arguments go to pytest.
