@@ -61,8 +61,8 @@ def run(
             yield interval, ended
             count += 1
             is_worthwhile &= has_gained or count <= jobs  # the first ones may all wait for one folder to be made
-            for interval in islice(pending, is_worthwhile):
-                hand_out(interval, child)
+            if is_worthwhile and (following := next(pending, None)):
+                hand_out(following, child)
     finally:
         _stop(children)
 

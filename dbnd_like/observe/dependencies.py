@@ -25,6 +25,7 @@ EXISTS = "exists"
 PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
 STATUS = "status"  # size and time of change
+INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS)  # the data that a job was given from outside
 VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
@@ -140,6 +141,6 @@ def is_incidental(variable: str) -> bool:
 
 def change(kind: str, name: str, now: str) -> str:
     if now == MISSING_FILE:
-        return f"{name}, which it wrote, is gone" if kind in (WROTE, WROTE_TREE) else f"{name} is gone"
+        return f"{name}, which it wrote, is gone" if kind in WRITTEN else f"{name} is gone"
     name = name.partition("\n")[0] if kind == TABLE else name
     return _CHANGES.get(kind, "{} changed").format("the project's folder" if name == "." else name)

@@ -205,7 +205,7 @@ class Watch:
     def inherit(self, seen: Iterable[tuple[tuple[str, str], str]], effects: Iterable[str]) -> None:
         """What another task read on this one's behalf."""
         for entry, found in seen:
-            if entry[0] not in (kinds.WROTE, kinds.WROTE_TREE, kinds.CHANCE):
+            if entry[0] not in (*kinds.WRITTEN, kinds.CHANCE):
                 is_outdated = (
                     entry not in self.seen
                     and entry[0] == kinds.READ
@@ -223,7 +223,7 @@ class Watch:
 
     @property
     def wrote_files(self) -> bool:
-        return any(kind in (kinds.WROTE, kinds.WROTE_TREE) for kind, _ in self.seen)
+        return any(kind in kinds.WRITTEN for kind, _ in self.seen)
 
     def states_of_files_in(self, pickled: bytes) -> list[str]:
         paths = self._native.named_in(pickled) if self._native else ()

@@ -29,16 +29,7 @@ from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
 from dbnd_like.runner.state import RunState
 
-_INPUTS = (
-    kinds.READ,
-    kinds.READ_TREE,
-    kinds.TABLE,
-    kinds.LISTED,
-    kinds.MATCHED,
-    kinds.EXISTS,
-    kinds.PROBED,
-    kinds.STATUS,
-)
+_INPUTS = (*kinds.INPUTS, kinds.PROBED, kinds.STATUS)
 
 
 class Overtaken(KeyboardInterrupt):
@@ -122,7 +113,8 @@ class Ahead:
 
     def _take_turn(self) -> None:
         if self._run:
-            self._run[2]()
+            _, _, unlock = self._run
+            unlock()
         self._wait_for_turn()
         with self._body.paused():
             if not self._still_holds():
@@ -137,7 +129,8 @@ class Ahead:
             state, keys, _ = self._run
             files = state.store.files
             for job in list(state.schedule.jobs.values()):
-                seen.update((kind, name, found) for kind, name, found in (job.record.observed if job.record else ()))
+                if job.record:
+                    seen.update((kind, name, found) for kind, name, found in job.record.observed)
             keys.forget_folders()
             try:
                 if any(

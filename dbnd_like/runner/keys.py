@@ -38,6 +38,7 @@ from dbnd_like.runner.work import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.exports import is_exported
 from dbnd_like.store.local import Store
+from dbnd_like.store.records import files_of, is_of_files
 from dbnd_like.store.stored import Stored
 from targets import TargetError, formats, system, tables
 from targets.fs.paths import is_url
@@ -213,7 +214,7 @@ class Keys:
                 fillings[id(hole)] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
             entry = fillings[id(hole)][1]
             digests.append(entry[0])
-            files.update(entry[2] if len(entry) > 2 else {})
+            files.update(files_of(entry))
         if argument.code:
             code = self._with_code(self.code.of(argument.code), keyed, param)
             names = list(map(_stable_name, argument.code))
@@ -248,7 +249,7 @@ class Keys:
             return [*entry[:2], {entry[1]: entry[0]}]
         count = len(keyed.prints)
         entry = self._look_through(source, keyed)
-        if entry[2:] and len(keyed.sources[-1][1].parts) > _MANY_FILES:
+        if is_of_files(entry) and len(keyed.sources[-1][1].parts) > _MANY_FILES:
             now = time.monotonic()
             self._folders[identity] = now + 20 * (now - start), keyed.sources[-1][1], list(entry), keyed.prints[count:]
         return [*entry[:2], {entry[1]: entry[0]}] if good_until else entry

@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from dbnd_like.runner.recheck import Tracer, Verdict
 
 _LOCK_POLL_SECONDS = 0.05
-_WRITES = (dependencies.WROTE, dependencies.WROTE_TREE)
 
 
 class Attempt:
@@ -310,7 +309,7 @@ class Lifecycle:
 
     def _end_task(self, attempt: Attempt, outcome: Outcome) -> None:
         job, keyed, given = attempt.job, attempt.keyed, attempt.work.given
-        if outcome.effects or any(entry[0] in _WRITES for entry in outcome.observed):
+        if outcome.effects or any(kind in dependencies.WRITTEN for kind, _, _ in outcome.observed):
             self._keys.forget_folders()
         if keyed.turn and given:
             left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)

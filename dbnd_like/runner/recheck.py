@@ -26,7 +26,6 @@ from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
 from targets import Target
 
-_INPUTS = (kinds.READ, kinds.READ_TREE, kinds.TABLE, kinds.LISTED, kinds.MATCHED, kinds.EXISTS)
 _UNCACHED = "is not cached"
 
 
@@ -105,7 +104,7 @@ class Tracer:
         return step._replace(
             effects="; ".join(filter(None, effects)),
             given=given,
-            reads=[one for one in record.observed if one[0] in _INPUTS and not _is_own(one[0], one[1], written)],
+            reads=[one for one in record.observed if one[0] in kinds.INPUTS and not _is_own(one[0], one[1], written)],
             items=[[output.to_json() for output in outputs] for outputs in record.items],
             run_id=record.run_id,
         )

@@ -12,7 +12,7 @@ from dbnd_like.graph.description import is_placeholder
 from dbnd_like.store import code_summary
 from dbnd_like.store.code_summary import CodeSummary
 from dbnd_like.store.local import Store
-from dbnd_like.store.records import Record
+from dbnd_like.store.records import Record, is_of_files
 
 _LONGEST_VALUE = 60
 _MOST_NAMED = 3
@@ -57,7 +57,7 @@ class LastKeys:
         key = self.preferred.get(job) or (memo and self._store.catalogue.recall(memo)) or keys.get(job)
         records = self._store.recall(key) if key else None
         if not records:
-            files = listed([f"{entry[1]} is new" for entry in arguments.values() if entry[2:]])
+            files = listed([f"{entry[1]} is new" for entry in arguments.values() if is_of_files(entry)])
             return "no stored result" if key else files or "new arguments" if keys else "first run"
         last = records[0]
         changes = self.code_changes(last, code) + argument_changes(last.arguments, arguments)
@@ -81,7 +81,7 @@ class LastKeys:
 
 
 def _files_memo(task: str, arguments: Mapping[str, Sequence[Any]]) -> str:
-    files = [entry[1] for entry in arguments.values() if entry[2:]]
+    files = [entry[1] for entry in arguments.values() if is_of_files(entry)]
     return f"given:{text_digest(repr([task, [entry[1] for entry in arguments.values()]]))}" if files else ""
 
 

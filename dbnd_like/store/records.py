@@ -62,6 +62,16 @@ class Record(NamedTuple):
         return cls(*fields)
 
 
+def is_of_files(argument: Sequence[object]) -> bool:
+    """For a value of `Record.arguments`."""
+    return len(argument) > 2
+
+
+def files_of(argument: Sequence[Any]) -> Mapping[str, str]:
+    """The digest of each file, by its path, for a value of `Record.arguments`."""
+    return argument[2] if is_of_files(argument) else {}
+
+
 def artifacts_of(journal: Mapping[str, Any], kind: str = ARTIFACTS) -> dict[str, Stored]:
     return {key: _stored(fields) for key, fields in journal.get(kind, {}).items()}
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
+from dbnd_like.store.records import files_of, is_of_files
 
 _OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PROBED)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
@@ -56,7 +57,7 @@ class FileTraffic:
     def _differs(self, job: Job, observed: Observed) -> bool:
         """Its input files are in its key, which is made anew."""
         read = [entry for entry in observed if entry[0] in (*_OF_A_FILE, *_OF_A_FOLDER)]
-        has_inputs = any(len(entry) > 2 for entry in (job.arguments or {}).values())
+        has_inputs = any(map(is_of_files, (job.arguments or {}).values()))
         return has_inputs or any(self._state_of(kind, name) != state for kind, name, state in read)
 
 
@@ -70,13 +71,12 @@ def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
             is_pattern = "*" in name or "?" in name
             yield (os.path.dirname(name.partition("*")[0]) if is_pattern else name), kind in _OF_A_FOLDER
     for entry in (job.arguments or {}).values():
-        if len(entry) > 2:
-            yield from ((name, False) for name in entry[2])
+        yield from ((name, False) for name in files_of(entry))
 
 
 def _written(observed: Observed) -> Iterator[Name]:
     for kind, name, _ in observed:
-        if kind in (kinds.WROTE, kinds.WROTE_TREE):
+        if kind in kinds.WRITTEN:
             yield name, False
             while name and name != os.path.dirname(name):
                 yield name, True
