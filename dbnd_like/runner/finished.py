@@ -136,6 +136,8 @@ def describe_failure(job: Job, with_traceback: bool) -> str:
     failure = job.failure
     if failure.message.startswith(job.name) or job.call.control:
         return failure.message
+    if job.call.hidden and not failure.traceback:  # the user did not write the call, nor its arguments
+        return f"{job.name} failed: {failure.message}"
     arguments = ", ".join(f"{name}={entry[1]}" for name, entry in (job.arguments or {}).items())
     detail = f"\n{failure.traceback.rstrip()}" if with_traceback and failure.traceback else f" {failure.message}"
     return f"{job.name}({arguments}) failed:{detail}"
