@@ -25,6 +25,13 @@ class Memory:
         self.open: dict[Watch, Shared] = {}  # the tasks that are running, and what they reach
         self.contents: dict[object, object] = {}  # nothing changes between tasks, so a value is read once for each
 
+    def hidden_reads(self, labels: Collection[str]) -> dict[tuple[str, str], str]:
+        """What was read to fill or change these variables."""
+        entries = [entry for label in labels for entry in self.singles.get(label, ())]
+        makers = [(watch, count) for entry in entries for watch, count, _ in entry.accounts]
+        makers += [(watch, len(watch.seen)) for label, watch in self.changers.items() if label in labels]
+        return {name: state for watch, count in makers for name, state in list(watch.seen.items())[:count]}
+
 
 class _Comparing(Hasher):
     """Leaves out what is accounted for elsewhere: generators, clients, and attributes that are memos."""

@@ -14,7 +14,7 @@ from dbnd_like.analysis.libraries import ABSENT
 from dbnd_like.analysis.pieces import CodePrint, Library
 from dbnd_like.analysis.variables import Shared, is_library_object
 from dbnd_like.fingerprint.values import as_written
-from dbnd_like.observe import hooks
+from dbnd_like.observe import hooks, leftovers
 from dbnd_like.observe.watch import Watch
 
 if TYPE_CHECKING:
@@ -73,7 +73,18 @@ class Observer:
 
         with self._guard:
             self._memory = self._memory or Memory()
+        watch.inherit(leftovers.of(prints[0].digest).reads.items(), ())
         return Comparison(self._memory, watch, shared, prints)
+
+    @property
+    def has_compared(self) -> bool:
+        """Whether a task that reaches a shared object has run here."""
+        return self._memory is not None
+
+    def hidden_reads(self, shared: Shared) -> leftovers.Reads:
+        """What this run's tasks read to fill or change what is reached."""
+        labels = {*shared.memos, *(variable.label for variable in shared.variables)}
+        return self._memory.hidden_reads(labels) if self._memory else {}
 
     def watch_found_code(self, watch: Watch, is_native: bool, module: str, qualname: str) -> None:
         with self._guard:

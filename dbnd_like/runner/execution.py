@@ -16,7 +16,7 @@ from dbnd_like.observe.observer import Observer
 from dbnd_like.project import environment
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.project.root import Project
-from dbnd_like.runner.executors.placement import Placement, executor_name
+from dbnd_like.runner.executors.placement import executor_name
 from dbnd_like.runner.executors.submission import Event
 from dbnd_like.runner.finished import FinishedRun
 from dbnd_like.runner.hidden.timeline import Timeline
@@ -63,6 +63,7 @@ class Execution(RunState):
         self._retries: list[Collection[Call] | None] = []
         self._guard = threading.Lock()
         self._error: BaseException | None = None
+        self._is_in_background = False
 
     def run(self) -> FinishedRun:
         """Run to the end in this thread. Only Ctrl-C and a store that cannot be opened raise."""
@@ -74,6 +75,7 @@ class Execution(RunState):
 
     def start(self) -> Self:
         self._idle.clear()
+        self._is_in_background = True
         threading.Thread(target=self._drive, name="dbnd-loop").start()
         return self
 
@@ -139,7 +141,7 @@ class Execution(RunState):
             keys = Keys(self.project, self.store, self.plan.secrets)
             site = Site(self.project, self.store, Observer(keys.code))
             lifecycle = Lifecycle(self, self.listeners, keys, self._timeline, self._twins, self.tracer, self.ahead)
-            loop = Loop(self, lifecycle, Placement(self.options, site, self._events.put), self._events)
+            loop = Loop(self, lifecycle, site, self._events)
             try:
                 for listener in self.listeners:
                     listener.run_started(self)
@@ -147,6 +149,8 @@ class Execution(RunState):
                     self._timeline.open(site, keys)
                 if not self.options.dry_run:
                     stack.callback(self._timeline.close)
+                    if not self._is_in_background:  # else the caller may have changed a global meanwhile
+                        stack.callback(self._timeline.note_leftovers)
                 loop.run()
                 if self.ahead:
                     self.ahead.wait()

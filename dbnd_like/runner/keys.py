@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Iterable
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from dbnd_like.graph.frozen import Freezer, Frozen, Opaque
 from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.graph.secrets import Secrets
+from dbnd_like.observe import leftovers
 from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind
 from dbnd_like.params.parsing import scalar_parser
@@ -101,12 +103,17 @@ class Keys:
             is_inside = self.project.contains(file) and origins.is_project_file(file)
             place = self.project.relative(file) if is_inside else origins.module_name(task.__module__)
             name = f"{place}:{getattr(task, '__qualname__', task.name)}"
-            code = self.code.of([Body(task.func), (task.signature.outline(), tables.converters())])
+            code = self.code.of(_roots(task))
             self._screen.note_code(code)
             zone = _time_zone() if effects.Mark.USES_LOCAL_TIME in code.marks else ""
-            prefix = text_digest(f"{_KEY_VERSION} {_PYTHON}{_SYSTEM} {name} {code.digest} {zone}")
+            prefix = text_digest(f"{_KEY_VERSION} {_PYTHON}{_SYSTEM} {name} {leftovers.of(code.digest).digest} {zone}")
             self._identities[task] = Identity(name, code, prefix)
         return self._identities[task]
+
+    def present_code(self, tasks: Iterable[Task[..., Any]]) -> dict[Task[..., Any], CodePrint]:
+        """Their prints as another run would find them now."""
+        code = Fingerprinter(self.project, self._store.catalogue, self._store.files)
+        return {task: code.of(_roots(task)) for task in tasks}
 
     def forget_folders(self) -> None:
         """A task may have written to them."""
@@ -311,6 +318,10 @@ class Keys:
         if type(value) is str and value in self._variables:
             return MASK
         return redact(describe(value), self._secrets) if self._secrets or type(value) is str else describe(value)
+
+
+def _roots(task: Task[..., Any]) -> list[Any]:
+    return [Body(task.func), (task.signature.outline(), tables.converters())]
 
 
 def content_of(digest: str) -> str:

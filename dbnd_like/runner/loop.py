@@ -14,7 +14,8 @@ A job that has not finished is in one of these places:
     suspended   `_suspended`         a generator that has given an item; it takes up no capacity
 
 Only the loop's thread changes any of this. Other threads put events on one queue: an item or an outcome from the
-executor, or a function to call, such as for a retry. Waiting on that queue is how the loop sleeps.
+executor, or a function to call, such as for a retry. Waiting on that queue is how the loop sleeps. While
+the loop's thread runs a long task, a `StandIn` takes the results in its place, and begins nothing.
 
 Policy
 ------
@@ -35,28 +36,31 @@ from __future__ import annotations
 
 import heapq
 import time
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from dbnd_like.errors import DbndError
 from dbnd_like.graph.nodes import Call
 from dbnd_like.runner.executors.placement import Placement
-from dbnd_like.runner.executors.submission import Event, Landing
+from dbnd_like.runner.executors.submission import Event, Landing, is_calm
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.lifecycle import Attempt, Lifecycle
 from dbnd_like.runner.schedule import Path
+from dbnd_like.runner.stand_in import StandIn
 from dbnd_like.runner.state import RunState
-from dbnd_like.runner.work import Item, Outcome
+from dbnd_like.runner.work import Item, Outcome, Site, Work
 
 _LONGEST_WAIT = 0.5  # a cluster may have grown, and a signal may have gone to another thread
 _BEFORE_FLUSH = 0.02  # results that come quicker than this share a commit
 
 
 class Loop:
-    def __init__(self, state: RunState, lifecycle: Lifecycle, executor: Placement, events: SimpleQueue[Event]) -> None:
+    def __init__(self, state: RunState, lifecycle: Lifecycle, site: Site, events: SimpleQueue[Event]) -> None:
         self._state = state
         self._lifecycle = lifecycle
-        self._executor = executor
+        self._stand_in = StandIn(self._take_results)
+        self._executor = Placement(state.options, site, events.put, self._stand_in)
         self._events = events
         self._busy = 0
         self._suspended: list[Attempt] = []
@@ -91,6 +95,7 @@ class Loop:
 
     def close(self) -> None:
         """Stop what is running, and keep what has just succeeded."""
+        self._stand_in.close()
         self._executor.close()
         while not self._events.empty():
             event = self._events.get()
@@ -137,6 +142,25 @@ class Loop:
         self._handle(event)
         return True
 
+    def _take_results(self, beside: Work) -> None:
+        """In the stand-in's thread. All other events go back on the queue."""
+        put_off: list[Event] = []
+        try:
+            while not self._events.empty() and not self._state.is_behind:
+                event = self._events.get()
+                (self._handle if self._may_take(event, beside) else put_off.append)(event)
+        except BaseException as error:
+            put_off.append(partial(_raise, error))
+        for event in put_off:
+            self._events.put(event)
+
+    def _may_take(self, event: Event, beside: Work) -> bool:
+        if callable(event):
+            return type(event) is Landing
+        attempt = self._lifecycle.attempts.get(event[0])
+        # An export must not be written under the folder, the variables or the settings of another task.
+        return attempt is None or not attempt.job.call.exports or is_calm(beside)
+
     def _handle(self, event: Event) -> None:
         if callable(event):
             event()
@@ -152,3 +176,7 @@ class Loop:
             self._suspended.append(attempt)
         else:
             self._lifecycle.end(attempt, result)
+
+
+def _raise(error: BaseException) -> None:
+    raise error

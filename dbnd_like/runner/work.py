@@ -120,6 +120,9 @@ class Outcome(NamedTuple):
     is_void: bool = False  # calls beside it may have changed its surroundings, so it has to run again, alone
 
 
+Steps: TypeAlias = Generator[Step, None, Outcome]
+
+
 class Site(NamedTuple):
     """Where work is done. A worker on another machine has a project root and a store of its own."""
 
@@ -129,9 +132,7 @@ class Site(NamedTuple):
     lasting_folder: str = ""  # for checkpoints, if its store's folder goes when the run ends
 
 
-def perform(
-    work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: bool = False
-) -> Generator[Step, None, Outcome]:
+def perform(work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: bool = False) -> Steps:
     """Yields each item of a task that fans out, or a coroutine that has to be run, and returns the outcome.
 
     Call within `hooks.installed()`. With `is_labelled`, each line that the task prints is shown after its name.
@@ -156,7 +157,7 @@ def perform(
             remove_tree(execution.scratch)
 
 
-def step(steps: Generator[Step, None, Outcome]) -> Item | Outcome:
+def step(steps: Steps) -> Item | Outcome:
     """Go on until the next item, or the end."""
     try:
         while not isinstance(found := next(steps), Item):

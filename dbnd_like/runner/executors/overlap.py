@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from dbnd_like.runner.executors.submission import CannotLeave, Event, Landing, S
 from dbnd_like.runner.executors.thread_pool import ThreadPool
 from dbnd_like.runner.hidden.around import Around, Given
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, timed_out
+from dbnd_like.runner.work import Item, Outcome, Site, Steps, Work, perform, timed_out
 from targets.fs.locks import wait_until
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class _Flight:
     def __init__(self, work: Work, is_alone: bool) -> None:
         self.work = work
         self.is_alone = is_alone
-        self.steps: Generator[Step, None, Outcome] | None = None
+        self.steps: Steps | None = None
         self.awaited: Awaited | None = None
         self.deadline = math.inf
 
@@ -107,6 +107,7 @@ class Overlap:
                     self._advance(flight)
                 elif flight.steps:
                     flight.steps.close()
+                    flight.steps = None
 
     def _joins(self, work: Work) -> bool:
         if not self._flights:
@@ -149,7 +150,7 @@ class Overlap:
         flight.awaited = step
         if flight.work.options.timeout is not None:
             flight.deadline = time.monotonic() + flight.work.options.timeout
-        step.start(partial(self._post, partial(self._advance, flight)))
+        step.start(partial(self._post, Landing(self._advance, flight)))
 
     def _time_out(self, flight: _Flight, now: float) -> None:
         """A coroutine that blocks the event loop, or ignores its cancellation, is left behind."""
@@ -162,7 +163,7 @@ class Overlap:
 
     def _from_thread(self, submission: Submission, result: Result) -> None:
         assert not isinstance(result, CannotLeave)
-        self._post(Landing(partial(self._land, self._flights[submission.work.id], result)))
+        self._post(Landing(self._land, self._flights[submission.work.id], result))
 
     def _land(self, flight: _Flight, result: Item | Outcome) -> None:
         work, flight.steps = flight.work, None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,8 @@ from dbnd_like.graph.frozen import Opaque
 from dbnd_like.runner.executors.submission import CannotLeave, Event, Submission, members
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.options import RunOptions
-from dbnd_like.runner.work import Item, Outcome, Site, Step, Work, perform, step
+from dbnd_like.runner.stand_in import StandIn
+from dbnd_like.runner.work import Item, Outcome, Site, Steps, Work, perform, step
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.stored import Stored
 
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from dbnd_like.runner.executors.pool import Pool, Result
 
 NAMES = ("inline", "processes", "threads", "dask")
-Steps = Generator[Step, None, Outcome]
 
 
 def executor_name(options: RunOptions) -> str:
@@ -47,11 +47,12 @@ class Placement:
     After an Item the generator is suspended, and takes up none of `capacity` until it is resumed.
     """
 
-    def __init__(self, options: RunOptions, site: Site, post: Callable[[Event], None]) -> None:
+    def __init__(self, options: RunOptions, site: Site, post: Callable[[Event], None], stand_in: StandIn) -> None:
         self.overlapping: set[Task[..., Any]] = set()  # tasks whose last call took up none of `capacity`
         self._options = options
         self._site = site
         self._post = post
+        self._stand_in = stand_in
         self._pool = self._make_pool(executor_name(options))
         self._spares: dict[int, Pool] = {}  # by size: local processes, for work that needs one and gets none in `_pool`
         self._overlap: Overlap | None = None
@@ -234,7 +235,8 @@ class Placement:
             self._step_here(work, steps)
 
     def _step_here(self, work: Work, steps: Steps) -> None:
-        result = step(steps)
+        has_company = self._pool or self._overlap or self._spares
+        result = self._stand_in.step(work, steps) if has_company else step(steps)
         if isinstance(result, Item):
             self._suspended[work.id] = steps
         self._answer(work, result)

@@ -15,7 +15,7 @@ Event = tuple[int, Item | Outcome] | Callable[[], object]
 
 
 class Landing(partial[None]):
-    """An event that leads to a result, and so is not dropped when the run stops."""
+    """An event that leads to a result, and so is neither put off, nor dropped when the run stops."""
 
 
 class Submission(NamedTuple):

@@ -107,6 +107,10 @@ class Habits:
             self._seen[task] = after
             self._adopt(task, needs, habit)
 
+    def seen_to_change(self, task: AnyTask) -> Collection[str]:
+        """The labels of the shared objects that its jobs have changed in this run."""
+        return self._seen.get(task, _NONE).shared
+
     def channel(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
         """As `Sharing.channel`. All who reach a new one are put in order."""
         is_new = label not in self._sharing.channels

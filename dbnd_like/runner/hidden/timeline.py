@@ -47,6 +47,7 @@ class Timeline:
         self.repeats: dict[Place, str] = {}  # reused jobs that have to run after all, and why
         self._plan = plan
         self._on_threads = on_threads
+        self._calls: dict[AnyTask, list[Call]] = {}
         self._lines = Lines()
         self._overlaps = Overlaps()
         self._files = FileTraffic(
@@ -71,9 +72,8 @@ class Timeline:
         if self._is_open:
             return
         self._is_open = True
-        by_task: dict[AnyTask, list[Call]] = {}
         for call in calls:
-            by_task.setdefault(call.definition, []).append(call)
+            self._calls.setdefault(call.definition, []).append(call)
         frozen = [one for call in calls for one in call.arguments.values() if type(one) is Frozen]
         has_code, passes_generators = any(one.code for one in frozen), any(one.generators for one in frozen)
         outside = self._outside if has_code or any(needs.packages for needs in planned.values()) else []
@@ -83,7 +83,7 @@ class Timeline:
         scopes = {(one.filename, one.line): one for call in calls if call.moment for one in call.moment.scopes}
         if scopes:
             seeded += [act.package for act in self._set_ups.within(list(scopes.values())) if act.seeds]
-        repeated = {task for task, own in by_task.items() if len(own) > 1 or own[0].axes}
+        repeated = {task for task, own in self._calls.items() if len(own) > 1 or own[0].axes}
         self._sharing = Sharing(
             planned,
             repeated,
@@ -92,7 +92,7 @@ class Timeline:
             seeded,
             may_go_on=bool(self._plan.ending.scopes),
         )
-        self._habits = Habits(by_task, self._sharing, self._needs_of_task, on_threads=self._on_threads)
+        self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._on_threads)
         for task in planned:
             self._habits.expect(task, keys.identity(task).name, site.store.catalogue, passes_generators)
         for label, change in origin.libraries.items():
@@ -118,6 +118,14 @@ class Timeline:
         done = [label for label in self._applied if label == label_of(self._sharing.channels[label].name)]
         origin.libraries.update({label: last[SHARED, label]._replace(owed_by=None) for label in done})
         self._habits.save(lambda task: self._keys.identity(task).name, self._site.store.catalogue)
+
+    def note_leftovers(self) -> None:
+        """For later runs of this process, if any can follow."""
+        if self._plan.ending.scopes and self._site.observer.has_compared:
+            from dbnd_like.runner.hidden import harmless
+
+            before = {task: self._keys.identity(task).code for task in self._calls}
+            harmless.note(self._calls, before, self._keys.present_code, self._site.observer, self._habits)
 
     def turn(self, job: Job, keyed: Keyed) -> Turn | None:
         """None if no hidden state can reach the job. Raises UsageError if it cannot be given the state of its call."""

@@ -5,6 +5,8 @@ import itertools
 import os
 import random
 import signal
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -344,6 +346,38 @@ def test_a_timeout_cancels_one_call_and_its_late_result_is_not_kept(load, projec
     error = failed(tasks.flow.task())
     assert isinstance(error.__cause__, TimeoutError) and (project / "cancelled").exists()
     assert [one.status for one in error.run.tasks if one.name.startswith("wait[")] == ["succeeded", "failed"]
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_calls_are_stored_as_they_end_while_the_main_thread_runs_a_task(project, kind):
+    project.tasks(f"""
+        import time
+
+        def until(condition):
+            while not condition():
+                time.sleep(0.01)
+
+        @task(concurrency=4, cache=True)
+        {kind} ask(i: int) -> int:
+            until(Path("begun").exists)
+            return i
+
+        @task
+        def crash() -> int:
+            Path("begun").touch()
+            time.sleep(100)
+
+        @pipeline
+        def both():
+            return [ask(i) for i in range(3)], crash()
+    """)
+    command = [sys.executable, "-m", "dbnd_like", "run", "both"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert len(list(itertools.islice((line for line in process.stderr if line.startswith("ran")), 3))) == 3
+        finally:
+            process.kill()
+    assert "3 reused, 1 would run" in project.dbnd("run", "both", "--dry-run").stderr
 
 
 def test_ctrl_c_cancels_the_calls_and_keeps_what_has_ended(load, project, request):
