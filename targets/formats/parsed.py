@@ -40,7 +40,7 @@ def each(files: Sequence[File], what: object, parse: Callable[[File], T]) -> Ite
 
     def is_quick(pair: tuple[File, Entry | None]) -> bool:
         file, entry = pair
-        return entry is not None and (entry.exists() or (file.is_plain and os.path.getsize(file.name) < _TINY_BYTES))
+        return (entry is not None and entry.exists()) or (file.is_plain and os.path.getsize(file.name) < _TINY_BYTES)
 
     pairs = ((file, _entry(file, what)) for file in files)
     return in_order(get, pairs, waits=is_url(files[0].name), is_quick=is_quick)
