@@ -7,19 +7,19 @@ import re
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import islice, pairwise, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from targets.errors import TargetError, explained
-from targets.formats import parsed
 from targets.formats.base import File, resolve
-from targets.formats.headers import Rows, cells_of, filled, is_figure
+from targets.formats.headers import Rows, cells_of, is_figure, is_word
 from targets.tables.parsing.spelling import MISSING_WORDS
 
 MOST_NOTES = 10
 NEIGHBOURS = 20
 _REMARK = re.compile(r"(?i)(?:data )?(?:sources?|notes?) ?:|[*†©]+ ?[^\W\d]{3}")
 _HINT = re.compile(r"(?i)(?:all|totals?)(?: [\w ()-]+)?|[\w ]+ total|overall|combined")
+_SUBTOTAL = re.compile(r"(?i)(?:.+ )?sub[- ]?total\b.*|(.+) total")
 _WHERE_THERE_ARE_TOTALS = "totals"
 _LABELS = {"total", "totals", "totale", "totaal", "sum", "summe", "gesamt", "insgesamt", "итого", "合計", "合计"}
 
@@ -49,6 +49,10 @@ class Footer(NamedTuple):
         return self.label is not None
 
     @property
+    def is_in_doubt(self) -> bool:
+        return self.may_add_up or self.has_subtotals or self.remarks > 0
+
+    @property
     def rows(self) -> int:
         return self.notes + (self.adds_up or self.label is Label.WORD)
 
@@ -64,6 +68,11 @@ def is_hint(cell: str) -> bool:
 def is_remark(cell: str) -> bool:
     """Whether it announces itself as one, as `Source:` does."""
     return bool(_REMARK.match(cell))
+
+
+def is_closing_word(cell: str) -> bool:
+    """Whether it could be one, as `END` is. Codes such as `X` and `A7` are data."""
+    return len(word := cell.strip("*-=<>[]#. ")) > 2 and word.isalpha() and is_word(word)
 
 
 def label_of(row: Sequence[str], others: Rows) -> Label | None:
@@ -84,7 +93,7 @@ def find(from_end: Iterable[Sequence[str]]) -> Footer:
     used = 0
     while used <= MOST_NOTES + NEIGHBOURS and (row := next(rows, None)) is not None:
         last.append(row)
-        used += filled(row) > 0
+        used += any(map(str.strip, row))
     count = 0
     for index in range(appended := _appended(last), len(last)):
         cells = cells_of(last[index])
@@ -92,15 +101,47 @@ def find(from_end: Iterable[Sequence[str]]) -> Footer:
         if len(cells) > 1 or count > MOST_NOTES or any(map(is_figure, cells)):
             others = list(islice(filter(cells_of, last[index + 1 :]), NEIGHBOURS))
             remarks = _remarks(last[:index], [last[index], *others]) if len(cells) > 1 else 0
-            return Footer(index, label_of(last[index], others), max(remarks, appended))
+            has_subtotals = _ends_in_subtotal(last[index], filter(cells_of, chain(last[index + 1 :], rows)))
+            return Footer(index, label_of(last[index], others), max(remarks, appended), has_subtotals=has_subtotals)
     return Footer(len(last))
+
+
+def is_subtotal(cell: str) -> bool:
+    """Whether it is a label such as `Subtotal` or `North total`."""
+    return "total" in cell.lower() and bool(_SUBTOTAL.fullmatch(cell.strip()))
+
+
+def _ends_in_subtotal(row: Sequence[str], from_end: Iterable[Sequence[str]]) -> bool:
+    """Whether the row is labelled as one, and is the sum of the rows since the one before it."""
+    labels = (_SUBTOTAL.fullmatch(cell.strip()) for cell in row if is_subtotal(cell) and '"' not in cell)
+    if not (label := next(labels, None)):
+        return False
+    group = [row]
+    for one in from_end:
+        if any(map(is_subtotal, one)):
+            break
+        group.append(one)
+    else:
+        return False
+    if len(group) < 3 or (label[1] and not any(label[1] in cells_of(one) for one in group)):
+        return False  # a total of something other than the group, as in "Assets, total"
+    columns = [[*map(_amount, cells)] for cells in zip_longest(*group, fillvalue="")]
+    sums = [sum(one for one in column if not math.isnan(one)) for column in columns]
+    return _adds_up(Label.HINT, [column[0] for column in columns], sums, len(group) + 1, most=2)
+
+
+def _amount(cell: str) -> float:
+    try:
+        return float(cell.strip(" $€£").replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def _appended(from_end: Rows) -> int:
     """How many rows belong to notes of several cells: announced ones, or words set apart from a column of numbers."""
     count = 0
     for index, (row, before) in enumerate(pairwise(from_end[: MOST_NOTES + 1])):
-        label, is_apart = next(filter(None, map(str.strip, row)), ""), not filled(before)
+        label, is_apart = next(filter(None, map(str.strip, row)), ""), not any(map(str.strip, before))
         if not (is_apart or is_remark(label)) or is_figure(label) or is_hint(label):
             continue
         cells, above = cells_of(row), [cells for one in from_end[index + 1 :] if (cells := cells_of(one))]
@@ -118,7 +159,7 @@ def _labels(rows: Rows) -> list[str]:
 
 
 def _remarks(from_end: Rows, table: Rows) -> int:
-    """A row of data may have one value too. A remark is a phrase that is set apart, announced, or under numbers."""
+    """A row of data may have one value too. A remark is announced, or under numbers, or a phrase set apart."""
     count = 0
     for index, row in enumerate(from_end):
         if len(cells := cells_of(row)) != 1:
@@ -128,7 +169,9 @@ def _remarks(from_end: Rows, table: Rows) -> int:
         is_under_figures = bool(above) and all(map(is_figure, above)) and text[0] != '"'
         is_apart = any(not cells_of(one) for one in from_end[index + 1 :])
         is_phrase = bool(re.search("[ :]", text))
-        if (is_remark(text) and not any(map(is_remark, above))) or is_phrase + is_apart + is_under_figures > 1:
+        is_announced = is_remark(text) and not any(map(is_remark, above))
+        is_closing = is_under_figures and len(above) > 2 and is_closing_word(text)
+        if is_announced or is_closing or is_phrase + is_apart + is_under_figures > 1:
             count = index + 1
     return count
 
@@ -142,7 +185,7 @@ def added_up(
     first = first if first and _adds_up(first.label, ends[0], sums, rows) else None
     adds_up = _adds_up(footer.label, ends[-1], sums, rows)
     has_subtotals = adds_up and not first and not _adds_up(footer.label, ends[-1], sums, rows, most=2)
-    return footer._replace(adds_up=adds_up, has_subtotals=has_subtotals, first=first)
+    return footer._replace(adds_up=adds_up, has_subtotals=has_subtotals or footer.has_subtotals, first=first)
 
 
 def _adds_up(label: Label | None, row: Sequence[float], sums: Sequence[float], rows: int, most: int = 3) -> bool:
@@ -170,6 +213,11 @@ def refuse(footer: Footer) -> None:
             f"its {'last' if footer.adds_up else 'first'} row holds the totals of the others, which would count twice. "
             'Remove it, or give a load option: skipfooter="totals" to leave out such a row wherever there is one, '
             f"or skipfooter=0 to keep it.{subtotals if footer.has_subtotals else ''}"
+        )
+    if footer.has_subtotals:
+        raise TargetError(
+            "it has rows of subtotals, which would count twice. Remove them, or give the load option skipfooter=0 "
+            "to keep them, and leave them out in the task."
         )
     if footer.remarks:
         raise TargetError(
@@ -219,6 +267,8 @@ def _asked(file: File) -> object:
 
 
 def _footer_of(file: File) -> Footer:
+    from targets.formats import parsed  # which imports pyarrow
+
     assert file.format.footer
     with explained("read", file.name):
         footer: Footer = parsed.once(file, "footer", partial(resolve(file.format.footer), file))

@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
-from itertools import count, pairwise, zip_longest
+from itertools import count, islice, pairwise, zip_longest
 
 from targets.errors import TargetError
-from targets.tables.parsing.spelling import MISSING_WORDS
+from targets.tables.parsing.spelling import MISSING_WORDS, is_text
 
 FLATTEN = (
     "its columns have several levels, which would not be read back from this file. Choose parquet, or give each column "
@@ -109,6 +109,14 @@ def units(header: Sequence[str], below: Rows) -> Units | None:
     return Units.LIKELY if len(rest) > 1 and (are_varied or labels >= over_figures) else None
 
 
+def is_distinct(header: Sequence[str], below: Rows) -> bool:
+    """Whether no row of data could be the same as the header, so that one which is can be passed over."""
+    words = len([*islice(filter(is_word, header), 3)])
+    if words == 3 or not words or len(header) < 2:
+        return words == 3
+    return _heads_figures(header, [row for row in below if row[1:] != header[1:]])
+
+
 def levels(rows: Rows, at: int) -> range | None:
     """The rows of a header of several levels, if `find` has given one of them."""
     if (
@@ -194,11 +202,16 @@ def names(row: Sequence[object]) -> list[str]:
 
 
 def cells_of(row: Sequence[str]) -> list[str]:
-    return [text for cell in row if (text := cell.strip())]
+    return [*filter(None, map(str.strip, row))]
 
 
 def is_figure(cell: str) -> bool:
     return bool(_FIGURE.fullmatch(cell.strip()))
+
+
+def is_word(cell: str) -> bool:
+    """Whether it makes text of a column of numbers."""
+    return is_text(cell) and not is_figure(cell)
 
 
 def _could_name(row: Sequence[str]) -> bool:
@@ -218,13 +231,13 @@ def _is_data(row: Sequence[str], below: Rows) -> bool:
 
 
 def _is_level(row: Sequence[str]) -> bool:
-    cells = cells_of(row)
-    is_note = not cells or cells[0].startswith("#") or any(cell.endswith(":") or ": " in cell for cell in cells)
-    return not is_note and _could_name(["label", *cells])
+    if not (cells := cells_of(row)) or not _could_name(["label", *cells]):
+        return False
+    return not cells[0].startswith("#") and not any(cell.endswith(":") or ": " in cell for cell in cells)
 
 
 def _is_further_level(row: Sequence[str]) -> bool:
-    return _is_level(row) and not row[0].strip() and len(cells_of(row)) > 1
+    return len(row) > 1 and not row[0].strip() and len(cells_of(row)) > 1 and _is_level(row)
 
 
 def _spans(upper: Sequence[str], lower: Sequence[str], below: Rows, *, is_title: bool) -> bool:

@@ -9,6 +9,7 @@ from itertools import count
 
 import duckdb
 
+from dbnd_like.connectors.duckdb import plain_csv
 from dbnd_like.connectors.quoting import quoted
 from dbnd_like.observe import hooks
 from targets import Chunks, limits, target
@@ -30,7 +31,8 @@ def create(session: duckdb.DuckDBPyConnection, paths: Sequence[str], *, needs_fi
         hooks.declare(path)
     view = f"__csv_{next(_serial)}"
     table = f"{view}_read"
-    _load(session, paths, table)
+    if len(paths) > 1 or not plain_csv.load(session, paths[0], table):
+        _load(session, paths, table)
     start = session.execute(f"FROM {table} LIMIT 100")
     kinds, rows = {name: str(kind) for name, kind, *_ in start.description}, start.fetchall()
     if is_data(list(kinds)) or (needs_filename and "filename" not in map(str.lower, kinds)):

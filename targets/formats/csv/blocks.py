@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
@@ -150,6 +150,11 @@ class Scan:
         separator, width, named = self.layout.separator, self.layout.width, len(self.layout.labels)
         if data.startswith(codecs.BOM_UTF8):  # Arrow would drop it from the first value
             return None
+        if self.layout.repeat and self.layout.repeat.encode() in data:
+            if b'"' in data:  # it may be a line of a value
+                return None
+            lines = data.splitlines(keepends=True)
+            data = b"".join(line for line in lines if not self.layout.is_header(line.decode(errors="replace")))
         has_quotes = b'"' in data or bool(self.layout.nulls)  # then a row of NA is not taken for an empty one
         # If the block ends inside quotes, this last row is swallowed, and so missed.
         ending = f"\n{separator.join([_END] * width)}\n".encode() if has_quotes else b"\n"
@@ -227,7 +232,9 @@ class Scan:
                 if records.is_odd and (odd := quotes.problem(records.raw, separator, width)):
                     raise TargetError(f"{where()} {odd}")
                 is_blank = not any(row) and (len(separator) > 1 or not records.raw[0].strip(f"{separator} \r\n"))
-                if is_blank or (len(row) == 1 < least and records.raw[0].isspace()):
+                if self.layout.is_header(records.raw[0]):
+                    row = []
+                elif is_blank or (len(row) == 1 < least and records.raw[0].isspace()):
                     row = [] if options.get("skip_blank_lines", True) else [""] * named
                 elif len(row) < least or (len(row) > named and headers.filled(row) > named):
                     problem = f"has {len(row)} {'field' if len(row) == 1 else 'fields'} and the header has {named}"
@@ -297,7 +304,8 @@ def footer_of(file: File) -> Footer:
 def ending_of(tail: bytes, found: layout.Layout) -> Footer:
     """As far as the last bytes of a file tell."""
     from_end = (line.decode(errors="replace") for line in reversed(tail.splitlines()))
-    return footers.find(layout.marked_cells(line, found.separator, found.quotes_names) for line in from_end)
+    rows = filterfalse(found.is_header, from_end)
+    return footers.find(layout.marked_cells(line, found.separator, found.quotes_names) for line in rows)
 
 
 def _utf8(stream: IO[bytes], options: Options) -> Callable[[int], bytes]:

@@ -6,6 +6,7 @@ A pass over the bytes looks for that meanwhile. On any doubt the result is dropp
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import warnings
@@ -95,7 +96,7 @@ def _parsed(file: File, scan: Scan, text: set[Hashable], missing: dict[str, list
     names, separator = scan.layout.labels, scan.layout.separator
     with open(file.name, "rb") as stream:
         stream.seek(max(scan.start, os.path.getsize(file.name) - TAIL_BYTES))
-        if (ending := ending_of(stream.read(), scan.layout)).may_add_up or ending.remarks:
+        if ending_of(stream.read(), scan.layout).is_in_doubt:
             return None
     # A column that turns out mixed is noticed below.
     warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
@@ -120,7 +121,7 @@ def _is_faithful(
     frame: pd.DataFrame, text: set[Hashable], survey: _Survey, file: File, scan: Scan, pool: ThreadPoolExecutor
 ) -> bool:
     layout = scan.layout
-    if survey.is_odd or not isinstance(frame.index, pd.RangeIndex):
+    if survey.is_odd or not isinstance(frame.index, pd.RangeIndex) or _may_repeat_header(frame, file, scan):
         return False
     if layout.separator == ";" and survey.has_points and any(dtype.kind == "f" for dtype in frame.dtypes):
         cells = (
@@ -174,6 +175,16 @@ def _is_faithful(
             return False  # pandas may swallow this separator, and so shift the row
         between += int(np.count_nonzero(is_separator))
     return bool(between == len(frame) * (frame.shape[1] - 1))
+
+
+def _may_repeat_header(frame: pd.DataFrame, file: File, scan: Scan) -> bool:
+    if not (line := scan.layout.repeat):
+        return False
+    for name, dtype in zip(quotes.fields(line, scan.layout.separator), frame.dtypes, strict=False):
+        if dtype.kind in "ifb" and is_text(name.strip('"')):  # which would have made text of the column
+            return False
+    with open(file.name, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(line.encode(), scan.start) >= 0
 
 
 def _largest(frame: pd.DataFrame, names: list[Hashable]) -> float:

@@ -37,6 +37,10 @@ class Layout(NamedTuple):
     has_row_names: bool = False  # that field is the index, and has been given a label
     without_first: footers.FirstRow | None = None  # if the first row may hold totals
     nulls: tuple[str, ...] = ()  # the words that are missing in any column, unless they are in quotes
+    repeat: str = ""  # the header's line, to be passed over where it comes again, as in files that were joined
+
+    def is_header(self, line: str) -> bool:
+        return bool(self.repeat) and line.removeprefix("\ufeff").rstrip("\r\n") == self.repeat
 
 
 class Records(Iterator[list[str]]):
@@ -175,6 +179,9 @@ def find(data: bytes, options: Options, usual: str) -> Layout:
         found = found._replace(
             nulls=quotes.NULLS if quotes.are_on_all_text(header_line, below_header, separator) else ()
         )
+    is_one_line = firsts[at + 1] == firsts[at] + 1
+    if is_one_line and options.given.keys().isdisjoint(("header", "names")) and headers.is_distinct(rows[at], body):
+        found = found._replace(repeat=header_line.rstrip("\r\n"))
     if header is None or "names" in options.given or has_row_names:
         return found
     is_unnamed = (
@@ -278,8 +285,9 @@ def marked_cells(line: str, separator: str, quotes_names: bool) -> list[str]:
     """Needless quotes stay on, in a file with a bare header: they are how our export marks a row as meant."""
     if len(separator) > 1:
         return re.split(separator, line.strip())
-    cells = quotes.fields(line, separator) if '"' in line else line.rstrip("\r\n").split(separator)
-    return [cell.strip('" ') if quotes_names or separator in cell else cell for cell in cells]
+    if '"' not in line:
+        return line.rstrip("\r\n").split(separator)
+    return [cell.strip('" ') if quotes_names or separator in cell else cell for cell in quotes.fields(line, separator)]
 
 
 def _lacks_a_name(body: list[list[str]], named: int) -> bool:

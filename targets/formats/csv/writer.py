@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import partial
+from functools import reduce
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def write_csv(value: object, stream: IO[bytes], sep: str = ",", index: bool | No
                 ]
             if is_first and header:
                 stream.write(_header(names, columns, marked, sep))
-            _write_rows(columns, stream, sep, marked, names if is_first else None)
+            _write_rows(columns, stream, sep, marked, names, is_first=is_first)
 
 
 def write_tsv(value: object, stream: IO[bytes], **options: Any) -> None:
@@ -57,22 +58,34 @@ def write_tsv(value: object, stream: IO[bytes], **options: Any) -> None:
 
 
 def _write_rows(
-    columns: list[pa.ChunkedArray], stream: IO[bytes], separator: str, marked: list[bool], names: pd.Index | None
+    columns: list[pa.ChunkedArray],
+    stream: IO[bytes],
+    separator: str,
+    marked: list[bool],
+    names: pd.Index,
+    *,
+    is_first: bool,
 ) -> None:
-    """`names` are given if these are the first rows."""
     # With one column, no other separator in a line shows that these are only punctuation.
     special = separator if len(columns) > 1 else f"{separator},;|\t"
     step = max(_CELLS_A_SLICE // len(columns), 1_000)
-    first, end = 0, len(columns[0])
-    if names is not None and end and (_passes_for_header(names, columns) or _passes_for_footer(columns, 0)):
-        first = 1
-    if end > first and _passes_for_footer(columns, -1):
-        end -= 1
-    slices = ([column[start : min(start + step, end)] for column in columns] for start in range(first, end, step))
-    stream.write(_marked_as_data([column[:first] for column in columns], separator, special))
-    for text in in_order(partial(_rows, separator=separator, special=special, marked=marked), slices):
+    if not (end := len(columns[0])):
+        return
+    doubtful = _rows_like_header(names, columns)
+    if is_first and (_passes_for_header(names, columns) or _passes_for_footer(columns, 0)):
+        doubtful.add(0)
+    if _passes_for_footer(columns, -1):
+        doubtful.add(end - 1)
+
+    def text_of(span: tuple[int, int]) -> memoryview:
+        some = [column[span[0] : span[1]] for column in columns]
+        if span[0] in doubtful:
+            return _marked_as_data(some, separator, special)
+        return _rows(some, separator, special, marked)
+
+    edges = {*range(0, end, step), *doubtful, *(row + 1 for row in doubtful), end}
+    for text in in_order(text_of, pairwise(sorted(edges))):
         stream.write(text)
-    stream.write(_marked_as_data([column[end:] for column in columns], separator, special))
 
 
 def _levels(names: pd.Index, columns: list[pa.ChunkedArray]) -> list[list[str]]:
@@ -144,6 +157,14 @@ def _first_rows(columns: list[pa.ChunkedArray]) -> list[tuple[str, ...]]:
     return list(zip(*texts, strict=True))
 
 
+def _rows_like_header(names: pd.Index, columns: list[pa.ChunkedArray]) -> set[int]:
+    words = [(str(name), column) for name, column in zip(names, columns, strict=True) if headers.is_word(str(name))]
+    if len(columns) < 2 or not words or not all(frames.is_text(column.type) for _, column in words):
+        return set()
+    is_alike = reduce(pc.and_, (pc.equal(column, name) for name, column in words))
+    return set(pc.indices_nonzero(is_alike).to_pylist())
+
+
 def _passes_for_header(names: pd.Index, columns: list[pa.ChunkedArray]) -> bool:
     """Of the first row: whether it would be taken for units, or for a further level of names."""
     if names.nlevels > 1 or any(column[0].is_valid and not frames.is_text(column.type) for column in columns):
@@ -159,15 +180,21 @@ def _passes_for_footer(columns: list[pa.ChunkedArray], row: int) -> bool:
     values = sum(cell.is_valid for cell in cells)
     has_hint = not cells[0].is_valid or any(map(footers.is_hint, texts))
     is_unlabelled = values > 0 and has_hint and all(headers.is_figure(one) or footers.is_hint(one) for one in texts)
-    is_phrase = values == len(texts) == 1 and re.search("[ :]", texts[0])
+    is_phrase = values == len(texts) == 1 and (re.search("[ :]", texts[0]) or _passes_for_closing(columns, texts[0]))
     is_note = len(cells) > 1 and (is_phrase or any(map(footers.is_remark, texts[:1])))
-    return bool(is_unlabelled or is_note or any(map(footers.is_total, texts)))
+    return bool(is_unlabelled or is_note or any(footers.is_total(one) or footers.is_subtotal(one) for one in texts))
+
+
+def _passes_for_closing(columns: list[pa.ChunkedArray], word: str) -> bool:
+    """Whether the last rows end in a word under numbers."""
+    if not footers.is_closing_word(word):
+        return False
+    rows = _first_rows([column[max(len(column) - headers.SAMPLE_ROWS + 1, 0) :] for column in columns])
+    return footers.find(reversed(rows)).remarks > 0
 
 
 def _marked_as_data(columns: list[pa.ChunkedArray], separator: str, special: str) -> memoryview:
     """A row with its text and its gaps in quotes, which tell our reader that it is data."""
-    if not len(columns[0]):
-        return memoryview(b"")
     texts = [_spelled(one.combine_chunks(), special, frames.is_text(one.type)) for one in columns]
     return _lines([text.fill_null(_text('""')) for text in texts], separator)
 

@@ -1,10 +1,13 @@
+import random
 from datetime import UTC, date, datetime, time
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from dbnd_like import UsageError, sql
+from dbnd_like.connectors.duckdb import plain_csv
 from dbnd_like.errors import DbndError
 from targets import limits
 
@@ -194,7 +197,86 @@ def test_only_a_date_that_starts_with_its_year_is_one(project, source, text):
     assert rows("select n from read_csv('a.csv', header=true)") == [(10**20 + 1,)]
 
 
-def test_units_and_totals_are_no_rows_of_a_query_either(project):
+CELLS = [
+    ["0", "7", "-12", "999999999999999999"],
+    ["1.5", "-0.25", "3", "0.1234567890123456789", "1.500", "-0.0"],
+    ["true", "False"],
+    ["ada", "é x ", '"a,b"', '"say ""x"""', "#1", "a;b;c", "a\tb", "it's", "NA", "\\N", "12"],
+    ["2026-01-02", "2026-12-31"],
+    ["2026-01-02 03:04:05", "2026-01-02"],
+]
+ODD = [
+    "007",
+    "-0",
+    "+1",
+    " 1",
+    "1 ",
+    "1e3",
+    "1.",
+    ".5",
+    "NA",
+    "inf",
+    "x",
+    '""',
+    '"1"',
+    '" "',
+    '"a\nb"',
+    'a"b',
+    "1,2",
+    "\0",
+]
+ODD += ["\n", "\r", "\xa0", "9" * 19, "9" * 16, "2.5", "tRue", "2026-02-30", "0x1F", "1_000"]
+
+
+def test_a_plain_file_reads_the_same_with_and_without_our_reader(project):
+    def read(name):
+        try:
+            table = sql(f"from '{name}'")
+        except UsageError as error:
+            return str(error)
+        return table.schema, repr(table.to_pylist())
+
+    chosen, plain_files = random.Random(0), 0
+    for _ in range(40):
+        columns = chosen.choices(CELLS, k=chosen.randint(2, 3))
+        lines = [[chosen.choice([*cells, *cells, ""]) for cells in columns] for _ in range(chosen.choice([1, 5, 200]))]
+        if chosen.random() < 0.6:
+            chosen.choice(lines)[chosen.randrange(2)] = chosen.choice(ODD)
+        text = chosen.choice(["\n", "\r\n"]).join(map(",".join, [["a", "B c", "_d"][: len(columns)], *lines]))
+        (project / "a.csv").write_bytes((text + chosen.choice(["", "\n"])).encode())
+        with duckdb.connect() as session:
+            if plain_csv.load(session, "a.csv", "plain"):
+                plain_files += 1
+                assert read("a.csv") == read("a*.csv"), text  # a glob always goes to our reader
+    assert plain_files > 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shop,n\nTotal,30\na,10\nb,20\n",
+        "shop,n\na,10\nb,20\n,30\n",
+        'shop,n\na,10\nb,20\n"Source: a, b",\n',
+        "shop,n\n'a',10\n'b',20\n",
+        "shop,city,land\na,b,c\nshop,city,land\nd,e,f\n",
+        "shop,n\na,1\nb,2\nSubtotal,3\nc,10\nd,20\nSubtotal,30\n",
+    ],
+)
+def test_what_our_reader_would_refuse_or_mend_is_not_plain(project, text):
+    project.write("a.csv", text)
+    with duckdb.connect() as session:
+        assert not plain_csv.load(session, "a.csv", "plain")
+
+
+def test_a_query_over_a_plain_file_imports_no_pandas(project):
+    project.write("a.csv", "id,day,name\n1,2026-01-02,ada\n")
+    code = (
+        "import sys, dbnd_like; print(dbnd_like.sql(\"from 'a.csv'\", result_format='json'), 'pandas' in sys.modules)"
+    )
+    assert project.python("-c", code).stdout == "[{'id': 1, 'day': datetime.date(2026, 1, 2), 'name': 'ada'}] False\n"
+
+
+def test_units_and_totals_are_no_rows_of_a_plain_file_either(project):
     project.write("a.csv", "length,mass\ncm,kg\n1,2\n3,4\n")
     assert rows("from 'a.csv'") == [(1, 2), (3, 4)]
     project.write("a.csv", "name,n\nada,1\nbo,2\nTotal,3\n")

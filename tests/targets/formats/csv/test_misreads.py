@@ -323,3 +323,66 @@ def test_the_glance_at_quotes_agrees_with_a_count():
         are_sound = all(text[index + 1] in ',"\r\n' for index in places[0 if is_inside else 1 :: 2])
         found = quotes.check_closing(np.frombuffer(text.encode(), np.uint8), ord(","), is_inside)
         assert found == (are_sound, is_inside != len(places) % 2)
+
+
+@pytest.mark.parametrize("count", [2, 300])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("id,n\n", "1,2\n"),
+        ("\ufeffid,n\r\n", "1,2\r\n"),
+        ('"id","name"\n', '1,"a, b"\n'),
+        ("shop;city;land\n", "a;b;c\n"),
+        ("id,n\n", "1,2\n\n"),
+    ],
+)
+def test_files_that_were_joined_with_their_headers(load, tiny_blocks, header, row, count):
+    joined = (header + row * count) * 3
+    pd.testing.assert_frame_equal(load(joined), load(header + row * 3 * count))
+    assert len(load(joined, header=0, skipfooter=0)) == 3 * count + 2
+
+
+@pytest.mark.parametrize(
+    "text", ["en,de\nfr,it\nen,de\n", "0,1,2\n3,4,5\n0,1,2\n", 'id,note\n1,"a\nid,note\nb"\n2,c\n', "a\nb\na\n"]
+)
+def test_data_that_looks_like_the_header_stays(load, text):
+    assert len(load(text)) == 2
+
+
+SUBTOTALS = "shop,n\nNorth,1.5\nNorth,2\n{},3.5\nSouth,10\nSouth,20\n{},30\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SUBTOTALS.format("Subtotal", "Subtotal"),
+        SUBTOTALS.format("North Total", "South Total"),
+        "id,n\n1,5\n2,6\n3,7\nEND,\n",
+    ],
+)
+def test_subtotals_and_closing_words_are_asked_about(load_either, text):
+    with pytest.raises(TargetError, match="skipfooter=0"):
+        load_either(text)
+    frame = load_either(text, skipfooter=0).astype({text.partition(",")[0]: "str"})
+    assert len(frame) == text.count("\n") - 1
+    target("again.csv").dump(frame)
+    pd.testing.assert_frame_equal(target("again.csv").load(), frame)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SUBTOTALS.format("Total", "Total"),
+        SUBTOTALS.format("Subtotal", "Subtotal").replace("30", "31"),
+        "chromosome,n\n1,5\n2,6\n3,7\nX,\n",
+        "name,n\nada,5\nbo,6\ncy,7\nEnd,\n",
+    ],
+)
+def test_rows_that_only_resemble_subtotals_and_closing_words_stay(load_either, text):
+    assert len(load_either(text)) == text.count("\n") - 1
+
+
+def test_a_written_row_that_equals_the_header_is_read_back():
+    frame = pd.DataFrame([["x", "y", "z"], ["a", "b", "c"], ["x", "y", "z"]], columns=["a", "b", "c"])
+    target("a.csv").dump(frame)
+    pd.testing.assert_frame_equal(target("a.csv").load(), frame)
