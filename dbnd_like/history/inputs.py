@@ -20,7 +20,7 @@ from dbnd_like.params.source import Source
 from dbnd_like.redaction import MASK, secrets_within_file
 from dbnd_like.runner.jobs import Job, SourceState
 from dbnd_like.runner.pinned_tables import pinned_in
-from dbnd_like.runner.work import Default, Filled
+from dbnd_like.runner.task_inputs import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.blobs import remove_tree
 from dbnd_like.store.local import Store

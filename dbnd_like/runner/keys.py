@@ -36,7 +36,7 @@ from dbnd_like.runner.pinned_tables import PinnedTables
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.secrecy import ArgumentScreen
-from dbnd_like.runner.work import Default, Filled
+from dbnd_like.runner.task_inputs import Default, Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.exports import is_exported
 from dbnd_like.store.local import Store

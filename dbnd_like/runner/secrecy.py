@@ -17,7 +17,7 @@ from dbnd_like.params.source import Source
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import MASK, secrets_in, secrets_in_constant, secrets_in_file, secrets_within
-from dbnd_like.runner.work import Filled
+from dbnd_like.runner.task_inputs import Filled
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.screening import Held, held_secrets, withheld
 from dbnd_like.store.stored import Stored

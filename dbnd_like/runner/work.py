@@ -1,4 +1,7 @@
-"""Load, call, save: one execution of a task, the same in whatever process it happens."""
+"""Load, call, save: one execution of a task, the same in whatever process it happens.
+
+This file calls the function. `task_inputs` loads, and `task_outputs` saves.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +14,14 @@ from functools import partial
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from dbnd_like.analysis.effects import Unsound
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.errors import DbndError, UsageError
-from dbnd_like.fingerprint import snapshots
-from dbnd_like.fingerprint.values import SCALARS, Unhashable, text_digest
+from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task, wiring
-from dbnd_like.graph.description import describe
-from dbnd_like.graph.frozen import HOLES, Frozen, Opaque
 from dbnd_like.graph.nodes import ItemCount
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.observer import Observer
 from dbnd_like.observe.watch import Watch
-from dbnd_like.params import convert, hints
-from dbnd_like.params.hints import Kind
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
 from dbnd_like.project import environment
@@ -33,18 +29,15 @@ from dbnd_like.project.root import Project
 from dbnd_like.runner.failures import failure_of
 from dbnd_like.runner.hidden.around import Around, Given, Left
 from dbnd_like.runner.jobs import Failure
-from dbnd_like.store import stored as codecs
-from dbnd_like.store.blobs import remove_tree
+from dbnd_like.runner.scratch import Scratch, as_path
+from dbnd_like.runner.task_inputs import Inputs
+from dbnd_like.runner.task_outputs import Outputs
 from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import Stored
-from dbnd_like.store.values import LAZY_FRAME
 from dbnd_like.tracking.capture import STREAMS
 from dbnd_like.tracking.journal import Journal
-from targets import Target, TargetError, tables
 from targets.formats.base import find_keeper
-from targets.fs.paths import name_of_copy
-from targets.types import Chunks
 
 if TYPE_CHECKING:
     from dbnd_like.observe.comparison import Comparison
@@ -57,26 +50,6 @@ NO_OUTPUT = "has no output"
 _AS_IT_IS = nullcontext()
 _END = object()  # of a generator
 _NOTHING_LEFT = Left()
-
-
-class Filled(NamedTuple):
-    """A frozen argument whose nodes have become stored values. It no longer refers to the graph."""
-
-    pickled: bytes
-    buffers: Sequence[Any]
-    kept: Sequence[tuple[bool, Any]]  # whether it is an argument still to load, and the object
-
-    @classmethod
-    def of(cls, frozen: Frozen, fillings: Sequence[Any]) -> Filled:
-        kept = [
-            (True, filling) if isinstance(one, HOLES) else (False, one)
-            for one, filling in zip(frozen.kept, fillings, strict=True)
-        ]
-        return cls(frozen.pickled, frozen.buffers, kept)
-
-
-class Default:
-    """Stands for the parameter's own default object."""
 
 
 class Work(NamedTuple):
@@ -153,8 +126,7 @@ def perform(work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: b
         return execution.outcome((), failure_of(error, execution.journal.secrets()))
     finally:
         execution.leave_checkpoint(is_done=False)
-        if execution.scratch:
-            remove_tree(execution.scratch)
+        execution.scratch.remove()
 
 
 def step(steps: Steps) -> Item | Outcome:
@@ -179,9 +151,7 @@ class _Execution:
         "around",
         "code",
         "comparison",
-        "copies",
         "journal",
-        "lazy_reads",
         "left",
         "scratch",
         "site",
@@ -200,12 +170,10 @@ class _Execution:
         self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
         self.watch.output_pipes = self.journal.output_pipes
         self.warnings: list[str] = []
-        self.copies: dict[str, Stored] = {}  # paths that exist only while the task runs
         self.around: Around | nullcontext[None] = _AS_IT_IS
         self.comparison: Comparison | None = None
         self.left = _NOTHING_LEFT
-        self.lazy_reads: Sequence[str] = ()  # the states of the files that the last result names
-        self.scratch = ""
+        self.scratch = Scratch(site.store.blobs)
         self.started = time.perf_counter()
 
     def outcome(self, outputs: Sequence[Stored], failure: Failure | None) -> Outcome:
@@ -219,16 +187,20 @@ class _Execution:
         return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, left)
 
     def run(self) -> Generator[Step, None, Sequence[Stored]]:
-        work = self.work
-        signature = work.task.signature
+        work, store, signature = self.work, self.site.store, self.work.task.signature
+        inputs = Inputs(work.name, store, self.watch, self.scratch, self._keeper)
+        root = self.site.project.root
+        results = Outputs(
+            work.name, signature, root, store, self.watch, self.scratch, self.warnings, self._screen, self._stepped
+        )
         arguments = {
-            name: argument if type(argument) in SCALARS else self._argument(argument, signature.param(name))
+            name: argument if type(argument) in SCALARS else inputs.value_of(argument, signature.param(name))
             for name, argument in work.arguments.items()
         }
         places = {}
         for name, file in work.places.items():
-            places[name] = self._place(signature.places[name], file)
-            arguments[name] = self._as_path(places[name], signature.places[name])
+            places[name] = results.path_for(signature.places[name], file)
+            arguments[name] = as_path(places[name], signature.places[name])
         if work.given:
             self.comparison = self.site.observer.prepare(self.watch, tuple(self.code), may_be_reused=work.may_be_reused)
             self.around = Around(work.given, self.watch, arguments, self.code)
@@ -243,19 +215,19 @@ class _Execution:
         outputs: list[Stored] = []
         if signature.fans_out and type(result) is AsyncGeneratorType:
             while (item := (yield from self._next_async(result))) is not _END:
-                yield Item(self._save_results(item))
+                yield Item(results.save_results(item))
         elif signature.fans_out:
             total = 0
             for item in self._stepped(result):
                 if type(item) is ItemCount:
                     total = int(item)
                 else:
-                    yield Item(self._save_results(item), total)
+                    yield Item(results.save_results(item), total)
         elif signature.streams:
-            outputs = [self._save_chunks(result, signature.results[0])]
-        written = [self._save_place(name, path) for name, path in places.items()] if places else []
+            outputs = [results.save_chunks(result, signature.results[0])]
+        written = [results.save_written(name, path) for name, path in places.items()] if places else []
         if not signature.fans_out and not signature.streams:
-            outputs = self._save_results(result)
+            outputs = results.save_results(result)
         self.left = self._left()
         if self.watch.checkpoint:
             self.watch.checkpoint.pass_on_reads()
@@ -341,66 +313,6 @@ class _Execution:
         changes = comparison.changes(has_own_clients=has_clients, overlaps=overlaps) if comparison else {}
         return self.around.left(changes)
 
-    def _argument(self, argument: Any, param: Param) -> Any:
-        try:
-            value = self._loaded(argument, param)
-            if type(value) is Chunks and isinstance(argument, Source):
-                return Chunks(self._explained(value, param))
-            if param.kind is Kind.ANY and type(argument) is Stored and argument.kind == LAZY_FRAME:
-                return value.lazy()
-            if param.kind is Kind.TABLE and value is not None and not isinstance(argument, Source):
-                return tables.convert(value, param.hint)
-            return tables.concatenate(list(value)) if type(value) is Chunks and param.kind is not Kind.TABLE else value
-        except (TargetError, UsageError) as error:
-            raise UsageError(f"{self.work.name}.{param.name}: {error}") from error
-
-    def _explained(self, chunks: Iterable[Any], param: Param) -> Generator[Any, None, None]:
-        """A stream is read while the task runs, and what is wrong with it is still the input's fault."""
-        try:
-            yield from chunks
-        except TargetError as error:
-            raise UsageError(f"{self.work.name}.{param.name}: {error}") from error
-
-    def _loaded(self, argument: Any, param: Param) -> Any:
-        if type(argument) is Stored:
-            if argument.codec == codecs.PLAIN:
-                return argument.data
-            return self.site.store.values.load(argument, lambda file: self._stored_file(file, param), mapped=True)
-        if type(argument) is Filled:
-            return snapshots.restore(
-                argument.pickled,
-                map(bytearray, argument.buffers),
-                lambda n: self._loaded(argument.kept[n][1], param) if argument.kept[n][0] else argument.kept[n][1],
-            )
-        if isinstance(argument, Source):
-            return self._source(argument)
-        if isinstance(argument, Default):
-            return param.default
-        return argument.value if isinstance(argument, Opaque) else argument
-
-    def _source(self, source: Source) -> Any:
-        target = source.target
-        if source.kind is not Kind.PATH:
-            value = self._load(source)
-            if source.kind is Kind.VALUE:  # a pickle may hold instances of the project's classes
-                for module, qualname in snapshots.take(value).references:
-                    self.watch.note(dependencies.CODE, f"{module}:{qualname}".rstrip(":"))
-            return value
-        if hints.is_subclass(source.hint, Target):
-            return target
-        if target.is_local:
-            return convert.as_path(target.path, source.hint)
-        copy = os.path.join(self._folder(), name_of_copy(target.path))
-        target.copy_to(copy)
-        return convert.as_path(copy, source.hint)
-
-    def _load(self, source: Source) -> Any:
-        lent = find_keeper.set(lambda: self._keeper(source))
-        try:
-            return convert.load(source)
-        finally:
-            find_keeper.reset(lent)
-
     def _keeper(self, source: Source | None = None) -> Keeper | None:
         """For a load of an argument, or for one in the task's own code."""
         work, store, observer, signature = self.work, self.site.store, self.site.observer, self.work.task.signature
@@ -414,104 +326,6 @@ class _Execution:
         is_set_up = work.stays or (work.given and work.given.modules)  # which no reader's key covers
         return StoreKeeper(store, observer, self.watch, secrets, is_shared=is_shared, takes_readers=not is_set_up)
 
-    def _stored_file(self, stored: Stored, param: Param) -> Any:
-        path = self.site.store.values.copy_out(stored, self._folder())
-        self.copies[path] = stored
-        if param.kind is Kind.TABLE or param.kind is Kind.TEXT:
-            return self._load(Source(Target([path], param.config), param.hint))
-        return self._as_path(path, param)
-
-    def _as_path(self, path: str, param: Param) -> Any:
-        if hints.is_subclass(param.hint, Target):
-            return Target([path], param.config)
-        return convert.as_path(path, param.hint if param.kind is Kind.PATH else os.PathLike)
-
-    def _folder(self) -> str:
-        self.scratch = self.scratch or self.site.store.blobs.scratch()
-        folder = os.path.join(self.scratch, os.urandom(4).hex())
-        os.makedirs(folder)
-        return folder
-
-    def _place(self, param: Param, file: str) -> str:
-        path = os.path.join(self._folder(), file)
-        if param.is_folder:
-            os.mkdir(path)
-        return path
-
-    def _save_place(self, name: str, path: str) -> Stored:
-        if beside := sorted(set(os.listdir(os.path.dirname(path))) - {os.path.basename(path)}):
-            raise DbndError(
-                f"{self.work.name} wrote {', '.join(beside)} beside its output {name!r}, where nothing is kept. "
-                f"Give the output a path with that extension, or declare {name}=output.folder[Path] for several files."
-            )
-        if not os.path.exists(path):
-            raise DbndError(f"{self.work.name} did not write its output {name!r}. Write to the path that it is given.")
-        screen = self._screen(self.work.task.signature.places[name])
-        stored = self.copies[path] = self.site.store.values.save_written(path, os.path.basename(path), screen)
-        return stored
-
-    def _save_results(self, result: Any) -> list[Stored]:
-        params = self.work.task.signature.results
-        if len(params) == 1:
-            return [self._save(result, params[0])]
-        if not isinstance(result, tuple | list) or len(result) != len(params):
-            raise DbndError(
-                f"{self.work.name} declares {len(params)} outputs ({', '.join(param.name for param in params)}), "
-                f"and gave {describe(result)}. Return a tuple of {len(params)}."
-            )
-        return [self._save(value, param) for value, param in zip(result, params, strict=True)]
-
-    def _save_chunks(self, chunks: Any, param: Param) -> Stored:
-        pieces = self._stepped([chunks] if tables.is_table(chunks) else chunks)
-        return Stored.of_parts(codecs.CHUNKS, [self._keep(self._checked(piece, param), param) for piece in pieces])
-
-    def _save(self, value: Any, param: Param) -> Stored:
-        if self.copies and isinstance(value, str | os.PathLike) and os.fspath(value) in self.copies:
-            return self.copies[os.fspath(value)]
-        if hasattr(type(value), "__next__") and type(value).__module__ in ("builtins", "itertools", Chunks.__module__):
-            value = list(self._stepped(value))  # an iterator can be read only once
-        if not hints.fits(value, param.declared):
-            name = type(value).__name__ if value is not None else "None"
-            hint = hints.describe(param.declared)
-            warning = f"{self.work.name} gave {name}, and its hint says {hint}; it is kept as it is."
-            if warning not in self.warnings:
-                self.warnings.append(warning)
-        elif param.kind is Kind.TABLE and value is not None:
-            self._checked(value, param)
-        return self._keep(value, param)
-
-    def _checked(self, table: Any, param: Param) -> Any:
-        try:
-            tables.check_result(table, param.hint)
-        except TargetError as error:
-            raise DbndError(f"{self.work.name}.{param.name}: {error}") from error
-        return table
-
-    def _keep(self, value: Any, param: Param) -> Stored:
-        try:
-            stored = self.site.store.values.save(value, self._notice, self._screen(param))
-        except Unhashable as error:
-            self.warnings.append(
-                f"the {param.name} of {self.work.name} cannot be stored ({error}), so the task always runs."
-            )
-            self.watch.effects.insert(0, Unsound("its result cannot be stored"))
-            return Stored(os.urandom(16).hex(), codecs.LIVE, value, shown=describe(value))
-        if self.lazy_reads and stored.codec != codecs.PLAIN:  # whoever takes it may read them through it, unseen
-            stored = stored._replace(digest=text_digest(" ".join([stored.digest, *self.lazy_reads])))
-        return stored
-
     def _screen(self, param: Param) -> Screen:
         variables = [name for kind, name in self.watch.seen if kind == dependencies.VARIABLE]
         return Screen.of_output(param, param.name in self.work.secret_outputs, self.work.secrets, variables)
-
-    def _notice(self, pickled: bytes) -> None:
-        self.lazy_reads = self.watch.states_of_files_in(pickled)
-        if self.scratch and os.fsencode(os.path.basename(self.scratch)) in pickled:
-            raise DbndError(
-                f"{self.work.name} returns the path of a private copy, which is gone when it ends. Take an output "
-                "from its node instead, as in node.NAME, or return the file's name or content."
-            )
-        if self.watch.checkpoint:
-            self.watch.checkpoint.notice(pickled)
-        if os.fsencode(self.site.project.root) in pickled:
-            self.watch.note(dependencies.ROOT)

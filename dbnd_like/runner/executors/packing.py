@@ -22,7 +22,8 @@ from dbnd_like.graph.definitions import Task
 from dbnd_like.redaction import secrets_within
 from dbnd_like.runner.executors.messages import InStore, Request, WarningFilters
 from dbnd_like.runner.executors.submission import CannotLeave, members
-from dbnd_like.runner.work import Filled, Work
+from dbnd_like.runner.task_inputs import Filled
+from dbnd_like.runner.work import Work
 from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.stored import Stored

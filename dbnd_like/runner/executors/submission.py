@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from dbnd_like.analysis.pieces import CodePrint
-from dbnd_like.runner.work import Filled, Item, Outcome, Work
+from dbnd_like.runner.task_inputs import Filled
+from dbnd_like.runner.work import Item, Outcome, Work
 from dbnd_like.store.stored import Stored
 
 # For the loop: the id of some work with what came of it, or something to call in the loop's thread.

@@ -23,7 +23,8 @@ from dbnd_like.redaction import leaves, variable_secrets
 from dbnd_like.runner.executors.submission import members
 from dbnd_like.runner.jobs import Failure
 from dbnd_like.runner.secrecy import secrets_in_code, secrets_of_argument
-from dbnd_like.runner.work import Filled, Outcome, Work
+from dbnd_like.runner.task_inputs import Filled
+from dbnd_like.runner.work import Outcome, Work
 from dbnd_like.store.stored import Stored
 
 # They change results without any code that reads them.
