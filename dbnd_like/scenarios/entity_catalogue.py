@@ -18,6 +18,7 @@ from dbnd_like.errors import StoreError, UsageError
 from dbnd_like.project.root import Project
 from dbnd_like.scenarios import scripts
 from dbnd_like.scenarios.stored_fields import EditFields, EntityFields
+from targets import system
 from targets.fs.atomic import make_folder
 from targets.fs.locks import Locks, wait_until
 
@@ -45,10 +46,12 @@ class EntityRow(NamedTuple):
 class _Sessions(threading.local):
     def __init__(self) -> None:
         self.sessions: dict[str, sqlite3.Connection] = {}  # the transactions under way, by file
+        self.spare: dict[str, list[sqlite3.Connection]] = {}  # between the reads of a `connected` block
         self.has_tables: dict[str, bool] = {}  # as each of them found it
 
 
 _thread = _Sessions()
+system.on_fork(after_in_child=lambda: _thread.spare.clear())
 
 
 def new_id(kind: str, config_id: str) -> str:
@@ -69,7 +72,7 @@ def _without_readers(locks: Locks) -> Iterator[None]:
 
 
 class EntityCatalogue:
-    """Holds nothing open, so it is safe across threads and processes. Only `writing` creates anything."""
+    """Holds nothing open itself, so it is safe across threads and processes. Only `writing` creates anything."""
 
     def __init__(self, project: Project | None = None) -> None:
         self.project = project or Project.find()
@@ -103,6 +106,17 @@ class EntityCatalogue:
         else:
             with self._session("DEFERRED"):
                 yield
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Reads in this block share a connection, which costs more than they do. It holds no lock between them."""
+        spare = _thread.spare.setdefault(self.path, [])
+        try:
+            yield
+        finally:
+            _thread.spare.pop(self.path, None)
+            while spare:
+                spare.pop().close()
 
     @contextmanager
     def settled(self) -> Iterator[None]:
@@ -173,8 +187,6 @@ class EntityCatalogue:
 
     @contextmanager
     def _session(self, mode: str) -> Iterator[sqlite3.Connection]:
-        # Even a reader opens it for writing: it may have to roll back what a killed process left.
-        address = f"{Path(self.path).as_uri()}?mode={'rwc' if mode == 'IMMEDIATE' else 'rw'}"
         # SQLite's locks are lost if a task reads this file meanwhile, so ours double them.
         may_write = mode == "IMMEDIATE" and os.access(self.folder, os.W_OK)
         with self._explained(OSError):
@@ -183,9 +195,7 @@ class EntityCatalogue:
             locks,
             locks.hold("writing") if may_write else _between_commits(locks),
             self._explained(sqlite3.DatabaseError),
-            closing(
-                sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)
-            ) as connection,
+            self._connection(mode) as connection,
         ):
             if mode == "IMMEDIATE":
                 connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_spill = OFF")
@@ -198,6 +208,21 @@ class EntityCatalogue:
                     connection.execute("COMMIT")
             finally:
                 del _thread.sessions[self.path]
+
+    @contextmanager
+    def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:
+        spare = _thread.spare.get(self.path) if mode == "DEFERRED" else None
+        with ExitStack() as stack:
+            connection = stack.enter_context(closing(spare.pop() if spare else self._connect(mode)))
+            yield connection
+            if spare is not None:
+                stack.pop_all()
+                spare.append(connection)
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        # Even a reader opens it for writing: it may have to roll back what a killed process left.
+        address = f"{Path(self.path).as_uri()}?mode={'rwc' if mode == 'IMMEDIATE' else 'rw'}"
+        return sqlite3.connect(address, timeout=_LONGEST_WAIT_SECONDS, isolation_level=None, uri=True)
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]

@@ -10,13 +10,13 @@ from dbnd_like.reports.scenarios import CycleData, NodeData, ScenarioData
 from dbnd_like.scenarios import edit_log, file_contents
 from dbnd_like.scenarios import entity_catalogue as kinds
 from dbnd_like.scenarios.entity_catalogue import EntityCatalogue, EntityRow
-from dbnd_like.scenarios.staleness import FILES, Staleness
+from dbnd_like.scenarios.staleness import FILES, Asker, Staleness
 
 
-def overview(project: Project, only: Collection[str] | None = None) -> list[ScenarioData]:
+def overview(project: Project, only: Collection[str] | None = None, asker: Asker = Asker.COMMAND) -> list[ScenarioData]:
     """Oldest first: all of them; or `only` those with these ids, and then with what their files hold."""
     catalogue = EntityCatalogue(project)
-    staleness = Staleness(catalogue)
+    staleness = Staleness(catalogue, asker)
     with catalogue.reading():
         scenarios = [row for row in catalogue.find(kind=kinds.SCENARIO) if only is None or row.id in only]
         cycles = {row.id: row for row in catalogue.find(kind=kinds.CYCLE)}

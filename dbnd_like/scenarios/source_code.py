@@ -9,29 +9,42 @@ from __future__ import annotations
 import ast
 import copy
 import functools
+import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
+from io import IOBase
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from dbnd_like.analysis import trees
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.top_level import TopLevel
 from dbnd_like.fingerprint.values import as_written, attributes_of, text_digest
-from dbnd_like.graph.definitions import Definition
+from dbnd_like.graph.definitions import Definition, Task
 from dbnd_like.project import origins
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import secrets_in
+from targets import system
 
 Namespace = Mapping[str, Any]
 _OUTDATED = "outdated"  # in place of a digest: the process ran other code than the file has
 _ALL = "*"
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
+_VARIABLE = r"\b(?:environ\[|environ\.get\(|getenv\()'(\w+)'"
+
+
+class Reach(NamedTuple):
+    """No watch sees what a module reads on import, so its files and variables are taken from what the code spells."""
+
+    code: dict[str, dict[str, str]]  # file -> name -> digest
+    files: set[str]
+    variables: set[str]
 
 
 class SourceFile:
@@ -109,11 +122,11 @@ def _without_docstrings(node: ast.stmt) -> str:
     return ast.unparse(node)
 
 
-def reached(code: Iterable[object], names: Iterable[Collection[str]], project: Project) -> dict[str, dict[str, str]]:
-    """File -> name -> digest, for all that these functions and classes reach. `names` are (module, qualified name)."""
+def reached(code: Iterable[object], names: Iterable[Collection[str]], project: Project) -> Reach:
+    """All that these functions and classes reach. `names` are (module, qualified name)."""
     pending = [root for one in code for root in _roots(one)]
     pending += [root for module, qualname in names for root in _named(module, qualname)]
-    found: dict[str, dict[str, str]] = {}
+    found = Reach({}, set(), set())
     seen, files = set(), functools.cache(source_file)
     for namespace, name in pending:  # it grows meanwhile
         path = str(namespace.get("__file__"))
@@ -123,9 +136,33 @@ def reached(code: Iterable[object], names: Iterable[Collection[str]], project: P
         file = files(path)
         if name in file.by_name:
             digest = file.digest(name, project) if _is_as_loaded(name, namespace, file) else _OUTDATED
-            found.setdefault(project.relative(path), {})[name] = digest
+            found.code.setdefault(project.relative(path), {})[name] = digest
+            found.files.update(_loaded_from(name, file, namespace))
+            if not isinstance(namespace.get(name), Task):
+                found.variables.update(*(_variables_in(one.node) for one in file.by_name[name]))
         pending += _next_to(name, file, namespace)
     return found
+
+
+@functools.lru_cache(1024)
+def _variables_in(node: ast.stmt) -> list[str]:
+    return list(map(system.variable_name, re.findall(_VARIABLE, _without_docstrings(node))))
+
+
+def _loaded_from(name: str, file: SourceFile, namespace: Namespace) -> list[str]:
+    """The files that are named where a variable is given data, as in `RATES = json.load(open("rates.json"))`."""
+    value = namespace.get(name)
+    is_logger = type(value).__module__.startswith(("logging", "loguru"))
+    if value is None or callable(value) or is_logger or isinstance(value, ModuleType | os.PathLike | IOBase):
+        return []
+    named: list[object] = []
+    for statement in file.by_name[name]:
+        if any(isinstance(node, ast.Call) for node in statement.nodes):
+            named += [*trees.texts_in(statement.node), *map(namespace.get, statement.reads)]
+    folders = os.getcwd(), os.path.dirname(namespace["__file__"])
+    texts = {str(one) for one in named if isinstance(one, str | os.PathLike)} - {namespace["__file__"]}
+    paths = (os.path.abspath(os.path.join(folder, text)) for folder in folders for text in texts)
+    return [path for path in paths if os.path.isfile(path) and not (isinstance(value, str) and os.path.isfile(value))]
 
 
 def _function_of(value: object) -> FunctionType | None:

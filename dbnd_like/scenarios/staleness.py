@@ -6,9 +6,13 @@ Each such node has its basis: the state of the nodes, files and code that it cam
 from __future__ import annotations
 
 import functools
+import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 
+from dbnd_like.analysis.libraries import ABSENT, Libraries
 from dbnd_like.errors import DbndError
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, tree_stamp
 from dbnd_like.fingerprint.values import Unhashable, text_digest
@@ -34,7 +38,17 @@ class _Memo(dict[str, str]):
         self[name] = value
 
 
-FILES = FileDigests(_Memo())
+_MEMO = _Memo()
+FILES = FileDigests(_MEMO)
+PYTHON = text_digest(sys.prefix)
+
+
+class Asker(Enum):
+    """Its environment variables and libraries count only as far as a submission would have the same."""
+
+    PROGRAM = auto()
+    COMMAND = auto()  # it has not imported the project, which may set variables, as from a .env file
+    SERVER = auto()  # it has the variables of another terminal, and may serve another project than its Python's
 
 
 def mark_of(node: EntityRow, edit: EditFields | None) -> str:
@@ -79,8 +93,9 @@ def notice_changes(catalogue: EntityCatalogue, entity: EntityRow) -> None:
 class Staleness:
     """Looks at each node and file once, so it serves one answer."""
 
-    def __init__(self, catalogue: EntityCatalogue) -> None:
-        self._catalogue, self._project = catalogue, catalogue.project
+    def __init__(self, catalogue: EntityCatalogue, asker: Asker = Asker.PROGRAM) -> None:
+        self._catalogue, self._project, self._asker = catalogue, catalogue.project, asker
+        self._versions = functools.cache(Libraries(_MEMO, FILES).versions)
         self._reasons: dict[str, list[str]] = {}
         self._edits: dict[str, EditFields | None] = {}
         self._rows: dict[str, EntityRow | None] = {}
@@ -129,3 +144,18 @@ class Staleness:
                     if file.statements
                     else f"{path} cannot be read"
                 )
+        yield from self._changed_variables(basis)
+        yield from self._changed_libraries(basis)
+
+    def _changed_variables(self, basis: Basis) -> Iterator[str]:
+        for name, state in basis.get("variables", {}).items():
+            is_known = self._asker is Asker.PROGRAM or (self._asker is Asker.COMMAND and name in os.environ)
+            if is_known and (now := self._state(dependencies.VARIABLE, name)) != state:
+                yield dependencies.change(dependencies.VARIABLE, name, now)
+
+    def _changed_libraries(self, basis: Basis) -> Iterator[str]:
+        if self._asker is not Asker.SERVER or basis.get("python") == PYTHON:
+            for package, versions in basis.get("libraries", {}).items():
+                for name, now in self._versions(package).items():
+                    if now not in (ABSENT, versions.get(name, now)):
+                        yield f"library {name} changed from {versions[name]} to {now}"

@@ -56,6 +56,9 @@ class Basis(TypedDict):
     inputs: dict[str, str]  # the id of a node -> its mark
     files: list[list[str]]  # kind, path, state and stamp
     code: dict[str, dict[str, str]]  # file -> global name -> digest
+    variables: dict[str, str]  # the name of an environment variable -> its state
+    libraries: dict[str, dict[str, str]]  # package -> distribution -> version
+    python: str  # a digest of where those are installed
 
 
 class EntityFields(TypedDict, total=False):

@@ -50,8 +50,16 @@ def run(catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[
 def execute(
     catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[str, Any], listeners: Sequence[Listener]
 ) -> FinishedRun:
+    with catalogue.connected():
+        return _execute(catalogue, entity_id, force, options, listeners)
+
+
+def _execute(
+    catalogue: EntityCatalogue, entity_id: str, force: Force, options: dict[str, Any], listeners: Sequence[Listener]
+) -> FinishedRun:
     from dbnd_like import api
     from dbnd_like.runner.options import options_from
+    from dbnd_like.scenarios import body_reads
     from dbnd_like.scenarios.basis import BasisWriter
     from dbnd_like.scenarios.publishing import Publisher
 
@@ -68,7 +76,8 @@ def execute(
         if row.kind == kinds.SCENARIO and "function" in row.fields:
             invocation = _invocation(catalogue, row, basis)
             revise = partial(_connect, catalogue, row.id, publisher, basis, invocation.definition, settings.force)
-            execution = api.prepare(invocation, settings, listeners, revise=revise)
+            with body_reads.told_to(basis.body):
+                execution = api.prepare(invocation, settings, listeners, revise=revise)
         else:
             wiring = _TaskWirer(catalogue, _tasks(catalogue, row), row.config_id, basis)
             execution = api.prepare(wiring.invocation(), settings, listeners)
@@ -101,8 +110,10 @@ def _connect(
 
     results, outputs = pipeline_nodes.results(plan), {}
     ids = result_nodes(catalogue, scenario_id, list(results))
+    with catalogue.reading():
+        rows = {name: catalogue.row(ids[name]) for name in results}
     for name, node in results.items():
-        outputs[node.task] = Storage(catalogue, catalogue.row(ids[name]))
+        outputs[node.task] = Storage(catalogue, rows[name])
         publisher.add(node, outputs[node.task])
     basis.add_pipeline(pipeline, plan.calls, {ids[name]: node for name, node in results.items()})
     pass_edits_on(plan, outputs, reader, force)
@@ -113,10 +124,14 @@ def _invocation(catalogue: EntityCatalogue, scenario: EntityRow, basis: BasisWri
     if not isinstance(definition, definitions.Definition):
         raise UsageError(f"{scenario.config_id} is no longer a pipeline. Put @pipeline on it again.")
     signature, given, problems = definition.signature, {}, []
-    for name, node_id in scenario.fields["nodes"].items():
-        if node_id in scenario.fields["results"].values() or not (name in signature.params or signature.extra):
-            continue
-        storage, param = Storage(catalogue, catalogue.row(node_id)), signature.param(name)
+    with catalogue.reading():
+        inputs = {
+            name: catalogue.row(node_id)
+            for name, node_id in scenario.fields["nodes"].items()
+            if node_id not in scenario.fields["results"].values() and (name in signature.params or signature.extra)
+        }
+    for name, node in inputs.items():
+        storage, param = Storage(catalogue, node), signature.param(name)
         basis.note_input(storage)
         if not (problem := storage.missing()):
             given[name] = pipeline_nodes.argument_of(storage, param)

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dbnd_like.project.root import Project
 from dbnd_like.reports.scenarios import NodeData, compared_nodes
 from dbnd_like.scenarios.overview import names, overview
+from dbnd_like.scenarios.staleness import Asker
 
 _AT_FIRST, _MOST = 4, 12
 
@@ -18,7 +19,7 @@ def compared(project: Project | None, config: str | None, ids: Collection[str]) 
     config = config if config in configs else next(iter(configs), None)
     offered = {scenario_id: name for scenario_id, name, one in everything if one == config}
     picked = [one for one in offered if one in ids][-_MOST:] or list(offered)[-_AT_FIRST:]
-    chosen = overview(project, picked) if project and picked else []
+    chosen = overview(project, picked, Asker.SERVER) if project and picked else []
     return {
         "has_project": project is not None,
         "configs": configs,

@@ -8,7 +8,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
@@ -104,6 +104,17 @@ _NO_NAME_ON_WINDOWS = r'(?i)[<>:"|?*\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com[1-9]|
 def slashed(path: str) -> str:
     """A local path with `/` between its steps, which every system takes. Targets and records spell paths so."""
     return path.replace("\\", "/") if WINDOWS else path
+
+
+_last_variables: tuple[dict[object, object], dict[str, str]] = ({}, {})
+
+
+def variables() -> Mapping[str, str]:
+    """A copy of the environment. Decoding it takes as long as a tiny task does, and it seldom changes."""
+    global _last_variables
+    if (encoded := vars(os.environ)["_data"]) != _last_variables[0]:
+        _last_variables = dict(encoded), dict(os.environ)
+    return _last_variables[1]
 
 
 def variable_name(name: str) -> str:

@@ -99,7 +99,7 @@ def test_a_failed_or_refused_submission(base, dbnd, monkeypatch):
     monkeypatch.setenv("SHOP_IS_DOWN", "1")
     with pytest.raises(RunError):
         base.submit()
-    assert base.stale_reasons == ["the last submission failed: revenue_of: ConnectionError: no answer"]
+    assert base.stale_reasons[0] == "the last submission failed: revenue_of: ConnectionError: no answer"
     assert (base.revenue.is_stale, base.units.is_stale, statuses(dbnd)) == (True, False, ["failed"])
     monkeypatch.delenv("SHOP_IS_DOWN")
     base.submit()
@@ -199,6 +199,72 @@ def test_code_is_followed_through_registries_and_values_and_not_imported(project
         assert statuses(dbnd) == [status]
         project.edit("plans.py", new, old)
     assert "plans" not in sys.modules
+
+
+PRICED = """
+import json
+import tally
+
+HERE = Path(__file__).parent
+LIMITS = json.loads((HERE / "limits.json").read_text())
+REGION = os.getenv("REGION", "north")
+REPORT = Path("report.txt")
+
+@task
+def cost(rate: float, files: int, tax: float = 0.0) -> float:
+    os.environ.get("SHOP_TOKEN"), REGION, REPORT, tally.ONE
+    return min(rate * files * float(os.environ.get("FX", "1")) + tax, LIMITS["most"])
+
+@pipeline
+def priced():
+    with open("rate.json") as file:
+        return cost(json.load(file), len(list(Path("orders").glob("*.csv"))))
+"""
+
+
+@pytest.fixture
+def priced(project, tmp_path_factory, monkeypatch):
+    installed = tmp_path_factory.mktemp("python") / "site-packages"
+    (installed / "tally-1.0.dist-info").mkdir(parents=True)
+    (installed / "tally.py").write_text("ONE = 1")
+    monkeypatch.syspath_prepend(installed)
+    monkeypatch.setenv("SHOP_TOKEN", "correct-horse")
+    files = {"limits.json": '{"most": 90}', "rate.json": "2", "orders/a.csv": "", "report.txt": "old"}
+    for name, text in {**files, "pyproject.toml": "[tool.dbnd.cost]\ntax = 1\n"}.items():
+        project.write(name, text)
+    project.tasks(PRICED, "prices.py")
+    scenario = tp.create_scenario(importlib.import_module("prices").priced)
+    scenario.submit()
+    yield scenario, installed
+    del sys.modules["tally"]
+
+
+def test_files_that_a_body_a_module_or_a_setting_reads_count(project, priced):
+    scenario, _ = priced
+    project.write("report.txt", "new"), project.write("orders/notes.txt", "")
+    assert scenario.stale_reasons == []
+    project.write("rate.json", "3"), project.write("limits.json", "{}"), project.write("orders/b.csv", "")
+    project.edit("pyproject.toml", "1", "2")
+    assert set(scenario.stale_reasons) == {
+        "rate.json changed",
+        "limits.json changed",
+        "pyproject.toml changed",
+        "the files that match orders/*.csv changed",
+    }
+
+
+def test_variables_and_libraries_count(priced, dbnd, monkeypatch):
+    scenario, installed = priced
+    monkeypatch.setenv("SHOP_TOKEN", "battery-staple")
+    assert not scenario.is_stale
+    monkeypatch.setenv("FX", "2"), monkeypatch.setenv("REGION", "south")
+    assert set(scenario.stale_reasons) == {"environment variable FX changed", "environment variable REGION changed"}
+    assert statuses(dbnd) == ["stale"]
+    scenario.submit()
+    monkeypatch.delenv("FX")
+    assert (scenario.is_stale, statuses(dbnd)) == (True, ["current"])
+    (installed / "tally-1.0.dist-info").rename(installed / "tally-2.0.dist-info")
+    assert "library tally changed from 1.0 to 2.0" in dbnd("scenarios", "list")
 
 
 def test_a_change_in_a_database_is_seen(project):
