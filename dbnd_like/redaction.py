@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType, ModuleType
 
+from targets import system
 from targets.fs.masking import MASK as MASK
 from targets.fs.masking import SHORTEST_SECRET, credentials_in, is_common, is_credential, is_secret_name, without_scheme
 from targets.fs.masking import redact as redact
@@ -157,14 +158,14 @@ def secrets_in_constant(name: str, value: object) -> set[str]:
 
 def variable_values() -> set[str]:
     """Text that equals one of these came from the environment, and is masked. `DBND_` variables are parameters."""
-    return {
-        value for name, value in os.environ.items() if len(value) >= _SHORTEST_VARIABLE and not name.startswith("DBND_")
-    }
+    variables = system.variables().items()
+    return {value for name, value in variables if len(value) >= _SHORTEST_VARIABLE and not name.startswith("DBND_")}
 
 
-def variable_secrets(variables: Mapping[str, str] = os.environ, read: Collection[str] = ()) -> set[str]:
+def variable_secrets(variables: Mapping[str, str] | None = None, read: Collection[str] = ()) -> set[str]:
     """A password such as "test" is in much that has nothing to do with it, so it counts only if it was `read`."""
-    found = {secret for name, value in list(variables.items()) for secret in secrets_in_variable(name, value)}
+    variables = system.variables() if variables is None else variables
+    found = {secret for name, value in variables.items() for secret in secrets_in_variable(name, value)}
     return {secret for secret in found if not is_common(secret) or secret in read}
 
 

@@ -167,7 +167,9 @@ class _Execution:
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder)
         self.watch.checkpoint_place = site.lasting_folder or site.store.folder, work.key
-        self.journal = Journal(work.name, site.store, work.run_id, work.secrets, self.watch.variable_values)
+        self.journal = Journal(
+            work.name, site.store, work.run_id, work.secrets, self.watch.variable_values, self.watch.paused
+        )
         self.watch.output_pipes = self.journal.output_pipes
         self.warnings: list[str] = []
         self.around: Around | nullcontext[None] = _AS_IT_IS

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any, NotRequired, TypedDict
 
 from dbnd_like.redaction import MASK, redact
@@ -29,8 +30,9 @@ def preview(value: Any) -> Preview | None:
     if name in ("pandas.Series", "polars.Series"):
         return preview(value.to_frame())
     if name == "pandas.DataFrame":
-        head = value.iloc[:_ROWS, :_COLUMNS]
-        columns = [(label, cells.dtype, cells.tolist()) for label, cells in head.items()]
+        head = value.iloc[:_ROWS, :_COLUMNS] if value.shape[1] > _COLUMNS else value.iloc[:_ROWS]
+        cells = head.to_numpy(object).T.tolist()  # a Series for each column would take five times as long
+        columns = list(zip(head.columns.tolist(), head.dtypes.tolist(), cells, strict=True))
         labels = head.index.tolist()
         if head.index.dtype.kind not in "iu" or head.index.name is not None or head.index.hasnans:
             columns.insert(0, (", ".join(str(one) for one in head.index.names if one is not None), INDEX, labels))
@@ -46,7 +48,7 @@ def preview(value: Any) -> Preview | None:
     found: Preview = {
         "shape": list(value.shape),
         "columns": [str(label) for label, _, _ in columns],
-        "types": [str(dtype) for _, dtype, _ in columns],
+        "types": list(_names(dtype for _, dtype, _ in columns)),
         "rows": _rows(zip(*(cells for _, _, cells in columns), strict=True)),
     }
     if numbers:
@@ -54,10 +56,18 @@ def preview(value: Any) -> Preview | None:
     return without_secret_columns(found)
 
 
+def _names(types: Iterable[object]) -> Iterator[str]:
+    """NumPy is slow to name a type, and most columns have that of the one before."""
+    for _, equal in groupby(types, id):
+        run = list(equal)
+        yield from [str(run[0])] * len(run)
+
+
 def _rows(values: Iterable[Iterable[object]]) -> list[list[str]]:
     rows = [[str(one) if type(one) in (int, float) else redact(str(one)) for one in row] for row in values]
-    long_cells = sum(len(cell) > LEAST_WIDTH for row in rows for cell in row)
-    width = max(LEAST_WIDTH, min(_MOST_WIDTH, _ROOM // (long_cells or 1)))
+    if not (long_cells := [cell for row in rows for cell in row if len(cell) > LEAST_WIDTH]):
+        return rows
+    width = max(LEAST_WIDTH, min(_MOST_WIDTH, _ROOM // len(long_cells)))
     return [[cell if len(cell) <= width else cell[:width] + CUT for cell in row] for row in rows]
 
 

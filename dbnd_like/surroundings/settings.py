@@ -16,6 +16,8 @@ from contextvars import Context, ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from targets import system
+
 FOLDER = "folder"
 ENVIRONMENT = "environment"
 CONTEXT = "the context variables"
@@ -33,17 +35,6 @@ class Group(NamedTuple):
     defaults: Callable[[Any], Mapping[str, Any]]
     package: str = ""  # whoever names or requires it reaches the settings
     is_per_thread: bool = False
-
-
-_last_environment: tuple[dict[Any, Any], dict[str, str]] = ({}, {})
-
-
-def _environment(os_module: Any) -> Mapping[str, str]:
-    """Decoding it takes as long as a tiny task does, and it seldom changes."""
-    global _last_environment
-    if os_module.environ._data != _last_environment[0]:
-        _last_environment = dict(os_module.environ._data), dict(os.environ)
-    return _last_environment[1]
 
 
 def _set_variable(os_module: object, name: str, value: str | None) -> None:
@@ -166,7 +157,7 @@ def _in_empty_context(read: Callable[[Any], Mapping[str, object]]) -> Callable[[
 
 GROUPS = {
     FOLDER: Group("os", lambda _: {"": os.getcwd()}, lambda _, __, path: os.chdir(path), lambda _: {}),
-    ENVIRONMENT: Group("os", _environment, _set_variable, lambda _: {}),
+    ENVIRONMENT: Group("os", lambda _: system.variables(), _set_variable, lambda _: {}),
     CONTEXT: Group("contextvars", _context, _set_context, _in_empty_context(_context), is_per_thread=True),
     "decimal": Group("decimal", _decimal, _set_decimal, _in_empty_context(_decimal), "decimal", is_per_thread=True),
     "locale": Group(

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,44 +22,67 @@ from targets import Target, TargetError, target
 from targets.fs.atomic import staged
 from targets.fs.paths import name_of_copy
 
+Unwatched = Callable[[], AbstractContextManager[object]]
 _BLOCK_BYTES = 1 << 18
 
 
-def keep(key: str, artifact: object, store: Store, screen: Screen, secrets: Collection[str]) -> Stored:
-    """A file of text is kept without `secrets` and the credentials that it spells out. `screen` judges all else."""
+class Keeper:
+    """A file of text is kept without `secrets` and the credentials that it spells out. `screen` judges all else.
 
-    def written(name: str, write: Callable[[str], object]) -> Stored:
-        return _written(name, write, store, screen, secrets)
+    Within `unwatched`, the files that are touched are ours and not the task's, which is also several times as quick.
+    """
 
-    if isinstance(artifact, Target) and not artifact.is_local:
-        return written(name_of_copy(artifact.path), artifact.copy_to)
-    if isinstance(artifact, str | os.PathLike):
-        path = os.path.abspath(artifact)
-        if not os.path.isdir(path) and not os.path.isfile(path):
-            raise DbndError(f"there is no file or folder {os.fspath(artifact)}. Write it first.")
-        if store.folder.startswith(os.path.join(os.path.realpath(path), "")):
-            raise DbndError(f"{os.fspath(artifact)} holds the store itself. Give a folder inside it, or a file.")
-        return written(os.path.basename(path), lambda draft: _copy(path, draft))
-    if isinstance(artifact, bytes):
-        return written(_file_name(key, ""), lambda draft: Path(draft).write_bytes(artifact))
-    if hasattr(artifact, "savefig"):
-        return written(_file_name(key, ".png"), artifact.savefig)
-    try:
-        return store.values.save(artifact, screen=screen)
-    except Unhashable as error:
-        raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
+    def __init__(self, store: Store, screen: Screen, secrets: Collection[str], unwatched: Unwatched) -> None:
+        self._store, self._screen, self._secrets, self._unwatched = store, screen, secrets, unwatched
 
+    def keep(self, key: str, artifact: object) -> Stored:
+        if isinstance(artifact, Target) and not artifact.is_local:
+            return self._written(name_of_copy(artifact.path), artifact.copy_to)
+        if isinstance(artifact, str | os.PathLike):
+            path = os.path.abspath(artifact)
+            if not os.path.isdir(path) and not os.path.isfile(path):
+                raise DbndError(f"there is no file or folder {os.fspath(artifact)}. Write it first.")
+            if self._store.folder.startswith(os.path.join(os.path.realpath(path), "")):
+                raise DbndError(f"{os.fspath(artifact)} holds the store itself. Give a folder inside it, or a file.")
+            return self._written(os.path.basename(path), lambda draft: _copy(path, draft))
+        if isinstance(artifact, bytes):
+            with self._unwatched():
+                return self._written(_file_name(key, ""), lambda draft: Path(draft).write_bytes(artifact))
+        if hasattr(artifact, "savefig"):
+            return self._written(_file_name(key, ".png"), artifact.savefig)
+        try:
+            with self._unwatched():
+                return self._store.values.save(artifact, screen=self._screen)
+        except Unhashable as error:
+            raise DbndError(f"a {type(artifact).__name__} cannot be stored ({error}). Write it to a file.") from None
 
-def copy_of(
-    key: str, table: Any, kept: Stored, store: Store, screen: Screen, secrets: Collection[str]
-) -> Stored | None:
-    """A table as CSV, which can be handed out without unpickling it. None for any other value."""
-    if kept.preview and not screening.held_secrets([kept]):
-        with suppress(TargetError, DbndError):  # its cells have no form as text; the artifact itself is kept
-            table = table.rename_axis("index") if "index" in kept.preview else table  # else it would not be written
-            name = _file_name(key, "").removesuffix(".csv") + ".csv"
-            return _written(name, lambda draft: target(draft).dump(table), store, screen, secrets)
-    return None
+    def copy_of(self, key: str, table: Any, kept: Stored) -> Stored | None:
+        """A table as CSV, which can be handed out without unpickling it. None for any other value."""
+        if kept.preview and not screening.held_secrets([kept]):
+            # Its cells may have no form as text; the artifact itself is kept all the same.
+            with suppress(TargetError, DbndError), self._unwatched():
+                table = table.rename_axis("index") if "index" in kept.preview else table  # else it is not written
+                name = _file_name(key, "").removesuffix(".csv") + ".csv"
+                return self._written(name, lambda draft: target(draft).dump(table))
+        return None
+
+    def _written(self, name: str, write: Callable[[str], object]) -> Stored:
+        folder = self._store.blobs.scratch()
+        try:
+            with self._unwatched():
+                os.mkdir(folder)
+            write(draft := os.path.join(folder, name))
+            with self._unwatched():
+                inside = [Path(parent, one) for parent, _, names in os.walk(draft) for one in names]
+                for path in inside if os.path.isdir(draft) else [Path(draft)]:
+                    _mask_file(path, [*self._secrets, *secrets_in_file(str(path))], f"{draft}.masked")
+                return self._store.values.save_written(draft, name, self._screen)
+        finally:
+            with self._unwatched():
+                try:
+                    os.rmdir(folder)  # a single file has been moved out
+                except OSError:
+                    remove_tree(folder)
 
 
 def drafted(key: str, artifact: str | Stored, secrets: Collection[str], store: Store) -> Stored:
@@ -72,24 +95,13 @@ def drafted(key: str, artifact: str | Stored, secrets: Collection[str], store: S
 def finished(key: str, artifact: str | Stored, secrets: Collection[str], store: Store) -> Stored:
     """Once the task has ended and all its secrets are known: text is stored, and what holds a secret is left out."""
     if isinstance(artifact, str):
-        content = redact(artifact, secrets).encode(errors="replace")
-        return _written(_file_name(key, ".txt"), lambda draft: Path(draft).write_bytes(content), store, None, ())
+        draft = store.blobs.scratch()
+        try:
+            Path(draft).write_bytes(redact(artifact, secrets).encode(errors="replace"))
+            return store.values.save_written(draft, _file_name(key, ".txt"))
+        finally:
+            remove_tree(draft)
     return screening.masked(artifact, secrets)._replace(kind=redact(artifact.kind, secrets))
-
-
-def _written(
-    name: str, write: Callable[[str], object], store: Store, screen: Screen | None, secrets: Collection[str]
-) -> Stored:
-    folder = store.blobs.scratch()
-    os.mkdir(folder)
-    try:
-        write(draft := os.path.join(folder, name))
-        if screen:
-            for path in [path for path in Path(folder).rglob("*") if path.is_file()]:
-                _mask_file(path, [*secrets, *secrets_in_file(str(path))], os.path.join(folder, f"{name}.masked"))
-        return store.values.save_written(draft, name, screen)
-    finally:
-        remove_tree(folder)
 
 
 def _copy(source: str, destination: str) -> None:

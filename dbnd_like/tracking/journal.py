@@ -19,6 +19,7 @@ from dbnd_like.tracking.capture import this_thread
 
 if TYPE_CHECKING:
     from dbnd_like.store.local import Store
+    from dbnd_like.tracking.artifacts import Unwatched
     from dbnd_like.tracking.curves import Curves
     from dbnd_like.tracking.labelled import Labelled
     from dbnd_like.tracking.log import Log
@@ -36,13 +37,22 @@ class Journal:
 
     __slots__ = (
         "__weakref__", "_curves", "_draft", "_guard", "_is_drafted", "_log", "_outer", "_run_id", "_secrets",
-        "_variables", "echo", "entries", "name", "programs", "store",
+        "_variables", "echo", "entries", "name", "programs", "store", "unwatched",
     )  # fmt: skip
 
-    def __init__(self, name: str, store: Store, run_id: str, secrets: Iterable[str], variables: Sequence[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        store: Store,
+        run_id: str,
+        secrets: Iterable[str],
+        variables: Sequence[str],
+        unwatched: Unwatched,
+    ) -> None:
         """`variables` are the values of the environment variables that the task reads; the list grows as it does."""
         self.name = name
         self.store = store
+        self.unwatched = unwatched
         self.entries: dict[str, Any] = {}  # metrics, tables and artifacts, each by key
         self.echo: Mapping[str, Labelled] | None = None  # shows what it prints, by the name of the stream
         self.programs: ProgramOutput | None = None
@@ -221,21 +231,21 @@ def log_artifact(key: str, artifact: Any) -> None:
     A `str` that names a file stands for that file. Outside a run it does nothing.
     """
     if (journal := capture.current()) is not None:
-        from dbnd_like.tracking.artifacts import copy_of, keep
+        from dbnd_like.tracking.artifacts import Keeper
 
         is_text = isinstance(artifact, str) and not os.path.isfile(artifact)  # it waits until the secrets are known
         try:
             kept, copy, secrets = artifact, None, None
             if not is_text:
-                how = journal.store, journal.screen(), (secrets := journal.secrets())
-                kept = keep(str(key), artifact, *how)
-                copy = copy_of(str(key), artifact, kept, *how)
+                keeper = Keeper(journal.store, journal.screen(), secrets := journal.secrets(), journal.unwatched)
+                kept = keeper.keep(str(key), artifact)
+                copy = keeper.copy_of(str(key), artifact, kept)
         except DbndError as error:
             raise DbndError(f"{journal.name}: log_artifact({key!r}): {error}") from None
         journal.note(COPIES, key, copy)
         journal.note(ARTIFACTS, key, kept)
         if len(journal.entries[ARTIFACTS]) <= _PROMPT_ARTIFACTS:
-            with suppress(OSError):
+            with suppress(OSError), journal.unwatched():
                 journal.draft(secrets)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from targets import system
-from targets.fs.atomic import write_file
+from targets.fs.atomic import move
 
 FOLDER = "drafts"
 
@@ -30,7 +30,9 @@ def listed(store_folder: str) -> dict[str, str]:
 
 
 def write(path: str, scratch: str, journal: dict[str, Any]) -> None:
-    write_file(path, json.dumps(journal).encode(), draft=scratch)
+    with open(scratch, "wb") as file:
+        file.write(json.dumps(journal).encode())
+    move(scratch, path)
 
 
 def read(path: str) -> dict[str, Any]:
