@@ -26,7 +26,8 @@ def follow(dbnd, drops, *options):
     assert dbnd.json("run", "revenue_by_day", *options)["result"] == revenue
 
     target("late/2026-03-02.csv").copy_to(f"{drops}/2026-03-02.csv")
-    dbnd("run", "daily_sales", "--set", "task_target_date=2026-03-02", *options)
+    shown = dbnd(*BACKFILL, "--recheck", "3650d", *options)
+    assert "2026-03-02" in shown and "2026-03-01" not in shown and "2026-03-03" not in shown
     assert dbnd.json("run", "revenue_by_day", *options)["result"] == revenue | {"2026-03-02": "14.20"}
 
 

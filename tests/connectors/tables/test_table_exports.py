@@ -270,3 +270,40 @@ def test_a_flow_that_runs_an_interval_again_does_not_double_its_rows(wh, project
     run(1, keep=True)
     run(1, keep=True)
     assert held(wh) == [3, 3, 3, 3, 4]
+
+
+DROPS = """
+schedule_interval: "@daily"
+tasks:
+  files:
+    function: typhoon.filesystem.list_directory
+    args: {hook: !Hook drops}
+  read:
+    input: files
+    function: typhoon.filesystem.read_data
+    args: {hook: !Hook drops, path: !Py $BATCH}
+  write:
+    input: read
+    function: typhoon.relational.write_table
+    args: {hook: !Hook wh, table_name: t, data: !Py "[{'n': int($BATCH.data)}]"}
+"""
+
+
+def test_a_recheck_of_one_changed_batch_keeps_the_rows_of_the_others(connect, project, dbnd):
+    hook = connect("sqlite")
+    project.edit(
+        "connections.yml",
+        '{"wh"',
+        '{"drops": {"local": {"conn_type": "local_storage", "extra": {"base_path": "in"}}}, "wh"',
+    )
+    project.write("drops.yml", DROPS)
+    for files, wanted in (
+        ({"a": 1, "b": 2, "c": 3}, [1, 2, 3]),
+        ({}, [1, 2, 3]),
+        ({"b": 5}, [1, 3, 5]),
+        ({"d": 7}, [1, 3, 5, 7]),
+    ):
+        for name, value in files.items():
+            project.write(f"in/{name}", str(value))
+        dbnd("schedule", "drops.yml", "--from", "2026-03-01", "--to", "2026-03-02", "--recheck", "3650d")
+        assert held(hook) == wanted
