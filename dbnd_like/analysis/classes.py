@@ -79,13 +79,13 @@ def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
     return ABSENT if is_private_data and type(value) not in PLAIN - {dict, list} else value
 
 
-def _field(field: Any, namespace: dict[str, Any]) -> dict[str, Any]:
+def _field(field: object, namespace: dict[str, Any]) -> dict[str, Any]:
     slots = (slot for base in type(field).__mro__ for slot in vars(base).get("__slots__", ()) if slot[0] != "_")
     form = {slot: getattr(field, slot, None) for slot in slots}
     return {slot: _hint(value, namespace) if slot in ("type", "annotation") else value for slot, value in form.items()}
 
 
-def _hint(hint: Any, namespace: dict[str, Any]) -> Any:
+def _hint(hint: object, namespace: dict[str, Any]) -> Any:
     hint = getattr(hint, "__forward_arg__", hint)
     if isinstance(hint, str):
         return hint, [namespace[word] for word in re.findall(r"\w+", hint) if _is_own_class(namespace.get(word))]
@@ -98,5 +98,5 @@ def _hint(hint: Any, namespace: dict[str, Any]) -> Any:
     return _hint(origin, namespace), [_hint(one, namespace) for one in hint.__args__], notes
 
 
-def _is_own_class(value: Any) -> bool:
+def _is_own_class(value: object) -> bool:
     return isinstance(value, type) and _is_project_module(value.__module__)

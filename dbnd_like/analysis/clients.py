@@ -31,7 +31,7 @@ class AroundClients(Hasher):
     Of a client it also takes what that adds to every request.
     """
 
-    def _canonical(self, value: Any) -> Any:
+    def _canonical(self, value: object) -> Any:
         module = str(type(value).__module__)
         if not (is_code(value) or origins.is_project_module(module) or effects.is_standard(effects.package_of(module))):
             try:
@@ -41,7 +41,7 @@ class AroundClients(Hasher):
         return super()._canonical(value)
 
 
-def partial_digest(value: Any, project: Project) -> tuple[str, list[Any]]:
+def partial_digest(value: object, project: Project) -> tuple[str, list[Any]]:
     """For a value that has no digest: that of what can be read of it, and the code in that."""
     hasher = AroundClients(project=project)
     with suppress(Unhashable):

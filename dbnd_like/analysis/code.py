@@ -112,7 +112,7 @@ class Fingerprinter:
         except Exception:
             return Named("name", module, qualname, None)
 
-    def piece(self, value: Any) -> Piece:
+    def piece(self, value: object) -> Piece:
         identity = identity_of(value)
         if identity not in self._pieces:
             self._pieces[identity] = (self._read(value), value)  # holding the value keeps its id from being reused
@@ -134,7 +134,7 @@ class Fingerprinter:
             return self._class(value)
         return self._foreign(value) if is_code(value) else self._holding("value", value)
 
-    def _callable(self, func: Any) -> Piece:
+    def _callable(self, func: object) -> Piece:
         """A task that is a bound method or another object. Its state is like that of a global."""
         if is_code(func):
             return self._holding("task", func)
@@ -143,7 +143,7 @@ class Fingerprinter:
         piece.children.append(Named("the object", origins.module_name(owner.__module__), name, func, {name: func}))
         return piece
 
-    def _holding(self, label: str, content: Any, piece: Piece | None = None) -> Piece:
+    def _holding(self, label: str, content: object, piece: Piece | None = None) -> Piece:
         piece = piece or Piece(label)
         hasher = Hasher(project=self._project)
         try:
@@ -284,7 +284,7 @@ class _Cached:
         return caches.from_outside(self.cache)
 
 
-def tables_of(wrapper: Any) -> list[Mapping[Any, Any]]:
+def tables_of(wrapper: object) -> list[Mapping[Any, Any]]:
     """Where a library's memoising decorator may keep results. A compiler keeps only code."""
     if type(wrapper) is types.FunctionType:
         members = [*cells_of(wrapper).values(), vars(wrapper).get("registry")]
@@ -296,7 +296,7 @@ def tables_of(wrapper: Any) -> list[Mapping[Any, Any]]:
     return list({id(one): one for one in members if isinstance(one, Mapping)}.values())
 
 
-def _effect_of_calling(held: Any) -> str | None:
+def _effect_of_calling(held: object) -> str | None:
     """Why code always runs that holds a library's function as a value, where no call of it can be read."""
     module, name = foreign_name(held)
     if origins.is_project_module(module):
@@ -305,7 +305,7 @@ def _effect_of_calling(held: Any) -> str | None:
     return effects.CLOCK if effects.is_clock(package, names) else effects.of_name(package, names)
 
 
-def _attributes(wrapper: Any) -> dict[str, Any]:
+def _attributes(wrapper: object) -> dict[str, Any]:
     return {name: value for name, value in vars(wrapper).items() if not name.startswith("__") or name == "__wrapped__"}
 
 

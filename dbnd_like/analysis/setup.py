@@ -157,7 +157,7 @@ class SetUps:
         self._deeds[id(statement)] = deeds
         return deeds
 
-    def _add_helper(self, deeds: _Deeds, helper: Any) -> None:
+    def _add_helper(self, deeds: _Deeds, helper: object) -> None:
         reached = {id(helper): helper}
         packages: set[str] = set()
         pending = [helper]

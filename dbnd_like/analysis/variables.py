@@ -106,7 +106,7 @@ class Shared:
         return any(_variable(one) for one, _ in self._pairs())
 
 
-def _is_own_function(value: Any) -> bool:
+def _is_own_function(value: object) -> bool:
     return type(value) is types.FunctionType and origins.is_project_file(value.__code__.co_filename)
 
 
@@ -169,7 +169,7 @@ def _parts(variable: Variable) -> set[int]:
     return found
 
 
-def is_library_object(value: Any) -> bool:
+def is_library_object(value: object) -> bool:
     """Such an object mostly changes for its own ends, as when it fills a cache."""
     if type(value) is types.FunctionType:
         return not origins.is_project_file(value.__code__.co_filename)

@@ -40,7 +40,7 @@ class _Reducing:
     ordinary: set[type]  # classes whose instances are left to pickle
     by_value = False
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if type(value) in self.ordinary:
             return NotImplemented
         if isinstance(value, type | types.FunctionType | types.ModuleType):
@@ -57,7 +57,7 @@ class _Reducing:
             return super().reducer_override(value)  # type: ignore[misc]
         return reduced
 
-    def _note_library(self, value: Any) -> None:
+    def _note_library(self, value: object) -> None:
         """Compiled code may make it, with no class or function of the library named in the pickle."""
         package = str(type(value).__module__).partition(".")[0]
         if package in _TABLE_LIBRARIES:
@@ -117,7 +117,7 @@ def _compactly(value: Any) -> Any:
     return NotImplemented
 
 
-def _portably(value: Any) -> Any:
+def _portably(value: object) -> Any:
     if not str(type(value).__module__).startswith(_TABLE_LIBRARIES):
         return NotImplemented
     from targets.tables import compat
@@ -139,7 +139,7 @@ def _from_arrow(dtype: Any, chunks: Any) -> Any:
     return dtype.__from_arrow__(chunks)
 
 
-def take(value: Any, keep: Callable[[Any], int | None] | None = None) -> Snapshot:
+def take(value: object, keep: Callable[[Any], int | None] | None = None) -> Snapshot:
     """`keep` may give a number for an object that is to be left out, and handed back to `restore` by that number."""
     try:
         return _dump(_Pickler if keep is None else _Keeping, value, keep)
@@ -150,11 +150,11 @@ def take(value: Any, keep: Callable[[Any], int | None] | None = None) -> Snapsho
 
 
 class _Standalone(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         return _portably(value)
 
 
-def standalone(value: Any) -> bytes:
+def standalone(value: object) -> bytes:
     """A whole pickle that opens without dbnd_like."""
     stream = io.BytesIO()
     _Standalone(stream, protocol=4).dump(value)
@@ -164,7 +164,7 @@ def standalone(value: Any) -> bytes:
 class _Keeping(_Pickler):
     keep: Callable[[Any], int | None]
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         return None if type(value) in PLAIN else self.keep(value)
 
 

@@ -75,7 +75,7 @@ def _tensor(tensor: Any) -> object:
     return str(form), content, tensor.grad if tensor.is_leaf else None, vars(tensor)
 
 
-def _lazy(value: Any) -> Any:
+def _lazy(value: object) -> Any:
     raise Unhashable(f"a {type(value).__name__} is a plan that reads its data later")
 
 

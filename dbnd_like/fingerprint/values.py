@@ -63,7 +63,7 @@ def scalar_digest(value: Any) -> str:
     return text_digest(f"s{value}" if cls is str else f"i{value:x}" if cls is int else f"r{value!r}")
 
 
-def is_code(value: Any) -> bool:
+def is_code(value: object) -> bool:
     """Whether a value is known by what it does, not by its state. Such values are never copied."""
     if isinstance(value, _CODE) or type(value).__name__ == "cython_function_or_method":
         return True
@@ -85,7 +85,7 @@ def attributes_of(value: object) -> dict[str, Any]:
         return {}
 
 
-def is_inert(value: Any) -> bool:
+def is_inert(value: object) -> bool:
     cls = type(value)
     package = cls.__module__.partition(".")[0]
     if package in _INERT_MODULES and cls is not threading.local and not is_project_module(cls.__module__):
@@ -118,7 +118,7 @@ class Hasher:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._ordinary: set[type] = set()  # classes whose instances are simply pickled
 
-    def digest(self, value: Any) -> str:
+    def digest(self, value: object) -> str:
         if type(value) in SCALARS and self._project is None:
             return scalar_digest(value)
         try:
@@ -133,7 +133,7 @@ class Hasher:
         except Exception as error:
             raise Unhashable(str(error)) from error
 
-    def _walk(self, value: Any, cyclic: bool = False) -> str:
+    def _walk(self, value: object, cyclic: bool = False) -> str:
         state = xxh3_128()
         walker = _Walker(types.SimpleNamespace(write=state.update), 5)
         walker.canonical = self._canonical
@@ -169,7 +169,7 @@ class Hasher:
             self._ordinary.add(cls)
         return self._numbered(value)
 
-    def _numbered(self, value: Any) -> Any:
+    def _numbered(self, value: object) -> Any:
         if hasattr(value, "__dict__"):  # numbering instances ends cycles, and walks a shared one once
             if id(value) in self._seen:
                 return "again", self._seen[id(value)][0]
@@ -199,7 +199,7 @@ class _Walker(pickle.Pickler):
     canonical: Callable[[Any], Any]
     plain: frozenset[type]
 
-    def persistent_id(self, value: Any) -> Any:
+    def persistent_id(self, value: object) -> Any:
         return None if type(value) in self.plain else self.canonical(value)
 
 

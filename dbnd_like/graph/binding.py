@@ -119,7 +119,7 @@ class Binding:
                     self.graph.settings.use.applied[f"{self.name}.{name}"] = Applied(found[name], param.default)
         return found
 
-    def _with_fields(self, param: Param, value: Any, typed: bool, folder: str | None) -> tuple[Any, bool]:
+    def _with_fields(self, param: Param, value: object, typed: bool, folder: str | None) -> tuple[Any, bool]:
         """The argument, with the fields that `--set` gives it, and whether it is still as it was typed."""
         whole = param.default if value is MISSING else value
         changes = self.graph.overrides.take_fields(self._owners, param.name, self.is_root, whole)
@@ -139,7 +139,7 @@ class Binding:
             self.graph.complain(redact_message(problem, self.graph.secrets))
             return whole, False
 
-    def converted(self, param: Param, value: Any, typed: bool = False, folder: str | None = None) -> Any:
+    def converted(self, param: Param, value: object, typed: bool = False, folder: str | None = None) -> Any:
         if isinstance(value, Invocation):
             value = (
                 value.result if value.result is not None else self.graph.add(value.definition, value.args, value.kwargs)

@@ -73,7 +73,7 @@ class Captures:
         self._by_functions: dict[tuple[FunctionType, ...], list[_Watched]] = {}
         self._closures: list[tuple[Call, FunctionType, dict[str, Any]]] = []
 
-    def enter(self, pipeline: Any, arguments: Iterable[object]) -> None:
+    def enter(self, pipeline: object, arguments: Iterable[object]) -> None:
         if pipeline not in self.pipelines.functions:
             self.pipelines.add(pipeline, into_tasks=False)
             self._by_functions.clear()

@@ -15,7 +15,7 @@ from dbnd_like.project.origins import is_project_class
 from dbnd_like.surroundings import generators
 
 
-def content_of(value: Any) -> object:
+def content_of(value: object) -> object:
     """What differs once a value has been changed."""
     try:
         return _content(value)
@@ -23,12 +23,12 @@ def content_of(value: Any) -> object:
         return id(value)
 
 
-def binding_of(value: Any) -> object:
+def binding_of(value: object) -> object:
     """What differs once a variable has been bound to something else."""
     return content_of(value) if type(value) in SCALARS else id(value)
 
 
-def entries_of(value: Any) -> dict[object, object]:
+def entries_of(value: object) -> dict[object, object]:
     """The contents of each entry that a cache has filled so far."""
     entries: Iterable[tuple[Any, Any]] = [(None, value)]
     if caches.is_cache(value):

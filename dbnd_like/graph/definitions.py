@@ -235,7 +235,7 @@ def _decorate(cls: type[Definition[..., Any]], func: Any, settings: dict[str, An
 def task(func: Callable[P, R], /, **settings: Any) -> Task[P, R]: ...
 @overload
 def task(**settings: Any) -> Callable[[Callable[P, R]], Task[P, R]]: ...
-def task(func: Any = None, /, **settings: Any) -> Any:
+def task(func: object = None, /, **settings: Any) -> Any:
     """Make a function a task.
 
     Options, such as `cache`, `retries` and `timeout`, are the fields of `task_options.Options`.
@@ -248,6 +248,6 @@ def task(func: Any = None, /, **settings: Any) -> Any:
 def pipeline(func: Callable[P, R], /, **settings: Any) -> Pipeline[P, R]: ...
 @overload
 def pipeline(**settings: Any) -> Callable[[Callable[P, R]], Pipeline[P, R]]: ...
-def pipeline(func: Any = None, /, **settings: Any) -> Any:
+def pipeline(func: object = None, /, **settings: Any) -> Any:
     """Make a function a pipeline: its body calls tasks, and gets nodes in place of their results."""
     return _decorate(Pipeline, func, settings)

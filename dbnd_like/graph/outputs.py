@@ -116,7 +116,7 @@ def single_output(value: object) -> Output | None:
     return value.task, value.output or 0
 
 
-def named_outputs(signature: Signature, result: Any) -> list[tuple[Param, Any]]:
+def named_outputs(signature: Signature, result: object) -> list[tuple[Param, Any]]:
     declared = signature.results
     members: dict[str, Any] = {}
     if isinstance(result, Node) and result.output is None and len(result.task.output_names) > 1:

@@ -89,7 +89,7 @@ def _factor(value: Any) -> float | None:
     return value and float(value)
 
 
-def _errors(value: Any) -> object:
+def _errors(value: object) -> object:
     value = _named(value)
     if value is None or (callable(value) and not isinstance(value, type)):
         return value

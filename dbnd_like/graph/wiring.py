@@ -166,10 +166,10 @@ class Graph:
         binding.finish()
         return result
 
-    def _for_body(self, binding: Binding, name: str, value: Any) -> Any:
+    def _for_body(self, binding: Binding, name: str, value: object) -> Any:
         """A pipeline's body gets real values and paths. Only tables stay unloaded."""
 
-        def fill(hole: Any) -> Any:
+        def fill(hole: object) -> Any:
             if not isinstance(hole, Source) or hole.kind is Kind.TABLE:
                 return getattr(hole, "__dict__", {}).get("value", hole)
             if hole.kind is Kind.PATH:
@@ -193,7 +193,7 @@ class Graph:
     def note_secret(self, value: object) -> None:
         self.secrets.update(secrets_in(value, is_secret=True))
 
-    def _publish(self, binding: Binding, result: Any) -> None:
+    def _publish(self, binding: Binding, result: object) -> None:
         """Name what a pipeline returns, and wire the exports of it."""
         for param, value in named_outputs(binding.signature, result):
             export = export_of(binding, param, binding.name, declarations(value, self._declared))

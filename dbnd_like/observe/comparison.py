@@ -42,7 +42,7 @@ class _Comparing(Hasher):
         self._skipped = skipped
         self._attributes = attributes
 
-    def _canonical(self, value: Any) -> Any:
+    def _canonical(self, value: object) -> Any:
         if id(value) in self._skipped:
             return "skipped"
         if type(value) not in self._ordinary and is_client(value):
@@ -120,7 +120,7 @@ class _Reading(NamedTuple):
     generators: frozenset[int]
     attributes: frozenset[str]
 
-    def of(self, value: Any, holder: Variable | None) -> object:
+    def of(self, value: object, holder: Variable | None) -> object:
         hasher = _Comparing(self.generators, self.attributes)
         try:
             digest = hasher.digest(value)

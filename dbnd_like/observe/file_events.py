@@ -20,7 +20,7 @@ _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
-def _own_file(watch: Watch, frame: FrameType | None, given: Any) -> str | None:
+def _own_file(watch: Watch, frame: FrameType | None, given: object) -> str | None:
     """The absolute path, unless the file is a library's own business."""
     if not isinstance(given, str | bytes | os.PathLike):
         return None
@@ -42,7 +42,7 @@ def _in_tree_removal(frame: FrameType | None) -> bool:
     return frame is not None and "rmtree" in frame.f_code.co_name
 
 
-def opened(watch: Watch, frame: FrameType | None, given: Any, mode: Any, flags: int) -> None:
+def opened(watch: Watch, frame: FrameType | None, given: object, mode: object, flags: int) -> None:
     if _in_tree_removal(frame) or not (path := _own_file(watch, frame, given)):
         return
     if os.path.isdir(path) and frame and frame.f_code.co_filename == origins.STANDARD_LIBRARY + "tempfile.py":
@@ -53,7 +53,7 @@ def opened(watch: Watch, frame: FrameType | None, given: Any, mode: Any, flags: 
         watch.looked_at(kinds.READ, path)
 
 
-def got_lines(watch: Watch, frame: FrameType | None, given: Any) -> None:
+def got_lines(watch: Watch, frame: FrameType | None, given: object) -> None:
     """Tracebacks read source for their own ends, and it is kept for whoever asks next."""
     while frame and frame.f_globals.get("__name__") in ("linecache", "inspect"):
         frame = frame.f_back
@@ -61,7 +61,7 @@ def got_lines(watch: Watch, frame: FrameType | None, given: Any) -> None:
         watch.looked_at(kinds.READ, path)
 
 
-def listed(watch: Watch, frame: FrameType | None, given: Any) -> None:
+def listed(watch: Watch, frame: FrameType | None, given: object) -> None:
     if not watch.has_deep_glob and asked_by_project(frame)[1] in _GLOBS:
         return  # what its pattern matches has been noted
     if path := _own_file(watch, frame, "." if given is None else given):
@@ -81,7 +81,9 @@ def globbed(watch: Watch, frame: FrameType | None, folder: Any, pattern: Any) ->
         watch.looked_at(kinds.MATCHED, path)
 
 
-def globbed_text(watch: Watch, frame: FrameType | None, pattern: Any, _: bool, root: Any, descriptor: Any) -> None:
+def globbed_text(
+    watch: Watch, frame: FrameType | None, pattern: object, _: bool, root: object, descriptor: object
+) -> None:
     watch.has_deep_glob |= descriptor is not None
     globbed(watch, frame, root or "", pattern)
 
@@ -95,31 +97,31 @@ def renamed(watch: Watch, frame: FrameType | None, source: Any, destination: Any
         watch.moved(os.path.abspath(os.fsdecode(source)), path)
 
 
-def removed(watch: Watch, frame: FrameType | None, given: Any, *descriptor: Any) -> None:
+def removed(watch: Watch, frame: FrameType | None, given: object, *descriptor: Any) -> None:
     if not _in_tree_removal(frame) and (path := _own_file(watch, frame, given)):
         watch.wrote(path)
 
 
-def removed_tree(watch: Watch, frame: FrameType | None, given: Any, *descriptor: Any) -> None:
+def removed_tree(watch: Watch, frame: FrameType | None, given: object, *descriptor: Any) -> None:
     if path := _own_file(watch, frame, given):
         watch.wrote(path, kinds.WROTE_TREE)
 
 
-def made_folder(watch: Watch, frame: FrameType | None, given: Any, *details: Any) -> None:
+def made_folder(watch: Watch, frame: FrameType | None, given: object, *details: Any) -> None:
     if (path := _own_file(watch, frame, given)) and (asked_by_project(frame)[0] or watch.project.contains(path)):
         watch.made_folder(path)
 
 
-def linked(watch: Watch, frame: FrameType | None, source: Any, destination: Any, *descriptors: Any) -> None:
+def linked(watch: Watch, frame: FrameType | None, source: object, destination: object, *descriptors: Any) -> None:
     removed(watch, frame, destination)
 
 
-def opened_database(watch: Watch, frame: FrameType | None, database: Any) -> None:
+def opened_database(watch: Watch, frame: FrameType | None, database: object) -> None:
     if _own_file(watch, frame, database):
         watch.always_run(effects.DATABASE)
 
 
-def tested(watch: Watch, frame: FrameType | None, given: Any, test: str = "") -> None:
+def tested(watch: Watch, frame: FrameType | None, given: object, test: str = "") -> None:
     """`test` names a function of `os.path` that asks the system itself, and so has no frame."""
     asked, called = asked_by_project(frame)
     called = called or test
@@ -134,7 +136,7 @@ def tested(watch: Watch, frame: FrameType | None, given: Any, test: str = "") ->
             watch.looked_at(kinds.PROBED, path)  # as a .env that may appear, or a file that is compared by its size
 
 
-def followed_link(watch: Watch, frame: FrameType | None, given: Any) -> None:
+def followed_link(watch: Watch, frame: FrameType | None, given: object) -> None:
     if (asked_by_project(frame)[0] or library_that_asked(frame)) and (path := _own_file(watch, frame, given)):
         watch.looked_at(kinds.LINK, path)
 
@@ -148,7 +150,7 @@ def resolved(watch: Watch, frame: FrameType | None, given: Any) -> None:
         path = os.path.dirname(path)
 
 
-def native(watch: Watch, frame: FrameType | None, given: Any, is_write: bool) -> None:
+def native(watch: Watch, frame: FrameType | None, given: object, is_write: bool) -> None:
     for one in given if isinstance(given, list | tuple) else [given]:
         if (isinstance(one, str) and is_url(one)) or _own_file(watch, frame, one):
             declared(watch, frame, one, is_write)

@@ -58,7 +58,7 @@ def tell_one(watch: Watch, handler: Callable[..., object], frame: FrameType | No
         this_thread.watch = outer
 
 
-def declare(given: Any, *, is_write: bool = False) -> None:
+def declare(given: object, *, is_write: bool = False) -> None:
     """Tell the running task's watch of a file, folder or glob that native code is about to use."""
     _tell(declared, None, given, is_write)
 
@@ -128,7 +128,7 @@ def _starter(original: Any) -> Any:
     return diverted
 
 
-def reporting(value: Any) -> Any:
+def reporting(value: object) -> Any:
     """The wrapper for a built-in function that was imported by name, before the run; any other value as it is."""
     return _wrappers.get(value, value) if type(value) is BuiltinFunctionType else value
 
@@ -160,7 +160,7 @@ class _WrapOnImport:
         if spec is not None:
             load = spec.loader.exec_module
 
-            def load_and_wrap(module: Any) -> None:
+            def load_and_wrap(module: object) -> None:
                 load(module)
                 with _guard:
                     if _users:

@@ -101,7 +101,7 @@ class Native:
             if isinstance(one, str | os.PathLike) and any(map(str.isalnum, os.fspath(one))) and os.path.exists(one):
                 self.path(os.fspath(one), writes=False)
 
-    def _members(self, value: Any) -> list[Any]:
+    def _members(self, value: object) -> list[Any]:
         if isinstance(value, dict | list | tuple | set | frozenset):
             members = value.values() if isinstance(value, dict) else value
             first = next(iter(members), None)

@@ -14,7 +14,7 @@ _HAS_REST, _HAS_EXTRA, _COROUTINE = 0x04, 0x08, 0x80
 _GENERATOR = 0x20 | 0x200  # plain or async
 
 
-def _adopt_type_comments(func: Any) -> None:
+def _adopt_type_comments(func: object) -> None:
     """As annotations they also reach a worker that is sent the function without its source."""
     while (inner := getattr(func, "__wrapped__", getattr(func, "__func__", None))) is not None:
         func = inner
@@ -51,7 +51,7 @@ class Declared:
     def _from_inspect(self, func: Any) -> None:
         import inspect
 
-        def given(value: Any) -> Any:
+        def given(value: object) -> Any:
             return MISSING if value is inspect.Parameter.empty else value
 
         try:

@@ -89,7 +89,7 @@ def _imported_for_typing(name: str, namespace: dict[str, Any]) -> Any:
     return Any
 
 
-def is_union(hint: Any) -> bool:
+def is_union(hint: object) -> bool:
     return get_origin(hint) in (Union, types.UnionType)
 
 
@@ -109,7 +109,7 @@ def unwrap(hint: Any) -> tuple[Any, bool, list[Builder]]:
     return hint, False, []
 
 
-def kind_of(hint: Any) -> Kind:
+def kind_of(hint: object) -> Kind:
     if hint is Any or hint is object:
         return Kind.ANY
     if hint is str:
@@ -119,11 +119,11 @@ def kind_of(hint: Any) -> Kind:
     return Kind.TABLE if tables.is_table_type(hint) else Kind.VALUE
 
 
-def is_subclass(hint: Any, classes: type | tuple[type, ...]) -> bool:
+def is_subclass(hint: object, classes: type | tuple[type, ...]) -> bool:
     return isinstance(hint, type) and issubclass(hint, classes)
 
 
-def item_hint(hint: Any) -> Any:
+def item_hint(hint: object) -> Any:
     """What a generator with this return hint yields."""
     return get_args(hint)[0] if get_origin(hint) in _GENERATORS and get_args(hint) else Any
 
@@ -137,7 +137,7 @@ def field_hints(cls: type) -> dict[str, Any]:
     return found
 
 
-def describe(hint: Any) -> str:
+def describe(hint: object) -> str:
     origin, arguments = get_origin(hint), get_args(hint)
     if is_union(hint):
         return " | ".join(map(describe, arguments))
@@ -150,7 +150,7 @@ def describe(hint: Any) -> str:
     return "..." if hint is ... else getattr(hint, "__name__", None) or repr(hint)
 
 
-def outline(hint: Any) -> object:
+def outline(hint: object) -> object:
     """The classes and values in a hint, as nested tuples that can be fingerprinted."""
     if (origin := get_origin(hint)) is not None:
         return outline(origin), *(outline(one) for one in get_args(hint) if not isinstance(one, Builder))
@@ -159,7 +159,7 @@ def outline(hint: Any) -> object:
     return getattr(hint, "__name__", type(hint).__name__)
 
 
-def _family(hint: Any) -> Kind | type | None:
+def _family(hint: object) -> Kind | type | None:
     """A coarse class of hints such that no value belongs to two; None when unsure."""
     kind = kind_of(hint)
     if kind is Kind.VALUE:
@@ -167,7 +167,7 @@ def _family(hint: Any) -> Kind | type | None:
     return None if kind is Kind.ANY else kind
 
 
-def mismatch(produced: Any, consumed: Any) -> str | None:
+def mismatch(produced: object, consumed: object) -> str | None:
     """Why no result of the first hint can serve as an argument of the second; None if one might."""
     if produced is consumed:
         return None
@@ -176,7 +176,7 @@ def mismatch(produced: Any, consumed: Any) -> str | None:
     return tables.schema_mismatch(produced, consumed)
 
 
-def _can_feed(produced: Any, consumed: Any) -> bool:
+def _can_feed(produced: object, consumed: object) -> bool:
     given, wanted = _family(unwrap(produced)[0]), _family(consumed)
     if given is None or wanted is None or given == wanted:
         return True
@@ -185,7 +185,7 @@ def _can_feed(produced: Any, consumed: Any) -> bool:
     return given in _ALSO_TAKES.get(wanted, ())
 
 
-def fits(value: Any, hint: Any) -> bool:
+def fits(value: object, hint: object) -> bool:
     """Whether a value is of a hint's outer type. Hints that cannot be checked fit everything."""
     if type(value) is hint or hint is Any:
         return True

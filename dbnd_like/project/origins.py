@@ -66,7 +66,7 @@ def project_modules() -> Iterator[ModuleType]:
             yield module
 
 
-def is_project_class(value: Any) -> bool:
+def is_project_class(value: object) -> bool:
     return isinstance(value, type) and is_project_module(str(value.__module__))
 
 
@@ -128,6 +128,6 @@ def namesake_problem() -> str:
     return ""
 
 
-def is_pathlib(cls: Any) -> bool:
+def is_pathlib(cls: object) -> bool:
     """Whether it is one of pathlib's classes or built on one, without importing pathlib."""
     return "pathlib" in sys.modules and isinstance(cls, type) and issubclass(cls, sys.modules["pathlib"].PurePath)

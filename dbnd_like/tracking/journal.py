@@ -174,7 +174,7 @@ class Journal:
         return found
 
 
-def log_metric(key: str, value: Any, step: SupportsFloat | None = None) -> None:
+def log_metric(key: str, value: object, step: SupportsFloat | None = None) -> None:
     """Keep a number, a short text, or a small list or dict of them with the running task.
 
     A later value replaces an earlier one of the same key. With `step`, such as an epoch, a number is also a point of
@@ -201,7 +201,7 @@ def log_metrics(metrics: Mapping[str, Any], step: SupportsFloat | None = None) -
 
 def log_dataframe(
     key: str,
-    value: Any,
+    value: object,
     *,
     with_histograms: bool | str | Collection[str] = False,
     with_stats: bool = True,
@@ -225,7 +225,7 @@ def log_dataframe(
         journal.note("tables", key, found)
 
 
-def log_artifact(key: str, artifact: Any) -> None:
+def log_artifact(key: str, artifact: object) -> None:
     """Keep a copy of a file or folder, a text, bytes, a Matplotlib figure or any value with the running task.
 
     A `str` that names a file stands for that file. Outside a run it does nothing.

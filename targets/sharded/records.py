@@ -69,7 +69,7 @@ def _hints(record_type: type) -> dict[str, Any]:
     return hints
 
 
-def _fits(hint: Any, held: type, in_nanoseconds: bool) -> bool:
+def _fits(hint: object, held: type, in_nanoseconds: bool) -> bool:
     origin = typing.get_origin(hint)
     if origin in (typing.Union, types.UnionType):
         return any(_fits(option, held, in_nanoseconds) for option in typing.get_args(hint))

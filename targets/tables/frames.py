@@ -273,7 +273,7 @@ def _from_lists(value: Sequence[object]) -> np.ndarray:
     return array
 
 
-def to_type(value: Any, hint: object) -> Any:
+def to_type(value: object, hint: object) -> Any:
     """A table as the class that `hint` names."""
     cls, wanted = hints.class_of(hint), hints.type_name(hint)
     if isinstance(value, cls):

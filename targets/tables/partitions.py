@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 from urllib.parse import quote, unquote
 
 import pandas as pd
@@ -23,7 +22,7 @@ _INTEGER = "^(?:0|-?[1-9][0-9]{0,17})$"
 _TRUTH = "^(?:[Tt]rue|[Ff]alse)$"
 
 
-def folder_name(key: str, value: Any) -> str:
+def folder_name(key: str, value: object) -> str:
     name = f"{quote(key, safe=' ')}={_NULL if pd.isna(value) else quote(str(value), safe=' ')}"
     return name if is_file_name(name) else f"{name[:-1]}%{ord(name[-1]):X}"  # Windows drops a last dot or space
 

@@ -159,7 +159,7 @@ def _is_condition(item: object) -> bool:
     return isinstance(item, list | tuple) and bool(item) and not isinstance(item[0], list | tuple)
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     import pandas as pd
 
     return pd.isna(value) is True
