@@ -230,18 +230,25 @@ def _pieces(file: File, start: int) -> Iterator[tuple[bytearray, np.ndarray]]:
             yield buffer, np.frombuffer(buffer, np.uint8)
 
 
-def _has_no_prefixes(data: bytearray, codes: np.ndarray, scratch: bytearray) -> bool:
-    """A glance, for a separator up to the comma: true only if no field starts with a plus, 07 or -07."""
+def _has_no_prefixes(data: bytearray, codes: np.ndarray, separator: int, scratch: bytearray) -> bool:
+    """A glance: true only if no field starts with a plus, 07 or -07."""
     here, before = codes[2:-1], codes[1:-2]
-    rows = np.frombuffer(scratch, bool).reshape(2, -1)
-    found, mask = rows[:, : len(here)]
+    rows = np.frombuffer(scratch, bool).reshape(3, -1)
+    found, mask = rows[:2, : len(here)]
     is_high = np.greater_equal(codes, ord("0"), out=rows[1, : len(codes)])
+    if is_apart := separator > ord(","):  # from the low bytes, among which the other separators are
+        is_separator = np.equal(codes, separator, out=rows[2, : len(codes)])
+        np.greater(is_high, is_separator, out=is_high)
     # The sum lifts a minus, but not a comma, out of the low bytes if a digit or a letter precedes it, as in a date.
     np.less_equal(np.add(before, is_high[:-3].view(np.uint8), out=found.view(np.uint8)), ord("-"), out=found)
+    if is_apart:
+        found |= is_separator[1:-2]
     found &= is_high[3:]
     found &= np.equal(here, ord("0"), out=mask)
     if ord("+") in data and scratch.find(1, 0, len(here)) < 0:
         np.less_equal(before, ord(","), out=found)
+        if is_apart:
+            found |= is_separator[1:-2]
         found &= np.equal(here, ord("+"), out=mask)
     return scratch.find(1, 0, len(here)) < 0  # quicker than found.any()
 
@@ -249,14 +256,14 @@ def _has_no_prefixes(data: bytearray, codes: np.ndarray, scratch: bytearray) -> 
 def _survey(file: File, start: int, separator: int) -> _Survey:
     zeros, has_signs, are_sound, is_inside = 0, False, True, False
     held: set[int] = set()
-    scratch = bytearray(2 * (_step() + 64))
-    is_clean = separator <= ord(",")
+    scratch = bytearray(3 * (_step() + 64))
+    is_clean = True
     for data, codes in _pieces(file, start):
         held.update(code for code in set(b'"\0 .') - held if code in data)
         if are_sound and ord('"') in held:
             are_sound, is_inside = quotes.check_closing(codes[2:], separator, is_inside)
         # A file that needed a close look once will again, so the glance is not repeated.
-        if is_clean := is_clean and _has_no_prefixes(data, codes, scratch):
+        if is_clean := is_clean and _has_no_prefixes(data, codes, separator, scratch):
             continue
         # Signs, quotes, spaces, commas and line ends all come before the full stop. A field's digits start after a
         # separator, or after two such bytes: that leaves out the month of a date.
