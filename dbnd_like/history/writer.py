@@ -70,7 +70,7 @@ class HistoryWriter(Listener):
         self._counts: Counter[str] = Counter()
         self._trial_notes: TrialNotes | None = None
         self._starts = 0
-        self._written = 0.0
+        self._written = self._last_start = 0.0
         self._has_warned = False
 
     def run_started(self, execution: RunState) -> None:
@@ -95,7 +95,8 @@ class HistoryWriter(Listener):
     def job_started(self, job: Job) -> None:
         self._begun.append(job)
         self._starts += 1
-        if self._starts <= _PROMPT_STARTS or job.started - self._written > _SELDOM_SECONDS:
+        previous, self._last_start = self._last_start, job.started
+        if self._starts <= _PROMPT_STARTS or job.started - previous > _SELDOM_SECONDS:  # else the thread writes it
             self._write()
 
     def job_retried(self, job: Job, failure: Failure) -> None:

@@ -91,6 +91,10 @@ class Watch:
         running.pop(self, None)
         this_thread.watch = self._outer
 
+    def detach(self) -> None:
+        """Its task has ended. These refer back to it, and would leave all of the task to the garbage collector."""
+        self.on_code = self.on_seed = self.generator_states = None
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         outer, this_thread.watch = this_thread.watch, False

@@ -21,7 +21,7 @@ from dbnd_like.runner.hidden.lines import Place
 from dbnd_like.runner.hidden.timeline import Timeline
 from dbnd_like.runner.jobs import DONE, UNFINISHED, FailedCall, Failure, Job, Status
 from dbnd_like.runner.keys import Keyed, Keys, place_names
-from dbnd_like.runner.limits import Gate, Limits
+from dbnd_like.runner.limits import Gate, Limits, Pace
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.lookup import Lookup
 from dbnd_like.runner.passes import holds_blob
@@ -275,9 +275,7 @@ class Lifecycle:
                 self._lookup.unlock(keyed.key)
             gate.hold(job)
             return None
-        work = self._work(job, keyed)
-        if gate:
-            work = work._replace(pace=gate.pace)
+        work = self._work(job, keyed, gate.pace if gate else None)
         attempt = self.attempts[work.id] = Attempt(job, keyed, work, is_locked, gate)
         if self._ahead:
             self._ahead.starting(job, keyed)
@@ -287,23 +285,21 @@ class Lifecycle:
             listener.job_started(job)
         return attempt
 
-    def _work(self, job: Job, keyed: Keyed) -> Work:
+    def _work(self, job: Job, keyed: Keyed, pace: Pace | None) -> Work:
         call, state, secrets = job.call, self._state, self._state.plan.secrets
         places = place_names(job) if call.definition.signature.places else {}
-        number = next(state.serials)
         options = call.options
         if options.retry_on or options.on_failure:  # they may not pickle
             options = options._replace(retry_on=None, on_failure=None)
-        work = Work(number, job.name, call.definition, options, keyed.arguments, places, secrets, state.id, keyed.key)
-        if state.options.env:
-            work = work._replace(env=state.options.env)
-        if call in secrets.outputs:
-            work = work._replace(secret_outputs=[call.output_names[n] for n in secrets.outputs[call]])
+        given, stays, may_be_reused = None, "", True
         if keyed.turn:
-            may_be_reused = call.options.cache is not False and (call.options.vouches or not keyed.effects)
             given, stays = self._timeline.given(job, keyed, keyed.turn), self._timeline.why_it_stays(keyed.turn)
-            work = work._replace(given=given, stays=stays, may_be_reused=may_be_reused)
-        return work
+            may_be_reused = options.cache is not False and (options.vouches or not keyed.effects)
+        secret_outputs = [call.output_names[n] for n in secrets.outputs[call]] if call in secrets.outputs else ()
+        return Work(
+            next(state.serials), job.name, call.definition, options, keyed.arguments, places, secrets, state.id,
+            keyed.key, state.options.env or None, given, may_be_reused, stays, secret_outputs, pace,
+        )  # fmt: skip
 
     # After it has run
 

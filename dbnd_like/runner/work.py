@@ -127,6 +127,7 @@ def perform(work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: b
     finally:
         execution.leave_checkpoint(is_done=False)
         execution.scratch.remove()
+        execution.watch.detach()
 
 
 def step(steps: Steps) -> Item | Outcome:

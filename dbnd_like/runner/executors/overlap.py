@@ -127,7 +127,7 @@ class Overlap:
             self._restore.enter_context(Around(given, watch, {}, code))
             self._installed = given
         flight = self._flights[work.id] = _Flight(work, self._is_alone)
-        if work.given and not self._is_alone:
+        if work.given and work.given.streams and not self._is_alone:
             # Were each to put the generators in place, it would hide that another has drawn.
             streams = [stream._replace(state=None) for stream in work.given.streams]
             work = work._replace(given=work.given._replace(streams=streams))
