@@ -62,9 +62,17 @@ class Overlap:
     def holds(self, work: Work) -> bool:
         return bool(self._threads and self._threads.holds(work))
 
+    @property
+    def has_installed(self) -> bool:
+        """Whether the last call to land will put surroundings back, which only the loop's own thread can do."""
+        return self._installed is not None
+
     def leaves_room_for(self, work: Work) -> bool:
         """Whether the loop's thread can run it now."""
-        fits = not self._flights or (self._installed is None and not self._is_alone and is_calm(work))
+        # A generator that no hidden state reaches, as that of `branch`, goes on feeding calls in any surroundings.
+        is_feeding = work.given is None and work.task.signature.fans_out
+        is_at_home = is_feeding or (self._installed is None and is_calm(work))
+        fits = not self._flights or (is_at_home and not self._is_alone)
         self._has_met_conflict |= not fits
         return fits
 

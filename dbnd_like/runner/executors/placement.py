@@ -235,8 +235,8 @@ class Placement:
             self._step_here(work, steps)
 
     def _step_here(self, work: Work, steps: Steps) -> None:
-        has_company = self._pool or self._overlap or self._spares
-        result = self._stand_in.step(work, steps) if has_company else step(steps)
+        is_covered = not self._overlap.has_installed if self._overlap else self._pool or self._spares
+        result = self._stand_in.step(work, steps) if is_covered else step(steps)
         if isinstance(result, Item):
             self._suspended[work.id] = steps
         self._answer(work, result)
