@@ -25,10 +25,14 @@ def cut_after(name: str, plan: Plan, project: Project, open_store: Callable[[], 
             keys, timeline = Keys(project, store, plan.secrets), Timeline(plan, on_threads=False)
             timeline.open(Site(project, store, Observer(keys.code)), keys)
             needed = _with_all_above(targets, timeline.awaited_by)
+    may_fail = _with_all_above([call for call in plan.calls if call.skips_failed], lambda call: ())
     plan.calls = [call for call in plan.calls if call in needed]
     if problems := missing_inputs(plan.calls):
         raise plan_error(problems, plan.secrets)
     results = [_control(plan, "gather", "data", [call.result]) if call.out_axes else call.result for call in targets]
+    for call, result in zip(targets, results, strict=True):
+        if call.out_axes:  # failed items are left out, as the whole pipeline would do
+            result.task.skips_failed = call in may_fail
     plan.result = results[0] if len(results) == 1 else _control(plan, "collect", "value", results)
     is_single = plan.result.task is targets[0]
     plan.outputs = {one: Node(targets[0], n) for n, one in enumerate(targets[0].output_names)} if is_single else {}

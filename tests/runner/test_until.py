@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dbnd_like import PlanError, load_run, pipeline, task
+from dbnd_like import PlanError, RunError, load_run, pipeline, task
 from dbnd_like.flow_control import branch, gather
 
 
@@ -68,6 +68,20 @@ def test_an_earlier_task_that_seeds_or_draws_is_needed():
     plain = random.Random(5)
     run = drawing.task().run(until="second")
     assert (run.result, names(run)) == ([plain.random(), plain.random()][1], ["seed", "draw", "second"])
+
+
+def test_failed_items_are_left_out_only_if_the_pipeline_does_that(project):
+    @task
+    def invert(n: int) -> float:
+        return 1 / n
+
+    @pipeline
+    def inverses(skip: bool):
+        return gather(double(invert(branch([1, 0, 2]))), skip_failed=skip)
+
+    assert inverses.task(True).run(until="invert").result == [1, 0.5]
+    with pytest.raises(RunError):
+        inverses.task(False).run(until="invert")
 
 
 def test_in_a_flow(project, dbnd):
