@@ -20,6 +20,7 @@ from dbnd_like.graph.overrides import without_suffix
 from dbnd_like.graph.plan import missing_inputs
 from dbnd_like.graph.wiring import Graph
 from dbnd_like.params.signature import TARGET_DATE
+from dbnd_like.project import origins
 
 
 class Batches(NamedTuple):
@@ -143,6 +144,8 @@ class StepWirer:
     ) -> Node:
         task = Task.named(name, body, **settings, cache=False)
         task.why_uncached = "a plain function always runs"
+        if origins.is_project_module(str(getattr(step.function, "__module__", ""))):
+            task.way_to_reuse = "decorate its function with @task(cache=True) to reuse its results"
         arguments = {
             "function": calling.StepCall(
                 step.name, step.function, step.arguments, step.place, self._runs.get(step.name)

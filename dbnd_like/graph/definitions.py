@@ -126,6 +126,7 @@ class Task(Definition[P, R_co]):
     """A function whose inputs are loaded, and whose results are kept."""
 
     why_uncached: str = "cache=False"  # a front end that sets the option for its user words the reason itself
+    way_to_reuse: str = ""  # and what its user can do about that
 
     @staticmethod
     def named(name: str, func: Callable[..., Any], **settings: Any) -> Task[..., Any]:

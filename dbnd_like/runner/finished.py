@@ -9,7 +9,6 @@ from typing import Any
 from dbnd_like.errors import DbndError
 from dbnd_like.graph.nodes import GATHERING, Node
 from dbnd_like.runner.jobs import BROKEN, DONE, Job, Status
-from dbnd_like.runner.reuse import WAY_OUT
 from dbnd_like.runner.routing import output_of
 from dbnd_like.runner.schedule import Schedule, broken_above
 from dbnd_like.runner.state import RunState
@@ -89,9 +88,9 @@ class FinishedRun:
             lead = f"{count:,} items failed and were" if count > 1 else "1 item failed and was"
             failed = _described(self.left_out, _MOST_LEFT_OUT_SHOWN, tracebacks)
             found.append(f"{lead} left out; the next run tries again.\n{failed}")
-        if tasks := dict.fromkeys(job.call.definition.name for job in self._schedule.jobs.values() if job.pays_again):
-            found += [f"{name} calls a network, so every run does that again: {WAY_OUT}." for name in tasks]
-        return found
+        jobs = self._schedule.jobs.values()
+        paying = {job.call.definition.name: job.way_to_reuse for job in jobs if job.way_to_reuse}
+        return found + [f"{name} calls a network, so every run does that again: {way}." for name, way in paying.items()]
 
     def export_of(self, stored: Stored) -> Target | None:
         return self._exports.get(stored.digest)

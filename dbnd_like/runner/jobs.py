@@ -63,8 +63,8 @@ class Job:
 
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
-        "failed_call", "observed", "outputs", "path", "paths", "pays_again", "reason", "record", "started", "status",
-        "total_items", "waiters", "waiting", "warnings",
+        "failed_call", "observed", "outputs", "path", "paths", "reason", "record", "started", "status",
+        "total_items", "waiters", "waiting", "warnings", "way_to_reuse",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -89,7 +89,7 @@ class Job:
         self.started = 0.0
         self.duration = 0.0
         self.attempts = 0
-        self.pays_again = False  # it called a network, and so will run next time too
+        self.way_to_reuse = ""  # if it calls a network, and so will run again each time
         self.waiting = 0
         self.waiters: list[Job] | None = None
 

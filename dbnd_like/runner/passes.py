@@ -13,8 +13,8 @@ from dbnd_like.runner.jobs import Job, Status
 from dbnd_like.runner.schedule import Path, Schedule
 
 _CARRIED_OVER = (
-    "attempts", "duration", "exported", "failure", "journal", "failed_call", "observed", "outputs", "pays_again",
-    "reason", "record", "started", "status", "warnings",
+    "attempts", "duration", "exported", "failure", "journal", "failed_call", "observed", "outputs",
+    "reason", "record", "started", "status", "warnings", "way_to_reuse",
 )  # fmt: skip
 
 

@@ -60,10 +60,11 @@ class Recorder:
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []
         options = job.call.options
-        if (effects or keyed.effects) and options.cache is None and not (options.vouches or unsound or keyed.unkeyable):
-            reason = network_reason([*keyed.effects, *effects]) if NO_OUTPUT not in effects else ""
-            job.pays_again = bool(reason)
-            job.reason = f"{job.reason}; {reason}" if reason and WAY_OUT not in job.reason else job.reason
+        if (effects or keyed.effects) and not (options.vouches or unsound or keyed.unkeyable or NO_OUTPUT in effects):
+            way_out = WAY_OUT if options.cache is None else job.call.definition.way_to_reuse
+            if way_out and (reason := network_reason([*keyed.effects, *effects], way_out)):
+                job.way_to_reuse = way_out
+                job.reason = job.reason if way_out in job.reason else f"{job.reason}; {reason}"
         identity = keyed.identity
         job.record = Record(
             keyed.key, identity.name, self._run_id, job.started, round(job.duration, 6), identity.code.digest,

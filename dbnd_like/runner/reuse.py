@@ -20,9 +20,9 @@ from dbnd_like.store.records import Record
 WAY_OUT = 'give it cache=True, or a ttl= such as "1h", to reuse its results'
 
 
-def network_reason(effects: Sequence[str]) -> str:
+def network_reason(effects: Sequence[str], way_out: str = WAY_OUT) -> str:
     """Such a task may cost money each time that it runs."""
-    return next((f"{effect}; {WAY_OUT}" for effect in effects if effect.startswith(NETWORK)), "")
+    return next((f"{effect}; {way_out}" for effect in effects if effect.startswith(NETWORK)), "")
 
 
 class Reuse:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy
 import pytest
 
 from dbnd_like import RunError, pipeline, task
@@ -60,6 +61,37 @@ def test_so_many_calls_run_at_once_and_no_more(load, name, executor):
     called = getattr(load(MEETING), name)
     counts = pipeline(lambda: [called(i) for i in range(9)]).task().run(executor=executor, jobs=2).result
     assert max(counts) <= 3
+
+
+def test_a_flow_tells_how_to_reuse_a_plain_function_that_calls_a_network(project):
+    source = """
+        import socket
+
+        def ask():
+            with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+                return "answer"
+    """
+    project.write("api.py", source)
+    project.write("flow.yml", "tasks: {ask: {function: api.ask}}")
+    assert "every run does that again: decorate its function with @task" in project.dbnd("run", "flow.yml").stderr
+
+
+def test_a_fan_out_fills_up_at_once_though_a_generator_is_seeded(load, request):
+    request.addfinalizer(numpy.random.seed)
+    tasks = load("""
+        import numpy
+
+        numpy.random.seed(0)
+
+        @task(concurrency=2)
+        def meet(i: int) -> int:
+            mark(f"began-{i}")
+            wait_for(f"began-{1 - i}")
+            return int(numpy.abs(i))
+
+        flow = pipeline(lambda: gather(meet(branch([0, 1]))))
+    """)
+    assert tasks.flow.task().run().result == [0, 1]
 
 
 def test_on_workers_the_limits_are_caps_for_the_run(load, in_processes):
