@@ -25,6 +25,12 @@ def _labelled(table: Any) -> object:
     return table.index, table.attrs, table.flags.allows_duplicate_labels, own
 
 
+def _times(values: Any) -> object:
+    """Before pandas 3.1, an index keeps its frequency here."""
+    frequency = getattr(values, "_freq", None)
+    return (values.dtype, values.asi8) if frequency is None else (values.dtype, values.asi8, frequency)
+
+
 def _arrow(column: Any) -> object:
     import numpy as np
     import pyarrow as pa
@@ -60,7 +66,9 @@ def _arrow(column: Any) -> object:
 
 
 def _polars(frame: Any) -> object:
-    has_objects = any(dtype.is_object() for dtype in frame.dtypes)
+    import polars as pl
+
+    has_objects = pl.Object in frame.dtypes
     return repr(frame.schema), frame.rows() if has_objects else frame.to_arrow().columns
 
 
@@ -85,7 +93,7 @@ FORMS: dict[str, Callable[[Any], Any]] = {
     "pandas.Series": lambda series: (_labelled(series), series._values),
     "pandas.Categorical": lambda values: (values.codes, values.categories, values.ordered),
     "pandas.BaseMaskedArray": lambda values: (values.isna(), values.to_numpy(values.dtype.numpy_dtype, na_value=0)),
-    "pandas.DatetimeLikeArrayMixin": lambda values: (values.dtype, values.asi8),
+    "pandas.DatetimeLikeArrayMixin": _times,
     "pandas.ArrowExtensionArray": lambda values: (repr(values.dtype), values.__arrow_array__()),
     "pyarrow.Array": _arrow,
     "pyarrow.ChunkedArray": _arrow,

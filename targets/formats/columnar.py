@@ -164,7 +164,7 @@ def conformed(value: object, index: bool | None) -> Iterator[tuple[pa.Schema, It
             table = frames.to_arrow(piece, index)
             categories.check(table.schema)
             sample = combining.type_sample(combining.combine([sample, table]))
-            with pa.ipc.new_stream(f"{folder}/{count}", table.schema) as writer:
+            with pa.OSFile(f"{folder}/{count}", "w") as file, pa.ipc.new_stream(file, table.schema) as writer:
                 writer.write_table(table)
 
         def piece_at(number: int) -> pa.Table:

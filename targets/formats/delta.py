@@ -100,7 +100,7 @@ def write_delta(value: object, folder: str, keys: Sequence[str], slice: Slice, *
         schema = pa.schema([(_UNNAMED.get(one.name, one.name), _stored_type(one, held)) for one in schema])
         filled: set[str] = set()
         # All rows are checked before the table is touched.
-        with pa.ipc.new_stream(draft := os.path.join(scratch, "rows"), schema) as writer:
+        with pa.OSFile(draft := os.path.join(scratch, "rows"), "w") as file, pa.ipc.new_stream(file, schema) as writer:
             for piece in pieces:
                 writer.write_table(rows := _fitted(piece, schema))
                 labels = rows.group_by(keys).aggregate([]).to_pylist() if is_sliced else []

@@ -86,7 +86,7 @@ def test_arguments_that_only_look_equal_are_not():
         *(dt.date(2026, 1, 1), dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 1, tzinfo=dt.UTC), len, sum, np.sin, np.cos),
         *(np.zeros(4), np.zeros((2, 2)), np.zeros(4, "i8"), np.ma.array(np.zeros(4), mask=True), np.zeros(4, "M8[s]")),
         *(frame, frame.rename(columns={"a": "c"}), frame.astype({"a": float}), frame.astype({"a": "Int64"})),
-        *(frame.set_axis([1, 2]), frame[::-1], frame[["b", "a"]], frame.rename_axis("i"), frame.astype({"b": object})),
+        *(frame.set_axis([1, 2]), frame[::-1], frame[["b", "a"]], frame.rename_axis("i"), frame.astype({"a": object})),
         *(frame.astype({"b": "category"}), frame.astype({"b": "string"}), frame.a, frame.a.rename("z"), frame.a.astype(str)),
         *(pd.Series(["ab", "c"]), pd.Series(["a", "bc"]), pd.Series(["", "a"]), pd.Series([None, "a"])),
         *(pd.Series(1, pd.date_range("2026", periods=2)), pd.Series(1, pd.to_datetime(["2026-01-01", "2026-01-02"]))),
