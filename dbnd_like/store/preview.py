@@ -31,7 +31,7 @@ def preview(value: Any) -> Preview | None:
         return preview(value.to_frame())
     if name == "pandas.DataFrame":
         head = value.iloc[:_ROWS, :_COLUMNS] if value.shape[1] > _COLUMNS else value.iloc[:_ROWS]
-        cells = head.to_numpy(object).T.tolist()  # a Series for each column would take five times as long
+        cells = [one.tolist() for one in head._iter_column_arrays()]  # a Series for each would be slow
         columns = list(zip(head.columns.tolist(), head.dtypes.tolist(), cells, strict=True))
         labels = head.index.tolist()
         if head.index.dtype.kind not in "iu" or head.index.name is not None or head.index.hasnans:
