@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.description import is_placeholder
-from dbnd_like.history.entries import CallEntry, JobEntry, Parameter, RunDetails
+from dbnd_like.history.entries import CallEntry, JobEntry, Parameter, RunDetails, parameters_of
 from dbnd_like.history.fields import Fields, Flattener, is_marked
 from dbnd_like.history.graph import ResultOrigin
 from dbnd_like.redaction import MASK, secrets_in
@@ -47,7 +47,9 @@ class RunParameters:
             for length in range(len(path) if job.is_done else 0):
                 self._items[number, path[:length]].append((number, path))
         self._call_counts = Counter(call.task for call in run.calls)
+        self._code = {job.call.task: job.code for job in self._jobs.values() if job.code}
         self._above: dict[Place, _Above] = {}
+        self._by_argument: dict[tuple[object, ...], _Values] = {}
         self._around = functools.cache(self._of_pipelines)
         self._shared_depths = functools.cache(self._depths)
 
@@ -57,7 +59,8 @@ class RunParameters:
         for task, calls in self._all_above((job.call.number, job.path)).items():
             for position, number in enumerate(sorted(calls), 1):
                 owner = task if len(calls) == 1 else _owner(self._calls[number], position)
-                found |= {(owner, name): _joined(values) for name, values in calls[number].items()}
+                for name, values in calls[number].items():
+                    found[owner, name] = values[0] if len(values) == 1 else _joined(values)
                 if number != _TOGETHER:
                     scopes[self._calls[number].scope] = None
         is_one_of_many = bool(job.path) or self._call_counts[job.call.task] > 1
@@ -73,6 +76,11 @@ class RunParameters:
 
         around = self._around(tuple(scopes))
         return {key: setting for key, setting in around.items() if led_here(key[1], setting)} | found
+
+    def code_of(self, job: JobEntry) -> dict[str, str]:
+        """Its digest, for the job's task and for each above it."""
+        tasks = self._all_above((job.call.number, job.path))
+        return {task: self._code[task] for task in tasks if task in self._code}
 
     def _of_pipelines(self, scopes: Iterable[str]) -> Settings:
         found: Settings = {}
@@ -91,7 +99,7 @@ class RunParameters:
 
     def _all_above(self, start: Place) -> _Above:
         """With a stack of its own, since a chain of tasks may be longer than Python's."""
-        pending = [start]
+        pending = [] if start in self._above else [start]
         while pending:
             if (place := pending[-1]) not in self._above:
                 sources = self._sources(place)
@@ -100,11 +108,20 @@ class RunParameters:
                     continue
                 parts = [self._above[source] for source in sources]
                 if job := self._jobs.get(place):
-                    own = {name: [setting] for name, setting in self._settings(job.parameters)}
-                    parts.append({job.call.task: {job.call.number: own}})
+                    parts.append({job.call.task: {job.call.number: self._own(job)}})
                 self._above[place] = _certain(_merged(parts)) if self._is_unknown_pair(place) else _merged(parts)
             pending.pop()
         return self._above[start]
+
+    def _own(self, job: JobEntry) -> _Values:
+        """The items of a sweep have most of their arguments in common."""
+        found: dict[str, Sequence[Setting]] = {}
+        for name, entry in job.arguments.items():
+            if (key := (job.call.number, name, *entry[:2])) not in self._by_argument:
+                settings = self._settings(parameters_of({name: entry}, job.call.origins))
+                self._by_argument[key] = {field: [setting] for field, setting in settings}
+            found |= self._by_argument[key]
+        return found
 
     def _sources(self, place: Place) -> Sequence[Place]:
         """What a place takes values from. A path that is shorter than its call's stands for all the items below it."""
@@ -175,6 +192,8 @@ def _owner(call: CallEntry, position: int) -> str:
 def _merged(parts: Sequence[_Above]) -> _Above:
     if len(parts) == 1:
         return parts[0]
+    if len(parts) == 2 and parts[0].keys().isdisjoint(parts[1]):  # as along a chain
+        return {**parts[0], **parts[1]}
     by_task = defaultdict(list)
     for part in parts:
         for task, calls in part.items():
@@ -204,8 +223,6 @@ def _certain(above: _Above) -> _Above:
 
 
 def _joined(settings: Sequence[Setting]) -> Setting:
-    if len(settings) == 1:
-        return settings[0]
     values = [setting.value for setting in settings[:_MOST_VALUES]]
     if len(settings) > _MOST_VALUES:
         values.append("...")

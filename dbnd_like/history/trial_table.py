@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dbnd_like.errors import UsageError, suggestion
@@ -13,9 +14,11 @@ from dbnd_like.history.reader import History
 from dbnd_like.history.trial_parameters import RunParameters, Setting, Settings
 from dbnd_like.project.garbage import collection_paused
 from dbnd_like.runner.jobs import Status
+from dbnd_like.store.reasons import code_changes, listed
 from dbnd_like.store.runs.rows import RunSummary
 
 _OWN_COLUMNS = ("run_id", "task", "status", "started", "duration")
+_CODE = "code_version"
 _Column = dict[int, Setting]  # by row
 
 
@@ -31,6 +34,7 @@ class TrialTable(NamedTuple):
     parameters: list[str]  # those that differ
     metrics: list[str]
     constants: Mapping[str, object]  # the parameters that are the same in all
+    code_changes: Mapping[int, str] = {}  # if the code differs: what sets each version apart from the one before it
 
     @property
     def columns(self) -> list[str]:
@@ -65,7 +69,10 @@ def trial_table(history: History, name: str) -> TrialTable:
         runs = {run.summary.id: run for run, _ in found}
         traced = {run_id: RunParameters(run, history.trials_part(run_id)) for run_id, run in runs.items()}
         rows = [Trial(run.summary, job, dict(_metrics(job.metrics))) for run, job in found]
-        return _table(rows, [traced[row.run.id].of(row.job) for row in rows])
+        table = _table(rows, [traced[row.run.id].of(row.job) for row in rows])
+        if len(runs) == 1:
+            return table
+        return _with_code(table, [traced[row.run.id].code_of(row.job) for row in rows], history)
 
 
 def logging_jobs(history: History, name: str, most_runs: int | None = None) -> Iterator[tuple[RunDetails, JobEntry]]:
@@ -136,6 +143,36 @@ def _table(rows: list[Trial], settings: Sequence[Settings]) -> TrialTable:
         facts = run.id, job.name, job.status, job.started or run.started, job.duration if job.started else None
         cells.update(zip(own.values(), facts, strict=True))
     return TrialTable(rows, own, parameters, metrics, constants)
+
+
+def _with_code(table: TrialTable, codes: Sequence[Mapping[str, str]], history: History) -> TrialTable:
+    """Numbers the versions of the code behind the trials, the oldest first, if some task's was not always the same."""
+    digests = defaultdict(set)
+    for task, digest in {pair for code in codes for pair in code.items()}:
+        digests[task].add(digest)
+    if not (edited := sorted(task for task in digests if len(digests[task]) > 1)):
+        return table
+    column = f"trial.{_CODE}" if _CODE in (*table.columns, *table.constants) else _CODE
+    versions: list[dict[str, str]] = []
+    changes = {}
+    for row, code in zip(reversed(table.rows), reversed(codes), strict=True):
+        own = {task: code[task] for task in edited if task in code}
+        if not own or row.job.call.task not in code:  # a task's code is noted when it ends
+            continue
+        # Of two tasks that log metrics, one may have more tasks above it, and yet the same code.
+        fitting = (one for one in reversed(versions) if all(one.get(task, own[task]) == own[task] for task in own))
+        if (version := next(fitting, None)) is None:
+            versions.append(version := {})
+        version |= own
+        row.cells[column] = next(number for number, one in enumerate(versions, 1) if one is version)
+    for number, (old, new) in enumerate(pairwise(versions), 2):
+        changes[number] = listed([
+            f"in {task}, {change}"
+            for task in new
+            if old.get(task, new[task]) != new[task]
+            for change in code_changes(history.code(old[task]), history.code(new[task]))
+        ])  # fmt: skip
+    return table._replace(parameters=[*table.parameters, column], code_changes=changes)
 
 
 def _named(settings: Sequence[Settings], metrics: Collection[str]) -> Iterator[tuple[str, _Column]]:

@@ -32,7 +32,7 @@ def apart(values: Sequence[object], separator: str = ",") -> list[str]:
         for value in unsettled:
             texts[value] = number(value, digits, separator)
             alike[texts[value]].append(value)
-        unsettled = {value for group in alike.values() for value in group if group[1:]}
+        unsettled = {value for group in alike.values() if len(group) > 1 for value in group}
     return [
         texts[value] if isinstance(value, float) and value in texts else number(value, separator=separator)
         for value in values

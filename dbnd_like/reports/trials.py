@@ -34,4 +34,5 @@ def text(table: TrialTable, rows: Sequence[Trial]) -> str:
     same = [f"{cell(name)}={shortened(cell(str(value)), _LONGEST_CELL)}" for name, value in table.constants.items()]
     if more := len(same[_MOST_CONSTANTS:]):
         same[_MOST_CONSTANTS:] = [f"and {more:,} more"]
-    return paragraphs(columns(shown), f"Always the same: {', '.join(same)}" if same else "")
+    edits = "\n".join(f"Code version {number}: {cell(change)}" for number, change in table.code_changes.items())
+    return paragraphs(columns(shown), edits, f"Always the same: {', '.join(same)}" if same else "")

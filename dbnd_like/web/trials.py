@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,8 +47,7 @@ def listing(history: History, view: View, page: int) -> dict[str, object]:
     rows = ordered[(page - 1) * _PAGE : page * _PAGE]
     numeric = [key for key in table.metrics if any(isinstance(row.cells.get(key), int | float) for row in ordered)]
     y = next((key for key in (view.y, sort, *numeric[-1:]) if key in numeric), None)
-    beside = (key for key in table.parameters if any(key in row.cells and y in row.cells for row in ordered))
-    x = view.x if view.x in table.parameters else next(beside, None)
+    x = view.x if view.x in table.parameters else _most_varied(table, [row for row in ordered if y in row.cells])
     plotted = [row for row in ordered if x in row.cells and y in row.cells]
     cells = {column: texts(rows, column) for column in (*table.parameters, *table.metrics)}
     running = [row for row in ordered if row.job.status == Status.RUNNING][: curves.MOST_LINES // 2]
@@ -67,12 +67,22 @@ def listing(history: History, view: View, page: int) -> dict[str, object]:
     }
 
 
+def _most_varied(table: TrialTable, rows: Sequence[Trial]) -> str | None:
+    sample = rows[:_MOST_POINTS]
+    counts = {key: len({repr(row.cells[key]) for row in sample if key in row.cells}) for key in table.parameters}
+    return max((key for key in counts if counts[key]), key=counts.__getitem__, default=None)
+
+
 def _series(history: History, table: TrialTable, rows: Sequence[Trial]) -> list[curves.Series]:
-    """Each is named by its parameters."""
-    cells = {name: texts(rows, name) for name in table.parameters}
+    """Each is named by its parameters, first by those that best tell apart the curves that are drawn."""
+    columns = [(name, texts(rows, name)) for name in table.parameters]
+    cells = dict(sorted(columns, key=lambda column: -len(set(column[1][: curves.MOST_LINES]))))
+    ends = {name: name.rpartition(".")[2] for name in cells}
+    counts = Counter(ends.values())
+    short = {name: end if counts[end] == 1 and end.isidentifier() else name for name, end in ends.items()}
     found = []
     for number, (run, job, own) in enumerate(rows):
-        settings = ", ".join(f"{name}={cells[name][number]}" for name in cells if name in own)
+        settings = ", ".join(f"{short[name]}={cells[name][number]}" for name in cells if name in own)
         label = f"{job.name} · {shortened(settings, _LONGEST_LEGEND)}" if settings else curves.job_label(run, job)
         found.append(curves.Series(label, curves.job_address(run.id, job), job.status, history.details(job).curves))
     return found

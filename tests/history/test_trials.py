@@ -4,6 +4,7 @@ import enum
 import json
 import math
 import sqlite3
+import sys
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -342,3 +343,37 @@ def test_mistakes_are_explained_and_reading_needs_no_project_code(project, dbnd)
         history.trials("fitt")
     assert (rows("prepare"), dbnd.json("trials", "prepare")) == ([], [])
     assert "params.depth=100" in project.dbnd("trials", "fit").stdout
+
+
+EDITED = """
+from dbnd_like import log_metric
+
+def doubled(x):
+    return 2 * x
+
+@task
+def scaled(x: int) -> list:
+    log_metric("x", x)
+    return [doubled(x)]
+
+@task
+def judged(xs: list) -> int:
+    log_metric("sum", sum(xs))
+    return 0
+
+@pipeline
+def whole(x: int = 1):
+    return judged(scaled(x))
+"""
+
+
+def test_trials_that_differ_in_code_are_told_apart(project, dbnd):
+    project.tasks(EDITED)
+    dbnd("run", "whole"), dbnd("run", "whole", "--set", "x=2")
+    assert "code_version" not in history.trials("judged")
+    project.edit("tasks.py", "2 * x", "30 * x")
+    del sys.modules["tasks"]
+    dbnd("run", "whole")
+    assert [(row["code_version"], row["sum"]) for row in rows("judged")] == [(2, 30), (1, 4), (1, 2)]
+    assert [row["code_version"] for row in rows("whole")] == [2, 2, 1, 1, 1, 1]
+    assert "Code version 2: in scaled, helper doubled() changed (tasks.py" in dbnd("trials", "judged")
