@@ -34,10 +34,15 @@ def is_placeholder(shown: str) -> bool:
     return "<" in shown and "<" in re.sub(_QUOTED, "", shown)
 
 
-def describe(value: Any, room: int = _ROOM, depth: int = 0) -> str:
+def lacks_text(shown: str) -> bool:
+    """Whether a line from `describe` has only the length of some text."""
+    return " characters>" in shown and is_placeholder(shown)
+
+
+def describe(value: Any, room: int = _ROOM, depth: int = 0, longest: int = _LONGEST_TEXT) -> str:
     cls = type(value)
     if cls in SCALARS:
-        if cls in (str, bytes) and len(value) > _LONGEST_TEXT:
+        if cls in (str, bytes) and len(value) > longest:
             return f"<{len(value):,} {'characters' if cls is str else 'bytes'}>"
         return repr(value) if cls is not int or value.bit_length() < 200 else "<a huge integer>"
     if cls is Node:
@@ -52,7 +57,7 @@ def describe(value: Any, room: int = _ROOM, depth: int = 0) -> str:
         return str(value.__describe__())
     if is_code(value):
         return f"<{getattr(value, '__name__', cls.__name__)}>"
-    whole = _with_members(value, room, depth + 1) if depth < _DEEPEST else None
+    whole = _with_members(value, room, depth + 1, longest) if depth < _DEEPEST else None
     return whole or (f"<{cls.__name__} of {len(value):,}>" if cls is dict or cls in _BRACKETS else f"<{cls.__name__}>")
 
 
@@ -71,14 +76,14 @@ def _is_time(value: object) -> bool:
     return isinstance(value, date | timedelta)  # as pandas' are
 
 
-def _with_members(value: Any, room: int, depth: int) -> str | None:
+def _with_members(value: Any, room: int, depth: int, longest: int) -> str | None:
     """None unless it is a record or a plain container."""
     cls = type(value)
 
     def member(name: object, one: object) -> str:
         # The masker finds text under a secret name, and nothing else.
         is_hidden = type(name) is str and is_secret_name(name) and not isinstance(one, str | bytes | bool | None)
-        return MASK if is_hidden else describe(one, room // 2, depth)
+        return MASK if is_hidden else describe(one, room // 2, depth, longest)
 
     if fields := record_fields(value):
         shown = (f"{name}={member(name, fields[name])}" for name in public_names(cls, fields))

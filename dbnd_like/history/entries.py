@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbnd_like.graph.description import describe
+from dbnd_like.graph.description import describe, lacks_text
 from dbnd_like.redaction import redact
 from dbnd_like.runner.jobs import DONE, job_name
 from dbnd_like.store.records import COPIES, artifacts_of
@@ -126,14 +126,16 @@ class JobDetails(NamedTuple):
 
     def with_texts(self, parameters: Iterable[Parameter]) -> list[Parameter]:
         """A failed job's arguments are kept, so a long text among them can be shown, and not just its length."""
-        kept = {name: list(stored.leaves())[-1] for name, stored in self.inputs.items()}  # its hint may come first
-        texts = {name: one.data for name, one in kept.items() if one.codec == PLAIN and type(one.data) is str}
-        return [
-            one._replace(value=redact(repr(texts[one.name])))
-            if one.name in texts and one.value == describe(texts[one.name])
-            else one
-            for one in parameters
-        ]
+        return [one._replace(value=self._whole(one)) if lacks_text(one.value) else one for one in parameters]
+
+    def _whole(self, parameter: Parameter) -> str:
+        if kept := self.inputs.get(parameter.name):
+            text = list(kept.leaves())[-1]  # its hint may come first
+            if text.codec == PLAIN and describe(text.data) == parameter.value:
+                return redact(repr(text.data))
+            if len(kept.shown) > len(parameter.value):
+                return kept.shown
+        return parameter.value
 
     def outputs(self, job: JobEntry) -> dict[str, Stored]:
         """By name. For a job that fans out, each is the list of that output of all its items."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+from contextlib import suppress
 from typing import Any
 
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Forgetful
 from dbnd_like.fingerprint.values import Unhashable
+from dbnd_like.graph.description import describe, lacks_text
 from dbnd_like.graph.frozen import Opaque
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.history import portable
@@ -17,7 +19,7 @@ from dbnd_like.params import convert, hints
 from dbnd_like.params.hints import Kind, kind_of
 from dbnd_like.params.signature import Param
 from dbnd_like.params.source import Source
-from dbnd_like.redaction import MASK, secrets_within_file
+from dbnd_like.redaction import MASK, redact, secrets_in, secrets_within_file
 from dbnd_like.runner.jobs import Job, SourceState
 from dbnd_like.runner.pinned_tables import pinned_in
 from dbnd_like.runner.task_inputs import Default, Filled
@@ -34,6 +36,7 @@ from targets.fs.paths import is_url
 SOURCE = "source"  # the first part is its paths, format, hint, and each file with its digest; the others are copies
 HINTED = "hinted"  # the parts are a parameter's hint and format, and the argument
 LARGEST_COPY = 256 << 20
+_LARGEST_SHOWN = 64_000
 
 
 def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, Stored]:
@@ -61,12 +64,24 @@ def keep_inputs(job: Job, packer: portable.Packer, store: Store) -> dict[str, St
         param = job.call.definition.signature.param(name)
         try:
             found = SECRET if param.secret or job.arguments[name][1] == MASK else kept(argument, param)
+            if lacks_text(job.arguments[name][1]):
+                found = _spelled_out(found, packer, store)
             if type(argument) in (Stored, Filled) and param.kind in (Kind.TABLE, Kind.TEXT, Kind.PATH):
                 found = Stored("", HINTED, None, parts=[packer.value((param.hint, param.config)), found])
         except (StoreError, OSError):
             found = Stored("", ABSENT, "the store could not be written")
         inputs[name] = found
     return inputs
+
+
+def _spelled_out(kept: Stored, packer: portable.Packer, store: Store) -> Stored:
+    """With the long texts in a record, which may well be what the task failed on. Readers cannot unpickle it."""
+    if kept.codec != codecs.PLAIN and kept.total_size() <= _LARGEST_SHOWN:
+        with suppress(Exception):  # it is the user's object, and the history must not fail the run
+            value = store.values.load(portable.revived(kept))
+            shown = describe(value, _LARGEST_SHOWN, longest=_LARGEST_SHOWN)
+            return kept._replace(shown=redact(shown, [*packer.secrets, *secrets_in(value)]))
+    return kept
 
 
 def _keep_source(source: Source, state: SourceState, packer: portable.Packer, store: Store) -> Stored:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final, Required, TypedDict, TypeGuard
 
@@ -157,7 +158,8 @@ def cells(change: Change) -> list[str]:
     old, new = ("absent" if side is None else cell(side) for side in (before, after))
     if _is_number(before) and _is_number(after):
         old, new = apart([before, after], "")
-        return [*name, f"{old} -> {new}  ({after - before:+.6g})"]
+        if math.isfinite(after - before):
+            return [*name, f"{old} -> {new}  ({after - before:+.6g})"]
     return [*name, f"{old} -> {new}"]
 
 

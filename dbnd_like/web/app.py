@@ -55,7 +55,8 @@ def create_app(store: str | None = None) -> Flask:
 
     @app.get("/")
     def run_list() -> Response:
-        return _page("runs.html", runs.listing(g.history, _text("name"), _text("status"), _page_number()))
+        listing = runs.listing(g.history, _text("name"), _text("status"), _page_number(), _text("newest"))
+        return _page("runs.html", listing)
 
     @app.get("/runs/<reference>")
     def run(reference: str) -> Response:

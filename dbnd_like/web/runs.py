@@ -37,10 +37,14 @@ class Row(NamedTuple):
     bars: list[tuple[str, float, float]]  # status, start and length, in percent of the run
 
 
-def listing(history: History, name: str | None, status: str | None, page: int) -> dict[str, object]:
+def listing(history: History, name: str | None, status: str | None, page: int, newest: str | None) -> dict[str, object]:
+    """Only the first page takes in new runs. The others count from the `newest` that it had, and so hold still."""
+    if page == 1 or newest is None:
+        newest = next((run.id for run in history.runs(1)), None)
     return {
-        "runs": history.runs(PAGE, (page - 1) * PAGE, name=name, status=status),
-        "paging": (page, PAGE, history.count(name=name, status=status)),
+        "runs": history.runs(PAGE, (page - 1) * PAGE, name=name, status=status, newest=newest),
+        "paging": (page, PAGE, history.count(name=name, status=status, newest=newest)),
+        "newest": newest,
         "names": history.names(),
         "name": name,
         "status": status,
@@ -91,6 +95,7 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         members = [job for job in own if choice.status in (None, job.status)]
         members.sort(key=lambda job: BY_URGENCY.index(job.status))
         context["members"] = members[(page - 1) * PAGE : page * PAGE]
+        context["common"] = _common(own)
         context["paging"], context["status"] = (page, PAGE, len(members)), choice.status
     elif own:
         job = own[0] if has_no_items else chosen_job(run, choice)
@@ -99,6 +104,13 @@ def one_run(history: History, reference: str, choice: Choice, page: int) -> dict
         context["is_item"] = not has_no_items
         context["load_task"] = f"load_run({run.summary.id!r})[{job.name!r}]"
     return context
+
+
+def _common(jobs: Sequence[JobEntry]) -> set[str]:
+    """The parameters that tell no item from another, unless none does."""
+    first, *others = [job.arguments for job in jobs if job.arguments] or [{}]
+    common = {name for name, entry in first.items() if all(one.get(name) == entry for one in others)}
+    return set() if len(common) == len(first) else common
 
 
 def _most_telling(boxes: Sequence[Box]) -> Box | None:

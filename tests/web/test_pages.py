@@ -12,7 +12,7 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 import pytest
 from typer.testing import CliRunner
 
-from dbnd_like import log_artifact, log_metric, parameter, pipeline, task
+from dbnd_like import RunError, log_artifact, log_metric, parameter, pipeline, task
 from dbnd_like.cli.app import make_app
 from dbnd_like.flow_control import branch, gather
 from dbnd_like.scenarios import create_scenario
@@ -116,6 +116,25 @@ def test_runs_come_a_page_at_a_time(client):
     ids = [measured.dbnd_run().id for _ in range(53)]
     pages = [re.findall(r'href="/runs/([\w-]+)"', client.get(f"/?page={page}").text) for page in (1, 2)]
     assert pages == [ids[:2:-1], ids[2::-1]]
+    [second] = re.findall(r'href="(.*)" rel="next"', client.get("/").text)
+    measured.dbnd_run()
+    assert re.findall(r'href="/runs/([\w-]+)"', client.get(f"/{second}".replace("&amp;", "&")).text) == pages[1]
+
+
+def test_items_are_listed_by_what_differs_and_a_failed_one_has_its_long_text(client, dbnd):
+    @task
+    def answer(model: str, request: dict) -> int:
+        return 1 // request["id"]
+
+    @pipeline
+    def each():
+        return gather(answer("large", branch([{"prompt": "why " * 99 + "not", "id": number} for number in (1, 0)])))
+
+    with pytest.raises(RunError):
+        each.dbnd_run()
+    listed = client.get("/runs/last").text
+    assert "request={" in listed and "model=" not in listed
+    assert "why why not', 'id': 0}" in dbnd("show", "last", "answer[1]")
 
 
 def test_a_store_that_lies_in_no_project_is_shown_alone(project, tmp_path):

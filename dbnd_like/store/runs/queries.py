@@ -46,16 +46,22 @@ class RunQueries:
         self._catalogue: ReadOnlyCatalogue | None = None
 
     def runs(
-        self, limit: int | None = 50, offset: int = 0, *, name: str | None = None, status: str | None = None
+        self,
+        limit: int | None = 50,
+        offset: int = 0,
+        *,
+        name: str | None = None,
+        status: str | None = None,
+        newest: str | None = None,
     ) -> list[RunSummary]:
-        """Newest first."""
-        where, values = self._filter(name, status)
+        """Newest first. With `newest`, the id of a run, those that came after it are left out."""
+        where, values = self._filter(name, status, newest)
         page = (-1 if limit is None else limit, offset)
         rows = self.query(f"{_RUNS} {where} ORDER BY number DESC LIMIT ? OFFSET ?", (*values, *page))
         return [self._summary(row) for row in rows]
 
-    def count(self, *, name: str | None = None, status: str | None = None) -> int:
-        where, values = self._filter(name, status)
+    def count(self, *, name: str | None = None, status: str | None = None, newest: str | None = None) -> int:
+        where, values = self._filter(name, status, newest)
         return sum(count for (count,) in self.query(f"SELECT count(*) FROM runs {where}", values))
 
     def names(self) -> list[str]:
@@ -200,8 +206,11 @@ class RunQueries:
         for body, checksum in self.query(statement, (run_id, kind)):
             yield self.decode(body, checksum)
 
-    def _filter(self, name: str | None, status: str | None) -> tuple[str, list[str]]:
+    def _filter(self, name: str | None, status: str | None, newest: str | None) -> tuple[str, list[str]]:
         tests, values = ["1"], []
+        if newest is not None:
+            tests.append("number <= coalesce((SELECT number FROM runs WHERE id = ?), number)")
+            values.append(newest)
         if name is not None:
             tests.append("name = ?")
             values.append(name)
