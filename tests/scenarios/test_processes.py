@@ -73,7 +73,7 @@ if "NATIVE" in os.environ:
     __import__("pandas").DataFrame({"a": [1]}).to_parquet("sample.txt")
 with open("runs.txt", "a") as file:
     file.write("ran ")
-os.system("echo started >> runs.txt")
+os.system("echo started>> runs.txt")
 
 def waive():
     EXTRA["fee"] = 1

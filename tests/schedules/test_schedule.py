@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dbnd_like.cli.app import make_app
-from tests.processes import InTerminal
+from tests.processes import WINDOWS, InTerminal
 
 FLOW = """\
 schedule_interval: rate(1 hour)
@@ -194,6 +194,8 @@ def test_a_scheduler_waits_for_ticks_and_keeps_a_second_one_out(project):
             print(file=first.stdin, flush=True)
             assert first.stdout.readline().startswith(end)
             first.ctrl_c()
+            if WINDOWS:  # where Ctrl-C does not break into a read from a pipe
+                first.communicate("\n", 60)
             assert first.wait(60) == 130
         finally:
             first.kill()
