@@ -51,6 +51,7 @@ quick_share=(
 
 # The whole suite on $python, or with `--quick` its share. Other arguments go to pytest.
 run_tests() {
+    unset CI  # tests of PyTorch may skip: it is too large to install everywhere
     if [[ ${1-} == --quick ]]; then
         set -- -o "testpaths=${quick_share[*]}" "${@:2}"
     else
