@@ -81,8 +81,9 @@ def _with_members(value: Any, room: int, depth: int, longest: int) -> str | None
     cls = type(value)
 
     def member(name: object, one: object) -> str:
-        # The masker finds text under a secret name, and nothing else.
-        is_hidden = type(name) is str and is_secret_name(name) and not isinstance(one, str | bytes | bool | None)
+        # The masker finds short text under a secret name, and nothing else.
+        is_left_to_masker = len(one) <= _LONGEST_TEXT if isinstance(one, str | bytes) else isinstance(one, bool | None)
+        is_hidden = type(name) is str and is_secret_name(name) and not is_left_to_masker
         return MASK if is_hidden else describe(one, room // 2, depth, longest)
 
     if fields := record_fields(value):
