@@ -14,7 +14,7 @@ from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.libraries import Libraries
 from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, Body, Library, Named, Piece, identity_of, member_of
-from dbnd_like.analysis.pieces import CodePrint as CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint as CodeFingerprint
 from dbnd_like.analysis.uses import Uses, cells_of, foreign_name
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
@@ -36,22 +36,22 @@ class Fingerprinter:
         self.libraries = Libraries(memo, files)
         self._extensions = library_extensions()
         self._pieces: dict[Any, tuple[Piece, Any]] = {}
-        self._prints: dict[Any, CodePrint] = {}
+        self._fingerprints: dict[Any, CodeFingerprint] = {}
 
-    def of(self, roots: Iterable[Any]) -> CodePrint:
+    def of(self, roots: Iterable[Any]) -> CodeFingerprint:
         given = list(roots)
         wanted = tuple(map(identity_of, given))
-        if wanted not in self._prints:
+        if wanted not in self._fingerprints:
             found = self._closure(given, with_subclasses=False)
             if Mark.LISTS_SUBCLASSES in found.marks:
                 found = self._closure(given, with_subclasses=True)
             if Mark.READS_CLOCK in found.marks and (where := self._use_of_clock(found)):
                 found.effects.append(f"{effects.CLOCK} ({where})")
-            self._prints[wanted] = found
+            self._fingerprints[wanted] = found
             self.analyses.save()
-        return self._prints[wanted]
+        return self._fingerprints[wanted]
 
-    def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodePrint:
+    def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodeFingerprint:
         objects = list(roots)
         numbers = {identity_of(root): number for number, root in enumerate(roots)}
         pieces, lines = [], []
@@ -67,7 +67,7 @@ class Fingerprinter:
                 links.append(number)
             pieces.append(piece)
             lines.append(f"{piece.digest}{links}")
-        found = CodePrint("", pieces, objects, roots)
+        found = CodeFingerprint("", pieces, objects, roots)
         if found.marks & {Mark.READS_DOCSTRINGS, Mark.READS_CLASS_DOCSTRINGS}:
             lines += found.docstrings(of_functions=Mark.READS_DOCSTRINGS in found.marks)
         if Mark.READS_LOG_LEVEL in found.marks:
@@ -75,14 +75,14 @@ class Fingerprinter:
         found.digest = text_digest("\n".join(lines))
         return found
 
-    def _use_of_clock(self, code: CodePrint) -> str:
+    def _use_of_clock(self, code: CodeFingerprint) -> str:
         """Where a reading of the clock may decide a result; empty if nowhere."""
         entry = f"clock:{code.digest}"
         if (label := self._memo.recall(entry)) is None:
             self._memo.remember(entry, label := self._follow_readings(code))
         return next((piece.where for piece in code.pieces if label and piece.label == label), "")
 
-    def _follow_readings(self, code: CodePrint) -> str:
+    def _follow_readings(self, code: CodeFingerprint) -> str:
         from dbnd_like.analysis import clock
 
         readers = []
@@ -94,8 +94,8 @@ class Fingerprinter:
                 return piece.label
         return clock.first_use(readers) or ""
 
-    def of_references(self, references: Iterable[Sequence[str]]) -> CodePrint:
-        """The print of code that is known by name, as in a stored value."""
+    def of_references(self, references: Iterable[Sequence[str]]) -> CodeFingerprint:
+        """The fingerprint of code that is known by name, as in a stored value."""
         return self.of([self._referenced(module, qualname) for module, qualname in references])
 
     def _referenced(self, module: str, qualname: str) -> Any:

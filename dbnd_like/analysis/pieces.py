@@ -1,4 +1,4 @@
-"""What a print of code is made of. Each piece has a digest of its own, so that a change can be named."""
+"""What a fingerprint of code is made of. Each piece has its own digest, so that a change can be named."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class Piece:
         self.children: list[Any] = []
 
 
-class CodePrint:
+class CodeFingerprint:
     """`pieces[n]` stands for `objects[n]`."""
 
     def __init__(self, digest: str, pieces: list[Piece], objects: list[Any], roots: list[Any]) -> None:

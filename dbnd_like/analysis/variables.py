@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.code import tables_of
 from dbnd_like.analysis.effects import is_standard
-from dbnd_like.analysis.pieces import Body, CodePrint, Named, Piece, identity_of
+from dbnd_like.analysis.pieces import Body, CodeFingerprint, Named, Piece, identity_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 from dbnd_like.project import origins
 from targets.tables import is_table
@@ -49,16 +49,16 @@ class Variable(NamedTuple):
 
 
 class Shared:
-    """What some prints reach. Caches that are proven to be memos are no variables.
+    """What some fingerprints reach. Caches that are proven to be memos are no variables.
 
     A run that reuses everything needs little of this, so most of it is worked out on demand.
     """
 
-    def __init__(self, prints: Sequence[CodePrint]) -> None:
+    def __init__(self, fingerprints: Sequence[CodeFingerprint]) -> None:
         self.memos: dict[str, tuple[Variable, bool]] = {}  # variables that are filled, and whether by keys
         self.expected: list[Variable] = []  # to be changed, on the face of the code
         self.changed: set[str] = set()  # the labels of those that it plainly changes; the rest cannot be compared
-        self._prints = prints
+        self._fingerprints = fingerprints
         for one, piece in [pair for pair in self._pairs() if pair[1].filled or pair[1].changed or pair[1].effects]:
             for child, is_keyed in piece.filled:
                 if variable := _variable(child):
@@ -93,14 +93,14 @@ class Shared:
 
     @functools.cached_property
     def memo_attributes(self) -> set[str]:
-        return _memo_attributes(self._prints)
+        return _memo_attributes(self._fingerprints)
 
     @functools.cached_property
     def _all(self) -> list[Variable]:
         return [variable for one, _ in self._pairs() if (variable := _variable(one))]
 
     def _pairs(self) -> Iterator[tuple[Any, Piece]]:
-        return chain.from_iterable(zip(code.objects, code.pieces, strict=True) for code in self._prints)
+        return chain.from_iterable(zip(code.objects, code.pieces, strict=True) for code in self._fingerprints)
 
     def __bool__(self) -> bool:
         return any(_variable(one) for one, _ in self._pairs())
@@ -127,13 +127,13 @@ def _variable(one: Any) -> Variable | None:
     return Variable(f"{origins.module_name(str(one.__module__))}.{name}", name, one)
 
 
-def _memo_attributes(prints: Sequence[CodePrint]) -> set[str]:
+def _memo_attributes(fingerprints: Sequence[CodeFingerprint]) -> set[str]:
     """The names of attributes, and of defaults, that are only ever filled as caches."""
-    classes = [one for code in prints for one in code.objects if origins.is_project_class(one)]
+    classes = [one for code in fingerprints for one in code.objects if origins.is_project_class(one)]
     found = {
         name: False for cls in classes for name, one in vars(cls).items() if type(one) is functools.cached_property
     }
-    every = [(func, piece.facts) for code in prints for func, piece in code.functions]
+    every = [(func, piece.facts) for code in fingerprints for func, piece in code.functions]
     for func, facts in every:
         found.update(
             (place.rpartition(".")[2], is_keyed)

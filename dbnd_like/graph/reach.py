@@ -1,4 +1,4 @@
-"""The variables that functions may use, by the names in their bytecode alone: wiring cannot wait for a code print."""
+"""The variables that functions may use, by the names in their bytecode alone: wiring cannot wait for an analysis."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis.clients import is_client
-from dbnd_like.analysis.pieces import CodePrint, Named
+from dbnd_like.analysis.pieces import CodeFingerprint, Named
 from dbnd_like.analysis.variables import Shared, Variable, is_library_object
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable
 from dbnd_like.observe.memos import Entry, Memos
@@ -56,11 +56,11 @@ class _Comparing(Hasher):
 
 
 class Comparison:
-    def __init__(self, memory: Memory, watch: Watch, shared: Shared, prints: Sequence[CodePrint]) -> None:
+    def __init__(self, memory: Memory, watch: Watch, shared: Shared, fingerprints: Sequence[CodeFingerprint]) -> None:
         self._memory = memory
         self._shared = shared
         self._watch = watch
-        generators = frozenset(id(one) for code in prints for one in code.generators.values())
+        generators = frozenset(id(one) for code in fingerprints for one in code.generators.values())
         self._reading = _Reading(memory, generators, frozenset(shared.memo_attributes))
         self._before = [memory.contents.get(self._key(one)) or self._read(one) for one in shared.variables]
         memory.open[watch] = shared

@@ -11,7 +11,7 @@ from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.effects import Mark, is_watched, package_of
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.libraries import ABSENT
-from dbnd_like.analysis.pieces import CodePrint, Library
+from dbnd_like.analysis.pieces import CodeFingerprint, Library
 from dbnd_like.analysis.variables import Shared, is_library_object
 from dbnd_like.fingerprint.values import as_written
 from dbnd_like.observe import hooks, leftovers
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dbnd_like.analysis.trees import Unit
     from dbnd_like.observe.comparison import Comparison, Memory
 
-Prints = tuple[CodePrint, ...]
+Fingerprints = tuple[CodeFingerprint, ...]
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
 
 
@@ -35,33 +35,33 @@ class Observer:
     def __init__(self, code: Fingerprinter) -> None:
         self.code = code
         self._guard = threading.RLock()
-        self._shared: dict[Prints, Shared] = {}
-        self._unwatchable: dict[tuple[Prints, bool], list[str]] = {}
+        self._shared: dict[Fingerprints, Shared] = {}
+        self._unwatchable: dict[tuple[Fingerprints, bool], list[str]] = {}
         self._compiled: dict[tuple[int, bool], tuple[Unit, dict[types.CodeType, types.CodeType]]] = {}
         self._native: set[types.FunctionType] = set()
         self._memory: Memory | None = None
         self._bypasses_wrapper = functools.cache(_bypasses_wrapper)
 
-    def shared(self, prints: Prints) -> Shared:
-        if prints not in self._shared:
-            self._shared[prints] = Shared(prints)
-        return self._shared[prints]
+    def shared(self, fingerprints: Fingerprints) -> Shared:
+        if fingerprints not in self._shared:
+            self._shared[fingerprints] = Shared(fingerprints)
+        return self._shared[fingerprints]
 
-    def prepare(self, watch: Watch, prints: Prints, *, may_be_reused: bool) -> Comparison | None:
+    def prepare(self, watch: Watch, fingerprints: Fingerprints, *, may_be_reused: bool) -> Comparison | None:
         """Make a task's code report to its watch. The result tells afterwards what the task changed."""
-        is_native = may_be_reused and any(code.unwatched for code in prints)
-        watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in prints)
-        libraries = [piece.requires for code in prints for piece in code.pieces if piece.requires]
+        is_native = may_be_reused and any(code.unwatched for code in fingerprints)
+        watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in fingerprints)
+        libraries = [piece.requires for code in fingerprints for piece in code.pieces if piece.requires]
         watch.absent = [name for versions in libraries for name, version in versions.items() if version == ABSENT]
         watch.on_code = functools.partial(self.watch_found_code, watch, is_native)
         if any(
             code.unwatched or not code.packages.isdisjoint(_BY_CHANCE) or Mark.READS_CLOCK in code.marks
-            for code in prints
+            for code in fingerprints
         ):
             watch.drew()  # nothing shows that it did not
         with self._guard:
-            watch.effects += self._rewrite(prints, is_native)
-            shared = self.shared(prints)
+            watch.effects += self._rewrite(fingerprints, is_native)
+            shared = self.shared(fingerprints)
         memos = [memo for memo, _ in shared.memos.values()]  # one may be kept on disk
         if is_native:
             for variable in (*shared.variables, *memos):
@@ -73,8 +73,8 @@ class Observer:
 
         with self._guard:
             self._memory = self._memory or Memory()
-        watch.inherit(leftovers.of(prints[0].digest).reads.items(), ())
-        return Comparison(self._memory, watch, shared, prints)
+        watch.inherit(leftovers.of(fingerprints[0].digest).reads.items(), ())
+        return Comparison(self._memory, watch, shared, fingerprints)
 
     @property
     def has_compared(self) -> bool:
@@ -91,12 +91,12 @@ class Observer:
             code = self.code.of_references([(module, qualname)])
             watch.effects += self._rewrite((code,), is_native or bool(code.unwatched))
 
-    def _rewrite(self, prints: Prints, is_native: bool) -> list[str]:
-        if (prints, is_native) not in self._unwatchable:
-            problems = self._unwatchable[prints, is_native] = []
-            shared = self.shared(prints)
+    def _rewrite(self, fingerprints: Fingerprints, is_native: bool) -> list[str]:
+        if (fingerprints, is_native) not in self._unwatchable:
+            problems = self._unwatchable[fingerprints, is_native] = []
+            shared = self.shared(fingerprints)
             has_memos = bool(shared.caches or shared.memos or shared.memo_attributes)
-            for func, piece in [pair for code in prints for pair in code.functions]:
+            for func, piece in [pair for code in fingerprints for pair in code.functions]:
                 is_direct = self._bypasses_wrapper(func)
                 is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks or is_direct
                 if is_wanted and func not in self._native and not self._swap(func, is_native):
@@ -105,7 +105,7 @@ class Observer:
                     )
                     if (names_library and is_native) or is_direct:
                         problems.append(f"calls a library from code whose source is not at hand ({piece.where})")
-        return self._unwatchable[prints, is_native]
+        return self._unwatchable[fingerprints, is_native]
 
     def _swap(self, func: types.FunctionType, is_native: bool) -> bool:
         from dbnd_like.observe.rewriting import rewritten

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.code import Fingerprinter
-from dbnd_like.analysis.pieces import Body, CodePrint
+from dbnd_like.analysis.pieces import Body, CodeFingerprint
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
@@ -58,7 +58,7 @@ class Identity(NamedTuple):
     """What all calls of one task share."""
 
     name: str  # its file and qualified name
-    code: CodePrint
+    code: CodeFingerprint
     prefix: str  # the start of its keys
 
 
@@ -66,7 +66,7 @@ class Keyed:
     """A job's key, and all that went into it."""
 
     __slots__ = (
-        "arguments", "effects", "entries", "has_generators", "identity", "key", "prints", "sources", "turn",
+        "arguments", "effects", "entries", "has_generators", "identity", "key", "fingerprints", "sources", "turn",
         "unkeyable", "version",
     )  # fmt: skip
 
@@ -77,7 +77,7 @@ class Keyed:
         self.arguments: dict[str, Any] = {}  # each a scalar, Stored, Source, Opaque or Filled
         self.entries: dict[str, Any] = {}  # as in Record.arguments
         self.sources: list[tuple[Source, SourceState]] = []  # with the state that each had
-        self.prints: list[CodePrint] = [identity.code]
+        self.fingerprints: list[CodeFingerprint] = [identity.code]
         self.effects = identity.code.effects
         self.has_generators = False  # among its arguments
         self.turn: Turn | None = None
@@ -93,7 +93,7 @@ class Keys:
         self._screen = ArgumentScreen(secrets, project, store.values)
         self.tables = PinnedTables(store)
         self._variables = variable_values()
-        self._folders: dict[object, tuple[float, SourceState | None, list[Any], list[CodePrint]]] = {}
+        self._folders: dict[object, tuple[float, SourceState | None, list[Any], list[CodeFingerprint]]] = {}
         self._identities: dict[Task[..., Any], Identity] = {}
 
     def identity(self, task: Task[..., Any]) -> Identity:
@@ -110,7 +110,7 @@ class Keys:
             self._identities[task] = Identity(name, code, prefix)
         return self._identities[task]
 
-    def present_code(self, tasks: Iterable[Task[..., Any]]) -> dict[Task[..., Any], CodePrint]:
+    def present_code(self, tasks: Iterable[Task[..., Any]]) -> dict[Task[..., Any], CodeFingerprint]:
         """Their prints as another run would find them now."""
         code = Fingerprinter(self.project, self._store.catalogue, self._store.files)
         return {task: code.of(_roots(task)) for task in tasks}
@@ -240,25 +240,30 @@ class Keys:
             digest += _BEFORE_CODE + self._with_code(self.code.of_references(stored.references), keyed, param)
         return [digest, redact(stored.described(self._shown), self._secrets)]
 
-    def _with_code(self, code: CodePrint, keyed: Keyed, param: Param) -> str:
+    def _with_code(self, code: CodeFingerprint, keyed: Keyed, param: Param) -> str:
         if param.significant:
-            keyed.prints.append(code)
+            keyed.fingerprints.append(code)
             keyed.effects = [*keyed.effects, *code.effects]
         return code.digest
 
     def _source(self, source: Source, keyed: Keyed) -> list[Any]:
         """A large folder that many jobs are given is looked through again only now and then, and named only once."""
         identity = source.target.paths, source.kind, repr(source.hint), repr(source.target.config)
-        good_until, state, entry, prints = self._folders.get(identity, (0.0, None, [], []))
+        good_until, state, entry, fingerprints = self._folders.get(identity, (0.0, None, [], []))
         if (start := time.monotonic()) < good_until and state:
-            keyed.prints += prints
+            keyed.fingerprints += fingerprints
             keyed.sources.append((source, state))
             return [*entry[:2], {entry[1]: entry[0]}]
-        count = len(keyed.prints)
+        count = len(keyed.fingerprints)
         entry = self._look_through(source, keyed)
         if is_of_files(entry) and len(keyed.sources[-1][1].parts) > _MANY_FILES:
             now = time.monotonic()
-            self._folders[identity] = now + 20 * (now - start), keyed.sources[-1][1], list(entry), keyed.prints[count:]
+            self._folders[identity] = (
+                now + 20 * (now - start),
+                keyed.sources[-1][1],
+                list(entry),
+                keyed.fingerprints[count:],
+            )
         return [*entry[:2], {entry[1]: entry[0]}] if good_until else entry
 
     def _look_through(self, source: Source, keyed: Keyed) -> list[Any]:
@@ -282,11 +287,11 @@ class Keys:
             )
         hasher = Hasher()
         digest = hasher.digest((digests, how, hints.outline(source.hint)))
-        keyed.prints.append(readers := self.code.of(hasher.reached))
+        keyed.fingerprints.append(readers := self.code.of(hasher.reached))
         code = readers.digest
         if source.kind is Kind.TABLE:
             code += self.code.of_references([("pandas", ""), ("pyarrow", "")]).digest
-            keyed.prints.append(self.code.of_references([("pandas", "")]))
+            keyed.fingerprints.append(self.code.of_references([("pandas", "")]))
         files = (
             dict(zip(names, digests, strict=True))
             if len(parts) <= _MOST_FILES_NAMED

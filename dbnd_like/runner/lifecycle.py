@@ -221,7 +221,7 @@ class Lifecycle:
 
     def _meet_twin(self, job: Job, keyed: Keyed, first: Job) -> bool:
         """Share the result of an equal job, or wait to see whether that can be done; else take another key."""
-        may_share = not any(code.unwatched for code in keyed.prints)
+        may_share = not any(code.unwatched for code in keyed.fingerprints)
         is_under_way = first.status is Status.RUNNING or (first.status is Status.PENDING and first.order < job.order)
         if may_share and is_under_way and self._state.schedule.owns(first):
             self._state.schedule.wait_for(job, first)

@@ -111,7 +111,7 @@ class Loop:
         if attempt := self._lifecycle.begin(job):
             self._busy += 1
             try:
-                self._executor.submit(attempt.work, attempt.keyed.prints)
+                self._executor.submit(attempt.work, attempt.keyed.fingerprints)
             except DbndError as error:
                 self._events.put((attempt.work.id, Outcome(failure=failure_of(error, attempt.work.secrets))))
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import targets
 from dbnd_like.analysis.code import Fingerprinter
-from dbnd_like.analysis.pieces import CodePrint, Library
+from dbnd_like.analysis.pieces import CodeFingerprint, Library
 from dbnd_like.fingerprint import snapshots
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import Hasher, Unhashable, text_digest
@@ -55,7 +55,7 @@ class StoreKeeper:
         self._is_shared = is_shared
         self._takes_readers = takes_readers
         self._was_met: dict[str, bool] = {}
-        self._keys: dict[str, tuple[str, CodePrint | None]] = {}
+        self._keys: dict[str, tuple[str, CodeFingerprint | None]] = {}
 
     def entry(self, recipe: Recipe) -> _Entry | None:
         part = recipe.part
@@ -80,7 +80,7 @@ class StoreKeeper:
             memo.remember(f"loaded:{content}", "yes")
         return self._was_met[content]
 
-    def _key(self, recipe: Recipe) -> tuple[str, CodePrint | None]:
+    def _key(self, recipe: Recipe) -> tuple[str, CodeFingerprint | None]:
         """Empty if it cannot be told. With the user's code, if parsing may run any."""
         hasher, code = Hasher(), None
         how = hasher.digest((recipe.how, recipe.reader))
@@ -106,7 +106,7 @@ class StoreKeeper:
 
 class _Entry:
     def __init__(
-        self, keeper: StoreKeeper, key: str, part: Part, before: tuple[object, str], code: CodePrint | None
+        self, keeper: StoreKeeper, key: str, part: Part, before: tuple[object, str], code: CodeFingerprint | None
     ) -> None:
         self._keeper = keeper
         self._store = keeper.store
@@ -180,7 +180,7 @@ class _Entry:
         except Exception:
             return False
 
-    def _watched(self, parse: Callable[[], T], code: CodePrint) -> tuple[T, bool]:
+    def _watched(self, parse: Callable[[], T], code: CodeFingerprint) -> tuple[T, bool]:
         """Says too whether a user's code took in nothing but its file, and left nothing behind but its result."""
         project = self._keeper.watch.project
         watch = Watch(project, self._store.files, self._store.folder)

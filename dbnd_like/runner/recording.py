@@ -100,7 +100,7 @@ def _other_libraries(keyed: Keyed, items: Sequence[Sequence[Stored]]) -> list[st
     held = {module for leaf in leaves for module, name in leaf.references if not name} - sys.stdlib_module_names
     if not held:
         return []
-    for code in keyed.prints:
+    for code in keyed.fingerprints:
         for package, required in code.library_versions().items():
             held -= {package, *required}
     return sorted(one for one in held if one not in origins.OWN_PACKAGES and not origins.is_project_name(one))

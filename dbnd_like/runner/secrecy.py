@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from dbnd_like.analysis.effects import Unsound
-from dbnd_like.analysis.pieces import CodePrint, Named
+from dbnd_like.analysis.pieces import CodeFingerprint, Named
 from dbnd_like.graph.description import describe
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call, Node
@@ -35,7 +35,7 @@ class ArgumentScreen:
         self._project = project
         self._values = values
 
-    def note_code(self, code: CodePrint) -> None:
+    def note_code(self, code: CodeFingerprint) -> None:
         self._secrets.update(secrets_in_code([code]))
 
     def opened(self, stored: Stored, param: Param) -> Stored:
@@ -92,7 +92,7 @@ def secrets_of_argument(argument: object, known: Collection[str], largest: float
     return set()
 
 
-def secrets_in_code(code: Iterable[CodePrint]) -> set[str]:
+def secrets_in_code(code: Iterable[CodeFingerprint]) -> set[str]:
     constants = (one for each in code for one in each.objects if type(one) is Named)
     return {secret for one in constants for secret in secrets_in_constant(one.name, one.value)}
 

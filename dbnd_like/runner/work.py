@@ -14,7 +14,7 @@ from functools import partial
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.nodes import ItemCount
@@ -105,7 +105,7 @@ class Site(NamedTuple):
     lasting_folder: str = ""  # for checkpoints, if its store's folder goes when the run ends
 
 
-def perform(work: Work, site: Site, code: Sequence[CodePrint], *, is_labelled: bool = False) -> Steps:
+def perform(work: Work, site: Site, code: Sequence[CodeFingerprint], *, is_labelled: bool = False) -> Steps:
     """Yields each item of a task that fans out, or a coroutine that has to be run, and returns the outcome.
 
     Call within `hooks.installed()`. With `is_labelled`, each line that the task prints is shown after its name.
@@ -162,7 +162,7 @@ class _Execution:
         "work",
     )
 
-    def __init__(self, work: Work, site: Site, code: Sequence[CodePrint]) -> None:
+    def __init__(self, work: Work, site: Site, code: Sequence[CodeFingerprint]) -> None:
         self.code = code
         self.work = work
         self.site = site

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, CodePrint
+from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, CodeFingerprint
 
 
 class PieceSummary(NamedTuple):
@@ -25,7 +25,7 @@ def memo_name(digest: str) -> str:
     return f"print:{digest}"
 
 
-def encode(code: CodePrint) -> str:
+def encode(code: CodeFingerprint) -> str:
     return json.dumps(code.summary())
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbnd_like.analysis.code import CodePrint
+from dbnd_like.analysis.code import CodeFingerprint
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.description import is_placeholder
 from dbnd_like.store import code_summary
@@ -19,7 +19,7 @@ _MOST_NAMED = 3
 
 
 class LastKeys:
-    """The key that each job of a task had last, and what each print of code was made of."""
+    """The key that each job of a task had last, and what each fingerprint of code was made of."""
 
     def __init__(self, store: Store) -> None:
         self.preferred: dict[str, str] = {}  # by job, a key to compare with: the one that it had in this interval
@@ -37,7 +37,7 @@ class LastKeys:
         if name := _files_memo(task, arguments):
             self._store.catalogue.remember(name, key)
 
-    def note_code(self, code: CodePrint) -> None:
+    def note_code(self, code: CodeFingerprint) -> None:
         if code.digest not in self._described:
             self._described.add(code.digest)
             self._store.catalogue.remember(code_summary.memo_name(code.digest), code_summary.encode(code))
@@ -50,7 +50,7 @@ class LastKeys:
                 self._store.catalogue.remember(f"last:{task}", json.dumps(kept))
 
     def explain(
-        self, task: str, job: str, code: CodePrint, version: str, arguments: Mapping[str, Sequence[Any]]
+        self, task: str, job: str, code: CodeFingerprint, version: str, arguments: Mapping[str, Sequence[Any]]
     ) -> str:
         keys = self.of(task)
         memo = _files_memo(task, arguments)
@@ -70,7 +70,7 @@ class LastKeys:
             self._earlier[task] = json.loads(self._store.catalogue.recall(f"last:{task}") or "{}")
         return self._earlier[task]
 
-    def code_changes(self, last: Record, code: CodePrint) -> list[str]:
+    def code_changes(self, last: Record, code: CodeFingerprint) -> list[str]:
         if last.code == code.digest:
             return []
         if (last.code, code.digest) not in self._code_changes:

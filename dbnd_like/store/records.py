@@ -22,7 +22,7 @@ class Record(NamedTuple):
     run_id: str
     created: float
     duration: float
-    code: str  # the digest of its CodePrint
+    code: str  # the digest of its CodeFingerprint
     version: str
     # Name -> digest, shown text, and for files {path: digest}. The digest is empty if the argument is not significant.
     arguments: Mapping[str, Sequence[Any]]

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS, is_code
 from dbnd_like.graph.definitions import Task
 from dbnd_like.redaction import secrets_within
@@ -54,14 +54,14 @@ class Bundle(NamedTuple):
     places: dict[int, tuple[int, int]]  # the id of a root -> where it is in `Contents.roots`
 
 
-def description(task: Task[..., object], code: Sequence[CodePrint]) -> list[str]:
+def description(task: Task[..., object], code: Sequence[CodeFingerprint]) -> list[str]:
     """What must be equal in the client and in a worker."""
     signature = task.signature
     configs = [param.config for param in (*signature.params.values(), *signature.places.values())]
     return [repr(configs), *(one.digest for one in code)]
 
 
-def libraries_of(code: Sequence[CodePrint]) -> dict[str, Mapping[str, str]]:
+def libraries_of(code: Sequence[CodeFingerprint]) -> dict[str, Mapping[str, str]]:
     return {package: versions for one in code for package, versions in one.library_versions().items()}
 
 
@@ -94,7 +94,7 @@ class Packer:
         self._literals: dict[tuple[int, int], tuple[Filled, InStore]] = {}
         self._blobs: list[str] = []
 
-    def bundle(self, task: Task[..., object], code: Sequence[CodePrint], *, whole: bool = False) -> Bundle:
+    def bundle(self, task: Task[..., object], code: Sequence[CodeFingerprint], *, whole: bool = False) -> Bundle:
         identity = (id(task), *map(id, code))
         with self._guard:
             known = self._bundles.get(identity)
@@ -130,7 +130,7 @@ class Packer:
     def close(self) -> None:
         self._store.blobs.discard(self._blobs)
 
-    def _pack(self, task: Task[..., object], code: Sequence[CodePrint], whole: bool) -> Bundle:
+    def _pack(self, task: Task[..., object], code: Sequence[CodeFingerprint], whole: bool) -> Bundle:
         roots = [list(one.roots) for one in code[1:]]
         reached = [found for one in code for found in one.objects]
         own_formats, own_types = formats.registered_formats(), tables.registered_types()

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.analysis.pieces import CodePrint, Named
+from dbnd_like.analysis.pieces import CodeFingerprint, Named
 from dbnd_like.errors import DbndError, UsageError, suggestion
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task
@@ -60,7 +60,7 @@ class Placement:
         self._deferred: deque[tuple[Work, Steps]] = deque()  # for the loop's thread, once the workers have their work
         self._suspended: dict[int, Steps] = {}  # in the loop's thread
         self._warnings: dict[int, str] = {}
-        self._thread_locals: dict[CodePrint, str] = {}
+        self._thread_locals: dict[CodeFingerprint, str] = {}
         self._lone_calls: Counter[Task[..., Any]] = Counter()
         self._is_closed = False
 
@@ -73,7 +73,7 @@ class Placement:
         """When `run_deferred` has to be called at the latest."""
         return self._overlap.next_deadline if self._overlap else math.inf
 
-    def submit(self, work: Work, code: Sequence[CodePrint]) -> None:
+    def submit(self, work: Work, code: Sequence[CodeFingerprint]) -> None:
         options = work.options
         if self._options.pdb or not (self._pool or options.concurrency or options.timeout is not None):
             self._run_here(work, perform(work, self._site, code))  # debuggers and Ctrl-C work as in any script
@@ -206,7 +206,7 @@ class Placement:
         else:
             pool.submit(submission)
 
-    def _thread_local(self, code: Sequence[CodePrint]) -> str:
+    def _thread_local(self, code: Sequence[CodeFingerprint]) -> str:
         """The name of a filled `threading.local` in the code. Its values are in the key, but in no other thread."""
         for one in code:
             if one not in self._thread_locals:
@@ -255,7 +255,7 @@ class Placement:
             self._answer(submission.work, result)
 
 
-def _filled_thread_local(code: CodePrint) -> str:
+def _filled_thread_local(code: CodeFingerprint) -> str:
     for found in code.objects:
         if type(found) is Named and isinstance(found.value, threading.local) and vars(found.value):
             return found.name

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.runner.task_inputs import Filled
 from dbnd_like.runner.work import Item, Outcome, Work
 from dbnd_like.store.stored import Stored
@@ -21,7 +21,7 @@ class Landing(partial[None]):
 
 class Submission(NamedTuple):
     work: Work
-    code: Sequence[CodePrint]  # of its task, then of the code in its arguments
+    code: Sequence[CodeFingerprint]  # of its task, then of the code in its arguments
 
 
 class CannotLeave(Exception):

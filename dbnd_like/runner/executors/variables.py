@@ -14,7 +14,7 @@ from glob import escape, glob
 from itertools import pairwise
 from types import CodeType, FunctionType
 
-from dbnd_like.analysis.pieces import Body, CodePrint, Named
+from dbnd_like.analysis.pieces import Body, CodeFingerprint, Named
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.observe import dependencies
 from dbnd_like.project import digest_key, environment, origins
@@ -50,9 +50,11 @@ class RemoteVariables:
             if name not in self.for_all and not _matches(name, _OF_THE_MACHINE)
         }
         self._secrets = variable_secrets(self._others, read=self._others.values())
-        self._of_code: dict[CodePrint, tuple[set[str], set[str]]] = {}  # the variables that it names, and its secrets
+        self._of_code: dict[
+            CodeFingerprint, tuple[set[str], set[str]]
+        ] = {}  # the variables that it names, and its secrets
 
-    def prepared(self, work: Work, code: Sequence[CodePrint]) -> tuple[Work, dict[str, str]]:
+    def prepared(self, work: Work, code: Sequence[CodeFingerprint]) -> tuple[Work, dict[str, str]]:
         """The variables that a task names; and its work, which tells of no secret that the worker would not have."""
         names: set[str] = set()
         at_hand: set[str] = set()
@@ -87,7 +89,7 @@ class RemoteVariables:
         )
         return outcome._replace(outputs=(), failure=Failure(str(error), error, is_bad_input=True))
 
-    def _texts_in(self, code: CodePrint) -> Iterator[str]:
+    def _texts_in(self, code: CodeFingerprint) -> Iterator[str]:
         """A name may reach `os.environ` through a constant or a helper, so all text in the code counts."""
         for one in code.objects:
             one = one.func if type(one) is Body else one

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any
 
-from dbnd_like.analysis.pieces import CodePrint, Library
+from dbnd_like.analysis.pieces import CodeFingerprint, Library
 from dbnd_like.errors import DbndError, StoreError
 from dbnd_like.graph.secrets import Secrets
 from dbnd_like.observe import dependencies, hooks
@@ -91,7 +91,7 @@ class _Worker:
     def __init__(self, setup: Setup, channel: Channel) -> None:
         self._setup = setup
         self._channel = channel
-        self._code: dict[int, list[CodePrint]] = {}
+        self._code: dict[int, list[CodeFingerprint]] = {}
         self._steps: Generator[Step, None, Outcome]
         self._work: Work
         project = Project(setup.root) if setup.sees_disk else Project.find()
@@ -171,7 +171,7 @@ class _Worker:
         if work.given and work.given.modules:
             _import_silently(work.given.modules)
         if work.given and request.bundle not in self._code:
-            self._code[request.bundle] = self._prints(contents)
+            self._code[request.bundle] = self._fingerprints(contents)
         self._work = work._replace(task=contents.task)
         self._steps = perform(self._work, self.site, self._code.get(request.bundle, ()))
 
@@ -180,10 +180,10 @@ class _Worker:
         try:
             contents: Contents = receiving.unpack(content[1:])
             contents.filters.apply()
-            if receiving.count_bound() != bound:  # names have new values, so earlier prints are out of date
+            if receiving.count_bound() != bound:  # names have new values, so earlier fingerprints are out of date
                 self._keys, self._code = Keys(self.site.project, self.site.store, Secrets()), {}
                 self.site.observer.code = self._keys.code
-            is_same = is_whole or packing.description(contents.task, self._prints(contents)) == contents.expected
+            is_same = is_whole or packing.description(contents.task, self._fingerprints(contents)) == contents.expected
         except (Exception, SystemExit) as error:
             raise _Declined(Kind.DIFFERS, f"its worker cannot load its code ({error})") from None
         self._check_libraries(contents)
@@ -195,7 +195,7 @@ class _Worker:
             self._setup.logging.apply()
         received.bundles[number] = contents
 
-    def _prints(self, contents: Contents) -> list[CodePrint]:
+    def _fingerprints(self, contents: Contents) -> list[CodeFingerprint]:
         return [self._keys.identity(contents.task).code, *map(self._keys.code.of, contents.roots)]
 
     def _check_libraries(self, contents: Contents) -> None:

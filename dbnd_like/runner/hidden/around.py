@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
 from dbnd_like.surroundings import generators, settings
@@ -19,7 +19,7 @@ OPEN_FIGURE = "the current figure"  # a label: pyplot draws on whichever figure 
 class Stream(NamedTuple):
     """A generator that the task can reach."""
 
-    name: str  # a package; else as in CodePrint.generators, unless it is an argument's
+    name: str  # a package; else as in CodeFingerprint.generators, unless it is an argument's
     argument: tuple[str, int] | None  # its name, and which of its generators
     state: bytes | None  # None if nobody has seeded it
     may_seed: bool
@@ -45,7 +45,9 @@ class Left(NamedTuple):
 class Around:
     """Entered around the task's own code, each time that this runs: others use the process in between."""
 
-    def __init__(self, given: Given, watch: Watch, arguments: Mapping[str, Any], code: Sequence[CodePrint]) -> None:
+    def __init__(
+        self, given: Given, watch: Watch, arguments: Mapping[str, Any], code: Sequence[CodeFingerprint]
+    ) -> None:
         for one in code:
             settings.note_context_variables(one.context_variables)
         self._watch = watch
@@ -118,7 +120,7 @@ class Around:
         return {name: generators.state_of(self._generator(name)) for name in names}
 
 
-def _held(stream: Stream, arguments: Mapping[str, Any], code: Sequence[CodePrint]) -> Any:
+def _held(stream: Stream, arguments: Mapping[str, Any], code: Sequence[CodeFingerprint]) -> Any:
     if stream.argument:
         return generators.held_by(arguments[stream.argument[0]])[stream.argument[1]]
     return next(one.generators[stream.name] for one in code if stream.name in one.generators)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.analysis.variables import Shared, Variable
 from dbnd_like.graph.nodes import Call
 from dbnd_like.observe import leftovers
@@ -15,13 +15,13 @@ from dbnd_like.observe.observer import Observer
 from dbnd_like.runner.hidden.habits import Habits
 from dbnd_like.runner.hidden.sharing import AnyTask
 
-Prints = Mapping[AnyTask, CodePrint]
+Fingerprints = Mapping[AnyTask, CodeFingerprint]
 
 
 def note(
     calls: Mapping[AnyTask, Sequence[Call]],
-    before: Prints,
-    present: Callable[[Iterable[AnyTask]], Prints],
+    before: Fingerprints,
+    present: Callable[[Iterable[AnyTask]], Fingerprints],
     observer: Observer,
     habits: Habits,
 ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dbnd_like.analysis.effects import Mark
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.analysis.variables import Shared
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
@@ -25,36 +25,36 @@ class Generator(NamedTuple):
 
 
 class Needs:
-    """Of some prints: those of a task, and of the code in its arguments."""
+    """Of some fingerprints: those of a task, and of the code in its arguments."""
 
-    def __init__(self, prints: Sequence[CodePrint], shared: Shared) -> None:
+    def __init__(self, fingerprints: Sequence[CodeFingerprint], shared: Shared) -> None:
         pieces = [
-            one for code in prints for one in code.pieces if one.requires or one.draws or one.seeds or one.sets_up
+            one for code in fingerprints for one in code.pieces if one.requires or one.draws or one.seeds or one.sets_up
         ]
-        named = {package for code in prints for package in code.packages}
+        named = {package for code in fingerprints for package in code.packages}
         required = {_PACKAGES.get(name, name) for piece in pieces for name in piece.requires}
-        self.prints = prints
+        self.fingerprints = fingerprints
         self.shared = shared
-        has_libraries = any(code.libraries for code in prints)  # any may warn, or draw from Python's generator
+        has_libraries = any(code.libraries for code in fingerprints)  # any may warn, or draw from Python's generator
         self.packages = named | required | ({WARNINGS} if has_libraries else set())
-        self.unwatched = sorted({package for code in prints for package in code.unwatched})
+        self.unwatched = sorted({package for code in fingerprints for package in code.unwatched})
         self.groups = [name for name, group in GROUPS.items() if group.package in self.packages]
-        if any(code.context_variables for code in prints):
+        if any(code.context_variables for code in fingerprints):
             self.groups.append(CONTEXT)
         self.reachable_groups = [*dict.fromkeys([*self.groups, *(_SHOWN_BY_PANDAS if "pandas" in self.groups else ())])]
         self.seeds = {package for piece in pieces for package in piece.seeds}
         self.draws = {package for piece in pieces for package in piece.draws}
         self.sets_up = {package for piece in pieces for package in piece.sets_up}
-        self.uses_local_time = any(Mark.USES_LOCAL_TIME in code.marks for code in prints)
-        self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in prints)
-        names = (name for code in prints for func, _ in code.functions for name in func.__code__.co_names)
+        self.uses_local_time = any(Mark.USES_LOCAL_TIME in code.marks for code in fingerprints)
+        self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in fingerprints)
+        names = (name for code in fingerprints for func, _ in code.functions for name in func.__code__.co_names)
         self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and _NEW_FIGURE.isdisjoint(names)
         self.generators = {
             package: Generator(package)
             for package in generators.GLOBAL
             if package in self.packages or package in self.seeds or (package != "torch" and has_libraries)
         }
-        for code in prints:
+        for code in fingerprints:
             self.generators.update({name: Generator(id(one), held=one) for name, one in code.generators.items()})
         self.is_empty = not (named or self.generators or shared)
 

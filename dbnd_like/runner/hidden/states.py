@@ -175,6 +175,8 @@ def _is_storable(value: object) -> bool:
 def _is_public(name: str, value: str | None, needs: Needs) -> bool:
     if value is None:
         return True
-    codes = (inner for code in needs.prints for func, _ in code.functions for inner in codes_within(func.__code__))
+    codes = (
+        inner for code in needs.fingerprints for func, _ in code.functions for inner in codes_within(func.__code__)
+    )
     is_plain = len(value) < _SHORTEST_PRIVATE or value.isdecimal() or any(value in code.co_consts for code in codes)
     return is_plain and not secrets_in_variable(name, value)

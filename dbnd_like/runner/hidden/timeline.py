@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.analysis.pieces import CodePrint
+from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
@@ -64,7 +64,7 @@ class Timeline:
     def open(self, site: Site, keys: Keys) -> None:
         """Read the code of all tasks, before any can change a global. A retry opens it again, with another store."""
         self._site, self._keys, self.states = site, keys, States(site.project, keys.code)
-        self._needs: dict[tuple[CodePrint, ...], Needs] = {}
+        self._needs: dict[tuple[CodeFingerprint, ...], Needs] = {}
         vars(self).pop("_set_ups", None)
         calls = [call for call in self._plan.calls if not call.control]
         tasks = dict.fromkeys([call.definition for call in calls])
@@ -129,7 +129,7 @@ class Timeline:
 
     def turn(self, job: Job, keyed: Keyed) -> Turn | None:
         """None if no hidden state can reach the job. Raises UsageError if it cannot be given the state of its call."""
-        needs = self._needs_of(keyed.prints)
+        needs = self._needs_of(keyed.fingerprints)
         found = needs.generators_of(job.call) if keyed.has_generators else needs.generators
         if needs.is_empty and not (found or self._varies or self._habits.order_anything or keyed.sources):
             return None
@@ -258,7 +258,9 @@ class Timeline:
 
     def leave(self, job: Job, keyed: Keyed, observed: Observed, left: Left, *, is_reused: bool) -> list[Place]:
         """Add what a job left. Gives the finished jobs that should have found that, and did not."""
-        turn = keyed.turn or Turn((job.call, job.path), (*job.order, 0), self._needs_of(keyed.prints), {}, {}, (), {})
+        turn = keyed.turn or Turn(
+            (job.call, job.path), (*job.order, 0), self._needs_of(keyed.fingerprints), {}, {}, (), {}
+        )
         self.repeats.pop(turn.place, None)
         self._habits.learn_from(job.call.definition, turn, observed, left)
         if self._plan.written and job.call.moment:
@@ -363,8 +365,8 @@ class Timeline:
     def _channels(self, needs: Needs) -> list[str]:
         return self._sharing.reached_by(needs) if self._sharing.channels else []
 
-    def _needs_of(self, prints: Sequence[CodePrint]) -> Needs:
-        key = tuple(prints)
+    def _needs_of(self, fingerprints: Sequence[CodeFingerprint]) -> Needs:
+        key = tuple(fingerprints)
         if key not in self._needs:
             self._needs[key] = Needs(key, self._site.observer.shared(key))
         return self._needs[key]

@@ -64,7 +64,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._namespaces: dict[int, dict[str, Any]] = {}
 
     def pack(self, value: Any, reached: Iterable[Any] = ()) -> bytes:
-        """`value`, then what the modules of the code in it need. `reached` are the objects of its CodePrints."""
+        """`value`, then what the modules of the code in it need. `reached` are the objects of its CodeFingerprints."""
         copied = [one for one in reached if self._note(one)]
         self.dump(value)
         self.dump(copied)
