@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import text_digest
+from dbnd_like.project.origins import holds_libraries
 
 ABSENT = "absent"  # the version of what cannot be imported
 _MOST_BYTES_SEARCHED = 8 << 20
@@ -76,7 +77,7 @@ class Libraries:
         if self._installed is None:
             self._installed = {}
             for folder in reversed(sys.path):
-                if folder.endswith(("site-packages", "dist-packages")) and os.path.isdir(folder):
+                if holds_libraries(folder) and os.path.isdir(folder):
                     for entry in os.listdir(folder):
                         if entry.endswith((".dist-info", ".egg-info")):
                             self._installed[_normal(entry.partition("-")[0])] = os.path.join(folder, entry)

@@ -19,7 +19,6 @@ OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "targe
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _EXTENSIONS = os.path.join(sys.base_exec_prefix, "DLLs", "")  # the standard library's, on Windows
 _SITE, _DIST = (f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
-_INSTALLED = tuple(map(os.path.normcase, (STANDARD_LIBRARY, _EXTENSIONS, *OWN_FOLDERS)))
 STARTED = time.time_ns()  # a file that is newer may not be what this process imported
 
 # Modules that a task imports as it runs, and that were imported before then to be read: file -> its digest.
@@ -27,6 +26,30 @@ imported_early: dict[str, str] = {}
 
 # In a worker, what the client's script or notebook defined: (module, qualified name) -> class or function.
 shipped: dict[tuple[str, str], Any] = {}
+
+
+def _installed_on_python_path() -> Iterator[tuple[str, str]]:
+    """What `pip install --target` put in a folder on PYTHONPATH, as (folder, name). The project may lie beside it."""
+    for folder in map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))):
+        if folder.endswith("-packages") or not (os.path.isdir(folder) and os.access(folder, os.R_OK)):
+            continue
+        for entry in os.listdir(folder):
+            if entry.endswith(".dist-info") and os.path.isfile(record := os.path.join(folder, entry, "RECORD")):
+                with open(record, encoding="utf-8", errors="replace") as file:
+                    paths = [line.partition(",")[0] for line in file if ".py," in line]
+                yield from {(folder, "".join(path.partition("/")[:2])) for path in paths if not path.startswith(".")}
+
+
+_TARGETED = list(_installed_on_python_path())
+_TARGET_FOLDERS = {folder for folder, _ in _TARGETED}
+_INSTALLED = tuple(
+    map(os.path.normcase, (STANDARD_LIBRARY, _EXTENSIONS, *OWN_FOLDERS, *(os.path.join(*one) for one in _TARGETED)))
+)
+
+
+def holds_libraries(folder: str) -> bool:
+    """Whether an entry of `sys.path` is one that libraries are installed in."""
+    return folder.endswith(("site-packages", "dist-packages")) or folder in _TARGET_FOLDERS
 
 
 def is_installed(path: str) -> bool:

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.params.source import absolute
-from dbnd_like.project.origins import is_installed
+from dbnd_like.project.origins import holds_libraries, is_installed
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import printable
 from dbnd_like.reports.text import counted
@@ -284,7 +284,7 @@ def _installed() -> dict[str, State]:
     return {
         folder: {path: stamp(path) for path in files.look((files.NAMES, folder)) if path.endswith(marks)}
         for folder in sys.path
-        if folder.endswith("-packages")
+        if holds_libraries(folder)
     }
 
 

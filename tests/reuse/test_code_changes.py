@@ -264,14 +264,15 @@ def test_same_named_tasks_in_two_modules_stay_apart(project):
     assert [project.run(f"{name}.t").result for name in ("one", "two")] == ["one", "two"]
 
 
-def test_an_editable_install_is_project_code_and_a_library_counts_by_version(project, tmp_path):
-    site = tmp_path / "env" / "site-packages"
+@pytest.mark.parametrize("folder", ["env/site-packages", "checkout"])  # the second as `pip install --target` leaves it
+def test_an_editable_install_is_project_code_and_a_library_counts_by_version(project, tmp_path, folder):
+    site = tmp_path / folder
     (site / "acme_tools-1.0.dist-info").mkdir(parents=True)
     (site / "acme_tools-1.0.dist-info" / "RECORD").write_text("acme.py,,\n")
     (site / "acme.py").write_text("def value(): return 1\n")
-    (tmp_path / "checkout").mkdir()
+    (tmp_path / "checkout").mkdir(exist_ok=True)
     (tmp_path / "checkout" / "editable.py").write_text("def value(): return 10\n")
-    env = {"PYTHONPATH": f"{site}:{tmp_path / 'checkout'}"}
+    env = {"PYTHONPATH": os.pathsep.join([str(site), str(tmp_path / "checkout")])}
     project.tasks("import editable\n@task\ndef t():\n    import acme\n    return acme.value() + editable.value()")
     assert project.run("t", env=env).result == 11
     assert project.run("t", env=env).ran == []
