@@ -252,6 +252,7 @@ for n in range(8):
     assert len(log.edits) == 25 and log.edits[-1].summary == repr(log.read())
 
 
+@pytest.mark.posix
 def test_a_write_is_synced_before_it_returns(node, monkeypatch):
     data, synced, fsync = node(), [], os.fsync
     monkeypatch.setattr(os, "fsync", lambda descriptor: (synced.append(os.fstat(descriptor).st_ino), fsync(descriptor)))
