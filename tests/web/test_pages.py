@@ -153,7 +153,8 @@ def test_another_store_and_one_that_is_deleted_or_damaged(project):
     run = measured.task().run(store="elsewhere")
     client = create_app("elsewhere").test_client()
     assert run.id in client.get("/").text
-    project.write("elsewhere/catalogue.sqlite", "not a database" * 100)
+    for file in (project / "elsewhere").glob("catalogue.sqlite*"):  # its log may hold every page
+        file.write_text("not a database" * 100)
     assert "cannot read" in client.get("/").text
     shutil.rmtree(project / "elsewhere")
     assert "No runs yet" in client.get("/").text
