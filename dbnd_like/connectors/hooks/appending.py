@@ -1,4 +1,4 @@
-"""How `write_table` learns that it is called by a flow's step, whose rows replace those of an earlier try."""
+"""How `write_table` learns that it is called by a flow's step, whose rows a later try must not double."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from typing import Any, Protocol
 
 
 class Appender(Protocol):
-    def append(self, hook: Any, connection: Any, table: str, schema: str | None, columns: list[Any]) -> None: ...
+    def append(
+        self, hook: Any, connection: Any, table: str, schema: str | None, columns: list[Any], *, replaces: bool
+    ) -> None: ...
 
 
 appender: ContextVar[Appender | None] = ContextVar("appender", default=None)

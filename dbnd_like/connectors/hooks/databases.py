@@ -127,12 +127,13 @@ class RelationalHook(Hook, Generic[C]):
         columns: Sequence[str] | None = None,
         if_exists: str = "append",
         schema: str | None = None,
-        keep_earlier: bool = False,
+        keep_earlier: bool | None = None,
     ) -> int:
         """Write rows, all or none, and give their number. A missing table is made.
 
-        `replace` makes the table anew; `delete_rows` keeps its types, keys and indexes. In a flow, appended rows
-        replace those that the step added in an earlier run of the interval, unless `keep_earlier`.
+        `replace` makes the table anew; `delete_rows` keeps its types, keys and indexes. In a flow,
+        `keep_earlier` says whether the rows that the step added in an earlier run of the interval stay. By default,
+        they go only if the step gets them again.
         """
         if if_exists not in IF_EXISTS:
             raise HookError(f"cannot use if_exists={if_exists!r}. {suggestion(str(if_exists), IF_EXISTS)}")
@@ -145,7 +146,7 @@ class RelationalHook(Hook, Generic[C]):
             if held and if_exists != "append":
                 connection.execute(f"DROP TABLE {name}" if if_exists == "replace" and found else f"DELETE FROM {name}")
             if if_exists == "append" and not (keep_earlier or (held and held.is_view)) and (step := appender.get()):
-                step.append(self, connection, table, schema, found)
+                step.append(self, connection, table, schema, found, replaces=keep_earlier is not None)
             elif found:
                 self.insert(connection, name, self.prepare(connection, table, schema, found)[1])
         return len(found[0].values) if found else 0

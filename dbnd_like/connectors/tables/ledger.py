@@ -48,6 +48,7 @@ class Entry(NamedTuple):
     is_by_key: bool = False  # they are the table's key, and not all that was written
     bounds: Sequence[Bound] = ()
     id: str = ""
+    sample: int = 0  # one of the hashes of a step's batch, to tell cheaply that another does not repeat it
 
 
 class Ledger:

@@ -27,7 +27,7 @@ def write_table(
     columns: Sequence[str] | None = None,
     if_exists: str = "append",
     schema: str | None = None,
-    keep_earlier: bool = False,
+    keep_earlier: bool | None = None,
 ) -> int:
     """Write a frame, rows, or what `execute_query` gave. Gives the number of rows."""
     return hook.write_table(

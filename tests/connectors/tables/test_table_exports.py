@@ -272,6 +272,62 @@ def test_a_flow_that_runs_an_interval_again_does_not_double_its_rows(wh, project
     assert held(wh) == [3, 3, 3, 3, 4]
 
 
+def copying(query, more=""):
+    return f"""
+schedule_interval: "@daily"
+tasks:
+  read:
+    function: typhoon.relational.execute_query
+    args: {{hook: !Hook wh, query: !Py "f'{query}'", batch_size: 2}}
+  write:
+    input: read
+    function: typhoon.relational.write_table
+    args: {{hook: !Hook wh, table_name: t, data: !Py $BATCH}}
+{more}"""
+
+
+DATED = "SELECT n FROM source WHERE n >= {$DAG_CONTEXT.interval_start.day}"
+CONSUME = """
+  consume:
+    input: write
+    function: typhoon.relational.execute_query
+    args: {hook: !Hook wh, query: DELETE FROM source}
+"""
+
+
+@pytest.mark.filterwarnings("ignore:t keeps the rows")
+@pytest.mark.parametrize(
+    ("flow", "removed", "wanted"),
+    [
+        (copying(DATED), 2, [1, 3, 4]),
+        (copying("SELECT n FROM source"), 0, [1, 2, 3, 4]),
+        (copying("SELECT n FROM source WHERE n > (SELECT max(n) - 1 FROM t)"), 0, [1, 2, 3, 4]),
+        (copying(f"{DATED} AND n NOT IN (SELECT n FROM t)"), 0, [1, 2, 3, 4]),
+        (copying(DATED, CONSUME), 0, [1, 2, 3, 4]),
+    ],
+    ids=["by interval", "all", "watermark", "missing", "consumed"],
+)
+def test_by_default_a_flow_removes_only_rows_that_it_can_read_again(wh, project, flow, removed, wanted):
+    flow = load_flow(project.write("copy.yml", flow))
+    wh.write_table("t", numbers(0))
+    wh.write_table("source", numbers(1, 2, 3))
+    flow.run(set={"interval_start": datetime(2026, 3, 1)})
+    wh.execute(f"DELETE FROM source WHERE n = {removed}")
+    wh.write_table("source", numbers(4))
+    flow.run(set={"interval_start": datetime(2026, 3, 1)})
+    assert held(wh) == [0, *wanted]
+
+
+def test_a_flow_that_deletes_its_rows_first_keeps_all_that_it_then_adds(wh, project):
+    flow = load_flow(project.write("copy.yml", copying("SELECT n FROM source")))
+    wh.write_table("t", numbers(0))
+    for source in ([1, 2], [1, 1, 1, 2]):
+        wh.execute("DELETE FROM t WHERE n > 0")
+        wh.write_table("source", numbers(*source), if_exists="replace")
+        flow.run(set={"interval_start": datetime(2026, 3, 1)})
+        assert held(wh) == [0, *source]
+
+
 DROPS = """
 schedule_interval: "@daily"
 tasks:
@@ -285,7 +341,7 @@ tasks:
   write:
     input: read
     function: typhoon.relational.write_table
-    args: {hook: !Hook wh, table_name: t, data: !Py "[{'n': int($BATCH.data)}]"}
+    args: {hook: !Hook wh, table_name: t, data: !Py "[{'n': int($BATCH.data)}]", keep_earlier: false}
 """
 
 
