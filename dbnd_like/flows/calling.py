@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Iterator
 from types import GeneratorType
 from typing import Any, NamedTuple
 
-from dbnd_like.connectors.hooks.appending import Appender, appending
 from dbnd_like.errors import DbndError
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.project.yaml_file import Line
@@ -19,7 +18,6 @@ class StepCall(NamedTuple):
     function: Any  # the user's; None if only the arguments are wanted
     arguments: dict[str, Any]
     place: Line
-    run: Appender | None = None  # in an interval, what the rows that it adds to tables belong to
 
     def __describe__(self) -> str:
         """In reports, so that a failure names its line."""
@@ -58,8 +56,7 @@ def _key(step: str, parameter: str) -> str:
 
 # `function` is a StepCall. With that as its hint, it would be converted like a record in the user's settings.
 def call(function: Any, **given: Any) -> Any:
-    with appending(function.run):
-        result = function.called(given)
+    result = function.called(given)
     if isinstance(result, GeneratorType):
         raise DbndError(
             f"{function.name} ({function.place}) returned a generator. "
@@ -69,20 +66,12 @@ def call(function: Any, **given: Any) -> Any:
 
 
 async def call_async(function: Any, **given: Any) -> Any:
-    with appending(function.run):
-        return await function.called(given)
+    return await function.called(given)
 
 
 def fan_out(function: Any, **given: Any) -> Iterator[Any]:
-    with appending(function.run):
-        result = function.called(given)
-    items, end = result if isinstance(result, GeneratorType) else iter([result]), object()
-    while True:
-        with appending(function.run):  # only while it runs: other steps go on between its batches
-            item = next(items, end)
-        if item is end:
-            return
-        yield item
+    result = function.called(given)
+    yield from result if isinstance(result, GeneratorType) else [result]
 
 
 async def fan_out_async(function: Any, **given: Any) -> AsyncIterator[Any]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
-from dbnd_like.connectors.hooks.appending import Appender
+from dbnd_like.connectors.hooks.appending import Appender, appending
 from dbnd_like.flows import calling, overwrites
 from dbnd_like.flows.builtins.flow_control import branch, counted_branch
 from dbnd_like.flows.readers import only_reads
@@ -130,6 +131,9 @@ class StepWirer:
             arguments.setdefault(TARGET_DATE, self._target_date)
         node = self._once_a_batch(step.function, {**arguments, "task_name": step.name}, batches[step.name])
         node.task.options = node.task.options._replace(**step.options)
+        # The rows of a batch that is reused are not written again, so they must never be taken for earlier ones.
+        if not node.task.options.vouches:
+            self._own_its_rows(step, node.task)
         if not node.task.parents:  # the plan would find these too, but cannot say on which line
             self._graph.problems += missing_inputs([node.task])
         return node
@@ -147,12 +151,16 @@ class StepWirer:
         if origins.is_project_module(str(getattr(step.function, "__module__", ""))):
             task.way_to_reuse = "decorate its function with @task(cache=True) to reuse its results"
         arguments = {
-            "function": calling.StepCall(
-                step.name, step.function, step.arguments, step.place, self._runs.get(step.name)
-            ),
+            "function": calling.StepCall(step.name, step.function, step.arguments, step.place),
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},
         }
-        return self._once_a_batch(task, arguments, batches[step.name])
+        node = self._once_a_batch(task, arguments, batches[step.name])
+        self._own_its_rows(step, node.task)
+        return node
+
+    def _own_its_rows(self, step: Step, call: Call) -> None:
+        if step.name in self._runs:
+            call.context = partial(appending, self._runs[step.name])
 
     def _once_a_batch(self, task: Task[..., object], arguments: dict[str, Any], batch: Node | None) -> Node:
         node: Node = self._graph.add(task, (), arguments)

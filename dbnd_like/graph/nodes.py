@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, NoReturn
 
 from dbnd_like.errors import UsageError, suggestion
@@ -39,13 +40,16 @@ class ItemCount(int):
     """Yielded ahead of its items by a fan-out that knows how many there will be."""
 
 
+Context = Callable[[], AbstractContextManager[object]]
+
+
 class Call:
     """One use of a task, or one step of flow control (`control`), which only routes stored values."""
 
     __slots__ = (
-        "after", "arguments", "axes", "control", "definition", "exports", "fans_out", "hidden", "index",
-        "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope", "skips_failed",
-        "version",
+        "after", "arguments", "axes", "context", "control", "definition", "exports", "fans_out", "hidden",
+        "index", "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope",
+        "skips_failed", "version",
     )  # fmt: skip
     definition: Task[..., Any]  # not set for flow control
     options: Options
@@ -63,6 +67,7 @@ class Call:
         self.after: list[Call] = []  # whom it only waits for
         self.version = ""
         self.scope = ""  # the pipelines around it
+        self.context: Context | None = None  # entered while its function runs
         self.fans_out = False
         self.skips_failed = False  # it gathers, and goes on without the items that failed
         self.moment: Moment | None = None  # None if its pipeline cannot change the surroundings

@@ -353,11 +353,21 @@ def record_unstarted(
     project: Project, store: str | None, run_id: str, name: str, env: str | None, errors: Sequence[str]
 ) -> None:
     """A failed run with no tasks. The store may be why it failed, so this gives up quietly."""
-    from dbnd_like.store.location import store_folder
-
     writes, now = RunWrites(run_id), time.time()
     writes.add_part(ABOUT, {"env": env, "errors": errors})
     writes.set_summary(name, str(Status.FAILED), now, now, {})
+    _commit_quietly(writes, project, store)
+
+
+def forget_run(project: Project, store: str | None, run_id: str) -> None:
+    writes = RunWrites(run_id)
+    writes.drop_run()
+    _commit_quietly(writes, project, store)
+
+
+def _commit_quietly(writes: RunWrites, project: Project, store: str | None) -> None:
+    from dbnd_like.store.location import store_folder
+
     with suppress(DbndError, OSError), open_store(project, store and store_folder(store)) as opened:
         writes.commit(opened.catalogue)
 

@@ -13,12 +13,13 @@ from dbnd_like import api
 from dbnd_like.errors import UsageError
 from dbnd_like.flows import load_flow
 from dbnd_like.graph.definitions import Definition, Invocation
+from dbnd_like.history.writer import forget_run
 from dbnd_like.launch import discovery
 from dbnd_like.project.settings import Settings
 from dbnd_like.reports import console, outcome, progress
 from dbnd_like.runner.ahead import Ahead, Overtaken
 from dbnd_like.runner.execution import Execution
-from dbnd_like.runner.jobs import Status
+from dbnd_like.runner.jobs import Job, Status
 from dbnd_like.runner.listener import Listener
 from dbnd_like.runner.options import RunOptions
 from dbnd_like.runner.recheck import Recheck, Tracer
@@ -147,6 +148,8 @@ class IntervalRuns:
                 )
                 self._execute(execution, interval, now, recheck)
             is_quiet = execution.report.status is Status.SUCCEEDED and not display.is_released
+            if is_quiet and all(map(_only_looked, execution.schedule.jobs.values())):
+                forget_run(execution.project, execution.options.store, execution.id)  # they would crowd out the rest
             return 0 if is_quiet else outcome.report(execution.report, as_json=False)
 
         return self._explained(work)._replace(is_news=display.is_released)
@@ -185,3 +188,8 @@ class IntervalRuns:
         finally:
             sys.stdout.flush()
         raise overtaken
+
+
+def _only_looked(job: Job) -> bool:
+    """It made no result that a later run could reuse, and would then trace back to this one."""
+    return not job.attempts or bool(job.call.control or job.call.options.read_only)

@@ -29,8 +29,6 @@ from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.keys import Keyed, Keys
 from dbnd_like.runner.state import RunState
 
-_INPUTS = (*kinds.INPUTS, kinds.PROBED, kinds.STATUS)
-
 
 class Overtaken(KeyboardInterrupt):
     """The run has to start again, in its turn. Like Ctrl-C, it ends a task without failing it."""
@@ -141,7 +139,7 @@ class Ahead:
             except DbndError:
                 return False
         written |= {name for kind, name, _ in seen if kind in kinds.WRITTEN and self._date.search(name)}
-        inputs = (entry for entry in seen if entry[0] in _INPUTS and entry[1] not in written)
+        inputs = (entry for entry in seen if entry[0] in kinds.INPUTS and entry[1] not in written)
         return all(kinds.state(kind, name, self._project, files) == found for kind, name, found in inputs)
 
     def _before_effect(self, watch: Watch, effect: str, path: str) -> None:

@@ -20,6 +20,7 @@ class AsyncCall(Awaited):
     def __init__(
         self,
         call: Callable[[], Any],
+        context: AbstractContextManager[object],
         around: AbstractContextManager[None],
         watch: Watch,
         journal: Journal,
@@ -28,6 +29,7 @@ class AsyncCall(Awaited):
         super().__init__()
         self.seconds = 0.0
         self._call: Callable[[], Any] | None = call
+        self._of_call = context
         self._around = around
         self._watch = watch
         self._journal = journal
@@ -37,7 +39,7 @@ class AsyncCall(Awaited):
         while self._pace and (seconds := self._pace.claim()):
             await asyncio.sleep(seconds)
         watching.in_context.set(False)
-        with self._around:
+        with self._of_call, self._around:
             # As under `asyncio.run`, the context variables that it sets stay its own.
             await asyncio.create_task(self._own_code())
 

@@ -59,18 +59,21 @@ class Exporter:
         self._slicer = Slicer(store.values, plan, schedule)
         self._claimed: dict[str, dict[str, str]] = {}  # a path in lower case -> its spellings -> whose each is
 
-    def export(self, job: Job, holder: Job) -> None:
-        """Write the exports of `holder`, which is the job or one of its items, unless they are there already."""
+    def export(self, job: Job, holder: Job, *, only_checks: bool = False) -> None:
+        """Write the exports of `holder`, which is the job or one of its items, unless they are there already.
+
+        If it `only_checks`, a file that is there stays that of the run that wrote it.
+        """
         holder.exported = {}
         for index, export in job.exports().items():
             try:
                 # Other runs would take a file that is not yet in the log for an edited one.
                 with self._store.locks.hold(f"export {export.path or self._stem(job, holder, export)}"):
-                    holder.exported[index] = self._write(job, holder, export, holder.outputs[index])
+                    holder.exported[index] = self._write(job, holder, export, holder.outputs[index], only_checks)
             except (TargetError, OSError) as error:
                 raise DbndError(f"{export.folder or holder.name}.{export.name}: {error}") from error
 
-    def _write(self, job: Job, holder: Job, export: Export, stored: Stored) -> str:
+    def _write(self, job: Job, holder: Job, export: Export, stored: Stored, only_checks: bool) -> str:
         owner = f"{export.folder or holder.name}.{export.name}"
         path = export.path or slashed(
             self._table_path(job, holder, export) or self._free_path(job, holder, export, stored)
@@ -93,6 +96,8 @@ class Exporter:
         elif exported not in self._log.last(path):
             self._dump(stored, target, slice)
             exported = exported._replace(digest=self._state(target, stored, slice))
+        elif only_checks:
+            return path
         key = job.key or next((one.key for one in job.inputs), "")
         self._log.record(path, exported, self._run_id, holder.name, key)
         if (slice != WHOLE and not target.has_tables) or not (export.path or export.config.format == "sharded"):

@@ -298,7 +298,7 @@ class Lifecycle:
         secret_outputs = [call.output_names[n] for n in secrets.outputs[call]] if call in secrets.outputs else ()
         return Work(
             next(state.serials), job.name, call.definition, options, keyed.arguments, places, secrets, state.id,
-            keyed.key, state.options.env or None, given, may_be_reused, stays, secret_outputs, pace,
+            keyed.key, state.options.env or None, given, may_be_reused, stays, secret_outputs, pace, call.context,
         )  # fmt: skip
 
     # After it has run
@@ -367,8 +367,9 @@ class Lifecycle:
         if is_wanted and not (self._tracer and self._tracer.has_exported(job)):
             if self._ahead:
                 self._ahead.exporting(job)
+            only_checks = bool(self._tracer and self._tracer.earlier and not job.attempts)
             for holder in [job] if job.items is None else job.items:
-                self._exporter.export(job, holder)
+                self._exporter.export(job, holder, only_checks=only_checks)
             if any(is_table_url(one.path or "") for one in job.call.exports.values()):
                 self._keys.tables.forget()
         self._finish(job, status, reason)

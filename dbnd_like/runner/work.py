@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task, wiring
-from dbnd_like.graph.nodes import ItemCount
+from dbnd_like.graph.nodes import Context, ItemCount
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.observer import Observer
@@ -68,6 +68,7 @@ class Work(NamedTuple):
     stays: str = ""  # why it must run in the memory of the process that started the run
     secret_outputs: Collection[str] = ()  # those that are given to a secret parameter
     pace: Pace | None = None  # of its `rate`; a worker process has none, and asks when to start
+    context: Context | None = None  # as in Call
 
 
 class Item(NamedTuple):
@@ -265,7 +266,7 @@ class _Execution:
         try:
             if signature.is_async:
                 return None, self._async_call(partial(signature.call, func, arguments), self.work.pace)
-            with self.around, self.watch, self.journal:
+            with self._context(), self.around, self.watch, self.journal:
                 result = signature.call(func, arguments)
             if type(result) is CoroutineType:  # as from a decorator that is async
                 return None, self._async_call(lambda: result, None)
@@ -275,10 +276,13 @@ class _Execution:
             if token:
                 wiring.reset(token)
 
+    def _context(self) -> AbstractContextManager[object]:
+        return self.work.context() if self.work.context else _AS_IT_IS
+
     def _async_call(self, call: Callable[[], Any], pace: Pace | None) -> AsyncCall:
         from dbnd_like.runner.async_call import AsyncCall
 
-        return AsyncCall(call, self.around, self.watch, self.journal, pace)
+        return AsyncCall(call, self._context(), self.around, self.watch, self.journal, pace)
 
     def _result_of(self, awaited: AsyncCall) -> Generator[Step, None, Any]:
         began = time.perf_counter()
@@ -295,7 +299,7 @@ class _Execution:
         while True:
             lent = find_keeper.set(self._keeper)
             try:
-                with self.around, self.watch, self.journal:
+                with self._context(), self.around, self.watch, self.journal:
                     item = next(iterator, _END)
             finally:
                 find_keeper.reset(lent)

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from dbnd_like.cli.app import make_app
 
 TASKS = """
-import sqlite3
-from contextlib import closing
+import os, sqlite3
+from contextlib import closing, suppress
 from datetime import date, datetime
 from pandas import DataFrame
 from dbnd_like.flow_control import branch
@@ -42,6 +42,12 @@ def daily(interval_start: date, execution_time: datetime):
     announce(interval_start)
     clear(interval_start)
     insert(interval_start, total(f"drops/{interval_start}.csv"))
+
+@task
+def sized(interval_start: date):
+    with suppress(FileNotFoundError):
+        execute("insert into sales values (?, ?)", [str(interval_start), os.path.getsize(f"extra/{interval_start}")])
+    execute("select 1")
 
 @task(result=output.csv)
 def kept(orders: DataFrame) -> DataFrame: return orders
@@ -120,6 +126,23 @@ def test_only_a_day_that_changed_does_work(schedule, project):
     shutil.rmtree(project / ".dbnd")
     schedule("daily")
     assert (project / "sent.txt").read_text() == "01 02 03 "
+
+
+def test_an_idle_recheck_leaves_no_run_in_the_history(schedule, project, dbnd):
+    schedule("exported", "--from", "2026-03-01")
+    schedule("exported")
+    assert len(dbnd.json("runs")) == 3
+    project.write("drops/2026-03-03.csv", "units\n30")
+    schedule("exported")
+    assert len(dbnd.json("runs")) == 4
+
+
+def test_a_step_that_looked_at_the_size_of_a_file_sees_it_come(schedule, project):
+    schedule("sized", "--from", "2026-03-03")
+    project.write("extra/2026-03-03", "12345")
+    schedule("sized")
+    assert schedule("sized") == ""
+    assert sales() == [5]
 
 
 def test_the_period_and_a_dry_run(schedule, project):

@@ -18,7 +18,7 @@ appender: ContextVar[Appender | None] = ContextVar("appender", default=None)
 
 
 @contextmanager
-def appending(step: Appender | None) -> Iterator[None]:
+def appending(step: Appender) -> Iterator[None]:
     token = appender.set(step)
     try:
         yield

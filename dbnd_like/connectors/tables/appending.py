@@ -24,9 +24,6 @@ class StepRun(NamedTuple):
     rereads: bool  # each run of the interval gets all of its data again
     queried: frozenset[tuple[str, str]]  # each word of the queries above the step, after its connection
 
-    def __fingerprint__(self) -> object:
-        return self.writer, self.slice
-
     def append(
         self, hook: Database, connection: Any, table: str, schema: str | None, columns: list[Column], *, replaces: bool
     ) -> None:

@@ -44,6 +44,11 @@ class RunWrites:
         self._add("DELETE FROM run_parts WHERE run = ? AND kind NOT IN (?, ?)", self._id, GRAPH, ABOUT)
         self._add("DELETE FROM metrics WHERE run = ?", self._id)
 
+    def drop_run(self) -> None:
+        """Unless it wrote an export, whose lineage needs it. Its details go in a later clean-up."""
+        for table, column in (("runs", "id"), ("run_parts", "run"), ("metrics", "run")):
+            self._add(f"DELETE FROM {table} WHERE {column} = ?1 AND ?1 NOT IN (SELECT run_id FROM exports)", self._id)
+
     def set_summary(self, name: str, status: str, started: float, updated: float, counts: Mapping[str, int]) -> None:
         statement = (
             "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "

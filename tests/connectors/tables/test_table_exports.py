@@ -328,6 +328,27 @@ def test_a_flow_that_deletes_its_rows_first_keeps_all_that_it_then_adds(wh, proj
         assert held(wh) == [0, *source]
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "jobs"),
+    [("def", "return", 1), ("def", "return", 2), ("def", "yield", 1), ("async def", "return", 1)],
+)
+def test_a_task_in_a_flow_does_not_double_its_rows_either(connect, project, start, end, jobs):
+    hook = connect("sqlite")
+    code = f"@task\n{start} load(hook, n: int):\n    {end} hook.write_table('t', [{{'n': n}}])"
+    project.write("loading.py", f"from dbnd_like import task\n{code}")
+    steps = """
+schedule_interval: "@daily"
+tasks:
+  each: {function: typhoon.flow_control.branch, args: {branches: [1, 1, 2]}}
+  load: {input: each, function: loading.load, args: {hook: !Hook wh, n: !Py $BATCH}}
+"""
+    flow = load_flow(project.write("load.yml", steps))
+    for _ in range(2):
+        flow.run(set={"interval_start": datetime(2026, 3, 1)}, jobs=jobs)
+    hook.write_table("t", numbers(2))  # outside the flow, it just appends
+    assert held(hook) == [1, 1, 2, 2]
+
+
 DROPS = """
 schedule_interval: "@daily"
 tasks:
