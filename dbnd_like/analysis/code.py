@@ -262,6 +262,10 @@ class Fingerprinter:
         facts = piece.facts = self.analyses.of(code)
         uses = Uses(piece, func, module, facts)
         uses.follow_all()
+        if code.co_filename.startswith(
+            "<attrs"
+        ):  # what its own generated code does to attrs is not the project's doing
+            piece.sets_up = ()
         if self._extensions:
             for attribute in facts.attributes:
                 piece.children += self._extensions.get(attribute, ())

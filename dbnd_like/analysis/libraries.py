@@ -14,6 +14,7 @@ from dbnd_like.project.origins import holds_libraries
 
 ABSENT = "absent"  # the version of what cannot be imported
 _MOST_BYTES_SEARCHED = 8 << 20
+_ENVIRONMENT_WORDS = (b"nviron", b"getenv", b"GetEnv")
 
 
 def _normal(name: str) -> str:
@@ -53,14 +54,16 @@ class Libraries:
         if (package, variable) not in self._reads:
             entry = f"reads:{package}:{variable}:{text_digest(repr(self.versions(package)))}"
             if (known := self._memo.recall(entry)) is None:
-                spellings = [f"{variable}\0".encode(), f'"{variable}"'.encode(), f"'{variable}'".encode()]
-                is_named = len(variable) > 2 and any(one in self._contents(package) for one in spellings)
+                name = os.fsencode(variable)
+                spellings = (name + b"\0", b'"%b"' % name, b"'%b'" % name)
+                contents = self._contents(package) if len(name) > 2 else b""
+                is_named = name in contents and any(one in contents for one in spellings)
                 self._memo.remember(entry, known := "yes" if is_named else "no")
             self._reads[package, variable] = known == "yes"
         return self._reads[package, variable]
 
     def _contents(self, package: str) -> bytes:
-        """Of its small binaries, and those of its sources that name the environment. All would take seconds."""
+        """Of its small binaries and sources, those that name the environment. All would take seconds."""
         if package not in self._searched:
             own = next(iter(self.versions(package)))
             folders = [one for name, one in self._scan().items() if name.startswith(f"{own}_") or name == own]
@@ -69,7 +72,7 @@ class Libraries:
             binaries = _smallest([path for path in paths if re.search(r"\.(so[.\d]*|dylib|dll|pyd)$", path)])
             sources = _smallest([path for path in paths if path.endswith(".py")])
             self._searched[package] = b"".join(
-                [*binaries, *(one for one in sources if b"environ" in one or b"getenv" in one)]
+                one for one in (*binaries, *sources) if any(word in one for word in _ENVIRONMENT_WORDS)
             )
         return self._searched[package]
 

@@ -37,7 +37,7 @@ _MAPPING = {"map", "imap", "imap_unordered", "starmap", "apply", "applymap", "ma
 
 def rewritten(unit: Unit, namespace: Mapping[str, Any], *, is_native: bool) -> dict[types.CodeType, types.CodeType]:
     """The code of the unit's functions, and what stands in for it. `is_native`: any call may reach a library's."""
-    tree = copy.deepcopy(unit.tree)
+    tree = trees.copied(unit.tree)
     for function in _outermost_functions(tree):
         _Rewriter(function, namespace, is_native).visit(function)
     originals, changed = unit.compiled(), unit._replace(tree=ast.fix_missing_locations(tree)).compiled()

@@ -23,8 +23,8 @@ Each turn does the first of these that it can:
 
 1. Bring a new pass up to date, so that every event finds its job (see `passes`).
 2. Stop, if the run is cancelled or a failure stops it.
-3. Take an event. Results come before new work, since they make jobs ready and may stop the run.
-4. Make a delayed job ready, or begin a held one, if its time has come.
+3. Begin a held job whose turn has come. Were it to wait for all results, many calls would idle together.
+4. Take an event, or else make a delayed job ready. Results come before new work: they make jobs ready, or stop the run.
 5. Begin a ready job, if the executor has room. Many end at once: reused, skipped, or steps of flow control.
 6. Start or resume a generator, the innermost first. As this waits until no other job is ready, one item flows to the
    end before the next is made. That bounds how far generators run ahead, and how many are open at once.
@@ -74,13 +74,13 @@ class Loop:
                 self._lifecycle.catch_up()
             elif state.is_cancelled or state.is_stopping:
                 return
+            elif limits.gates and (job := limits.release(self._has_room_for)):
+                if state.schedule.owns(job):
+                    self._begin(job)
             elif not events.empty():
                 self._handle(events.get())
             elif timers and timers[0][0] <= time.monotonic():
                 state.requeue(heapq.heappop(timers)[2])
-            elif limits.gates and (job := limits.release(self._has_room_for)):
-                if state.schedule.owns(job):
-                    self._begin(job)
             elif (has_room := self._busy < executor.capacity) and (job := state.schedule.pop()):
                 if job.items is not None and self._suspended:
                     heapq.heappush(self._unstarted, (-len(job.path), job.path, next(state.serials), job))

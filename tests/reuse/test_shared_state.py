@@ -38,7 +38,7 @@ CHANNELS = {
     "imported inside": ("from state import LIST", "import state; state.LIST.append(n)", "LIST"),
     "a class attribute": ("class C:\n    n = 0", "C.n = n", "C().n"),
     "by a method": (REGISTRY, "REG.add(n)", "REG.items"),
-    "a frame": ("import pandas as pd\nF = pd.DataFrame({'a': [None]})", "F.fillna(n, inplace=True)", "F.a[0]"),
+    "a frame": ("import pandas as pd\nF = pd.DataFrame({'a': [None]})", "F.fillna(n, inplace=True)", "F.a.tolist()"),
     "under another name": ("X = {}", "own = X; own['n'] = n", "X.get('n')"),
     "lent to a helper": ("X = {}\ndef fill(into, n): into['n'] = n", "fill(X, n)", "X.get('n')"),
     "an object made on first use": (
