@@ -38,7 +38,8 @@ def executors(folder: Path, workload: str, setting: str) -> Iterator[Figure]:
     assert len(answers) == 1, answers
     yield Figure(f"{workload}, first run, `dbnd run`", inline, "as a script", script)
     for name, ours in zip(EXECUTORS, seconds, strict=True):
-        yield Figure(f"{workload}, first run, {name}", ours, "inline", inline)
+        limit = 1.15 if (workload, name) == ("tables", "-j 2") else None
+        yield Figure(f"{workload}, first run, {name}", ours, "inline", inline, limit)
 
 
 @task
