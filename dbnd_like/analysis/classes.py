@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -17,6 +18,7 @@ from targets.annotations import CLASS_ATTRIBUTES, annotations_of
 
 _FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}
 _NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
+_NAME_DEPTH, _MOST_SEARCHED = 5, 10_000  # how far a class's attributes are searched for names
 _EXTENSIBLE = {"pandas": ("DataFrame", "Series", "Index"), "polars": ("DataFrame", "LazyFrame", "Series", "Expr")}
 
 
@@ -26,9 +28,29 @@ def class_content(cls: type) -> dict[str, Any]:
     if hints := annotations_of(cls):
         members["__annotations__"] = {field: _hint(hint, namespace) for field, hint in hints.items()}
     if issubclass(cls, Enum):
-        members = {name: value for name, value in members.items() if not name.startswith("_") or callable(value)}
+        members = {
+            name: value
+            for name, value in members.items()
+            if not name.startswith("_") or callable(value) or isinstance(value, classmethod | property)
+        }
         members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
+    elif named := _classes_named_in(cls, members, namespace):
+        members["__named_classes__"] = named
     return {name: value for name, value in members.items() if value is not ABSENT}
+
+
+def _classes_named_in(cls: type, members: dict[str, Any], namespace: dict[str, Any]) -> list[type]:
+    """A library's base class may find others of its kind by name, as for `Nested("Address")` in a schema."""
+    bases = tuple(base for base in cls.__mro__[1:] if _is_library_module(str(base.__module__)))
+    if not bases:
+        return []
+    words: set[str] = set()
+    level = list(members.values())
+    for _ in range(_NAME_DEPTH):
+        words.update(one.rpartition(".")[2] for one in level if type(one) is str)
+        level = gc.get_referents(*(one for one in level if not is_code(one)))[:_MOST_SEARCHED]
+    found = (namespace.get(word) for word in sorted(words))
+    return [one for one in found if isinstance(one, type) and _is_own_class(one) and set(bases) & set(one.__mro__)]
 
 
 def settings_variables(cls: type) -> list[tuple[str, str]]:
@@ -58,6 +80,10 @@ def library_extensions() -> dict[str, list[Any]]:
 @cache
 def _is_project_module(name: str | None) -> bool:
     return name is not None and origins.is_project_module(name)
+
+
+def _is_library_module(name: str) -> bool:
+    return name.partition(".")[0] not in sys.stdlib_module_names and not _is_project_module(name)
 
 
 def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:

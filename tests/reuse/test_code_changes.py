@@ -284,6 +284,44 @@ def test_an_editable_install_is_project_code_and_a_library_counts_by_version(pro
     assert (report.result, report.reasons["t"]) == (222, "library acme_tools 1.0 -> 2.0")
 
 
+BY_NAME = """
+import enum, acme
+class Size(enum.Enum):
+    SMALL, LARGE = 1, 2
+    @classmethod
+    def _missing_(cls, value): return cls.SMALL
+class Inner(acme.Schema):
+    default = 11
+class Outer(acme.Schema):
+    inner = acme.Nested("Inner")
+@task
+def size(): return Size(3).name
+@task
+def nested(): return Outer().inner.load()
+@pipeline
+def both(): return [size(), nested()]
+"""
+ACME = """
+registry = {}
+class Schema:
+    def __init_subclass__(cls): registry[cls.__name__] = cls
+class Nested:
+    def __init__(self, name): self.name = name
+    def load(self): return registry[self.name].default
+"""
+
+
+def test_code_that_only_a_library_finds_by_name(project, tmp_path):
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "acme.py").write_text(ACME)
+    env = {"PYTHONPATH": str(site)}
+    project.tasks(BY_NAME)
+    assert project.run("both", env=env).result == ["SMALL", 11]
+    assert project.run("both", env=env).ran == []
+    project.tasks(BY_NAME.replace("cls.SMALL", "cls.LARGE").replace("11", "120"))
+    assert project.run("both", env=env).result == ["LARGE", 120]
+
+
 def test_an_edit_that_python_itself_would_miss(project):
     """Same size and same mtime: the .pyc still looks valid."""
     helpers = project.write("helpers.py", HELPERS)
