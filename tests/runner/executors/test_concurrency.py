@@ -385,18 +385,13 @@ def test_calls_are_stored_as_they_end_while_the_main_thread_runs_a_task(project,
     project.tasks(f"""
         import time
 
-        def until(condition):
-            while not condition():
-                time.sleep(0.01)
-
         @task(concurrency=4, cache=True)
         {kind} ask(i: int) -> int:
-            until(Path("begun").exists)
+            time.sleep(0.3)  # to wait for a file of the other task would make its absence a dependency
             return i
 
         @task
         def crash() -> int:
-            Path("begun").touch()
             time.sleep(100)
 
         @pipeline
