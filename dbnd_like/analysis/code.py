@@ -262,9 +262,7 @@ class Fingerprinter:
         facts = piece.facts = self.analyses.of(code)
         uses = Uses(piece, func, module, facts)
         uses.follow_all()
-        if code.co_filename.startswith(
-            "<attrs"
-        ):  # what its own generated code does to attrs is not the project's doing
+        if code.co_filename.startswith("<attrs"):  # what attrs generates is no set-up by the project
             piece.sets_up = ()
         if self._extensions:
             for attribute in facts.attributes:

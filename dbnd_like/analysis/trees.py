@@ -99,7 +99,7 @@ def _codes_of(unit: Unit) -> set[CodeType]:
 
 
 def copied(node: _N) -> _N:
-    """As `copy.deepcopy`, in a quarter of the time."""
+    """As `copy.deepcopy`, without its memo and pickling protocol, which a tree does not need."""
     twin = type(node).__new__(type(node))
     for name, value in vars(node).items():
         if type(value) is list:
