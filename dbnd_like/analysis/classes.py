@@ -31,7 +31,7 @@ def class_content(cls: type) -> dict[str, Any]:
         members = {
             name: value
             for name, value in members.items()
-            if not name.startswith("_") or callable(value) or isinstance(value, classmethod | property)
+            if not name.startswith("_") or callable(value) or hasattr(value, "__get__")
         }
         members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
     elif named := _classes_named_in(cls, members, namespace):

@@ -285,11 +285,17 @@ def test_an_editable_install_is_project_code_and_a_library_counts_by_version(pro
 
 
 BY_NAME = """
-import enum, acme
+import enum, functools, acme
 class Size(enum.Enum):
     SMALL, LARGE = 1, 2
     @classmethod
     def _missing_(cls, value): return cls.SMALL
+class Box(enum.Enum):
+    ONE = 1
+    @functools.cached_property
+    def _width(self): return 11
+@task
+def width(): return Box(1)._width
 class Inner(acme.Schema):
     default = 11
 class Outer(acme.Schema):
@@ -299,7 +305,7 @@ def size(): return Size(3).name
 @task
 def nested(): return Outer().inner.load()
 @pipeline
-def both(): return [size(), nested()]
+def both(): return [size(), nested(), width()]
 """
 ACME = """
 registry = {}
@@ -316,10 +322,10 @@ def test_code_that_only_a_library_finds_by_name(project, tmp_path):
     (site / "acme.py").write_text(ACME)
     env = {"PYTHONPATH": str(site)}
     project.tasks(BY_NAME)
-    assert project.run("both", env=env).result == ["SMALL", 11]
+    assert project.run("both", env=env).result == ["SMALL", 11, 11]
     assert project.run("both", env=env).ran == []
     project.tasks(BY_NAME.replace("cls.SMALL", "cls.LARGE").replace("11", "120"))
-    assert project.run("both", env=env).result == ["LARGE", 120]
+    assert project.run("both", env=env).result == ["LARGE", 120, 120]
 
 
 def test_an_edit_that_python_itself_would_miss(project):
