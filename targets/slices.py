@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from xxhash import xxh3_64_hexdigest
+
+from targets.named_tuple import NamedTuple
 
 
 class Slice(NamedTuple):

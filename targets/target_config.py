@@ -1,8 +1,12 @@
 """A target's format and options."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
+
+from targets.named_tuple import NamedTuple
 
 
 class FileFormat(StrEnum):
@@ -34,7 +38,7 @@ class TargetConfig(NamedTuple):
     load_options: Options = {}
     save_options: Options = {}
 
-    def overridden_by(self, other: "TargetConfig") -> "TargetConfig":
+    def overridden_by(self, other: TargetConfig) -> TargetConfig:
         return TargetConfig(
             other.format or self.format,
             other.compression or self.compression,

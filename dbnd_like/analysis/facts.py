@@ -9,12 +9,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from opcode import opmap
 from types import CodeType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_128_hexdigest
 
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import as_written
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import SourceFiles

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
 
 from dbnd_like.analysis.trees import Locals, assignments, dotted, names_in, texts_in, walk
+from targets.named_tuple import NamedTuple
 
 _SPELLING = ("str", "repr", "tuple", "frozenset", "sorted", "items", "fspath", "resolve")  # they keep keys apart
 

@@ -7,11 +7,12 @@ import types
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis.effects import STATELESS, Mark, is_standard, is_watched, package_of
 from dbnd_like.analysis.facts import KEY, Facts
 from dbnd_like.fingerprint.values import attributes_of, is_code
+from targets.named_tuple import NamedTuple
 
 ABSENT = object()
 # Stored summaries hold these two.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.project import origins
+from targets.named_tuple import NamedTuple
 
 FINISHED = sys.maxsize
 

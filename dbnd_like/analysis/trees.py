@@ -10,10 +10,11 @@ import functools
 import linecache
 import tokenize
 from types import CodeType
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.project.garbage import collection_paused
+from targets.named_tuple import NamedTuple
 
 _N = TypeVar("_N", bound=ast.AST)
 _FUTURE_ANNOTATIONS = 0x1000000

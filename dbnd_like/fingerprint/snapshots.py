@@ -11,12 +11,13 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.fingerprint.values import PLAIN, as_written
 from dbnd_like.project import origins
 from dbnd_like.project.garbage import collection_paused
 from targets import unpickling
+from targets.named_tuple import NamedTuple
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
 _PYTHON = "{}.{}".format(*sys.version_info)

@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextvars import ContextVar
 from types import FrameType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis.scopes import Scope, live_scopes
 from dbnd_like.project import audit
 from dbnd_like.surroundings import generators, settings
+from targets.named_tuple import NamedTuple
 
 
 class Place(NamedTuple):

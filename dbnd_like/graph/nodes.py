@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.moments import Moment
 from dbnd_like.graph.task_options import Options
 from dbnd_like.params.convert import Deferred
+from targets.named_tuple import NamedTuple
 from targets.target_config import TargetConfig
 
 NO_VALUE = ": no value yet>"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.facts import codes_within, globals_named, has_imports
@@ -14,6 +14,7 @@ from dbnd_like.fingerprint.values import SCALARS, is_code
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.project.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module
 from targets.annotations import CLASS_ATTRIBUTES
+from targets.named_tuple import NamedTuple
 
 
 class Variable(NamedTuple):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 from dbnd_like.errors import suggestion
 from dbnd_like.graph.definitions import defined_names
 from dbnd_like.project.settings import ARRAYS, OPTIONS, PREFIX, Settings, SettingsFile
+from targets.named_tuple import NamedTuple
 
 
 class Unreached(NamedTuple):

@@ -8,10 +8,11 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.params.parsing import seconds
+from targets.named_tuple import NamedTuple
 
 Handler = Callable[[Any], object]  # is given the run
 

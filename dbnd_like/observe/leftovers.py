@@ -7,7 +7,8 @@ would not. So the print that a run leaves stands for the one that it found. Any 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from targets.named_tuple import NamedTuple
 
 Reads = Mapping[tuple[str, str], str]  # as in `Watch.seen`
 

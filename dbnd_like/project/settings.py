@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.errors import UsageError, suggestion
 from dbnd_like.project import environment
 from dbnd_like.project.root import Project
+from targets.named_tuple import NamedTuple
 
 OPTIONS = ("store", "jobs", "executor", "address", "cache_size", "worker_env", "notify")
 ARRAYS = "tiledb"  # the one section that is named after no task

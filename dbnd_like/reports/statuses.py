@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from targets.named_tuple import NamedTuple
 
 GREY = "#8b93a1"
 

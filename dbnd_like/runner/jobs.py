@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.graph.nodes import Call, Export
 from dbnd_like.params.source import Source
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
 from targets.fs.listing import Part
+from targets.named_tuple import NamedTuple
 
 
 class Status(StrEnum):

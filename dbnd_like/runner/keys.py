@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.code import Fingerprinter
@@ -44,6 +44,7 @@ from dbnd_like.store.records import files_of, is_of_files
 from dbnd_like.store.stored import Stored
 from targets import TargetError, formats, system, tables
 from targets.fs.paths import is_url
+from targets.named_tuple import NamedTuple
 
 _PYTHON = f"{sys.implementation.name}{sys.version_info[0]}.{sys.version_info[1]}"
 # Line ends, encodings, paths and libraries' builds differ between systems, and any task may see that.

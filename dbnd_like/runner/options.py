@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.graph.nodes import Call

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint import snapshots
@@ -23,6 +23,7 @@ from dbnd_like.store.values import LAZY_FRAME
 from targets import Target, TargetError, tables
 from targets.formats.base import find_keeper
 from targets.fs.paths import name_of_copy
+from targets.named_tuple import NamedTuple
 from targets.types import Chunks
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Generator, Iter
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS
@@ -38,6 +38,7 @@ from dbnd_like.store.stored import Stored
 from dbnd_like.tracking.capture import STREAMS
 from dbnd_like.tracking.journal import Journal
 from targets.formats.base import find_keeper
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.observe.comparison import Comparison

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, CodeFingerprint
+from targets.named_tuple import NamedTuple
 
 
 class PieceSummary(NamedTuple):

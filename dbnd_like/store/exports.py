@@ -9,13 +9,13 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from typing import NamedTuple
 
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import redact
 from dbnd_like.store.catalogue import Catalogue
 from targets.fs.atomic import write_file
+from targets.named_tuple import NamedTuple
 
 PART_OF = "part of "  # and the folder: the recipe of a file in an exported folder
 _NOTES = "outputs/.exported"

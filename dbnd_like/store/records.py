@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.store.stored import Stored
+from targets.named_tuple import NamedTuple
 
 ARTIFACTS, COPIES = "artifacts", "copies"  # in a journal; a copy is a file that holds an artifact which is a table
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
 
 from dbnd_like.graph.description import describe
 from dbnd_like.params.signature import Param
@@ -20,6 +19,7 @@ from dbnd_like.redaction import (
 from dbnd_like.store.preview import CUT, LEAST_WIDTH, Preview
 from dbnd_like.store.stored import PLAIN, Stored
 from targets.fs.masking import SHORTEST_SECRET
+from targets.named_tuple import NamedTuple
 
 ABSENT = "absent"  # a codec: `data` says why it was not kept
 SECRET = Stored("", ABSENT, "it holds a secret", shown=MASK)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.description import describe, listed
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.store.preview import Preview

@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import Context, ContextVar
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from targets import system
+from targets.named_tuple import NamedTuple
 
 FOLDER = "folder"
 ENVIRONMENT = "environment"

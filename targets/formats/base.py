@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
 from targets.errors import TargetError, explained
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from targets.formats.keeper import Keeper

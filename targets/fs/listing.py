@@ -6,12 +6,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from targets import limits
 from targets.errors import MissingTargetError, TargetError
 from targets.fs import remote_at
 from targets.fs.paths import is_data, is_pattern, is_url, is_web, join, natural_order, plain, split_tail
+from targets.named_tuple import NamedTuple
 from targets.system import slashed
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from targets.errors import TargetError
+from targets.named_tuple import NamedTuple
 from targets.types import Chunks
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.runner.task_inputs import Filled
 from dbnd_like.runner.work import Item, Outcome, Work
 from dbnd_like.store.stored import Stored
+from targets.named_tuple import NamedTuple
 
 # For the loop: the id of some work with what came of it, or something to call in the loop's thread.
 Event = tuple[int, Item | Outcome] | Callable[[], object]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import Watch
 from dbnd_like.surroundings import generators, settings
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, Values
+from targets.named_tuple import NamedTuple
 
 OPEN_FIGURE = "the current figure"  # a label: pyplot draws on whichever figure was left open
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.graph.nodes import Call
@@ -23,6 +22,7 @@ from dbnd_like.runner.jobs import Job
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER
+from targets.named_tuple import NamedTuple
 
 FILES = "files"  # the topic of tasks that write a file which another reads, with no edge between them
 _ANY_SETTING = "any setting"  # that of tasks which look as if they changed one

@@ -6,10 +6,11 @@ import binascii
 import pickle
 from bisect import bisect_left
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.graph.nodes import Call
 from dbnd_like.runner.schedule import Path
+from targets.named_tuple import NamedTuple
 
 GENERATOR = "generator"
 SHARED = "shared"

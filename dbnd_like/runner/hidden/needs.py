@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.pieces import CodeFingerprint
@@ -12,6 +12,7 @@ from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import CONTEXT, GROUPS, WARNINGS
+from targets.named_tuple import NamedTuple
 
 _SHOWN_BY_PANDAS = ("pandas' display", "matplotlib")  # they count only for a task that is seen to use them
 _NEW_FIGURE = {"figure", "Figure", "subplots", "subplot_mosaic"}

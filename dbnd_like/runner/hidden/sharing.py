@@ -6,7 +6,7 @@ No worker can be given that state, so all who reach it run in the main process, 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from dbnd_like.analysis.variables import Variable, is_library_object
 from dbnd_like.graph.definitions import Task
@@ -14,6 +14,7 @@ from dbnd_like.project import origins
 from dbnd_like.runner.hidden.around import OPEN_FIGURE
 from dbnd_like.runner.hidden.needs import Needs
 from dbnd_like.surroundings import generators
+from targets.named_tuple import NamedTuple
 
 AnyTask = Task[..., Any]
 _LIBRARY = "library "

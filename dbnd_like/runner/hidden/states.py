@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import codes_within
@@ -31,6 +31,7 @@ from dbnd_like.runner.hidden.lines import (
 from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER
+from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.analysis.setup import SetUp
