@@ -37,7 +37,7 @@ def givers_of(argument: object) -> list[Call]:
     """The calls whose results an argument is, or holds."""
     if type(argument) is Node:
         return [argument.task]
-    return list(dict.fromkeys(hole.task for hole in holes_of(argument) if type(hole) is Node))
+    return list({hole.task: None for hole in holes_of(argument) if type(hole) is Node})
 
 
 def graph_columns(calls: Sequence[Call]) -> dict[str, Any]:

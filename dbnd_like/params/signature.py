@@ -90,6 +90,7 @@ class Signature:
         self.places: dict[str, Param] = {}
         self.positional: list[str] = []
         self.positional_only = 0
+        self._takes_only_args = _takes_only_args(func)
         self.rest: str | None = None
         self.extra: Param | None = None
         for argument, kind, default, annotation in native.entries:
@@ -175,7 +176,7 @@ class Signature:
         return named
 
     def call(self, func: Callable[..., object], arguments: dict[str, Any]) -> Any:
-        if self.rest is None and not self.positional_only and not _takes_only_args(func):
+        if self.rest is None and not self.positional_only and not self._takes_only_args:
             return func(**arguments)
         leading = [arguments.pop(name) for name in self.positional]
         return func(*leading, *(arguments.pop(self.rest) if self.rest else ()), **arguments)

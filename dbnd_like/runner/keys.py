@@ -17,7 +17,7 @@ from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.description import describe
-from dbnd_like.graph.frozen import Freezer, Frozen, Opaque
+from dbnd_like.graph.frozen import HOLES, Freezer, Frozen, Opaque
 from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.graph.secrets import Secrets
@@ -38,7 +38,6 @@ from dbnd_like.runner.schedule import Schedule
 from dbnd_like.runner.secrecy import ArgumentScreen
 from dbnd_like.runner.task_inputs import Default, Filled
 from dbnd_like.store import stored as codecs
-from dbnd_like.store.exports import is_exported
 from dbnd_like.store.local import Store
 from dbnd_like.store.records import files_of, is_of_files
 from dbnd_like.store.stored import Stored
@@ -192,6 +191,8 @@ class Keys:
     ) -> tuple[Any, list[Any]]:
         if type(argument) is Node:
             stored = self._screen.opened(output_of(argument, schedule.source(argument.task, job.path)), param)
+            if stored.codec == codecs.PLAIN and type(stored.data) is not str:
+                return stored, [stored.digest, self._shown(stored.data) if is_whole else ""]
             if not _names_files(stored, param, is_whole) and not (is_whole and _is_unparsed(stored, param)):
                 return stored, self._stored(stored, param, keyed)
             # Text or a path from an upstream task counts as if given in code: parsed, or by its content.
@@ -218,17 +219,18 @@ class Keys:
         fillings, digests = {}, [argument.digest]
         files: dict[str, str] = {}
         for hole in argument.holes:
-            if id(hole) not in fillings:
-                fillings[id(hole)] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
-            entry = fillings[id(hole)][1]
+            if hole not in fillings:
+                fillings[hole] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
+            entry = fillings[hole][1]
             digests.append(entry[0])
-            files.update(files_of(entry))
+            if is_of_files(entry):
+                files.update(files_of(entry))
         if argument.code:
             code = self._with_code(self.code.of(argument.code), keyed, param)
             names = list(map(_stable_name, argument.code))
             digests.append(f"{text_digest(' '.join(names))}{_BEFORE_CODE}{code}" if all(names) else code)
         entry = [_joined(digests), redact(argument.shown, self._secrets)]
-        kept = [fillings[id(one)][0] if id(one) in fillings else None for one in argument.kept]
+        kept = [fillings[one][0] if isinstance(one, HOLES) and one in fillings else None for one in argument.kept]
         return Filled.of(argument, kept), [*entry, files] if files else entry
 
     def _stored(self, stored: Stored, param: Param, keyed: Keyed) -> list[Any]:
@@ -302,6 +304,8 @@ class Keys:
 
     def _refuse_own_exports(self, source: Source, names: list[str]) -> None:
         """`**/*.csv` would take in the results of the last run, and grow with each."""
+        from dbnd_like.store.exports import is_exported
+
         if any(self.project.relative(path).startswith("outputs") for path in source.target.paths):
             return
         for name in names:
@@ -338,7 +342,8 @@ def content_of(digest: str) -> str:
 def _joined(digests: list[str]) -> str:
     if len(digests) == 1:
         return digests[0]
-    content, whole = " ".join(map(content_of, digests)), " ".join(digests)
+    whole = " ".join(digests)
+    content = " ".join(map(content_of, digests)) if _BEFORE_CODE in whole else whole
     return text_digest(content) + ("" if content == whole else _BEFORE_CODE + text_digest(whole))
 
 
@@ -387,8 +392,6 @@ def _is_unparsed(stored: Stored, param: Param) -> bool:
 
 def _names_files(stored: Stored, param: Param, is_whole: bool) -> bool:
     if param.kind is Kind.ANY or param.kind is Kind.TEXT or param.inferred:
-        return False
-    if stored.codec == codecs.PLAIN and type(stored.data) is not str:
         return False
     if not all(
         leaf.kind == "path" or (leaf.codec == codecs.PLAIN and type(leaf.data) is str) for leaf in stored.leaves()

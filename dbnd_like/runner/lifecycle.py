@@ -305,7 +305,7 @@ class Lifecycle:
 
     def _end_task(self, attempt: Attempt, outcome: Outcome) -> None:
         job, keyed, given = attempt.job, attempt.keyed, attempt.work.given
-        if outcome.effects or any(kind in dependencies.WRITTEN for kind, _, _ in outcome.observed):
+        if outcome.effects or (outcome.observed and any(one[0] in dependencies.WRITTEN for one in outcome.observed)):
             self._keys.forget_folders()
         if keyed.turn and given:
             left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)

@@ -13,7 +13,9 @@ from dbnd_like.runner.reuse import Reuse
 from dbnd_like.runner.state import RunState
 from dbnd_like.store.records import Record
 
-_JOBS_AHEAD = 16
+_JOBS_AHEAD = 16  # of a shared store
+_KEYS_AHEAD = 128  # of a local one
+_SINGLE_READS = 8  # of a task, before any are read ahead
 
 
 class Lookup:
@@ -27,7 +29,10 @@ class Lookup:
             from dbnd_like.runner.keeping import Keeper
 
             self._find = Keeper(state, reuse).find
+        self._last_keys = reuse.last_keys
         self._last_missed = False
+        self._counts: dict[str, int] = {}  # by task, how many of its jobs were looked up
+        self._expected: dict[str, list[str]] = {}  # by task, the keys of its last run
         self._prefetched: set[Job] = set()
         self._read_files: set[Task[..., Any]] = set()  # tasks whose keys cost too much to make twice
 
@@ -38,6 +43,8 @@ class Lookup:
         """
         if self._store.blobs.is_shared:
             self._prefetch(job)
+        else:
+            self._read_ahead(keyed.identity.name)
         if not self._last_missed:
             found = self._find(job, keyed)
             if found[0] is not None or self._state.options.dry_run:
@@ -61,6 +68,14 @@ class Lookup:
     def close(self) -> None:
         for key in self.locked:
             self._store.unlock(key)
+
+    def _read_ahead(self, task: str) -> None:
+        """While jobs are reused, their keys tend to be those of the last run, in the same order."""
+        count = self._counts[task] = self._counts.get(task, -1) + 1
+        if count % _KEYS_AHEAD == _SINGLE_READS and not self._last_missed:
+            if task not in self._expected:
+                self._expected[task] = list(self._last_keys.of(task).values())
+            self._store.read_ahead(self._expected[task][count : count + _KEYS_AHEAD])
 
     def _prefetch(self, current: Job) -> None:
         """Ask a shared store about the next few jobs, so that their round trips overlap. Each is keyed again later."""

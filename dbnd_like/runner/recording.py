@@ -49,13 +49,14 @@ class Recorder:
         if keyed.sources and (changed := self._keys.changed_input(keyed)):
             effects = [Unsound(f"{changed} changed while it ran"), *effects]
         items: Sequence[Sequence[Stored]] = [job.outputs] if job.items is None else [item.outputs for item in job.items]
-        if withheld := kept_items(items):
+        is_plain = job.items is None and len(job.outputs) == 1 and job.outputs[0].codec == codecs.PLAIN
+        if not is_plain and (withheld := kept_items(items)):
             items, effects = withheld, [HOLDS_SECRET, *effects]
             job.reason = job.reason if job.reason == HOLDS_SECRET else f"{job.reason}; {HOLDS_SECRET}"
-        if libraries := _other_libraries(keyed, items):
+        if not is_plain and (libraries := _other_libraries(keyed, items)):
             more_observed = self._reuse.complete(keyed, [(CODE, library, "") for library in libraries])[0]
             observed = list(dict.fromkeys(map(tuple, [*observed, *more_observed])))
-        unsound = [effect for effect in effects if isinstance(effect, Unsound)]
+        unsound = [effect for effect in effects if isinstance(effect, Unsound)] if effects else []
         volatile = str((unsound or effects)[0]) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []

@@ -112,7 +112,7 @@ class Schedule:
 
     def verdict(self, job: Job) -> tuple[Status, str] | None:
         """What becomes of a job that cannot run, and why; None if it can."""
-        if all(one.status in DONE for one in job.inputs):
+        if {one.status for one in job.inputs} <= DONE:
             return None
         inputs = job.inputs
         if job.call.skips_failed and (job.call.control == "failures" or self.has_good_item(job)):

@@ -87,7 +87,7 @@ def secrets_of_argument(argument: object, known: Collection[str], largest: float
     if type(argument) is Source:
         return secrets_in(argument.target) | secrets_of_argument("\n".join(argument.target.paths), known)
     if type(argument) is Filled:
-        inner = [argument.pickled, *(one for is_argument, one in argument.kept if is_argument)]
+        inner = [argument.pickled, *[one for is_argument, one in argument.kept if is_argument]]
         return {secret for one in inner for secret in secrets_of_argument(one, known, largest)}
     return set()
 

@@ -193,15 +193,15 @@ class _Execution:
 
     def run(self) -> Generator[Step, None, Sequence[Stored]]:
         work, store, signature = self.work, self.site.store, self.work.task.signature
-        inputs = Inputs(work.name, store, self.watch, self.scratch, self._keeper)
         root = self.site.project.root
         results = Outputs(
             work.name, signature, root, store, self.watch, self.scratch, self.warnings, self._screen, self._stepped
         )
-        arguments = {
-            name: argument if type(argument) in SCALARS else inputs.value_of(argument, signature.param(name))
-            for name, argument in work.arguments.items()
-        }
+        arguments = dict(work.arguments)
+        for name, argument in work.arguments.items():
+            if type(argument) not in SCALARS:
+                inputs = Inputs(work.name, store, self.watch, self.scratch, self._keeper)
+                arguments[name] = inputs.value_of(argument, signature.param(name))
         places = {}
         for name, file in work.places.items():
             places[name] = results.path_for(signature.places[name], file)
@@ -335,5 +335,6 @@ class _Execution:
         return StoreKeeper(store, observer, self.watch, secrets, is_shared=is_shared, takes_readers=not is_set_up)
 
     def _screen(self, param: Param) -> Screen:
-        variables = [name for kind, name in self.watch.seen if kind == dependencies.VARIABLE]
+        seen = self.watch.seen
+        variables = [name for kind, name in seen if kind == dependencies.VARIABLE] if seen else ()
         return Screen.of_output(param, param.name in self.work.secret_outputs, self.work.secrets, variables)

@@ -73,8 +73,10 @@ class Catalogue:
     def execute(self, sql: str, parameters: Row = ()) -> list[Any]:
         with self._guard:
             if self._log and sql.startswith("SELECT"):  # with a log, a reader is in nobody's way
-                with suppress(sqlite3.DatabaseError, UnicodeError):  # it is damage only if it also fails in its turn
+                try:
                     return self._connection.execute(sql, parameters).fetchall()
+                except (sqlite3.DatabaseError, UnicodeError):
+                    pass  # it is damage only if it also fails in its turn
             try:
                 return self._execute(sql, parameters)
             except UnicodeEncodeError:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _NEWEST = "SELECT checksum, body FROM records WHERE key = ? ORDER BY created DESC LIMIT ?"
 _MOST_VARIANTS = 32  # a task that misses at every run adds one each time
+_AHEAD_SECONDS = 0.05  # for how long rows that were read ahead count as current
 
 
 class Store:
@@ -54,6 +57,7 @@ class Store:
         self.values = Values(self.blobs)
         self.pins = Pins(self.blobs, self.locks)
         self.batch = Batch(self.catalogue, self.locks, self.blobs)
+        self._ahead: dict[str, tuple[float, list[tuple[str, str]]]] = {}  # by key: until when, and its rows
 
     @cached_property
     def parsed(self) -> ParsedFiles:
@@ -65,13 +69,23 @@ class Store:
         """Newest first. A damaged record is left out."""
         if key in self.batch.waiting:
             self.flush()
-        rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ? LIMIT 2", (key,))
+        until, rows = self._ahead.pop(key, (0.0, []))
+        if not rows or time.monotonic() > until:
+            rows = self.catalogue.execute("SELECT checksum, body FROM records WHERE key = ? LIMIT 2", (key,))
         if len(rows) > 1:  # seldom, and sorting costs as much as the search
             rows = self.catalogue.execute(_NEWEST, (key, _MOST_VARIANTS))
-        if not rows:
-            return rows
-        records = [Record.decode(body) for checksum, body in rows if checksum == checksum_of(f"{key}{body}")]
+        records = []
+        for checksum, body in rows:
+            if checksum == checksum_of(f"{key}{body}"):
+                records.append(Record.decode(body))
         return records
+
+    def read_ahead(self, keys: Sequence[str]) -> None:
+        """Read in one query what `get` may be asked for in the next moment. After `lock` or `put`, it reads again."""
+        until = time.monotonic() + _AHEAD_SECONDS
+        query = f"SELECT key, checksum, body FROM records WHERE key IN ({','.join('?' * len(keys))})"
+        for key, checksum, body in self.catalogue.execute(query, keys):
+            self._ahead.setdefault(key, (until, []))[1].append((checksum, body))
 
     def records_of(self, task: str) -> list[Record]:
         """All that this machine has of a task, under any key. It reads the whole table."""
@@ -99,12 +113,14 @@ class Store:
                 for name in stored.blobs():
                     self.files.vouch(self.blobs.path(name), name)
         body = record.encode()
+        self._ahead.pop(record.key, None)
         self.batch.add((record.key, record.variant, record.created, checksum_of(record.key + body), body))
 
     def lock(self, key: str) -> bool:
         """Claim a key, if nobody else is computing it."""
         if key in self.batch.waiting:
             self.flush()
+        self._ahead.pop(key, None)
         return self.locks.acquire(key)
 
     def unlock(self, key: str) -> None:

@@ -57,7 +57,7 @@ class LastKeys:
         key = self.preferred.get(job) or (memo and self._store.catalogue.recall(memo)) or keys.get(job)
         records = self._store.recall(key) if key else None
         if not records:
-            files = listed([f"{entry[1]} is new" for entry in arguments.values() if is_of_files(entry)])
+            files = memo and listed([f"{entry[1]} is new" for entry in arguments.values() if is_of_files(entry)])
             return "no stored result" if key else files or "new arguments" if keys else "first run"
         last = records[0]
         changes = self.code_changes(last, code) + argument_changes(last.arguments, arguments)
@@ -81,8 +81,9 @@ class LastKeys:
 
 
 def _files_memo(task: str, arguments: Mapping[str, Sequence[Any]]) -> str:
-    files = [entry[1] for entry in arguments.values() if is_of_files(entry)]
-    return f"given:{text_digest(repr([task, [entry[1] for entry in arguments.values()]]))}" if files else ""
+    if not any(map(is_of_files, arguments.values())):
+        return ""
+    return f"given:{text_digest(repr([task, [entry[1] for entry in arguments.values()]]))}"
 
 
 def kept_reason(changes: Sequence[str]) -> str:

@@ -53,13 +53,14 @@ class Record(NamedTuple):
         return [name for stored in self.stored() for name in stored.blobs()]
 
     def encode(self) -> str:
-        items = [[output.to_json() for output in outputs] for outputs in self.items]
+        items = [list(map(Stored.to_json, outputs)) for outputs in self.items]
         return _encode((*self[:8], items, *self[9:]))
 
     @classmethod
     def decode(cls, body: str) -> Record:
         fields = _decode(body)[0]
-        fields[8] = [[Stored.from_json(output) for output in outputs] for outputs in fields[8]]
+        for outputs in fields[8]:
+            outputs[:] = map(Stored.from_json, outputs)
         return cls(*fields)
 
 

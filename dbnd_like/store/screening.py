@@ -49,7 +49,9 @@ class Screen(NamedTuple):
     @classmethod
     def of_output(cls, param: Param, is_secret: bool, known: Collection[str], variables: Iterable[str]) -> Screen:
         """`variables` are the names of those that the task read: it may have loaded them itself, or be on a worker."""
-        read = [secret for name in variables for secret in secrets_in_variable(name, os.environ.get(name, ""))]
+        read: list[str] = []
+        for name in variables:
+            read += secrets_in_variable(name, os.environ.get(name, ""))
         if read or remembered:
             known = [*known, *read, *remembered]
         return cls(known, is_secret or param.secret, param.marked_secret is not False)

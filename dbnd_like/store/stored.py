@@ -48,7 +48,7 @@ class Stored(NamedTuple):
     @classmethod
     def from_json(cls, fields: list[Any]) -> Stored:
         if len(fields) > 7:
-            fields[7] = [cls.from_json(part) for part in fields[7]]
+            fields[7] = list(map(cls.from_json, fields[7]))
         return cls(*fields)
 
     def to_json(self) -> Sequence[object]:
