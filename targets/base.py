@@ -10,11 +10,8 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar, overload
 
 from targets import formats, tables
 from targets.errors import MissingTargetError, TargetError, UnknownFormatError, explained
-from targets.formats import lakes
 from targets.formats.base import Copy, File, Format, decoded, resolve
-from targets.formats.files import files_of, format_of, write_value
-from targets.fs import partition_types, streams
-from targets.fs.listing import Part, find_parts
+from targets.fs import streams
 from targets.fs.masking import redact
 from targets.fs.paths import is_table_url, is_url, join, plain, spelled
 from targets.slices import WHOLE, Slice
@@ -23,6 +20,7 @@ from targets.types import Chunks
 
 if TYPE_CHECKING:
     from targets.databases import DatabaseTable, Wanted
+    from targets.fs.listing import Part
     from targets.tables.selection import Columns, Filters
 
 T = TypeVar("T")
@@ -84,6 +82,10 @@ class Target:
 
     def parts(self, *, everything: bool = False) -> list[Part]:
         """The files behind this target, in the order in which they load."""
+        from targets.formats import lakes  # here and below: a run that takes no files starts without these
+        from targets.fs import partition_types
+        from targets.fs.listing import find_parts
+
         if not self.paths:
             raise MissingTargetError("the list of paths is empty. Give at least one.")
         found = []
@@ -103,6 +105,9 @@ class Target:
         return found
 
     def exists(self) -> bool:
+        from targets.formats import lakes
+        from targets.fs.listing import find_parts
+
         try:
             for path in self.paths:
                 if is_table_url(path):
@@ -139,6 +144,8 @@ class Target:
     def load(self, hint: Any = None, *, columns: Columns = None, filters: Filters = None) -> Any: ...
     def load(self, hint: Any = None, *, columns: Columns = None, filters: Filters = None) -> Any:
         """The content as `hint`, or as its format's natural type. `columns` and `filters` choose a part of a table."""
+        from targets.formats.files import files_of
+
         is_partial = columns is not None or bool(filters)
         columns = list(columns) if isinstance(columns, Iterator) else columns
         if is_partial and hint is not None and not tables.is_table_type(hint):
@@ -184,6 +191,8 @@ class Target:
 
     def dump(self, value: object, *, slice: Slice = WHOLE) -> None:
         """Write `value` in the target's format. In a folder of parts, it replaces those of the same `slice`."""
+        from targets.formats.files import write_value
+
         if len(self.paths) != 1:
             raise TargetError.about("write", self._name, "it is not one path. Give one.")
         if self.has_tables:
@@ -207,6 +216,8 @@ class Target:
 
     def reading_recipe(self, parts: Iterable[Part]) -> list[object]:
         """All besides their bytes that decides what `parts` load as. Raises for an unknown format."""
+        from targets.formats.files import format_of
+
         recipe: list[object] = [formats.READER_VERSION, tables.converters()]
         if whole := self._whole_format():
             return [*recipe, whole.name, self.config.load_options.get(whole.name)]
@@ -234,6 +245,8 @@ class Target:
         return self.path if len(self.paths) < 4 else f"{self.paths[0]} and {len(self.paths) - 1:,} more"
 
     def _table_part(self, url: str) -> Part:
+        from targets.fs.listing import Part
+
         if url not in self.copies and not self.table(url).exists():
             raise MissingTargetError(f"{url} does not exist. Check the table's name, and the connection.")
         return Part(url, mark=self.copies[url].digest if url in self.copies else None)
@@ -254,6 +267,8 @@ class Target:
 
     def _is_delta(self) -> bool:
         """Whether it is to be written as a Delta table: its format says so, or it is one already."""
+        from targets.formats import lakes
+
         found = formats.detect(self.path, self.config)[0]
         if found and found.name == "delta":
             return True

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 import stat
 import time
+from typing import TYPE_CHECKING
 
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, text_digest
 from targets import Target
 from targets.errors import MissingTargetError, TargetError
 from targets.fs import streams
-from targets.fs.listing import Part
 from targets.fs.paths import is_url, spelled
 from targets.system import changed_at, slashed
+
+if TYPE_CHECKING:
+    from targets.fs.listing import Part
 
 MISSING_FILE = "missing"
 

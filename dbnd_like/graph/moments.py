@@ -74,7 +74,9 @@ class Moments:
         _wiring.set(None)
         for namespace, name, original in self._originals:
             namespace[name] = original
-        return self.now()._replace(scopes=live_scopes(self._outermost))
+        ending = self.now()._replace(scopes=live_scopes(self._outermost))
+        del self._outermost  # through it, all that the callers hold would be left to the garbage collector
+        return ending
 
 
 _wiring: ContextVar[Moments | None] = ContextVar("moments", default=None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.errors import PlanError, UsageError, suggestion, with_relative_paths
 from dbnd_like.graph.definitions import Invocation, wiring
@@ -21,8 +21,10 @@ from dbnd_like.project.settings import Settings
 from dbnd_like.redaction import redact_message
 from targets import Target, TargetError
 from targets.errors import UnknownFormatError
-from targets.fs.listing import Part
 from targets.fs.paths import is_table_url
+
+if TYPE_CHECKING:
+    from targets.fs.listing import Part
 
 
 class Plan:

@@ -125,6 +125,7 @@ class HistoryWriter(Listener):
         finally:
             self._thread.join()
             self._store.locks.release(run_lock(self._id))
+            del self._execution, self._thread  # they refer back, and would leave the whole run to the garbage collector
 
     def run_broke(self, execution: RunState, error: Exception) -> None:
         if not self._started:

@@ -93,7 +93,7 @@ class Watch:
 
     def detach(self) -> None:
         """Its task has ended. These refer back to it, and would leave all of the task to the garbage collector."""
-        self.on_code = self.on_seed = self.generator_states = None
+        self.on_code = self.on_seed = self.output_pipes = self.generator_states = None
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args, get_origin, is_typeddict
@@ -95,6 +94,8 @@ def _replaced(value: Any, new: dict[Any, object]) -> object:
     cls = type(value)
     try:
         if isinstance(value, Mapping):
+            import copy
+
             result = copy.copy(value) if isinstance(value, dict) else dict(value)
             result.update(new)
             return result

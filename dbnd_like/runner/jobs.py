@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.graph.nodes import Call, Export
 from dbnd_like.params.source import Source
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
-from targets.fs.listing import Part
 from targets.named_tuple import NamedTuple
+
+if TYPE_CHECKING:
+    from targets.fs.listing import Part
 
 
 class Status(StrEnum):

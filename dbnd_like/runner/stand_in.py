@@ -16,18 +16,19 @@ class StandIn:
     """It acts only while the loop's thread is inside `step`, so that the two never change the run at once."""
 
     def __init__(self, take_results: Callable[[Work], None]) -> None:
-        self._take_results = take_results  # is given the work that goes on meanwhile
+        # It is given the work that goes on meanwhile.
+        self._take_results: Callable[[Work], None] | None = take_results
         self._away: Work | None = None
         self._acting = threading.Lock()
         self._stop = threading.Event()
-        self._thread = threading.Thread(
-            target=copy_context().run, args=(self._serve,), name="dbnd-stand-in", daemon=True
-        )
+        self._context = copy_context()
+        self._is_started = False
 
     def step(self, work: Work, steps: Steps) -> Item | Outcome:
         """In the loop's thread: go on with the work until its next item, or its end."""
-        if self._thread.ident is None:
-            self._thread.start()
+        if not self._is_started:
+            self._is_started = True
+            threading.Thread(target=self._context.run, args=(self._serve,), name="dbnd-stand-in", daemon=True).start()
         try:
             self._away = work
             return step(steps)
@@ -37,6 +38,7 @@ class StandIn:
     def close(self) -> None:
         self._stop.set()
         self._relieve()
+        self._take_results = None  # it refers to the loop, and would leave the whole run to the garbage collector
 
     def _relieve(self) -> None:
         self._away = None
@@ -49,5 +51,5 @@ class StandIn:
         while not self._stop.wait(_POLL_SECONDS):
             with self._acting:
                 before, seen = seen, self._away
-                if seen is not None and seen is before:
+                if seen is not None and seen is before and self._take_results:
                     self._take_results(seen)

@@ -1,7 +1,6 @@
 """The first rows of a table as plain data, so that it can be shown without being unpickled."""
 
-from __future__ import annotations
-
+# Not `from __future__ import annotations`: TypedDict would compile each hint, at the start of every run.
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, NotRequired, TypedDict
