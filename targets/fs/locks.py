@@ -11,13 +11,14 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Self
+from typing import Self, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from targets import system
 from targets.fs import atomic
 
+T = TypeVar("T")
 _FOLDER_LOCK = ".dbnd-lock"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.02
 _instances: weakref.WeakSet[Locks] = weakref.WeakSet()
@@ -110,14 +111,15 @@ class Locks:
             os.close(descriptor)
 
 
-def wait_until(condition: Callable[[], bool], timeout: float | None = None) -> None:
-    """It polls, since a thread that waits inside the system can be neither timed out nor stopped."""
+def wait_until(condition: Callable[[], T | None], timeout: float | None = None) -> T:
+    """Gives the first true answer. It polls: a thread that waits in the system can be neither timed out nor stopped."""
     started, pause = time.monotonic(), _SHORTEST_PAUSE
-    while not condition():
+    while not (answer := condition()):
         if timeout is not None and time.monotonic() - started > timeout:
             raise TimeoutError(f"another process has kept it locked for {timeout:g} s")
         time.sleep(pause)
         pause = min(pause * 1.5, _LONGEST_PAUSE)
+    return answer
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dbnd_like.connectors import private_apis
 from dbnd_like.connectors.duckdb.query import Parameters, Query, secrets_in_sql
+from dbnd_like.connectors.quoting import called_in
 from dbnd_like.errors import DbndError, UsageError
 from dbnd_like.observe import hooks
 from dbnd_like.redaction import redact_message
@@ -41,7 +42,6 @@ _CHANGING_WORDS = re.compile(
     r"|home_directory|(?:persistent|create|replace|temp|temporary)\s+secret|copy(?=\s*\())\b",
     re.IGNORECASE,
 )
-_CALLED = re.compile(r'\b(\w+)(?="?\s*(?:(?:/\*.*?\*/|--[^\n]*\n)\s*)*\()', re.DOTALL)
 # What DuckDB marks as volatile; and the clock, the session, times of change, and SQL that is computed.
 _CHANGING_CALLS = re.compile(
     r"now|today|age|ago|(get_)?current_\w+|transaction_timestamp|txid_current|pg_\w+_time|getenv|duckdb_\w+"
@@ -140,7 +140,7 @@ def _with_our_reader(session: duckdb.DuckDBPyConnection, query: Query, text: str
 def _check_repeatable(session: duckdb.DuckDBPyConnection, script: str) -> None:
     if word := _CHANGING_WORDS.search(script):
         raise _Unwatchable(f"its query uses {word[1]}")
-    if called := dict.fromkeys(name.lower() for name in _CALLED.findall(script)):
+    if called := called_in(script):
         if not _volatile and not duckdb.__version__.startswith(_KNOWN_RELEASE):
             listed = session.execute("SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'")
             _volatile.update({name for (name,) in listed.fetchall()} - {"error"})

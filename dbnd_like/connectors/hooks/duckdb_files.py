@@ -6,7 +6,6 @@ import json
 import os
 import re
 import threading
-import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -20,6 +19,7 @@ from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import ArrowValues, Column
 from dbnd_like.connectors.quoting import quoted
 from targets.extras import require
+from targets.fs.locks import wait_until
 from targets.sql import literal
 
 if TYPE_CHECKING:
@@ -137,25 +137,28 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
 
     def _connect(self, *, only_reads: bool) -> DuckDBPyConnection:
         self._make_folder()
-        duckdb, deadline = self._driver(), time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                connection: DuckDBPyConnection = duckdb.connect(self.database, read_only=only_reads)
-                break
-            except duckdb.ConnectionException:  # this process has it open for writing, and DuckDB wants all alike
-                if not only_reads:
-                    raise
-                only_reads = False
-            except duckdb.IOException as error:
-                if not private_apis.duckdb_is_locked(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+        connection = wait_until(lambda: self._opened(only_reads=only_reads), _BUSY_SECONDS)
         connection.execute(
             "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false"
         )
         if self.schema:
             connection.execute(f"SET schema = {literal(quoted(self.schema))}")
         return connection.begin()
+
+    def _opened(self, *, only_reads: bool) -> DuckDBPyConnection | None:
+        """None while another process has the file."""
+        duckdb = self._driver()
+        try:
+            connection: DuckDBPyConnection = duckdb.connect(self.database, read_only=only_reads)
+        except duckdb.ConnectionException:  # this process has it open for writing, and DuckDB wants all alike
+            if not only_reads:
+                raise
+            return self._opened(only_reads=False)
+        except duckdb.IOException as error:
+            if not private_apis.duckdb_is_locked(error):
+                raise
+            return None
+        return connection
 
     def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
         def run(connection: DuckDBPyConnection) -> Iterator[Batch]:

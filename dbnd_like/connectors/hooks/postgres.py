@@ -12,7 +12,7 @@ from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched, with_names
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import Column
-from dbnd_like.connectors.quoting import quoted
+from dbnd_like.connectors.quoting import SPACE, quoted
 from targets.extras import require
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LONGEST_NAME = 63
 _CONNECT_SECONDS = 15
-_LOOKS_LIKE_QUERY = re.compile(r"(?is)(?>(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*)(select|with|values|table)\b")
+_LOOKS_LIKE_QUERY = re.compile(rf"(?i){SPACE}(\({SPACE})*(select|with|values|table)\b")
 # Else a large table's rows come from wherever another scan has got to, and values as the server likes to show them.
 _IN_ORDER = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
 _SPELLING = (

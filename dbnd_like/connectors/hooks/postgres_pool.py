@@ -15,11 +15,10 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.sql import SQL, Composable, Identifier
 
-from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT
+from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, SPACE
 
-_SPACE = r"(?>(?:\s|--[^\n]*|/\*.*?\*/)*)"
 _STATEMENT = re.compile(rf"(?>(?:{LITERAL_OR_COMMENT}|[^;])*);")
-_ENDS_TRANSACTION = re.compile(rf"{_SPACE}(commit|rollback|end|abort)\b", re.DOTALL | re.IGNORECASE)
+_ENDS_TRANSACTION = re.compile(rf"{SPACE}(commit|rollback|end|abort)\b", re.IGNORECASE)
 
 
 class SchemaConnection(psycopg.Connection[Any]):
@@ -61,7 +60,7 @@ class SchemaConnection(psycopg.Connection[Any]):
         script, position = "", 0
         while match := _STATEMENT.match(text, position):
             script, position = script + match[0], match.end()
-            if _ENDS_TRANSACTION.match(match[0]) and not re.fullmatch(_SPACE, text[position:], re.DOTALL):
+            if _ENDS_TRANSACTION.match(match[0]) and not re.fullmatch(SPACE, text[position:]):
                 script += f"{self._setting()};"
         return script + text[position:]
 
@@ -75,7 +74,7 @@ class _Cursor(psycopg.Cursor[Any]):
     def execute(self, query: object, params: Any = None, **options: Any) -> Self:
         connection = self.connection
         is_alone = connection.autocommit and connection.info.transaction_status is TransactionStatus.IDLE
-        if is_alone and isinstance(query, str) and re.fullmatch(rf"(?is){_SPACE}(begin|start)\b[^;]*;?\s*", query):
+        if is_alone and isinstance(query, str) and re.fullmatch(rf"(?i){SPACE}(begin|start)\b[^;]*;?\s*", query):
             super().execute(query, params, **options)
             psycopg.Cursor(connection).execute(connection._setting())
             return self

@@ -20,7 +20,7 @@ from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, fetched
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import Column
-from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
+from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, SPACE, quoted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,10 +48,9 @@ _KINDS = {
     "JSON_TEXT": "json", "BLOB": "bytes",
 }  # fmt: skip
 
-_LEADING = r"(?is)(?>(?:\s|--[^\n]*\n|/\*.*?\*/)*)"
-_QUOTED = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
 _OTHER_WRITE = re.compile(
-    rf"{_LEADING}(create\s++(?!temp)|drop\b|alter\b|with\b(?>{_QUOTED}|.)*?\b(insert|update|delete|replace\s+into)\b)"
+    rf"(?is){SPACE}(create\s++(?!temp)|drop\b|alter\b"
+    rf"|with\b(?>{LITERAL_OR_COMMENT}|.)*?\b(insert|update|delete|replace\s+into)\b)"
 )
 
 
@@ -240,11 +239,11 @@ class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
 
 def _statements(script: str) -> Iterator[str]:
     start = 0
-    for found in re.finditer(f"(?s){_QUOTED}|;|\\Z", script):
+    for found in re.finditer(rf"{LITERAL_OR_COMMENT}|;|\Z", script):
         statement = script[start : found.end()]
         if not found[0] or (found[0] == ";" and sqlite3.complete_statement(statement)):
             start = found.end()
-            if not re.fullmatch(f"{_LEADING}(;|--.*)?", statement):
+            if not re.fullmatch(f"{SPACE};?", statement):
                 yield statement
 
 

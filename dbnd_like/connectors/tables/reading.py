@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dbnd_like.connectors.hooks.databases import Database, Params
 from dbnd_like.connectors.hooks.definitions import ColumnType
-from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
+from dbnd_like.connectors.quoting import blanked, quoted
 from dbnd_like.connectors.tables.digest import RowsDigest
 from dbnd_like.connectors.tables.pushdown import predicate
 from targets.databases import Wanted
@@ -77,11 +77,10 @@ def copy_rows(
 
 def _without_ending(query: str) -> str:
     """It goes between brackets, where a semicolon cannot stand."""
-    blanked = re.sub(LITERAL_OR_COMMENT, lambda found: ("x" if found[0][0] not in "-/" else " ") * len(found[0]), query)
-    end = len(blanked.rstrip("; \t\r\n"))
-    if ";" in blanked[:end]:
+    code = blanked(query).rstrip("; \t\r\n")
+    if ";" in code:
         raise TargetError("query= holds several statements. Give one SELECT.")
-    return query[:end]
+    return query[: len(code)]
 
 
 def _narrowed(
