@@ -6,15 +6,15 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, tzinfo
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_origin
 
 from dbnd_like.connectors.connections import Connections
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.errors import PlanError, UsageError
-from dbnd_like.flows import cases, overwrites
+from dbnd_like.flows import cases, overwrites, staging
 from dbnd_like.flows.step_reader import StepReader
-from dbnd_like.flows.step_runs import step_runs
+from dbnd_like.flows.step_runs import StepRuns
 from dbnd_like.flows.step_wiring import StepWirer
 from dbnd_like.flows.steps import Port, Step, StepKind
 from dbnd_like.flows.templates import HOOK, TAGS, Symbol, SymbolScope, symbols_in
@@ -121,12 +121,16 @@ class Flow:
             graph.problems += error.problems
             raise Abandoned from None
         start = context.interval_start
-        runs = step_runs(self.path, self.steps, start, given, self.variables.defaults, graph.secrets) if start else {}
-        wirer = StepWirer(graph, self.steps, {**given, **hooks}, start and start.date(), runs)
+        symbols = {**given, **hooks}
+        runs = start and StepRuns(self.path, self.steps, start, symbols, self.variables.defaults, graph.secrets)
+        wirer = StepWirer(graph, self.steps, symbols, start and start.date(), runs.by_step if runs else {})
         for step in self.steps:
             wirer.add(step)
         if graph.problems:
             raise Abandoned
+        staging.take_turns(self.steps, symbols, graph.calls, wirer.steps_of)
+        if runs:
+            graph.closers.append(partial(runs.close, wirer.steps_of))
         if is_root:
             self._publish(graph, wirer)
         nodes = [stream.node for port in self._output for stream in wirer.batches_at[port]]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _REPLACING = ("replace", "delete_rows")
 _WAIT_SECONDS = 24 * 3600
 _UNKNOWN = object()
+ANYWHERE = ("a place that depends on the batch",)
 
 
 def check(steps: Sequence[Step], given: Mapping[str, object], problems: Problems) -> None:
@@ -28,12 +29,12 @@ def check(steps: Sequence[Step], given: Mapping[str, object], problems: Problems
     in_batches: dict[str, str] = {}
     for step in steps:
         source = next((in_batches[port.step] for port in step.inputs if port.step in in_batches), None)
-        if source and _is_built_in(step, "write_table") and _argument(step, "if_exists", given) in _REPLACING:
+        if source and step.is_built_in("write_table") and _argument(step, "if_exists", given) in _REPLACING:
             place = [step.arguments.get(name) for name in ("table_name", "schema", "hook")]
             if not any(symbol.kind == POSITION for symbol in symbols_in(place)):
                 advice = "Empty the table in an earlier task and append, or leave out batch_size."
                 problems.add(step.places["if_exists"], f"each batch of {source} would replace the one before. {advice}")
-        elif _is_built_in(step, "execute_query") and _argument(step, "batch_size", given) not in (None, _UNKNOWN):
+        elif step.is_built_in("execute_query") and _argument(step, "batch_size", given) not in (None, _UNKNOWN):
             in_batches[step.name] = step.name
         elif source and step.kind is not StepKind.GENERATOR:
             in_batches[step.name] = source
@@ -41,21 +42,39 @@ def check(steps: Sequence[Step], given: Mapping[str, object], problems: Problems
 
 def may_replace_tables(step: Step, steps: Sequence[Step], given: Mapping[str, object]) -> bool:
     """Whether a step may replace a table for several batches, with no task below it that takes each one from there."""
-    if not _is_built_in(step, "write_table") or _argument(step, "if_exists", given) not in (*_REPLACING, _UNKNOWN):
+    if not step.is_built_in("write_table") or _argument(step, "if_exists", given) not in (*_REPLACING, _UNKNOWN):
         return False
     return _gets_batches(step, steps) and not _hook_users_below(step, steps)
 
 
 def may_replace_files(step: Step, steps: Sequence[Step]) -> bool:
     """Likewise for a file. One at a fixed path is a staging file if a task below may read it."""
-    if not _is_built_in(step, "write_data") or not _varies(step.arguments["data"]) or not _gets_batches(step, steps):
+    if not step.is_built_in("write_data") or not _varies(step.arguments["data"]) or not _gets_batches(step, steps):
         return False
-    readers = [other for other in _hook_users_below(step, steps) if not _is_built_in(other, "write_data")]
-    return _varies(step.arguments["path"]) or not readers
+    return _varies(step.arguments["path"]) or not _file_readers_below(step, steps)
+
+
+def staging_place(step: Step, steps: Sequence[Step], given: Mapping[str, object]) -> tuple[object, ...] | None:
+    """What names the table or file that a step fills anew for the tasks below it, if there is one."""
+    place: tuple[object, ...] | None = None
+    if step.is_built_in("write_data"):
+        if not (may_append(step, given) or _varies(step.arguments["path"])) and _file_readers_below(step, steps):
+            place = (str(_argument(step, "path", given)).lstrip("/"),)
+    elif step.is_built_in("write_table"):
+        if _argument(step, "if_exists", given) in (*_REPLACING, _UNKNOWN) and _hook_users_below(step, steps):
+            name = _argument(step, "table_name", given)
+            place = ANYWHERE if name is _UNKNOWN else (str(name).lower(),)
+    elif step.is_built_in("execute_query") and _gets_batches(step, steps) and _hook_users_below(step, steps):
+        from dbnd_like.connectors.hooks.databases import may_only_read
+
+        query = _argument(step, "query", given)  # the same statement for each batch, as to empty a table
+        if isinstance(query, str) and not may_only_read(query) and not _varies(step.arguments.get("query_params")):
+            place = (query,)
+    return place
 
 
 def may_append(step: Step, given: Mapping[str, object]) -> bool:
-    return _is_built_in(step, "write_data") and bool(_argument(step, "append", given))
+    return step.is_built_in("write_data") and bool(_argument(step, "append", given))
 
 
 def path_claims() -> Callable[..., str]:
@@ -112,12 +131,6 @@ def _remove(path: str) -> None:
         os.unlink(path)
 
 
-def _is_built_in(step: Step, name: str) -> bool:
-    """By its name, so that a flow imports only the built-ins that it uses."""
-    module = getattr(step.function, "__module__", None) or ""
-    return module.startswith("dbnd_like.flows.builtins.") and step.function.__name__ == name
-
-
 def _gets_batches(step: Step, steps: Sequence[Step]) -> bool:
     """Whether it may run more than once."""
     above = {step.name}
@@ -138,12 +151,16 @@ def _hook_users_below(step: Step, steps: Sequence[Step]) -> list[Step]:
     return users
 
 
+def _file_readers_below(step: Step, steps: Sequence[Step]) -> list[Step]:
+    return [other for other in _hook_users_below(step, steps) if not other.is_built_in("write_data")]
+
+
 def _varies(template: object) -> bool:
     return any(symbol.kind in (BATCH, POSITION) for symbol in symbols_in(template))
 
 
 def _fans_out(step: Step) -> bool:
-    if _is_built_in(step, "execute_query"):
+    if step.is_built_in("execute_query"):
         return "batch_size" in step.arguments
     return step.kind is StepKind.GENERATOR or (step.kind is StepKind.TASK and step.function.signature.fans_out)
 

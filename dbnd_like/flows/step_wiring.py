@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dbnd_like import flow_control
-from dbnd_like.connectors.hooks.appending import Appender, appending
+from dbnd_like.connectors.hooks.appending import Appender, in_step
 from dbnd_like.flows import calling, overwrites
 from dbnd_like.flows.builtins.flow_control import branch, counted_branch
-from dbnd_like.flows.readers import only_reads
 from dbnd_like.flows.steps import SIDES, Port, Step, StepKind
 from dbnd_like.flows.templates import BATCH, POSITION, Symbol, evaluate, has_code, symbols_in
 from dbnd_like.graph.definitions import Task
@@ -44,6 +43,7 @@ class StepWirer:
     ) -> None:
         self.batches_at: dict[Port, list[Batches]] = {}
         self.calls: dict[str, Call] = {}  # the first of each name
+        self.steps_of: dict[Call, str] = {}  # for each call of a task
         self.survivors: dict[int, Node] = {}  # under `skip_failed`, the batches that did well, by their node's id
         self._graph = graph
         self._steps = steps
@@ -88,7 +88,7 @@ class StepWirer:
         )
         body = fanning if step.kind is StepKind.GENERATOR else plain
         settings = {
-            "read_only": only_reads(step) or None,
+            "read_only": step.reads_files or None,
             **step.options,
             "result": "data,holds" if step.kind is StepKind.CONDITION else None,
         }
@@ -132,8 +132,7 @@ class StepWirer:
         node = self._once_a_batch(step.function, {**arguments, "task_name": step.name}, batches[step.name])
         node.task.options = node.task.options._replace(**step.options)
         # The rows of a batch that is reused are not written again, so they must never be taken for earlier ones.
-        if not node.task.options.vouches:
-            self._own_its_rows(step, node.task)
+        self._follow(step, node.task, owns_rows=not node.task.options.vouches)
         if not node.task.parents:  # the plan would find these too, but cannot say on which line
             self._graph.problems += missing_inputs([node.task])
         return node
@@ -155,12 +154,13 @@ class StepWirer:
             **{calling.parameter_name(step.name, one): self._value(one, batches) for one in symbols_in(step.arguments)},
         }
         node = self._once_a_batch(task, arguments, batches[step.name])
-        self._own_its_rows(step, node.task)
+        self._follow(step, node.task, owns_rows=True)
         return node
 
-    def _own_its_rows(self, step: Step, call: Call) -> None:
+    def _follow(self, step: Step, call: Call, *, owns_rows: bool) -> None:
+        self.steps_of[call] = step.name
         if step.name in self._runs:
-            call.context = partial(appending, self._runs[step.name])
+            call.context = partial(in_step, self._runs[step.name] if owns_rows else None)
 
     def _once_a_batch(self, task: Task[..., object], arguments: dict[str, Any], batch: Node | None) -> Node:
         node: Node = self._graph.add(task, (), arguments)

@@ -35,3 +35,12 @@ class Step(NamedTuple):
     place: Line
     places: dict[str, Line]  # of the arguments
     skips_failed: bool = False  # batches that fail here or further up do not fail the run
+
+    def is_built_in(self, *names: str) -> bool:
+        """Any, or one of `names`. By name, so that a flow imports only the built-ins that it uses."""
+        module = getattr(self.function, "__module__", None) or ""
+        return module.startswith("dbnd_like.flows.builtins.") and (not names or self.function.__name__ in names)
+
+    @property
+    def reads_files(self) -> bool:
+        return self.is_built_in("read_data", "glob", "list_directory")

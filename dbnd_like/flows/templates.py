@@ -121,6 +121,10 @@ def symbols_in(template: object) -> list[Symbol]:
     return [part for part in parts_of(template) if type(part) is Symbol]
 
 
+def names_in(template: object, kind: str) -> set[str]:
+    return {one.name for one in symbols_in(template) if one.kind == kind}
+
+
 def has_code(template: object) -> bool:
     return any(type(part) is Expression for part in parts_of(template))
 

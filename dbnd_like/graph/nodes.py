@@ -41,7 +41,24 @@ class ItemCount(int):
     """Yielded ahead of its items by a fan-out that knows how many there will be."""
 
 
-Context = Callable[[], AbstractContextManager[object]]
+class Stage(NamedTuple):
+    """A call fills a place that holds one item at a time. Its job waits until no other job needs what is there."""
+
+    users: list[Call]  # that call, and those below it: their jobs for earlier items go first
+    rivals: list[Call]  # the users of other calls that fill the place: all their jobs go first
+
+
+class Account:
+    """What is learned of one execution of a call that has a context. It comes back from the worker."""
+
+    def __init__(self) -> None:
+        self.only_read = False  # as if the task had `read_only=True`
+        self.notes: list[object] = []  # the context's own
+        self.effects: list[str] = []
+        self.wrote_files = False
+
+
+Context = Callable[[Account], AbstractContextManager[object]]
 
 
 class Call:
@@ -50,7 +67,7 @@ class Call:
     __slots__ = (
         "after", "arguments", "axes", "context", "control", "definition", "exports", "fans_out", "hidden",
         "index", "moment", "name", "options", "origins", "out_axes", "output_names", "parents", "scope",
-        "skips_failed", "version",
+        "skips_failed", "stage", "version",
     )  # fmt: skip
     definition: Task[..., Any]  # not set for flow control
     options: Options
@@ -69,6 +86,7 @@ class Call:
         self.version = ""
         self.scope = ""  # the pipelines around it
         self.context: Context | None = None  # entered while its function runs
+        self.stage: Stage | None = None
         self.fans_out = False
         self.skips_failed = False  # it gathers, and goes on without the items that failed
         self.moment: Moment | None = None  # None if its pipeline cannot change the surroundings

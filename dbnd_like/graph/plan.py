@@ -40,6 +40,7 @@ class Plan:
         self.interval = ""  # of a schedule: the folder for its exports that have no path
         self.secrets = graph.secrets
         self.handlers = graph.handlers
+        self.closers = graph.closers
         self.written = graph.moments.written
         self.ending = graph.ending  # the surroundings that the pipeline's body left
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Any
 
@@ -48,6 +48,7 @@ class Graph:
         self.pipelines: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # name, arguments, origins
         self.period: date | None = None  # what the run is for, whether or not a parameter takes it
         self.handlers: dict[str, Handler] = {}  # each on_failure, by the name of its call; the root's under ""
+        self.closers: list[Callable[[Any], None]] = []  # each is given the run's state when its loop has stopped
         self.root_outputs: dict[str, Node] = {}
         self.inherited: dict[str, Any] = {}  # what the pipelines around a call hand down to it
         self.settings = settings

@@ -192,4 +192,4 @@ class IntervalRuns:
 
 def _only_looked(job: Job) -> bool:
     """It made no result that a later run could reuse, and would then trace back to this one."""
-    return not job.attempts or bool(job.call.control or job.call.options.read_only)
+    return not job.attempts or bool(job.call.control or job.only_read)

@@ -161,6 +161,8 @@ class Execution(RunState):
                 loop.close()
                 lifecycle.close()
                 self._report()
+                for close in self.plan.closers:
+                    close(self)
 
     def _report(self) -> None:
         if problem := self.store.settle(_LAST_WRITES_SECONDS if self.is_cancelled else None):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.graph.nodes import Call, Export
+from dbnd_like.graph.nodes import Account, Call, Export
 from dbnd_like.params.source import Source
 from dbnd_like.store.records import Record
 from dbnd_like.store.stored import Stored
@@ -67,7 +67,7 @@ class Job:
     __slots__ = (
         "arguments", "attempts", "call", "duration", "exported", "failure", "inputs", "items", "journal", "key",
         "failed_call", "observed", "outputs", "path", "paths", "reason", "record", "started", "status",
-        "total_items", "waiters", "waiting", "warnings", "way_to_reuse",
+        "total_items", "waiters", "waiting", "warnings", "way_to_reuse", "account",
     )  # fmt: skip
 
     def __init__(self, call: Call, path: tuple[int, ...]) -> None:
@@ -85,6 +85,7 @@ class Job:
         self.journal: dict[str, Any] | None = None  # what this execution logged; a reused job has it in `record`
         self.failed_call: FailedCall | None = None
         self.observed: Sequence[Sequence[str]] = ()  # what it was seen to read, kept only if it failed
+        self.account: Account | None = None  # of its last attempt
         self.failure: Failure | None = None
         self.warnings: Sequence[str] = ()
         self.paths: dict[int, str] | None = None  # by output number, of the exports that are named after its item
@@ -104,6 +105,12 @@ class Job:
     def order(self) -> tuple[int, ...]:
         """Its place in the plain script: by call, then by item."""
         return (self.call.index, 1, *self.path)
+
+    @property
+    def only_read(self) -> bool:
+        """Whether it has changed nothing outside, by the user's word or else by its account."""
+        said = self.call.options.read_only
+        return bool(self.account and self.account.only_read) if said is None else said
 
     def exports(self) -> dict[int, Export]:
         """Those of its call, with its own paths."""

@@ -321,6 +321,9 @@ class Lifecycle:
                 return
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
+        if outcome.account:
+            job.account = outcome.account
+            job.account.effects += keyed.effects
         if outcome.failure:
             job.failed_call = FailedCall(keyed.identity.code.digest, keyed.arguments, keyed.sources)
             job.observed = outcome.observed

@@ -14,7 +14,7 @@ from dbnd_like.runner.schedule import Path, Schedule
 
 _CARRIED_OVER = (
     "attempts", "duration", "exported", "failure", "journal", "failed_call", "observed", "outputs",
-    "reason", "record", "started", "status", "warnings", "way_to_reuse",
+    "reason", "record", "started", "status", "warnings", "way_to_reuse", "account",
 )  # fmt: skip
 
 

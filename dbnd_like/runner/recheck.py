@@ -83,9 +83,10 @@ class Tracer:
             return self.earlier | undone
         observed = [entry for job in jobs if job.record for entry in job.record.observed]
         written = [name for kind, name, _ in observed if kind in kinds.WRITTEN]
+        acting = {job.call for job in jobs if job.record and not job.only_read}
         trace: Trace = {}
         for job in jobs:
-            if step := self._held.get(job.name) or (job.status in DONE and self._step(job, written)):
+            if step := self._held.get(job.name) or (job.status in DONE and self._step(job, written, acting)):
                 trace.setdefault(job.call.name, {})[job.name] = step
         return trace
 
@@ -93,9 +94,9 @@ class Tracer:
         step = self.earlier.get(job.call.name, {}).get(job.name)
         return job.status in DONE and job.name not in self._held and (step is None or step.result != _result(job))
 
-    def _step(self, job: Job, written: Sequence[str]) -> Step:
+    def _step(self, job: Job, written: Sequence[str], acting: Collection[Call]) -> Step:
         step, record = Step(job.key, _result(job), _exports(job)), job.record
-        if record is None or not _may_be_held(job.call) or not record.may_be_vouched_for:
+        if record is None or not _may_be_held(job.call) or job.call not in acting or not record.may_be_vouched_for:
             return step
         given, static = self._given.get(job.name, ("", ()))
         effects = [*static, record.volatile, _UNCACHED if job.call.options.cache is False else ""]

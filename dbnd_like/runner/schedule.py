@@ -7,10 +7,10 @@ run, because of what became of its inputs, is handed out too: `verdict` says so,
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 
-from dbnd_like.graph.nodes import GATHERING, Call
+from dbnd_like.graph.nodes import GATHERING, Call, Stage
 from dbnd_like.runner.jobs import BROKEN, DONE, UNFINISHED, Job, Status
 from dbnd_like.store.stored import Stored
 
@@ -41,6 +41,8 @@ class Schedule:
     def pop(self) -> Job | None:
         while self._ready:
             job = heappop(self._ready)[2]
+            if job.call.stage and self._wait_for_stage(job, job.call.stage):
+                continue
             if job.call.control not in _TAKES_ALL_ITEMS or not self._wait_for_items(job):
                 return job
         return None
@@ -153,6 +155,20 @@ class Schedule:
                 else:
                     other.waiters.append(job)
 
+    def _wait_for_stage(self, job: Job, stage: Stage) -> bool:
+        """Each job waits for the one before, so only the first has to wait for the rivals."""
+        for path in _paths_before(job.path):
+            self._wait_for_all(job, stage.users, path)
+            if job.waiting or self.below(job.call, path)[1]:
+                return bool(job.waiting)
+        self._wait_for_all(job, stage.rivals, ())
+        return bool(job.waiting)
+
+    def _wait_for_all(self, job: Job, calls: Sequence[Call], path: Path) -> None:
+        for call in calls:
+            spreaders, outputs = self.below(call, path)
+            self._wait(job, [*spreaders, *outputs])
+
     def _wait_for_items(self, job: Job) -> bool:
         """Wait, one level of fan-out at a time, for all that a gather or a cross takes."""
         needed = [self.source(other, job.path) for other in job.call.after]
@@ -177,6 +193,13 @@ class Schedule:
                 self._succeeded[job.call] = is_good
             else:
                 self._wait(job, left[-1:])
+
+
+def _paths_before(path: Path) -> Iterator[Path]:
+    """The items before this one, the nearest first, and then those before each item around it."""
+    for depth in reversed(range(len(path))):
+        for number in reversed(range(path[depth])):
+            yield *path[:depth], number
 
 
 def broken_above(jobs: Iterable[Job]) -> list[Job]:

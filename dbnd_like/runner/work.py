@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task, wiring
-from dbnd_like.graph.nodes import Context, ItemCount
+from dbnd_like.graph.nodes import Account, Context, ItemCount
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.observer import Observer
@@ -93,6 +93,7 @@ class Outcome(NamedTuple):
     left: Left = _NOTHING_LEFT
     on_worker: bool = False
     is_void: bool = False  # calls beside it may have changed its surroundings, so it has to run again, alone
+    account: Account | None = None
 
 
 Steps: TypeAlias = Generator[Step, None, Outcome]
@@ -151,6 +152,7 @@ def timed_out(work: Work) -> TimeoutError:
 
 class _Execution:
     __slots__ = (
+        "account",
         "around",
         "code",
         "comparison",
@@ -165,6 +167,7 @@ class _Execution:
     )
 
     def __init__(self, work: Work, site: Site, code: Sequence[CodeFingerprint]) -> None:
+        self.account = Account() if work.context else None
         self.code = code
         self.work = work
         self.site = site
@@ -189,7 +192,11 @@ class _Execution:
         observed = [(kind, name, state) for (kind, name), state in watch.seen.items()] if watch.seen else ()
         duration = time.perf_counter() - self.started
         journal = self.journal.finish()
-        return Outcome(outputs, failure, duration, observed, watch.effects, self.warnings, journal, left)
+        if account := self.account:
+            account.effects, account.wrote_files = list(watch.effects), watch.wrote_files
+        return Outcome(
+            outputs, failure, duration, observed, watch.effects, self.warnings, journal, left, account=account
+        )
 
     def run(self) -> Generator[Step, None, Sequence[Stored]]:
         work, store, signature = self.work, self.site.store, self.work.task.signature
@@ -278,7 +285,7 @@ class _Execution:
                 wiring.reset(token)
 
     def _context(self) -> AbstractContextManager[object]:
-        return self.work.context() if self.work.context else _AS_IT_IS
+        return self.work.context(self.account) if self.work.context and self.account else _AS_IT_IS
 
     def _async_call(self, call: Callable[[], Any], pace: Pace | None) -> AsyncCall:
         from dbnd_like.runner.async_call import AsyncCall

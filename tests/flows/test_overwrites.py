@@ -77,12 +77,59 @@ def test_what_loses_no_batch_runs_again_and_again(copying, monkeypatch, tmp_path
     assert not list(scratch.iterdir())
 
 
-def test_a_staging_table(copying):
-    merge = """  merge:
+MERGE = """  merge:
     input: write
     function: typhoon.relational.execute_query
-    args: {hook: !Hook transaction_db, query: INSERT INTO t SELECT * FROM staging}"""
-    copying(BRANCH, "replace", "staging", merge).run()
+    args: {hook: !Hook transaction_db, query: INSERT INTO t SELECT * FROM staging}
+"""
+THREADS = {"executor": "threads", "jobs": 3}
+
+
+@pytest.mark.parametrize("options", [{}, {"jobs": 2}, THREADS])
+def test_batches_take_turns_at_a_staging_table(copying, options):
+    copying(BRANCH, "replace", "staging", MERGE).run(**options)
+    assert rows() == [0, 1, 2, 3]
+
+
+def test_a_staging_table_waits_for_a_retry(copying, project):
+    project.write(
+        "flaky.py",
+        "import os\ndef merge(hook):\n    if not os.path.exists('up'):\n        os.mkdir('up')\n        raise OSError\n"
+        "    hook.execute('INSERT INTO t SELECT * FROM staging')",
+    )
+    merge = "{input: write, function: flaky.merge, retries: 1, retry_delay: 0.1, args: {hook: !Hook transaction_db}}"
+    copying(BRANCH, "replace", "staging", f"  merge: {merge}").run()
+    assert rows() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("options", [{}, THREADS])
+def test_nested_batches_and_several_inputs_share_a_staging_table(copying, flow, options):
+    branch = "function: typhoon.flow_control.branch"
+    flow(f"""tasks:
+  groups: {{{branch}, args: {{branches: [[1, 2], [], [], [3], [4, 5]]}}}}
+  some: {{input: groups, {branch}, args: {{branches: !Py $BATCH}}}}
+  others: {{{branch}, args: {{branches: [6, 7]}}}}
+  write:
+    input: [some, others]
+    function: typhoon.relational.write_table
+    args: {{hook: !Hook transaction_db, table_name: staging, data: !Py "[dict(n=$BATCH)]", if_exists: delete_rows}}
+{MERGE}""").run(**options)
+    assert rows() == list(range(8))
+
+
+def test_a_staging_table_that_a_query_empties(copying, flow):
+    SqliteHook("shop.db").execute("CREATE TABLE staging (n INTEGER)")
+    flow(f"""tasks:
+  rows:{BRANCH}
+  empty:
+    input: rows
+    function: typhoon.relational.execute_query
+    args: {{hook: !Hook transaction_db, query: DELETE FROM staging, metadata: !Py $BATCH}}
+  write:
+    input: empty
+    function: typhoon.relational.write_table
+    args: {{hook: !Hook transaction_db, table_name: staging, data: !Py $BATCH.metadata}}
+{MERGE}""").run(**THREADS)
     assert rows() == [0, 1, 2, 3]
 
 
@@ -145,5 +192,6 @@ def test_files_that_lose_no_batch_are_written_again_and_again(writing, project):
     assert numbered.run().result == numbered.run().result == ["/1", "/2", "/3"]
     writing("done", data="finished").run()
     read = "  read: {input: write, function: typhoon.filesystem.read_data, args: {hook: !Hook files, path: stage}}"
-    assert [one.data for one in writing("stage", more=f"{read}\noutput: read").run().result] == [b"a/x", b"b/y", b"c/x"]
+    staged = writing("stage", more=f"{read}\noutput: read").run(**THREADS)
+    assert [one.data for one in staged.result] == [b"a/x", b"b/y", b"c/x"]
     assert files(project) == {"1": "a/x", "2": "b/y", "3": "c/x", "done": "finished", "stage": "c/x"}

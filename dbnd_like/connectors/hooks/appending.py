@@ -1,4 +1,4 @@
-"""How `write_table` learns that it is called by a flow's step, whose rows a later try must not double."""
+"""How hooks and built-ins learn that they are called by a flow's step, whose rows a later try must not double."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
+
+from dbnd_like.graph.nodes import Account
 
 
 class Appender(Protocol):
@@ -15,12 +17,14 @@ class Appender(Protocol):
 
 
 appender: ContextVar[Appender | None] = ContextVar("appender", default=None)
+step_account: ContextVar[Account | None] = ContextVar("step_account", default=None)
 
 
 @contextmanager
-def appending(step: Appender) -> Iterator[None]:
-    token = appender.set(step)
+def in_step(step: Appender | None, account: Account) -> Iterator[None]:
+    tokens = appender.set(step), step_account.set(account)
     try:
         yield
     finally:
-        appender.reset(token)
+        appender.reset(tokens[0])
+        step_account.reset(tokens[1])

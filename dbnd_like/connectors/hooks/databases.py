@@ -17,7 +17,7 @@ from dbnd_like.connectors.hooks.appending import appender
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.hook import Hook
 from dbnd_like.connectors.hooks.rows import Column, QueryResult, columns_of, packed
-from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, quoted
+from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, blanked, quoted
 from dbnd_like.errors import suggestion
 from dbnd_like.observe.hooks import always_run
 
@@ -27,10 +27,15 @@ if TYPE_CHECKING:
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 Batch = tuple[list[str], list[tuple[Any, ...]]]
+Signal = Callable[[], object]
 IF_EXISTS = ("append", "replace", "delete_rows", "fail")
 ROWS_A_PIECE = 65_536
 _NO_TYPE_YET = "dbnd_like: typed by its first value"
 _SPOOLED_IN_MEMORY = 4 << 20
+# Other statements can end the transaction, or act outside it, as COPY does. So it would not show what they did.
+_MAY_ONLY_READ = re.compile(
+    r"(?i)[\s(]*(\Z|(select|with|values|table|from|pivot|unpivot|set|use|attach|install|load)\b)"
+)
 _entered: dict[tuple[int, int], list[AbstractContextManager[object]]] = {}  # by hook and thread
 
 
@@ -89,17 +94,28 @@ class RelationalHook(Hook, Generic[C]):
         transaction.__exit__(kind, error, traceback)
 
     def query(
-        self, sql: str, params: Params = None, batch_size: int | None = None, metadata: object = None
+        self,
+        sql: str,
+        params: Params = None,
+        batch_size: int | None = None,
+        metadata: object = None,
+        *,
+        if_only_read: Signal | None = None,
     ) -> Iterator[QueryResult]:
-        """The answer, `batch_size` rows at a time, or else as one batch. With no answer, that batch is empty."""
+        """The answer, `batch_size` rows at a time, or else as one batch. With no answer, that batch is empty.
+
+        `if_only_read` is called if the database shows that the query has not tried to change anything.
+        """
         if not isinstance(sql, str) or not sql.strip():
             raise HookError(f"cannot run {sql!r:.60} as a query. Give the SQL as text.")
         if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
             raise HookError(f"cannot use batch_size={batch_size!r}. Give a whole number above 0.")
         if not isinstance(params, list | tuple | Mapping | None):
             raise HookError(f"a query's parameters cannot be a {type(params).__name__}. Give a list or a mapping.")
+        if if_only_read and not may_only_read(sql):
+            if_only_read = None
         with self.explained("run the query", self._driver().Error, OverflowError):
-            for columns, rows in self._batches(sql, params or None, batch_size):
+            for columns, rows in self._batches(sql, params or None, batch_size, if_only_read):
                 yield QueryResult(metadata, columns, rows)
 
     def execute(self, sql: str, params: Params = None) -> list[tuple[Any, ...]]:
@@ -133,7 +149,7 @@ class RelationalHook(Hook, Generic[C]):
 
         `replace` makes the table anew; `delete_rows` keeps its types, keys and indexes. In a flow,
         `keep_earlier` says whether the rows that the step added in an earlier run of the interval stay. By default,
-        they go only if the step gets them again.
+        they go only if they can be read again.
         """
         if if_exists not in IF_EXISTS:
             raise HookError(f"cannot use if_exists={if_exists!r}. {suggestion(str(if_exists), IF_EXISTS)}")
@@ -258,7 +274,7 @@ class RelationalHook(Hook, Generic[C]):
     def _connect(self, *, only_reads: bool) -> C:
         raise NotImplementedError
 
-    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+    def _batches(self, sql: str, params: Params, size: int | None, if_only_read: Signal | None) -> Iterator[Batch]:
         raise NotImplementedError
 
     def _whole_table(self, connection: C, name: str) -> Batch:
@@ -335,6 +351,10 @@ class FileDatabaseHook(RelationalHook[C]):
             spool.seek(0)
             for _ in range(count):
                 yield pickle.load(spool)
+
+
+def may_only_read(sql: str) -> bool:
+    return all(_MAY_ONLY_READ.match(statement) for statement in blanked(sql).split(";"))
 
 
 def with_names(query: str, params: Params, spelling: str) -> tuple[str, Params]:

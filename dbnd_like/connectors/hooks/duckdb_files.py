@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.connectors import private_apis
 from dbnd_like.connectors.errors import HookError
-from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, fetched, with_names
+from dbnd_like.connectors.hooks.databases import (
+    ROWS_A_PIECE,
+    Batch,
+    FileDatabaseHook,
+    Params,
+    Signal,
+    fetched,
+    with_names,
+)
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import ArrowValues, Column
 from dbnd_like.connectors.quoting import quoted
@@ -37,6 +45,8 @@ _KINDS = {
 _SCALES = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "HUGEINT": 0, "UHUGEINT": 0}
 _PARTS = ("year", "month", "day", "hour", "minute", "microsecond")
 _READ_AS_TEXT = r"ENUM\(.*\)|BIT|BIGNUM|TIME WITH TIME ZONE"
+_SEQUENCES = "SELECT sequence_oid, last_value FROM duckdb_sequences() ORDER BY ALL"  # all that a SELECT can change
+_READING = {"SELECT", "SET", "VARIABLE_SET", "ATTACH", "LOAD", "CREATE"}  # PIVOT creates a temporary type
 _turns: dict[str, threading.RLock] = {}  # by file: DuckDB fails the second of two writers, where others make it wait
 
 
@@ -160,9 +170,14 @@ class DuckDbHook(FileDatabaseHook["DuckDBPyConnection"]):
             return None
         return connection
 
-    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+    def _batches(self, sql: str, params: Params, size: int | None, if_only_read: Signal | None) -> Iterator[Batch]:
         def run(connection: DuckDBPyConnection) -> Iterator[Batch]:
-            return fetched(connection.execute(sql, params), size)
+            before = if_only_read and connection.execute(_SEQUENCES).fetchall()
+            yield from fetched(connection.execute(sql, params), size)
+            if if_only_read and connection.execute(_SEQUENCES).fetchall() == before:
+                kinds = {one.type.name for one in connection.extract_statements(sql)}
+                if kinds <= _READING:
+                    if_only_read()
 
         return self._spooled(run)
 

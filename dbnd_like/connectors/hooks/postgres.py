@@ -9,10 +9,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.connectors.errors import HookError
-from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, fetched, with_names
+from dbnd_like.connectors.hooks.databases import Batch, Params, RelationalHook, Signal, fetched, with_names
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import Column
-from dbnd_like.connectors.quoting import SPACE, quoted
+from dbnd_like.connectors.quoting import SPACE, called_in, quoted
 from targets.extras import require
 
 if TYPE_CHECKING:
@@ -44,6 +44,17 @@ _DESCRIPTION = """
         WHERE k.conrelid = c.oid AND k.contype = 'p' ORDER BY a.attnum
     ) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = to_regclass(%s)
+"""
+# A write takes a lock even if it finds no row. Only native functions, such as pg_notify, can act without one.
+_HAS_WRITTEN = """
+    SELECT EXISTS (
+        SELECT FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid() AND locktype <> 'virtualxid'
+        AND mode NOT IN ('AccessShareLock', 'SIReadLock')
+    ) OR EXISTS (
+        SELECT FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+        WHERE p.proname = ANY(%s::name[]) AND p.provolatile = 'v' AND p.proparallel <> 's'
+        AND l.lanname NOT IN ('sql', 'plpgsql')
+    )
 """
 
 
@@ -84,7 +95,7 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
             _set(connection, *_IN_ORDER, *_SPELLING)
         return connection
 
-    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+    def _batches(self, sql: str, params: Params, size: int | None, if_only_read: Signal | None) -> Iterator[Batch]:
         errors = self._driver().errors
         with self.transaction() as connection:
             if size and _LOOKS_LIKE_QUERY.match(sql):
@@ -95,9 +106,14 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
                         connection.rollback()
                     else:
                         yield from fetched(cursor, size)
+                        if if_only_read and not _has_written(connection, sql):
+                            if_only_read()
                         return
-            connection.autocommit = True  # what it wrote is there before any task sees its rows
+            connection.autocommit = not if_only_read  # some statements cannot be in a transaction
             answer = connection.execute(sql, params)
+            if if_only_read and not _has_written(connection, sql):
+                if_only_read()
+            connection.commit()  # what it wrote is there before any task sees its rows
             while answer.nextset():  # of several statements, the last one answers
                 pass
             yield from fetched(answer, size)
@@ -199,6 +215,12 @@ class PostgresHook(RelationalHook["SchemaConnection"]):
             "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND col_description(attrelid, attnum) = %s"
         )
         return {name for (name,) in connection.execute(marked, [quoted(table.name, table.schema), mark])}
+
+
+def _has_written(connection: SchemaConnection, sql: str) -> bool:
+    """In the transaction that ran `sql`. To try it read-only first would not do: a function may catch the refusal."""
+    [(has_written,)] = connection.execute(_HAS_WRITTEN, [called_in(sql)]).fetchall()
+    return bool(has_written)
 
 
 def _set(connection: SchemaConnection, *settings: str) -> None:

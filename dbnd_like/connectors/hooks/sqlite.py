@@ -17,7 +17,7 @@ from uuid import UUID
 from xxhash import xxh3_64_intdigest
 
 from dbnd_like.connectors.errors import HookError
-from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, fetched
+from dbnd_like.connectors.hooks.databases import ROWS_A_PIECE, Batch, FileDatabaseHook, Params, Signal, fetched
 from dbnd_like.connectors.hooks.definitions import ColumnType, Definition
 from dbnd_like.connectors.hooks.rows import Column
 from dbnd_like.connectors.quoting import LITERAL_OR_COMMENT, SPACE, quoted
@@ -121,9 +121,15 @@ class SqliteHook(FileDatabaseHook[sqlite3.Connection]):
         connection.create_function("dbnd_hash", -1, _hash, deterministic=True)
         return connection
 
-    def _batches(self, sql: str, params: Params, size: int | None) -> Iterator[Batch]:
+    def _batches(self, sql: str, params: Params, size: int | None, if_only_read: Signal | None) -> Iterator[Batch]:
         is_new = not os.path.exists(self.database)
-        return self._spooled(lambda connection: fetched(self._run(connection, sql, _bindable(params), is_new), size))
+
+        def run(connection: sqlite3.Connection) -> Iterator[Batch]:
+            yield from fetched(self._run(connection, sql, _bindable(params), is_new), size)
+            if if_only_read and not (connection.in_transaction or connection.total_changes):  # a write begins one
+                if_only_read()
+
+        return self._spooled(run)
 
     def _run(self, connection: sqlite3.Connection, sql: str, bound: Any, is_new: bool) -> sqlite3.Cursor:
         """Of several statements, the last one answers."""

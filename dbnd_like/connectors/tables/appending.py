@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dbnd_like.connectors.errors import HookError
+from dbnd_like.connectors.hooks.appending import step_account
 from targets.slices import Slice
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class StepRun(NamedTuple):
     writer: str  # the flow and the step
     slice: Slice
     run: str  # the same for all batches of one run
-    rereads: bool  # each run of the interval gets all of its data again
+    reread: frozenset[str]  # the earlier runs whose data this one gets again
     queried: frozenset[tuple[str, str]]  # each word of the queries above the step, after its connection
 
     def append(
@@ -36,15 +37,17 @@ class StepRun(NamedTuple):
         if any(one.recipe == self.run and not one.rows for one in own):
             raise HookError(f"another run of this interval has taken over the table {table}. Let that one finish.")
         columns = editor.prepare(columns, adds_columns=False) if columns else []
+        if not replaces and (account := step_account.get()) and self not in account.notes:
+            account.notes.append(self)
         earlier = [one for one in own if one.recipe != self.run and one.rows]
         # A query that looks at the table may leave out what it has.
         is_queried = all((hook.conn_id, word) in self.queried for word in words_of(table))
-        if earlier and (replaces or (self.rereads and not is_queried)):
-            _delete(editor, [one for one in own if one.recipe != self.run])
-            for run in {one.recipe for one in earlier}:  # an entry with no rows stops that run, if it is still going
+        if runs := {one.recipe for one in earlier if replaces or (one.recipe in self.reread and not is_queried)}:
+            _delete(editor, [one for one in own if one.recipe in runs or not one.rows])
+            for run in runs:  # an entry with no rows stops that run, if it is still going
                 editor.ledger.add(Entry(self.slice, self.writer, run))
-            earlier = []
-        elif all(one.recipe != self.run for one in own):
+            earlier = [one for one in earlier if one.recipe not in runs]
+        if all(one.recipe != self.run for one in own):
             earlier = _still_there(editor, earlier)
         if not (columns and columns[0].values):
             return

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from dbnd_like.connectors.errors import HookError
 from dbnd_like.connectors.hooks.file_stores import StorageHook
+from dbnd_like.flows.readings import note_files
 
 __all__ = ["glob", "list_directory", "read_data", "write_data"]
 
@@ -49,6 +50,7 @@ class ReadResult(NamedTuple):
 def read_data(hook: StorageHook, path: str) -> ReadResult:
     """A file's bytes, and its `path`, `name` and `size`."""
     data, path = hook.read_bytes(path), hook.normalised(path)
+    note_files(hook, [path], data)
     return ReadResult(data, FileInfo(FilePath(path).info, size=len(data)))
 
 
@@ -85,9 +87,11 @@ def bytes_of(data: Any, purpose: str) -> bytes:
 
 def glob(hook: StorageHook, pattern: str, path: str = "/") -> Iterator[FilePath]:
     """Each file under `path` that matches."""
-    yield from map(FilePath, hook.glob(pattern, path))
+    note_files(hook, paths := hook.glob(pattern, path))
+    yield from map(FilePath, paths)
 
 
 def list_directory(hook: StorageHook, path: str = "/") -> Iterator[str]:
     """Each entry of a folder, as a path from the hook's base."""
-    yield from hook.list_directory(path)
+    note_files(hook, paths := hook.list_directory(path))
+    yield from paths

@@ -1,10 +1,13 @@
 """`typhoon.relational`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from dbnd_like.connectors.hooks.appending import step_account
 from dbnd_like.connectors.hooks.databases import Params, RelationalHook
 from dbnd_like.connectors.hooks.rows import QueryResult
+from dbnd_like.flows.readings import note_query
 
 __all__ = ["execute_query", "write_table"]
 
@@ -17,7 +20,8 @@ def execute_query(
     query_params: Params = None,
 ) -> Iterator[QueryResult]:
     """`(metadata, columns, batch)` for each `batch_size` rows. A statement with no answer gives one empty batch."""
-    yield from hook.query(query, query_params, batch_size, metadata)
+    note = partial(note_query, hook, query, query_params, batch_size) if step_account.get() else None
+    yield from hook.query(query, query_params, batch_size, metadata, if_only_read=note)
 
 
 def write_table(

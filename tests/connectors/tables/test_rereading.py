@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from dbnd_like import RunError
+from dbnd_like.connectors.connections import find_hook
 from dbnd_like.flows import load_flow
 
 pytestmark = pytest.mark.filterwarnings("ignore:t keeps the rows")
@@ -52,6 +53,7 @@ def run(sql):
         connection.execute(sql)
     connection.close()
 """
+EMPTY = "function: typhoon.filesystem.write_data, args: {hook: !Hook drops, path: '2026-03-01', data: ''}"
 LISTED = """
 schedule_interval: "@daily"
 tasks:
@@ -114,7 +116,7 @@ def run(project, connect):
         (FILES, "function: own.report", [2]),
         (FILES, "function: own.remove", [1, 2]),
         (FILES, "function: typhoon.debug.echo, args: {data: !Py own.remove()}", [1, 2]),
-        (FILES, "function: typhoon.filesystem.write_data, args: {hook: !Hook drops, path: 2026-03-01, data: ''}", [1, 2]),
+        (FILES, EMPTY, [1, 2]),
         (LISTED, "function: own.report", [2]),
         (LISTED, "function: own.empty", [1, 2]),
         (FETCHED, "function: own.report", [2]),
@@ -152,8 +154,6 @@ def test_rows_stay_if_somebody_else_has_removed_their_file(run, project, flow, o
 
 @pytest.mark.parametrize(("sql", "wanted"), [("DELETE FROM s", [1, 2]), ("CREATE TABLE IF NOT EXISTS log (n)", [3])])
 def test_rows_stay_if_the_flow_deletes_their_source_by_a_connection_of_its_own(run, sql, wanted):
-    from dbnd_like.connectors.connections import find_hook
-
     for n in (1, 2):
         find_hook("source").write_table("s", [{"n": n}])
         found = run(QUERIED, f"function: own.run, args: {{sql: '{sql}'}}")
@@ -165,7 +165,7 @@ schedule_interval: "@daily"
 tasks:
   ask:
     function: typhoon.relational.execute_query
-    args: {hook: !Hook wh, query: !Var query, batch_size: !Var size}
+    args: {hook: !Hook wh, query: QUERY, batch_size: SIZE}
   write:
     input: ask
     function: typhoon.relational.write_table
@@ -193,8 +193,7 @@ def test_a_recheck_repeats_a_query_only_if_it_wrote_nothing(
     connect, project, dbnd, kind, set_up, query, size, is_repeated
 ):
     wh = connect(kind)
-    project.write("variables.yml", json.dumps({"query": query, "size": size}))
-    project.write("ask.yml", ASKING)
+    project.write("ask.yml", ASKING.replace("QUERY", json.dumps(query)).replace("SIZE", json.dumps(size)))
     for n in (1, 2):
         wh.write_table("s", [{"n": n}])
         wh.execute(set_up if n == 1 else "SELECT 1")
