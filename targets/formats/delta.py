@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import sys
@@ -31,6 +32,11 @@ if TYPE_CHECKING:
 
 _IN_ORDER = {"datafusion.execution.target_partitions": "1"}  # else the rows come in another order each time
 _NOTE = "dbnd_like"  # in a commit: the slice that it wrote, and that slice's partitions
+_DTYPE = b"dbnd_like.dtype"  # on a column: the nullable dtype of pandas that it had
+_DTYPES = {
+    pa.int8(): "Int8", pa.int16(): "Int16", pa.int32(): "Int32", pa.int64(): "Int64", pa.float32(): "Float32",
+    pa.float64(): "Float64", pa.bool_(): "boolean", pa.string(): "string",
+}  # fmt: skip
 _UNNAMED = {"__index_level_0__": "index"}  # as in other formats that have no index
 _WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.int64()}
 
@@ -47,7 +53,7 @@ def scan_delta(commit: IO[bytes], request: Request, folder: str | None = None, *
         raise TargetError("it is not a Delta table, which is a folder with a _delta_log. Choose another format.")
     table = open_table(folder, **options)
     whole = pa.schema(table.schema().to_arrow())
-    schema = pa.schema([whole.field(name) for name in request.among(whole.names)])
+    schema = _with_dtypes([whole.field(name) for name in request.among(whole.names)])
     rows = table.scan(schema.names, _predicate(request.filters, whole), _IN_ORDER)
     batches = (pa.table(batch).columns for batch in pa.RecordBatchReader.from_stream(rows))
     pieces = (pa.table(list(map(compat.cast_views, columns, schema.types)), schema=schema) for columns in batches)
@@ -97,7 +103,7 @@ def write_delta(value: object, folder: str, keys: Sequence[str], slice: Slice, *
         is_sliced = bool(keys) and slice != WHOLE and "mode" not in options
         keeps_rows = is_sliced or options.get("mode") == "append" or "predicate" in options
         held = pa.schema(table.schema().to_arrow() if table and keeps_rows else [])
-        schema = pa.schema([(_UNNAMED.get(one.name, one.name), _stored_type(one, held)) for one in schema])
+        schema = _stored_schema(schema, held)
         filled: set[str] = set()
         # All rows are checked before the table is touched.
         with pa.OSFile(draft := os.path.join(scratch, "rows"), "w") as file, pa.ipc.new_stream(file, schema) as writer:
@@ -145,6 +151,29 @@ def _replacing(table: DeltaTable | None, filled: list[str], slice: Slice) -> dic
     if not table or not (filled or emptied):
         return options | {"mode": "append", "schema_mode": "merge"}
     return options | {"predicate": " OR ".join(f"({one})" for one in filled + emptied), "schema_mode": "merge"}
+
+
+def _stored_schema(schema: pa.Schema, held: pa.Schema) -> pa.Schema:
+    """Delta has no place for pandas' notes on a table, without which integers beside gaps come back as floats."""
+    dtypes = {one["field_name"]: one["numpy_type"] for one in (schema.pandas_metadata or {}).get("columns", ())}
+    fields = []
+    for one in schema:
+        dtype = dtypes.get(one.name) or ""
+        notes = {_DTYPE: dtype} if dtype.removeprefix("U") in _DTYPES.values() else None
+        notes = held.field(one.name).metadata if one.name in held.names else notes
+        fields.append(pa.field(_UNNAMED.get(one.name, one.name), _stored_type(one, held), metadata=notes))
+    return pa.schema(fields)
+
+
+def _with_dtypes(fields: Sequence[pa.Field]) -> pa.Schema:
+    """With pandas' notes for the columns that had a nullable dtype. Its width is that of the table's type."""
+    columns = []
+    for one in fields:
+        if _DTYPE in (one.metadata or {}) and (dtype := _DTYPES.get(one.type)):
+            kinds = {"pandas_type": "unicode" if dtype == "string" else str(one.type), "numpy_type": dtype}
+            columns.append({"name": one.name, "field_name": one.name, **kinds, "metadata": None})
+    notes = {"index_columns": [], "column_indexes": [], "columns": columns}
+    return pa.schema(fields, {"pandas": json.dumps(notes)} if columns else None)
 
 
 def _stored_type(field: pa.Field, held: pa.Schema) -> pa.DataType:

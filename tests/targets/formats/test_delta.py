@@ -268,3 +268,16 @@ def test_on_s3(s3):
     target(part.path, "bytes").dump(b"damaged")  # neither a filter nor the mark looks at it
     assert target(table).load(columns=["n"], filters=[("n", "<=", 1)]).to_dict("list") == {"n": [1]}
     assert outcome(total.task(data=table)) == ("reused", 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"partition_cols": ["id"]}])
+def test_nullable_columns_keep_their_dtypes(options):
+    kinds = {"id": "Int64", "small": "Int32", "share": "Float64", "flag": "boolean"}
+    frame = DataFrame({name: pd.array([1, None], kind) for name, kind in kinds.items()})
+    frame = frame.assign(large=pd.array([2**60 + 1, None]), full=pd.array([1, 2]), plain=[1, 2])
+    target("t.delta", save_options={"delta": options}).dump(frame)
+    pd.testing.assert_frame_equal(target("t.delta").load(DataFrame), frame)
+    assert all(piece.dtypes.equals(frame.dtypes) for piece in target("t.delta").load(Chunks[DataFrame]))
+    target("t.delta", save_options={"delta": {"mode": "append"}}).dump(frame.head(1).astype({"small": "int32"}))
+    found = target("t.delta").load(DataFrame, columns=["small"], filters=[("plain", "==", 1)])
+    assert (found.small.dtype, found.small.tolist()) == ("Int32", [1, 1])
