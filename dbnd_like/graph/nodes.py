@@ -46,6 +46,7 @@ class Stage(NamedTuple):
 
     users: list[Call]  # that call, and those below it: their jobs for earlier items go first
     rivals: list[Call]  # the users of other calls that fill the place: all their jobs go first
+    outer: Call | None  # the nearest call above that has a stage: these turns are taken within each of its own
 
 
 class Account:

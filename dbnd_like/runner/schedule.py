@@ -157,11 +157,12 @@ class Schedule:
 
     def _wait_for_stage(self, job: Job, stage: Stage) -> bool:
         """Each job waits for the one before, so only the first has to wait for the rivals."""
-        for path in _paths_before(job.path):
+        depth = len(stage.outer.axes) if stage.outer else 0
+        for path in _paths_before(job.path, depth):
             self._wait_for_all(job, stage.users, path)
             if job.waiting or self.below(job.call, path)[1]:
                 return bool(job.waiting)
-        self._wait_for_all(job, stage.rivals, ())
+        self._wait_for_all(job, stage.rivals, job.path[:depth])
         return bool(job.waiting)
 
     def _wait_for_all(self, job: Job, calls: Sequence[Call], path: Path) -> None:
@@ -195,9 +196,9 @@ class Schedule:
                 self._wait(job, left[-1:])
 
 
-def _paths_before(path: Path) -> Iterator[Path]:
-    """The items before this one, the nearest first, and then those before each item around it."""
-    for depth in reversed(range(len(path))):
+def _paths_before(path: Path, shared: int) -> Iterator[Path]:
+    """The items before this one, the nearest first, then those before each item around it, within `path[:shared]`."""
+    for depth in reversed(range(shared, len(path))):
         for number in reversed(range(path[depth])):
             yield *path[:depth], number
 

@@ -117,6 +117,43 @@ def test_nested_batches_and_several_inputs_share_a_staging_table(copying, flow, 
     assert rows() == list(range(8))
 
 
+@pytest.mark.parametrize("options", [{}, THREADS])
+@pytest.mark.parametrize(
+    "writes",
+    [
+        [("[some, others]", "a"), ("merge0", "a")],
+        [("some", "a"), ("others", "b"), ("merge0", "b"), ("merge1", "a")],
+        [("[some, others]", "a"), ("merge0", "b"), ("merge0", "b")],
+    ],
+    ids=["one twice", "two in opposite orders", "side by side below another"],
+)
+def test_staging_tables_below_staging_tables(copying, flow, writes, options):
+    text = """tasks:
+  some: {function: typhoon.flow_control.branch, args: {branches: [1, 2]}}
+  others: {function: typhoon.flow_control.branch, args: {branches: [3, 4]}}
+"""
+    wanted, batches = [0], {"some": [1, 2], "others": [3, 4], "[some, others]": [1, 2, 3, 4]}
+    for number, (source, table) in enumerate(writes):
+        batches[f"merge{number}"] = batches[source]
+        wanted += [n + 10 * number for n in batches[source]]
+        n = "$BATCH.batch[0][0] % 10" if source.startswith("merge") else "$BATCH"
+        text += f"""  write{number}:
+    input: {source}
+    function: typhoon.relational.write_table
+    args:
+      hook: !Hook transaction_db
+      table_name: {table}
+      data: !Py "[dict(n={n} + {10 * number})]"
+      if_exists: replace
+  merge{number}:
+    input: write{number}
+    function: typhoon.relational.execute_query
+    args: {{hook: !Hook transaction_db, query: INSERT INTO t SELECT * FROM {table} RETURNING n}}
+"""
+    flow(text).run(**options)
+    assert rows() == sorted(wanted)
+
+
 def test_a_staging_table_that_a_query_empties(copying, flow):
     SqliteHook("shop.db").execute("CREATE TABLE staging (n INTEGER)")
     flow(f"""tasks:
