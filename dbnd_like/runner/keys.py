@@ -17,7 +17,7 @@ from dbnd_like.fingerprint.files import FileDigests, stamp
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.description import describe
-from dbnd_like.graph.frozen import HOLES, Freezer, Frozen, Opaque
+from dbnd_like.graph.frozen import Freezer, Frozen, Opaque
 from dbnd_like.graph.nodes import Node
 from dbnd_like.graph.plan import source_parts
 from dbnd_like.graph.secrets import Secrets
@@ -219,9 +219,9 @@ class Keys:
         fillings, digests = {}, [argument.digest]
         files: dict[str, str] = {}
         for hole in argument.holes:
-            if hole not in fillings:
-                fillings[hole] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
-            entry = fillings[hole][1]
+            if id(hole) not in fillings:
+                fillings[id(hole)] = self._resolve(hole, param, keyed, job, schedule, is_whole=False)
+            entry = fillings[id(hole)][1]
             digests.append(entry[0])
             if is_of_files(entry):
                 files.update(files_of(entry))
@@ -230,7 +230,7 @@ class Keys:
             names = list(map(_stable_name, argument.code))
             digests.append(f"{text_digest(' '.join(names))}{_BEFORE_CODE}{code}" if all(names) else code)
         entry = [_joined(digests), redact(argument.shown, self._secrets)]
-        kept = [fillings[one][0] if isinstance(one, HOLES) and one in fillings else None for one in argument.kept]
+        kept = [fillings[id(one)][0] if id(one) in fillings else None for one in argument.kept]
         return Filled.of(argument, kept), [*entry, files] if files else entry
 
     def _stored(self, stored: Stored, param: Param, keyed: Keyed) -> list[Any]:

@@ -56,7 +56,7 @@ class Recorder:
         if not is_plain and (libraries := _other_libraries(keyed, items)):
             more_observed = self._reuse.complete(keyed, [(CODE, library, "") for library in libraries])[0]
             observed = list(dict.fromkeys(map(tuple, [*observed, *more_observed])))
-        unsound = [effect for effect in effects if isinstance(effect, Unsound)] if effects else []
+        unsound = [effect for effect in effects if isinstance(effect, Unsound)]
         volatile = str((unsound or effects)[0]) if effects else ""
         if volatile and any(leaf.codec == codecs.LIVE for outputs in items for one in outputs for leaf in one.leaves()):
             items = []

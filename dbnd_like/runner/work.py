@@ -342,6 +342,5 @@ class _Execution:
         return StoreKeeper(store, observer, self.watch, secrets, is_shared=is_shared, takes_readers=not is_set_up)
 
     def _screen(self, param: Param) -> Screen:
-        seen = self.watch.seen
-        variables = [name for kind, name in seen if kind == dependencies.VARIABLE] if seen else ()
+        variables = [name for kind, name in self.watch.seen if kind == dependencies.VARIABLE]
         return Screen.of_output(param, param.name in self.work.secret_outputs, self.work.secrets, variables)

@@ -83,6 +83,7 @@ class Store:
     def read_ahead(self, keys: Sequence[str]) -> None:
         """Read in one query what `get` may be asked for in the next moment. After `lock` or `put`, it reads again."""
         until = time.monotonic() + _AHEAD_SECONDS
+        keys = [key for key in keys if key not in self.batch.waiting]  # their rows are about to change
         query = f"SELECT key, checksum, body FROM records WHERE key IN ({','.join('?' * len(keys))})"
         for key, checksum, body in self.catalogue.execute(query, keys):
             self._ahead.setdefault(key, (until, []))[1].append((checksum, body))
