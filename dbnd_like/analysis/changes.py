@@ -7,18 +7,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from dbnd_like.analysis.effects import CHANGING
 from dbnd_like.analysis.memos import Fill, completions
-from dbnd_like.analysis.trees import Locals, dotted
+from dbnd_like.analysis.trees import Locals, called_name, dotted
 
-# Changes are found by comparing values. These names only let a run expect one, so that it need not run a task twice.
-_CHANGING = {"append", "appendleft", "extend", "insert", "add", "update", "clear", "sort", "remove", "discard"}
 _SETTER = r"(set|register|add|config|enable|disable|use|.*seed)"
 ASSIGNED = "="  # the last step of what `actions` gives for an assignment
 IMPORTED = ""  # its first step, if the function imports the name itself
 
 
 def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[str]]:
-    """The dotted names that are plainly changed, and the first names of those that nothing else is done with."""
+    """The dotted names that are plainly changed, and the first names of those that nothing else is done with.
+
+    Changes are found by comparing values. These only let a run expect one, so that it need not run a task twice.
+    """
     filling = {part for fill in fills for part in (fill.statement, *ast.iter_child_nodes(fill.statement))}
     filling.update(part for fill in fills for part in completions(fill, scope))
     statements = {scope.nodes[0], *(node.value for node in scope.nodes if isinstance(node, ast.Expr))}  # a lambda's too
@@ -27,7 +29,7 @@ def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[st
     for node in scope.nodes:
         if isinstance(node, ast.Call) and node in statements and node not in filling:
             called = node.func
-            target = called.value if isinstance(called, ast.Attribute) and called.attr in _CHANGING else None
+            target = called.value if isinstance(called, ast.Attribute) and called.attr in CHANGING else None
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             target = None if node in filling else node
         else:
@@ -49,14 +51,19 @@ def _start(node: ast.AST) -> str:
 
 def actions(nodes: Sequence[ast.AST], scope: Locals | None = None) -> list[str]:
     """Dotted names that are called for their effect, or assigned into. Those of a library may set it up."""
-    found = (_rooted(node, scope) for node in _acted_on(nodes))
+    found = (_rooted(node, scope) for node in _acted_on(nodes, scope))
     return list(dict.fromkeys(filter(None, found)))
 
 
-def _acted_on(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
+def _acted_on(nodes: Sequence[ast.AST], scope: Locals | None) -> Iterator[ast.AST]:
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    unread = scope.own - read if scope else set()
     for node in nodes:
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            yield node.value.func
+        is_dropped = isinstance(node, ast.Expr) or (isinstance(node, ast.Assign) and dotted(node.targets[0]) in unread)
+        if is_dropped and isinstance(value := getattr(node, "value", None), ast.Call):
+            yield value.func
+        elif isinstance(node, ast.Call) and dotted(node.func) in ("setattr", "delattr") and node.args:
+            yield ast.Attribute(node.args[0], ASSIGNED)
         elif isinstance(node, ast.Call) and re.match(_SETTER, dotted(node.func).rpartition(".")[2]):
             yield node.func
         elif isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
@@ -70,9 +77,9 @@ def _rooted(node: ast.AST, scope: Locals | None, depth: int = 0) -> str:
         return start and f"{start}.{node.attr}"
     if isinstance(node, ast.Subscript):
         return _rooted(node.value, scope, depth)
-    if isinstance(node, ast.Call) and not node.args and not node.keywords:
-        is_getter = dotted(node.func).rpartition(".")[2].startswith(("get", "current", "default"))
-        return _rooted(node.func, scope, depth) if is_getter else ""
+    if isinstance(node, ast.Call):
+        getters = ("getLogger", "get_logger") if node.args or node.keywords else ("get", "current", "default")
+        return _rooted(node.func, scope, depth) if called_name(node).startswith(getters) else ""
     if not isinstance(node, ast.Name):
         return ""
     if scope and node.id in scope.imports:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 import sys
@@ -12,21 +11,20 @@ from functools import cache
 from typing import Any
 
 from dbnd_like.analysis.pieces import ABSENT
-from dbnd_like.fingerprint.values import PLAIN, is_code
+from dbnd_like.fingerprint.values import PLAIN, SCALARS, is_code
 from dbnd_like.project import origins
 from targets.annotations import CLASS_ATTRIBUTES, annotations_of
 
 _FIELDS = {"__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__private_attributes__"}
 _NOISE = {"__doc__", "__module__", "__firstlineno__", "__static_attributes__", "__slotnames__", "_abc_impl"}
-_NAME_DEPTH, _MOST_SEARCHED = 5, 10_000  # how far a class's attributes are searched for names
 _EXTENSIBLE = {"pandas": ("DataFrame", "Series", "Index"), "polars": ("DataFrame", "LazyFrame", "Series", "Expr")}
 
 
 def class_content(cls: type) -> dict[str, Any]:
     namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
     members = {name: _member(name, value, namespace) for name, value in sorted(vars(cls).items())}
-    if hints := annotations_of(cls):
-        members["__annotations__"] = {field: _hint(hint, namespace) for field, hint in hints.items()}
+    if hints := hints_of(cls, namespace):
+        members["__annotations__"] = hints
     if issubclass(cls, Enum):
         members = {
             name: value
@@ -34,28 +32,16 @@ def class_content(cls: type) -> dict[str, Any]:
             if not name.startswith("_") or callable(value) or hasattr(value, "__get__")
         }
         members["__members__"] = [(name, member.value) for name, member in cls.__members__.items()]
-    elif named := _classes_named_in(cls, members, namespace):
-        members["__named_classes__"] = named
     return {name: value for name, value in members.items() if value is not ABSENT}
 
 
-def _classes_named_in(cls: type, members: dict[str, Any], namespace: dict[str, Any]) -> list[type]:
-    """A library's base class may find others of its kind by name, as for `Nested("Address")` in a schema."""
-    bases = tuple(base for base in cls.__mro__[1:] if _is_library_module(str(base.__module__)))
-    if not bases:
-        return []
-    words: set[str] = set()
-    level = list(members.values())
-    for _ in range(_NAME_DEPTH):
-        words.update(one.rpartition(".")[2] for one in level if type(one) is str)
-        level = gc.get_referents(*(one for one in level if not is_code(one)))[:_MOST_SEARCHED]
-    found = (namespace.get(word) for word in sorted(words))
-    return [one for one in found if isinstance(one, type) and _is_own_class(one) and set(bases) & set(one.__mro__)]
+def hints_of(owner: object, namespace: dict[str, Any]) -> dict[str, Any]:
+    return {name: _hint(hint, namespace) for name, hint in annotations_of(owner).items()}
 
 
 def settings_variables(cls: type) -> list[tuple[str, str]]:
     """The environment variables that a pydantic-settings class may read. It copies all, so watching cannot tell."""
-    if not any(base.__module__.startswith("pydantic_settings") for base in cls.__mro__):
+    if not any(str(base.__module__).startswith("pydantic_settings") for base in cls.__mro__):
         return []
     fields = getattr(cls, "__pydantic_fields__", {})
     words = " ".join(f"{name} {field.alias} {field.validation_alias}" for name, field in fields.items()).upper()
@@ -82,10 +68,6 @@ def _is_project_module(name: str | None) -> bool:
     return name is not None and origins.is_project_module(name)
 
 
-def _is_library_module(name: str) -> bool:
-    return name.partition(".")[0] not in sys.stdlib_module_names and not _is_project_module(name)
-
-
 def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
     """Libraries hang caches and compiled validators on classes under dunder names; only what they came from counts."""
     if name in _NOISE or name in CLASS_ATTRIBUTES:
@@ -102,7 +84,15 @@ def _member(name: str, value: Any, namespace: dict[str, Any]) -> Any:
         return name
     is_behaviour = isinstance(value, types.FunctionType | classmethod | staticmethod | property)
     is_private_data = name.startswith("__") and name.endswith("__") and not is_behaviour
-    return ABSENT if is_private_data and type(value) not in PLAIN - {dict, list} else value
+    return ABSENT if is_private_data and type(value) not in PLAIN - {dict, list} and not _is_literal(value) else value
+
+
+def _is_literal(value: Any, depth: int = 5) -> bool:
+    """An empty collection may be a cache that is yet to be filled."""
+    if type(value) not in (list, tuple, set, dict):
+        return type(value) in SCALARS
+    members = [*value, *value.values()] if type(value) is dict else value
+    return bool(members and depth) and all(_is_literal(one, depth - 1) for one in members)
 
 
 def _field(field: object, namespace: dict[str, Any]) -> dict[str, Any]:

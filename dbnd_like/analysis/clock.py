@@ -12,13 +12,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from dbnd_like.analysis import trees
-from dbnd_like.analysis.effects import CLOCK_NAMES, TIME_PARSERS
+from dbnd_like.analysis.effects import CLOCK_NAMES, MESSAGES, TIME_PARSERS
 from dbnd_like.analysis.trees import Function, Locals, called_name, dotted
 
-_MESSAGES = {
-    "debug", "info", "warning", "warn", "error", "exception", "critical", "success", "log", "echo", "secho",
-    "log_metric", "log_metrics", "set_description", "set_postfix",
-}  # fmt: skip
+_MESSAGES = {*MESSAGES, "echo", "secho", "log_metric", "log_metrics", "set_description", "set_postfix"}
 _CONVERSIONS = {"int", "float", "round", "timestamp", "fromtimestamp"}
 _FORMATTING = {"str", "repr", "format", "strftime", "ctime", "localtime", "gmtime", "asctime", "dumps", "join", "dict"}
 _ARGUMENTS_OF_A_READING = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}  # more give the time

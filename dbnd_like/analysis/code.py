@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from dbnd_like.analysis import caches, effects, logs
-from dbnd_like.analysis.classes import class_content, library_extensions, settings_variables
+from dbnd_like.analysis import caches, effects, holdings, logs
+from dbnd_like.analysis.classes import class_content, hints_of, library_extensions, settings_variables
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.libraries import Libraries
-from dbnd_like.analysis.pieces import LIBRARY_PREFIX, TASK_TITLE, Body, Library, Named, Piece, identity_of, member_of
+from dbnd_like.analysis.pieces import (
+    LIBRARY_PREFIX,
+    TASK_TITLE,
+    Body,
+    Callbacks,
+    Library,
+    Named,
+    Piece,
+    identity_of,
+    member_of,
+)
 from dbnd_like.analysis.pieces import CodeFingerprint as CodeFingerprint
-from dbnd_like.analysis.uses import Uses, cells_of, foreign_name
+from dbnd_like.analysis.uses import Uses, foreign_name, is_variable
+from dbnd_like.analysis.wrappers import is_made_class, made_with, may_read_hints, tables_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.values import PLAIN, SCALARS, Hasher, Unhashable, as_written, is_code, text_digest
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, as_written, is_code, text_digest
 from dbnd_like.project import origins
 from dbnd_like.project.digest_key import protected
 from dbnd_like.project.root import Project
 from dbnd_like.redaction import secrets_in_constant
 from dbnd_like.surroundings import generators
+from targets.named_tuple import NamedTuple
 
 
 class Fingerprinter:
@@ -42,24 +53,27 @@ class Fingerprinter:
         given = list(roots)
         wanted = tuple(map(identity_of, given))
         if wanted not in self._fingerprints:
-            found = self._closure(given, with_subclasses=False)
-            if Mark.LISTS_SUBCLASSES in found.marks:
-                found = self._closure(given, with_subclasses=True)
+            found = self._closure(given, ())
+            if asked := found.marks & {Mark.LISTS_SUBCLASSES, Mark.READS_HINTS}:
+                found = self._closure(given, asked)
             if Mark.READS_CLOCK in found.marks and (where := self._use_of_clock(found)):
                 found.effects.append(f"{effects.CLOCK} ({where})")
             self._fingerprints[wanted] = found
             self.analyses.save()
         return self._fingerprints[wanted]
 
-    def _closure(self, roots: list[Any], *, with_subclasses: bool) -> CodeFingerprint:
+    def _closure(self, roots: list[Any], asked: Collection[Mark]) -> CodeFingerprint:
+        """`asked` says what else the code looks at, of all that it reaches."""
         objects = list(roots)
         numbers = {identity_of(root): number for number, root in enumerate(roots)}
         pieces, lines = [], []
         for current in objects:
             piece = self.piece(current)
             children, links = piece.children, []
-            if with_subclasses and isinstance(current, type) and piece.title:
+            if Mark.LISTS_SUBCLASSES in asked and isinstance(current, type) and piece.title:
                 children = [*children, *type.__subclasses__(current)]
+            if Mark.READS_HINTS in asked and type(current) is types.FunctionType and piece.file:
+                children = [*children, _Hints(current)]
             for child in children:
                 number = numbers.setdefault(identity_of(child), len(objects))
                 if number == len(objects):
@@ -123,6 +137,10 @@ class Fingerprinter:
             return self._function(value, is_task=False)
         if isinstance(value, Library):
             return self._with_collectors(self._library(value.package), value.package)
+        if isinstance(value, Callbacks):
+            return self._holding("callbacks", holdings.code_held_by(value.package))
+        if isinstance(value, _Hints):
+            return self._holding("hints", hints_of(value.func, value.func.__globals__))
         if isinstance(value, Named):
             return self._constant(value)
         if isinstance(value, Body):
@@ -130,7 +148,7 @@ class Fingerprinter:
             return self._function(value.func, is_task=True) if is_own else self._callable(value.func)
         if isinstance(value, types.ModuleType):
             return self._module(value)
-        if origins.is_project_class(value):
+        if origins.is_project_class(value) or is_made_class(value):
             return self._class(value)
         return self._foreign(value) if is_code(value) else self._holding("value", value)
 
@@ -200,9 +218,7 @@ class Fingerprinter:
         name = origins.module_name(module.__name__)
         piece = Piece(name, f"module {name}")
         piece.file = getattr(module, "__file__", None) or ""
-        members = sorted(
-            member for member in vars(module) if not member.startswith(("__", "@")) or member == "__getattr__"
-        )
+        members = sorted(filter(is_variable, vars(module)))
         piece.children += [
             member_of("constant", name, member, vars(module), vars(module)[member]) for member in members
         ]
@@ -239,11 +255,11 @@ class Fingerprinter:
                 content.append(dict(value.registry))
             else:
                 content += tables_of(value)
-        if isinstance(value, types.FunctionType):
+                piece.marks = [Mark.READS_HINTS] if may_read_hints(value) else []
+        if not isinstance(value, type | types.ModuleType):
+            content += made_with(value)
+        if type(value) is types.FunctionType:
             module = value.__globals__.get("__name__", module)
-            content += [
-                cell for cell in cells_of(value).values() if type(cell) in PLAIN - {dict, list} or is_code(cell)
-            ]
         if not origins.is_project_module(module):
             piece.children.append(Library(module.partition(".")[0]))
         return self._holding("", content, piece)
@@ -278,24 +294,16 @@ class Fingerprinter:
         return piece
 
 
+class _Hints(NamedTuple):
+    func: Any
+
+
 class _Cached:
     def __init__(self, cache: Any) -> None:
         self.cache = cache
 
     def __fingerprint__(self) -> object:
         return caches.from_outside(self.cache)
-
-
-def tables_of(wrapper: object) -> list[Mapping[Any, Any]]:
-    """Where a library's memoising decorator may keep results. A compiler keeps only code."""
-    if type(wrapper) is types.FunctionType:
-        members = [*cells_of(wrapper).values(), vars(wrapper).get("registry")]
-    elif hasattr(wrapper, "py_func") or type(wrapper) is caches.WRAPPER or hasattr(type(wrapper), "__fingerprint__"):
-        members = []
-    else:
-        members = [one for name, one in vars(wrapper).items() if not name.startswith("__")]
-        members += [one for one in gc.get_referents(wrapper) if one is not vars(wrapper)]  # its slots
-    return list({id(one): one for one in members if isinstance(one, Mapping)}.values())
 
 
 def _effect_of_calling(held: object) -> str | None:

@@ -33,9 +33,13 @@ class Mark(Enum):
     READS_TIME_WORDS = auto()  # it parses times, among which are "now" and "today"
     USES_LOCAL_TIME = auto()
     READS_LOG_LEVEL = auto()
+    LOGS = auto()
+    LISTENS = auto()  # if it logs, it may take something back
     READS_DOCSTRINGS = auto()
     READS_CLASS_DOCSTRINGS = auto()  # as a schema does
+    READS_HINTS = auto()
     LISTS_SUBCLASSES = auto()
+    ASKS_STATUS = auto()  # it calls `stat` of something, which may be what `scandir` gave
     TAKES_ENVIRONMENT = auto()  # as a whole, so that whoever it is handed to reads it for the project
     CHANGES_SETTINGS = auto()
     EVALUATES_OR_LOADS = auto()  # it hands a watched library text that may name a global or a file
@@ -82,6 +86,7 @@ LOCAL_TIME_NAMES = {
     "fromtimestamp", "astimezone", "timestamp", "mktime", "localtime", "ctime", "tzname", "altzone", "tzlocal",
     "get_localzone", "tzlocal()", "gettz",
 }  # fmt: skip
+HINT_NAMES = {"__annotations__", "annotation", "return_annotation", "get_annotations", "get_type_hints"}
 EVALUATING = {
     "query", "eval", "evaluate", "sql", "ols", "wls", "glm", "logit", "mixedlm", "from_formula", "dmatrix", "dmatrices",
 }  # fmt: skip
@@ -96,24 +101,32 @@ _WATCHED = {
 }  # fmt: skip
 _LOADING = {
     "read_spss", "read_orc", "read_hdf", "read_iceberg", "to_orc", "to_hdf", "to_iceberg", "mmread", "mmwrite",
-    "mminfo", "access",
+    "mminfo",
 }  # fmt: skip
-# Libraries whose settings are captured, or that decide no result. Only what is registered with them counts.
-_CAPTURED = {"pandas", "numpy", "sklearn", "matplotlib", "seaborn", "torch", "decimal", "random", "locale"}
-_SILENT = {
-    *OWN_PACKAGES,
-    "logging",
-    "warnings",
-    "loguru",
-    "structlog",
-    "rich",
-    "atexit",
-    "signal",
-    "sys",
-    "os",
-    "dotenv",
-    "pytest",
+# Libraries whose settings are captured, and the names by which those are set, or nothing that lasts.
+_CAPTURED = {
+    "pandas": "options set_option set_eng_float_format DataFrame Series Index",
+    "numpy": "set_printoptions set_state r_ c_ mgrid ogrid",
+    "sklearn": "set_config",
+    "matplotlib": "rcParams set_cmap set_loglevel",
+    "seaborn": "set_theme set_style set_context set_palette",
+    "torch": "set_default_dtype set_grad_enabled set_float32_matmul_precision set_rng_state set_num_threads "
+    "set_num_interop_threads backends",
+    "decimal": "getcontext setcontext",
+    "random": "setstate",
+    "locale": "setlocale",
 }
+# What else sets up one of those, or a part of the standard library. All their names are known.
+_SETTING = r"=|(un)?register\w*|(set|add)_\w+|addfont"
+_SETTING_STANDARD = rf"{_SETTING}|set\w*|install\w*|reset_\w+|init|\w*textdomain|field_size_limit"
+CHANGING = {"append", "appendleft", "extend", "insert", "add", "update", "clear", "sort", "remove", "discard"}
+_SILENT = {*OWN_PACKAGES, "warnings", "atexit", "signal", "sys", "os", "dotenv", "pytest"}
+MESSENGERS = frozenset({"logging", "loguru", "structlog", "rich"})  # see `logs`
+MESSAGES = {"debug", "info", "warning", "warn", "error", "exception", "critical", "success", "log"}
+TALKING = {
+    *MESSAGES, "trace", "print", "rule", "status", "track", "catch", "opt", "bind", "contextualize", "getChild",
+    "getLogger", "get_logger", "handlers", "hasHandlers", "name",
+}  # fmt: skip
 # Names of calls that put something out, or change their argument. Each word stands whole, as in `save_model`.
 _OUTPUT = (
     r"(?i)(\w*_)?(\w*write|\w*save\w*|dump\w*|export|sink|store|log|\w*print|s?echo|\w*show|\w*plot|draw|close|assert"
@@ -128,6 +141,10 @@ def package_of(module: str) -> str:
 
 def is_standard(package: str) -> bool:
     return package in sys.stdlib_module_names
+
+
+def is_third_party(package: str) -> bool:
+    return not (is_standard(package) or package in OWN_PACKAGES)
 
 
 def of_name(package: str, names: Sequence[str]) -> str | None:
@@ -149,6 +166,7 @@ def marks(package: str, names: Sequence[str]) -> list[Mark]:
         Mark.USES_LOCAL_TIME: LOCAL_TIME_NAMES.intersection(names),
         Mark.READS_TIME_WORDS: TIME_PARSERS.intersection(names),
         Mark.READS_DOCSTRINGS: "getdoc" in names or package in ("pydoc", "doctest"),
+        Mark.READS_HINTS: not HINT_NAMES.isdisjoint(names),
         Mark.EVALUATES_OR_LOADS: any(map(loads_unseen, names)),
     }
     return [mark for mark, holds in found.items() if holds]
@@ -156,6 +174,10 @@ def marks(package: str, names: Sequence[str]) -> list[Mark]:
 
 def may_change_settings(action: str) -> bool:
     return not _CHANGING_SETTINGS.isdisjoint(action.split("."))
+
+
+def is_captured(package: str) -> bool:
+    return package in _CAPTURED
 
 
 def is_watched(package: str) -> bool:
@@ -175,20 +197,15 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
         return False
     if package in _SILENT or not names or names[-1] in SEEDING_ALL:
         return False
-    if package in _CAPTURED or package == "builtins":
-        return names[-1].startswith("register")
+    if package in MESSENGERS:
+        return names[-1] not in TALKING
     if package == PATCHING:
         return "patch" in names and names[-1] != "dict"
-    if is_standard(package):
-        return names[-1] == "=" or names[-1].startswith(("register", "set", "add_type", "field_size"))
+    if package in _CAPTURED or is_standard(package):
+        is_setting = re.fullmatch(_SETTING_STANDARD if is_standard(package) else _SETTING, names[-1])
+        changes_global = len(names) > 1 and names[-1] in CHANGING
+        return bool(is_setting or changes_global) and set(names).isdisjoint(_CAPTURED.get(package, "").split())
     return not re.fullmatch(_OUTPUT, names[-1]) or names[-1].startswith(("set", "register", "add"))
-
-
-def asks_status_unseen(package: str, name: str, spelled: str, methods: Sequence[str]) -> bool:
-    """`os.stat` is watched, but not under a name imported from `os`, nor as a method of what `scandir` gives."""
-    return package == "os" and (
-        (name in ("stat", "lstat") and "." not in spelled) or (name == "scandir" and "stat" in methods)
-    )
 
 
 def unwatchable(name: str) -> str:

@@ -1,17 +1,32 @@
-"""The little of logging that can decide a result: levels that code asks for, and handlers that collect messages."""
+"""The little of logging that can decide a result.
+
+Most tasks only talk to a library for messages, so how that is set up does not concern them. It does concern a task that
+listens: one that takes a value back from the library, or has it write to memory.
+"""
 
 from __future__ import annotations
 
-import gc
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from dbnd_like.fingerprint.values import SCALARS
-from dbnd_like.project import origins
+from dbnd_like.analysis import effects, holdings
+from dbnd_like.analysis.facts import Facts
 
 LOGGING = {"logging": "root", "loguru": "logger"}  # package -> what leads to all its handlers
-_MOST_SEARCHED = 5000
+_IN_MEMORY = {"StringIO", "getvalue", "append"}
+
+
+def takes_value(spelled: str, names: Sequence[str], facts: Facts) -> bool:
+    """Whether a use of such a library gives the function more than a class, a constant or something to talk to."""
+    is_for_effect = any(f"{action}.".startswith(f"{spelled}.") for action in facts.actions)
+    gives_value = names and names[-1][0].islower() and names[-1] not in effects.TALKING - effects.MESSAGES
+    return bool(gives_value) and not is_for_effect
+
+
+def writes_to_memory(facts: Facts) -> bool:
+    """Of a function that sets such a library up."""
+    return not _IN_MEMORY.isdisjoint([*facts.attributes, *facts.globals])
 
 
 def levels(values: Iterable[object]) -> list[int]:
@@ -22,18 +37,11 @@ def levels(values: Iterable[object]) -> list[int]:
 
 
 def held_by(package: str) -> Iterator[object]:
-    """Functions and objects. A handler that writes to a stream keeps nothing."""
+    """The project's functions and handlers. A handler that writes to a stream keeps nothing."""
     start = getattr(sys.modules.get(package), LOGGING[package], None)
-    pending, seen = [start, getattr(start, "manager", None)], set()
-    for one in pending:
-        if type(one) in SCALARS or id(one) in seen or isinstance(one, type | types.ModuleType):
-            continue
-        seen.add(id(one))
+    for one in holdings.held_by("", start, getattr(start, "manager", None)):
         if type(one) is types.FunctionType:
-            if origins.is_project_file(one.__code__.co_filename):
+            if holdings.is_own(one):
                 yield one
-        elif origins.is_project_class(type(one)):
-            if hasattr(one, "emit") and not hasattr(one, "stream") and type(one).__module__ in sys.modules:
-                yield one
-        elif len(pending) < _MOST_SEARCHED:
-            pending += gc.get_referents(one)
+        elif holdings.is_own(type(one)) and hasattr(one, "emit") and not hasattr(one, "stream"):
+            yield one

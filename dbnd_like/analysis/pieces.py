@@ -77,6 +77,12 @@ class Library(NamedTuple):
     package: str
 
 
+class Callbacks(NamedTuple):
+    """The project's code that a library keeps."""
+
+    package: str
+
+
 class Piece:
     """Most pieces have little to say, so what is empty is left to the class."""
 
@@ -165,6 +171,8 @@ def identity_of(value: Any) -> Any:
         return value.module, value.name, id(value.value), value.steps
     if cls is Body:
         return "body", id(value.func)
+    if cls is Callbacks:
+        return "callbacks", value.package
     return value if cls is Library else id(value)
 
 

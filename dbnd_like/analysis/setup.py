@@ -6,17 +6,20 @@ that reaches the library.
 
 from __future__ import annotations
 
+import glob
+import io
 import json
 import os
+import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis import effects
+from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import codes_within
-from dbnd_like.analysis.pieces import Named, member_of
+from dbnd_like.analysis.pieces import ABSENT, Library, Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
 from dbnd_like.analysis.uses import library_of, resolve
 from dbnd_like.fingerprint.files import FileDigests, stamp
@@ -26,6 +29,7 @@ from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 from dbnd_like.surroundings import generators
 from targets import TargetError
+from targets.fs.paths import is_pattern
 from targets.system import changed_at
 
 
@@ -37,6 +41,8 @@ class Statement(NamedTuple):
     actions: Sequence[str]  # as in changes.actions
     names: Sequence[str]
     bound: Sequence[str]
+    unread: Sequence[str]  # those of them that its file never uses
+    classes: Sequence[str]  # that it derives from others
     repeats: bool
     is_main_guard: bool
     opening: Sequence[Statement]  # of a `with`, its first line
@@ -67,6 +73,7 @@ class SetUp(NamedTuple):
 class _Deeds(NamedTuple):
     set_up: Counter[str]
     seeded: set[str]
+    called: set[str]
 
 
 class SetUps:
@@ -92,7 +99,7 @@ class SetUps:
         found = []
         for scope in scopes:
             for statement, is_late in self._in_force(self._read(scope), scope, _is_script(scope)):
-                set_up, seeded = self._deeds_of(statement, scope)
+                set_up, seeded, _ = self._deeds_of(statement, scope)
                 found += [
                     Act(one, statement, scope, is_late, one in set_up, one in seeded)
                     for one in sorted({*set_up, *seeded})
@@ -114,6 +121,12 @@ class SetUps:
 
     def _place(self, act: Act) -> str:
         return f"{self._project.relative(act.scope.filename)}:{act.statement.first}"
+
+    def by_module(self, name: str) -> str:
+        """The digest of what a module does to libraries, for one that is imported only as a task runs."""
+        namespace = getattr(sys.modules.get(name), "__dict__", {})
+        acts = self.within([Scope(namespace.get("__file__") or "", 0, FINISHED, namespace, {})])
+        return self.of([act for act in acts if act.sets_up and act.package not in effects.MESSENGERS]).digest
 
     def is_named_later(self, name: str, callers: Sequence[Scope]) -> bool:
         """Whether the code around the run may go on to use a variable."""
@@ -143,19 +156,47 @@ class SetUps:
         if id(statement) in self._deeds:
             return self._deeds[id(statement)]
         namespace = {**scope.namespace, **scope.variables} if scope.variables else scope.namespace
-        deeds = _Deeds(Counter(), set())
+        deeds = _Deeds(Counter(), set(), set())
         for action in statement.actions:
-            package, names = library_of(action, namespace)
+            package, names = library_of(action, namespace, is_acted_on=True)
+            if not package:  # it may be what a library lent, as with `registry = get_registry()`
+                owner, names = resolve(action, namespace)
+                package = self._keeper(statement, action, owner, [type(owner).__module__])
             if package and effects.sets_up(package, names):
                 deeds.set_up[package] += 1
         for name in statement.calls:
             package, names = library_of(name, namespace)
+            deeds.called.add(package)
+            if package in effects.MESSENGERS and not scope.function_line:  # a logger has no digest of its own
+                deeds.set_up[package] = 1
             deeds.seeded.update(generators.seeded_by(package, names) if package else ())
             called, rest = resolve(name, namespace)
             if not package and not (rest and hasattr(type(called), "__fingerprint__")):
                 self._add_helper(deeds, called if is_code(called) else type(called))
+        for name in statement.unread:
+            deeds.set_up[self._keeper(statement, name, namespace.get(name, ABSENT), deeds.called)] += 1
+        for name in statement.classes:
+            if isinstance(cls := namespace.get(name), type):
+                deeds.set_up[self._keeper(statement, name, cls, _told_of(cls))] += 1
+        del deeds.set_up[""]
         self._deeds[id(statement)] = deeds
         return deeds
+
+    def _keeper(self, statement: Statement, name: str, value: object, modules: Iterable[str]) -> str:
+        """The library among these that keeps a statement's value, or that was called although it gives none."""
+        for package in sorted(
+            {effects.package_of(one) for one in modules if one and not origins.is_project_module(one)}
+        ):
+            if not effects.is_third_party(package) or effects.is_captured(package) or value is ABSENT:
+                continue
+            if value is None:
+                return package if effects.sets_up(package, statement.calls[0].split(".")) else ""
+            entry = f"keeps:{package}:{name}:{statement.digest}:{self._code.of([Library(package)]).digest}"
+            if (known := self._memo.recall(entry)) is None:
+                self._memo.remember(entry, known := "yes" if holdings.is_held(value, package) else "no")
+            if known == "yes":
+                return package
+        return ""
 
     def _add_helper(self, deeds: _Deeds, helper: object) -> None:
         reached = {id(helper): helper}
@@ -167,6 +208,7 @@ class SetUps:
                 piece = self._code.piece(one)
                 packages.update(piece.sets_up)
                 deeds.seeded.update(piece.seeds)
+                deeds.called.update(child.package for child in piece.children if type(child) is Library)
                 fresh = {id(child): child for child in piece.children if is_code(child) and id(child) not in reached}
                 reached.update(fresh)
                 pending += fresh.values()
@@ -191,29 +233,33 @@ class SetUps:
         values = [member_of("value", "set-up", name, None, namespace[name]) for name in names]
         code = self._code.of([one for one in values if not self._is_task(one)])
         texts: list[object] = [text for one in parts for text in texts_between(scope.filename, one.first, one.last)]
-        texts += [one.value for one in code.objects if type(one) is Named]
+        held = [one.value for one in code.objects if type(one) is Named]
+        texts += [getattr(one, "name", None) if isinstance(one, io.IOBase) else one for one in held]
         texts += [one for func, _ in code.functions for inner in codes_within(func.__code__) for one in inner.co_consts]
-        words = [code.digest, *(one.digest for one in parts), *self._named_by(texts)]
+        words = [code.digest, *(one.digest for one in parts), *self._named_by(texts, os.path.dirname(scope.filename))]
         if os.path.exists(scope.filename) and changed_at(scope.filename, os.stat(scope.filename)) > origins.STARTED:
             words.append(str(origins.STARTED))  # its text may not be what this process ran
         return text_digest("\n".join(words)), tuple(code.effects)
 
-    def _named_by(self, values: Iterable[object]) -> Iterator[str]:
-        for text in [os.fspath(one) for one in values if isinstance(one, str | os.PathLike)]:
-            for name in (text, *text.split("'")[1::2]):
-                if name.isidentifier() and name in os.environ:
-                    yield text_digest(os.environ[name])
-                is_path = any(map(str.isalnum, name)) and "\0" not in name and os.path.exists(name)
-                if is_path and not self._project.lies_in(os.path.abspath(name)):
+    def _named_by(self, values: Iterable[object], folder: str) -> Iterator[str]:
+        """The states of the variables and files that texts name. A path may start from the module's folder."""
+        texts = [os.fspath(one) for one in values if isinstance(one, str | os.PathLike)]
+        names = [name for text in texts for name in (text, *text.split("'")[1::2])]
+        variables = [os.environ[name] for name in names if name.isidentifier() and name in os.environ]
+        yield from map(text_digest, variables)
+        for name in [one for one in (*names, *variables) if any(map(str.isalnum, one)) and "\0" not in one]:
+            for path in dict.fromkeys([os.path.abspath(name), os.path.abspath(os.path.join(folder, name))]):
+                is_there = os.path.exists(path) or (is_pattern(name) and any(glob.iglob(path)))
+                if is_there and not self._project.lies_in(path):
                     try:
-                        yield self._files.of_tree(os.path.abspath(name))
+                        yield self._files.of_tree(path)
                     except (OSError, TargetError, Unhashable):
                         yield "unreadable"
 
     def _read(self, scope: Scope) -> Sequence[Statement]:
         key = scope.filename, scope.function_line
         if key not in self._statements:
-            entry, now = f"statements:{text_digest(repr(key))}", stamp(scope.filename)
+            entry, now = f"statements:2:{text_digest(repr(key))}", stamp(scope.filename)
             known, _, content = (self._memo.recall(entry) or "").partition(" ")
             if known != now or not os.path.isfile(scope.filename):
                 from dbnd_like.analysis.statements import of_scope
@@ -223,6 +269,12 @@ class SetUps:
                     self._memo.remember(entry, f"{now} {content}")
             self._statements[key] = _decoded(json.loads(content))
         return self._statements[key]
+
+
+def _told_of(cls: type) -> list[str]:
+    """The modules whose code ran when the class was made, and may have registered it."""
+    hooked = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
+    return [str(one.__module__) for one in (*hooked, *type.mro(type(cls)))]
 
 
 def _is_script(scope: Scope) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from dbnd_like.analysis import trees
@@ -18,10 +18,11 @@ _REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
 def of_scope(filename: str, function_line: int) -> list[Statement]:
     """Of the function that starts at that line; of the module if it is 0."""
     tree = trees.parse(filename)
+    read = set(trees.names_in(tree))
     if not function_line:
-        return _block(tree.body)
+        return _block(tree.body, read)
     functions = (node for node in trees.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    return next((_block(node.body) for node in functions if trees.first_line(node) == function_line), [])
+    return next((_block(node.body, read) for node in functions if trees.first_line(node) == function_line), [])
 
 
 def texts_between(filename: str, first: int, last: int) -> list[str]:
@@ -30,8 +31,9 @@ def texts_between(filename: str, first: int, last: int) -> list[str]:
     return [node.value for node in constants if isinstance(node.value, str) and first <= node.lineno <= last]
 
 
-def _block(nodes: Sequence[Any]) -> list[Statement]:
-    return [statement for node in nodes if (statement := _statement(node))]
+def _block(nodes: Sequence[Any], read: Collection[str]) -> list[Statement]:
+    """`read` has the names that are used anywhere in the file."""
+    return [statement for node in nodes if (statement := _statement(node, read))]
 
 
 def _executed(*roots: ast.AST) -> list[ast.AST]:
@@ -49,14 +51,16 @@ def _calls(nodes: Sequence[ast.AST]) -> list[str]:
     return [name for node in nodes if isinstance(node, ast.Call) and (name := trees.dotted(node.func))]
 
 
-def _statement(node: Any) -> Statement | None:
-    """None if it calls nothing and acts on nothing, as most do."""
+def _statement(node: Any, read: Collection[str]) -> Statement | None:
+    """None if it calls nothing, acts on nothing and derives no class, as most do."""
     nodes = _executed(node)
     calls, acted_on = _calls(nodes), actions(nodes)
-    if not calls and not acted_on:
+    classes = [one.name for one in nodes if isinstance(one, ast.ClassDef) and (one.bases or one.keywords)]
+    if not (calls or acted_on or classes):
         return None
+    bound = [one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)]
     parts = [] if isinstance(node, DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
-    blocks = [_block(getattr(part, name, ())) for part in parts for name in ("body", "orelse", "finalbody")]
+    blocks = [_block(getattr(part, name, ()), read) for part in parts for name in ("body", "orelse", "finalbody")]
     opened = [item.context_expr for item in getattr(node, "items", ())]
     loops = [node] if any(blocks) else nodes
     return Statement(
@@ -65,10 +69,12 @@ def _statement(node: Any) -> Statement | None:
         digest=text_digest(ast.unparse(node)),
         calls=calls,
         actions=acted_on,
-        names=sorted({*trees.names_in(node), *([node.name] if isinstance(node, DEFINITIONS) else [])}),
-        bound=[one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)],
+        names=sorted({*trees.names_in(node), *(one.name for one in nodes if isinstance(one, DEFINITIONS))}),
+        bound=bound,
+        unread=[name for name in bound if name not in read],
+        classes=classes,
         repeats=any(isinstance(one, _REPEATING) for one in loops),
         is_main_guard=trees.is_main_guard(node),
-        opening=_block([ast.copy_location(ast.Expr(one), one) for one in opened if isinstance(one, ast.Call)]),
+        opening=_block([ast.copy_location(ast.Expr(one), one) for one in opened if isinstance(one, ast.Call)], read),
         blocks=[block for block in blocks if block],
     )

@@ -47,12 +47,13 @@ def _is_docstring(node: object) -> bool:
 
 
 def _dump(function: Function) -> str:
-    """The body, the argument names, and the arguments of others' decorators. Defaults count by value, elsewhere."""
+    """The body, the arguments, and those of others' decorators. Defaults count by value, elsewhere."""
     given = function.args
     shape = (len(given.posonlyargs), len(given.args), bool(given.vararg), bool(given.kwarg), type(function).__name__)
     decorators = [one for one in getattr(function, "decorator_list", ()) if isinstance(one, ast.Call)]
     others = [one for one in decorators if trees.called_name(one) not in ("task", "pipeline")]
-    pending: list[object] = [trees.body(function), others]
+    hints = [getattr(function, "returns", None), *(one for one in ast.iter_child_nodes(given) if type(one) is ast.arg)]
+    pending: list[object] = [trees.body(function), others, hints]
     words = [repr(shape), *trees.parameters(function)]
     for item in pending:
         if isinstance(item, list):

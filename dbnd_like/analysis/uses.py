@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import io
 import os
 import re
 import sys
@@ -13,17 +14,23 @@ from importlib import import_module
 from importlib.util import resolve_name
 from typing import Any
 
-from dbnd_like.analysis import effects
+from dbnd_like.analysis import effects, holdings, logs
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import KEY, Facts, codes_within
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, Piece, member_of, part_of
 from dbnd_like.fingerprint.values import SCALARS, as_written, is_code, is_inert
 from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
+from targets.annotations import CLASS_ATTRIBUTES
 from targets.fs import streams
 
 _TELLING_BUILTINS = {"globals", "eval", "exec", "input", "__import__", "open"}  # the rest say nothing about reuse
 _SEES_WHOLE_MODULE = {"builtins.globals", "builtins.eval", "builtins.exec", "sys.modules"}
+_OF_BUILTINS = ("builtins", "_sitebuiltins")
+_OF_EVERY_MODULE = {
+    *vars(types.ModuleType("")), *CLASS_ATTRIBUTES, "__builtins__", "__cached__", "__conditional_annotations__",
+    "__file__", "__is_script__", "__path__", "__warningregistry__",
+}  # fmt: skip
 _HEAP_TYPE = 1 << 9
 
 
@@ -67,7 +74,7 @@ class Uses:
                 self._library_name("io" if first == "open" else "builtins", [first], spelled)
             elif first not in vars(builtins):  # another function may set it
                 self.piece.children.append(Named("constant", self.module, first, None, namespace))
-            elif isinstance(added := vars(builtins)[first], types.MethodType | types.FunctionType):  # as gettext's `_`
+            elif getattr(added := vars(builtins)[first], "__module__", "") not in _OF_BUILTINS:  # as gettext's `_`
                 self.piece.children.append(member_of("constant", "builtins", first, vars(builtins), added))
         elif first == "__name__":
             self.seen.append(self.module)
@@ -112,8 +119,14 @@ class Uses:
                 self._mark(Mark.READS_CLASS_DOCSTRINGS)
         if "isEnabledFor" in methods or "getEffectiveLevel" in methods:
             self._mark(Mark.READS_LOG_LEVEL)
+        if "level" in attributes:
+            self._mark(Mark.LISTENS)
         if "__doc__" in attributes:
             self._mark(Mark.READS_DOCSTRINGS)
+        if not effects.HINT_NAMES.isdisjoint(attributes):
+            self._mark(Mark.READS_HINTS)
+        if "stat" in methods:
+            self._mark(Mark.ASKS_STATUS)
         if "__subclasses__" in attributes:
             self._mark(Mark.LISTS_SUBCLASSES)
 
@@ -142,7 +155,7 @@ class Uses:
     def _follow(self, named: Named, rest: list[str], spelled: str) -> None:
         value = named.value
         while rest and isinstance(value, types.ModuleType) and origins.is_project_module(value.__name__):
-            if rest[0].startswith(("__", KEY)) or (inner := getattr(value, rest[0], ABSENT)) is ABSENT:
+            if rest[0][0] == KEY or not is_variable(rest[0]) or (inner := getattr(value, rest[0], ABSENT)) is ABSENT:
                 break
             named = Named("constant", origins.module_name(value.__name__), rest[0], inner, vars(value))
             value, rest = inner, rest[1:]
@@ -157,7 +170,11 @@ class Uses:
             self._replacement(value, rest)
         if type(value) is types.FunctionType and value.__globals__ is self.func.__globals__:
             return
-        if value is os.environ:
+        if _messenger_of(value):
+            self._message(spelled, rest[:1])
+        elif type(value) is io.StringIO:
+            self._mark(Mark.LISTENS)
+        elif value is os.environ:
             self._library_name("os", ["environ", *rest], spelled)
         elif is_code(value) or isinstance(value, types.MethodType):  # multiprocessing.Pool is a method
             owner, own_name = foreign_name(value)
@@ -188,9 +205,17 @@ class Uses:
         if effects.may_change_settings(action):
             self._mark(Mark.CHANGES_SETTINGS)
         values = {name: Named("", "", name, None, cell).root() for name, cell in self.cells.items()}
-        package, names = library_of(action, {**self.func.__globals__, **values} if values else self.func.__globals__)
+        namespace = {**self.func.__globals__, **values} if values else self.func.__globals__
+        package, names = library_of(action, namespace, is_acted_on=True)
         if package and effects.sets_up(package, names):
             self.piece.sets_up = [*self.piece.sets_up, package]
+            if package in effects.MESSENGERS and logs.writes_to_memory(self.facts):
+                self._mark(Mark.LISTENS)
+
+    def _message(self, spelled: str, names: Sequence[str]) -> None:
+        self._mark(Mark.LOGS)
+        if logs.takes_value(spelled, names, self.facts):
+            self._mark(Mark.LISTENS)
 
     def _library_name(self, module: str, steps: list[str], spelled: str) -> None:
         package, piece = effects.package_of(module), self.piece
@@ -198,6 +223,8 @@ class Uses:
         piece.children.append(Library(module.partition(".")[0]))
         self._effect(effects.of_name(package, names))
         piece.marks = [*piece.marks, *effects.marks(package, names)]
+        if package in effects.MESSENGERS:
+            self._message(spelled, names)
         if effects.is_clock(package, names):
             piece.clocks = [*piece.clocks, spelled]
             self._mark(Mark.READS_CLOCK)
@@ -207,8 +234,6 @@ class Uses:
         piece.draws = [*piece.draws, *generators.named_by(package, names)]
         if package == "os" and steps[-1:] in (["environ"], ["environb"], ["copy"], ["items"], ["keys"], ["values"]):
             self._mark(Mark.TAKES_ENVIRONMENT)
-        if names and effects.asks_status_unseen(package, names[-1], spelled, self.facts.methods):
-            self._effect(effects.unwatchable(f"os.{names[-1]}"))
         if (package, names[:1]) == ("sys", ["modules"]) and "__name__" not in self.facts.globals:
             self._effect(effects.BY_NAME)
         if any(f"{package}.{name}" in _SEES_WHOLE_MODULE for name in names):
@@ -224,6 +249,11 @@ class Uses:
     def _effect(self, effect: str | None) -> None:
         if effect:
             self.piece.effects = [*self.piece.effects, f"{effect} ({self.piece.where})"]
+
+
+def is_variable(name: str) -> bool:
+    """Whether a module's attribute is its author's, and not Python's or pytest's."""
+    return name not in _OF_EVERY_MODULE and not name.startswith("@")
 
 
 def _narrowed(named: Named, rest: list[str]) -> tuple[Named, list[str]]:
@@ -261,23 +291,32 @@ def resolve(dotted: str, namespace: Mapping[str, object]) -> tuple[Any, list[str
     return value, rest
 
 
-def library_of(dotted: str, namespace: Mapping[str, object]) -> tuple[str, list[str]]:
+def library_of(dotted: str, namespace: Mapping[str, object], *, is_acted_on: bool = False) -> tuple[str, list[str]]:
     """The package whose function, class or global object a dotted name leads to, if any, and the names within it.
 
-    A name that starts with a dot starts with a module, which need not have been imported.
+    A name that starts with a dot starts with a module, which need not have been imported. Whose a plain list or dict is
+    takes milliseconds to tell, so that is done only for one that `is_acted_on`.
     """
     if dotted[0] == "." and not origins.is_project_name(dotted.split(".")[1]):
         return effects.package_of(dotted[1:]), dotted.split(".")[2:]
     value, rest = resolve(dotted, namespace)
     if value is ABSENT or type(value) in SCALARS:
         return "", []
+    if package := _messenger_of(value):
+        return package, rest
     if is_code(value) or isinstance(value, types.MethodType):
         module, name = foreign_name(value)
         names = [*filter(None, name.split(".")), *rest]
         return ("", []) if origins.is_project_module(module) else (effects.package_of(module), names)
-    home = type(value).__module__.partition(".")[0]
-    members = () if origins.is_project_module(home) else list(getattr(sys.modules.get(home), "__dict__", {}).values())
-    return (effects.package_of(home), rest) if any(one is value for one in members) else ("", [])
+    may_be_anybodys = effects.is_standard(effects.package_of(type(value).__module__))
+    module, name = holdings.global_name(value) if is_acted_on or not may_be_anybodys else ("", "")
+    return (effects.package_of(module), [name, *rest]) if module else ("", [])
+
+
+def _messenger_of(value: object) -> str:
+    """The package of a logger, a console or the like."""
+    package = effects.package_of(type(value).__module__)
+    return package if package in effects.MESSENGERS and is_inert(value) else ""
 
 
 def cells_of(func: types.FunctionType) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import Any
 
 from dbnd_like.analysis import caches
-from dbnd_like.analysis.code import tables_of
 from dbnd_like.analysis.effects import is_standard
 from dbnd_like.analysis.pieces import Body, CodeFingerprint, Named, Piece, identity_of
+from dbnd_like.analysis.wrappers import tables_of
 from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
 from dbnd_like.project import origins
 from targets.named_tuple import NamedTuple

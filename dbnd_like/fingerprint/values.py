@@ -8,6 +8,8 @@ Functions, classes and modules are not entered: they are numbered, and listed in
 from __future__ import annotations
 
 import functools
+import io
+import operator
 import os
 import pickle
 import sys
@@ -28,6 +30,10 @@ SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
 _NAMED_HINTS = ("TypeVar", "ForwardRef", "ParamSpec", "NewType")
+_PYDANTIC = {
+    "TypeAdapter": ("_type", "_config"),
+    "ValidateCallWrapper": ("function", "validate_return", "config_wrapper.config_dict"),
+}
 # Objects whose state never decides a result.
 _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqdm", "_abc"}
 _LOCKS = {"asyncio.locks", "anyio._core._synchronization", "aiolimiter.leakybucket"}
@@ -88,7 +94,7 @@ def attributes_of(value: object) -> dict[str, Any]:
 def is_inert(value: object) -> bool:
     cls = type(value)
     package = cls.__module__.partition(".")[0]
-    if package in _INERT_MODULES and cls is not threading.local and not is_project_module(cls.__module__):
+    if package in _INERT_MODULES and cls not in _FORMS and not is_project_module(cls.__module__):
         return True
     is_lock = cls.__module__ in _LOCKS
     return is_lock or f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
@@ -165,7 +171,9 @@ class Hasher:
             return cls, form(value)
         if is_inert(value):
             return "inert", cls.__name__
-        if not callable(value):
+        if isinstance(value, io.IOBase) and value.closed:  # as `with open(...) as file` leaves it
+            return "closed", getattr(value, "name", None)
+        if not callable(value) and not isinstance(value, io.IOBase):
             self._ordinary.add(cls)
         return self._numbered(value)
 
@@ -224,6 +232,7 @@ _FORMS: dict[type, Callable[[Any], Any]] = {
     types.MappingProxyType: dict,
     ContextVar: _current,
     threading.local: vars,
+    threading.Event: threading.Event.is_set,
     weakref.ref: lambda reference: [reference()],
     types.MemberDescriptorType: lambda slot: slot.__name__,
     types.GetSetDescriptorType: lambda slot: slot.__name__,
@@ -252,6 +261,8 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
             return lambda trie: (
                 [(key, trie[key]) for key in sorted(trie, key=repr)] if hasattr(trie, "items") else set(trie)
             )
+        elif package == "pydantic" and base.__name__ in _PYDANTIC:  # its compiled schema holds addresses
+            return operator.attrgetter(*_PYDANTIC[base.__name__])
         elif package == "http" and base.__name__ == "CookieJar":  # it notes the time of each request
             return lambda jar: [(one.domain, one.path, one.name, one.value) for one in jar]
         elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):

@@ -24,8 +24,9 @@ MATCHED = "matched"  # the names in one folder that fit a pattern
 EXISTS = "exists"
 PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
-STATUS = "status"  # size and time of change
-INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS, PROBED, STATUS)  # what a job learned from outside
+STATUS = "status"  # size, time of change and mode
+PERMITTED = "permitted"  # whether it may be read, written and run
+INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS, PROBED, STATUS, PERMITTED)  # what a job learned from outside
 VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
@@ -34,6 +35,7 @@ ENV = "env"  # the run's environment, which picks connections
 FOLDER = "folder"  # the current one, which relative paths start from
 ROOT = "root"  # where the project lies, for a result that spells it out
 CODE = "code"  # found by name at run time; its state comes from a Fingerprinter
+IMPORTED = "imported"  # what such a module does to libraries
 DOCSTRINGS = "docstrings"  # of code that a library was handed
 CHANCE = "chance"  # it may give another result next time, so equal calls do not share it
 # The states of these are in the run's timeline.
@@ -43,7 +45,7 @@ SHARED = "shared"  # what earlier tasks did to a variable or a library
 SET_UP = "set-up"  # what code outside tasks did to a library
 OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED, CONSULTED}
 ANY_LIBRARY = "a library"  # one that has copied them all
-STATED_LATER = {CODE, DOCSTRINGS, *OF_THE_RUN}
+STATED_LATER = {CODE, IMPORTED, DOCSTRINGS, *OF_THE_RUN}
 
 _NOT_LISTED = {STORE_FOLDER, DATA_FOLDER, "__pycache__"}
 _INCIDENTAL = (
@@ -58,6 +60,7 @@ _CHANGES = {
     MATCHED: "the files that match {} changed",
     EXISTS: "{} appeared",
     LINK: "the link {} changed",
+    PERMITTED: "the permissions of {} changed",
     PREFIXED: "an environment variable that {} reads changed",
     DOCSTRINGS: "a docstring in {} changed",
     SETTINGS: "the settings of {} changed",
@@ -71,6 +74,7 @@ _CHANGES = {
     FOLDER: "it runs from another folder",
     ROOT: "its result holds the project's path, which changed",
     CODE: "code in {} changed",
+    IMPORTED: "what {} does to a library changed",
 }
 
 
@@ -107,7 +111,11 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return "unreadable"
     if kind == PROBED and os.path.isfile(path):
         return f"size {status.st_size}"
-    return f"{status.st_size}:{status.st_mtime_ns}" if kind == STATUS else f"type {status.st_mode >> 12}"
+    if kind == PERMITTED:
+        return str([os.access(path, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)])
+    if kind == STATUS:
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode:o}"
+    return f"type {status.st_mode >> 12}"
 
 
 def _listing(folder: str, pattern: str) -> str:

@@ -93,6 +93,11 @@ def _found_code(watch: Watch, frame: FrameType | None, module: str, qualname: st
         watch.found_code(module, qualname)
 
 
+def _sought_module(watch: Watch, frame: FrameType | None, module: str) -> None:
+    if asked_by_project(frame)[0]:
+        watch.found_code(module, "")
+
+
 def _read_variable(watch: Watch, frame: FrameType | None, name: str | None = None) -> None:
     """`name` is None for a look at all the names."""
     asker, _ = asker_of(frame)
@@ -160,7 +165,8 @@ def _seeded(watch: Watch, frame: FrameType | None, package: str) -> None:
 EVENTS: dict[str, Callable[..., object]] = {
     "open": file_events.opened,
     "os.listdir": file_events.listed,
-    "os.scandir": file_events.listed,
+    "os.scandir": file_events.scanned,
+    "ctypes.dlopen": file_events.loaded_library,
     "glob.glob/2": file_events.globbed_text,
     "pathlib.Path.glob": file_events.globbed,
     "pathlib.Path.rglob": file_events.globbed_deeply,
@@ -218,6 +224,7 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
     "os": [
         ("stat", file_events.tested, _argument(0, "path")),
         ("lstat", file_events.tested, _argument(0, "path")),
+        ("access", file_events.asked_permission, _argument(0, "path")),
         ("readlink", file_events.followed_link, _argument(0, "path")),
         ("getcwd", _uses_folder, _always()),
         ("urandom", _drew, _always()),
@@ -225,6 +232,7 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
         ("_Environ.__iter__", _read_variable, lambda environment: ()),
     ],
     "_frozen_importlib": [("_gcd_import", _found_code, _imported_name)],
+    "importlib.util": [("_find_spec", _sought_module, _argument(0, "name"))],
     "random": [("_urandom", _drew, _always()), ("Random.seed", _seeded_itself, _argument(1, "a"))],
     "socket": [(f"socket.{name}", _sent, _argument(0, "self")) for name in ("send", "sendall")],
     "ssl": [("SSLSocket.send", _sent, _argument(0, "self"))],

@@ -17,6 +17,7 @@ from targets.fs.paths import is_pattern, is_url
 _EXISTENCE_TESTS = {"exists", "lexists", "is_file", "is_dir", "isfile", "isdir", "_glob0"}
 _GLOBS = {"glob", "iglob", "_iglob", "rglob", "select_wildcard"}
 _STATUS_READS = {"stat", "lstat", "getsize", "getmtime", "getctime"}
+_LINK_TESTS = {"islink", "is_symlink"}
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
@@ -66,6 +67,26 @@ def listed(watch: Watch, frame: FrameType | None, given: object) -> None:
         return  # what its pattern matches has been noted
     if path := _own_file(watch, frame, "." if given is None else given):
         watch.looked_at(kinds.LISTED, path)
+
+
+def scanned(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    """An entry of `os.scandir` asks for its status unseen."""
+    listed(watch, frame, given)
+    is_wanted = watch.asks_status and asked_by_project(frame) == (True, "")
+    if is_wanted and (path := _own_file(watch, frame, given or ".")) and os.path.isdir(path):
+        for name in os.listdir(path):
+            if watch.is_own(os.path.join(path, name, "")):
+                watch.looked_at(kinds.STATUS, os.path.join(path, name))
+
+
+def asked_permission(watch: Watch, frame: FrameType | None, given: object) -> None:
+    if asked_by_project(frame)[0] and (path := _own_file(watch, frame, given)):
+        watch.looked_at(kinds.PERMITTED, path)
+
+
+def loaded_library(watch: Watch, frame: FrameType | None, given: Any) -> None:
+    if given and os.path.dirname(given) and (path := _own_file(watch, frame, given)):
+        watch.looked_at(kinds.READ, path)
 
 
 def globbed(watch: Watch, frame: FrameType | None, folder: Any, pattern: Any) -> None:
@@ -127,6 +148,8 @@ def tested(watch: Watch, frame: FrameType | None, given: object, test: str = "")
     called = called or test
     kind = kinds.EXISTS if called in _EXISTENCE_TESTS | _GLOBS else kinds.STATUS
     is_wanted = kind == kinds.EXISTS or not called or called in _STATUS_READS
+    if called in _LINK_TESTS:
+        followed_link(watch, frame, given)
     if asked and is_wanted and (path := _own_file(watch, frame, given)):
         watch.looked_at(kind, path)
     elif asked or ((asker_of(frame)[1] or test) in _EXISTENCE_TESTS and library_that_asked(frame)):

@@ -51,6 +51,7 @@ class Observer:
         """Make a task's code report to its watch. The result tells afterwards what the task changed."""
         is_native = may_be_reused and any(code.unwatched for code in fingerprints)
         watch.takes_environment = any(Mark.TAKES_ENVIRONMENT in code.marks for code in fingerprints)
+        watch.asks_status = any(Mark.ASKS_STATUS in code.marks for code in fingerprints)
         libraries = [piece.requires for code in fingerprints for piece in code.pieces if piece.requires]
         watch.absent = [name for versions in libraries for name, version in versions.items() if version == ABSENT]
         watch.on_code = functools.partial(self.watch_found_code, watch, is_native)

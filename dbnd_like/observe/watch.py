@@ -54,6 +54,7 @@ class Watch:
     thread = 0
     absent: Sequence[str] = ()  # modules that it imports, and that could not be found when the run began
     has_deep_glob = False  # one that has a wildcard in a folder's name
+    asks_status = False  # as Mark.ASKS_STATUS
     takes_environment = False  # project code hands on the whole of it
     copying_environment = 0  # the id of a library's frame that goes through all of it
     draws = 0  # how often it took something by chance, so that an equal call may give another result
@@ -203,6 +204,8 @@ class Watch:
         name = f"{origins.module_name(module)}:{qualname}".rstrip(":")
         if (kinds.CODE, name) not in self.seen:
             self.note(kinds.CODE, name)
+            if not qualname and origins.is_project_name(module):
+                self.note(kinds.IMPORTED, name)
             if self.on_code and origins.is_project_name(module):
                 self.on_code(origins.module_name(module), qualname)
 

@@ -26,7 +26,7 @@ from dbnd_like.store.stored import Stored
 
 # What the user's word covers. Files, and what earlier tasks handed on unseen, must still be as they were.
 _EXCUSED = {
-    kinds.CODE, kinds.DOCSTRINGS, kinds.SET_UP, kinds.SETTINGS,
+    kinds.CODE, kinds.IMPORTED, kinds.DOCSTRINGS, kinds.SET_UP, kinds.SETTINGS,
     kinds.VARIABLE, kinds.CONSULTED, kinds.PREFIXED, kinds.VARIABLE_NAMES,
 }  # fmt: skip
 

@@ -72,6 +72,9 @@ class Reuse:
             module, _, qualname = name.partition(":")
             code = self._keys.code.of_references([(module, qualname)])
             return code.digest if kind == dependencies.CODE else text_digest(repr(code.docstrings()))
+        if kind == dependencies.IMPORTED:
+            self._keys.code.of_references([(name, "")])
+            return self._timeline.set_up_by(name)
         if keyed.turn and (state := self._timeline.states.of(keyed.turn, kind, name)) is not None:
             return state
         return (
@@ -85,7 +88,7 @@ class Reuse:
         for kind, name, state in observed:
             if kind == dependencies.CODE:
                 effects += self._keys.code.of_references([name.partition(":")[::2]]).effects
-            is_of_code = kind in (dependencies.CODE, dependencies.DOCSTRINGS)
+            is_of_code = kind in (dependencies.CODE, dependencies.IMPORTED, dependencies.DOCSTRINGS)
             entries.append((kind, name, self._state(keyed, kind, name) if is_of_code else state))
         return entries, effects
 

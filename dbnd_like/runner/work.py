@@ -14,7 +14,7 @@ from functools import partial
 from types import AsyncGeneratorType, CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from dbnd_like.analysis.pieces import CodeFingerprint
+from dbnd_like.analysis.pieces import Callbacks, CodeFingerprint
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.nodes import Account, Context, ItemCount
@@ -214,8 +214,9 @@ class _Execution:
             places[name] = results.path_for(signature.places[name], file)
             arguments[name] = as_path(places[name], signature.places[name])
         if work.given:
-            self.comparison = self.site.observer.prepare(self.watch, tuple(self.code), may_be_reused=work.may_be_reused)
-            self.around = Around(work.given, self.watch, arguments, self.code)
+            code = (*self.code, *(self.site.observer.code.of([Callbacks(one)]) for one in work.given.calling_back))
+            self.comparison = self.site.observer.prepare(self.watch, code, may_be_reused=work.may_be_reused)
+            self.around = Around(work.given, self.watch, arguments, code)
         else:
             self.watch.on_code = self._found_code
         if work.options.rate and not (work.pace and signature.is_async):

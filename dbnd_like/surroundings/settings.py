@@ -36,6 +36,7 @@ class Group(NamedTuple):
     defaults: Callable[[Any], Mapping[str, Any]]
     package: str = ""  # whoever names or requires it reaches the settings
     is_per_thread: bool = False
+    file: str = ""  # in the working folder, which the library reads when it is imported
 
 
 def _set_variable(os_module: object, name: str, value: str | None) -> None:
@@ -184,8 +185,9 @@ GROUPS = {
         "matplotlib",
         lambda matplotlib: _style(matplotlib.rcParams),
         lambda matplotlib, name, value: matplotlib.rcParams.update({name: value}),
-        lambda matplotlib: _style(matplotlib.rcParamsOrig),
+        lambda matplotlib: _style(matplotlib.rcParamsDefault),
         "matplotlib",
+        file="matplotlibrc",
     ),
     "torch": Group(
         "torch",

@@ -31,6 +31,7 @@ _OBSERVED = {
     dependencies.READ: files.FILE,
     dependencies.STATUS: files.FILE,
     dependencies.EXISTS: files.FILE,
+    dependencies.PERMITTED: files.FILE,
     dependencies.READ_TREE: files.TREE,
     dependencies.MATCHED: files.TREE,
     dependencies.LISTED: files.NAMES,

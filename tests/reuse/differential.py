@@ -1,6 +1,6 @@
 """Run small programs and their edits three ways, and compare each run with plain calls.
 
-    python tests/reuse/differential.py BATCH.toml... [--only NAME,NAME] [--jobs N] [--keep DIR] [--plain-only]
+    python tests/reuse/differential.py BATCH.toml... [--only NAME,NAME] [--jobs N] [--keep DIR] [--side SIDE]
 
 A batch has a table for each program; programs.toml is an example.
 
@@ -194,13 +194,13 @@ def main():
     parser.add_argument("--only", metavar="NAME,NAME", type=lambda text: text.split(","))
     parser.add_argument("--jobs", type=int, default=1, help="programs at a time")
     parser.add_argument("--keep", metavar="DIR", type=Path, help="work in DIR/NAME/SIDE, and leave it there")
-    parser.add_argument("--plain-only", action="store_true", help="check only the programs themselves")
+    parser.add_argument("--side", choices=COMMANDS, help="run only this way; plain checks the programs themselves")
     options = parser.parse_args()
     programs = load(*options.batches)
     names = options.only or list(programs)
     if unknown := [name for name in names if name not in programs]:
         parser.error(f"no program is named {', '.join(unknown)}")
-    sides = () if options.plain_only else ("inline", "workers")
+    sides = [side for side in ("inline", "workers") if options.side in (None, side)]
 
     verdicts = []
     with tempfile.TemporaryDirectory() as scratch:

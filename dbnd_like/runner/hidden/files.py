@@ -14,7 +14,7 @@ from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of, is_of_files
 
-_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PROBED)
+_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
 Name = tuple[str, bool]  # a path, and whether it stands for all within it too
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbnd_like.analysis.effects import Mark
+from dbnd_like.analysis.effects import MESSENGERS, Mark
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.analysis.variables import Shared
 from dbnd_like.graph.frozen import Frozen
@@ -28,7 +28,10 @@ class Generator(NamedTuple):
 class Needs:
     """Of some fingerprints: those of a task, and of the code in its arguments."""
 
-    def __init__(self, fingerprints: Sequence[CodeFingerprint], shared: Shared) -> None:
+    def __init__(
+        self, fingerprints: Sequence[CodeFingerprint], shared: Shared, calling_back: Sequence[str] = ()
+    ) -> None:
+        self.calling_back = calling_back  # libraries that keep code of the project's, which is among the fingerprints
         pieces = [
             one for code in fingerprints for one in code.pieces if one.requires or one.draws or one.seeds or one.sets_up
         ]
@@ -37,7 +40,9 @@ class Needs:
         self.fingerprints = fingerprints
         self.shared = shared
         has_libraries = any(code.libraries for code in fingerprints)  # any may warn, or draw from Python's generator
-        self.packages = named | required | ({WARNINGS} if has_libraries else set())
+        self.packages = (named | required | ({WARNINGS} if has_libraries else set())) - MESSENGERS
+        if any({Mark.LOGS, Mark.LISTENS} <= code.marks for code in fingerprints):
+            self.packages |= MESSENGERS
         self.unwatched = sorted({package for code in fingerprints for package in code.unwatched})
         self.groups = [name for name, group in GROUPS.items() if group.package in self.packages]
         if any(code.context_variables for code in fingerprints):
@@ -57,7 +62,7 @@ class Needs:
         }
         for code in fingerprints:
             self.generators.update({name: Generator(id(one), held=one) for name, one in code.generators.items()})
-        self.is_empty = not (named or self.generators or shared)
+        self.is_empty = not (named or self.packages or self.sets_up or self.generators or shared)
 
     def generators_of(self, call: Call) -> Mapping[str, Generator]:
         passed = {

@@ -31,7 +31,7 @@ class Channel(NamedTuple):
 
     def is_reached_by(self, needs: Needs) -> bool:
         if self.variable is None:
-            return self.name in needs.packages
+            return self.name in needs.packages or self.name in needs.sets_up
         shared = needs.shared
         reached = (*shared.variables, *shared.caches, *(memo for memo, _ in shared.memos.values()))
         return any(map(self.variable.is_same, reached))

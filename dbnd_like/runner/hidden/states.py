@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.fingerprint import snapshots
+from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.values import Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.project import origins
@@ -30,7 +31,7 @@ from dbnd_like.runner.hidden.lines import (
 )
 from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.surroundings import generators
-from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER
+from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def title_of(generator: str) -> str:
 
 
 class States:
-    def __init__(self, project: Project, code: Fingerprinter) -> None:
+    def __init__(self, project: Project, code: Fingerprinter, files: FileDigests) -> None:
+        self._files = files
         self._project = project
         self._code = code
         self._digests: dict[tuple[int, ...], tuple[str, object]] = {}
@@ -133,7 +135,9 @@ class States:
     def _settings(self, view: View, group: str) -> str:
         keys = sorted([key for key in view if key[0] == group])
         digests = [view[key].digest if type(view[key]) is Change else self._digest([view[key]]) for key in keys]
-        return text_digest(repr((keys, digests))) if keys else ""
+        if group in GROUPS and os.path.isfile(GROUPS[group].file):
+            digests.append(self._files.of_file(os.path.abspath(GROUPS[group].file)))
+        return text_digest(repr((keys, digests))) if digests else ""
 
     def _digest(self, values: list[object]) -> str:
         key = tuple(map(id, values))

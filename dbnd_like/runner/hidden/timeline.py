@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.analysis.pieces import CodeFingerprint
+from dbnd_like.analysis.pieces import Callbacks, CodeFingerprint
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
@@ -63,11 +63,13 @@ class Timeline:
 
     def open(self, site: Site, keys: Keys) -> None:
         """Read the code of all tasks, before any can change a global. A retry opens it again, with another store."""
-        self._site, self._keys, self.states = site, keys, States(site.project, keys.code)
+        self._site, self._keys, self.states = site, keys, States(site.project, keys.code, site.store.files)
         self._needs: dict[tuple[CodeFingerprint, ...], Needs] = {}
         vars(self).pop("_set_ups", None)
         calls = [call for call in self._plan.calls if not call.control]
         tasks = dict.fromkeys([call.definition for call in calls])
+        for task in tasks:  # that imports the modules which tasks do, and those may set libraries up
+            keys.identity(task)
         planned = {task: self._needs_of_task(task) for task in tasks}
         if self._is_open:
             return
@@ -110,6 +112,9 @@ class Timeline:
     @cached_property
     def _outside(self) -> list[Act]:
         return self._set_ups.before_the_run(self._plan.ending.scopes)
+
+    def set_up_by(self, module: str) -> str:
+        return self._set_ups.by_module(module)
 
     def close(self) -> None:
         """The caller goes on where the tasks left off."""
@@ -212,7 +217,16 @@ class Timeline:
         is_disturbing = self._varies or needs.may_change_settings or bool(needs.seeds & generators.GLOBAL.keys())
         may_overlap = not job.call.options.concurrency or self._habits.may_overlap(job.call.definition, turn)
         has_clients = _has_clients(job, keyed)
-        return Given(values, needs.reachable_groups, streams, modules, is_disturbing, has_clients, may_overlap)
+        return Given(
+            values,
+            needs.reachable_groups,
+            streams,
+            modules,
+            is_disturbing,
+            has_clients,
+            may_overlap,
+            needs.calling_back,
+        )
 
     def why_it_stays(self, turn: Turn) -> str:
         """Why the job has to run in the main process, if it does."""
@@ -235,6 +249,7 @@ class Timeline:
     def effects(self, turn: Turn) -> list[str]:
         """Why the result of a job that has just run cannot be reused."""
         found = [effect for done in turn.set_ups.values() for effect in done.effects]
+        found += [one for name in turn.needs.calling_back for one in self._keys.code.of([Callbacks(name)]).effects]
         beside = [label for label in turn.channels if self._overlaps.is_volatile(label, turn.place[0].definition)]
         found += [f"reads {self._sharing.channels[label].name}, which its other calls change" for label in beside]
         ahead = [label for label in turn.channels if self._applied.get(label, START) > turn.order]
@@ -368,7 +383,15 @@ class Timeline:
     def _needs_of(self, fingerprints: Sequence[CodeFingerprint]) -> Needs:
         key = tuple(fingerprints)
         if key not in self._needs:
-            self._needs[key] = Needs(key, self._site.observer.shared(key))
+            needs = Needs(key, self._site.observer.shared(key))
+            set_up = {act.package for act in self._outside if act.sets_up} & needs.packages if needs.packages else ()
+            callbacks = {
+                one: self._keys.code.of([Callbacks(one)]) for one in sorted(set_up) if one not in effects.MESSENGERS
+            }
+            if calling_back := [package for package, code in callbacks.items() if code.functions]:
+                whole = (*key, *(callbacks[package] for package in calling_back))
+                needs = Needs(whole, self._site.observer.shared(whole), calling_back)
+            self._needs[key] = needs
         return self._needs[key]
 
     def _needs_of_task(self, task: AnyTask) -> Needs:
