@@ -136,7 +136,7 @@ def attempt(path):
     project.write("d/a.txt", "")
     project.write("size.txt", "1")
     assert project.run("every", env={"LEVEL": "1"}).result == dict.fromkeys(bodies, 1)
-    assert project.run("every", env={"LEVEL": "1"}).ran == ["imported_stat"]
+    assert project.run("every", env={"LEVEL": "1"}).ran == []
     project.write("d/b.txt", "22")
     project.write("size.txt", "22")
     changed = project.run("every", env={"LEVEL": "2", "NEW": "2"})
