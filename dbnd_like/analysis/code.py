@@ -42,7 +42,7 @@ class Fingerprinter:
 
     def __init__(self, project: Project, memo: Memo, files: FileDigests) -> None:
         self._project = project
-        self._memo = memo
+        self.memo = memo
         self.analyses = Analyses(memo)
         self.libraries = Libraries(memo, files)
         self._extensions = library_extensions()
@@ -92,8 +92,8 @@ class Fingerprinter:
     def _use_of_clock(self, code: CodeFingerprint) -> str:
         """Where a reading of the clock may decide a result; empty if nowhere."""
         entry = f"clock:{code.digest}"
-        if (label := self._memo.recall(entry)) is None:
-            self._memo.remember(entry, label := self._follow_readings(code))
+        if (label := self.memo.recall(entry)) is None:
+            self.memo.remember(entry, label := self._follow_readings(code))
         return next((piece.where for piece in code.pieces if label and piece.label == label), "")
 
     def _follow_readings(self, code: CodeFingerprint) -> str:

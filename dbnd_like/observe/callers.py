@@ -46,6 +46,15 @@ def asker_of(frame: FrameType | None) -> tuple[FrameType | None, str]:
     return None, ""
 
 
+def entry_of(frame: FrameType | None) -> FrameType | None:
+    """The frame of what the nearest project code has called, or else the outermost one of the task."""
+    while frame and (caller := frame.f_back):
+        if origins.is_project_file(caller.f_code.co_filename) or caller.f_code.co_filename.endswith(_WORK):
+            break
+        frame = caller
+    return frame
+
+
 def asked_by_project(frame: FrameType | None) -> tuple[bool, str]:
     """Whether project code caused this through the standard library alone, and which function of that it called."""
     asker, called = asker_of(frame)

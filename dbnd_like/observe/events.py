@@ -12,7 +12,7 @@ from typing import Any
 from dbnd_like.analysis import effects
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe import file_events
-from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, library_that_asked
+from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, entry_of, library_that_asked
 from dbnd_like.observe.watch import Watch
 from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
@@ -151,6 +151,14 @@ def _drew(watch: Watch, frame: FrameType | None) -> None:
 def _seeded_itself(watch: Watch, frame: FrameType | None, seed: object) -> None:
     if seed is None:
         _drew(watch, frame)
+
+
+def read_clock(watch: Watch, frame: FrameType | None) -> None:
+    """If the project itself asked for the time, as with `arrow.now()`, its code tells where that goes."""
+    entry = entry_of(frame)
+    if entry and entry.f_code.co_name not in effects.CLOCK_NAMES and not by_machinery(frame):
+        package = effects.package_of(entry.f_globals.get("__name__", ""))
+        watch.always_run(f"{effects.CLOCK} (through {package})")
 
 
 def _uses_settings(watch: Watch, frame: FrameType | None, group: str) -> None:

@@ -31,7 +31,7 @@ _wrappers: dict[Any, Any] = {}  # by their originals
 _guard = threading.RLock()
 _users = 0
 _hooked = False
-swapped: dict[FunctionType, CodeType] = {}  # the functions that run rewritten code while a run lasts, and their own
+_swapped: dict[FunctionType, CodeType] = {}  # the functions that run rewritten code while a run lasts, and their own
 
 
 def watches() -> Sequence[Watch]:
@@ -78,6 +78,12 @@ def always_run(reason: str) -> None:
     _tell(lambda watch, _: watch.always_run(reason), None)
 
 
+def swap(func: FunctionType, code: CodeType) -> None:
+    """Give a function rewritten code until the run ends."""
+    _swapped.setdefault(func, as_written(func.__code__))
+    func.__code__ = code
+
+
 def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     if running:
         _tell(EVENTS[event], frame, *arguments)
@@ -85,7 +91,7 @@ def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> N
 
 def _show_own_code(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     """A library that compiles bytecode, as Numba does, must get the function's own. A copy goes on reporting."""
-    if swapped and frame and arguments[1] == "__code__":
+    if _swapped and frame and arguments[1] == "__code__":
         func, asker = arguments[0], frame.f_globals.get("__name__", "")
         if not is_watched(package_of(asker)) and "pickle" not in asker and not is_project_module(asker):
             func.__code__ = as_written(func.__code__)
@@ -201,6 +207,6 @@ def installed() -> Iterator[None]:
                 sys.meta_path.remove(_FINDER)
                 while _originals:
                     setattr(*_originals.pop())
-                while swapped:
-                    func, code = swapped.popitem()
+                while _swapped:
+                    func, code = _swapped.popitem()
                     func.__code__ = code

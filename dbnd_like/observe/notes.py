@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from dbnd_like.analysis import effects
-from dbnd_like.observe import hooks
+from dbnd_like.observe import events, hooks
 from dbnd_like.observe.native import Site
 from dbnd_like.observe.watch import Watch
 
@@ -43,6 +44,27 @@ def mapped(value: T, site: Site) -> T:
         hooks.always_run(effects.unwatchable(site[0]))
     else:
         handed(value, site)
+    return value
+
+
+def imported() -> None:
+    """An import statement in a function has ended."""
+    for watch in hooks.watches():
+        if watch.on_import and watch.module_count != len(sys.modules):
+            hooks.tell_one(watch, _look_at_modules, None)
+
+
+def _look_at_modules(watch: Watch, frame: None) -> None:
+    if watch.on_import:
+        watch.on_import()
+    watch.module_count = len(sys.modules)
+
+
+def library_read_clock(value: T) -> T:
+    """What a library got from a function with a name such as `now`."""
+    if isinstance(value, datetime.date):
+        for watch in hooks.watches():
+            hooks.tell_one(watch, events.read_clock, sys._getframe(1))
     return value
 
 

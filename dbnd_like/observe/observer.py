@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 import types
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ from dbnd_like.observe.watch import Watch
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import Unit
     from dbnd_like.observe.comparison import Comparison, Memory
+    from dbnd_like.observe.library_clocks import LibraryClocks
 
 Fingerprints = tuple[CodeFingerprint, ...]
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
@@ -39,6 +41,7 @@ class Observer:
         self._unwatchable: dict[tuple[Fingerprints, bool], list[str]] = {}
         self._compiled: dict[tuple[int, bool], tuple[Unit, dict[types.CodeType, types.CodeType]]] = {}
         self._native: set[types.FunctionType] = set()
+        self._module_counts: dict[Fingerprints, int] = {}  # when their libraries were last searched for clocks
         self._memory: Memory | None = None
         self._bypasses_wrapper = functools.cache(_bypasses_wrapper)
 
@@ -65,6 +68,8 @@ class Observer:
             shared = self.shared(fingerprints)
         memos = [memo for memo, _ in shared.memos.values()]  # one may be kept on disk
         if is_native:
+            watch.on_import = functools.partial(self._watch_clocks, fingerprints)
+            watch.on_import()
             for variable in (*shared.variables, *memos):
                 if is_library_object(held := variable.content()) and not is_watched(package_of(type(held).__module__)):
                     watch.native.hold(held)
@@ -92,6 +97,20 @@ class Observer:
             code = self.code.of_references([(module, qualname)])
             watch.effects += self._rewrite((code,), is_native or bool(code.unwatched))
 
+    def _watch_clocks(self, fingerprints: Fingerprints) -> None:
+        with self._guard:
+            if self._module_counts.get(fingerprints) != len(sys.modules):
+                required = {name for code in fingerprints for piece in code.pieces for name in piece.requires}
+                named = {package for code in fingerprints for package in code.unwatched}
+                self._clocks.watch(one for one in named | required if not is_watched(one))
+                self._module_counts[fingerprints] = len(sys.modules)
+
+    @functools.cached_property
+    def _clocks(self) -> LibraryClocks:
+        from dbnd_like.observe.library_clocks import LibraryClocks
+
+        return LibraryClocks(self.code.memo)
+
     def _rewrite(self, fingerprints: Fingerprints, is_native: bool) -> list[str]:
         if (fingerprints, is_native) not in self._unwatchable:
             problems = self._unwatchable[fingerprints, is_native] = []
@@ -117,8 +136,7 @@ class Observer:
         if (id(unit.tree), is_native) not in self._compiled:
             self._compiled[id(unit.tree), is_native] = unit, rewritten(unit, func.__globals__, is_native=is_native)
         if (code := self._compiled[id(unit.tree), is_native][1].get(original)) is not None:
-            hooks.swapped.setdefault(func, original)
-            func.__code__ = code
+            hooks.swap(func, code)
         if is_native:
             self._native.add(func)
         return True

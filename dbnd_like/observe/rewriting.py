@@ -28,6 +28,7 @@ from dbnd_like.fingerprint import values
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.observe import notes
 
+Codes = dict[types.CodeType, types.CodeType]
 _PLACEHOLDER = "<dbnd_like.observe.notes>"  # a constant, so that no namespace of the user's gains a name
 _PLAIN_METHODS = {name for cls in (list, dict, set, str, bytes, collections.deque, re.Pattern) for name in dir(cls)}
 _WRITING = re.compile(r"(?i).*(write|save|dump|export|sink|store).*|to_.*|new_.*|output_stream")
@@ -35,16 +36,33 @@ _WRITE_MODES, _APPEND_MODES = {"w", "wb", "w+", "w-", "x", "overwrite"}, {"a", "
 _MAPPING = {"map", "imap", "imap_unordered", "starmap", "apply", "applymap", "map_elements", "submit", "partial"}
 
 
-def rewritten(unit: Unit, namespace: Mapping[str, Any], *, is_native: bool) -> dict[types.CodeType, types.CodeType]:
+def rewritten(unit: Unit, namespace: Mapping[str, Any], *, is_native: bool) -> Codes:
     """The code of the unit's functions, and what stands in for it. `is_native`: any call may reach a library's."""
     tree = trees.copied(unit.tree)
     for function in _outermost_functions(tree):
         _Rewriter(function, namespace, is_native).visit(function)
-    originals, changed = unit.compiled(), unit._replace(tree=ast.fix_missing_locations(tree)).compiled()
-    pairs = zip(codes_within(originals), codes_within(_with_notes(changed)), strict=True)
-    found = {old: new for old, new in pairs if old != new}
-    values.rewritten.update({id(new): (new, old) for old, new in found.items()})
+    return ready(recompiled(unit, tree))
+
+
+def recompiled(unit: Unit, tree: ast.Module) -> Codes:
+    """What a changed copy of the unit's tree makes of each function. It can be stored, but not yet run."""
+    changed = unit._replace(tree=ast.fix_missing_locations(tree)).compiled()
+    pairs = zip(codes_within(unit.compiled()), codes_within(changed), strict=True)
+    return {old: new for old, new in pairs if old != new}
+
+
+def ready(codes: Codes) -> Codes:
+    found = {old: _with_notes(new) for old, new in codes.items()}
+    for old, new in found.items():
+        pairs = zip(codes_within(old), codes_within(new), strict=True)
+        values.rewritten.update({id(inner): (inner, written) for written, inner in pairs})
     return found
+
+
+def report_through(note: str, call: ast.Call) -> None:
+    """Pass the call's result through a function of `notes`."""
+    wrapped = _note(note, copy.copy(call))
+    call.func, call.args, call.keywords = wrapped.func, wrapped.args, []
 
 
 def _outermost_functions(node: ast.AST) -> Iterator[Function]:
@@ -79,7 +97,8 @@ class _Rewriter(ast.NodeTransformer):
         decorators = [self._value(getattr(one, "func", one)) for one in node.decorator_list]
         self._is_cached = any(one is functools.cache or one is functools.lru_cache for one in decorators)
         self._functions.append(node.name)
-        node.body = [self.visit(statement) for statement in node.body]
+        self.generic_visit(block := ast.Module(node.body, []))
+        node.body = block.body
         self._functions.pop()
         if any(one is functools.cached_property for one in decorators):
             owner = ast.Name(trees.parameters(node)[0], ast.Load())
@@ -96,6 +115,11 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     visit_AsyncFunctionDef = visit_FunctionDef  # type: ignore[assignment]
+
+    def visit_Import(self, node: ast.Import) -> ast.AST | list[ast.AST]:
+        return [node, ast.copy_location(ast.Expr(_note("imported")), node)] if self._is_native else node
+
+    visit_ImportFrom = visit_Import  # type: ignore[assignment]
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         is_wrapped = isinstance(node.ctx, ast.Load) and notes.reporting(value := self._value(node)) is not value

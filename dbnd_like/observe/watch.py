@@ -62,6 +62,8 @@ class Watch:
     checkpoint_place: tuple[str, str] | None = None  # a folder that outlasts the run, and the job's key
     checkpoint: OpenCheckpoint | None = None
     on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
+    on_import: Callable[[], None] | None = None  # called after the task's code has imported something new
+    module_count = 0  # at that time
     on_seed: Callable[[str], None] | None = None  # told the package, before its generator is seeded
     output_pipes: Callable[[], tuple[int, int]] | None = None  # gives the stdout and stderr for a program it starts
     generator_states: Callable[[], object] | None = None

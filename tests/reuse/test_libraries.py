@@ -1,0 +1,192 @@
+"""What a library keeps, makes or looks up for a task. The library is our own, so that no table can name it."""
+
+import pytest
+
+ACME = """
+import datetime, functools, typing
+
+OPTIONS = {"factor": 1}
+_kinds, _listeners = {}, []
+
+class Kind:
+    def __init_subclass__(cls):
+        _kinds[cls.__name__] = cls
+
+def kind(name):
+    return _kinds[name]
+
+def scaled(number):
+    return number * OPTIONS["factor"]
+
+def options():
+    return OPTIONS
+
+def listen(func):
+    _listeners.append(func)
+    return func
+
+def tell(value):
+    return [func(value) for func in _listeners]
+
+def times(count):
+    def decorate(func):
+        @functools.wraps(func)
+        def wrapper(*args):
+            return func(*args) * count
+        return wrapper
+    return decorate
+
+def converting(func):
+    @functools.wraps(func)
+    def wrapper(value):
+        return func(typing.get_type_hints(func)["value"](value))
+    return wrapper
+
+def record(default):
+    return type("Record", (), {"size": default})
+
+def _present():
+    return datetime.datetime.now()
+
+def years_since(year):
+    return _present().year - year
+
+def now():
+    return _present()
+
+class Report:
+    def __init__(self):
+        began = datetime.datetime.now()
+        self.created = datetime.datetime.now().isoformat()
+        self.size = 1
+        print(datetime.datetime.now() - began)
+
+    @property
+    def is_overdue(self):
+        return datetime.date.today().year > 2000
+"""
+
+# The code around a task that returns `RESULT`, and an edit that turns its 1 into 2.
+CHANGES = {
+    "a registered class": ("class Box(acme.Kind):\n    size = 1", "acme.kind('Box').size", "size = 1", "size = 2"),
+    "a lent object": ("lent = acme.options()\nlent['factor'] = 1", "acme.scaled(1)", "] = 1", "] = 2"),
+    "a library's own dict": ("from acme import OPTIONS\nOPTIONS.update(factor=1)", "acme.scaled(1)", "=1", "=2"),
+    "setattr": ("setattr(acme, 'OPTIONS', {'factor': 1})", "acme.scaled(1)", ": 1", ": 2"),
+    "a callback": ("@acme.listen\ndef grow(value):\n    return value * 1", "acme.tell(1)[0]", "* 1", "* 2"),
+    "a decorator's argument": ("@acme.times(1)\ndef one():\n    return 1", "one()", "times(1)", "times(2)"),
+    "a hint": (
+        "@acme.converting\ndef size(value: int):\n    return len(str(value)) // 2 + 1",
+        "size(1)",
+        ": int",
+        ": float",
+    ),
+    "a made class": ("Record = acme.record(1)", "Record.size", "record(1)", "record(2)"),
+    "a dunder variable": ("__version__ = 1", "__version__", "= 1", "= 2"),
+    "a logger's level": ("import logging\nlog = logging.getLogger('app')\nlog.setLevel(1)", "log.level", "(1)", "(2)"),
+}
+
+
+@pytest.fixture
+def run(project):
+    project.write("site-packages/acme.py", ACME)
+    return lambda *arguments: project.run(*arguments, env={"PYTHONPATH": str(project / "site-packages")})
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_an_edit_that_reaches_a_task_through_a_library_reruns_it(project, run, case):
+    around, result, old, new = CHANGES[case]
+    project.tasks(f"import acme\n{around}\n@task\ndef t():\n    return {result}\n")
+    assert run("t").result == 1
+    assert run("t").ran == []
+    project.edit("tasks.py", around, around.replace(old, new))
+    assert run("t").result == 2
+
+
+def test_a_global_that_a_callback_changes_reaches_the_next_task(project, run):
+    project.tasks("""
+        import acme
+        HEARD = []
+        acme.listen(lambda value: HEARD.append(value))
+
+        @task
+        def send(value: int):
+            return len(acme.tell(value))
+
+        @task
+        def heard(after):
+            return list(HEARD)
+
+        @pipeline
+        def both(value: int = 1):
+            return heard(send(value))
+    """)
+    assert [run("both", "--set", f"value={value}").result for value in (1, 2, 1)] == [[1], [2], [1]]
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, jobs):
+    project.tasks("""
+        @task
+        def age():
+            import acme
+            return acme.years_since(2000) > 0
+
+        @task
+        def overdue():
+            from acme import Report
+            return Report().is_overdue
+
+        @task
+        def stamped():
+            import acme
+            print(acme.now())
+            return acme.Report().size
+
+        @pipeline
+        def every():
+            return [age(), overdue(), stamped()]
+    """)
+    assert run("every", "-j", jobs).result == [True, True, 1]
+    for _ in range(2):
+        again = run("every", "-j", jobs)
+        assert sorted(again.ran) == ["age", "overdue"]
+        assert again.reasons["age"] == "reads the clock (through acme)"
+
+
+def test_a_task_that_only_logs_is_reused_when_logging_is_set_up_anew(project):
+    project.tasks("""
+        import logging
+        logging.basicConfig(level=logging.INFO, format="%(message)s")
+
+        def get_logger(name):
+            log = logging.getLogger(name)
+            log.setLevel(logging.INFO)
+            return log
+
+        @task
+        def t(number: int):
+            get_logger("t").info("number %d", number)
+            return number
+
+        @pipeline
+        def both():
+            return [t(1), t(2)]
+    """)
+    project.run("both")
+    project.edit("tasks.py", "%(message)s", "%(asctime)s %(message)s")
+    assert project.run("both").ran == []
+
+
+def test_a_change_of_permissions_reruns_a_task_that_asks_for_them(project):
+    project.tasks("""
+        import os, stat
+
+        @task
+        def t():
+            return bool(os.stat("notes.txt").st_mode & stat.S_IWUSR)
+    """)
+    notes = project.write("notes.txt", "")
+    assert project.run("t").result is True
+    assert project.run("t").ran == []
+    notes.chmod(0o444)
+    assert project.run("t").result is False
