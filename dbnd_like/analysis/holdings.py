@@ -54,10 +54,6 @@ def _namespaces(package: str) -> list[dict[str, Any]]:
     ]
 
 
-def is_held(value: object, package: str) -> bool:
-    return any(one is value for one in held_by(package))
-
-
 def code_held_by(package: str) -> list[Any]:
     """The project's functions and classes, and the classes of its objects."""
     found = (one if isinstance(one, type | types.FunctionType) else type(one) for one in held_by(package))

@@ -42,7 +42,7 @@ class Statement(NamedTuple):
     names: Sequence[str]
     bound: Sequence[str]
     unread: Sequence[str]  # those of them that its file never uses
-    classes: Sequence[str]  # that it derives from others
+    defined: Sequence[str]  # functions and classes that a decorator or a base class learns of
     repeats: bool
     is_main_guard: bool
     opening: Sequence[Statement]  # of a `with`, its first line
@@ -161,7 +161,7 @@ class SetUps:
             package, names = library_of(action, namespace, is_acted_on=True)
             if not package:  # it may be what a library lent, as with `registry = get_registry()`
                 owner, names = resolve(action, namespace)
-                package = self._keeper(statement, action, owner, [type(owner).__module__])
+                package = self._keeper(statement, scope, action, owner, [type(owner).__module__])
             if package and effects.sets_up(package, names):
                 deeds.set_up[package] += 1
         for name in statement.calls:
@@ -174,16 +174,17 @@ class SetUps:
             if not package and not (rest and hasattr(type(called), "__fingerprint__")):
                 self._add_helper(deeds, called if is_code(called) else type(called))
         for name in statement.unread:
-            deeds.set_up[self._keeper(statement, name, namespace.get(name, ABSENT), deeds.called)] += 1
-        for name in statement.classes:
-            if isinstance(cls := namespace.get(name), type):
-                deeds.set_up[self._keeper(statement, name, cls, _told_of(cls))] += 1
+            deeds.set_up[self._keeper(statement, scope, name, namespace.get(name, ABSENT), deeds.called)] += 1
+        for name in statement.defined:
+            value = namespace.get(name, ABSENT)
+            told = [*deeds.called, *(_told_of(value) if isinstance(value, type) else ())]
+            deeds.set_up[self._keeper(statement, scope, name, value, told)] += 1
         del deeds.set_up[""]
         self._deeds[id(statement)] = deeds
         return deeds
 
-    def _keeper(self, statement: Statement, name: str, value: object, modules: Iterable[str]) -> str:
-        """The library among these that keeps a statement's value, or that was called although it gives none."""
+    def _keeper(self, statement: Statement, scope: Scope, name: str, value: object, modules: Iterable[str]) -> str:
+        """The library among these that keeps a statement's value or code, or that was called although it gives none."""
         for package in sorted(
             {effects.package_of(one) for one in modules if one and not origins.is_project_module(one)}
         ):
@@ -193,7 +194,8 @@ class SetUps:
                 return package if effects.sets_up(package, statement.calls[0].split(".")) else ""
             entry = f"keeps:{package}:{name}:{statement.digest}:{self._code.of([Library(package)]).digest}"
             if (known := self._memo.recall(entry)) is None:
-                self._memo.remember(entry, known := "yes" if holdings.is_held(value, package) else "no")
+                is_kept = any(one is value or _is_from(one, statement, scope) for one in holdings.held_by(package))
+                self._memo.remember(entry, known := "yes" if is_kept else "no")
             if known == "yes":
                 return package
         return ""
@@ -259,7 +261,7 @@ class SetUps:
     def _read(self, scope: Scope) -> Sequence[Statement]:
         key = scope.filename, scope.function_line
         if key not in self._statements:
-            entry, now = f"statements:2:{text_digest(repr(key))}", stamp(scope.filename)
+            entry, now = f"statements:3:{text_digest(repr(key))}", stamp(scope.filename)
             known, _, content = (self._memo.recall(entry) or "").partition(" ")
             if known != now or not os.path.isfile(scope.filename):
                 from dbnd_like.analysis.statements import of_scope
@@ -269,6 +271,12 @@ class SetUps:
                     self._memo.remember(entry, f"{now} {content}")
             self._statements[key] = _decoded(json.loads(content))
         return self._statements[key]
+
+
+def _is_from(value: object, statement: Statement, scope: Scope) -> bool:
+    if type(value) is not types.FunctionType or value.__globals__ is not scope.namespace:
+        return False
+    return statement.first <= value.__code__.co_firstlineno <= statement.last
 
 
 def _told_of(cls: type) -> list[str]:

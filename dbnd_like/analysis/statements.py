@@ -51,12 +51,16 @@ def _calls(nodes: Sequence[ast.AST]) -> list[str]:
     return [name for node in nodes if isinstance(node, ast.Call) and (name := trees.dotted(node.func))]
 
 
+def _is_handed_over(definition: Any) -> bool:
+    return any(getattr(definition, name, ()) for name in ("decorator_list", "bases", "keywords"))
+
+
 def _statement(node: Any, read: Collection[str]) -> Statement | None:
     """None if it calls nothing, acts on nothing and derives no class, as most do."""
     nodes = _executed(node)
     calls, acted_on = _calls(nodes), actions(nodes)
-    classes = [one.name for one in nodes if isinstance(one, ast.ClassDef) and (one.bases or one.keywords)]
-    if not (calls or acted_on or classes):
+    defined = [one.name for one in nodes if isinstance(one, DEFINITIONS) and _is_handed_over(one)]
+    if not (calls or acted_on or defined):
         return None
     bound = [one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)]
     parts = [] if isinstance(node, DEFINITIONS) else [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
@@ -72,7 +76,7 @@ def _statement(node: Any, read: Collection[str]) -> Statement | None:
         names=sorted({*trees.names_in(node), *(one.name for one in nodes if isinstance(one, DEFINITIONS))}),
         bound=bound,
         unread=[name for name in bound if name not in read],
-        classes=classes,
+        defined=defined,
         repeats=any(isinstance(one, _REPEATING) for one in loops),
         is_main_guard=trees.is_main_guard(node),
         opening=_block([ast.copy_location(ast.Expr(one), one) for one in opened if isinstance(one, ast.Call)], read),

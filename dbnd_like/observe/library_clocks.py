@@ -100,12 +100,22 @@ def _reporting_code(module: ModuleType) -> dict[CodeType, CodeType]:
 
 
 def _deciding_readings(function: trees.Function) -> list[ast.Call]:
-    nodes = trees.walk(function)
-    stamps = [value for node in nodes for name, value in _fields(node) if _STAMP.search(name)]
-    in_stamps = set(trees.walk(*stamps))
-    calls = [node for node in nodes if isinstance(node, ast.Call) and node not in in_stamps]
-    readings = [call for call in calls if trees.called_name(call) in CLOCK_NAMES]
-    return readings if readings and clock.first_use([clock.Reader(function, (), True, "here")]) else []
+    without_stamps = trees.copied(function)
+    for name, value in [field for node in trees.walk(without_stamps) for field in _fields(node)]:
+        for call in filter(_is_reading, trees.walk(value) if _STAMP.search(name) else ()):
+            vars(call)["func"] = ast.Name("stamp", ast.Load())
+    places = {_place(node) for node in trees.walk(without_stamps) if _is_reading(node)}
+    if not (places and clock.first_use([clock.Reader(without_stamps, (), True, "here")])):
+        return []
+    return [node for node in trees.walk(function) if isinstance(node, ast.Call) and _place(node) in places]
+
+
+def _is_reading(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and trees.called_name(node) in CLOCK_NAMES
+
+
+def _place(call: Any) -> tuple[int, int]:
+    return call.end_lineno, call.end_col_offset
 
 
 def _fields(node: ast.AST) -> list[tuple[str, ast.expr]]:
