@@ -176,8 +176,9 @@ def may_change_settings(action: str) -> bool:
     return not _CHANGING_SETTINGS.isdisjoint(action.split("."))
 
 
-def is_captured(package: str) -> bool:
-    return package in _CAPTURED
+def may_keep(package: str) -> bool:
+    """Whether what a library holds of the project's may change what it gives to later callers."""
+    return is_third_party(package) and package not in _CAPTURED and package not in _SILENT
 
 
 def is_watched(package: str) -> bool:

@@ -24,22 +24,20 @@ def global_name(value: object) -> tuple[str, str]:
     package = str(type(value).__module__).partition(".")[0]
     if origins.is_project_module(type(value).__module__):
         return "", ""
-    if package in sys.stdlib_module_names:  # as a list, which may be anybody's
-        namespaces = [_namespaces_by_id(len(sys.modules)).get(id(value), {})]
-    else:
-        namespaces = _namespaces(package)
-    for namespace in namespaces:
-        if id(value) in map(id, list(namespace.values())):
-            return namespace["__name__"], next(name for name, one in list(namespace.items()) if one is value)
-    return "", ""
+    # What is of a standard type, as a list is, may be anybody's.
+    namespace = _namespaces_by_id("" if package in sys.stdlib_module_names else package, len(sys.modules)).get(
+        id(value)
+    )
+    names = [name for name, one in list(namespace.items()) if one is value] if namespace else []
+    return (namespace["__name__"], names[0]) if namespace and names else ("", "")
 
 
-@functools.lru_cache(maxsize=1)
-def _namespaces_by_id(module_count: int) -> dict[int, dict[str, Any]]:
+@functools.lru_cache(maxsize=32)
+def _namespaces_by_id(package: str, module_count: int) -> dict[int, dict[str, Any]]:
     """A module is listed once it has been imported, so the first to have a value has made it."""
     own = {id(vars(module)) for module in (*origins.project_modules(), sys.modules["__main__"], builtins)}
     found: dict[int, dict[str, Any]] = {}
-    for namespace in reversed(_namespaces("")):
+    for namespace in reversed(_namespaces(package)):
         if id(namespace) not in own:
             found.update(dict.fromkeys(map(id, list(namespace.values())), namespace))
     return found
@@ -52,6 +50,21 @@ def _namespaces(package: str) -> list[dict[str, Any]]:
         for name, module in list(sys.modules.items())
         if type(module) is types.ModuleType and (not package or name.partition(".")[0] == package)
     ]
+
+
+class Held:
+    """What one library kept at one moment."""
+
+    def __init__(self, package: str) -> None:
+        self._objects = {id(one): one for one in held_by(package)}
+        self._functions = [one for one in self._objects.values() if type(one) is types.FunctionType and is_own(one)]
+
+    def has(self, value: object) -> bool:
+        return id(value) in self._objects
+
+    def has_function_from(self, namespace: object, first_line: int, last_line: int) -> bool:
+        lines = (func.__code__.co_firstlineno for func in self._functions if func.__globals__ is namespace)
+        return any(first_line <= line <= last_line for line in lines)
 
 
 def code_held_by(package: str) -> list[Any]:

@@ -6,6 +6,7 @@ that reaches the library.
 
 from __future__ import annotations
 
+import functools
 import glob
 import io
 import json
@@ -90,6 +91,7 @@ class SetUps:
         self._statements: dict[tuple[str, int], Sequence[Statement]] = {}
         self._digests: dict[tuple[int, int], tuple[tuple[str, Sequence[str]], Act]] = {}
         self._deeds: dict[int, _Deeds] = {}
+        self._held = functools.cache(holdings.Held)
 
     def before_the_run(self, callers: Sequence[Scope]) -> list[Act]:
         running = {scope.filename for scope in callers if not scope.function_line}
@@ -188,13 +190,14 @@ class SetUps:
         for package in sorted(
             {effects.package_of(one) for one in modules if one and not origins.is_project_module(one)}
         ):
-            if not effects.is_third_party(package) or effects.is_captured(package) or value is ABSENT:
+            if not effects.may_keep(package) or value is ABSENT:
                 continue
             if value is None:
                 return package if effects.sets_up(package, statement.calls[0].split(".")) else ""
             entry = f"keeps:{package}:{name}:{statement.digest}:{self._code.of([Library(package)]).digest}"
             if (known := self._memo.recall(entry)) is None:
-                is_kept = any(one is value or _is_from(one, statement, scope) for one in holdings.held_by(package))
+                held = self._held(package)
+                is_kept = held.has(value) or held.has_function_from(scope.namespace, statement.first, statement.last)
                 self._memo.remember(entry, known := "yes" if is_kept else "no")
             if known == "yes":
                 return package
@@ -271,12 +274,6 @@ class SetUps:
                     self._memo.remember(entry, f"{now} {content}")
             self._statements[key] = _decoded(json.loads(content))
         return self._statements[key]
-
-
-def _is_from(value: object, statement: Statement, scope: Scope) -> bool:
-    if type(value) is not types.FunctionType or value.__globals__ is not scope.namespace:
-        return False
-    return statement.first <= value.__code__.co_firstlineno <= statement.last
 
 
 def _told_of(cls: type) -> list[str]:
