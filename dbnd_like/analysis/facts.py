@@ -44,6 +44,24 @@ class Facts(NamedTuple):
     fills: Sequence[tuple[str, bool]] = ()  # the dotted name of each cache that it fills, and whether that has keys
 
 
+class Statement(NamedTuple):
+    """Of a module, or of a function that runs outside tasks."""
+
+    first: int
+    last: int
+    digest: str
+    calls: Sequence[str]  # dotted names
+    actions: Sequence[str]  # as in changes.actions
+    names: Sequence[str]
+    bound: Sequence[str]
+    unread: Sequence[str]  # those of them that its file never uses
+    defined: Sequence[str]  # functions and classes that a decorator or a base class learns of
+    repeats: bool
+    is_main_guard: bool
+    opening: Sequence[Statement]  # of a `with`, its first line
+    blocks: Sequence[Sequence[Statement]]
+
+
 class Analyses:
     """One entry of the memo holds those of a file, each under the digest of its bytecode."""
 

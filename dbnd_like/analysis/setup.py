@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import glob
 import io
-import json
 import os
 import sys
 import types
@@ -19,11 +18,12 @@ from typing import Any, NamedTuple
 
 from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.code import Fingerprinter
-from dbnd_like.analysis.facts import codes_within
+from dbnd_like.analysis.facts import Statement, codes_within
+from dbnd_like.analysis.outlines import statements_of
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
 from dbnd_like.analysis.uses import library_of, resolve
-from dbnd_like.fingerprint.files import FileDigests, stamp
+from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, is_code, text_digest
 from dbnd_like.project import origins
@@ -32,22 +32,6 @@ from dbnd_like.surroundings import generators
 from targets import TargetError
 from targets.fs.paths import is_pattern
 from targets.system import changed_at
-
-
-class Statement(NamedTuple):
-    first: int
-    last: int
-    digest: str
-    calls: Sequence[str]  # dotted names
-    actions: Sequence[str]  # as in changes.actions
-    names: Sequence[str]
-    bound: Sequence[str]
-    unread: Sequence[str]  # those of them that its file never uses
-    defined: Sequence[str]  # functions and classes that a decorator or a base class learns of
-    repeats: bool
-    is_main_guard: bool
-    opening: Sequence[Statement]  # of a `with`, its first line
-    blocks: Sequence[Sequence[Statement]]
 
 
 class Act(NamedTuple):
@@ -264,15 +248,7 @@ class SetUps:
     def _read(self, scope: Scope) -> Sequence[Statement]:
         key = scope.filename, scope.function_line
         if key not in self._statements:
-            entry, now = f"statements:3:{text_digest(repr(key))}", stamp(scope.filename)
-            known, _, content = (self._memo.recall(entry) or "").partition(" ")
-            if known != now or not os.path.isfile(scope.filename):
-                from dbnd_like.analysis.statements import of_scope
-
-                content = json.dumps(of_scope(*key))
-                if os.path.isfile(scope.filename):
-                    self._memo.remember(entry, f"{now} {content}")
-            self._statements[key] = _decoded(json.loads(content))
+            self._statements[key] = statements_of(*key, self._memo)
         return self._statements[key]
 
 
@@ -288,10 +264,3 @@ def _is_script(scope: Scope) -> bool:
 
 def _is_importable(scope: Scope) -> bool:
     return not _is_script(scope) and not scope.namespace.get("__is_script__")
-
-
-def _decoded(block: list[Any]) -> list[Statement]:
-    return [
-        Statement(*fields)._replace(opening=_decoded(fields[-2]), blocks=list(map(_decoded, fields[-1])))
-        for fields in block
-    ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from dbnd_like.analysis import trees
 from dbnd_like.analysis.changes import actions
-from dbnd_like.analysis.setup import Statement
+from dbnd_like.analysis.facts import Statement
 from dbnd_like.analysis.trees import DEFINITIONS
 from dbnd_like.fingerprint.values import text_digest
 

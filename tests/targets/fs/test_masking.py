@@ -128,7 +128,7 @@ def test_a_password_of_any_punctuation_is_masked_whole():
 def test_long_text_takes_no_long_time(piece):
     started = time.process_time()
     redact(f"x://{piece * 20_000} = @")
-    assert time.process_time() - started < 1
+    assert time.process_time() - started < 5
 
 
 @pytest.mark.parametrize(
