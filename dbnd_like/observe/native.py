@@ -156,6 +156,8 @@ class Native:
             return
         watch, path = self._watch, system.absolute(os.path.expanduser(spelled))
         is_named = is_sure or bool(_FILE_NAME.fullmatch(spelled))
+        if writes and is_named and watch.is_own(path):
+            watch.claim(path)
         if not os.path.exists(path) and not (is_named and is_pattern(spelled)):
             if is_named or writes or len(self._missing) < _MOST_MISSING:
                 self._missing[path] = spelled, writes or self._missing.get(path, ("", False))[1]

@@ -20,6 +20,7 @@ from dbnd_like.project.root import CHECKPOINTS, Project
 from targets import system
 
 if TYPE_CHECKING:
+    from dbnd_like.observe.claims import Claims
     from dbnd_like.observe.memos import Memos
     from dbnd_like.observe.native import Native
 
@@ -59,6 +60,7 @@ class Watch:
     copying_environment = 0  # the id of a library's frame that goes through all of it
     draws = 0  # how often it took something by chance, so that an equal call may give another result
     memos: Memos | None = None
+    claims: Claims | None = None  # None where it must not wait, as on an event loop
     checkpoint_place: tuple[str, str] | None = None  # a folder that outlasts the run, and the job's key
     checkpoint: OpenCheckpoint | None = None
     on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
@@ -157,6 +159,8 @@ class Watch:
             if appends and not is_read and re.search(_LOG, "/".join(name.split("/")[-2:])):
                 return
             self.hands_over(path, writes=True)
+            if not keeps_content:
+                self.claim(path)
             if keeps_content and not (self._native and self._native.has_written(path)):
                 self.always_run(f"appends to {name} or changes it in place")
             elif is_read:
@@ -171,6 +175,11 @@ class Watch:
         """The task, or native code, is about to be given a path that it may write."""
         if writes and Watch.before_effect and not path.startswith(self._temporary):
             Watch.before_effect(self, "", path)
+
+    def claim(self, path: str) -> None:
+        """A thread that no task owns reports to every watch, and would wait for itself."""
+        if self.claims and self.thread == threading.get_ident():
+            self.claims.take(path)
 
     def has_written_in(self, path: str) -> bool:
         inside = os.path.join(path, "")

@@ -311,14 +311,15 @@ class Lifecycle:
             left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)
             observed = self._timeline.dependencies(keyed.turn, outcome.observed, left)
             outcome = outcome._replace(left=left, observed=observed)
-            was_in_turn = self._timeline.was_in_turn(job, keyed.turn, observed, left, on_worker=outcome.on_worker)
-            if outcome.is_void or not was_in_turn:
-                job.status, job.attempts = Status.PENDING, job.attempts - 1
-                if job.items:
-                    self._redo([keyed.turn.place])
-                else:
-                    self._state.requeue(job)
-                return
+            if not self._timeline.was_in_turn(job, keyed.turn, observed, left, on_worker=outcome.on_worker):
+                outcome = outcome._replace(is_void=True)
+        if outcome.is_void:
+            job.status, job.attempts = Status.PENDING, job.attempts - 1
+            if job.items:
+                self._redo([(job.call, job.path)])
+            else:
+                self._state.requeue(job)
+            return
         job.duration, job.warnings = outcome.duration, outcome.warnings or ()
         job.outputs, job.journal = outcome.outputs, outcome.journal
         if outcome.account:

@@ -20,6 +20,7 @@ from dbnd_like.graph.definitions import Task, wiring
 from dbnd_like.graph.nodes import Account, Context, ItemCount
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies
+from dbnd_like.observe.claims import Claims
 from dbnd_like.observe.observer import Observer
 from dbnd_like.observe.watch import Watch
 from dbnd_like.params.signature import Param
@@ -92,7 +93,7 @@ class Outcome(NamedTuple):
     journal: dict[str, Any] | None = None
     left: Left = _NOTHING_LEFT
     on_worker: bool = False
-    is_void: bool = False  # calls beside it may have changed its surroundings, so it has to run again, alone
+    is_void: bool = False  # calls beside it may have changed its surroundings or its files, so it has to run again
     account: Account | None = None
 
 
@@ -130,6 +131,7 @@ def perform(work: Work, site: Site, code: Sequence[CodeFingerprint], *, is_label
     finally:
         execution.leave_checkpoint(is_done=False)
         execution.scratch.remove()
+        execution.claims.release()
         execution.watch.detach()
 
 
@@ -154,6 +156,7 @@ class _Execution:
     __slots__ = (
         "account",
         "around",
+        "claims",
         "code",
         "comparison",
         "journal",
@@ -173,6 +176,7 @@ class _Execution:
         self.site = site
         self.watch = Watch(site.project, site.store.files, site.store.folder)
         self.watch.checkpoint_place = site.lasting_folder or site.store.folder, work.key
+        self.claims = self.watch.claims = Claims(site.store.locks, work.run_id)
         self.journal = Journal(
             work.name, site.store, work.run_id, work.secrets, self.watch.variable_values, self.watch.paused
         )
@@ -195,8 +199,9 @@ class _Execution:
         if account := self.account:
             account.effects, account.wrote_files = list(watch.effects), watch.wrote_files
         return Outcome(
-            outputs, failure, duration, observed, watch.effects, self.warnings, journal, left, account=account
-        )
+            outputs, failure, duration, observed, watch.effects, self.warnings, journal, left, False,
+            self.claims.has_given_way, account,
+        )  # fmt: skip
 
     def run(self) -> Generator[Step, None, Sequence[Stored]]:
         work, store, signature = self.work, self.site.store, self.work.task.signature
@@ -291,6 +296,8 @@ class _Execution:
     def _async_call(self, call: Callable[[], Any], pace: Pace | None) -> AsyncCall:
         from dbnd_like.runner.async_call import AsyncCall
 
+        self.watch.claims = None
+        self.claims.release()
         return AsyncCall(call, self._context(), self.around, self.watch, self.journal, pace)
 
     def _result_of(self, awaited: AsyncCall) -> Generator[Step, None, Any]:
@@ -312,6 +319,7 @@ class _Execution:
                     item = next(iterator, _END)
             finally:
                 find_keeper.reset(lent)
+                self.claims.release()  # the tasks that take its item may need them
             if item is _END:
                 return
             yield item

@@ -1,4 +1,4 @@
-"""Files that one job writes and a later one reads, with no edge to keep the two in order.
+"""Files that one job writes and a later one reads or replaces, with no edge to keep the two in order.
 
 The items of fan-outs are left out: each flows to the end by itself, and is meant to.
 """
@@ -14,7 +14,7 @@ from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of, is_of_files
 
-_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED)
+_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED, kinds.WROTE)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
 Name = tuple[str, bool]  # a path, and whether it stands for all within it too
 
