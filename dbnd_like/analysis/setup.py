@@ -150,6 +150,7 @@ class SetUps:
                 package = self._keeper(statement, scope, action, owner, [type(owner).__module__])
             if package and effects.sets_up(package, names):
                 deeds.set_up[package] += 1
+                deeds.seeded.update(generators.seeded_by(package, names))
         for name in statement.calls:
             package, names = library_of(name, namespace)
             deeds.called.add(package)

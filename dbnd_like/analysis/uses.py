@@ -18,7 +18,7 @@ from dbnd_like.analysis import effects, holdings, logs
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import KEY, Facts, codes_within
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, Piece, member_of, part_of
-from dbnd_like.fingerprint.values import SCALARS, as_written, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, as_written, attributes_of, is_code, is_inert
 from dbnd_like.project import origins
 from dbnd_like.surroundings import generators
 from targets.annotations import CLASS_ATTRIBUTES
@@ -209,6 +209,7 @@ class Uses:
         package, names = library_of(action, namespace, is_acted_on=True)
         if package and effects.sets_up(package, names):
             self.piece.sets_up = [*self.piece.sets_up, package]
+            self.piece.seeds = [*self.piece.seeds, *generators.seeded_by(package, names)]
             if package in effects.MESSENGERS and logs.writes_to_memory(self.facts):
                 self._mark(Mark.LISTENS)
 
@@ -304,6 +305,8 @@ def library_of(dotted: str, namespace: Mapping[str, object], *, is_acted_on: boo
         return "", []
     if package := _messenger_of(value):
         return package, rest
+    if is_acted_on and not rest and (package := _compiler_that_seeds(value)):
+        return package, ["seed"]
     if is_code(value) or isinstance(value, types.MethodType):
         module, name = foreign_name(value)
         names = [*filter(None, name.split(".")), *rest]
@@ -311,6 +314,14 @@ def library_of(dotted: str, namespace: Mapping[str, object], *, is_acted_on: boo
     may_be_anybodys = effects.is_standard(effects.package_of(type(value).__module__))
     module, name = holdings.global_name(value) if is_acted_on or not may_be_anybodys else ("", "")
     return (effects.package_of(module), [name, *rest]) if module else ("", [])
+
+
+def _compiler_that_seeds(value: object) -> str:
+    """The package of a wrapper around code that seeds. If it compiles the code, that seeds a generator of its own."""
+    package, inner = effects.package_of(str(type(value).__module__)), attributes_of(value).get("__wrapped__")
+    if type(inner) is not types.FunctionType or effects.is_watched(package) or origins.is_project_class(type(value)):
+        return ""
+    return package if "seed" in inner.__code__.co_names else ""
 
 
 def _messenger_of(value: object) -> str:

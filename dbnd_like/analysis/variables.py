@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import gc
 import types
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -13,12 +12,10 @@ from dbnd_like.analysis import caches
 from dbnd_like.analysis.effects import is_standard
 from dbnd_like.analysis.pieces import Body, CodeFingerprint, Named, Piece, identity_of
 from dbnd_like.analysis.wrappers import tables_of
-from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, is_inert
 from dbnd_like.project import origins
 from targets.named_tuple import NamedTuple
 from targets.tables import is_table
-
-_MOST_MEMBERS = 100_000
 
 
 class Variable(NamedTuple):
@@ -36,17 +33,11 @@ class Variable(NamedTuple):
             return source.current()
         if isinstance(source, type):
             return {name: one for name, one in vars(source).items() if name[:2] != "__" and name != "_abc_impl"}
-        if not _is_own_function(source):
+        if not is_own_function(source):
             return tables_of(source)
         names = source.__code__.co_varnames[: source.__code__.co_argcount]
         defaults = dict(zip(reversed(names), reversed(source.__defaults__ or ()), strict=False))
         return {**defaults, **(source.__kwdefaults__ or {}), **vars(source)}
-
-    def is_same(self, other: Variable) -> bool:
-        """Whether a change of this one may show in the other."""
-        if self.label == other.label:
-            return True
-        return not _parts(self).isdisjoint(_parts(other))
 
 
 class Shared:
@@ -79,6 +70,10 @@ class Shared:
         """Those made by `lru_cache`."""
         return [one for one in self._all if caches.is_cache(one.source)]
 
+    @property
+    def everything(self) -> list[Variable]:
+        return [*self.variables, *self.caches, *(memo for memo, _ in self.memos.values())]
+
     @functools.cached_property
     def read(self) -> dict[str, Variable]:
         """Those that are used other than to fill them or to add to them."""
@@ -107,7 +102,7 @@ class Shared:
         return any(_variable(one) for one, _ in self._pairs())
 
 
-def _is_own_function(value: object) -> bool:
+def is_own_function(value: object) -> bool:
     return type(value) is types.FunctionType and origins.is_project_file(value.__code__.co_filename)
 
 
@@ -116,7 +111,7 @@ def _variable(one: Any) -> Variable | None:
         is_fixed = one.holder is None or one.name.startswith("__") or is_inert(one.value)
         return None if is_fixed and not one.steps else Variable(f"{one.module}.{one.name}", one.name, one)
     one = one.func if type(one) is Body else one
-    if _is_own_function(one):
+    if is_own_function(one):
         defaults = (*(one.__defaults__ or ()), *(one.__kwdefaults__ or {}).values())
         has_state = vars(one) or one.__name__ in one.__code__.co_names or not SCALARS.issuperset(map(type, defaults))
     else:
@@ -150,24 +145,6 @@ def _memo_attributes(fingerprints: Sequence[CodeFingerprint]) -> set[str]:
             for name in stored | {name for name in facts.attributes if found.get(name) and name not in filled}:
                 found.pop(name, None)
     return set(found)
-
-
-def _parts(variable: Variable) -> set[int]:
-    """The ids of its value and of what can be changed within it, short of what a library's object keeps to itself."""
-    found: set[int] = set()
-    root = variable.root
-    is_own = isinstance(root, type) or _is_own_function(root)
-    pending = [root, *(Variable(variable.label, variable.name, root).content().values() if is_own else ())]
-    for value in pending:
-        if type(value) in SCALARS or id(value) in found or (is_code(value) and value is not root) or is_inert(value):
-            continue
-        if not isinstance(value, tuple | frozenset):
-            found.add(id(value))
-        if not (is_code(value) or is_library_object(value) or is_table(value)):
-            pending += gc.get_referents(value)
-        if len(pending) > _MOST_MEMBERS:
-            break
-    return found
 
 
 def is_library_object(value: object) -> bool:

@@ -263,6 +263,8 @@ def _canonical_form(cls: type) -> Callable[[Any], Any] | None:
             )
         elif package == "pydantic" and base.__name__ in _PYDANTIC:  # its compiled schema holds addresses
             return operator.attrgetter(*_PYDANTIC[base.__name__])
+        elif package == "_struct" and base.__name__ == "Struct":
+            return operator.attrgetter("format")
         elif package == "http" and base.__name__ == "CookieJar":  # it notes the time of each request
             return lambda jar: [(one.domain, one.path, one.name, one.value) for one in jar]
         elif package == "weakref" and base.__name__ in ("WeakKeyDictionary", "WeakValueDictionary"):

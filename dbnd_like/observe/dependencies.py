@@ -25,7 +25,7 @@ EXISTS = "exists"
 PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
 STATUS = "status"  # size, time of change and mode
-PERMITTED = "permitted"  # whether it may be read, written and run
+PERMITTED = "permitted"  # its mode, and whether it may be read, written and run
 INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS, PROBED, STATUS, PERMITTED)  # what a job learned from outside
 VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
@@ -95,6 +95,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return text_digest(project.root)
     path = project.absolute(name)
     try:
+        if kind == WROTE and system.is_link(path):
+            return f"{state(LINK, name, project, files)} {state(READ, name, project, files)}"
         if kind in (READ, WROTE):
             digest, secrets = files.of_file(path), secrets_in_file(path)
             return protected(digest, secrets, project) if secrets else digest
@@ -112,7 +114,7 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
     if kind == PROBED and os.path.isfile(path):
         return f"size {status.st_size}"
     if kind == PERMITTED:
-        return str([os.access(path, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)])
+        return f"{status.st_mode:o} {[os.access(path, mode) for mode in (os.R_OK, os.W_OK, os.X_OK)]}"
     if kind == STATUS:
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode:o}"
     return f"type {status.st_mode >> 12}"

@@ -184,6 +184,8 @@ EVENTS: dict[str, Callable[..., object]] = {
     "os.unsetenv": _set_variable,
     "os.mkdir": file_events.made_folder,
     "os.remove": file_events.removed,
+    "os.chmod": file_events.set_mode,
+    "os.truncate": file_events.truncated,
     "os.link": file_events.linked,
     "os.symlink": file_events.linked,
     "shutil.rmtree": file_events.removed_tree,

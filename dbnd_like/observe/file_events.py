@@ -133,6 +133,16 @@ def made_folder(watch: Watch, frame: FrameType | None, given: object, *details: 
         watch.made_folder(path)
 
 
+def set_mode(watch: Watch, frame: FrameType | None, given: object, *details: Any) -> None:
+    if asked_by_project(frame)[0] and (path := _own_file(watch, frame, given)):
+        watch.set_mode(path)
+
+
+def truncated(watch: Watch, frame: FrameType | None, given: object, length: int) -> None:
+    if path := _own_file(watch, frame, given):
+        watch.wrote(path, keeps_content=bool(length))
+
+
 def linked(watch: Watch, frame: FrameType | None, source: object, destination: object, *descriptors: Any) -> None:
     removed(watch, frame, destination)
 

@@ -74,6 +74,7 @@ class Watch:
     outdated: tuple[str, ...] = ()  # files that have changed since a cache of the user's read them
     _temporary: tuple[str, ...] = ()
     _folders: tuple[str, ...] = ()
+    _modes: set[str] | None = None  # the paths whose permissions it has set
 
     def __init__(self, project: Project, files: FileDigests, ignored: str) -> None:
         self.project = project
@@ -198,6 +199,11 @@ class Watch:
         if not path.startswith(self._temporary):
             self._folders += (path,)
 
+    def set_mode(self, path: str) -> None:
+        if not path.startswith(self._temporary):
+            self._modes = self._modes or set()
+            self._modes.add(path)
+
     def made_temporary(self, path: str) -> None:
         self._temporary += (path,)
 
@@ -265,6 +271,9 @@ class Watch:
             if os.path.exists(path):
                 name = self.project.relative(path)
                 self.seen.setdefault((kinds.EXISTS, name), state(kinds.EXISTS, name, self.project, self.files))
+        for path in filter(os.path.exists, self._modes or ()):
+            name = self.project.relative(path)
+            self.seen.setdefault((kinds.PERMITTED, name), state(kinds.PERMITTED, name, self.project, self.files))
         for path, kind in self._written.items():
             name = self.project.relative(path)
             found = state(kind, name, self.project, self.files)

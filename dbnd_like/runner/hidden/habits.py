@@ -116,7 +116,7 @@ class Habits:
         is_new = label not in self._sharing.channels
         if (channel := self._sharing.channel(task, needs, label)) and is_new:
             for other, calls in self._calls.items():
-                if other is task or channel.is_reached_by(self._needs_of(other)):
+                if other is task or self._sharing.reaches(self._needs_of(other), channel):
                     self._ordering.add((SHARED, label), calls)
         return channel
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from dbnd_like.analysis.aliases import Aliases
 from dbnd_like.analysis.pieces import CodeFingerprint
 from dbnd_like.analysis.variables import Shared, Variable
 from dbnd_like.graph.nodes import Call
@@ -30,6 +31,7 @@ def note(
     shared = {task: observer.shared((code,)) for task, code in before.items()}
     if not any(_variables(shared[task]) for task in vouching):
         return
+    aliases = Aliases()
     now = present(task for task in calls if _variables(shared[task]))
     changed = {task for task, code in now.items() if code.digest != before[task].digest}
     for task in vouching & changed:
@@ -37,7 +39,7 @@ def note(
         if any(is_keyed for _, is_keyed in shared[task].memos.values()):
             continue
         # No comparison shows who has changed a client, so all who could have must vouch.
-        sharers = {other for other in changed if _have_one_in_common(shared[task], shared[other])}
+        sharers = {other for other in changed if _have_one_in_common(shared[task], shared[other], aliases)}
         unordered = {task} if all(call.options.overlaps for call in calls[task]) else set()
         if sharers <= vouching and not any(habits.seen_to_change(other) for other in sharers - unordered):
             leftovers.note(before[task].digest, now[task].digest, observer.hidden_reads(shared[task]))
@@ -47,5 +49,5 @@ def _variables(shared: Shared) -> list[Variable]:
     return [*shared.variables, *(memo for memo, _ in shared.memos.values())]
 
 
-def _have_one_in_common(first: Shared, second: Shared) -> bool:
-    return any(one.is_same(other) for one in _variables(first) for other in _variables(second))
+def _have_one_in_common(first: Shared, second: Shared, aliases: Aliases) -> bool:
+    return any(aliases.meet(one, _variables(second)) for one in _variables(first))

@@ -6,7 +6,8 @@ No worker can be given that state, so all who reach it run in the main process, 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis.variables import Variable, is_library_object
 from dbnd_like.graph.definitions import Task
@@ -15,6 +16,9 @@ from dbnd_like.runner.hidden.around import OPEN_FIGURE
 from dbnd_like.runner.hidden.needs import Needs
 from dbnd_like.surroundings import generators
 from targets.named_tuple import NamedTuple
+
+if TYPE_CHECKING:
+    from dbnd_like.analysis.aliases import Aliases
 
 AnyTask = Task[..., Any]
 _LIBRARY = "library "
@@ -28,13 +32,6 @@ class Channel(NamedTuple):
     variable: Variable | None  # None for a library
     reader: str  # one of them, for reasons
     outlives_the_run: bool  # code outside this run reads it
-
-    def is_reached_by(self, needs: Needs) -> bool:
-        if self.variable is None:
-            return self.name in needs.packages or self.name in needs.sets_up
-        shared = needs.shared
-        reached = (*shared.variables, *shared.caches, *(memo for memo, _ in shared.memos.values()))
-        return any(map(self.variable.is_same, reached))
 
 
 def label_of(package: str) -> str:
@@ -67,10 +64,21 @@ class Sharing:
         self._seeded = {*seeded, *(package for needs in planned.values() for package in needs.seeds)}
         self._seeded -= generators.GLOBAL.keys()
 
+    @cached_property
+    def _aliases(self) -> Aliases:
+        from dbnd_like.analysis.aliases import Aliases  # most runs change nothing that is shared
+
+        return Aliases()
+
+    def reaches(self, needs: Needs, channel: Channel) -> bool:
+        if channel.variable is None:
+            return channel.name in needs.packages or channel.name in needs.sets_up
+        return self._aliases.meet(channel.variable, needs.shared.everything)
+
     def reached_by(self, needs: Needs) -> list[str]:
         key = needs, len(self.channels)
         if key not in self._reached:
-            self._reached[key] = [label for label, channel in self.channels.items() if channel.is_reached_by(needs)]
+            self._reached[key] = [label for label, channel in self.channels.items() if self.reaches(needs, channel)]
         return self._reached[key]
 
     def expected(self, needs: Needs, *, overlaps: bool) -> dict[str, bool]:
@@ -84,7 +92,7 @@ class Sharing:
             found = dict.fromkeys(map(label_of, sorted(needs.sets_up | (self._seeded & needs.packages))), True)
             for label, (memo, is_keyed) in needs.shared.memos.items():
                 others = [one.shared for one in self._planned.values() if is_keyed or label not in one.shared.memos]
-                if any(memo.is_same(read) for shared in others for read in shared.read.values()):
+                if self._aliases.meet(memo, (read for shared in others for read in shared.read.values())):
                     found[label] = False
             self._certain[needs] = found
         return self._certain[needs]
@@ -103,9 +111,7 @@ class Sharing:
         self.channels[label] = Channel(label, label.removeprefix(_LIBRARY), None, "later runs use", True)
 
     def _find(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
-        shared = needs.shared
-        variables = (*shared.variables, *shared.caches, *(memo for memo, _ in shared.memos.values()))
-        variable = next((one for one in variables if one.label == label), None)
+        variable = next((one for one in needs.shared.everything if one.label == label), None)
         if variable is None and not label.startswith((_LIBRARY, OPEN_FIGURE)):
             return None
         name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else label.removeprefix(_LIBRARY)
@@ -114,7 +120,7 @@ class Sharing:
             if variable is None:
                 return other.uses_open_figure if label == OPEN_FIGURE else name in other.packages
             read = (*other.shared.read.values(), *(memo for memo, _ in other.shared.memos.values()))
-            return any(map(variable.is_same, read))
+            return self._aliases.meet(variable, read)
 
         readers = [
             f"{other.name} reads" for other, theirs in self._planned.items() if other is not task and reads(theirs)
