@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from dbnd_like.analysis.variables import Variable, is_library_object, is_own_function
-from dbnd_like.fingerprint.values import SCALARS, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
 from targets.tables import is_table
 
 _MOST_MEMBERS = 100_000
@@ -43,7 +43,7 @@ class Aliases:
         inside: set[int] = set()
         for holder in filter(_keeps_to_itself, found.values()):
             if id(holder) not in self._insides:
-                self._insides[id(holder)] = _walk([holder], enters_libraries=True)
+                self._insides[id(holder)] = _inside_of(holder)
             inside.update(self._insides[id(holder)])
             parts.update(address for address, one in self._insides[id(holder)].items() if one is None)
         return parts, inside
@@ -51,6 +51,15 @@ class Aliases:
 
 def _keeps_to_itself(value: object) -> bool:
     return is_library_object(value) or is_table(value)
+
+
+def _inside_of(holder: object) -> dict[int, object]:
+    found = _walk([holder], enters_libraries=True)
+    try:
+        Hasher().digest(None if is_table(holder) else holder)
+    except Unhashable:  # it may share anything with the library's other unreadable objects
+        found[id(sys.modules.get(str(type(holder).__module__).partition(".")[0]))] = None
+    return found
 
 
 def _walk(pending: list[Any], *, enters_libraries: bool) -> dict[int, object]:

@@ -6,11 +6,13 @@ import os
 import re
 import sys
 import types
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any
 
 from dbnd_like.analysis.pieces import ABSENT
+from dbnd_like.analysis.uses import resolve
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, is_code
 from dbnd_like.project import origins
 from targets.annotations import CLASS_ATTRIBUTES, annotations_of
@@ -101,18 +103,30 @@ def _field(field: object, namespace: dict[str, Any]) -> dict[str, Any]:
     return {slot: _hint(value, namespace) if slot in ("type", "annotation") else value for slot, value in form.items()}
 
 
-def _hint(hint: object, namespace: dict[str, Any]) -> Any:
+def _hint(hint: object, namespace: dict[str, Any], aliases: tuple[str, ...] = ()) -> Any:
+    """`aliases` are the names that have led here. One may refer to itself."""
     hint = getattr(hint, "__forward_arg__", hint)
     if isinstance(hint, str):
-        return hint, [namespace[word] for word in re.findall(r"\w+", hint) if _is_own_class(namespace.get(word))]
+        names = [name for name in re.findall(r"[^\W\d][\w.]*", hint) if name not in aliases]
+        return hint, [_named_in_hint(name, namespace, (*aliases, name)) for name in names]
+    if type(hint).__name__ == "TypeAliasType" and repr(hint) not in aliases:
+        with suppress(NameError):  # it may name what is imported only for type checkers
+            return _hint(getattr(hint, "__value__", None), namespace, (*aliases, repr(hint)))
     if not hasattr(hint, "__args__") or (isinstance(hint, type) and not isinstance(hint, types.GenericAlias)):
         return hint if is_code(hint) or isinstance(hint, Enum) else repr(hint)
     notes = [
         _field(note, namespace) if hasattr(note, "annotation") else note for note in getattr(hint, "__metadata__", ())
     ]
     origin = getattr(hint, "__origin__", None)
-    return _hint(origin, namespace), [_hint(one, namespace) for one in hint.__args__], notes
+    return _hint(origin, namespace, aliases), [_hint(one, namespace, aliases) for one in hint.__args__], notes
 
 
-def _is_own_class(value: object) -> bool:
-    return isinstance(value, type) and _is_project_module(value.__module__)
+def _named_in_hint(name: str, namespace: dict[str, Any], aliases: tuple[str, ...]) -> Any:
+    """What a word of a hint that is text stands for: a class or a check of the project's, an alias or a limit."""
+    value, _ = resolve(name, namespace)
+    if type(value) in SCALARS or (type(value) in (list, tuple) and _is_literal(value)):
+        return value
+    if isinstance(value, type | types.FunctionType) and not isinstance(value, types.GenericAlias):
+        return value if _is_project_module(value.__module__) else None
+    is_alias = hasattr(type(value), "__or__") and type(value).__module__ in ("typing", "types", "typing_extensions")
+    return _hint(value, namespace, aliases) if is_alias else None

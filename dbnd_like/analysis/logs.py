@@ -14,14 +14,17 @@ from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.facts import Facts
 
 LOGGING = {"logging": "root", "loguru": "logger"}  # package -> what leads to all its handlers
+_FOR_TALKING = ("Logger", "Adapter", "Handler", "Listener", "Formatter", "Filter", "Renderer", "Stamper", "Factory")
 _IN_MEMORY = {"StringIO", "getvalue", "append"}
 
 
-def takes_value(spelled: str, names: Sequence[str], facts: Facts) -> bool:
-    """Whether a use of such a library gives the function more than a class, a constant or something to talk to."""
-    is_for_effect = any(f"{action}.".startswith(f"{spelled}.") for action in facts.actions)
-    gives_value = names and names[-1][0].islower() and names[-1] not in effects.TALKING - effects.MESSAGES
-    return bool(gives_value) and not is_for_effect
+def takes_value(package: str, spelled: str, names: Sequence[str], facts: Facts) -> bool:
+    """Whether a use of such a library gives the function more than a constant or something to talk to or through."""
+    if not names or any(f"{action}.".startswith(f"{spelled}.") for action in facts.actions):
+        return False
+    if names[-1][0].isupper():
+        return package != "rich" and not (names[-1].isupper() or names[-1].endswith(_FOR_TALKING))
+    return names[-1][0].islower() and names[-1] not in effects.TALKING - effects.MESSAGES
 
 
 def writes_to_memory(facts: Facts) -> bool:

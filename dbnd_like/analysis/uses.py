@@ -170,8 +170,8 @@ class Uses:
             self._replacement(value, rest)
         if type(value) is types.FunctionType and value.__globals__ is self.func.__globals__:
             return
-        if _messenger_of(value):
-            self._message(spelled, rest[:1])
+        if messenger := _messenger_of(value):
+            self._message(messenger, spelled, rest[:1])
         elif type(value) is io.StringIO:
             self._mark(Mark.LISTENS)
         elif value is os.environ:
@@ -213,9 +213,9 @@ class Uses:
             if package in effects.MESSENGERS and logs.writes_to_memory(self.facts):
                 self._mark(Mark.LISTENS)
 
-    def _message(self, spelled: str, names: Sequence[str]) -> None:
+    def _message(self, package: str, spelled: str, names: Sequence[str]) -> None:
         self._mark(Mark.LOGS)
-        if logs.takes_value(spelled, names, self.facts):
+        if logs.takes_value(package, spelled, names, self.facts):
             self._mark(Mark.LISTENS)
 
     def _library_name(self, module: str, steps: list[str], spelled: str) -> None:
@@ -225,7 +225,7 @@ class Uses:
         self._effect(effects.of_name(package, names))
         piece.marks = [*piece.marks, *effects.marks(package, names)]
         if package in effects.MESSENGERS:
-            self._message(spelled, names)
+            self._message(package, spelled, names)
         if effects.is_clock(package, names):
             piece.clocks = [*piece.clocks, spelled]
             self._mark(Mark.READS_CLOCK)

@@ -12,12 +12,12 @@ from itertools import pairwise
 from dbnd_like.analysis import trees
 
 
-def files_named(command: Sequence[str], folder: str) -> Iterator[str]:
+def files_named(command: Sequence[str], folder: str, search_path: str | None) -> Iterator[str]:
     """What its words may name, seen from `folder`: programs, scripts with the modules that they import, and data."""
     quoted = [word for text in command for word in re.findall(r'"([^"]+)"', text)]
     texts = [*command, *quoted, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
     words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
-    yield from filter(None, [shutil.which(word) for word in words if word.replace("-", "").isidentifier()][:1])
+    yield from filter(None, [shutil.which(word, path=search_path) for word in _programs_in(command)])
     modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]
     paths = [*(os.path.join(folder, word) for word in words), *modules]
     scripts = [path for path in paths if path.endswith(".py") and os.path.isfile(path)]
@@ -26,6 +26,12 @@ def files_named(command: Sequence[str], folder: str) -> Iterator[str]:
         imported = [file for name in _imports(script) for place in places for file in _files_of(name, place)]
         scripts += [file for file in dict.fromkeys(imported) if file not in scripts]
     yield from dict.fromkeys([*paths, *scripts])
+
+
+def _programs_in(command: Sequence[str]) -> list[str]:
+    """The words that stand where a shell takes one for a program."""
+    found = re.findall(r"(?:^|[\n;|&(`])\s*(?:\w+=\S*\s+)*([\w.+-]+)(?![^\s;|&)`])", "\n".join(command))
+    return list(dict.fromkeys(found))
 
 
 def _imports(script: str) -> Iterator[str]:

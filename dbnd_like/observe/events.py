@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import BuiltinFunctionType, FrameType
 from typing import Any
 
@@ -58,15 +58,15 @@ def _is_probe(frame: FrameType | None) -> bool:
     return by_machinery(frame, *_PROBES)
 
 
-def _ran_command(
-    watch: Watch, frame: FrameType | None, command: Any, words: Any = (), folder: Any = None, *_: Any
-) -> None:
+def _ran_command(watch: Watch, frame: FrameType | None, command: Any, words: Any = (), *more: Any) -> None:
+    """`more` may have a working folder, and then the program's environment."""
     if _started_process(watch, frame):
         from dbnd_like.observe.commands import files_named
 
         given = [command, *([words] if isinstance(words, str | bytes | os.PathLike) else words)]
-        start = os.fsdecode(folder) if isinstance(folder, str | bytes | os.PathLike) else ""
-        for path in files_named([os.fsdecode(one) for one in given if one], start):
+        start = next((os.fsdecode(one) for one in more if isinstance(one, str | bytes | os.PathLike)), "")
+        search_path = next((one.get("PATH") for one in more if isinstance(one, Mapping)), None)
+        for path in files_named([os.fsdecode(one) for one in given if one], start, search_path):
             if not os.path.realpath(path).startswith(os.path.realpath(sys.executable)):
                 watch.native.path(path, writes=False)
 

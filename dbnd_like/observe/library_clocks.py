@@ -85,8 +85,7 @@ def _functions_of(module: ModuleType) -> Iterator[FunctionType]:
 
 
 def _reporting_code(module: ModuleType) -> dict[CodeType, CodeType]:
-    codes = [as_written(func.__code__) for func in _functions_of(module)]
-    codes = [code for code in codes if any(CLOCK_NAMES.intersection(one.co_names) for one in codes_within(code))]
+    codes = list(filter(_may_read, [as_written(func.__code__) for func in _functions_of(module)]))
     if not codes:
         return {}
     unit = trees.Unit(trees.parse(codes[0].co_filename), codes[0].co_filename, 0)
@@ -103,15 +102,24 @@ def _deciding_readings(function: trees.Function) -> list[ast.Call]:
     without_stamps = trees.copied(function)
     for name, value in [field for node in trees.walk(without_stamps) for field in _fields(node)]:
         for call in filter(_is_reading, trees.walk(value) if _STAMP.search(name) else ()):
-            vars(call)["func"] = ast.Name("stamp", ast.Load())
+            vars(call).update(func=ast.Name("stamp", ast.Load()), args=[])
     places = {_place(node) for node in trees.walk(without_stamps) if _is_reading(node)}
-    if not (places and clock.first_use([clock.Reader(without_stamps, (), True, "here")])):
+    if not (places and clock.first_use([clock.Reader(without_stamps, ("time.time", "time"), True, "here")])):
         return []
     return [node for node in trees.walk(function) if isinstance(node, ast.Call) and _place(node) in places]
 
 
 def _is_reading(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and trees.called_name(node) in CLOCK_NAMES
+    """Seconds since 1970 mostly serve to time something, but not whole ones."""
+    if not isinstance(node, ast.Call):
+        return False
+    is_whole_seconds = trees.called_name(node) == "int" and ast.unparse(node) in ("int(time.time())", "int(time())")
+    return is_whole_seconds or trees.called_name(node) in CLOCK_NAMES
+
+
+def _may_read(code: CodeType) -> bool:
+    names = {name for one in codes_within(code) for name in one.co_names}
+    return not CLOCK_NAMES.isdisjoint(names) or {"int", "time"} <= names
 
 
 def _place(call: Any) -> tuple[int, int]:

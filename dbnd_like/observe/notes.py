@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import os
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -61,10 +62,17 @@ def _look_at_modules(watch: Watch, frame: None) -> None:
 
 
 def library_read_clock(value: T) -> T:
-    """What a library got from a function with a name such as `now`."""
-    if isinstance(value, datetime.date):
+    """What a library got from a call that looks like a reading. A simulation may have a `now` of its own."""
+    if isinstance(value, datetime.date) or (isinstance(value, int) and abs(value - time.time()) < 60):
         for watch in hooks.watches():
             hooks.tell_one(watch, events.read_clock, sys._getframe(1))
+    return value
+
+
+def parsed_as_time(value: T) -> T:
+    """What is given to a parser of times."""
+    if isinstance(value, str) and value.strip().lower() in effects.CLOCK_NAMES:
+        hooks.always_run(f"{effects.CLOCK} (through the text {value!r})")
     return value
 
 

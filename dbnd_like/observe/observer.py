@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dbnd_like.observe.library_clocks import LibraryClocks
 
 Fingerprints = tuple[CodeFingerprint, ...]
+_TAKING_TEXT = {Mark.EVALUATES_OR_LOADS, Mark.READS_TIME_WORDS}  # what that text is shows only at run time
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
 
 
@@ -118,7 +119,7 @@ class Observer:
             has_memos = bool(shared.caches or shared.memos or shared.memo_attributes)
             for func, piece in [pair for code in fingerprints for pair in code.functions]:
                 is_direct = self._bypasses_wrapper(func)
-                is_wanted = is_native or has_memos or Mark.EVALUATES_OR_LOADS in piece.marks or is_direct
+                is_wanted = is_native or has_memos or not _TAKING_TEXT.isdisjoint(piece.marks) or is_direct
                 if is_wanted and func not in self._native and not self._swap(func, is_native):
                     names_library = any(
                         type(one) is Library and not is_watched(package_of(one.package)) for one in piece.children

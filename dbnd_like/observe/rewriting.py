@@ -140,6 +140,10 @@ class _Rewriter(ast.NodeTransformer):
         writes = bool(_WRITING.fullmatch(name) or texts & _WRITE_MODES) and not texts & _APPEND_MODES
         site = ast.Constant((name, writes, node.lineno, node.col_offset))  # type: ignore[arg-type]
         self.generic_visit(node)
+        if name in effects.TIME_PARSERS:  # where a literal "now" goes is known from the code
+            node.args = [_parsed_as_time(one) for one in node.args]
+            for keyword in node.keywords:
+                keyword.value = _parsed_as_time(keyword.value)
         if is_noted or passed:
             node.args = [self._handed(one, site, "mapped" if passed else "handed") for one in node.args]
             for keyword in node.keywords:
@@ -209,6 +213,12 @@ class _Rewriter(ast.NodeTransformer):
         if not first or first in self._scope.own:
             return "", []
         return library_of(dotted(node), self._namespace if first in self._namespace else vars(builtins))
+
+
+def _parsed_as_time(node: ast.expr) -> ast.expr:
+    return (
+        node if isinstance(node, ast.Constant | ast.Starred) else ast.copy_location(_note("parsed_as_time", node), node)
+    )
 
 
 def _looked_up(fill: Fill) -> ast.stmt:

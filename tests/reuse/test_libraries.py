@@ -3,7 +3,7 @@
 import pytest
 
 ACME = """
-import datetime, functools, typing
+import datetime, functools, time, typing
 
 OPTIONS = {"factor": 1}
 _kinds, _listeners = {}, []
@@ -51,6 +51,9 @@ def _present():
 def years_since(year):
     return _present().year - year
 
+def token():
+    return f"ann:{int(time.time())}"
+
 def now():
     return _present()
 
@@ -79,6 +82,12 @@ CHANGES = {
         "size(1)",
         ": int",
         ": float",
+    ),
+    "an alias in a hint that is text": (
+        "from typing import Annotated, get_type_hints\nSize = Annotated[int, 1]\nclass Box:\n    size: 'Size'",
+        "get_type_hints(Box, include_extras=True)['size'].__metadata__[0]",
+        "1]",
+        "2]",
     ),
     "a made class": ("Record = acme.record(1)", "Record.size", "record(1)", "record(2)"),
     "a dunder variable": ("__version__ = 1", "__version__", "= 1", "= 2"),
@@ -137,6 +146,16 @@ def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, 
             return Report().is_overdue
 
         @task
+        def signed():
+            import acme
+            return acme.token() > ""
+
+        @task
+        def parsed(day="today"):
+            import numpy
+            return bool(numpy.datetime64(day) > numpy.datetime64("2000"))
+
+        @task
         def stamped():
             import acme
             print(acme.now())
@@ -144,12 +163,12 @@ def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, 
 
         @pipeline
         def every():
-            return [age(), overdue(), stamped()]
+            return [age(), overdue(), signed(), parsed(), parsed("2020"), stamped()]
     """)
-    assert run("every", "-j", jobs).result == [True, True, 1]
+    assert run("every", "-j", jobs).result == [True] * 5 + [1]
     for _ in range(2):
         again = run("every", "-j", jobs)
-        assert sorted(again.ran) == ["age", "overdue"]
+        assert sorted(again.ran) == ["age", "overdue", "parsed", "signed"]
         assert again.reasons["age"] == "reads the clock (through acme)"
 
 
