@@ -11,9 +11,10 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any
 
-from dbnd_like.fingerprint.values import PLAIN, as_written
+from dbnd_like.fingerprint.values import GENERATOR_CLASSES, GLOBAL_GENERATORS, PLAIN, as_written, home_of_generator
 from dbnd_like.project import origins
 from dbnd_like.project.garbage import collection_paused
 from targets import unpickling
@@ -50,6 +51,8 @@ class _Reducing:
             return _code, (_PYTHON, *self.dispatch_table[types.CodeType](as_written(value))[1])  # type: ignore[attr-defined]
         elif type(value).__name__ in _COMPACTED:
             reduced = _compactly(value)
+        elif type(value).__name__ in GENERATOR_CLASSES:
+            reduced = by_name_if_global(value)
         elif (reduced := _portably(value)) is NotImplemented:
             self._note_library(value)
             self.ordinary.add(type(value))
@@ -124,6 +127,14 @@ def _portably(value: object) -> Any:
     from targets.tables import compat
 
     return compat.portable_reduction(value)
+
+
+def by_name_if_global(generator: object) -> Any:
+    return (_global_generator, (module,)) if (module := home_of_generator(generator)) else NotImplemented
+
+
+def _global_generator(module: str) -> Any:
+    return getattr(import_module(module), GLOBAL_GENERATORS[module])
 
 
 def _code(python: str, *fields: Any) -> types.CodeType:

@@ -29,6 +29,8 @@ from dbnd_like.project.root import Project
 SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
+GLOBAL_GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}
+GENERATOR_CLASSES = ("Random", "RandomState")
 _NAMED_HINTS = ("TypeVar", "ForwardRef", "ParamSpec", "NewType")
 _PYDANTIC = {
     "TypeAdapter": ("_type", "_config"),
@@ -77,10 +79,16 @@ def is_code(value: object) -> bool:
         owner = value.__self__
         if isinstance(value, types.BuiltinFunctionType) and isinstance(owner, type | types.ModuleType | None):
             return True
-        # `from random import choice` binds a method of a hidden generator that every process seeds anew.
-        hidden = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
-        return any(owner is getattr(sys.modules.get(module), name, hidden) for module, name in hidden)
+        return bool(home_of_generator(owner))  # as after `from random import choice`
     return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
+
+
+def home_of_generator(value: object) -> str:
+    """The module whose global generator it is, if any. A value that holds one, as SciPy's do, holds no copy of it."""
+    for module, name in GLOBAL_GENERATORS.items():
+        if value is getattr(sys.modules.get(module), name, GLOBAL_GENERATORS):
+            return module
+    return ""
 
 
 def attributes_of(value: object) -> dict[str, Any]:
@@ -173,6 +181,8 @@ class Hasher:
             return "inert", cls.__name__
         if isinstance(value, io.IOBase) and value.closed:  # as `with open(...) as file` leaves it
             return "closed", getattr(value, "name", None)
+        if cls.__name__ in GENERATOR_CLASSES:
+            return home_of_generator(value).encode() or self._numbered(value)
         if not callable(value) and not isinstance(value, io.IOBase):
             self._ordinary.add(cls)
         return self._numbered(value)
