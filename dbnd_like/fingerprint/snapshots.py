@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
-from dbnd_like.fingerprint.values import GENERATOR_CLASSES, GLOBAL_GENERATORS, PLAIN, as_written, home_of_generator
+from dbnd_like.fingerprint.values import GLOBAL_GENERATORS, PLAIN, as_written, home_of_generator, is_generator
 from dbnd_like.project import origins
 from dbnd_like.project.garbage import collection_paused
 from targets import unpickling
 from targets.named_tuple import NamedTuple
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
+HAS_GENERATOR: Reference = ("random", "")  # among the references of a value that may hold one
 _PYTHON = "{}.{}".format(*sys.version_info)
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 _COMPACTED = {"ndarray", "memmap", "ArrowStringArray", "ArrowExtensionArray", "ChunkedArray"}
@@ -51,7 +52,8 @@ class _Reducing:
             return _code, (_PYTHON, *self.dispatch_table[types.CodeType](as_written(value))[1])  # type: ignore[attr-defined]
         elif type(value).__name__ in _COMPACTED:
             reduced = _compactly(value)
-        elif type(value).__name__ in GENERATOR_CLASSES:
+        elif is_generator(value):
+            self.references[HAS_GENERATOR] = None
             reduced = by_name_if_global(value)
         elif (reduced := _portably(value)) is NotImplemented:
             self._note_library(value)

@@ -30,7 +30,7 @@ SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
 PLAIN: frozenset[type] = SCALARS | {list, tuple, dict}
 _CODE = (type, types.FunctionType, types.ModuleType)
 GLOBAL_GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}
-GENERATOR_CLASSES = ("Random", "RandomState")
+_GENERATOR_CLASSES = {"random.Random", "numpy.RandomState", "numpy.Generator", "torch.Generator"}
 _NAMED_HINTS = ("TypeVar", "ForwardRef", "ParamSpec", "NewType")
 _PYDANTIC = {
     "TypeAdapter": ("_type", "_config"),
@@ -83,6 +83,18 @@ def is_code(value: object) -> bool:
     return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
 
 
+def is_generator(value: Any) -> bool:
+    """Of random numbers, and with a state."""
+    cls: Any = type(value)
+    return _is_generator_class(cls)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_generator_class(cls: type) -> bool:
+    names = [f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in cls.__mro__]
+    return not _GENERATOR_CLASSES.isdisjoint(names) and "random.SystemRandom" not in names
+
+
 def home_of_generator(value: object) -> str:
     """The module whose global generator it is, if any. A value that holds one, as SciPy's do, holds no copy of it."""
     for module, name in GLOBAL_GENERATORS.items():
@@ -126,6 +138,7 @@ class Hasher:
     def __init__(self, holes: tuple[type, ...] = (), project: Project | None = None) -> None:
         self.reached: list[Any] = []
         self.holes: list[Any] = []
+        self.generators: dict[int, Any] = {}  # by id
         self._hole_types = holes
         self._project = project
         self._numbers: dict[int, int] = {}
@@ -174,6 +187,11 @@ class Hasher:
             return tuple(value)
         if cls is set or cls is frozenset:
             return cls.__name__, self._in_order(value)
+        if _is_generator_class(cls):
+            if home := home_of_generator(value):
+                return home.encode()
+            self.generators[id(value)] = value
+            return self._numbered(value)
         form = _canonical_form(cls)
         if form is not None:
             return cls, form(value)
@@ -181,8 +199,6 @@ class Hasher:
             return "inert", cls.__name__
         if isinstance(value, io.IOBase) and value.closed:  # as `with open(...) as file` leaves it
             return "closed", getattr(value, "name", None)
-        if cls.__name__ in GENERATOR_CLASSES:
-            return home_of_generator(value).encode() or self._numbered(value)
         if not callable(value) and not isinstance(value, io.IOBase):
             self._ordinary.add(cls)
         return self._numbered(value)

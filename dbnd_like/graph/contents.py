@@ -9,10 +9,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from dbnd_like.analysis import caches
-from dbnd_like.fingerprint.values import SCALARS, Hasher, is_inert
+from dbnd_like.fingerprint.values import SCALARS, Hasher, is_generator, is_inert
 from dbnd_like.graph.frozen import HOLES
 from dbnd_like.project.origins import is_project_class
-from dbnd_like.surroundings import generators
 
 
 def content_of(value: object) -> object:
@@ -52,7 +51,7 @@ def _content(value: Any) -> object:
         return cls, repr(value) if cls is float else value
     if is_inert(value) or cls is ContextVar or cls.__module__.startswith("rich."):
         return id(value)
-    if any(one is value for one in generators.held_by(value)):
+    if is_generator(value):
         return Hasher(HOLES).digest(value)
     if isinstance(value, threading.local):
         value = dict(vars(value))

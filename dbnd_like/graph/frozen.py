@@ -26,7 +26,18 @@ HOLES = (Node, Source, Opaque)
 class Frozen:
     """`holes` are the nodes, files and opaque values inside it; `code` the functions and classes."""
 
-    __slots__ = ("buffers", "code", "digest", "generators", "hole_types", "holes", "kept", "pickled", "shown")
+    __slots__ = (
+        "buffers",
+        "code",
+        "digest",
+        "generators",
+        "hidden_generators",
+        "hole_types",
+        "holes",
+        "kept",
+        "pickled",
+        "shown",
+    )
 
     def __init__(
         self, value: object, digest: str, hasher: Hasher, held: list[Any], hole_types: tuple[type, ...]
@@ -37,6 +48,7 @@ class Frozen:
         self.holes = hasher.holes
         self.shown = describe(value)
         self.generators = held  # the caller's own, which it may share between calls
+        self.hidden_generators = [one for key, one in hasher.generators.items() if key not in map(id, held)]
         self.kept: list[Any] = []
         snapshot = snapshots.take(value, self._keep)
         self.pickled = snapshot.pickled
@@ -52,7 +64,8 @@ class Frozen:
         """A copy with other holes or code in place of those with the given ids."""
         copy = Frozen.__new__(Frozen)
         copy.digest, copy.shown, copy.pickled, copy.buffers = self.digest, self.shown, self.pickled, self.buffers
-        copy.generators, copy.hole_types = self.generators, self.hole_types
+        copy.generators, copy.hidden_generators = self.generators, self.hidden_generators
+        copy.hole_types = self.hole_types
         copy.holes, copy.kept, copy.code = (
             [swaps.get(id(one), one) for one in held] for held in (self.holes, self.kept, self.code)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
@@ -14,6 +14,7 @@ from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.pieces import Body, CodeFingerprint
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import FileDigests, stamp
+from dbnd_like.fingerprint.snapshots import HAS_GENERATOR
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, scalar_digest, text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.description import describe
@@ -51,6 +52,7 @@ _SYSTEM = "" if system.NAME == "linux" else f" {system.NAME}"
 _KEY_VERSION = 2  # raised when records under the old keys are no longer safe to reuse
 _MOST_FILES_NAMED = 2000
 _MANY_FILES = 50
+_NONE: Mapping[str, Any] = {}
 _BEFORE_CODE = "+"  # in an argument's digest: its content, then the code of its classes and readers
 
 
@@ -67,7 +69,7 @@ class Keyed:
 
     __slots__ = (
         "arguments", "effects", "entries", "has_generators", "identity", "key", "fingerprints", "sources", "turn",
-        "unkeyable", "version",
+        "copied_generators", "unkeyable", "version",
     )  # fmt: skip
 
     def __init__(self, identity: Identity, version: str) -> None:
@@ -80,6 +82,7 @@ class Keyed:
         self.fingerprints: list[CodeFingerprint] = [identity.code]
         self.effects = identity.code.effects
         self.has_generators = False  # among its arguments
+        self.copied_generators: Mapping[str, Sequence[int]] = _NONE  # as in Copies.streams_of
         self.turn: Turn | None = None
         self.unkeyable = ""  # an argument that the key cannot cover
 
@@ -135,9 +138,13 @@ class Keys:
                     keyed.effects = [*keyed.effects, f"{effects.CLOCK} ({name}={argument!r})"]
             else:
                 try:
+                    given = argument
                     argument, entry = self._resolve(argument, param, keyed, job, schedule)
                 except (TargetError, UsageError, OSError) as error:
                     raise UsageError(f"{job.name}.{name}{getattr(error, 'where', '')}: {error}") from error
+                if _has_copied_generators(given, argument):
+                    path = schedule.source(given.task, job.path).path if type(given) is Node else ()
+                    keyed.copied_generators = {**keyed.copied_generators, name: path}
                 if call.origins.get(name) == "default" and _is_sentinel(param.default):
                     argument = Default()
             self._screen.protect(entry, argument, call, name, param)
@@ -337,6 +344,12 @@ def _roots(task: Task[..., Any]) -> list[Any]:
 def content_of(digest: str) -> str:
     """The part of an argument's digest that neither an edit of code nor another version of a library changes."""
     return digest.partition(_BEFORE_CODE)[0]
+
+
+def _has_copied_generators(given: object, resolved: object) -> bool:
+    if type(given) is Frozen:
+        return bool(given.hidden_generators)
+    return type(resolved) is Stored and bool(resolved.references) and HAS_GENERATOR in map(tuple, resolved.references)
 
 
 def _joined(digests: list[str]) -> str:

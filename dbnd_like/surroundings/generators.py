@@ -6,20 +6,15 @@ import functools
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from dbnd_like.fingerprint.values import attributes_of
+from dbnd_like.fingerprint.values import Hasher, Unhashable, attributes_of, is_generator
 from dbnd_like.project.origins import is_project_module
 
 # Package -> the module that stands for its global generator, and the function of it that seeds.
 GLOBAL = {"random": ("random", "seed"), "numpy": ("numpy.random", "seed"), "torch": ("torch", "manual_seed")}
-_CLASSES = (
-    ("random", "Random"),
-    ("numpy.random", "RandomState"),
-    ("numpy.random", "Generator"),
-    ("torch", "Generator"),
-)
 _MAKERS = {"Random", "RandomState", "Generator", "default_rng", "SystemRandom", "SeedSequence", "PCG64"}
 _LARGEST_CHOSEN_SEED = 1 << 40  # PyTorch takes 53 random bits where nobody chose any
 SEEDING_ALL = {"seed_everything", "set_seed"}  # what libraries call a function that seeds every global generator
@@ -28,20 +23,36 @@ _MOST_SEARCHED = 100
 
 def held_by(value: object, depth: int = 3) -> list[Any]:
     """The generators that a value is, or has among its members and attributes."""
-    kinds = tuple(kind for module, name in _CLASSES if (kind := getattr(sys.modules.get(module), name, None)))
-    if isinstance(value, kinds):
-        return [] if type(value).__name__ == "SystemRandom" else [value]
+    if is_generator(value):
+        return [value]
     members: Iterable[object]
-    if not kinds or not depth:
+    if not depth:
         return []
     if isinstance(value, dict | list | tuple):
         members = () if len(value) > _MOST_SEARCHED else value.values() if isinstance(value, dict) else value
     else:
-        # What a library's object keeps to itself, as a fitted model does, has served its purpose.
+        # What a library's object keeps to itself has mostly served its purpose, as in a fitted model.
         is_own = is_project_module(str((value if isinstance(value, type) else type(value)).__module__))
         attributes = () if isinstance(value, type(sys)) else attributes_of(value).items()
         members = [one for name, one in attributes if is_own or str(name).strip("_") == name]
     return [found for one in members if type(one) not in (str, int, float) for found in held_by(one, depth - 1)]
+
+
+class Bundle:
+    """All the generators in a value, however deep, but for the `known` ones. It serves as one generator."""
+
+    def __init__(self, value: object, known: Iterable[object]) -> None:
+        hasher, skipped = Hasher(), set(map(id, known))
+        with suppress(Unhashable):
+            hasher.digest(value)
+        self._members = [one for key, one in hasher.generators.items() if key not in skipped]
+
+    def getstate(self) -> list[bytes]:
+        return list(map(state_of, self._members))
+
+    def setstate(self, states: list[bytes]) -> None:
+        for member, state in zip(self._members, states, strict=False):
+            set_state(member, state)
 
 
 def of_package(package: str) -> Any:

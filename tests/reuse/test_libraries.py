@@ -151,9 +151,9 @@ def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, 
             return acme.token() > ""
 
         @task
-        def parsed(day="today"):
+        def parsed(day=("today",)):
             import numpy
-            return bool(numpy.datetime64(day) > numpy.datetime64("2000"))
+            return bool(numpy.datetime64(day[0]) > numpy.datetime64("2000"))
 
         @task
         def stamped():
@@ -163,7 +163,7 @@ def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, 
 
         @pipeline
         def every():
-            return [age(), overdue(), signed(), parsed(), parsed("2020"), stamped()]
+            return [age(), overdue(), signed(), parsed(), parsed(["2020"]), stamped()]
     """)
     assert run("every", "-j", jobs).result == [True] * 5 + [1]
     for _ in range(2):

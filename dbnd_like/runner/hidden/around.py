@@ -21,7 +21,7 @@ class Stream(NamedTuple):
     """A generator that the task can reach."""
 
     name: str  # a package; else as in CodeFingerprint.generators, unless it is an argument's
-    argument: tuple[str, int] | None  # its name, and which of its generators
+    argument: tuple[str, int | None] | None  # its name, and which of its generators; None for all others
     state: bytes | None  # None if nobody has seeded it
     may_seed: bool
 
@@ -57,10 +57,15 @@ class Around:
         self._values = dict(given.settings)
         self._changed: dict[settings.Setting, Any] = {}
         self._streams = {stream.name: stream for stream in given.streams}
-        self._held = {
-            one.name: _held(one, arguments, code) for one in given.streams if one.name not in generators.GLOBAL
-        }
         self._states = {stream.name: stream.state for stream in given.streams if stream.state}
+        self._held: dict[str, Any] = {}
+        for stream in given.streams:
+            if stream.argument and stream.argument[1] is None:
+                bundle = generators.Bundle(arguments[stream.argument[0]], self._held.values())
+                self._held[stream.name] = bundle
+                self._states.setdefault(stream.name, generators.state_of(bundle))
+            elif stream.name not in generators.GLOBAL:
+                self._held[stream.name] = _held(stream, arguments, code)
         self._found: dict[str, bytes] = {}
         self._seeded: set[str] = set()
         self._moved: set[str] = set()
@@ -124,5 +129,5 @@ class Around:
 
 def _held(stream: Stream, arguments: Mapping[str, Any], code: Sequence[CodeFingerprint]) -> Any:
     if stream.argument:
-        return generators.held_by(arguments[stream.argument[0]])[stream.argument[1]]
+        return generators.held_by(arguments[stream.argument[0]])[stream.argument[1] or 0]
     return next(one.generators[stream.name] for one in code if stream.name in one.generators)

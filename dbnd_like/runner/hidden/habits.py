@@ -77,6 +77,9 @@ class Habits:
                     if generator.held is not None or own_name in needs.draws or self._on_threads:
                         self._ordering.add((GENERATOR, generator.identity), [call])
 
+    def share_generator(self, identity: object, calls: Sequence[Call]) -> None:
+        self._ordering.add((GENERATOR, identity), calls)
+
     def save(self, name_of: Callable[[AnyTask], str], memo: Memo) -> None:
         for task, habit in self._seen.items():
             if habit != self._recalled[task]:
@@ -159,7 +162,7 @@ class Habits:
         for name, generator in turn.generators.items():
             key = (GENERATOR, generator.identity)
             may_draw = name in needs.draws or generator.held is not None or runs_once or self._on_threads
-            is_seeded = key in turn.view or self._ordering.has_before((_SEEDS, name), job.call)
+            is_seeded = key in turn.view or generator.argument or self._ordering.has_before((_SEEDS, name), job.call)
             if is_seeded and (name in uses or (may_draw and name not in needs.seeds)):
                 yield key, ()
 

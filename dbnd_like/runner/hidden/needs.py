@@ -21,7 +21,7 @@ _PACKAGES = {"scikit_learn": "sklearn"}  # of distributions that have another na
 
 class Generator(NamedTuple):
     identity: object  # a package, or the id of one that a value holds
-    argument: tuple[str, int] | None = None  # as in Stream
+    argument: tuple[str, int | None] | None = None  # as in Stream
     held: Any = None
 
 

@@ -35,6 +35,7 @@ from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 
 if TYPE_CHECKING:
     from dbnd_like.analysis.setup import Act, SetUp, SetUps
+    from dbnd_like.runner.hidden.copies import Copies
     from dbnd_like.runner.keys import Keyed, Keys
     from dbnd_like.runner.work import Site
 
@@ -110,6 +111,12 @@ class Timeline:
         return SetUps(self._site.project, self._keys.code, store.catalogue, store.files, _is_task)
 
     @cached_property
+    def _copies(self) -> Copies:
+        from dbnd_like.runner.hidden.copies import Copies
+
+        return Copies(self._plan.calls, self._habits.share_generator)
+
+    @cached_property
     def _outside(self) -> list[Act]:
         return self._set_ups.before_the_run(self._plan.ending.scopes)
 
@@ -136,6 +143,8 @@ class Timeline:
         """None if no hidden state can reach the job. Raises UsageError if it cannot be given the state of its call."""
         needs = self._needs_of(keyed.fingerprints)
         found = needs.generators_of(job.call) if keyed.has_generators else needs.generators
+        if keyed.copied_generators:
+            found = {**found, **self._copies.streams_of(job, keyed.copied_generators)}
         if needs.is_empty and not (found or self._varies or self._habits.order_anything or keyed.sources):
             return None
         for generator in found.values():

@@ -25,7 +25,7 @@ from dbnd_like.analysis import caches
 from dbnd_like.analysis.classes import _EXTENSIBLE, library_extensions
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.fingerprint.snapshots import by_name_if_global
-from dbnd_like.fingerprint.values import GENERATOR_CLASSES, SCALARS, as_written, is_code
+from dbnd_like.fingerprint.values import SCALARS, as_written, is_code, is_generator
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.project import origins
 from dbnd_like.runner.executors.code_transfer import by_value, receiving
@@ -88,7 +88,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         cls = type(value)
         if cls is types.FunctionType:
             return self._function(value)
-        if cls.__name__ in GENERATOR_CLASSES:
+        if is_generator(value):
             return by_name_if_global(value)
         if cls is types.CodeType:  # with its file's name, for tracebacks and for telling whose code it is
             return marshal.loads, (marshal.dumps(as_written(value)),)
