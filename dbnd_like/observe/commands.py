@@ -1,4 +1,4 @@
-"""The files behind a command that a task starts. They count if the user vouches for the task."""
+"""The files and variables behind a command that a task starts. They count if the user vouches for the task."""
 
 from __future__ import annotations
 
@@ -7,25 +7,63 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from dbnd_like.analysis import trees
+from dbnd_like.observe.native import SELF_CONTAINED
+from dbnd_like.project import origins
+
+_LONGEST_SCRIPT = 1 << 18
+_WORD = r"""[^\s;,|&<>()\[\]='"`]+"""
+_VARIABLE = r"""(?:\$[{(]?|%|\$env:|["'])([A-Z][A-Z0-9_]+)\b"""
+_SETTINGS_OF = r"(?i)\.?{}(file|rc|([_-]project)?\.(ya?ml|toml|ini|cfg|conf|json))"  # as a Makefile is of make
 
 
-def files_named(command: Sequence[str], folder: str, search_path: str | None) -> Iterator[str]:
-    """What its words may name, seen from `folder`: programs, scripts with the modules that they import, and data."""
-    quoted = [word for text in command for word in re.findall(r'"([^"]+)"', text)]
-    texts = [*command, *quoted, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
-    words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
-    yield from filter(None, [shutil.which(word, path=search_path) for word in _programs_in(command)])
-    modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]
-    paths = [*(os.path.join(folder, word) for word in words), *modules]
-    scripts = [path for path in paths if path.endswith(".py") and os.path.isfile(path)]
-    for script in scripts:
-        places = (os.path.dirname(script), folder)
-        imported = [file for name in _imports(script) for place in places for file in _files_of(name, place)]
-        scripts += [file for file in dict.fromkeys(imported) if file not in scripts]
-    yield from dict.fromkeys([*paths, *scripts])
+class Command:
+    """What a command names, and what its scripts name in turn. Paths start from `folder`."""
+
+    def __init__(self, command: Sequence[str], folder: str, search_path: str | None) -> None:
+        self._folder = folder
+        self._search_path = search_path
+        quoted = [word for text in command for word in re.findall(r'"([^"]+)"', text)]
+        texts = [*command, *quoted, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
+        modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]
+        words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
+        self.paths = [*self._programs(command), *(os.path.join(folder, word) for word in words), *modules]
+        self.variables = set(re.findall(_VARIABLE, " ".join(command)))
+        for path in self.paths:
+            if script := _text_of_script(path):
+                self.variables.update(re.findall(_VARIABLE, script))
+                self.paths += [one for one in dict.fromkeys(self._named_in(path, script)) if one not in self.paths]
+
+    def _programs(self, command: Sequence[str]) -> Iterator[str]:
+        for word in _programs_in(command):
+            if program := shutil.which(word, path=self._search_path):
+                yield program
+                settings = re.compile(_SETTINGS_OF.format(re.escape(word)))
+                names = os.listdir(self._folder or ".") if os.path.isdir(self._folder or ".") else ()
+                yield from (os.path.join(self._folder, name) for name in sorted(filter(settings.fullmatch, names)))
+
+    def _named_in(self, path: str, script: str) -> Iterator[str]:
+        words = [word for word in dict.fromkeys(re.findall(_WORD, script)) if "." in word or "/" in word]
+        words = [word for word in words if not word.endswith(".log")]
+        for place in dict.fromkeys([os.path.dirname(path), self._folder]):
+            yield from filter(os.path.isfile, [os.path.normpath(os.path.join(place, word)) for word in words])
+            if path.endswith(".py"):
+                yield from (file for name in _imports(path) for file in _files_of(name, place))
+
+
+def _text_of_script(path: str) -> str:
+    """Empty for data, and for what is installed."""
+    ending = os.path.splitext(path)[1].lower()
+    is_data = ending in SELF_CONTAINED and ending not in ("", ".py")
+    if is_data or not os.path.isfile(path) or origins.is_installed(os.path.abspath(path)):
+        return ""
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(_LONGEST_SCRIPT)
+        return "" if b"\0" in start else start.decode(errors="replace")
+    return ""
 
 
 def _programs_in(command: Sequence[str]) -> list[str]:

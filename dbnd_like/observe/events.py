@@ -61,12 +61,16 @@ def _is_probe(frame: FrameType | None) -> bool:
 def _ran_command(watch: Watch, frame: FrameType | None, command: Any, words: Any = (), *more: Any) -> None:
     """`more` may have a working folder, and then the program's environment."""
     if _started_process(watch, frame):
-        from dbnd_like.observe.commands import files_named
+        from dbnd_like.observe.commands import Command
 
         given = [command, *([words] if isinstance(words, str | bytes | os.PathLike) else words)]
         start = next((os.fsdecode(one) for one in more if isinstance(one, str | bytes | os.PathLike)), "")
         search_path = next((one.get("PATH") for one in more if isinstance(one, Mapping)), None)
-        for path in files_named([os.fsdecode(one) for one in given if one], start, search_path):
+        named = Command([os.fsdecode(one) for one in given if one], start, search_path)
+        for name in sorted(named.variables):
+            if not kinds.is_incidental(name):
+                watch.note(kinds.CONSULTED, name)
+        for path in dict.fromkeys(named.paths):
             if not os.path.realpath(path).startswith(os.path.realpath(sys.executable)):
                 watch.native.path(path, writes=False)
 

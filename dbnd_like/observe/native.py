@@ -30,7 +30,7 @@ _LONGEST_PATH = 1000
 _MOST_SEARCHED = 32  # of the members of a collection, unless the first is a path
 _MOST_MISSING = 1000
 _LONGEST_SEARCHED = 1 << 16
-_SELF_CONTAINED = {
+SELF_CONTAINED = {
     "", ".orc", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".feather", ".arrow", ".xlsx", ".npy", ".npz",
     ".pkl", ".pt", ".png", ".jpg", ".jpeg", ".wav", ".pdf", ".gz", ".zip", ".py", ".log", ".md",
 }  # fmt: skip
@@ -56,13 +56,13 @@ class _File:
 def _companions(path: str) -> list[str]:
     """Files that may be read with one: those that it names, and those with its stem, as a shapefile has."""
     folder, (stem, ending) = os.path.dirname(path), os.path.splitext(path)
-    if ending.lower() in _SELF_CONTAINED:
+    if ending.lower() in SELF_CONTAINED:
         return []
     with open(path, "rb") as file:
         start = file.read(_LONGEST_SEARCHED)
     names = re.findall(r"(?a)(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*", start.decode(errors="replace"))
     named = [os.path.normpath(os.path.join(folder, name)) for name in dict.fromkeys(names)]
-    beside = [one for one in glob.glob(f"{glob.escape(stem)}.*") if os.path.splitext(one)[1] not in _SELF_CONTAINED]
+    beside = [one for one in glob.glob(f"{glob.escape(stem)}.*") if os.path.splitext(one)[1] not in SELF_CONTAINED]
     return list(filter(os.path.isfile, named + beside))
 
 

@@ -5,7 +5,7 @@
 A batch has a table for each program; programs.toml is an example.
 
     files     Path -> text. flow.py defines a pipeline `flow` that needs no arguments and gives a JSON-able result.
-    edits     One or two, made in turn, each of which changes the plain result. An edit has any of
+    edits     One or more, made in turn, each of which changes the plain result. An edit has any of
               replace = [path, old, new], files = {path = text}, python = code, and env = {name = value}.
     pure      True if an unchanged run should reuse every task.
     needs     Modules without which the program is skipped.
