@@ -32,6 +32,7 @@ class Reader(NamedTuple):
     clocks: Collection[str]  # the dotted names in it that stand for a clock
     is_called_from_outside: bool
     where: str
+    starts: Collection[str] = ()  # globals that hold a reading
 
 
 def first_use(readers: Sequence[Reader]) -> str | None:
@@ -47,6 +48,13 @@ def first_use(readers: Sequence[Reader]) -> str | None:
     # What is kept in an object or a global outlives the call, unless it is there to be subtracted from.
     kept = [where for name, where in flow.kept.items() if name not in flow.subtracted]
     return flow.escape or next(iter(kept), None)
+
+
+def _has_time_word(node: ast.Compare | ast.Slice) -> bool:
+    """As in `dates < "today"`, which pandas takes for a time."""
+    is_ordering = isinstance(node, ast.Slice) or isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+    words = [one.value for one in ast.iter_child_nodes(node) if isinstance(one, ast.Constant)]
+    return is_ordering and not CLOCK_NAMES.isdisjoint(words)
 
 
 class _Flow:
@@ -79,6 +87,8 @@ class _Flow:
             return self._name(node)
         if isinstance(node, ast.BinOp):
             return self._arithmetic(node)
+        if isinstance(node, ast.Compare | ast.Slice) and _has_time_word(node):
+            self._use(Taint.READING)
         if isinstance(node, ast.Compare):
             taints = set(map(self._taint, (node.left, *node.comparators)))
             if taints == {Taint.READING}:
@@ -112,6 +122,8 @@ class _Flow:
         name = getattr(node, "id", "")
         if dotted(node) in self._reader.clocks or self._taints.get((ast.Return, name)):
             self._use(Taint.READING)  # the clock itself is passed on
+        if name in self._reader.starts:
+            return Taint.READING
         if isinstance(node, ast.Attribute) and self._taint(node.value):
             return Taint.DERIVED
         return self._taints.get(self._variable(node), Taint.NONE)

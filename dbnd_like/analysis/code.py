@@ -103,7 +103,7 @@ class Fingerprinter:
         for func, piece in code.functions:
             if node := self.analyses.sources.function(as_written(func.__code__)):
                 is_root = any(func is getattr(root, "func", root) for root in code.roots)
-                readers.append(clock.Reader(node, piece.clocks, is_root, piece.label))
+                readers.append(clock.Reader(node, piece.clocks, is_root, piece.label, piece.starts))
             elif Mark.READS_CLOCK in piece.marks:
                 return piece.label
         return clock.first_use(readers) or ""
@@ -166,6 +166,9 @@ class Fingerprinter:
         hasher = Hasher(project=self._project)
         try:
             piece.digest, reached = hasher.digest(content), hasher.reached
+            if hasher.generators and piece.title:
+                in_sight = set(map(id, piece.generators))
+                piece.hidden_generators = [one for key, one in hasher.generators.items() if key not in in_sight]
         except Unhashable as error:
             from dbnd_like.analysis.clients import partial_digest
 

@@ -20,7 +20,7 @@ from targets.named_tuple import NamedTuple
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import SourceFiles
 
-_ANALYSIS_VERSION = f"7:{sys.version_info[:3]}"
+_ANALYSIS_VERSION = f"8:{sys.version_info[:3]}"
 KEY = "["  # starts a step that is a literal key, in JSON, and no attribute
 _GLOBAL_SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}  # of their arguments
 _MOST_UNUSED = 200  # of a file's analyses, which include those of its earlier versions
@@ -42,6 +42,7 @@ class Facts(NamedTuple):
     texts: Sequence[str] = ()  # absolute paths, and words for times
     evaluates: Sequence[str] = ()  # methods such as `query` that it uses
     fills: Sequence[tuple[str, bool]] = ()  # the dotted name of each cache that it fills, and whether that has keys
+    subtracted: Sequence[str] = ()  # names that it uses only as in `time.time() - name`
 
 
 class Statement(NamedTuple):

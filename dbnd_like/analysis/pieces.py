@@ -92,9 +92,11 @@ class Piece:
     marks: Sequence[Mark] = ()
     requires: Mapping[str, str] = {}  # of a library, the version of each distribution that it is made of
     generators: Sequence[Any] = ()  # that a value holds
+    hidden_generators: Sequence[Any] = ()  # that libraries' objects in it keep to themselves
     # Of a function:
     facts: Facts
     clocks: Sequence[str] = ()  # its names for clocks
+    starts: Sequence[str] = ()  # the globals that hold a reading of one, and serve only to time something
     draws: Sequence[str] = ()  # the packages whose global generators it names
     seeds: Sequence[str] = ()  # those that it seeds, and any other library that it does
     sets_up: Sequence[str] = ()  # libraries
@@ -128,7 +130,7 @@ class CodeFingerprint:
         return {
             f"{piece.label}[{number}]" if number else piece.label: generator
             for piece in self.pieces
-            for number, generator in enumerate(piece.generators)
+            for number, generator in enumerate([*piece.generators, *piece.hidden_generators])
         }
 
     @cached_property

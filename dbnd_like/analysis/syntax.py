@@ -20,6 +20,7 @@ from dbnd_like.analysis.memos import fills_in
 from dbnd_like.analysis.trees import Function, dotted
 from dbnd_like.fingerprint.values import Hasher, text_digest
 
+_TIMERS = {"time", "monotonic", "perf_counter", "default_timer", "now"}
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 
 
@@ -38,8 +39,20 @@ def analyse(code: CodeType, function: Function | None) -> Facts:
         changes=changes,
         unread=unread,
         fills=[(dotted(fill.place), bool(fill.key)) for fill in fills],
+        subtracted=_only_subtracted(scope.nodes),
         **named,
     )
+
+
+def _only_subtracted(nodes: Sequence[ast.AST]) -> list[str]:
+    differences = [node for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)]
+    starts = {
+        one.right: one.right.id
+        for one in differences
+        if isinstance(one.right, ast.Name) and isinstance(one.left, ast.Call) and trees.called_name(one.left) in _TIMERS
+    }
+    others = {node.id for node in nodes if isinstance(node, ast.Name) and node not in starts} if starts else ()
+    return sorted(set(starts.values()).difference(others))
 
 
 def _is_docstring(node: object) -> bool:

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import sys
+import time
 import types
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -32,6 +33,7 @@ _OF_EVERY_MODULE = {
     "__file__", "__is_script__", "__path__", "__warningregistry__",
 }  # fmt: skip
 _HEAP_TYPE = 1 << 9
+_IMPORT_SECONDS = 60  # that a script may take before it imports us
 
 
 class Uses:
@@ -59,6 +61,8 @@ class Uses:
             self._add(named._replace(value=named.root()), name)
         if facts.attributes:
             self._attributes()
+        if not effects.CLOCK_NAMES.isdisjoint(facts.texts):
+            self._mark(Mark.READS_CLOCK)
         if facts.evaluates:
             constants = (one for code in codes_within(as_written(self.func.__code__)) for one in code.co_consts)
             self._names_in_text([one for one in constants if type(one) is str])
@@ -78,6 +82,9 @@ class Uses:
                 self.piece.children.append(member_of("constant", "builtins", first, vars(builtins), added))
         elif first == "__name__":
             self.seen.append(self.module)
+        elif first in self.facts.subtracted and _is_start(value):
+            self.piece.starts = [*self.piece.starts, first]
+            self.seen.append(f"since {first}")
         elif type(value) is types.FunctionType and value.__globals__ is namespace and not rest:
             self.piece.children.append(value)  # the commonest case by far
         else:
@@ -229,8 +236,6 @@ class Uses:
         if effects.is_clock(package, names):
             piece.clocks = [*piece.clocks, spelled]
             self._mark(Mark.READS_CLOCK)
-        elif Mark.READS_TIME_WORDS in piece.marks and not effects.CLOCK_NAMES.isdisjoint(self.facts.texts):
-            self._mark(Mark.READS_CLOCK)
         piece.seeds = [*piece.seeds, *generators.seeded_by(package, names)]
         piece.draws = [*piece.draws, *generators.named_by(package, names)]
         if package == "os" and steps[-1:] in (["environ"], ["environb"], ["copy"], ["items"], ["keys"], ["values"]):
@@ -250,6 +255,18 @@ class Uses:
     def _effect(self, effect: str | None) -> None:
         if effect:
             self.piece.effects = [*self.piece.effects, f"{effect} ({self.piece.where})"]
+
+
+def _is_start(value: Any) -> bool:
+    """Whether it is a reading that this process took of some clock. Nobody would type so many digits."""
+    if issubclass(type(value), getattr(sys.modules.get("datetime"), "datetime", ())) and value.year > 1970:
+        ages, is_exact = [time.time() - value.timestamp()], bool(value.microsecond)
+    elif type(value) is float:
+        ages = [clock() - value for clock in (time.time, time.monotonic, time.perf_counter)]
+        is_exact = value != round(value, 3)
+    else:
+        return False
+    return is_exact and any(0 <= age <= time.time() - origins.STARTED / 1e9 + _IMPORT_SECONDS for age in ages)
 
 
 def is_variable(name: str) -> bool:

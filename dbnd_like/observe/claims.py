@@ -5,12 +5,14 @@ from __future__ import annotations
 from targets.fs.locks import Locks, wait_until
 
 _MOST_CLAIMED = 200  # each lock slows the next. Tasks that share files mostly meet at the first.
+_last_writers: dict[str, Claims] = {}  # among those that cannot wait
 
 
 class Claims:
     """Those of one execution. They keep out only the other tasks of its run."""
 
     def __init__(self, locks: Locks, run_id: str) -> None:
+        self.may_wait = True  # on an event loop it must not, so it can only notice that it has lost a file
         self.has_given_way = False  # so another task may have replaced its files while it ran
         self._locks = locks
         self._run_id = run_id
@@ -18,16 +20,32 @@ class Claims:
 
     def take(self, path: str) -> None:
         """Wait until no other running task has written the file."""
-        name = f"file:{self._run_id}:{path}"
+        name = self._name_of(path)
         if name in self._held or len(self._held) >= _MOST_CLAIMED:
             return
-        if not self._locks.acquire(name):
+        if not self.may_wait:
+            _last_writers[name] = self
+        elif not self._locks.acquire(name):
             self._wait_for(name)
         self._held.append(name)
 
+    def is_taken(self, path: str) -> bool:
+        return self._locks.is_held(self._name_of(path))
+
+    def read_back(self, path: str) -> None:
+        name = self._name_of(path)
+        self.has_given_way |= not self.may_wait and name in self._held and _last_writers.get(name) is not self
+
     def release(self) -> None:
         while self._held:
-            self._locks.release(self._held.pop())
+            name = self._held.pop()
+            if self.may_wait:
+                self._locks.release(name)
+            elif _last_writers.get(name) is self:
+                del _last_writers[name]
+
+    def _name_of(self, path: str) -> str:
+        return f"file:{self._run_id}:{path}"
 
     def _wait_for(self, name: str) -> None:
         is_announced = False

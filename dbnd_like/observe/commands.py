@@ -17,6 +17,7 @@ from dbnd_like.project import origins
 _LONGEST_SCRIPT = 1 << 18
 _WORD = r"""[^\s;,|&<>()\[\]='"`]+"""
 _VARIABLE = r"""(?:\$[{(]?|%|\$env:|["'])([A-Z][A-Z0-9_]+)\b"""
+_OUTPUT = r"""(?:(?<![>=-])>|\s-o\s|\s--out[\w-]*[\s=])\s*["']?([\w./\\:-]+\.[A-Za-z]\w*)"""
 _SETTINGS_OF = r"(?i)\.?{}(file|rc|([_-]project)?\.(ya?ml|toml|ini|cfg|conf|json))"  # as a Makefile is of make
 
 
@@ -31,6 +32,7 @@ class Command:
         modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]
         words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
         self.paths = [*self._programs(command), *(os.path.join(folder, word) for word in words), *modules]
+        self.outputs = [os.path.join(folder, word) for word in re.findall(_OUTPUT, " ".join(command))]
         self.variables = set(re.findall(_VARIABLE, " ".join(command)))
         for path in self.paths:
             if script := _text_of_script(path):
@@ -46,10 +48,14 @@ class Command:
                 yield from (os.path.join(self._folder, name) for name in sorted(filter(settings.fullmatch, names)))
 
     def _named_in(self, path: str, script: str) -> Iterator[str]:
-        words = [word for word in dict.fromkeys(re.findall(_WORD, script)) if "." in word or "/" in word]
-        words = [word for word in words if not word.endswith(".log")]
+        """A path may be put together from a folder and a file that are named apart."""
+        words = dict.fromkeys(word for word in re.findall(_WORD, script) if any(map(str.isalnum, word)))
+        files = [word for word in words if ("." in word or "/" in word) and not word.endswith(".log")]
+        files += [os.path.basename(word) for word in files if "/" in word]
         for place in dict.fromkeys([os.path.dirname(path), self._folder]):
-            yield from filter(os.path.isfile, [os.path.normpath(os.path.join(place, word)) for word in words])
+            folders = [place, *filter(os.path.isdir, [os.path.join(place, word) for word in words])]
+            found = [os.path.join(folder, file) for folder in folders for file in files]
+            yield from map(os.path.normpath, filter(os.path.isfile, found))
             if path.endswith(".py"):
                 yield from (file for name in _imports(path) for file in _files_of(name, place))
 

@@ -100,6 +100,7 @@ def _reporting_code(module: ModuleType) -> dict[CodeType, CodeType]:
 
 def _deciding_readings(function: trees.Function) -> list[ast.Call]:
     without_stamps = trees.copied(function)
+    vars(without_stamps)["name"] = ""  # or one called `now` would seem to call itself
     for name, value in [field for node in trees.walk(without_stamps) for field in _fields(node)]:
         for call in filter(_is_reading, trees.walk(value) if _STAMP.search(name) else ()):
             vars(call).update(func=ast.Name("stamp", ast.Load()), args=[])

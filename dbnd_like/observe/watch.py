@@ -60,7 +60,7 @@ class Watch:
     copying_environment = 0  # the id of a library's frame that goes through all of it
     draws = 0  # how often it took something by chance, so that an equal call may give another result
     memos: Memos | None = None
-    claims: Claims | None = None  # None where it must not wait, as on an event loop
+    claims: Claims | None = None
     checkpoint_place: tuple[str, str] | None = None  # a folder that outlasts the run, and the job's key
     checkpoint: OpenCheckpoint | None = None
     on_code: Callable[[str, str], None] | None = None  # told the module and the name of code that is found by name
@@ -141,6 +141,8 @@ class Watch:
 
     def looked_at(self, kind: str, path: str, *, is_checked: bool = True) -> None:
         """`is_checked`: a change by the end of the task means that it cannot be told what was read."""
+        if self.claims and path in self._written and kind in (kinds.READ, kinds.READ_TREE):
+            self.claims.read_back(path)
         name = self.project.relative(path)
         is_awaited = kind == kinds.EXISTS and self.seen.get((kind, name)) == MISSING_FILE and path not in self._folders
         if ((kind, name) in self.seen and not is_awaited) or path in self._written or path.startswith(self._temporary):

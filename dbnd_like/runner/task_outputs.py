@@ -8,7 +8,8 @@ from typing import Any
 
 from dbnd_like.analysis.effects import Unsound
 from dbnd_like.errors import DbndError
-from dbnd_like.fingerprint.values import Unhashable, text_digest
+from dbnd_like.fingerprint.snapshots import HAS_GENERATOR
+from dbnd_like.fingerprint.values import Unhashable, home_of_generator, text_digest
 from dbnd_like.graph.description import describe
 from dbnd_like.observe import dependencies
 from dbnd_like.observe.watch import Watch
@@ -20,6 +21,7 @@ from dbnd_like.store import stored as codecs
 from dbnd_like.store.local import Store
 from dbnd_like.store.screening import Screen
 from dbnd_like.store.stored import Stored
+from dbnd_like.surroundings import generators
 from targets import TargetError, tables
 from targets.types import Chunks
 
@@ -28,8 +30,8 @@ class Outputs:
     """`screen` finds the secrets in an output. `stepped` goes through an iterator as part of the task."""
 
     __slots__ = (
-        "_lazy_reads", "_name", "_root", "_scratch", "_screen", "_signature", "_stepped", "_store", "_warnings",
-        "_watch",
+        "_last_generators", "_lazy_reads", "_name", "_root", "_scratch", "_screen", "_signature", "_stepped", "_store",
+        "_warnings", "_watch",
     )  # fmt: skip
 
     def __init__(
@@ -53,6 +55,7 @@ class Outputs:
         self._warnings = warnings
         self._screen = screen
         self._stepped = stepped
+        self._last_generators: Sequence[object] = ()  # in the last item
         self._lazy_reads: Sequence[str] = ()  # the states of the files that the last result names
 
     def path_for(self, param: Param, file: str) -> str:
@@ -83,6 +86,18 @@ class Outputs:
                 f"and gave {describe(result)}. Return a tuple of {len(params)}."
             )
         return [self._save(value, param) for value, param in zip(result, params, strict=True)]
+
+    def save_item(self, item: Any) -> list[Stored]:
+        outputs = self.save_results(item)
+        if any(HAS_GENERATOR in one.references for one in outputs):
+            found = [one for one in generators.held_by(item) if not home_of_generator(one)]
+            if any(one in self._last_generators for one in found):
+                raise DbndError(
+                    f"{self._name} yields one random generator in several items. Each would get a copy, and draw the "
+                    "same numbers. Yield a seed, or a new generator such as `rng.spawn(1)[0]`."
+                )
+            self._last_generators = found
+        return outputs
 
     def save_chunks(self, chunks: Any, param: Param) -> Stored:
         pieces = self._stepped([chunks] if tables.is_table(chunks) else chunks)

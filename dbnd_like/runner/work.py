@@ -233,14 +233,14 @@ class _Execution:
         outputs: list[Stored] = []
         if signature.fans_out and type(result) is AsyncGeneratorType:
             while (item := (yield from self._next_async(result))) is not _END:
-                yield Item(results.save_results(item))
+                yield Item(results.save_item(item))
         elif signature.fans_out:
             total = 0
             for item in self._stepped(result):
                 if type(item) is ItemCount:
                     total = int(item)
                 else:
-                    yield Item(results.save_results(item), total)
+                    yield Item(results.save_item(item), total)
         elif signature.streams:
             outputs = [results.save_chunks(result, signature.results[0])]
         written = [results.save_written(name, path) for name, path in places.items()] if places else []
@@ -296,8 +296,8 @@ class _Execution:
     def _async_call(self, call: Callable[[], Any], pace: Pace | None) -> AsyncCall:
         from dbnd_like.runner.async_call import AsyncCall
 
-        self.watch.claims = None
         self.claims.release()
+        self.claims.may_wait = False
         return AsyncCall(call, self._context(), self.around, self.watch, self.journal, pace)
 
     def _result_of(self, awaited: AsyncCall) -> Generator[Step, None, Any]:

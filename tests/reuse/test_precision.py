@@ -283,3 +283,31 @@ def test_watching_leaves_functions_and_the_process_as_they_were(project):
     before = count.__code__, os.stat, dict(os.environ)
     assert task(count).dbnd_run().result == 1
     assert (count.__code__, os.stat, dict(os.environ)) == before
+
+
+def test_the_time_since_the_script_began_may_be_logged(project):
+    project.tasks("""
+        import time
+        from datetime import datetime
+        BEGAN, STARTED, WINDOW = time.time(), datetime.now(), 60.0
+
+        @task
+        def logged():
+            print(time.time() - BEGAN, datetime.now() - STARTED)
+            return 1
+
+        @task(cache=True)
+        def cut_off(): return round(time.time() - (time.time() - WINDOW))
+
+        @task
+        def overdue():
+            import pandas as pd
+            return int((pd.Series(pd.to_datetime(["2000"])) < "today").sum())
+
+        @pipeline
+        def every(): return [logged(), cut_off(), overdue()]
+    """)
+    assert project.run("every").result == [1, 60, 1]
+    assert project.run("every").ran == ["overdue"]
+    project.edit("tasks.py", "60.0", "90.0")
+    assert project.run("every").result == [1, 90, 1]

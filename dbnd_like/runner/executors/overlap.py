@@ -132,7 +132,8 @@ class Overlap:
         self._is_alone = self._goes_alone(work)
         if not self._flights and not self._is_alone and (given := _surroundings(work)):
             watch = Watch(self._site.project, self._site.store.files, self._site.store.folder)
-            self._restore.enter_context(Around(given, watch, {}, code))
+            streams = [stream for stream in given.streams if not stream.argument]
+            self._restore.enter_context(Around(given._replace(streams=streams), watch, {}, code))
             self._installed = given
         flight = self._flights[work.id] = _Flight(work, self._is_alone)
         if work.given and work.given.streams and not self._is_alone:
@@ -179,7 +180,7 @@ class Overlap:
         if not self._flights:
             self._installed = None
             self._restore.close()
-        if type(result) is Outcome and work.given and not flight.is_alone and _has_disturbed(work.given, result):
+        if type(result) is Outcome and not flight.is_alone and _has_disturbed(work.given, result):
             self._disturbing.add(work.task.name)
             result = result._replace(is_void=True)
         self._report(work, result)
@@ -189,8 +190,10 @@ def _surroundings(work: Work) -> Given | None:
     return None if is_calm(work) else work.given
 
 
-def _has_disturbed(given: Given, outcome: Outcome) -> bool:
+def _has_disturbed(given: Given | None, outcome: Outcome) -> bool:
     """Whether this call, or one beside it, changed what all of them share. Nobody can tell which."""
+    if outcome.is_void or not given:
+        return outcome.is_void
     seeded = {stream.name for stream in given.streams if stream.state}
     changed = [key for key, value in outcome.left.settings.items() if given.settings.get(key, given) != value]
     return not seeded.isdisjoint(outcome.left.drawn) or bool(outcome.left.generators or changed)

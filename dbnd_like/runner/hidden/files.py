@@ -14,7 +14,7 @@ from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of, is_of_files
 
-_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED, kinds.WROTE)
+_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
 Name = tuple[str, bool]  # a path, and whether it stands for all within it too
 
@@ -56,7 +56,7 @@ class FileTraffic:
 
     def _differs(self, job: Job, observed: Observed) -> bool:
         """Its input files are in its key, which is made anew."""
-        read = [entry for entry in observed if entry[0] in (*_OF_A_FILE, *_OF_A_FOLDER)]
+        read = [entry for entry in observed if _counts(entry[0], job)]
         has_inputs = any(map(is_of_files, (job.arguments or {}).values()))
         return has_inputs or any(self._state_of(kind, name) != state for kind, name, state in read)
 
@@ -65,9 +65,16 @@ def _comes_before(first: Job, second: Job) -> bool:
     return first.call.index < second.call.index and not (first.path and second.path)
 
 
+def _counts(kind: str, job: Job) -> bool:
+    """A job that has no other effect can write its file again, after an earlier one has replaced it."""
+    if kind == kinds.WROTE:
+        return job.record is not None and not job.record.volatile
+    return kind in _OF_A_FILE or kind in _OF_A_FOLDER
+
+
 def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
     for kind, name, _ in observed:
-        if kind in _OF_A_FILE or kind in _OF_A_FOLDER:
+        if _counts(kind, job):
             is_pattern = "*" in name or "?" in name
             yield (os.path.dirname(name.partition("*")[0]) if is_pattern else name), kind in _OF_A_FOLDER
     for entry in (job.arguments or {}).values():

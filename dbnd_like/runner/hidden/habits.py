@@ -147,8 +147,7 @@ class Habits:
         if (habit.changes and task not in self._idle) or not needs.seeds.isdisjoint(generators.GLOBAL):
             return False
         return not any(
-            (GENERATOR, one.identity) in turn.view
-            and (one.held is not None or name in needs.draws or name in habit.uses)
+            (GENERATOR, one.identity) in turn.view and (one.is_in_sight or name in needs.draws or name in habit.uses)
             for name, one in turn.generators.items()
         )
 
@@ -161,7 +160,7 @@ class Habits:
                 yield topic, () if topic == FILES else self._idle
         for name, generator in turn.generators.items():
             key = (GENERATOR, generator.identity)
-            may_draw = name in needs.draws or generator.held is not None or runs_once or self._on_threads
+            may_draw = name in needs.draws or generator.is_in_sight or runs_once or self._on_threads
             is_seeded = key in turn.view or generator.argument or self._ordering.has_before((_SEEDS, name), job.call)
             if is_seeded and (name in uses or (may_draw and name not in needs.seeds)):
                 yield key, ()

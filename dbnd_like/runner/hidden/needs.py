@@ -23,6 +23,7 @@ class Generator(NamedTuple):
     identity: object  # a package, or the id of one that a value holds
     argument: tuple[str, int | None] | None = None  # as in Stream
     held: Any = None
+    is_in_sight: bool = False  # the task is then expected to draw from it
 
 
 class Needs:
@@ -61,12 +62,14 @@ class Needs:
             if package in self.packages or package in self.seeds or (package != "torch" and has_libraries)
         }
         for code in fingerprints:
-            self.generators.update({name: Generator(id(one), held=one) for name, one in code.generators.items()})
+            for name, one in code.generators.items():
+                is_in_sight = any(one is other for piece in code.pieces for other in piece.generators)
+                self.generators[name] = Generator(id(one), None, one, is_in_sight)
         self.is_empty = not (named or self.packages or self.sets_up or self.generators or shared)
 
     def generators_of(self, call: Call) -> Mapping[str, Generator]:
         passed = {
-            f"the generator in {name}{f'[{number}]' if number else ''}": Generator(id(one), (name, number), one)
+            f"the generator in {name}{f'[{number}]' if number else ''}": Generator(id(one), (name, number), one, True)
             for name, argument in call.arguments.items()
             if type(argument) is Frozen
             for number, one in enumerate(argument.generators)

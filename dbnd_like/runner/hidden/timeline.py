@@ -160,7 +160,8 @@ class Timeline:
                 )
         order = (*job.order, self._failures[job.call, job.path])
         if job.call.options.overlaps and "random" not in needs.draws | needs.seeds and _has_clients(job, keyed):
-            found = {name: one for name, one in found.items() if name != "random"}  # a client's jitter needs no order
+            # A client's jitter needs no order.
+            found = {name: one for name, one in found.items() if name != "random" and (one.is_in_sight or not one.held)}
         view = self._view(job.call, order)
         return Turn((job.call, job.path), order, needs, found, set_ups, self._channels(needs), view)
 
