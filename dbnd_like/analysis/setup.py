@@ -23,6 +23,7 @@ from dbnd_like.analysis.outlines import statements_of
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
 from dbnd_like.analysis.uses import library_of, resolve
+from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
 from dbnd_like.fingerprint.values import Unhashable, is_code, text_digest
@@ -237,14 +238,21 @@ class SetUps:
         names = [name for text in texts for name in (text, *text.split("'")[1::2])]
         variables = [os.environ[name] for name in names if name.isidentifier() and name in os.environ]
         yield from map(text_digest, variables)
-        for name in [one for one in (*names, *variables) if any(map(str.isalnum, one)) and "\0" not in one]:
-            for path in dict.fromkeys([os.path.abspath(name), os.path.abspath(os.path.join(folder, name))]):
-                is_there = os.path.exists(path) or (is_pattern(name) and any(glob.iglob(path)))
-                if is_there and not self._project.lies_in(path):
-                    try:
-                        yield self._files.of_tree(path)
-                    except (OSError, TargetError, Unhashable):
-                        yield "unreadable"
+        paths = [
+            path
+            for name in (*names, *variables)
+            if any(map(str.isalnum, name)) and "\0" not in name
+            for path in dict.fromkeys([os.path.abspath(name), os.path.abspath(os.path.join(folder, name))])
+            if os.path.exists(path) or (is_pattern(name) and any(glob.iglob(path)))
+        ]
+        for path in paths:
+            if not self._project.lies_in(path):
+                try:
+                    yield self._files.of_tree(path)
+                    found = companions_of(path) if os.path.isfile(path) else ()
+                    paths += [one for one in dict.fromkeys(found) if one not in paths and not origins.is_installed(one)]
+                except (OSError, TargetError, Unhashable):
+                    yield "unreadable"
 
     def _read(self, scope: Scope) -> Sequence[Statement]:
         key = scope.filename, scope.function_line

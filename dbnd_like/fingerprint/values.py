@@ -41,7 +41,6 @@ _INERT_MODULES = {"_thread", "threading", "logging", "loguru", "structlog", "tqd
 _LOCKS = {"asyncio.locks", "anyio._core._synchronization", "aiolimiter.leakybucket"}
 _INERT_TYPES = {
     "os._Environ",
-    "rich.Console",
     "_frozen_importlib.ModuleSpec",
     "builtins.object",
     "concurrent.ThreadPoolExecutor",
@@ -116,6 +115,8 @@ def is_inert(value: object) -> bool:
     package = cls.__module__.partition(".")[0]
     if package in _INERT_MODULES and cls not in _FORMS and not is_project_module(cls.__module__):
         return True
+    if (package, cls.__name__) == ("rich", "Console"):  # unless it keeps what it prints
+        return not (attributes_of(value).get("record") or type(attributes_of(value).get("_file")) is io.StringIO)
     is_lock = cls.__module__ in _LOCKS
     return is_lock or f"{package}.{cls.__name__}" in _INERT_TYPES or value is sys.stdout or value is sys.stderr
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from dbnd_like.analysis import trees
-from dbnd_like.observe.native import SELF_CONTAINED
+from dbnd_like.fingerprint.companions import SELF_CONTAINED
 from dbnd_like.project import origins
 
 _LONGEST_SCRIPT = 1 << 18

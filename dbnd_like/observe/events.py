@@ -6,10 +6,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from types import BuiltinFunctionType, FrameType
+from types import BuiltinFunctionType, CodeType, FrameType
 from typing import Any
 
 from dbnd_like.analysis import effects
+from dbnd_like.analysis.facts import codes_within, has_imports
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe import file_events
 from dbnd_like.observe.callers import asked_by_project, asker_of, by_machinery, entry_of, library_that_asked
@@ -99,6 +100,23 @@ def _found_code(watch: Watch, frame: FrameType | None, module: str, qualname: st
         qualname or asked_by_project(frame)[0] or origins.is_project_name(module)
     ):
         watch.found_code(module, qualname)
+
+
+def _importing(watch: Watch, frame: FrameType | None, module: str, *details: Any) -> None:
+    """What the project's own files import is known from their code."""
+    asker = frame.f_code.co_filename if frame else "<frozen"
+    is_known = asker.startswith("<frozen") or (asker.endswith(".py") and origins.is_project_file(asker))
+    if not is_known and module.partition(".")[0] not in sys.stdlib_module_names and origins.is_project_name(module):
+        watch.found_code(module, "")
+
+
+def _executing(watch: Watch, frame: FrameType | None, code: object) -> None:
+    """Code that was made from text, such as a template's, may import modules that are already loaded."""
+    if type(code) is CodeType and frame and not frame.f_code.co_filename.startswith("<frozen"):
+        for inner in filter(has_imports, codes_within(code)):
+            for name in inner.co_names:
+                if name in sys.modules and origins.is_project_module(name) and name != "__main__":
+                    watch.found_code(name, "")
 
 
 def _sought_module(watch: Watch, frame: FrameType | None, module: str) -> None:
@@ -213,6 +231,8 @@ EVENTS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("winreg.OpenKey", "winreg.CreateKey", "winreg.QueryValue"), _read_registry),
     "os.chdir": _uses_folder,
     "pickle.find_class": _found_code,
+    "import": _importing,
+    "exec": _executing,
 }
 
 

@@ -6,7 +6,6 @@ the end of the task.
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.uses import globals_in_text
+from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code
 from dbnd_like.observe import dependencies as kinds
@@ -29,11 +29,6 @@ Site = tuple[str, bool, int, int]  # the name of what is called, whether that sa
 _LONGEST_PATH = 1000
 _MOST_SEARCHED = 32  # of the members of a collection, unless the first is a path
 _MOST_MISSING = 1000
-_LONGEST_SEARCHED = 1 << 16
-SELF_CONTAINED = {
-    "", ".orc", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".feather", ".arrow", ".xlsx", ".npy", ".npz",
-    ".pkl", ".pt", ".png", ".jpg", ".jpeg", ".wav", ".pdf", ".gz", ".zip", ".py", ".log", ".md",
-}  # fmt: skip
 _FILE_NAME = re.compile(r"[\w ~:=@+*?\[\]{},()\\/.-]*(\w[\\/][\w*=.-]*|[\w*\]]\.[A-Za-z]\w{0,11})")
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://")
 _FETCHING = re.compile(r"(?i).*(read|scan|open|load|connect|dataset|table|file|sql|query|execute|capture|parse).*")
@@ -51,19 +46,6 @@ class _File:
         self.kind = kinds.READ if os.path.isfile(path) else kinds.READ_TREE
         self.stamp = tree_stamp(path)
         self.may_be_read = False  # before it changed
-
-
-def _companions(path: str) -> list[str]:
-    """Files that may be read with one: those that it names, and those with its stem, as a shapefile has."""
-    folder, (stem, ending) = os.path.dirname(path), os.path.splitext(path)
-    if ending.lower() in SELF_CONTAINED:
-        return []
-    with open(path, "rb") as file:
-        start = file.read(_LONGEST_SEARCHED)
-    names = re.findall(r"(?a)(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*", start.decode(errors="replace"))
-    named = [os.path.normpath(os.path.join(folder, name)) for name in dict.fromkeys(names)]
-    beside = [one for one in glob.glob(f"{glob.escape(stem)}.*") if os.path.splitext(one)[1] not in SELF_CONTAINED]
-    return list(filter(os.path.isfile, named + beside))
 
 
 class Native:
@@ -179,7 +161,7 @@ class Native:
             file.may_be_read = True
             watch.looked_at(file.kind, path, is_checked=False)
             if file.kind == kinds.READ:
-                for companion in _companions(path):
+                for companion in companions_of(path):
                     if companion not in self.files:
                         self.path(companion, writes=False)
 

@@ -45,6 +45,14 @@ def converting(func):
 def record(default):
     return type("Record", (), {"size": default})
 
+def render(template):
+    exec(template, names := {})
+    return names["result"]
+
+def configure(path):
+    for line in open(path).read().splitlines():
+        configure(line.split()[1]) if line.startswith("include") else OPTIONS.update(factor=int(line))
+
 def _present():
     return datetime.datetime.now()
 
@@ -108,6 +116,24 @@ def test_an_edit_that_reaches_a_task_through_a_library_reruns_it(project, run, c
     assert run("t").result == 1
     assert run("t").ran == []
     project.edit("tasks.py", around, around.replace(old, new))
+    assert run("t").result == 2
+
+
+@pytest.mark.parametrize("top", ["", "import shapes"])
+def test_a_module_that_a_template_imports_counts(project, run, top):
+    project.write("shapes.py", "def size(): return 1")
+    project.tasks(f"import acme\n{top}\n@task\ndef t(): return acme.render('import shapes; result = shapes.size()')")
+    assert (run("t").result, run("t").ran) == (1, [])
+    project.edit("shapes.py", "1", "22")
+    assert run("t").result == 22
+
+
+def test_a_file_that_a_librarys_settings_include_counts(project, run):
+    project.write("job.cfg", "include base.cfg")
+    project.write("base.cfg", "1")
+    project.tasks("import acme\nacme.configure('job.cfg')\n@task\ndef t(): return acme.scaled(1)")
+    assert (run("t").result, run("t").ran) == (1, [])
+    project.write("base.cfg", "2")
     assert run("t").result == 2
 
 
