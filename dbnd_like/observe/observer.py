@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Fingerprints = tuple[CodeFingerprint, ...]
 _TAKING_TEXT = {Mark.EVALUATES_OR_LOADS, Mark.READS_TIME_WORDS}  # what that text is shows only at run time
+_WITHOUT_CLOCKS = {"pyarrow", "python_dateutil", "six", "tzdata"}  # every frame brings them, so they are not searched
 _BY_CHANCE = {"time", "timeit", "tempfile", "threading", "concurrent", "asyncio", "uuid", "secrets", "socket"}
 
 
@@ -103,7 +104,8 @@ class Observer:
             if self._module_counts.get(fingerprints) != len(sys.modules):
                 required = {name for code in fingerprints for piece in code.pieces for name in piece.requires}
                 named = {package for code in fingerprints for package in code.unwatched}
-                self._clocks.watch(one for one in named | required if not is_watched(one))
+                if packages := {one for one in named | required if not is_watched(one)} - _WITHOUT_CLOCKS:
+                    self._clocks.watch(packages)
                 self._module_counts[fingerprints] = len(sys.modules)
 
     @functools.cached_property
