@@ -11,8 +11,8 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
+from dbnd_like.analysis.names import resolve
 from dbnd_like.analysis.pieces import ABSENT
-from dbnd_like.analysis.uses import resolve
 from dbnd_like.fingerprint.values import PLAIN, SCALARS, is_code
 from dbnd_like.project import origins
 from targets.annotations import CLASS_ATTRIBUTES, annotations_of

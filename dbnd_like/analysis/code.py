@@ -12,6 +12,7 @@ from dbnd_like.analysis.classes import class_content, hints_of, library_extensio
 from dbnd_like.analysis.effects import Mark
 from dbnd_like.analysis.facts import Analyses
 from dbnd_like.analysis.libraries import Libraries
+from dbnd_like.analysis.names import foreign_name
 from dbnd_like.analysis.pieces import (
     LIBRARY_PREFIX,
     TASK_TITLE,
@@ -24,7 +25,7 @@ from dbnd_like.analysis.pieces import (
     member_of,
 )
 from dbnd_like.analysis.pieces import CodeFingerprint as CodeFingerprint
-from dbnd_like.analysis.uses import Uses, foreign_name, is_variable
+from dbnd_like.analysis.uses import Uses, is_variable
 from dbnd_like.analysis.wrappers import is_made_class, made_with, may_read_hints, tables_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.code import Fingerprinter
 from dbnd_like.analysis.facts import Statement, codes_within
+from dbnd_like.analysis.names import library_of, resolve
 from dbnd_like.analysis.outlines import statements_of
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
-from dbnd_like.analysis.uses import library_of, resolve
 from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dbnd_like.analysis import caches, effects
-from dbnd_like.analysis.uses import cells_of
+from dbnd_like.analysis.names import cells_of
 from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, attributes_of, is_code
 from dbnd_like.project import origins
 

@@ -14,7 +14,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 from dbnd_like.analysis.caches import is_cache
-from dbnd_like.analysis.uses import cells_of
+from dbnd_like.analysis.names import cells_of
 from dbnd_like.fingerprint.files import stamp
 from dbnd_like.fingerprint.values import SCALARS
 from dbnd_like.graph.contents import binding_of, content_of, entries_of

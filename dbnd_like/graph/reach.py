@@ -9,7 +9,7 @@ from typing import Any
 
 from dbnd_like.analysis import caches
 from dbnd_like.analysis.facts import codes_within, globals_named, has_imports
-from dbnd_like.analysis.uses import cells_of
+from dbnd_like.analysis.names import cells_of
 from dbnd_like.fingerprint.values import SCALARS, is_code
 from dbnd_like.graph.definitions import Definition
 from dbnd_like.project.origins import OWN_PACKAGES, is_project_class, is_project_file, is_project_module

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.analysis.uses import globals_in_text
+from dbnd_like.analysis.names import globals_in_text
 from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code

@@ -21,9 +21,9 @@ from typing import Any
 from dbnd_like.analysis import caches, effects, trees
 from dbnd_like.analysis.facts import codes_within
 from dbnd_like.analysis.memos import Fill, fills_in
+from dbnd_like.analysis.names import library_of, resolve
 from dbnd_like.analysis.pieces import ABSENT
 from dbnd_like.analysis.trees import Function, Locals, Unit, called_name, dotted
-from dbnd_like.analysis.uses import library_of, resolve
 from dbnd_like.fingerprint import values
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.observe import notes
