@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 
 from dbnd_like.analysis import trees
@@ -15,8 +16,9 @@ from dbnd_like.fingerprint.companions import SELF_CONTAINED
 from dbnd_like.project import origins
 
 _LONGEST_SCRIPT = 1 << 18
+_LONGEST_PROGRAM = 1 << 25
 _WORD = r"""[^\s;,|&<>()\[\]='"`]+"""
-_VARIABLE = r"""(?:\$[{(]?|%|\$env:|["'])([A-Z][A-Z0-9_]+)\b"""
+_OF_ANY_PROGRAM = r"TZ|LANG|LANGUAGE|LC_\w+"  # the C library reads these for it
 _OUTPUT = r"""(?:(?<![>=-])>|\s-o\s|\s--out[\w-]*[\s=])\s*["']?([\w./\\:-]+\.[A-Za-z]\w*)"""
 _SETTINGS_OF = r"(?i)\.?{}(file|rc|([_-]project)?\.(ya?ml|toml|ini|cfg|conf|json))"  # as a Makefile is of make
 
@@ -26,26 +28,27 @@ class Command:
 
     def __init__(self, command: Sequence[str], folder: str, search_path: str | None) -> None:
         self._folder = folder
-        self._search_path = search_path
         quoted = [word for text in command for word in re.findall(r'"([^"]+)"', text)]
         texts = [*command, *quoted, *(word for text in command for word in re.findall(r"""[^\s;|&<>()='"`]+""", text))]
         modules = [file for flag, name in pairwise(texts) if flag == "-m" for file in _files_of(name, folder)]
         words = [word for word in dict.fromkeys(texts) if any(map(str.isalnum, word))]
-        self.paths = [*self._programs(command), *(os.path.join(folder, word) for word in words), *modules]
+        self.programs = {
+            word: found for word in _programs_in(command) if (found := shutil.which(word, path=search_path))
+        }
+        self.paths = [*self._of_programs(), *(os.path.join(folder, word) for word in words), *modules]
         self.outputs = [os.path.join(folder, word) for word in re.findall(_OUTPUT, " ".join(command))]
-        self.variables = set(re.findall(_VARIABLE, " ".join(command)))
+        self.variables = set(_variables_in(" ".join(command)))
         for path in self.paths:
             if script := _text_of_script(path):
-                self.variables.update(re.findall(_VARIABLE, script))
+                self.variables.update(_variables_in(script))
                 self.paths += [one for one in dict.fromkeys(self._named_in(path, script)) if one not in self.paths]
 
-    def _programs(self, command: Sequence[str]) -> Iterator[str]:
-        for word in _programs_in(command):
-            if program := shutil.which(word, path=self._search_path):
-                yield program
-                settings = re.compile(_SETTINGS_OF.format(re.escape(word)))
-                names = os.listdir(self._folder or ".") if os.path.isdir(self._folder or ".") else ()
-                yield from (os.path.join(self._folder, name) for name in sorted(filter(settings.fullmatch, names)))
+    def _of_programs(self) -> Iterator[str]:
+        for word, program in self.programs.items():
+            yield program
+            settings = re.compile(_SETTINGS_OF.format(re.escape(os.path.basename(word))))
+            names = os.listdir(self._folder or ".") if os.path.isdir(self._folder or ".") else ()
+            yield from (os.path.join(self._folder, name) for name in sorted(filter(settings.fullmatch, names)))
 
     def _named_in(self, path: str, script: str) -> Iterator[str]:
         """A path may be put together from a folder and a file that are named apart."""
@@ -58,6 +61,29 @@ class Command:
             yield from map(os.path.normpath, filter(os.path.isfile, found))
             if path.endswith(".py"):
                 yield from (file for name in _imports(path) for file in _files_of(name, place))
+
+
+def may_read(program: str, variable: str) -> bool:
+    """Whether a program may read a variable that it inherits: it is named for it, or in it."""
+    own = os.path.splitext(os.path.basename(program))[0]
+    if variable.upper().startswith(f"{own.upper()}_") or re.fullmatch(_OF_ANY_PROGRAM, variable):
+        return True
+    name, contents = os.fsencode(variable), _contents(shutil.which(program))
+    return len(name) > 2 and name in contents and bool(re.search(rb"%b(?!\w)" % re.escape(name), contents))
+
+
+@lru_cache(2)
+def _contents(program: str | None) -> bytes:
+    with suppress(OSError), open(program or "", "rb") as file:
+        return file.read(_LONGEST_PROGRAM)
+    return b""
+
+
+def _variables_in(text: str) -> Iterator[str]:
+    """Each language has its own way to read one, so any word counts that is set or that looks like one."""
+    for sign, word in re.findall(r"(\$[{(]*|\b)([A-Za-z_]\w*)", text):
+        if sign or word in os.environ or (word.isupper() and len(word) > 1):
+            yield word
 
 
 def _text_of_script(path: str) -> str:
@@ -74,7 +100,7 @@ def _text_of_script(path: str) -> str:
 
 def _programs_in(command: Sequence[str]) -> list[str]:
     """The words that stand where a shell takes one for a program."""
-    found = re.findall(r"(?:^|[\n;|&(`])\s*(?:\w+=\S*\s+)*([\w.+-]+)(?![^\s;|&)`])", "\n".join(command))
+    found = re.findall(r"(?:^|[\n;|&(`])\s*(?:\w+=\S*\s+)*([\w.+/\\:-]+)(?![^\s;|&)`])", "\n".join(command))
     return list(dict.fromkeys(found))
 
 

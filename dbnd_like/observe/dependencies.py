@@ -30,7 +30,7 @@ INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS, PROBED, STATUS, PERMI
 VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
-PREFIXED = "native variables"  # the variables that a library's native code may read
+PREFIXED = "native variables"  # the variables that a library's native code, or a program, may read
 ENV = "env"  # the run's environment, which picks connections
 FOLDER = "folder"  # the current one, which relative paths start from
 ROOT = "root"  # where the project lies, for a result that spells it out
@@ -45,6 +45,7 @@ SHARED = "shared"  # what earlier tasks did to a variable or a library
 SET_UP = "set-up"  # what code outside tasks did to a library
 OF_THE_RUN = {CHANCE, SETTINGS, DRAWN, SHARED, SET_UP, PREFIXED, CONSULTED}
 ANY_LIBRARY = "a library"  # one that has copied them all
+PROGRAM = "the program "  # before its name, where a library's would stand
 STATED_LATER = {CODE, IMPORTED, DOCSTRINGS, *OF_THE_RUN}
 
 _NOT_LISTED = {STORE_FOLDER, DATA_FOLDER, "__pycache__"}

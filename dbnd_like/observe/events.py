@@ -71,13 +71,20 @@ def _ran_command(watch: Watch, frame: FrameType | None, command: Any, words: Any
         for name in sorted(named.variables):
             if not kinds.is_incidental(name):
                 watch.note(kinds.CONSULTED, name)
+        for word, program in named.programs.items():
+            if not _is_python(program):
+                watch.note(kinds.PREFIXED, kinds.PROGRAM + word)
         for path in dict.fromkeys(map(system.absolute, named.paths)):
             is_output = path in map(system.absolute, named.outputs) and not path.endswith(".log")
             if is_output or (watch.claims and watch.claims.is_taken(path)):
                 watch.claim(path)
         for path in dict.fromkeys(named.paths):
-            if not os.path.realpath(path).startswith(os.path.realpath(sys.executable)):
+            if not _is_python(path):
                 watch.native.path(path, writes=False)
+
+
+def _is_python(path: str) -> bool:
+    return os.path.realpath(path).startswith(os.path.realpath(sys.executable))
 
 
 def _starting_child(watch: Watch, frame: FrameType | None, process: object) -> None:

@@ -31,6 +31,7 @@ _MOST_SEARCHED = 32  # of the members of a collection, unless the first is a pat
 _MOST_MISSING = 1000
 _FILE_NAME = re.compile(r"[\w ~:=@+*?\[\]{},()\\/.-]*(\w[\\/][\w*=.-]*|[\w*\]]\.[A-Za-z]\w{0,11})")
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://")
+_IN_ARCHIVE = re.compile(r"(?:zip|tar)://[^:]*::(.+)")  # as fsspec spells it
 _FETCHING = re.compile(r"(?i).*(read|scan|open|load|connect|dataset|table|file|sql|query|execute|capture|parse).*")
 _SQL = re.compile(
     r"(?is)\s*(--|/\*|\(?\s*(select|from|with|copy|create|insert|attach|export|import|describe|summarize|pivot|install|load)\s)"
@@ -108,6 +109,8 @@ class Native:
                 self._watch.note(kinds.CODE, f"{module}:{found}")
         if is_sql:
             self._query(text, name)
+        elif archive := _IN_ARCHIVE.fullmatch(text):
+            self._text(archive[1], site, namespace, is_path=False)
         elif url := _URL.match(text):
             if url[1] == "file":
                 self.path(as_path(text), writes=writes)

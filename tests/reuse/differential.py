@@ -8,7 +8,7 @@ A batch has a table for each program; programs.toml is an example.
     edits     One or more, made in turn, each of which changes the plain result. An edit has any of
               replace = [path, old, new], files = {path = text}, python = code, and env = {name = value}.
     pure      True if an unchanged run should reuse every task.
-    needs     Modules without which the program is skipped.
+    needs     Modules or programs without which the program is skipped.
     prepare   Python code that makes binary files or links.
     env       Environment variables.
     outputs   Files that the program writes, which are compared too.
@@ -152,7 +152,7 @@ def plain_results(program, folder):
 
 
 def check(name, program, folder, sides=("inline", "workers")):
-    if missing := [module for module in program.get("needs", []) if not importlib.util.find_spec(module)]:
+    if missing := [one for one in program.get("needs", []) if not (importlib.util.find_spec(one) or shutil.which(one))]:
         return Verdict(name, "skipped", notes=[f"needs {', '.join(missing)}"])
     try:
         expected = plain_results(program, folder)

@@ -158,6 +158,10 @@ class States:
         """Native code reads the environment unseen."""
         if kinds.is_incidental(variable):
             return False
+        if package.startswith(kinds.PROGRAM):
+            from dbnd_like.observe import commands
+
+            return commands.may_read(package.removeprefix(kinds.PROGRAM), variable)
         return package == kinds.ANY_LIBRARY or self._code.libraries.may_read(package, variable)
 
 
