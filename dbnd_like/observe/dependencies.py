@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.values import Unhashable, text_digest
@@ -33,6 +34,7 @@ VARIABLE_NAMES = "variables"
 PREFIXED = "native variables"  # the variables that a library's native code, or a program, may read
 ENV = "env"  # the run's environment, which picks connections
 FOLDER = "folder"  # the current one, which relative paths start from
+TODAY = "today"  # the date, which a library filled in
 ROOT = "root"  # where the project lies, for a result that spells it out
 CODE = "code"  # found by name at run time; its state comes from a Fingerprinter
 IMPORTED = "imported"  # what such a module does to libraries
@@ -73,6 +75,7 @@ _CHANGES = {
     VARIABLE_NAMES: "the set of environment variables changed",
     ENV: "it runs in another environment",
     FOLDER: "it runs from another folder",
+    TODAY: "it parses an incomplete date, and today is another day",
     ROOT: "its result holds the project's path, which changed",
     CODE: "code in {} changed",
     IMPORTED: "what {} does to a library changed",
@@ -92,6 +95,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
         return table_states.state(name)
     if kind == FOLDER:
         return project.relative(os.getcwd())
+    if kind == TODAY:
+        return time.strftime("%Y-%m-%d")
     if kind == ROOT:
         return text_digest(project.root)
     path = project.absolute(name)

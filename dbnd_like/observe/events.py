@@ -194,6 +194,19 @@ def read_clock(watch: Watch, frame: FrameType | None) -> None:
         watch.always_run(f"{effects.CLOCK} (through {package})")
 
 
+def _parsed_date(watch: Watch, frame: FrameType | None, parts: Any) -> None:
+    """dateutil takes any missing part from today. pandas, which calls it from native code, does so for a bare time."""
+    is_by_dateutil = bool(frame and frame.f_back and frame.f_back.f_code.co_filename == frame.f_code.co_filename)
+    missing = [part is None for part in (parts.year, parts.month, parts.day)]
+    if (any(missing) if is_by_dateutil else all(missing)) and not by_machinery(frame):
+        watch.note(kinds.TODAY)
+
+
+def _made_rule(watch: Watch, frame: FrameType | None, start: object) -> None:
+    if start is None:
+        read_clock(watch, frame)
+
+
 def _uses_settings(watch: Watch, frame: FrameType | None, group: str) -> None:
     watch.note(kinds.SETTINGS, group)
 
@@ -292,6 +305,8 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
         ("PyArrowImpl.write", file_events.native, _path_argument(2, True)),
     ],
     "pandas.io.pytables": [("HDFStore.__init__", file_events.opened_database, _argument(1, "path"))],
+    "dateutil.parser._parser": [("parserinfo.validate", _parsed_date, _argument(1, "res"))],
+    "dateutil.rrule": [("rrule.__init__", _made_rule, _argument(2, "dtstart"))],
     "fsspec.asyn": [("sync", _connected, _always())],
     "asyncio.windows_events": [(f"IocpProactor.{name}", _connected, _always()) for name in ("connect", "sendto")],
 }

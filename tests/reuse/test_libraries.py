@@ -198,6 +198,42 @@ def test_a_task_always_runs_if_a_library_looks_up_the_date_for_it(project, run, 
         assert again.reasons["age"] == "reads the clock (through acme)"
 
 
+def test_a_date_that_is_completed_from_today_holds_for_that_day(project, monkeypatch):
+    project.tasks("""
+        import pandas as pd
+        from dateutil import parser, rrule
+
+        @task
+        def opening():
+            return str(pd.to_datetime(["09:30"], format="mixed")[0])
+
+        @task
+        def logged():
+            return str(parser.parse("Mar 5 10:00"))
+
+        @task
+        def complete():
+            return [str(pd.to_datetime(["2024-01"])[0]), str(pd.Timestamp("May 2024")), str(parser.parse("5 May 2024"))]
+
+        @task
+        def next_week():
+            return str(rrule.rrule(rrule.WEEKLY, count=2)[1])
+
+        @pipeline
+        def every():
+            return [opening(), logged(), complete(), next_week()]
+    """)
+    monkeypatch.setenv("TZ", "WST12")
+    first = project.run("every")
+    assert project.run("every").ran == ["next_week"]
+
+    monkeypatch.setenv("TZ", "EST-13")  # 25 hours on
+    later = project.run("every")
+    assert sorted(later.ran) == ["logged", "next_week", "opening"]
+    assert later.reasons["opening"] == "it parses an incomplete date, and today is another day"
+    assert later.result[0] > first.result[0]
+
+
 def test_a_task_that_only_logs_is_reused_when_logging_is_set_up_anew(project):
     project.tasks("""
         import logging
