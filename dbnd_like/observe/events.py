@@ -260,6 +260,10 @@ def _argument(position: int, name: str) -> Callable[..., tuple[Any, ...]]:
     return lambda *args, **kwargs: (args[position] if len(args) > position else kwargs.get(name),)
 
 
+def _attribute(name: str) -> Callable[..., tuple[Any, ...]]:
+    return lambda owner, *args, **kwargs: (getattr(owner, name, None),)
+
+
 def _always(*arguments: object) -> Callable[..., tuple[Any, ...]]:
     return lambda *args, **kwargs: arguments
 
@@ -295,6 +299,8 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
     "socket": [(f"socket.{name}", _sent, _argument(0, "self")) for name in ("send", "sendall")],
     "ssl": [("SSLSocket.send", _sent, _argument(0, "self"))],
     "linecache": [("getlines", file_events.got_lines, _argument(0, "filename"))],
+    "logging": [("FileHandler.emit", file_events.logged, _attribute("baseFilename"))],
+    "loguru._file_sink": [("FileSink.write", file_events.logged, _attribute("_file_path"))],
     "multiprocessing.process": [("BaseProcess.start", _starting_child, _argument(0, "self"))],
     "concurrent.futures._base": [("Future.__init__", _awaiting, _always())],
     "matplotlib.figure": [("Figure.__init__", _uses_settings, _always("matplotlib"))],

@@ -54,6 +54,14 @@ def opened(watch: Watch, frame: FrameType | None, given: object, mode: object, f
         watch.looked_at(kinds.READ, path)
 
 
+def logged(watch: Watch, frame: FrameType | None, path: str | None) -> None:
+    """To a file that was opened before the task, or by logging for its own ends."""
+    if path and watch.last_log != path:
+        watch.last_log = path
+        if watch.is_own(path):
+            watch.note(kinds.LOGGED, watch.project.relative(path))
+
+
 def got_lines(watch: Watch, frame: FrameType | None, given: object) -> None:
     """Tracebacks read source for their own ends, and it is kept for whoever asks next."""
     while frame and frame.f_globals.get("__name__") in ("linecache", "inspect"):

@@ -58,6 +58,7 @@ class Watch:
     asks_status = False  # as Mark.ASKS_STATUS
     takes_environment = False  # project code hands on the whole of it
     copying_environment = 0  # the id of a library's frame that goes through all of it
+    last_log = ""  # the file that it logged to last
     draws = 0  # how often it took something by chance, so that an equal call may give another result
     memos: Memos | None = None
     claims: Claims | None = None
@@ -160,6 +161,7 @@ class Watch:
         if not path.startswith(self._temporary):
             is_read = self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE
             if appends and not is_read and re.search(_LOG, "/".join(name.split("/")[-2:])):
+                self.note(kinds.LOGGED, name)
                 return
             self.hands_over(path, writes=True)
             if not keeps_content:

@@ -282,6 +282,43 @@ def test_cache_false_and_ttl(project):
     }
 
 
+def test_those_who_add_to_a_log_run_for_as_long_as_a_task_reads_it(project):
+    project.tasks("""
+        import logging
+        logging.basicConfig(filename="job.log", filemode="w", level=logging.INFO, format="%(message)s")
+
+        @task
+        def clean():
+            logging.info("cleaned")
+            return 1
+
+        @task(cache=True)
+        def train():
+            logging.info("trained")
+            return 2
+
+        @task
+        def report(*done):
+            return "nothing"
+
+        @pipeline
+        def job():
+            return report(clean(), train())
+    """)
+    project.run("job")
+    assert project.run("job").ran == []
+
+    project.edit("tasks.py", '"nothing"', 'Path("job.log").read_text()')
+    for _ in range(2):
+        read = project.run("job")
+        assert read.result == "cleaned\n"
+        assert read.reasons["clean"] == "adds to job.log, which a later task reads"
+
+    project.edit("tasks.py", 'Path("job.log").read_text()', '"nothing"')
+    project.run("job")
+    assert project.run("job").ran == []
+
+
 def test_ordinary_tasks_keep_their_reuse(project):
     pytest.importorskip("sklearn"), pytest.importorskip("matplotlib")
     project.tasks("""

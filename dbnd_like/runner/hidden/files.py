@@ -23,6 +23,7 @@ class FileTraffic:
     def __init__(self, state_of: Callable[[str, str], str]) -> None:
         self._state_of = state_of
         self._writers: dict[Name, dict[Job, float]] = {}  # with when each ended; 0 if it was reused
+        self._loggers: dict[str, list[Job]] = {}
         self._readers: dict[Name, list[tuple[Job, Observed]]] = {}
 
     def writers_for(self, job: Job, observed: Observed) -> dict[Job, float]:
@@ -35,6 +36,11 @@ class FileTraffic:
             found.update({one: writers[one] for one in writers if _comes_before(one, job) and one not in job.inputs})
         return found
 
+    def loggers_for(self, job: Job, observed: Observed) -> list[tuple[Job, str]]:
+        """The earlier jobs that add lines to a log which this one read, each with that log."""
+        logs = [name for name, _ in _read_by(job, observed) if name in self._loggers] if self._loggers else ()
+        return [(one, log) for log in logs for one in self._loggers[log] if one.call.index < job.call.index]
+
     def has_read_too_soon(self, job: Job, observed: Observed) -> bool:
         """For one that has just run."""
         return any(ended > job.started for ended in self.writers_for(job, observed).values()) and self._differs(
@@ -44,6 +50,9 @@ class FileTraffic:
     def add(self, job: Job, observed: Observed, *, is_reused: bool) -> list[Job]:
         """Note what a job has read and written. Gives the later jobs that have read too soon."""
         early = []
+        for kind, log, _ in observed:
+            if kind == kinds.LOGGED:
+                self._loggers.setdefault(log, []).append(job)
         for name in _written(observed):
             self._writers.setdefault(name, {})[job] = 0.0 if is_reused else time.time()
             if not is_reused and (readers := self._readers.get(name)):
@@ -83,7 +92,7 @@ def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
 
 def _written(observed: Observed) -> Iterator[Name]:
     for kind, name, _ in observed:
-        if kind in kinds.WRITTEN:
+        if kind in (*kinds.WRITTEN, kinds.LOGGED):
             yield name, False
             while name and name != os.path.dirname(name):
                 yield name, True

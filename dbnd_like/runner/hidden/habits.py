@@ -1,7 +1,7 @@
 """What each task is known to change and to depend on, and so whom its jobs wait for.
 
 That is known from the face of its code, from the last run, and from its jobs so far. None of it decides a result: a
-wrong guess costs a wait, or a job that runs twice.
+wrong guess costs a wait, or a job that runs needlessly.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER
 from targets.named_tuple import NamedTuple
 
 FILES = "files"  # the topic of tasks that write a file which another reads, with no edge between them
+LOG = "log "  # before the name of one that a task adds to, and that a later task reads
 _ANY_SETTING = "any setting"  # that of tasks which look as if they changed one
 _SEEDS = "seeds"
 

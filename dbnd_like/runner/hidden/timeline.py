@@ -21,13 +21,13 @@ from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
 from dbnd_like.runner.hidden.files import FileTraffic
-from dbnd_like.runner.hidden.habits import FILES, Habit, Habits
+from dbnd_like.runner.hidden.habits import FILES, LOG, Habit, Habits
 from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place, View
 from dbnd_like.runner.hidden.needs import Needs
 from dbnd_like.runner.hidden.overlaps import Overlaps
 from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
-from dbnd_like.runner.jobs import UNFINISHED, Job
+from dbnd_like.runner.jobs import UNFINISHED, Job, Status
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store.records import Record
 from dbnd_like.surroundings import generators
@@ -175,8 +175,7 @@ class Timeline:
             for place in self.debts(turn) & self.repeats.keys():
                 if (owing := schedule.jobs.get(place)) and owing.status in UNFINISHED:
                     return owing
-        runs_once = bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
-        return self._habits.blocker(job, turn, schedule, runs_once=runs_once)
+        return self._habits.blocker(job, turn, schedule, runs_once=_runs_once(job, keyed))
 
     def awaited_by(self, call: Call) -> list[Call]:
         """The earlier calls that are known to change what this one finds."""
@@ -193,6 +192,9 @@ class Timeline:
             if (change := turn.view.get((SHARED, label))) and change.is_volatile:
                 channel = self._sharing.channels[label]
                 return f"{'reads' if channel.variable else 'uses'} {channel.name}, which {change.by} changes"
+        for change in sorted(self._habits.known[turn.place[0].definition].changes):
+            if change.startswith(LOG) and not turn.place[0].options.vouches:
+                return f"adds to {change.removeprefix(LOG)}, which a later task reads"
         return self.repeats.get(turn.place, "")
 
     def must_be_repeated(self, job: Job, turn: Turn, changes: Mapping[str, bool] | None = None) -> str:
@@ -304,8 +306,24 @@ class Timeline:
             ):
                 self._habits.learn(task, self._needs_of_task(task), habit)
         early = [(one.call, one.path) for one in self._files.add(job, observed, is_reused=is_reused)]
+        early += self._missed_lines(job, keyed, observed)
         # A second attempt is not what the plain script does, so nothing is undone for its sake.
         return early + (self._overtaken(turn.order, changed) if changed and not turn.order[-1] else [])
+
+    def _missed_lines(self, job: Job, keyed: Keyed, observed: Observed) -> list[Place]:
+        """If it read a log, the reused jobs whose lines it missed, and itself. From now on their tasks always run."""
+        loggers = self._files.loggers_for(job, observed)
+        missed = [
+            one
+            for one, log in loggers
+            if one.status is Status.REUSED
+            and not (one.call.options.vouches or LOG + log in self._habits.known[one.call.definition].changes)
+        ]
+        for task, log in {(one.call.definition, log) for one, log in loggers}:
+            self._habits.learn(task, self._needs_of_task(task), Habit(_FILES | {LOG + log}, _FILES))
+        # An effect, such as sending the log, must not happen twice.
+        has_effects = _runs_once(job, keyed) or bool(job.record and job.record.volatile)
+        return [(one.call, one.path) for one in (*missed, job)] if missed and not has_effects else []
 
     def _refuse_later_writes(self, job: Job, observed: Observed, calls_made: int) -> None:
         for kind, name, _ in observed:
@@ -409,6 +427,10 @@ class Timeline:
 
     def _is_used_later(self, name: str) -> bool:
         return self._set_ups.is_named_later(name, self._plan.ending.scopes)
+
+
+def _runs_once(job: Job, keyed: Keyed) -> bool:
+    return bool(keyed.effects) or job.call.fans_out or job.call.options.cache is False
 
 
 def _has_clients(job: Job, keyed: Keyed) -> bool:
