@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from dbnd_like.analysis.effects import CHANGING
+from dbnd_like.analysis.effects import CALLED, CHANGING, puts_out
 from dbnd_like.analysis.memos import Fill, completions
-from dbnd_like.analysis.trees import Locals, called_name, dotted
+from dbnd_like.analysis.trees import Locals, arguments, called_name, dotted, names_in
 
 _SETTER = r"(set|register|add|config|enable|disable|use|.*seed)"
 ASSIGNED = "="  # the last step of what `actions` gives for an assignment
@@ -51,8 +51,24 @@ def _start(node: ast.AST) -> str:
 
 def actions(nodes: Sequence[ast.AST], scope: Locals | None = None) -> list[str]:
     """Dotted names that are called for their effect, or assigned into. Those of a library may set it up."""
-    found = (_rooted(node, scope) for node in _acted_on(nodes, scope))
-    return list(dict.fromkeys(filter(None, found)))
+    acted_on = list(_acted_on(nodes, scope))
+    handles = _only_acted_on(acted_on, nodes) if scope else ()
+    return list(dict.fromkeys(filter(None, (_rooted(node, scope, handles) for node in acted_on))))
+
+
+def _only_acted_on(acted_on: Sequence[ast.AST], nodes: Sequence[ast.AST]) -> set[str]:
+    """Nothing is taken from these variables, so acting on one makes sense only if it shares its state."""
+    changed = Counter(_start(one).partition(".")[0] for one in set(acted_on) if not _is_output(one))
+    loads = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    closed = {dotted(node.optional_vars) for node in nodes if isinstance(node, ast.withitem) and node.optional_vars}
+    return {name for name, count in loads.items() if changed[name] >= count} - closed
+
+
+def _is_output(action: ast.AST) -> bool:
+    """As in `book.save(path)`, or `array[:] = values` for one on disk."""
+    if not isinstance(action, ast.Attribute):
+        return False
+    return isinstance(action.value, ast.Subscript) if action.attr == ASSIGNED else puts_out(action.attr)
 
 
 def _acted_on(nodes: Sequence[ast.AST], scope: Locals | None) -> Iterator[ast.AST]:
@@ -70,21 +86,28 @@ def _acted_on(nodes: Sequence[ast.AST], scope: Locals | None) -> Iterator[ast.AS
             yield ast.Attribute(node, ASSIGNED)
 
 
-def _rooted(node: ast.AST, scope: Locals | None, depth: int = 0) -> str:
-    """It sees through items, calls without arguments, as of `getcontext()`, and other names for the same thing."""
+def _rooted(node: ast.AST, scope: Locals | None, handles: Collection[str], via: tuple[str, ...] = ()) -> str:
+    """It sees through items and other names for the same thing, which `via` collects.
+
+    It sees through getters too, such as `getcontext()`, and through any call whose result is only acted on.
+    """
     if isinstance(node, ast.Attribute):
-        start = _rooted(node.value, scope, depth)
+        start = _rooted(node.value, scope, handles, via)
         return start and f"{start}.{node.attr}"
     if isinstance(node, ast.Subscript):
-        return _rooted(node.value, scope, depth)
+        return _rooted(node.value, scope, handles, via)
     if isinstance(node, ast.Call):
+        start = _rooted(node.func, scope, handles, via)
         getters = ("getLogger", "get_logger") if node.args or node.keywords else ("get", "current", "default")
-        return _rooted(node.func, scope, depth) if called_name(node).startswith(getters) else ""
+        if called_name(node).startswith(getters):
+            return start
+        is_of_a_local = scope and not scope.own.isdisjoint(names_in(*arguments(node)))  # as in `Draw(image)`
+        return f"{start}.{CALLED}" if start and not is_of_a_local and all(name in handles for name in via) else ""
     if not isinstance(node, ast.Name):
         return ""
     if scope and node.id in scope.imports:
         return f"{IMPORTED}.{scope.imports[node.id]}"
     if scope and node.id in scope.own:
         value = scope.only_value(node.id)
-        return _rooted(value, scope, depth + 1) if value and depth < 3 else ""
+        return _rooted(value, scope, handles, (*via, node.id)) if value and len(via) < 3 else ""
     return node.id

@@ -72,6 +72,7 @@ _BY_NAME = _table(
     }
 )
 
+CALLED = "()"  # a step of an action that goes on from the result of a call
 PATCHING = "unittest"  # what it patches in a pipeline may be reached by any task
 BEHIND_EVERYTHING = {"codecs", "copyreg", "os"}  # their set-up concerns code that never names them
 # They have no state, and lead to none.
@@ -196,6 +197,8 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
         return True
     if package in ("pandas", "polars") and "".join(names).endswith(("_accessor", "_namespace")):  # reached by name
         return False
+    if CALLED in names and (is_watched(package) or package in _CAPTURED or of_name(package, ())):
+        return False  # their objects are their own, as a figure's axes are
     if package in _SILENT or not names or names[-1] in SEEDING_ALL:
         return False
     if package in MESSENGERS:
@@ -206,7 +209,11 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
         is_setting = re.fullmatch(_SETTING_STANDARD if is_standard(package) else _SETTING, names[-1])
         changes_global = len(names) > 1 and names[-1] in CHANGING
         return bool(is_setting or changes_global) and set(names).isdisjoint(_CAPTURED.get(package, "").split())
-    return not re.fullmatch(_OUTPUT, names[-1]) or names[-1].startswith(("set", "register", "add"))
+    return not puts_out(names[-1])
+
+
+def puts_out(name: str) -> bool:
+    return bool(re.fullmatch(_OUTPUT, name)) and not name.startswith(("set", "register", "add"))
 
 
 def unwatchable(name: str) -> str:

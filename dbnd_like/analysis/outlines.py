@@ -19,7 +19,7 @@ def statements_of(filename: str, function_line: int, memo: Memo) -> Sequence[Sta
     """Of the function that starts at that line; of the module if it is 0."""
     if not os.path.isfile(filename):
         return _decoded(json.loads(_read(filename, function_line)))
-    entry, now = f"statements:3:{text_digest(repr((filename, function_line)))}", stamp(filename)
+    entry, now = f"statements:4:{text_digest(repr((filename, function_line)))}", stamp(filename)
     if entry not in _latest or _latest[entry][0] != now:
         known, _, content = (memo.recall(entry) or "").partition(" ")
         if known != now:

@@ -23,10 +23,11 @@ from dbnd_like.analysis.names import library_of, resolve
 from dbnd_like.analysis.outlines import statements_of
 from dbnd_like.analysis.pieces import ABSENT, Library, Named, member_of
 from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_interactive
+from dbnd_like.analysis.variables import is_library_object
 from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.values import Unhashable, is_code, text_digest
+from dbnd_like.fingerprint.values import Hasher, Unhashable, is_code, text_digest
 from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 from dbnd_like.surroundings import generators
@@ -60,6 +61,7 @@ class _Deeds(NamedTuple):
     set_up: Counter[str]
     seeded: set[str]
     called: set[str]
+    handles: set[str]  # variables that it acts on, whose values cannot be read
 
 
 class SetUps:
@@ -86,7 +88,7 @@ class SetUps:
         found = []
         for scope in scopes:
             for statement, is_late in self._in_force(self._read(scope), scope, _is_script(scope)):
-                set_up, seeded, _ = self._deeds_of(statement, scope)
+                set_up, seeded, *_ = self._deeds_of(statement, scope)
                 found += [
                     Act(one, statement, scope, is_late, one in set_up, one in seeded)
                     for one in sorted({*set_up, *seeded})
@@ -143,12 +145,14 @@ class SetUps:
         if id(statement) in self._deeds:
             return self._deeds[id(statement)]
         namespace = {**scope.namespace, **scope.variables} if scope.variables else scope.namespace
-        deeds = _Deeds(Counter(), set(), set())
+        deeds = _Deeds(Counter(), set(), set(), set())
         for action in statement.actions:
             package, names = library_of(action, namespace, is_acted_on=True)
             if not package:  # it may be what a library lent, as with `registry = get_registry()`
                 owner, names = resolve(action, namespace)
                 package = self._keeper(statement, scope, action, owner, [type(owner).__module__])
+                if not package and (package := self._hider(statement, action, owner, names)):
+                    deeds.handles.add(action.partition(".")[0])
             if package and effects.sets_up(package, names):
                 deeds.set_up[package] += 1
                 deeds.seeded.update(generators.seeded_by(package, names))
@@ -189,6 +193,16 @@ class SetUps:
                 return package
         return ""
 
+    def _hider(self, statement: Statement, action: str, value: object, names: Sequence[str]) -> str:
+        """The library of an object that cannot be read, and that may thus share its state with any other."""
+        package = effects.package_of(str(type(value).__module__))
+        if not is_library_object(value) or not effects.sets_up(package, [effects.CALLED, *names]):
+            return ""
+        entry = f"hides:{package}:{action}:{statement.digest}:{type(value).__qualname__}"
+        if (known := self._memo.recall(entry)) is None:
+            self._memo.remember(entry, known := "no" if _can_be_hashed(value) else "yes")
+        return package if known == "yes" else ""
+
     def _add_helper(self, deeds: _Deeds, helper: object) -> None:
         reached = {id(helper): helper}
         packages: set[str] = set()
@@ -218,9 +232,12 @@ class SetUps:
         block = self._read(scope)
         namespace = {**scope.namespace, **scope.variables}
         counts = Counter(name for one in block for name in one.bound)
-        lost = {name for name in statement.names if counts[name] > 1 or name not in namespace}
+        handles = self._deeds_of(statement, scope).handles
+        lost = {name for name in statement.names if counts[name] > 1 or name not in namespace} | handles
         parts = [statement, *(one for one in block if one.last < statement.first and not lost.isdisjoint(one.bound))]
-        names = sorted({name for one in parts for name in one.names if name in namespace and name[:2] != "__"})
+        names = sorted(
+            {name for one in parts for name in one.names if name in namespace and name[:2] != "__"} - handles
+        )
         values = [member_of("value", "set-up", name, None, namespace[name]) for name in names]
         code = self._code.of([one for one in values if not self._is_task(one)])
         texts: list[object] = [text for one in parts for text in texts_between(scope.filename, one.first, one.last)]
@@ -265,6 +282,14 @@ def _told_of(cls: type) -> list[str]:
     """The modules whose code ran when the class was made, and may have registered it."""
     hooked = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
     return [str(one.__module__) for one in (*hooked, *type.mro(type(cls)))]
+
+
+def _can_be_hashed(value: object) -> bool:
+    try:
+        Hasher().digest(value)
+    except Unhashable:
+        return False
+    return True
 
 
 def _is_script(scope: Scope) -> bool:

@@ -21,6 +21,21 @@ def scaled(number):
 def options():
     return OPTIONS
 
+class Settings:
+    # Like a handle of native code: all lead to the same state, and none can be read.
+
+    def __init__(self, *where):
+        pass
+
+    def __setattr__(self, name, value):
+        OPTIONS[name] = value
+
+    def scale_by(self, factor):
+        self.factor = factor
+
+    def __reduce__(self):
+        raise TypeError("cannot pickle a handle")
+
 def listen(func):
     _listeners.append(func)
     return func
@@ -82,6 +97,15 @@ CHANGES = {
     "a registered class": ("class Box(acme.Kind):\n    size = 1", "acme.kind('Box').size", "size = 1", "size = 2"),
     "a lent object": ("lent = acme.options()\nlent['factor'] = 1", "acme.scaled(1)", "] = 1", "] = 2"),
     "a library's own dict": ("from acme import OPTIONS\nOPTIONS.update(factor=1)", "acme.scaled(1)", "=1", "=2"),
+    "the result of a call": ("acme.Settings('eu').scale_by(1)", "acme.scaled(1)", "by(1)", "by(2)"),
+    "an assignment to such a result": ("acme.Settings().factor = 1", "acme.scaled(1)", "= 1", "= 2"),
+    "a handle": ("handle = acme.Settings()\nhandle.scale_by(1)", "acme.scaled(1)", "by(1)", "by(2)"),
+    "a helper's handle": (
+        "def prepare():\n    handle = acme.Settings()\n    handle.factor = 1\nprepare()",
+        "acme.scaled(1)",
+        "= 1",
+        "= 2",
+    ),
     "setattr": ("setattr(acme, 'OPTIONS', {'factor': 1})", "acme.scaled(1)", ": 1", ": 2"),
     "a callback": ("@acme.listen\ndef grow(value):\n    return value * 1", "acme.tell(1)[0]", "* 1", "* 2"),
     "a decorator's argument": ("@acme.times(1)\ndef one():\n    return 1", "one()", "times(1)", "times(2)"),
