@@ -19,6 +19,7 @@ DATABASE = "reads a database"
 SUBPROCESS = "starts a subprocess"
 NETWORK = "opens a network connection"
 CLOCK = "reads the clock"
+STANDARD_INPUT = "reads standard input"
 BY_NAME = "finds code in a way that cannot be followed; use import or importlib.import_module to allow reuse"
 
 
@@ -67,7 +68,7 @@ _BY_NAME = _table(
         "asyncio.create_subprocess_exec asyncio.create_subprocess_shell distributed.Client dask.Client",
         BY_NAME: "builtins.__import__ importlib.spec_from_file_location importlib.SourceFileLoader runpy.run_path "
         "runpy.run_module sys.path pydoc.locate",
-        "reads standard input": "builtins.input sys.stdin getpass.getpass fileinput.input",
+        STANDARD_INPUT: "builtins.input sys.stdin getpass.getpass",
         "reads the command line": "sys.argv",
     }
 )

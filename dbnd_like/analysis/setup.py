@@ -114,8 +114,10 @@ class SetUps:
     def by_module(self, name: str) -> str:
         """The digest of what a module does to libraries, for one that is imported only as a task runs."""
         namespace = getattr(sys.modules.get(name), "__dict__", {})
-        acts = self.within([Scope(namespace.get("__file__") or "", 0, FINISHED, namespace, {})])
-        return self.of([act for act in acts if act.sets_up and act.package not in effects.MESSENGERS]).digest
+        scope = Scope(namespace.get("__file__") or "", 0, FINISHED, namespace, {})
+        acts = [act for act in self.within([scope]) if act.sets_up and act.package not in effects.MESSENGERS]
+        settings = [one for one in self._read(scope) if any(map(effects.may_change_settings, one.actions))]
+        return self.of([*acts, *(Act("", one, scope, False, True, False) for one in settings)]).digest
 
     def is_named_later(self, name: str, callers: Sequence[Scope]) -> bool:
         """Whether the code around the run may go on to use a variable."""

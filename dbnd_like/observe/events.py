@@ -176,6 +176,11 @@ def _read_registry(watch: Watch, frame: FrameType | None, *arguments: Any) -> No
         watch.always_run("uses the Windows registry")
 
 
+def _took_lines(watch: Watch, frame: FrameType | None, files: Any) -> None:
+    if not files or files == "-" or (isinstance(files, list | tuple) and "-" in files):
+        watch.always_run(effects.STANDARD_INPUT)
+
+
 def _drew(watch: Watch, frame: FrameType | None) -> None:
     if asked_by_project(frame)[0] or library_that_asked(frame):
         watch.drew()
@@ -299,6 +304,7 @@ WRAPPED: dict[str, list[tuple[str, Callable[..., object], Callable[..., tuple[An
     "socket": [(f"socket.{name}", _sent, _argument(0, "self")) for name in ("send", "sendall")],
     "ssl": [("SSLSocket.send", _sent, _argument(0, "self"))],
     "linecache": [("getlines", file_events.got_lines, _argument(0, "filename"))],
+    "fileinput": [("FileInput.__init__", _took_lines, _argument(1, "files"))],
     "logging": [("FileHandler.emit", file_events.logged, _attribute("baseFilename"))],
     "loguru._file_sink": [("FileSink.write", file_events.logged, _attribute("_file_path"))],
     "multiprocessing.process": [("BaseProcess.start", _starting_child, _argument(0, "self"))],

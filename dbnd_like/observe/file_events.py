@@ -28,7 +28,7 @@ def _own_file(watch: Watch, frame: FrameType | None, given: object) -> str | Non
     spelled = os.fsdecode(given)
     path = system.absolute(spelled)
     if path == system.STANDARD_INPUT:
-        watch.always_run("reads standard input")
+        watch.always_run(effects.STANDARD_INPUT)
     if not watch.is_own(path) or by_machinery(frame):
         return None
     if path.startswith(system.LIBRARY_DATA) and not watch.project.contains(path) and not asked_by_project(frame)[0]:

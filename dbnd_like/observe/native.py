@@ -33,6 +33,7 @@ _FILE_NAME = re.compile(r"[\w ~:=@+*?\[\]{},()\\/.-]*(\w[\\/][\w*=.-]*|[\w*\]]\.
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://")
 _IN_ARCHIVE = re.compile(r"(?:zip|tar)://[^:]*::(.+)")  # as fsspec spells it
 _FETCHING = re.compile(r"(?i).*(read|scan|open|load|connect|dataset|table|file|sql|query|execute|capture|parse).*")
+_READING = re.compile(r"(?i)read|(?<!down)load")
 _SQL = re.compile(
     r"(?is)\s*(--|/\*|\(?\s*(select|from|with|copy|create|insert|attach|export|import|describe|summarize|pivot|install|load)\s)"
 )
@@ -117,7 +118,7 @@ class Native:
             elif _FETCHING.fullmatch(name) or writes:
                 self._watch.always_run(effects.NETWORK)
         elif is_path or any(map(str.isalnum, text)) or (text == "." and _FETCHING.fullmatch(name)):
-            self.path(text, writes=writes, is_sure=is_path)
+            self.path(text, writes=writes, is_sure=is_path, reads=bool(_READING.search(name)))
 
     def _query(self, query: str, name: str) -> None:
         query = re.sub(r"('[^']*')|--.*|/\*(?s:.*?)\*/", lambda found: found[1] or " ", query)
@@ -135,8 +136,8 @@ class Native:
             elif any(map(str.isalnum, spelled)) and (spellings[0] or os.path.isfile(spelled)):
                 self.path(spelled, writes=bool(before))
 
-    def path(self, spelled: str, *, writes: bool, is_sure: bool = False) -> None:
-        """`is_sure` says that it is meant as a path, whatever it looks like."""
+    def path(self, spelled: str, *, writes: bool, is_sure: bool = False, reads: bool = False) -> None:
+        """`is_sure` says that it is meant as a path, whatever it looks like; `reads`, that it is meant to be read."""
         if len(spelled) > _LONGEST_PATH or "\n" in spelled or "\0" in spelled:
             return
         watch, path = self._watch, system.absolute(os.path.expanduser(spelled))
@@ -145,7 +146,11 @@ class Native:
             watch.claim(path)
         if not os.path.exists(path) and not (is_named and is_pattern(spelled)):
             if is_named or writes or len(self._missing) < _MOST_MISSING:
-                self._missing[path] = spelled, writes or self._missing.get(path, ("", False))[1]
+                was_to_be_written = self._missing.get(path, ("", None))[1]
+                was_sought = was_to_be_written is False if writes else reads and is_named and not was_to_be_written
+                if was_sought and watch.is_own(path):  # once the task has made it, the same call finds something
+                    watch.looked_at(kinds.EXISTS, path)
+                self._missing[path] = spelled, writes or bool(was_to_be_written)
                 watch.hands_over(path, writes=writes)
             return
         if path in self._missing or not watch.is_own(path):
@@ -172,6 +177,9 @@ class Native:
         if path in self.files:
             return not self.files[path].may_be_read and tree_stamp(path) != self.files[path].stamp
         return path in self._missing and self._missing[path][1] and os.path.exists(path)
+
+    def has_made(self, path: str) -> bool:
+        return path in self._missing and os.path.exists(path)
 
     def named_in(self, content: bytes) -> Iterator[str]:
         """The paths that a pickle spells out. It may hold a plan that reads them later."""

@@ -148,6 +148,8 @@ class Watch:
         is_awaited = kind == kinds.EXISTS and self.seen.get((kind, name)) == MISSING_FILE and path not in self._folders
         if ((kind, name) in self.seen and not is_awaited) or path in self._written or path.startswith(self._temporary):
             return
+        if kind == kinds.READ and self._native and self._native.has_made(path):
+            return
         if is_checked and kind in (kinds.READ, kinds.READ_TREE):
             self._stamps[kind, path] = stamp(path)
         found = self.seen[kind, name] = state(kind, name, self.project, self.files)

@@ -92,6 +92,20 @@ class Report:
         return datetime.date.today().year > 2000
 """
 
+UNSEEN_FILES = """
+import pyarrow
+
+def fetch(path):
+    try:
+        return pyarrow.OSFile(path).read()
+    except OSError:
+        return None
+
+def save(path, text):
+    with pyarrow.OSFile(path, "w") as file:
+        file.write(text.encode())
+"""
+
 # The code around a task that returns `RESULT`, and an edit that turns its 1 into 2.
 CHANGES = {
     "a registered class": ("class Box(acme.Kind):\n    size = 1", "acme.kind('Box').size", "size = 1", "size = 2"),
@@ -256,6 +270,37 @@ def test_a_date_that_is_completed_from_today_holds_for_that_day(project, monkeyp
     assert sorted(later.ran) == ["logged", "next_week", "opening"]
     assert later.reasons["opening"] == "it parses an incomplete date, and today is another day"
     assert later.result[0] > first.result[0]
+
+
+def test_a_variable_that_is_set_on_import_counts_only_if_the_project_sets_it(project, run):
+    project.write("site-packages/acme.py", "import os\nos.environ['ACME_HOME'] = '/'\nRATE = os.getenv('ACME_RATE')")
+    project.write("site_a.py", "import os\nos.environ['ACME_RATE'] = '1'")
+    project.tasks("""
+        import importlib
+
+        @task
+        def rate(site="a"):
+            importlib.import_module(f"site_{site}")
+            import acme
+            return acme.RATE
+    """)
+    assert (run("rate").result, run("rate").ran) == ("1", [])
+    project.edit("site_a.py", "'1'", "'22'")
+    assert run("rate").result == "22"
+
+
+def test_a_file_that_a_library_did_not_find_counts_once_the_task_has_made_it(project, run):
+    project.write("site-packages/acme.py", ACME + UNSEEN_FILES)
+    project.tasks("""
+        import acme
+
+        @task
+        def count():
+            number = int(acme.fetch("count.txt") or 0) + 1
+            acme.save("count.txt", str(number))
+            return number
+    """)
+    assert [run("count").result for _ in range(3)] == [1, 2, 3]
 
 
 def test_a_task_that_only_logs_is_reused_when_logging_is_set_up_anew(project):

@@ -32,6 +32,7 @@ from dbnd_like.runner.hidden.lines import (
 from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
+from targets import system
 from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class States:
         self._files = files
         self._project = project
         self._code = code
+        # A library may set variables as it loads, which a run that reuses its tasks never makes it do.
+        self._at_start = system.variables()
         self._digests: dict[tuple[int, ...], tuple[str, object]] = {}
 
     def of(self, turn: Turn, kind: str, name: str) -> str | None:
@@ -81,12 +84,13 @@ class States:
         if kind == kinds.FOLDER:
             return self._project.relative(view.get(_OF_THE_FOLDER) or os.getcwd())
         if kind in (kinds.VARIABLE, kinds.CONSULTED):
-            return self._variable(view, name)
+            return self._variable(view, name, os.environ if kind == kinds.VARIABLE else self._at_start)
         if kind == kinds.VARIABLE_NAMES:
-            return text_digest(" ".join(_variable_names(view)))
+            return text_digest(" ".join(_variable_names(view, os.environ)))
         if kind == kinds.PREFIXED:
-            names = [one for one in _variable_names(view) if self._is_read_by(name, one)]
-            return text_digest(repr([(one, self._variable(view, one)) for one in names])) if names else ""
+            names = [one for one in _variable_names(view, self._at_start) if self._is_read_by(name, one)]
+            states = [(one, self._variable(view, one, self._at_start)) for one in names]
+            return text_digest(repr(states)) if names else ""
         return None
 
     def implied(self, turn: Turn) -> dict[tuple[str, str], str]:
@@ -150,8 +154,8 @@ class States:
             self._digests[key] = digest, values  # holding them keeps their ids from being reused
         return self._digests[key][0]
 
-    def _variable(self, view: View, name: str) -> str:
-        value = view.get((ENVIRONMENT, name), os.environ.get(name))
+    def _variable(self, view: View, name: str, environment: Mapping[str, str]) -> str:
+        value = view.get((ENVIRONMENT, name), environment.get(name))
         return value.digest if type(value) is Change else kinds.variable_state(name, value, self._project)
 
     def _is_read_by(self, package: str, variable: str) -> bool:
@@ -165,9 +169,9 @@ class States:
         return package == kinds.ANY_LIBRARY or self._code.libraries.may_read(package, variable)
 
 
-def _variable_names(view: View) -> list[str]:
+def _variable_names(view: View, environment: Mapping[str, str]) -> list[str]:
     changed: dict[Key, object] = {key: value for key, value in view.items() if key[0] == ENVIRONMENT}
-    names = [name for name in {*os.environ, *(name for _, name in changed)} if not kinds.is_of_workers(name)]
+    names = [name for name in {*environment, *(name for _, name in changed)} if not kinds.is_of_workers(name)]
     return sorted([name for name in names if changed.get((ENVIRONMENT, name), "") is not None])
 
 

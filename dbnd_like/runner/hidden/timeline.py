@@ -64,13 +64,14 @@ class Timeline:
 
     def open(self, site: Site, keys: Keys) -> None:
         """Read the code of all tasks, before any can change a global. A retry opens it again, with another store."""
-        self._site, self._keys, self.states = site, keys, States(site.project, keys.code, site.store.files)
+        self._site, self._keys = site, keys
         self._needs: dict[tuple[CodeFingerprint, ...], Needs] = {}
         vars(self).pop("_set_ups", None)
         calls = [call for call in self._plan.calls if not call.control]
         tasks = dict.fromkeys([call.definition for call in calls])
         for task in tasks:  # that imports the modules which tasks do, and those may set libraries up
             keys.identity(task)
+        self.states = States(site.project, keys.code, site.store.files)
         planned = {task: self._needs_of_task(task) for task in tasks}
         if self._is_open:
             return
