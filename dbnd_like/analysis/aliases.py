@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from dbnd_like.analysis.variables import Variable, is_library_object, is_own_function
-from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code, is_inert
+from dbnd_like.fingerprint.values import SCALARS, has_digest, is_code, is_inert
 from targets.tables import is_table
 
 _MOST_MEMBERS = 100_000
@@ -55,9 +55,7 @@ def _keeps_to_itself(value: object) -> bool:
 
 def _inside_of(holder: object) -> dict[int, object]:
     found = _walk([holder], enters_libraries=True)
-    try:
-        Hasher().digest(None if is_table(holder) else holder)
-    except Unhashable:  # it may share anything with the library's other unreadable objects
+    if not (is_table(holder) or has_digest(holder)):  # it may share anything with the library's other such objects
         found[id(sys.modules.get(str(type(holder).__module__).partition(".")[0]))] = None
     return found
 

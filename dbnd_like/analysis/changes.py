@@ -37,10 +37,14 @@ def changes_in(scope: Locals, fills: Sequence[Fill]) -> tuple[list[str], list[st
         if name := target and _start(target):
             changed.append(name)
             blind[name.partition(".")[0]] += target is not node or not isinstance(node, ast.Name)
-    loads = Counter(node.id for node in scope.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    loads = _loads(scope.nodes)
     loads.update(_start(node.target).partition(".")[0] for node in scope.nodes if isinstance(node, ast.AugAssign))
     unread = [name for name, count in blind.items() if count >= loads[name] and name not in scope.own]
     return [name for name in dict.fromkeys(changed) if "." in name or name not in scope.own], unread
+
+
+def _loads(nodes: Sequence[ast.AST]) -> Counter[str]:
+    return Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
 
 
 def _start(node: ast.AST) -> str:
@@ -59,9 +63,8 @@ def actions(nodes: Sequence[ast.AST], scope: Locals | None = None) -> list[str]:
 def _only_acted_on(acted_on: Sequence[ast.AST], nodes: Sequence[ast.AST]) -> set[str]:
     """Nothing is taken from these variables, so acting on one makes sense only if it shares its state."""
     changed = Counter(_start(one).partition(".")[0] for one in set(acted_on) if not _is_output(one))
-    loads = Counter(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
     closed = {dotted(node.optional_vars) for node in nodes if isinstance(node, ast.withitem) and node.optional_vars}
-    return {name for name, count in loads.items() if changed[name] >= count} - closed
+    return {name for name, count in _loads(nodes).items() if changed[name] >= count} - closed
 
 
 def _is_output(action: ast.AST) -> bool:
@@ -72,8 +75,7 @@ def _is_output(action: ast.AST) -> bool:
 
 
 def _acted_on(nodes: Sequence[ast.AST], scope: Locals | None) -> Iterator[ast.AST]:
-    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-    unread = scope.own - read if scope else set()
+    unread = scope.own.difference(_loads(nodes)) if scope else set()
     for node in nodes:
         is_dropped = isinstance(node, ast.Expr) or (isinstance(node, ast.Assign) and dotted(node.targets[0]) in unread)
         if is_dropped and isinstance(value := getattr(node, "value", None), ast.Call):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.fingerprint.values import Hasher, Unhashable, is_code
+from dbnd_like.fingerprint.values import Hasher, Unhashable, has_digest, is_code
 from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 
@@ -33,11 +33,11 @@ class AroundClients(Hasher):
 
     def _canonical(self, value: object) -> Any:
         module = str(type(value).__module__)
-        if not (is_code(value) or origins.is_project_module(module) or effects.is_standard(effects.package_of(module))):
-            try:
-                Hasher().digest(value)
-            except Unhashable:
-                return "unread", type(value), _request_defaults(value) if is_client(value) else ()
+        is_known = (
+            is_code(value) or origins.is_project_module(module) or effects.is_standard(effects.package_of(module))
+        )
+        if not (is_known or has_digest(value)):
+            return "unread", type(value), _request_defaults(value) if is_client(value) else ()
         return super()._canonical(value)
 
 

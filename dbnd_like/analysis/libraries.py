@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from dbnd_like.fingerprint.files import FileDigests
-from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.memo import Memo, decided
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.project.origins import holds_libraries
 
@@ -53,14 +53,14 @@ class Libraries:
             return True
         if (package, variable) not in self._reads:
             entry = f"reads:{package}:{variable}:{text_digest(repr(self.versions(package)))}"
-            if (known := self._memo.recall(entry)) is None:
-                name = os.fsencode(variable)
-                spellings = (name + b"\0", b'"%b"' % name, b"'%b'" % name)
-                contents = self._contents(package) if len(name) > 2 else b""
-                is_named = name in contents and any(one in contents for one in spellings)
-                self._memo.remember(entry, known := "yes" if is_named else "no")
-            self._reads[package, variable] = known == "yes"
+            self._reads[package, variable] = decided(self._memo, entry, lambda: self._names(package, variable))
         return self._reads[package, variable]
+
+    def _names(self, package: str, variable: str) -> bool:
+        name = os.fsencode(variable)
+        spellings = (name + b"\0", b'"%b"' % name, b"'%b'" % name)
+        contents = self._contents(package) if len(name) > 2 else b""
+        return name in contents and any(one in contents for one in spellings)
 
     def _contents(self, package: str) -> bytes:
         """Of its small binaries and sources, those that name the environment. All would take seconds."""

@@ -26,8 +26,8 @@ from dbnd_like.analysis.scopes import FINISHED, Scope, finished_scopes, is_inter
 from dbnd_like.analysis.variables import is_library_object
 from dbnd_like.fingerprint.companions import companions_of
 from dbnd_like.fingerprint.files import FileDigests
-from dbnd_like.fingerprint.memo import Memo
-from dbnd_like.fingerprint.values import Hasher, Unhashable, is_code, text_digest
+from dbnd_like.fingerprint.memo import Memo, decided
+from dbnd_like.fingerprint.values import Unhashable, has_digest, is_code, text_digest
 from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 from dbnd_like.surroundings import generators
@@ -187,13 +187,13 @@ class SetUps:
             if value is None:
                 return package if effects.sets_up(package, statement.calls[0].split(".")) else ""
             entry = f"keeps:{package}:{name}:{statement.digest}:{self._code.of([Library(package)]).digest}"
-            if (known := self._memo.recall(entry)) is None:
-                held = self._held(package)
-                is_kept = held.has(value) or held.has_function_from(scope.namespace, statement.first, statement.last)
-                self._memo.remember(entry, known := "yes" if is_kept else "no")
-            if known == "yes":
+            if decided(self._memo, entry, functools.partial(self._keeps, package, statement, scope, value)):
                 return package
         return ""
+
+    def _keeps(self, package: str, statement: Statement, scope: Scope, value: object) -> bool:
+        held = self._held(package)
+        return held.has(value) or held.has_function_from(scope.namespace, statement.first, statement.last)
 
     def _hider(self, statement: Statement, action: str, value: object, names: Sequence[str]) -> str:
         """The library of an object that cannot be read, and that may thus share its state with any other."""
@@ -201,9 +201,7 @@ class SetUps:
         if not is_library_object(value) or not effects.sets_up(package, [effects.CALLED, *names]):
             return ""
         entry = f"hides:{package}:{action}:{statement.digest}:{type(value).__qualname__}"
-        if (known := self._memo.recall(entry)) is None:
-            self._memo.remember(entry, known := "no" if _can_be_hashed(value) else "yes")
-        return package if known == "yes" else ""
+        return package if decided(self._memo, entry, lambda: not has_digest(value)) else ""
 
     def _add_helper(self, deeds: _Deeds, helper: object) -> None:
         reached = {id(helper): helper}
@@ -284,14 +282,6 @@ def _told_of(cls: type) -> list[str]:
     """The modules whose code ran when the class was made, and may have registered it."""
     hooked = [base for base in cls.__mro__[1:] if "__init_subclass__" in vars(base)]
     return [str(one.__module__) for one in (*hooked, *type.mro(type(cls)))]
-
-
-def _can_be_hashed(value: object) -> bool:
-    try:
-        Hasher().digest(value)
-    except Unhashable:
-        return False
-    return True
 
 
 def _is_script(scope: Scope) -> bool:

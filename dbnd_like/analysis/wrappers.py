@@ -10,7 +10,7 @@ from typing import Any
 
 from dbnd_like.analysis import caches, effects
 from dbnd_like.analysis.names import cells_of
-from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, attributes_of, is_code
+from dbnd_like.fingerprint.values import PLAIN, attributes_of, has_digest, is_code
 from dbnd_like.project import origins
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -53,11 +53,9 @@ def may_read_hints(wrapper: object) -> bool:
 
 def _legible(value: object, depth: int = 2) -> object:
     """The value, or those of its attributes that have a digest."""
-    try:
-        Hasher().digest(value)
-    except Unhashable:
-        return type(value), [_legible(one, depth - 1) for one in attributes_of(value).values() if depth]
-    return value
+    if has_digest(value):
+        return value
+    return type(value), [_legible(one, depth - 1) for one in attributes_of(value).values() if depth]
 
 
 def tables_of(wrapper: object) -> list[Mapping[Any, Any]]:

@@ -1,5 +1,6 @@
 """Where slow answers are remembered between runs."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 
@@ -9,6 +10,13 @@ class Memo(Protocol):
     def recall(self, name: str) -> str | None: ...
 
     def remember(self, name: str, value: str) -> None: ...
+
+
+def decided(memo: Memo, name: str, decide: Callable[[], bool]) -> bool:
+    """The remembered answer to a question of yes or no; else a new one, which is remembered."""
+    if (known := memo.recall(name)) is None:
+        memo.remember(name, known := "yes" if decide() else "no")
+    return known == "yes"
 
 
 class Forgetful:

@@ -230,6 +230,14 @@ class Hasher:
         return sorted(digests)
 
 
+def has_digest(value: object) -> bool:
+    try:
+        Hasher().digest(value)
+    except Unhashable:
+        return False
+    return True
+
+
 class _Walker(pickle.Pickler):
     canonical: Callable[[Any], Any]
     plain: frozenset[type]

@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from itertools import pairwise
 
 from dbnd_like.analysis import trees
@@ -63,18 +63,24 @@ class Command:
                 yield from (file for name in _imports(path) for file in _files_of(name, place))
 
 
-def may_read(program: str, variable: str) -> bool:
-    """Whether a program may read a variable that it inherits: it is named for it, or in it."""
-    own = os.path.splitext(os.path.basename(program))[0]
-    if variable.upper().startswith(f"{own.upper()}_") or re.fullmatch(_OF_ANY_PROGRAM, variable):
-        return True
-    name, contents = os.fsencode(variable), _contents(shutil.which(program))
-    return len(name) > 2 and name in contents and bool(re.search(rb"%b(?!\w)" % re.escape(name), contents))
+class Programs:
+    """Reads each program once, so it serves one run."""
+
+    def __init__(self) -> None:
+        self._contents = cache(_contents)
+        self.may_read = cache(self._may_read)
+
+    def _may_read(self, program: str, variable: str) -> bool:
+        """Whether a program may read a variable that it inherits: it is named for it, or in it."""
+        own = os.path.splitext(os.path.basename(program))[0]
+        if variable.upper().startswith(f"{own.upper()}_") or re.fullmatch(_OF_ANY_PROGRAM, variable):
+            return True
+        name, contents = os.fsencode(variable), self._contents(program)
+        return len(name) > 2 and name in contents and bool(re.search(rb"%b(?!\w)" % re.escape(name), contents))
 
 
-@lru_cache(2)
-def _contents(program: str | None) -> bytes:
-    with suppress(OSError), open(program or "", "rb") as file:
+def _contents(program: str) -> bytes:
+    with suppress(OSError), open(shutil.which(program) or "", "rb") as file:
         return file.read(_LONGEST_PROGRAM)
     return b""
 

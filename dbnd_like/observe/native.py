@@ -146,11 +146,11 @@ class Native:
             watch.claim(path)
         if not os.path.exists(path) and not (is_named and is_pattern(spelled)):
             if is_named or writes or len(self._missing) < _MOST_MISSING:
-                was_to_be_written = self._missing.get(path, ("", None))[1]
-                was_sought = was_to_be_written is False if writes else reads and is_named and not was_to_be_written
-                if was_sought and watch.is_own(path):  # once the task has made it, the same call finds something
-                    watch.looked_at(kinds.EXISTS, path)
-                self._missing[path] = spelled, writes or bool(was_to_be_written)
+                if writes:
+                    self.note_if_sought(path)
+                self._missing[path] = spelled, writes or self._missing.get(path, ("", False))[1]
+                if reads and is_named:
+                    self.note_if_sought(path)
                 watch.hands_over(path, writes=writes)
             return
         if path in self._missing or not watch.is_own(path):
@@ -172,6 +172,11 @@ class Native:
                 for companion in companions_of(path):
                     if companion not in self.files:
                         self.path(companion, writes=False)
+
+    def note_if_sought(self, path: str) -> None:
+        """A call that was given it, and not to write it, found nothing. Once the task has made it, that call would."""
+        if path in self._missing and not self._missing[path][1] and self._watch.is_own(path):
+            self._watch.looked_at(kinds.EXISTS, path)
 
     def has_written(self, path: str) -> bool:
         if path in self.files:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis.code import Fingerprinter
@@ -37,6 +38,7 @@ from targets.named_tuple import NamedTuple
 
 if TYPE_CHECKING:
     from dbnd_like.analysis.setup import SetUp
+    from dbnd_like.observe.commands import Programs
 
 Observed = Sequence[Sequence[str]]  # as in Record.observed
 _SHORTEST_PRIVATE = 8  # of the values of variables; shorter ones are words like "false"
@@ -158,14 +160,18 @@ class States:
         value = view.get((ENVIRONMENT, name), environment.get(name))
         return value.digest if type(value) is Change else kinds.variable_state(name, value, self._project)
 
+    @cached_property
+    def _programs(self) -> Programs:
+        from dbnd_like.observe.commands import Programs  # most runs start none
+
+        return Programs()
+
     def _is_read_by(self, package: str, variable: str) -> bool:
         """Native code reads the environment unseen."""
         if kinds.is_incidental(variable):
             return False
         if package.startswith(kinds.PROGRAM):
-            from dbnd_like.observe import commands
-
-            return commands.may_read(package.removeprefix(kinds.PROGRAM), variable)
+            return self._programs.may_read(package.removeprefix(kinds.PROGRAM), variable)
         return package == kinds.ANY_LIBRARY or self._code.libraries.may_read(package, variable)
 
 
