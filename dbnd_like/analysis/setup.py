@@ -116,8 +116,9 @@ class SetUps:
         namespace = getattr(sys.modules.get(name), "__dict__", {})
         scope = Scope(namespace.get("__file__") or "", 0, FINISHED, namespace, {})
         acts = [act for act in self.within([scope]) if act.sets_up and act.package not in effects.MESSENGERS]
-        settings = [one for one in self._read(scope) if any(map(effects.may_change_settings, one.actions))]
-        return self.of([*acts, *(Act("", one, scope, False, True, False) for one in settings)]).digest
+        # Any statement that acts may set a variable or the like, which only the task that imports it then finds.
+        acting = [one for one in self._read(scope) if one.actions and not one.is_main_guard]
+        return self.of([*acts, *(Act("", one, scope, False, True, False) for one in acting)]).digest
 
     def is_named_later(self, name: str, callers: Sequence[Scope]) -> bool:
         """Whether the code around the run may go on to use a variable."""

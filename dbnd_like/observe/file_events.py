@@ -49,16 +49,19 @@ def opened(watch: Watch, frame: FrameType | None, given: object, mode: object, f
     if os.path.isdir(path) and frame and frame.f_code.co_filename == origins.STANDARD_LIBRARY + "tempfile.py":
         return
     if flags & _WRITES:
+        if watch.has_native and (not (writer := library_that_asked(frame)) or effects.is_watched(writer)):
+            watch.native.note_if_sought(path)  # the writer is not the library that was given the path
         watch.wrote(path, keeps_content=not flags & (os.O_TRUNC | os.O_EXCL), appends=bool(flags & os.O_APPEND))
     else:
         watch.looked_at(kinds.READ, path)
 
 
-def logged(watch: Watch, frame: FrameType | None, path: str | None) -> None:
+def logged(watch: Watch, frame: FrameType | None, stream: object) -> None:
     """To a file that was opened before the task, or by logging for its own ends."""
-    if path and watch.last_log != path:
-        watch.last_log = path
-        if watch.is_own(path):
+    if watch.last_log is not stream:
+        watch.last_log = stream
+        name = getattr(stream, "name", None)
+        if isinstance(name, str) and os.path.isfile(name) and watch.is_own(path := system.absolute(name)):
             watch.note(kinds.LOGGED, watch.project.relative(path))
 
 

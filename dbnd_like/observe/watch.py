@@ -58,7 +58,7 @@ class Watch:
     asks_status = False  # as Mark.ASKS_STATUS
     takes_environment = False  # project code hands on the whole of it
     copying_environment = 0  # the id of a library's frame that goes through all of it
-    last_log = ""  # the file that it logged to last
+    last_log: object = None  # the stream that it logged to last
     draws = 0  # how often it took something by chance, so that an equal call may give another result
     memos: Memos | None = None
     claims: Claims | None = None
@@ -118,6 +118,10 @@ class Watch:
 
             self._native = Native(self)
         return self._native
+
+    @property
+    def has_native(self) -> bool:
+        return self._native is not None
 
     def is_own(self, path: str) -> bool:
         """Whether a file is the project's business, and not that of the system, a library or the store."""

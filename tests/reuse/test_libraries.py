@@ -272,9 +272,12 @@ def test_a_date_that_is_completed_from_today_holds_for_that_day(project, monkeyp
     assert later.result[0] > first.result[0]
 
 
-def test_a_variable_that_is_set_on_import_counts_only_if_the_project_sets_it(project, run):
+@pytest.mark.parametrize(
+    "setting", ["os.environ['ACME_RATE'] = '1'", "def put(rate):\n    os.environ['ACME_RATE'] = rate\nput('1')"]
+)
+def test_a_variable_that_is_set_on_import_counts_only_if_the_project_sets_it(project, run, setting):
     project.write("site-packages/acme.py", "import os\nos.environ['ACME_HOME'] = '/'\nRATE = os.getenv('ACME_RATE')")
-    project.write("site_a.py", "import os\nos.environ['ACME_RATE'] = '1'")
+    project.write("site_a.py", f"import os\n{setting}")
     project.tasks("""
         import importlib
 
@@ -289,15 +292,16 @@ def test_a_variable_that_is_set_on_import_counts_only_if_the_project_sets_it(pro
     assert run("rate").result == "22"
 
 
-def test_a_file_that_a_library_did_not_find_counts_once_the_task_has_made_it(project, run):
+@pytest.mark.parametrize("save", ['acme.save("count.txt", str(number))', 'Path("count.txt").write_text(str(number))'])
+def test_a_file_that_a_library_did_not_find_counts_once_the_task_has_made_it(project, run, save):
     project.write("site-packages/acme.py", ACME + UNSEEN_FILES)
-    project.tasks("""
+    project.tasks(f"""
         import acme
 
         @task
         def count():
             number = int(acme.fetch("count.txt") or 0) + 1
-            acme.save("count.txt", str(number))
+            {save}
             return number
     """)
     assert [run("count").result for _ in range(3)] == [1, 2, 3]
