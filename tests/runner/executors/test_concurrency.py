@@ -16,16 +16,18 @@ from dbnd_like import RunError, pipeline, task
 from dbnd_like.errors import UsageError
 from dbnd_like.taskgraphs import TaskGraphBuilder, args, execute
 
-# Each call waits until three have begun, and tells how many had not ended by then.
+# Each call counts those that are under way. None ends until three have counted, so the last of those counts three.
 MEETING = """
     import asyncio
 
     def arrive(i):
         mark(f"began-{i}.log")
-        return len(list(Path().glob("began-*.log"))) - len(list(Path().glob("ended-*.log")))
+        count = len(list(Path().glob("began-*.log"))) - len(list(Path().glob("ended-*.log")))
+        mark(f"counted-{i}.log")
+        return count
 
     def has_company():
-        return len(list(Path().glob("began-*.log"))) >= 3
+        return len(list(Path().glob("counted-*.log"))) >= 3
 
     @task(concurrency=3, cache=False)
     async def awaiting(i: int) -> int:
@@ -60,7 +62,7 @@ def failed(invocation, **options):
 def test_so_many_calls_run_at_once_and_no_more(load, name, executor):
     called = getattr(load(MEETING), name)
     counts = pipeline(lambda: [called(i) for i in range(9)]).task().run(executor=executor, jobs=2).result
-    assert max(counts) <= 3
+    assert max(counts) == 3
 
 
 def test_a_flow_tells_how_to_reuse_a_plain_function_that_calls_a_network(project):
