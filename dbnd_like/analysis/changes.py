@@ -60,11 +60,26 @@ def actions(nodes: Sequence[ast.AST], scope: Locals | None = None) -> list[str]:
     return list(dict.fromkeys(filter(None, (_rooted(node, scope, handles) for node in acted_on))))
 
 
+def doubtful_actions(scope: Locals) -> list[str]:
+    """Those on objects that it makes from its variables, or goes on to use, if it puts nothing out.
+
+    Few such objects share their state. But then the function has no other effect, if it is called for one.
+    """
+    acted_on = list(_acted_on(scope.nodes, scope))
+    if any(map(_is_output, acted_on)) or _closed(scope.nodes):
+        return []
+    sure = {"", *actions(scope.nodes, scope)}
+    return [action for action in dict.fromkeys(_rooted(node, scope, None) for node in acted_on) if action not in sure]
+
+
 def _only_acted_on(acted_on: Sequence[ast.AST], nodes: Sequence[ast.AST]) -> set[str]:
     """Nothing is taken from these variables, so acting on one makes sense only if it shares its state."""
     changed = Counter(_start(one).partition(".")[0] for one in set(acted_on) if not _is_output(one))
-    closed = {dotted(node.optional_vars) for node in nodes if isinstance(node, ast.withitem) and node.optional_vars}
-    return {name for name, count in _loads(nodes).items() if changed[name] >= count} - closed
+    return {name for name, count in _loads(nodes).items() if changed[name] >= count} - _closed(nodes)
+
+
+def _closed(nodes: Sequence[ast.AST]) -> set[str]:
+    return {dotted(node.optional_vars) for node in nodes if isinstance(node, ast.withitem) and node.optional_vars}
 
 
 def _is_output(action: ast.AST) -> bool:
@@ -88,10 +103,11 @@ def _acted_on(nodes: Sequence[ast.AST], scope: Locals | None) -> Iterator[ast.AS
             yield ast.Attribute(node, ASSIGNED)
 
 
-def _rooted(node: ast.AST, scope: Locals | None, handles: Collection[str], via: tuple[str, ...] = ()) -> str:
+def _rooted(node: ast.AST, scope: Locals | None, handles: Collection[str] | None, via: tuple[str, ...] = ()) -> str:
     """It sees through items and other names for the same thing, which `via` collects.
 
-    It sees through getters too, such as `getcontext()`, and through any call whose result is only acted on.
+    It sees through getters too, such as `getcontext()`, and through any call whose result is only acted on. With
+    None for `handles`, it sees through every call.
     """
     if isinstance(node, ast.Attribute):
         start = _rooted(node.value, scope, handles, via)
@@ -104,7 +120,8 @@ def _rooted(node: ast.AST, scope: Locals | None, handles: Collection[str], via: 
         if called_name(node).startswith(getters):
             return start
         is_of_a_local = scope and not scope.own.isdisjoint(names_in(*arguments(node)))  # as in `Draw(image)`
-        return f"{start}.{CALLED}" if start and not is_of_a_local and all(name in handles for name in via) else ""
+        is_handle = handles is None or (not is_of_a_local and all(name in handles for name in via))
+        return f"{start}.{CALLED}" if start and is_handle else ""
     if not isinstance(node, ast.Name):
         return ""
     if scope and node.id in scope.imports:

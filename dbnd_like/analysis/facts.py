@@ -20,7 +20,7 @@ from targets.named_tuple import NamedTuple
 if TYPE_CHECKING:
     from dbnd_like.analysis.trees import SourceFiles
 
-_ANALYSIS_VERSION = f"9:{sys.version_info[:3]}"
+_ANALYSIS_VERSION = f"10:{sys.version_info[:3]}"
 KEY = "["  # starts a step that is a literal key, in JSON, and no attribute
 _GLOBAL_SHIFTS = {opmap["LOAD_GLOBAL"]: 1, opmap["STORE_GLOBAL"]: 0, opmap["LOAD_NAME"]: 0}  # of their arguments
 _MOST_UNUSED = 200  # of a file's analyses, which include those of its earlier versions
@@ -34,6 +34,7 @@ class Facts(NamedTuple):
     attributes: Sequence[str] = ()
     methods: Sequence[str] = ()  # the attributes that are called
     actions: Sequence[str] = ()  # as in changes.actions
+    doubtful_actions: Sequence[str] = ()
     changes: Sequence[str] = ()  # dotted names that it plainly changes, other than by filling a cache
     unread: Sequence[str] = ()  # the first names of changes that the function does nothing else with
     closure: Sequence[str] = ()

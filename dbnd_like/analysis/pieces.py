@@ -100,6 +100,7 @@ class Piece:
     draws: Sequence[str] = ()  # the packages whose global generators it names
     seeds: Sequence[str] = ()  # those that it seeds, and any other library that it does
     sets_up: Sequence[str] = ()  # libraries
+    may_set_up: Sequence[str] = ()  # those that it does if it is called for its effect
     changed: Sequence[Any] = ()  # those of its children that it plainly changes
     unread: Sequence[Any] = ()  # those that it does nothing else with
     filled: Sequence[tuple[Any, bool]] = ()  # those that it fills as a cache, and whether by keys

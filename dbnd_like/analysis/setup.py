@@ -60,6 +60,7 @@ class SetUp(NamedTuple):
 class _Deeds(NamedTuple):
     set_up: Counter[str]
     seeded: set[str]
+    doubtful: set[str]  # libraries that it may set up: enough to count, but not to refuse a run
     called: set[str]
     handles: set[str]  # variables that it acts on, whose values cannot be read
 
@@ -88,7 +89,8 @@ class SetUps:
         found = []
         for scope in scopes:
             for statement, is_late in self._in_force(self._read(scope), scope, _is_script(scope)):
-                set_up, seeded, *_ = self._deeds_of(statement, scope)
+                deeds = self._deeds_of(statement, scope)
+                set_up, seeded = {*deeds.set_up, *(() if is_late else deeds.doubtful)}, deeds.seeded
                 found += [
                     Act(one, statement, scope, is_late, one in set_up, one in seeded)
                     for one in sorted({*set_up, *seeded})
@@ -148,7 +150,7 @@ class SetUps:
         if id(statement) in self._deeds:
             return self._deeds[id(statement)]
         namespace = {**scope.namespace, **scope.variables} if scope.variables else scope.namespace
-        deeds = _Deeds(Counter(), set(), set(), set())
+        deeds = _Deeds(Counter(), set(), set(), set(), set())
         for action in statement.actions:
             package, names = library_of(action, namespace, is_acted_on=True)
             if not package:  # it may be what a library lent, as with `registry = get_registry()`
@@ -167,7 +169,7 @@ class SetUps:
             deeds.seeded.update(generators.seeded_by(package, names) if package else ())
             called, rest = resolve(name, namespace)
             if not package and not (rest and hasattr(type(called), "__fingerprint__")):
-                self._add_helper(deeds, called if is_code(called) else type(called))
+                self._add_helper(deeds, called if is_code(called) else type(called), name in statement.actions)
         for name in statement.unread:
             deeds.set_up[self._keeper(statement, scope, name, namespace.get(name, ABSENT), deeds.called)] += 1
         for name in statement.defined:
@@ -204,7 +206,7 @@ class SetUps:
         entry = f"hides:{package}:{action}:{statement.digest}:{type(value).__qualname__}"
         return package if decided(self._memo, entry, lambda: not has_digest(value)) else ""
 
-    def _add_helper(self, deeds: _Deeds, helper: object) -> None:
+    def _add_helper(self, deeds: _Deeds, helper: object, is_for_effect: bool) -> None:
         reached = {id(helper): helper}
         packages: set[str] = set()
         pending = [helper]
@@ -213,6 +215,7 @@ class SetUps:
             if is_own and not self._is_task(one) and not isinstance(one, types.ModuleType):
                 piece = self._code.piece(one)
                 packages.update(piece.sets_up)
+                deeds.doubtful.update(piece.may_set_up if is_for_effect else ())
                 deeds.seeded.update(piece.seeds)
                 deeds.called.update(child.package for child in piece.children if type(child) is Library)
                 fresh = {id(child): child for child in piece.children if is_code(child) and id(child) not in reached}

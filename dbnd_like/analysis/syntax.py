@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from dbnd_like.analysis import trees
-from dbnd_like.analysis.changes import actions, changes_in
+from dbnd_like.analysis.changes import actions, changes_in, doubtful_actions
 from dbnd_like.analysis.effects import EVALUATING
 from dbnd_like.analysis.facts import KEY, Facts, codes_within
 from dbnd_like.analysis.memos import fills_in
@@ -36,6 +36,7 @@ def analyse(code: CodeType, function: Function | None) -> Facts:
         text_digest(_dump(function)),
         methods=list(dict.fromkeys(one.attr for one in called if isinstance(one, ast.Attribute))),
         actions=actions(scope.nodes, scope),
+        doubtful_actions=doubtful_actions(scope),
         changes=changes,
         unread=unread,
         fills=[(dotted(fill.place), bool(fill.key)) for fill in fills],

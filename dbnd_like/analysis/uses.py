@@ -67,6 +67,8 @@ class Uses:
             self._mark(Mark.EVALUATES_OR_LOADS)
         for action in facts.actions:
             self._action(action)
+        if facts.doubtful_actions:
+            self.piece.may_set_up = [package for package, _ in map(self._set_up_by, facts.doubtful_actions) if package]
 
     def _global(self, namespace: dict[str, object], spelled: str) -> None:
         first, *rest = spelled.split(".")
@@ -209,14 +211,19 @@ class Uses:
     def _action(self, action: str) -> None:
         if effects.may_change_settings(action):
             self._mark(Mark.CHANGES_SETTINGS)
-        values = {name: Named("", "", name, None, cell).root() for name, cell in self.cells.items()}
-        namespace = {**self.func.__globals__, **values} if values else self.func.__globals__
-        package, names = library_of(action, namespace, is_acted_on=True)
-        if package and effects.sets_up(package, names):
+        package, names = self._set_up_by(action)
+        if package:
             self.piece.sets_up = [*self.piece.sets_up, package]
             self.piece.seeds = [*self.piece.seeds, *generators.seeded_by(package, names)]
             if package in effects.MESSENGERS and logs.writes_to_memory(self.facts):
                 self._mark(Mark.LISTENS)
+
+    def _set_up_by(self, action: str) -> tuple[str, list[str]]:
+        """As `library_of`, for an action that sets the library up."""
+        values = {name: Named("", "", name, None, cell).root() for name, cell in self.cells.items()}
+        namespace = {**self.func.__globals__, **values} if values else self.func.__globals__
+        package, names = library_of(action, namespace, is_acted_on=True)
+        return (package, names) if package and effects.sets_up(package, names) else ("", [])
 
     def _message(self, package: str, spelled: str, names: Sequence[str]) -> None:
         self._mark(Mark.LOGS)

@@ -29,6 +29,12 @@ def stamp(path: str) -> str:
         return MISSING_FILE
 
 
+def settled_stamp(path: str) -> str:
+    """As `stamp`; empty if a change that came now might leave it the same."""
+    status = os.stat(path)
+    return _stamp(path, status) if _has_settled(changed_at(path, status)) else ""
+
+
 def tree_stamp(path: str) -> str:
     """As `stamp`, of all that a path, folder or glob covers."""
     try:

@@ -12,7 +12,7 @@ from functools import cache
 from itertools import pairwise
 
 from dbnd_like.analysis import trees
-from dbnd_like.fingerprint.companions import SELF_CONTAINED
+from dbnd_like.fingerprint.companions import is_plain_data
 from dbnd_like.project import origins
 
 _LONGEST_SCRIPT = 1 << 18
@@ -95,7 +95,7 @@ def _variables_in(text: str) -> Iterator[str]:
 def _text_of_script(path: str) -> str:
     """Empty for data, and for what is installed."""
     ending = os.path.splitext(path)[1].lower()
-    is_data = ending in SELF_CONTAINED and ending not in ("", ".py")
+    is_data = is_plain_data(path) and ending not in ("", ".py")
     if is_data or not os.path.isfile(path) or origins.is_installed(os.path.abspath(path)):
         return ""
     with suppress(OSError), open(path, "rb") as file:

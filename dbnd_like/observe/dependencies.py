@@ -6,6 +6,7 @@ import os
 import re
 import time
 
+from dbnd_like.fingerprint.companions import side_files
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests
 from dbnd_like.fingerprint.values import Unhashable, text_digest
 from dbnd_like.project import environment
@@ -23,12 +24,14 @@ WRITTEN = (WROTE, WROTE_TREE)
 LOGGED = "logged"  # it added lines, which matter only if a task reads them
 LISTED = "listed"
 MATCHED = "matched"  # the names in one folder that fit a pattern
+BESIDE = "beside"  # the names of the side files of one that native code reads
 EXISTS = "exists"
 PROBED = "probed"  # a library looked for it
 LINK = "link"  # where it leads
 STATUS = "status"  # size, time of change and mode
 PERMITTED = "permitted"  # its mode, and whether it may be read, written and run
-INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, EXISTS, PROBED, STATUS, PERMITTED)  # what a job learned from outside
+# What a job learned from outside.
+INPUTS = (READ, READ_TREE, TABLE, LISTED, MATCHED, BESIDE, EXISTS, PROBED, STATUS, PERMITTED)
 VARIABLE = "variable"
 CONSULTED = "consulted"  # a variable that a library read; a remote worker may have its own
 VARIABLE_NAMES = "variables"
@@ -62,6 +65,7 @@ _CHANGES = {
     WROTE_TREE: "{}, which it wrote, changed",
     LISTED: "the files in {} changed",
     MATCHED: "the files that match {} changed",
+    BESIDE: "the files that go with {} changed",
     EXISTS: "{} appeared",
     LINK: "the link {} changed",
     PERMITTED: "the permissions of {} changed",
@@ -113,6 +117,8 @@ def state(kind: str, name: str, project: Project, files: FileDigests) -> str:
             return project.relative(os.readlink(path)) if system.is_link(path) else "no link"
         if kind in (LISTED, MATCHED):
             return _listing(*(os.path.split(path) if kind == MATCHED else (path, "")))
+        if kind == BESIDE:
+            return text_digest(repr(side_files(path)))
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return MISSING_FILE

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects
 from dbnd_like.analysis.names import globals_in_text
-from dbnd_like.fingerprint.companions import companions_of
+from dbnd_like.fingerprint.companions import companions_of, may_have_side_files
 from dbnd_like.fingerprint.files import MISSING_FILE, tree_stamp
 from dbnd_like.fingerprint.values import SCALARS, attributes_of, is_code
 from dbnd_like.observe import dependencies as kinds
@@ -197,6 +197,8 @@ class Native:
         for path, file in self.files.items():
             if tree_stamp(path) == file.stamp:
                 watch.looked_at(file.kind, path, is_checked=False)
+                if file.may_be_read and file.kind == kinds.READ and may_have_side_files(path):
+                    watch.looked_at(kinds.BESIDE, path)  # only now, since the library may have made an index
                 continue
             name = watch.project.relative(path)
             before = watch.seen.pop((file.kind, name), None)

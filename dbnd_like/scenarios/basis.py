@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _OF_FILES = (
     dependencies.READ, dependencies.READ_TREE, dependencies.LISTED, dependencies.MATCHED, dependencies.EXISTS,
-    dependencies.LINK, dependencies.STATUS, dependencies.PERMITTED, SOURCE,
+    dependencies.LINK, dependencies.STATUS, dependencies.PERMITTED, dependencies.BESIDE, SOURCE,
 )  # fmt: skip
 _LONGEST_FAILURE = 300
 _Seen = dict[tuple[str, str], str]  # by kind and name, the state

@@ -101,6 +101,10 @@ def fetch(path):
     except OSError:
         return None
 
+def fetch_with_side_file(path):
+    side = path.replace(".shp", ".prj").replace(".csv", ".csv.weight")
+    return (fetch(path) + (fetch(side) or b"")).decode()
+
 def save(path, text):
     with pyarrow.OSFile(path, "w") as file:
         file.write(text.encode())
@@ -116,6 +120,18 @@ CHANGES = {
     "a handle": ("handle = acme.Settings()\nhandle.scale_by(1)", "acme.scaled(1)", "by(1)", "by(2)"),
     "a helper's handle": (
         "def prepare():\n    handle = acme.Settings()\n    handle.factor = 1\nprepare()",
+        "acme.scaled(1)",
+        "= 1",
+        "= 2",
+    ),
+    "an object that a helper makes from its argument": (
+        "def prepare(region):\n    acme.Settings(region).scale_by(1)\nprepare('eu')",
+        "acme.scaled(1)",
+        "by(1)",
+        "by(2)",
+    ),
+    "an object that a helper goes on to use": (
+        "def prepare():\n    for region in 'ab':\n        one = acme.Settings(region)\n        one.factor = 1\n        print(one)\nprepare()",
         "acme.scaled(1)",
         "= 1",
         "= 2",
@@ -173,6 +189,47 @@ def test_a_file_that_a_librarys_settings_include_counts(project, run):
     assert (run("t").result, run("t").ran) == (1, [])
     project.write("base.cfg", "2")
     assert run("t").result == 2
+
+
+@pytest.mark.parametrize(("given", "side"), [("roads.shp", "roads.prj"), ("train.csv", "train.csv.weight")])
+def test_a_side_file_counts_as_it_appears_changes_and_goes(project, run, given, side):
+    project.write("site-packages/unseen.py", UNSEEN_FILES)
+    project.write(given, "rows")
+    project.tasks(f"""
+        import unseen
+
+        @task
+        def t():
+            return unseen.fetch_with_side_file({given!r})
+    """)
+    assert run("t").result == "rows"
+    project.write(f"{given.partition('.')[0]}.parquet", "another file with that stem")
+    assert run("t").ran == []
+    for text in ("1", "2"):
+        project.write(side, text)
+        assert (run("t").result, run("t").ran) == (f"rows{text}", [])
+    (project / side).unlink()
+    assert run("t").result == "rows"
+
+
+def test_a_helper_that_only_makes_a_file_sets_nothing_up(project, run):
+    project.tasks("""
+        import acme
+
+        def prepare(name):
+            one = acme.Settings(name)
+            one.scale_by(1)
+            Path(name).write_text(str(type(one)))
+
+        prepare("first.txt")
+
+        @task
+        def t():
+            return acme.scaled(1)
+    """)
+    run("t")
+    project.edit("tasks.py", "first.txt", "second.txt")
+    assert run("t").ran == []
 
 
 def test_a_global_that_a_callback_changes_reaches_the_next_task(project, run):
