@@ -122,8 +122,9 @@ def test_trials_sort_page_plot_and_compare(page):
     assert page.locator("b.data").count() == 0 and MARKUP in page.inner_text("tbody")
 
     losses = page.locator("td.metric")
+    expect(losses.nth(1)).not_to_have_text("1.2")  # the first row is the same in both orders, so it shows no change
     page.get_by_role("link", name="loss", exact=True).click()
-    expect(losses.first).to_have_text("1.2")
+    expect(losses.nth(1)).to_have_text("1.2")
     page.get_by_role("link", name="Next").click()
     expect(losses).to_have_text(["1,849.2", "1,936.2", "0.2"])
     expect(page.locator("tbody .badge")).to_have_text("failed")
