@@ -38,7 +38,7 @@ from targets.system import processes
 
 
 class _Declined(Exception):
-    """The work was not begun. Its arguments are the kind of reply and the reason."""
+    """The work was not begun, or can be done again. Its arguments are the kind of reply and the reason."""
 
 
 class _OnlyEqualCopies:
@@ -212,6 +212,8 @@ class _Worker:
     def _checked(self, result: Item | Outcome) -> Item | Outcome:
         if any(leaf.codec == codecs.LIVE for output in result.outputs for leaf in output.leaves()):
             self._steps.close()
+            if type(result) is Outcome and self._can_be_repeated(result):
+                raise _Declined(Kind.REFUSED, "its result cannot be copied. With local=True it starts there")
             raise DbndError(
                 f"{self._work.name} gave a result that cannot be copied out of its worker process. "
                 "Give the task local=True, and no timeout, to keep it in the main process."
@@ -219,6 +221,12 @@ class _Worker:
         if type(result) is Outcome:
             return result._replace(observed=[self._with_state(*entry) for entry in result.observed], on_worker=True)
         return result
+
+    def _can_be_repeated(self, outcome: Outcome) -> bool:
+        """Whether it has had no effect, and has told the client nothing yet."""
+        work, options = self._work, self._work.options
+        has_effects = not work.may_be_reused or options.cache is False or options.vouches or len(outcome.effects) > 1
+        return not (has_effects or work.task.signature.fans_out or options.rate or options.timeout is not None)
 
     def _with_state(self, kind: str, name: str, state: str) -> tuple[str, str, str]:
         """For code that a task found by name, what this process has of it: the client compares that with its own."""

@@ -313,6 +313,22 @@ def test_a_result_that_cannot_leave_its_worker_is_explained(in_processes, load):
     assert "local=True" in str(failed(tasks.connect.task(), **in_processes))
 
 
+def test_such_a_task_runs_in_the_main_process_if_it_has_no_effect(in_processes, load, capfd):
+    tasks = load("""
+        @task
+        def view():
+            return memoryview(b"abc")
+
+        @task
+        def length(data) -> int:
+            return len(data)
+
+        flow = pipeline(lambda: length(view()))
+    """)
+    assert tasks.flow.task().run(**in_processes).result == 3
+    assert "view ran in the main process" in capfd.readouterr().err
+
+
 def test_workers_are_busy_while_a_local_task_runs(side_by_side, load):
     tasks = load("""
         @task(local=True)
