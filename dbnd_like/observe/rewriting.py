@@ -27,6 +27,7 @@ from dbnd_like.analysis.trees import Function, Locals, Unit, called_name, dotted
 from dbnd_like.fingerprint import values
 from dbnd_like.fingerprint.values import is_code
 from dbnd_like.observe import notes
+from dbnd_like.project import origins
 
 Codes = dict[types.CodeType, types.CodeType]
 _PLACEHOLDER = "<dbnd_like.observe.notes>"  # a constant, so that no namespace of the user's gains a name
@@ -172,8 +173,8 @@ class _Rewriter(ast.NodeTransformer):
         package, names = self._library(call.func)
         if package:
             return self._opens_unseen(package, names[-1:])
-        if is_code(self._value(call.func)):  # the project's own, whose calls are noted where they are
-            return not isinstance(self._value(call.func), types.FunctionType)
+        if is_code(callee := self._value(call.func)):  # the project's own, whose calls are noted where they are
+            return not (isinstance(callee, types.FunctionType) or _has_no_native_base(callee))
         if not isinstance(call.func, ast.Attribute):
             return True
         origin = self._origin(call.func.value)
@@ -213,6 +214,13 @@ class _Rewriter(ast.NodeTransformer):
         if not first or first in self._scope.own:
             return "", []
         return library_of(dotted(node), self._namespace if first in self._namespace else vars(builtins))
+
+
+def _has_no_native_base(cls: object) -> bool:
+    if not isinstance(cls, type):
+        return False
+    others = [base for base in (*cls.__mro__, type(cls)) if not origins.is_project_class(base)]
+    return all(effects.package_of(base.__module__) in effects.STATELESS for base in others)
 
 
 def _parsed_as_time(node: ast.expr) -> ast.expr:

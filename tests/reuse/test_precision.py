@@ -155,6 +155,26 @@ def test_each_task_depends_on_what_it_took_from_a_memo_and_the_memo_is_left_alon
     assert flow.dbnd_run().result == ["cA", "cb"]
 
 
+def test_a_path_that_a_class_of_the_project_takes_is_not_read_for_that(project):
+    project.write("out/keep.txt", "")
+    project.tasks("""
+        import polars
+
+        class Folder:
+            def __init__(self, path):
+                self.path = path
+
+            def save(self, name):
+                polars.DataFrame({"a": [1]}).write_csv(f"{self.path}/{name}")
+
+        @task
+        def t() -> int:
+            Folder("out").save("rows.csv")
+            return 1
+    """)
+    assert (project.run("t").ran, project.run("t").ran) == (["t"], [])
+
+
 def test_a_large_folder_is_looked_through_and_named_once(project):
     for number in range(200):
         project.write(f"many/{number}.txt", str(number))
