@@ -49,6 +49,11 @@ class Aliases:
         return parts, inside
 
 
+def parts_of(value: object) -> list[object]:
+    """The value, and all that can be changed within it."""
+    return [value, *_walk([value], enters_libraries=True).values()]
+
+
 def _keeps_to_itself(value: object) -> bool:
     return is_library_object(value) or is_table(value)
 

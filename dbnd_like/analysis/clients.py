@@ -18,6 +18,15 @@ def is_client(value: object) -> bool:
     return is_of_network and (hasattr(cls, "close") or hasattr(cls, "aclose"))
 
 
+def is_connection(value: object, *, is_readable: bool) -> bool:
+    """Whether it is a socket, or of a library that talks to servers. One that cannot be read may just hold such."""
+    from dbnd_like.analysis.aliases import parts_of  # few runs need it
+
+    classes = {cls for one in set(map(type, [value] if is_readable else parts_of(value))) for cls in one.__mro__}
+    packages = {effects.package_of(str(cls.__module__)) for cls in classes}
+    return any(package in ("socket", "ssl") or effects.talks_to_servers(package) for package in packages)
+
+
 def _request_defaults(client: object) -> list[str]:
     found = [getattr(client, name, "") for name in ("base_url", "headers", "params")]
     found = [one for one in found if isinstance(one, Mapping) or type(one).__str__ is not object.__str__]

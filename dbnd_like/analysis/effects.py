@@ -155,6 +155,10 @@ def of_name(package: str, names: Sequence[str]) -> str | None:
     return next(filter(None, known), None) or _BY_PACKAGE.get(package)
 
 
+def talks_to_servers(package: str) -> bool:
+    return _BY_PACKAGE.get(package) in (NETWORK, DATABASE)
+
+
 def of_method(name: str) -> str | None:
     return DATABASE if name in ("to_sql", "write_database") else None
 

@@ -5,13 +5,29 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from dbnd_like.analysis.clients import is_client
+from dbnd_like.analysis.clients import is_client, is_connection
 from dbnd_like.analysis.pieces import CodeFingerprint, Named
 from dbnd_like.analysis.variables import Shared, Variable, is_library_object
-from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable
+from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code
 from dbnd_like.observe.memos import Entry, Memos
 from dbnd_like.observe.watch import Watch
 from dbnd_like.project import origins
+from targets.tables import is_table
+
+
+class Content(NamedTuple):
+    """What a value held at some time."""
+
+    own: object  # with libraries' objects in it left out
+    foreign: object = None  # what those held
+    addresses: Sequence[int] = ()  # and which they are
+    is_readable: bool = True
+
+    def differs_from(self, other: Content) -> bool:
+        return (self.own, self.foreign) != (other.own, other.foreign)
+
+    def differs_only_in_libraries(self, other: Content) -> bool:
+        return (self.own, self.addresses) == (other.own, other.addresses)
 
 
 class Memory:
@@ -23,7 +39,8 @@ class Memory:
         self.owners: dict[int, Variable] = {}  # the id of an object with attributes -> what holds it
         self.changers: dict[str, Watch] = {}  # of libraries' objects that are taken to be no channel
         self.open: dict[Watch, Shared] = {}  # the tasks that are running, and what they reach
-        self.contents: dict[object, object] = {}  # nothing changes between tasks, so a value is read once for each
+        self.contents: dict[object, Content] = {}  # nothing changes between tasks, so a value is read once for each
+        self.connections: set[str] = set()  # the labels of libraries' objects that were seen to be one
 
     def hidden_reads(self, labels: Collection[str]) -> dict[tuple[str, str], str]:
         """What was read to fill or change these variables."""
@@ -41,12 +58,29 @@ class _Comparing(Hasher):
         self.owners: list[int] = []
         self._skipped = skipped
         self._attributes = attributes
+        self._apart: tuple[list[object], list[object]] | None = None  # data, and libraries' objects
+
+    def content(self, value: object) -> Content:
+        data, foreign = self._apart = [], []
+        shell = self.digest(value)
+        self._apart = None
+        own = shell, self.digest(data) if data else "", self._code()
+        return Content(own, (self.digest(foreign), self._code()) if foreign else None, list(map(id, foreign)))
+
+    def _code(self) -> list[object]:
+        """A method is a new object each time that it is looked up."""
+        return [one.__name__ if hasattr(one, "__self__") else id(one) for one in self.reached]
 
     def _canonical(self, value: object) -> Any:
         if id(value) in self._skipped:
             return "skipped"
         if type(value) not in self._ordinary and is_client(value):
             return "client", id(value)
+        if self._apart and type(value) not in self._ordinary and not is_code(value):
+            is_data = is_table(value) or hasattr(type(value), "__array__")  # its parts are libraries' objects too
+            if is_data or is_library_object(value):
+                self._apart[0 if is_data else 1].append(value)
+                return "apart"
         is_plain = type(value).__dictoffset__ and not isinstance(value, dict | list | set | type)
         if self._attributes and is_plain and origins.is_project_class(type(value)):
             self.owners.append(id(value))
@@ -74,16 +108,29 @@ class Comparison:
         """The labels of what has changed, each with whether that is a library's object."""
         found = self._memos.finish() if self._memos else {}
         for variable, before in zip(self._shared.variables, self._before, strict=True):
-            if self._read(variable) != before:
+            if (after := self._read(variable)).differs_from(before):
                 source = variable.source
                 is_rebound = type(source) is Named and source.current() is not source.value
-                found[variable.label] = is_library_object(variable.root) and not is_rebound
+                is_foreign = is_library_object(variable.root) or after.differs_only_in_libraries(before)
+                found[variable.label] = is_foreign and not is_rebound
         if found:  # other names may lead to the same objects
             self._memory.contents.clear()
         if has_own_clients or overlaps:
             self._inherit(found)
         del self._memory.open[self._watch]
-        return {label: is_foreign for label, is_foreign in found.items() if not (is_foreign and has_own_clients)}
+        return {
+            label: is_foreign
+            for label, is_foreign in found.items()
+            if not (is_foreign and has_own_clients and self._is_connection(label))
+        }
+
+    def _is_connection(self, label: str) -> bool:
+        if label not in self._memory.connections:
+            values = [one.root for one in self._shared.variables if one.label == label]
+            values += self._memos.taken_from(label) if self._memos else ()
+            if any(is_connection(one, is_readable=self._reading.of(one, None).is_readable) for one in values):
+                self._memory.connections.add(label)
+        return label in self._memory.connections
 
     def _inherit(self, changed: Collection[str]) -> None:
         """Objects that put no tasks in order may still hide what was read, by earlier tasks or by those beside it."""
@@ -104,10 +151,10 @@ class Comparison:
         place = (id(source.holder), source.name, source.steps) if type(source) is Named else id(source)
         return place, self._reading
 
-    def _read(self, variable: Variable) -> object:
+    def _read(self, variable: Variable) -> Content:
         value = variable.content()
         if type(value) in SCALARS:
-            return type(value), repr(value) if type(value) is float else value
+            return Content((type(value), repr(value) if type(value) is float else value))
         if type(variable.source) is not Named and isinstance(value, dict):  # the attributes of a class or a function
             self._memory.owners[id(variable.source)] = variable
             value = {name: one for name, one in value.items() if name not in self._reading.attributes}
@@ -120,13 +167,12 @@ class _Reading(NamedTuple):
     generators: frozenset[int]
     attributes: frozenset[str]
 
-    def of(self, value: object, holder: Variable | None) -> object:
+    def of(self, value: object, holder: Variable | None) -> Content:
         hasher = _Comparing(self.generators, self.attributes)
         try:
-            digest = hasher.digest(value)
+            content = hasher.content(value)
         except Unhashable:
-            return object()  # what cannot be compared has changed
+            return Content(object(), is_readable=False)  # what cannot be compared has changed
         if holder:
             self.memory.owners.update(dict.fromkeys(hasher.owners, holder))
-        # A method is a new object each time that it is looked up.
-        return digest, [one.__name__ if hasattr(one, "__self__") else id(one) for one in hasher.reached]
+        return content

@@ -17,9 +17,10 @@ from dbnd_like.analysis.variables import Shared, Variable, is_library_object
 from dbnd_like.fingerprint.values import SCALARS
 
 if TYPE_CHECKING:
+    from dbnd_like.observe.comparison import Content
     from dbnd_like.observe.watch import Watch
 
-Reader = Callable[[Any, Variable | None], object]  # gives what differs once a value, held by that, has been changed
+Reader = Callable[[Any, Variable | None], "Content"]  # of a value, and what holds it
 _CALLS_CHECKED = 20
 
 
@@ -33,7 +34,7 @@ class Entry:
         self.accounts: list[tuple[Watch, int, int]] = []  # a maker, and how many reads and effects it had by then
 
     def has_changed(self) -> bool:
-        return type(self.value) not in SCALARS and self.read(self.value, None) != self.content
+        return self.content is not None and self.read(self.value, None).differs_from(self.content)
 
 
 class Memos:
@@ -138,12 +139,17 @@ class Memos:
             inherited += self._settle(number, variable, changed)
         for entry, holder in self._taken.items():
             if holder and (entry in self._by_chance or entry.has_changed()):
-                changed[holder.label] = changed.get(holder.label, True) and is_library_object(entry.value)
-                entry.content = self._read(entry.value, None)
+                before, entry.content = entry.content, self._read(entry.value, None)
+                is_within = before and entry not in self._by_chance and entry.content.differs_only_in_libraries(before)
+                is_foreign = is_library_object(entry.value) or bool(is_within)
+                changed[holder.label] = changed.get(holder.label, True) and is_foreign
                 if caches.is_cache(holder.source):
                     caches.ledger_of(holder.source).misses = -1
         self._inherit(inherited)
         return changed
+
+    def taken_from(self, label: str) -> list[object]:
+        return [entry.value for entry, holder in self._taken.items() if holder and holder.label == label]
 
     def _settle(self, number: int, variable: Variable, changed: dict[str, bool]) -> list[Entry]:
         """The entries of an `lru_cache` that the task may have been answered from."""

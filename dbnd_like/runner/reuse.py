@@ -102,12 +102,10 @@ class Reuse:
             return f"its result is older than its validity period of {max_age:g} s"
         if (record.observed or keyed.turn) and (changed := self.changed(job, keyed, record)):
             return listed([dependencies.change(*entry, now) for entry, now in changed.items()])
-        if (
-            keyed.turn
-            and record.left
-            and (reason := self._timeline.must_be_repeated(job, keyed.turn, record.left.get("shared", {})))
-        ):
-            return reason
+        if keyed.turn and record.left:
+            changes = self._timeline.counted(job, keyed, record.left.get("shared", {}))
+            if reason := self._timeline.must_be_repeated(job, keyed.turn, changes):
+                return reason
         for stored in record.stored():
             if not self._store.holds(stored) or (self.damaged and not self.damaged.isdisjoint(stored.blobs())):
                 return "its stored result is damaged or was dropped"

@@ -427,3 +427,92 @@ def test_a_pipeline_may_fill_a_cache_that_its_tasks_use():
         return memoised(n)
 
     assert pipeline(lambda: [double(1), double(memoised(2)), memoised(5)]).dbnd_run().result == [2, 8, 10]
+
+
+def test_a_librarys_object_within_one_of_the_projects_may_fill_its_cache(project):
+    project.tasks("""
+        import jinja2
+
+        class Pages:
+            def __init__(self):
+                self.templates = jinja2.Environment(loader=jinja2.FileSystemLoader("."))
+
+        PAGES = Pages()
+
+        @task
+        def page(number: int) -> str:
+            return PAGES.templates.get_template("page.txt").render(number=number)
+
+        @pipeline
+        def flow():
+            return [page(1), page(2)]
+    """)
+    for word in ("old", "newer"):
+        project.write("page.txt", word + " {{ number }}")
+        assert project.run("flow").result == [f"{word} 1", f"{word} 2"]
+        assert project.run("flow").ran == []
+
+
+# An object or a library, how a task fills it with `number`, and how another reads that.
+FILLED = {
+    "an object": ("ENV = jinja2.Environment()", "ENV.globals['n'] = number", "ENV.globals['n']"),
+    "one that has a client": (
+        "ENV = jinja2.Environment(); ENV.globals['client'] = requests.Session()",
+        "ENV.globals['n'] = number",
+        "ENV.globals['n']",
+    ),
+    "a library": ("", "duckdb.execute(f'create table t as select {number}')", "duckdb.sql('from t').fetchall()[0][0]"),
+    "an unreadable object": (
+        "DB = duckdb.connect()",
+        "DB.execute(f'create table t as select {number}')",
+        "DB.sql('from t').fetchall()[0][0]",
+    ),
+}
+
+
+@pytest.mark.parametrize(("options", "jobs"), [("", "2"), ("ttl='1h'", "1")])
+@pytest.mark.parametrize("case", FILLED)
+def test_what_a_task_that_asks_a_server_fills_reaches_the_next(project, case, options, jobs):
+    made, filling, reading = FILLED[case]
+    project.tasks(f"""
+        import duckdb, jinja2, requests
+        {made}
+
+        @task({options})
+        def fetch(number: int) -> str:
+            requests.Session().close()
+            {filling}
+            return "done"
+
+        @task
+        def use(after: str, extra: int) -> int:
+            return {reading} + extra
+
+        @pipeline
+        def flow(number: int, extra: int):
+            return use(fetch(number), extra)
+    """)
+    for number, extra in ((1, 0), (2, 0), (2, 10)):
+        run = project.run("flow", "--set", f"number={number}", "--set", f"extra={extra}", "-j", jobs)
+        assert run.result == number + extra
+
+
+def test_a_cache_that_only_a_costly_tasks_own_calls_fill_costs_them_no_reuse(project):
+    project.write("prompt.txt", "about {{ word }}")
+    project.tasks("""
+        import jinja2, requests
+        PROMPTS = jinja2.Environment(loader=jinja2.FileSystemLoader("."))
+
+        @task(cache=True)
+        def ask(word: str) -> str:
+            requests.Session().close()
+            return PROMPTS.get_template("prompt.txt").render(word=word)
+
+        @pipeline
+        def flow(words: list[str]):
+            return [ask(word) for word in words]
+    """)
+    project.run("flow", "--set", "words=a,b,c")
+    assert project.run("flow", "--set", "words=x,b,c").ran == ["ask"]
+    project.write("prompt.txt", "on {{ word }}")
+    assert project.run("flow", "--set", "words=x,b,c").result == ["on x", "on b", "on c"]

@@ -32,7 +32,7 @@ class Given(NamedTuple):
     streams: Sequence[Stream] = ()
     modules: Sequence[str] = ()  # that set its libraries up when they are imported
     needs_a_process: bool = False  # threads would disturb each other's surroundings
-    has_own_clients: bool = False  # what it does to libraries' objects concerns no other task
+    has_own_clients: bool = False  # what it does to connections concerns no other task
     may_overlap: bool = True  # it is not expected to change its surroundings, or to move a seeded generator
     calling_back: Sequence[str] = ()  # as in Needs
 

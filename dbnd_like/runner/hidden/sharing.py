@@ -38,6 +38,11 @@ def label_of(package: str) -> str:
     return _LIBRARY + package
 
 
+def package_in(label: str) -> str:
+    """Empty if it is no library's."""
+    return label.removeprefix(_LIBRARY) if label.startswith(_LIBRARY) else ""
+
+
 class Sharing:
     """`repeated` are the tasks with several jobs; `is_used_later` says whether code after the run names a variable."""
 
@@ -58,6 +63,7 @@ class Sharing:
         self._needs_of = needs_of
         self._is_used_later = is_used_later
         self._private: set[tuple[AnyTask, str]] = set()
+        self._concerns: dict[tuple[AnyTask, str], bool] = {}
         self._reached: dict[tuple[Needs, int], list[str]] = {}
         self._certain: dict[Needs, dict[str, bool]] = {}
         # Whoever reaches a seeded library may move its generator on.
@@ -108,29 +114,37 @@ class Sharing:
 
     def inherit(self, label: str) -> None:
         """A task of an earlier run has set this library up."""
-        self.channels[label] = Channel(label, label.removeprefix(_LIBRARY), None, "later runs use", True)
+        self.channels[label] = Channel(label, package_in(label), None, "later runs use", True)
+
+    def concerns_others(self, task: AnyTask, needs: Needs, label: str) -> bool:
+        """Whether another task of the run reads what this one changes."""
+        if (task, label) not in self._concerns:
+            state = _state_of(needs, label)
+            self._concerns[task, label] = bool(state and self._other_readers(task, state))
+        return self._concerns[task, label]
 
     def _find(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
-        variable = next((one for one in needs.shared.everything if one.label == label), None)
-        if variable is None and not label.startswith((_LIBRARY, OPEN_FIGURE)):
+        if not (state := _state_of(needs, label)):
             return None
-        name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else label.removeprefix(_LIBRARY)
-
-        def reads(other: Needs) -> bool:
-            if variable is None:
-                return other.uses_open_figure if label == OPEN_FIGURE else name in other.packages
-            read = (*other.shared.read.values(), *(memo for memo, _ in other.shared.memos.values()))
-            return self._aliases.meet(variable, read)
-
-        readers = [
-            f"{other.name} reads" for other, theirs in self._planned.items() if other is not task and reads(theirs)
-        ]
-        if task in self._repeated and reads(needs):
+        readers = self._other_readers(task, state)
+        if task in self._repeated and self._reads(needs, state):
             readers.append("its other calls read")
-        outside = [f"{other.name} reads" for other in self._other_tasks() if reads(self._needs_of(other))]
-        if variable and self._is_used_later(name.removesuffix("()")):
+        outside = [f"{one.name} reads" for one in self._other_tasks() if self._reads(self._needs_of(one), state)]
+        if state.variable and self._is_used_later(state.name.removesuffix("()")):
             outside.append("code after the run may read")
-        return Channel(label, name, variable, (readers + outside)[0], bool(outside)) if readers or outside else None
+        if not (readers or outside):
+            return None
+        return state._replace(reader=(readers + outside)[0], outlives_the_run=bool(outside))
+
+    def _other_readers(self, task: AnyTask, state: Channel) -> list[str]:
+        others = {other: needs for other, needs in self._planned.items() if other is not task}
+        return [f"{other.name} reads" for other, needs in others.items() if self._reads(needs, state)]
+
+    def _reads(self, needs: Needs, state: Channel) -> bool:
+        if state.variable is None:
+            return needs.uses_open_figure if state.label == OPEN_FIGURE else state.name in needs.packages
+        read = (*needs.shared.read.values(), *(memo for memo, _ in needs.shared.memos.values()))
+        return self._aliases.meet(state.variable, read)
 
     def _other_tasks(self) -> Iterator[AnyTask]:
         """A script may go on to run any of them."""
@@ -138,3 +152,12 @@ class Sharing:
             planned = {task.func for task in self._planned}
             for module in origins.project_modules():
                 yield from (one for one in list(vars(module).values()) if type(one) is Task and one.func not in planned)
+
+
+def _state_of(needs: Needs, label: str) -> Channel | None:
+    """With no reader yet."""
+    variable = next((one for one in needs.shared.everything if one.label == label), None)
+    if variable is None and not label.startswith((_LIBRARY, OPEN_FIGURE)):
+        return None
+    name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else package_in(label)
+    return Channel(label, name, variable, "", False)

@@ -25,7 +25,7 @@ from dbnd_like.runner.hidden.habits import FILES, LOG, Habit, Habits
 from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place, View
 from dbnd_like.runner.hidden.needs import Needs
 from dbnd_like.runner.hidden.overlaps import Overlaps
-from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
+from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of, package_in
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
 from dbnd_like.runner.jobs import UNFINISHED, Job, Status
 from dbnd_like.runner.schedule import Schedule
@@ -272,8 +272,23 @@ class Timeline:
 
     def with_certain_changes(self, turn: Turn, left: Left, *, has_own_clients: bool) -> Left:
         certain = self._sharing.certain(turn.needs)
-        certain = {label: is_foreign for label, is_foreign in certain.items() if not (is_foreign and has_own_clients)}
+        if has_own_clients:  # a request looks like any other call for effect
+            certain = {label: one for label, one in certain.items() if not effects.talks_to_servers(package_in(label))}
         return left._replace(shared={**certain, **left.shared}) if certain else left
+
+    def counted(self, job: Job, keyed: Keyed, changes: Mapping[str, bool]) -> Mapping[str, bool]:
+        """Without the changes of libraries' objects that only a costly task's own calls could tell.
+
+        Most fill a cache, and would make each call wait for the first, and run again with it.
+        """
+        options = job.call.options
+        if not (changes and keyed.turn and (options.timeout is not None or (options.vouches and keyed.effects))):
+            return changes
+        return {
+            label: is_foreign
+            for label, is_foreign in changes.items()
+            if not is_foreign or self._sharing.concerns_others(job.call.definition, keyed.turn.needs, label)
+        }
 
     def was_in_turn(self, job: Job, turn: Turn, observed: Observed, left: Left, *, on_worker: bool) -> bool:
         """Whether a job that has run did so in the state that it should have, and where its changes can be found."""
@@ -290,6 +305,7 @@ class Timeline:
             (job.call, job.path), (*job.order, 0), self._needs_of(keyed.fingerprints), {}, {}, (), {}
         )
         self.repeats.pop(turn.place, None)
+        left = left._replace(shared=self.counted(job, keyed, left.shared)) if left.shared else left
         self._habits.learn_from(job.call.definition, turn, observed, left)
         if self._plan.written and job.call.moment:
             self._refuse_later_writes(job, observed, job.call.moment.calls)
