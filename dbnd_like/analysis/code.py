@@ -29,6 +29,7 @@ from dbnd_like.analysis.uses import Uses, is_variable
 from dbnd_like.analysis.wrappers import is_made_class, made_with, may_read_hints, tables_of
 from dbnd_like.fingerprint.files import FileDigests
 from dbnd_like.fingerprint.memo import Memo
+from dbnd_like.fingerprint.snapshots import ARROW_DATA
 from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, as_written, is_code, text_digest
 from dbnd_like.project import origins
 from dbnd_like.project.digest_key import protected
@@ -115,7 +116,7 @@ class Fingerprinter:
 
     def _referenced(self, module: str, qualname: str) -> Any:
         if module != origins.module_name("__main__") and not origins.is_project_name(module):
-            return Library(module.partition(".")[0])
+            return Library(module.partition(".")[0], is_data=module == ARROW_DATA)
         try:
             found = origins.find_object(module, qualname)
             is_global = not is_code(found) and qualname.isidentifier()

@@ -75,6 +75,7 @@ def part_of(value: Any, step: str) -> Any:
 
 class Library(NamedTuple):
     package: str
+    is_data: bool = False  # only its arrays are reached, so only its version counts
 
 
 class Callbacks(NamedTuple):
@@ -124,7 +125,8 @@ class CodeFingerprint:
         self.marks = {mark for piece in pieces for mark in piece.marks}
         self.packages = {package_of(one.package) for one in objects if type(one) is Library} - STATELESS
         self.libraries = {package for package in self.packages if not is_standard(package)}
-        self.unwatched = {package for package in self.libraries if not is_watched(package)}
+        called = {package_of(one.package) for one in objects if type(one) is Library and not one.is_data}
+        self.unwatched = {package for package in self.libraries & called if not is_watched(package)}
 
     @cached_property
     def generators(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from targets.named_tuple import NamedTuple
 
 Reference = tuple[str, str]  # a module and a qualified name in it; the name is empty for the module as a whole
 HAS_GENERATOR: Reference = ("random", "")  # among the references of a value that may hold one
+ARROW_DATA = "pyarrow.lib"  # the module of its arrays, which pandas keeps text in. They open no files.
 _PYTHON = "{}.{}".format(*sys.version_info)
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 _COMPACTED = {"ndarray", "memmap", "ArrowStringArray", "ArrowExtensionArray", "ChunkedArray"}
@@ -65,15 +66,15 @@ class _Reducing:
 
     def _note_library(self, value: object) -> None:
         """Compiled code may make it, with no class or function of the library named in the pickle."""
-        package = str(type(value).__module__).partition(".")[0]
-        if package in _TABLE_LIBRARIES:
-            self.references[package, ""] = None
+        module = str(type(value).__module__)
+        if module.partition(".")[0] in _TABLE_LIBRARIES:
+            self.references[_library_reference(module)] = None
 
     def _by_name(self, value: Any) -> Any:
         is_module = isinstance(value, types.ModuleType)
         module = value.__name__ if is_module else value.__module__ or "builtins"
         if not origins.is_project_module(module):
-            self.references[module.partition(".")[0], ""] = None
+            self.references[_library_reference(module)] = None
             return NotImplemented
         # Named so that a script and `dbnd run` each find their own copy of the class.
         reference = origins.module_name(module), "" if is_module else value.__qualname__
@@ -92,6 +93,10 @@ class _Reducing:
                 return NotImplemented
         self.references[reference] = None
         return origins.find_object, reference
+
+
+def _library_reference(module: str) -> Reference:
+    return module if module == ARROW_DATA else module.partition(".")[0], ""
 
 
 class _Pickler(_Reducing, pickle.Pickler):

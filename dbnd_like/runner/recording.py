@@ -98,7 +98,8 @@ class Recorder:
 def _other_libraries(keyed: Keyed, items: Sequence[Sequence[Stored]]) -> list[str]:
     """Those whose objects a result holds though the key lacks their versions, as pandas' from DuckDB's `.df()`."""
     leaves = (leaf for outputs in items for one in outputs if one.references or one.parts for leaf in one.leaves())
-    held = {module for leaf in leaves for module, name in leaf.references if not name} - sys.stdlib_module_names
+    held = {module.partition(".")[0] for leaf in leaves for module, name in leaf.references if not name}
+    held -= sys.stdlib_module_names
     if not held:
         return []
     for code in keyed.fingerprints:

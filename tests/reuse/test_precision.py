@@ -331,3 +331,29 @@ def test_the_time_since_the_script_began_may_be_logged(project):
     assert project.run("every").ran == ["overdue"]
     project.edit("tasks.py", "60.0", "90.0")
     assert project.run("every").result == [1, 90, 1]
+
+
+def test_arrows_variables_count_for_a_task_that_is_given_more_than_its_arrays(project):
+    project.tasks("""
+        import pandas as pd
+        import pyarrow.fs
+
+        @task
+        def both() -> tuple[pd.DataFrame, object]:
+            return pd.DataFrame({"a": pd.array(["x"], "string[pyarrow]")}), pyarrow.fs.LocalFileSystem()
+
+        @task
+        def rows(frame: pd.DataFrame) -> int:
+            return len(frame)
+
+        @task
+        def kind(files) -> str:
+            return files.type_name
+
+        @pipeline
+        def flow():
+            frame, files = both()
+            return rows(frame), kind(files)
+    """)
+    project.run("flow")
+    assert project.run("flow", env={"PYARROW_SETTING": "1"}).ran == ["both", "kind"]
