@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.fingerprint.values import Hasher, Unhashable, has_digest, is_code
+from dbnd_like.fingerprint.values import Hasher, Unhashable, attributes_of, has_digest, is_code
 from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 
@@ -25,6 +25,15 @@ def is_connection(value: object, *, is_readable: bool) -> bool:
     classes = {cls for one in set(map(type, [value] if is_readable else parts_of(value))) for cls in one.__mro__}
     packages = {effects.package_of(str(cls.__module__)) for cls in classes}
     return any(package in ("socket", "ssl") or effects.talks_to_servers(package) for package in packages)
+
+
+def request_state(client: object) -> list[str]:
+    """All that it adds to each request by now, as after a login."""
+    cookies = getattr(client, "cookies", None) or getattr(client, "cookie_jar", None) or ()
+    jar = getattr(cookies, "jar", cookies)
+    held = map(str, jar.items() if isinstance(jar, dict) else jar) if isinstance(jar, Iterable) else ()
+    auth = getattr(client, "auth", None)
+    return [*_request_defaults(client), *sorted(held), repr(attributes_of(auth) or auth)]
 
 
 def _request_defaults(client: object) -> list[str]:

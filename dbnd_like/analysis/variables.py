@@ -17,6 +17,8 @@ from dbnd_like.project import origins
 from targets.named_tuple import NamedTuple
 from targets.tables import is_table
 
+OF_A_CLIENT = "a client in "  # before the label of a variable in which only cookies, headers or the like have changed
+
 
 class Variable(NamedTuple):
     label: str  # the same in every process
@@ -77,15 +79,14 @@ class Shared:
     @functools.cached_property
     def read(self) -> dict[str, Variable]:
         """Those that are used other than to fill them or to add to them."""
-        found = {}
+        read = [root for code in self._fingerprints for root in code.roots if type(root) is not Body]
         for _, piece in self._pairs():
-            if piece.title and not piece.file:
-                continue
-            excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
-            for child in piece.children:
-                if identity_of(child) not in excused and (variable := _variable(child)):
-                    found[variable.label] = variable
-        return found
+            if piece.title and not piece.file:  # the methods of an object in a constant read their class
+                read += filter(origins.is_project_class, piece.children)
+            else:
+                excused = {identity_of(child) for child in (*piece.unread, *(child for child, _ in piece.filled))}
+                read += (child for child in piece.children if identity_of(child) not in excused)
+        return {variable.label: variable for variable in map(_variable, read) if variable}
 
     @functools.cached_property
     def memo_attributes(self) -> set[str]:

@@ -200,6 +200,8 @@ class Hasher:
             return "inert", cls.__name__
         if isinstance(value, io.IOBase) and value.closed:  # as `with open(...) as file` leaves it
             return "closed", getattr(value, "name", None)
+        if name := _handle_left_out(value):
+            raise Unhashable(f"a pickle of {cls.__name__} leaves out its {name}")
         if not callable(value) and not isinstance(value, io.IOBase):
             self._ordinary.add(cls)
         return self._numbered(value)
@@ -228,6 +230,18 @@ class Hasher:
             digests.append(self._walk(member).encode())
         self._seen = seen
         return sorted(digests)
+
+
+def _handle_left_out(value: Any) -> str:
+    """The attribute through which a library's object owns native memory, if its pickle has nothing in its place."""
+    cls = type(value)
+    if type(getattr(cls, "__getstate__", None)) is not types.FunctionType or is_project_module(cls.__module__):
+        return ""
+    own = attributes_of(value)
+    handles = [name for name, one in own.items() if type(getattr(type(one), "__del__", None)) is types.FunctionType]
+    state = value.__getstate__() if handles else None
+    is_a_part = type(state) is dict and state.keys() <= own.keys()
+    return next((name for name in handles if name not in state), "") if state is not None and is_a_part else ""
 
 
 def has_digest(value: object) -> bool:

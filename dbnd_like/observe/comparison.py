@@ -3,31 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dbnd_like.analysis.clients import is_client, is_connection
 from dbnd_like.analysis.pieces import CodeFingerprint, Named
-from dbnd_like.analysis.variables import Shared, Variable, is_library_object
-from dbnd_like.fingerprint.values import SCALARS, Hasher, Unhashable, is_code
+from dbnd_like.analysis.variables import OF_A_CLIENT, Shared, Variable, is_library_object
+from dbnd_like.fingerprint.values import SCALARS, Unhashable
+from dbnd_like.observe.contents import Content, ContentHasher
 from dbnd_like.observe.memos import Entry, Memos
 from dbnd_like.observe.watch import Watch
-from dbnd_like.project import origins
-from targets.tables import is_table
-
-
-class Content(NamedTuple):
-    """What a value held at some time."""
-
-    own: object  # with libraries' objects in it left out
-    foreign: object = None  # what those held
-    addresses: Sequence[int] = ()  # and which they are
-    is_readable: bool = True
-
-    def differs_from(self, other: Content) -> bool:
-        return (self.own, self.foreign) != (other.own, other.foreign)
-
-    def differs_only_in_libraries(self, other: Content) -> bool:
-        return (self.own, self.addresses) == (other.own, other.addresses)
 
 
 class Memory:
@@ -48,45 +32,6 @@ class Memory:
         makers = [(watch, count) for entry in entries for watch, count, _ in entry.accounts]
         makers += [(watch, len(watch.seen)) for label, watch in self.changers.items() if label in labels]
         return {name: state for watch, count in makers for name, state in list(watch.seen.items())[:count]}
-
-
-class _Comparing(Hasher):
-    """Leaves out what is accounted for elsewhere: generators, clients, and attributes that are memos."""
-
-    def __init__(self, skipped: Collection[int], attributes: Collection[str]) -> None:
-        super().__init__()
-        self.owners: list[int] = []
-        self._skipped = skipped
-        self._attributes = attributes
-        self._apart: tuple[list[object], list[object]] | None = None  # data, and libraries' objects
-
-    def content(self, value: object) -> Content:
-        data, foreign = self._apart = [], []
-        shell = self.digest(value)
-        self._apart = None
-        own = shell, self.digest(data) if data else "", self._code()
-        return Content(own, (self.digest(foreign), self._code()) if foreign else None, list(map(id, foreign)))
-
-    def _code(self) -> list[object]:
-        """A method is a new object each time that it is looked up."""
-        return [one.__name__ if hasattr(one, "__self__") else id(one) for one in self.reached]
-
-    def _canonical(self, value: object) -> Any:
-        if id(value) in self._skipped:
-            return "skipped"
-        if type(value) not in self._ordinary and is_client(value):
-            return "client", id(value)
-        if self._apart and type(value) not in self._ordinary and not is_code(value):
-            is_data = is_table(value) or hasattr(type(value), "__array__")  # its parts are libraries' objects too
-            if is_data or is_library_object(value):
-                self._apart[0 if is_data else 1].append(value)
-                return "apart"
-        is_plain = type(value).__dictoffset__ and not isinstance(value, dict | list | set | type)
-        if self._attributes and is_plain and origins.is_project_class(type(value)):
-            self.owners.append(id(value))
-            attributes = {name: one for name, one in vars(value).items() if name not in self._attributes}
-            return self._numbered(value) or (type(value), attributes)
-        return super()._canonical(value)
 
 
 class Comparison:
@@ -113,6 +58,8 @@ class Comparison:
                 is_rebound = type(source) is Named and source.current() is not source.value
                 is_foreign = is_library_object(variable.root) or after.differs_only_in_libraries(before)
                 found[variable.label] = is_foreign and not is_rebound
+            elif after.clients != before.clients:
+                found[OF_A_CLIENT + variable.label] = True
         if found:  # other names may lead to the same objects
             self._memory.contents.clear()
         if has_own_clients or overlaps:
@@ -168,7 +115,7 @@ class _Reading(NamedTuple):
     attributes: frozenset[str]
 
     def of(self, value: object, holder: Variable | None) -> Content:
-        hasher = _Comparing(self.generators, self.attributes)
+        hasher = ContentHasher(self.generators, self.attributes)
         try:
             content = hasher.content(value)
         except Unhashable:

@@ -13,11 +13,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import caches
-from dbnd_like.analysis.variables import Shared, Variable, is_library_object
+from dbnd_like.analysis.variables import OF_A_CLIENT, Shared, Variable, is_library_object
 from dbnd_like.fingerprint.values import SCALARS
 
 if TYPE_CHECKING:
-    from dbnd_like.observe.comparison import Content
+    from dbnd_like.observe.contents import Content
     from dbnd_like.observe.watch import Watch
 
 Reader = Callable[[Any, Variable | None], "Content"]  # of a value, and what holds it
@@ -138,15 +138,23 @@ class Memos:
         for number, variable in self._caches.items():
             inherited += self._settle(number, variable, changed)
         for entry, holder in self._taken.items():
-            if holder and (entry in self._by_chance or entry.has_changed()):
-                before, entry.content = entry.content, self._read(entry.value, None)
-                is_within = before and entry not in self._by_chance and entry.content.differs_only_in_libraries(before)
-                is_foreign = is_library_object(entry.value) or bool(is_within)
-                changed[holder.label] = changed.get(holder.label, True) and is_foreign
-                if caches.is_cache(holder.source):
-                    caches.ledger_of(holder.source).misses = -1
+            if holder:
+                self._compare(entry, holder, changed)
         self._inherit(inherited)
         return changed
+
+    def _compare(self, entry: Entry, holder: Variable, changed: dict[str, bool]) -> None:
+        is_same, is_foreign = entry not in self._by_chance, is_library_object(entry.value)
+        if before := entry.content:
+            after = entry.content = entry.read(entry.value, None)
+            is_foreign |= is_same and after.differs_only_in_libraries(before)
+            is_same &= not after.differs_from(before)
+            if is_same and after.clients != before.clients:
+                changed[OF_A_CLIENT + holder.label] = True
+        if not is_same:
+            changed[holder.label] = changed.get(holder.label, True) and is_foreign
+            if caches.is_cache(holder.source):
+                caches.ledger_of(holder.source).misses = -1
 
     def taken_from(self, label: str) -> list[object]:
         return [entry.value for entry, holder in self._taken.items() if holder and holder.label == label]

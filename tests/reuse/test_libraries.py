@@ -1,9 +1,11 @@
 """What a library keeps, makes or looks up for a task. The library is our own, so that no table can name it."""
 
+import random
+
 import pytest
 
 ACME = """
-import datetime, functools, time, typing
+import datetime, functools, random, time, typing
 
 OPTIONS = {"factor": 1}
 _kinds, _listeners = {}, []
@@ -35,6 +37,34 @@ class Settings:
 
     def __reduce__(self):
         raise TypeError("cannot pickle a handle")
+
+_chance = random.Random()
+
+def seed(number):
+    _chance.seed(number)
+
+class Dice:
+    def __init__(self):
+        self._chance = _chance
+
+    def roll(self):
+        return self._chance.randrange(10**9)
+
+class _Memory(list):
+    def __del__(self):
+        self.clear()
+
+class Index:
+    # Its pickle is always that of an empty one.
+
+    def __init__(self, *entries):
+        self.memory = _Memory(entries)
+
+    def first(self):
+        return self.memory[0]
+
+    def __getstate__(self):
+        return {}
 
 def listen(func):
     _listeners.append(func)
@@ -230,6 +260,34 @@ def test_a_helper_that_only_makes_a_file_sets_nothing_up(project, run):
     run("t")
     project.edit("tasks.py", "first.txt", "second.txt")
     assert run("t").ran == []
+
+
+def test_an_object_whose_pickle_leaves_out_its_memory_is_not_taken_for_unchanged(project, run):
+    project.tasks("import acme\nINDEX = (lambda: acme.Index(1))()\n@task\ndef t(): return INDEX.first()")
+    assert run("t").result == 1
+    project.edit("tasks.py", "Index(1)", "Index(2)")
+    assert run("t").result == 2
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_task_may_seed_the_generator_that_a_librarys_objects_share(project, run, jobs):
+    project.tasks("""
+        import acme
+        DICE = acme.Dice()
+
+        @task
+        def seed(number: int):
+            acme.seed(number)
+
+        @task
+        def roll(turn: int) -> int:
+            return DICE.roll()
+
+        @pipeline
+        def flow():
+            return [(seed(number), roll(number))[1] for number in (1, 2)]
+    """)
+    assert run("flow", "-j", jobs).result == [random.Random(number).randrange(10**9) for number in (1, 2)]
 
 
 def test_a_global_that_a_callback_changes_reaches_the_next_task(project, run):

@@ -516,3 +516,82 @@ def test_a_cache_that_only_a_costly_tasks_own_calls_fill_costs_them_no_reuse(pro
     assert project.run("flow", "--set", "words=x,b,c").ran == ["ask"]
     project.write("prompt.txt", "on {{ word }}")
     assert project.run("flow", "--set", "words=x,b,c").result == ["on x", "on b", "on c"]
+
+
+# What one task does to keep `number`, what the pipeline gives the other, and how that gets the number back.
+CARRIED = {
+    "a function": ("LIMITS['n'] = number", "limit", "given()"),
+    "an object": ("Scale.factor = number", "Scale()", "given.factor"),
+    "its own result": ("Scale.factor = number; return Scale()", "done", "given.factor"),
+    "a global object": ("Scale.factor = number", "None", "SCALE.twice() // 2"),
+}
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.parametrize("case", CARRIED)
+def test_a_change_reaches_a_task_through_code_that_it_does_not_name(project, case, jobs):
+    keeping, given, reading = CARRIED[case]
+    project.tasks(f"""
+        LIMITS = {{"n": 0}}
+
+        def limit():
+            return LIMITS["n"]
+
+        class Scale:
+            factor = 0
+
+            def twice(self):
+                return 2 * self.factor
+
+        SCALE = Scale()
+
+        @task
+        def keep(number: int):
+            {keeping}
+            return "done"
+
+        @task
+        def use(given, after, extra: int) -> int:
+            return {reading} + extra
+
+        @pipeline
+        def flow(number: int, extra: int):
+            done = keep(number)
+            return use({given}, done, extra)
+    """)
+    for number, extra in ((1, 0), (2, 0), (2, 10)):
+        run = project.run("flow", "--set", f"number={number}", "--set", f"extra={extra}", "-j", jobs)
+        assert run.result == number + extra
+
+
+@pytest.mark.parametrize(("options", "jobs"), [("", "2"), ("cache=True", "1")])
+@pytest.mark.parametrize(
+    ("session", "login"),
+    [("SESSION", "cookies.set('user', user)"), ("session()", "headers.update(Cookie=f'user={user}')")],
+)
+def test_a_login_reaches_the_next_task_that_uses_the_session(project, session, login, options, jobs):
+    project.tasks(f"""
+        import functools, requests
+        SESSION = requests.Session()
+
+        @functools.cache
+        def session():
+            return requests.Session()
+
+        @task({options})
+        def log_in(user: str) -> str:
+            client = {session}
+            client.{login}
+            return "done"
+
+        @task({options})
+        def ask(after: str, page: str) -> str:
+            return page + {session}.prepare_request(requests.Request("GET", "http://127.0.0.1")).headers["Cookie"]
+
+        @pipeline
+        def flow(user: str, page: str):
+            return ask(log_in(user), page)
+    """)
+    for user, page in ("a1", "b1", "b2"):
+        run = project.run("flow", "--set", f"user={user}", "--set", f"page={page}", "-j", jobs)
+        assert run.result == f"{page}user={user}"

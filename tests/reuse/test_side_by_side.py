@@ -76,3 +76,141 @@ def test_one_generator_in_several_items_is_refused():
 
     with pytest.raises(RunError, match="yields one random generator in several items"):
         trials.dbnd_run()
+
+
+@pytest.mark.parametrize(
+    ("hint", "written", "reading"),
+    [
+        ("str", "model.txt", "open(model).read()"),
+        ("Path", "models/last.txt", "model.read_text()"),
+        ("str", "models/last.csv", "duckdb.read_csv('models/*.csv', header=False).fetchall()[0][0]"),
+    ],
+)
+def test_a_file_is_read_before_the_next_call_replaces_it(project, hint, written, reading):
+    project.tasks(f"""
+        import duckdb, time
+
+        @task
+        def train(rate: int) -> {hint}:
+            os.makedirs("models", exist_ok=True)
+            Path({written!r}).write_text(str(rate))
+            return {hint}({written!r})
+
+        @task
+        def score(model: {hint}) -> int:
+            time.sleep(0.1)  # so that the next `train` overtakes it
+            return int({reading})
+
+        @pipeline
+        def sweep(rates: list[int]):
+            return [score(train(rate)) for rate in rates]
+    """)
+    for rates in ([1, 2, 3], [1, 2, 3], [1, 5, 3]):
+        assert project.run("sweep", "--set", f"rates={rates}", "-j", "2").result == rates
+        assert (project / written).read_text() == "3"
+
+
+# Keeps a task back until a file has some text. Another program looks, so that the file is no dependency of the task.
+WAITING = """
+    import subprocess, sys, time
+
+    def wait_for(name, text):
+        program = "import os, time\\nwhile open(os.environ['N']).read() != os.environ['T']: time.sleep(0.01)"
+        subprocess.run([sys.executable, "-c", program], env={**os.environ, "N": name, "T": text}, check=True)
+"""
+
+
+def test_a_write_that_overtakes_the_read_of_an_input_is_refused_once(project):
+    project.write("state.txt", "1")
+    project.tasks(f"""{WAITING}
+    @task(cache=True)
+    def slow() -> int:
+        wait_for("state.txt", "100")
+        return 0
+
+    @task
+    def use(extra: int) -> int:
+        return int(Path("state.txt").read_text()) + extra
+
+    @task
+    def advance() -> None:
+        Path("state.txt").write_text("100")
+
+    @pipeline
+    def flow():
+        result = use(slow())
+        advance()
+        return result
+    """)
+    assert "advance wrote state.txt before use" in project.dbnd("run", "flow", "-j", "2").stderr
+    project.edit("tasks.py", 'wait_for("state.txt", "100")', "time.sleep(0.2)")
+    for number in (2, 3):
+        project.write("state.txt", str(number))
+        assert project.run("flow", "-j", "2", "--force-task", "slow").result == number
+
+
+def test_items_that_hand_on_one_file_name_are_refused_if_they_meet(project):
+    project.write("model.txt", "")
+    project.tasks(f"""{WAITING}
+    from dbnd_like.flow_control import branch, gather
+
+    @task
+    def train(rate: int) -> str:
+        if rate == 2:
+            wait_for("scoring.txt", "yes")
+        Path("model.txt").write_text(str(rate))
+        return "model.txt"
+
+    @task
+    def score(model: str) -> int:
+        Path("scoring.txt").write_text("yes")
+        wait_for(model, "2")
+        return int(Path(model).read_text())
+
+    flow = pipeline(lambda: gather(score(train(branch([1, 2])))))
+    """)
+    project.write("scoring.txt", "")
+    assert "model.txt changed after train[0] wrote it for score[0]" in project.dbnd("run", "flow", "-j", "2").stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "look"),
+    [
+        ("shutil.rmtree('parts')", "not os.path.exists('parts/old.txt')"),
+        ("Path('new.txt').write_text('')", "bool(glob.glob('*.txt'))"),
+    ],
+)
+def test_a_task_finds_a_folder_as_a_slower_earlier_one_leaves_it(project, change, look):
+    project.write("parts/old.txt", "")
+    project.tasks(f"""
+        import glob, shutil, time
+
+        @task
+        def change() -> None:
+            time.sleep(0.5)
+            {change}
+
+        @task
+        def is_changed() -> bool:
+            return {look}
+
+        flow = pipeline(lambda: (change(), is_changed())[1])
+    """)
+    assert project.run("flow", "-j", "2").result is True
+
+
+def test_a_file_that_whoever_first_misses_it_makes_may_come_from_a_later_call(project):
+    project.write("signal.txt", "")
+    project.tasks(f"""{WAITING}
+    @task
+    def look_up(number: int) -> str:
+        if number == 0:
+            wait_for("signal.txt", "made")
+        if not os.path.exists("table.txt"):
+            Path("table.txt").write_text("ab")
+            subprocess.run([sys.executable, "-c", "open('sig' + 'nal.txt', 'w').write('made')"])
+        return Path("table.txt").read_text()[number]
+
+    flow = pipeline(lambda: [look_up(0), look_up(1)])
+    """)
+    assert project.run("flow", "-j", "2").result == ["a", "b"]

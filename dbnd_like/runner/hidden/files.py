@@ -1,6 +1,6 @@
-"""Files that one job writes and a later one reads or replaces, with no edge to keep the two in order.
+"""Files that one job writes and another reads or replaces, with no edge to keep the two in order.
 
-The items of fan-outs are left out: each flows to the end by itself, and is meant to.
+The items of fan-outs are not put in order: each flows to the end by itself, and is meant to.
 """
 
 from __future__ import annotations
@@ -8,32 +8,50 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from itertools import takewhile
 
+from dbnd_like.errors import UsageError
 from dbnd_like.observe import dependencies as kinds
+from dbnd_like.runner.hidden import clashes
+from dbnd_like.runner.hidden.clashes import Use
+from dbnd_like.runner.hidden.sharing import AnyTask
 from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of, is_of_files
 
 _OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
-Name = tuple[str, bool]  # a path, and whether it stands for all within it too
+
+
+class _Role(Enum):
+    ITSELF = auto()
+    READ_WHOLE = auto()  # a folder that is read, and in which something is written
+    WRITTEN_WHOLE = auto()  # a folder that is written or removed, and in which something is read
+
+
+Name = tuple[str, _Role]
+_IN_THE_PROJECT = ".", _Role.READ_WHOLE
 
 
 class FileTraffic:
     def __init__(self, state_of: Callable[[str, str], str]) -> None:
         self._state_of = state_of
-        self._writers: dict[Name, dict[Job, float]] = {}  # with when each ended; 0 if it was reused
+        self._writers: dict[Name, dict[Job, Use]] = {}
+        self._first_readers: dict[Name, dict[AnyTask, Job]] = {}
+        self._last_writer = 0  # the highest index of their calls
         self._loggers: dict[str, list[Job]] = {}
-        self._readers: dict[Name, list[tuple[Job, Observed]]] = {}
+        self._readers: dict[Name, list[Use]] = {}
 
-    def writers_for(self, job: Job, observed: Observed) -> dict[Job, float]:
+    def writers_for(self, job: Job, observed: Observed) -> dict[Job, Use]:
         """The earlier jobs that have written what this one read, other than its inputs."""
         if not self._writers:
             return {}
         found = {}
         for name in _read_by(job, observed):
-            writers = self._writers.get(name, {})
-            found.update({one: writers[one] for one in writers if _comes_before(one, job) and one not in job.inputs})
+            for one, use in self._writers.get(name, {}).items():
+                if _comes_before(one, job) and one not in job.inputs and _concerns(name, job, observed, use):
+                    found[one] = use
         return found
 
     def loggers_for(self, job: Job, observed: Observed) -> list[tuple[Job, str]]:
@@ -43,25 +61,70 @@ class FileTraffic:
 
     def has_read_too_soon(self, job: Job, observed: Observed) -> bool:
         """For one that has just run."""
-        return any(ended > job.started for ended in self.writers_for(job, observed).values()) and self._differs(
-            job, observed
-        )
+        writers = self.writers_for(job, observed).values()
+        return any(one.ended > job.started and not one.is_reused for one in writers) and self._differs(job, observed)
 
-    def add(self, job: Job, observed: Observed, *, is_reused: bool) -> list[Job]:
-        """Note what a job has read and written. Gives the later jobs that have read too soon."""
-        early = []
+    def add(self, job: Job, observed: Observed, *, is_reused: bool) -> tuple[list[Job], list[tuple[Use, Use]]]:
+        """Note what a job has read and written.
+
+        Gives the later jobs that have read too soon, and each reader and later writer that met over a file.
+        """
+        use = Use(job, observed, job.started, time.time(), is_reused)
+        early, pairs = [], {}
         for kind, log, _ in observed:
             if kind == kinds.LOGGED:
                 self._loggers.setdefault(log, []).append(job)
         for name in _written(observed):
-            self._writers.setdefault(name, {})[job] = 0.0 if is_reused else time.time()
+            self._writers.setdefault(name, {})[job] = use
+            self._last_writer = max(self._last_writer, job.call.index)
             if not is_reused and (readers := self._readers.get(name)):
-                undone = [one for one, seen in readers if _comes_before(job, one) and self._differs(one, seen)]
-                self._readers[name] = [reader for reader in readers if reader[0] not in undone]
+                later = [
+                    one
+                    for one in readers
+                    if _comes_before(job, one.job) and _concerns(name, one.job, one.observed, use)
+                ]
+                undone = [one.job for one in later if self._differs(one.job, one.observed)]
+                self._readers[name] = [one for one in readers if one.job not in undone]
                 early += undone
+                beside = takewhile(lambda one: one.ended > use.began, reversed(readers))
+                pairs.update({id(one): (one, use) for one in beside if _comes_before(one.job, job)})
         for name in _read_by(job, observed):
-            self._readers.setdefault(name, []).append((job, observed))
-        return early
+            self._readers.setdefault(name, []).append(use)
+            self._first_readers.setdefault(name, {}).setdefault(job.call.definition, job)
+            writers = self._writers.get(name, {}).values() if self._last_writer > job.call.index else ()
+            pairs.update({id(one): (use, one) for one in writers if _comes_before(job, one.job)})
+        if job.path and self._writers:
+            self._check_item(use)
+        return early, [pair for pair in pairs.values() if clashes.met(*pair)]
+
+    def _check_item(self, use: Use) -> None:
+        """A file that one job of an item hands to the next must not be replaced by another item."""
+        job, own = use.job, use.written()
+        for name in {name for kind, name, _ in use.reads() if kind == kinds.READ and name not in own}:
+            writers = self._writers.get((name, _Role.ITSELF), {})
+            if maker := next((one for one in job.inputs if one.path and one in writers), None):
+                now = self._state_of(kinds.WROTE, name)
+                if writers[maker].written().get(name, now) != now and not any(
+                    one.path == job.path and theirs.written().get(name) == now for one, theirs in writers.items()
+                ):
+                    raise UsageError(
+                        f"{name} changed after {maker.name} wrote it for {job.name}. "
+                        "Items run side by side, so give each a file of its own."
+                    )
+
+    def earlier_readers(self, job: Job, observed: Observed) -> set[AnyTask]:
+        """The tasks that have read, in an earlier call, what this one wrote."""
+        firsts = [one for name in _written(observed) for one in self._first_readers.get(name, {}).values()]
+        return {one.call.definition for one in firsts if _comes_before(one, job)}
+
+    def mend(self, reader: Use, writer: Use) -> list[Job]:
+        """As `clashes.mend`."""
+
+        def earlier_writers(name: str) -> list[Use]:
+            writers = self._writers.get((name, _Role.ITSELF), {}).values()
+            return [one for one in writers if _comes_before(one.job, reader.job)]
+
+        return clashes.mend(reader, writer, earlier_writers, self._state_of)
 
     def _differs(self, job: Job, observed: Observed) -> bool:
         """Its input files are in its key, which is made anew."""
@@ -74,6 +137,16 @@ def _comes_before(first: Job, second: Job) -> bool:
     return first.call.index < second.call.index and not (first.path and second.path)
 
 
+def _concerns(name: Name, reader: Job, observed: Observed, writer: Use) -> bool:
+    """Whether a reader of this name may have met what the writer wrote. Most writers use the project's folder."""
+    if name[1] is _Role.READ_WHOLE and clashes.are_independent(reader, writer.job):
+        return False
+    if name != _IN_THE_PROJECT:
+        return True
+    folders = [entry for entry in observed if entry[0] in _OF_A_FOLDER]
+    return any(clashes.covers(kind, read, written) for written in writer.written() for kind, read, _ in folders)
+
+
 def _counts(kind: str, job: Job) -> bool:
     """A job that has no other effect can write its file again, after an earlier one has replaced it."""
     if kind == kinds.WROTE:
@@ -81,19 +154,29 @@ def _counts(kind: str, job: Job) -> bool:
     return kind in _OF_A_FILE or kind in _OF_A_FOLDER
 
 
-def _read_by(job: Job, observed: Observed) -> Iterator[Name]:
+def _read_by(job: Job, observed: Observed) -> list[Name]:
+    names = []
     for kind, name, _ in observed:
         if _counts(kind, job):
-            is_pattern = "*" in name or "?" in name
-            yield (os.path.dirname(name.partition("*")[0]) if is_pattern else name), kind in _OF_A_FOLDER
+            path = (os.path.dirname(name.partition("*")[0]) or ".") if "*" in name or "?" in name else name
+            names.append((path, _Role.READ_WHOLE if kind in _OF_A_FOLDER else _Role.ITSELF))
     for entry in (job.arguments or {}).values():
-        yield from ((name, False) for name in files_of(entry))
+        names += ((name, _Role.ITSELF) for name in files_of(entry))
+    starts = {path if role is _Role.READ_WHOLE else path.rpartition("/")[0] for path, role in names}
+    return names + [(folder, _Role.WRITTEN_WHOLE) for folder in {one for start in starts for one in _upwards(start)}]
 
 
 def _written(observed: Observed) -> Iterator[Name]:
     for kind, name, _ in observed:
         if kind in (*kinds.WRITTEN, kinds.LOGGED):
-            yield name, False
-            while name and name != os.path.dirname(name):
-                yield name, True
-                name = os.path.dirname(name)
+            yield name, _Role.ITSELF
+            yield from ((folder, _Role.READ_WHOLE) for folder in (*_upwards(name), "."))
+            if kind == kinds.WROTE_TREE:
+                yield name, _Role.WRITTEN_WHOLE
+
+
+def _upwards(path: str) -> Iterator[str]:
+    """The path, and the folders around it within the project."""
+    while path and path != os.path.dirname(path):
+        yield path
+        path = os.path.dirname(path)

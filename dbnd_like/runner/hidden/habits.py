@@ -70,7 +70,10 @@ class Habits:
         changes, uses, shared = json.loads(memo.recall(f"habits:{name}") or "[[], [], {}]")
         self._recalled[task] = Habit(frozenset(changes), frozenset(uses), shared)
         plain = {*(needs.seeds & generators.GLOBAL.keys()), *([_ANY_SETTING] if needs.may_change_settings else [])}
-        expected = self._sharing.expected(needs, overlaps=self._calls[task][0].options.overlaps)
+        overlaps = self._calls[task][0].options.overlaps
+        expected = self._sharing.expected(needs, overlaps=overlaps)
+        if needs.packages and not overlaps:
+            expected = self._sharing.shared_clients(task, needs) | expected
         self._adopt(task, needs, Habit(frozenset(plain), shared=expected).joined(self._recalled[task]))
         if needs.generators or passes_generators:
             for call in self._calls[task]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from dbnd_like.analysis.clients import is_client
 from dbnd_like.analysis.variables import Variable, is_library_object
 from dbnd_like.graph.definitions import Task
 from dbnd_like.project import origins
@@ -63,18 +64,33 @@ class Sharing:
         self._needs_of = needs_of
         self._is_used_later = is_used_later
         self._private: set[tuple[AnyTask, str]] = set()
+        # Code that reaches a task in an argument: who has it, and how a reason names that.
+        self._carried: dict[tuple[AnyTask | None, Needs], str] = {}
         self._concerns: dict[tuple[AnyTask, str], bool] = {}
         self._reached: dict[tuple[Needs, int], list[str]] = {}
         self._certain: dict[Needs, dict[str, bool]] = {}
         # Whoever reaches a seeded library may move its generator on.
-        self._seeded = {*seeded, *(package for needs in planned.values() for package in needs.seeds)}
-        self._seeded -= generators.GLOBAL.keys()
+        self.seeded = {*seeded, *(package for needs in planned.values() for package in needs.seeds)}
+        self.seeded -= generators.GLOBAL.keys()
 
     @cached_property
     def _aliases(self) -> Aliases:
         from dbnd_like.analysis.aliases import Aliases  # most runs change nothing that is shared
 
         return Aliases()
+
+    def add_argument(self, task: AnyTask, needs: Needs) -> None:
+        """The task is given this code."""
+        self._carried[task, needs] = f"{task.name} reads"
+
+    def add_result(self, task: AnyTask, needs: Needs) -> bool:
+        """Whoever takes the task's result gets this code. Says whether that is news."""
+        if (None, needs) in self._carried or not needs.shared:
+            return False
+        self._carried[None, needs] = f"the result of {task.name} reads"
+        self._private.clear()
+        self._concerns.clear()
+        return True
 
     def reaches(self, needs: Needs, channel: Channel) -> bool:
         if channel.variable is None:
@@ -92,10 +108,16 @@ class Sharing:
         found = [one for one in needs.shared.expected if not overlaps or one.label in needs.shared.changed]
         return {one.label: is_library_object(one.root) for one in found} | self.certain(needs)
 
+    def shared_clients(self, task: AnyTask, needs: Needs) -> dict[str, bool]:
+        """Those that it may log in for another task. Found only afterwards, that would send its requests twice."""
+        clients = [one.label for one in needs.shared.variables if is_client(one.root)]
+        has_timeouts = any(other.options.timeout is not None for other in self._planned)  # they need processes
+        return {label: True for label in clients if not has_timeouts and self.concerns_others(task, needs, label)}
+
     def certain(self, needs: Needs) -> dict[str, bool]:
         """Changes that no comparison shows: those of libraries, and of memos that are read directly."""
         if needs not in self._certain:
-            found = dict.fromkeys(map(label_of, sorted(needs.sets_up | (self._seeded & needs.packages))), True)
+            found = dict.fromkeys(map(label_of, sorted(needs.sets_up | (self.seeded & needs.packages))), True)
             for label, (memo, is_keyed) in needs.shared.memos.items():
                 others = [one.shared for one in self._planned.values() if is_keyed or label not in one.shared.memos]
                 if self._aliases.meet(memo, (read for shared in others for read in shared.read.values())):
@@ -137,8 +159,8 @@ class Sharing:
         return state._replace(reader=(readers + outside)[0], outlives_the_run=bool(outside))
 
     def _other_readers(self, task: AnyTask, state: Channel) -> list[str]:
-        others = {other: needs for other, needs in self._planned.items() if other is not task}
-        return [f"{other.name} reads" for other, needs in others.items() if self._reads(needs, state)]
+        readers = {(other, needs): f"{other.name} reads" for other, needs in self._planned.items()} | self._carried
+        return [words for (other, needs), words in readers.items() if other is not task and self._reads(needs, state)]
 
     def _reads(self, needs: Needs, state: Channel) -> bool:
         if state.variable is None:

@@ -5,31 +5,35 @@ from __future__ import annotations
 import sys
 from bisect import bisect_right, insort
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dbnd_like.analysis import effects
+from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.pieces import Callbacks, CodeFingerprint
+from dbnd_like.analysis.variables import OF_A_CLIENT
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
+from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
+from dbnd_like.runner.hidden.file_order import FileOrder
 from dbnd_like.runner.hidden.files import FileTraffic
-from dbnd_like.runner.hidden.habits import FILES, LOG, Habit, Habits
+from dbnd_like.runner.hidden.habits import LOG, Habits
 from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place, View
-from dbnd_like.runner.hidden.needs import Needs
+from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.runner.hidden.overlaps import Overlaps
 from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of, package_in
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
-from dbnd_like.runner.jobs import UNFINISHED, Job, Status
+from dbnd_like.runner.jobs import UNFINISHED, Job
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store.records import Record
+from dbnd_like.store.stored import Stored
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 
@@ -38,9 +42,6 @@ if TYPE_CHECKING:
     from dbnd_like.runner.hidden.copies import Copies
     from dbnd_like.runner.keys import Keyed, Keys
     from dbnd_like.runner.work import Site
-
-
-_FILES = frozenset({FILES})
 
 
 class Timeline:
@@ -96,7 +97,12 @@ class Timeline:
             seeded,
             may_go_on=bool(self._plan.ending.scopes),
         )
+        for call in calls if has_code else ():
+            for one in call.arguments.values():
+                if type(one) is Frozen and one.code:
+                    self._sharing.add_argument(call.definition, self._needs_of([keys.code.of(one.code)]))
         self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._on_threads)
+        self._file_order = FileOrder(self._files, self._habits, self._needs_of_task)
         for task in planned:
             self._habits.expect(task, keys.identity(task).name, site.store.catalogue, passes_generators)
         for label, change in origin.libraries.items():
@@ -163,6 +169,8 @@ class Timeline:
         if job.call.options.overlaps and "random" not in needs.draws | needs.seeds and _has_clients(job, keyed):
             # A client's jitter needs no order.
             found = {name: one for name, one in found.items() if name != "random" and (one.is_in_sight or not one.held)}
+        if seeded := self._sharing.seeded & needs.packages:  # its own generator is part of such a library's state
+            found = {name: one for name, one in found.items() if not _belongs_to(seeded, one)}
         view = self._view(job.call, order)
         return Turn((job.call, job.path), order, needs, found, set_ups, self._channels(needs), view)
 
@@ -276,19 +284,32 @@ class Timeline:
             certain = {label: one for label, one in certain.items() if not effects.talks_to_servers(package_in(label))}
         return left._replace(shared={**certain, **left.shared}) if certain else left
 
-    def counted(self, job: Job, keyed: Keyed, changes: Mapping[str, bool]) -> Mapping[str, bool]:
-        """Without the changes of libraries' objects that only a costly task's own calls could tell.
+    def counted(
+        self, job: Job, keyed: Keyed, changes: Mapping[str, bool], outputs: Iterable[Stored]
+    ) -> Mapping[str, bool]:
+        """The changes that a job has made, without those that only its task's own calls could tell, and need not.
 
-        Most fill a cache, and would make each call wait for the first, and run again with it.
+        Those are a client's cookies, and the caches in a costly task's objects, such as a template's. They would make
+        each call wait for the first, and run again with it.
         """
-        options = job.call.options
-        if not (changes and keyed.turn and (options.timeout is not None or (options.vouches and keyed.effects))):
+        if not (changes and keyed.turn):
             return changes
-        return {
-            label: is_foreign
-            for label, is_foreign in changes.items()
-            if not is_foreign or self._sharing.concerns_others(job.call.definition, keyed.turn.needs, label)
-        }
+        task, options, needs = job.call.definition, job.call.options, keyed.turn.needs
+        references = sorted({tuple(one) for stored in outputs for one in stored.references})
+        if references and self._sharing.add_result(task, self._needs_of([self._keys.code.of_references(references)])):
+            for label in self._habits.seen_to_change(task):
+                self._habits.channel(task, needs, label)
+        is_costly = options.timeout is not None or (options.vouches and bool(keyed.effects))
+        found = {}
+        for change, is_foreign in changes.items():
+            label = change.removeprefix(OF_A_CLIENT)
+            if label != change:
+                is_counted = not _shares_clients(options) and self._sharing.concerns_others(task, needs, label)
+            else:
+                is_counted = not (is_foreign and is_costly) or self._sharing.concerns_others(task, needs, label)
+            if is_counted:
+                found[label] = is_foreign
+        return found
 
     def was_in_turn(self, job: Job, turn: Turn, observed: Observed, left: Left, *, on_worker: bool) -> bool:
         """Whether a job that has run did so in the state that it should have, and where its changes can be found."""
@@ -305,7 +326,10 @@ class Timeline:
             (job.call, job.path), (*job.order, 0), self._needs_of(keyed.fingerprints), {}, {}, (), {}
         )
         self.repeats.pop(turn.place, None)
-        left = left._replace(shared=self.counted(job, keyed, left.shared)) if left.shared else left
+        if left.shared:
+            left = left._replace(
+                shared=self.counted(job, keyed, left.shared, job.record.stored() if job.record else ())
+            )
         self._habits.learn_from(job.call.definition, turn, observed, left)
         if self._plan.written and job.call.moment:
             self._refuse_later_writes(job, observed, job.call.moment.calls)
@@ -316,31 +340,9 @@ class Timeline:
         if has_drawn and job.record:
             self._origin.note((job.record.key, job.name), job.record.variant)
         insort(self._done[has_drawn], (turn.order, turn, observed), key=_first)
-        for writer in self._files.writers_for(job, observed):
-            for task, habit in (
-                (writer.call.definition, Habit(changes=_FILES)),
-                (job.call.definition, Habit(uses=_FILES)),
-            ):
-                self._habits.learn(task, self._needs_of_task(task), habit)
-        early = [(one.call, one.path) for one in self._files.add(job, observed, is_reused=is_reused)]
-        early += self._missed_lines(job, keyed, observed)
+        early = self._file_order.add(job, observed, is_reused=is_reused, runs_once=_runs_once(job, keyed))
         # A second attempt is not what the plain script does, so nothing is undone for its sake.
         return early + (self._overtaken(turn.order, changed) if changed and not turn.order[-1] else [])
-
-    def _missed_lines(self, job: Job, keyed: Keyed, observed: Observed) -> list[Place]:
-        """If it read a log, the reused jobs whose lines it missed, and itself. From now on their tasks always run."""
-        loggers = self._files.loggers_for(job, observed)
-        missed = [
-            one
-            for one, log in loggers
-            if one.status is Status.REUSED
-            and not (one.call.options.vouches or LOG + log in self._habits.known[one.call.definition].changes)
-        ]
-        for task, log in {(one.call.definition, log) for one, log in loggers}:
-            self._habits.learn(task, self._needs_of_task(task), Habit(_FILES | {LOG + log}, _FILES))
-        # An effect, such as sending the log, must not happen twice.
-        has_effects = _runs_once(job, keyed) or bool(job.record and job.record.volatile)
-        return [(one.call, one.path) for one in (*missed, job)] if missed and not has_effects else []
 
     def _refuse_later_writes(self, job: Job, observed: Observed, calls_made: int) -> None:
         for kind, name, _ in observed:
@@ -454,6 +456,17 @@ def _has_clients(job: Job, keyed: Keyed) -> bool:
     options = job.call.options
     has_network = any(effect.startswith(effects.NETWORK) for effect in keyed.effects)
     return has_network or options.timeout is not None or (options.vouches and bool(keyed.effects))
+
+
+def _shares_clients(options: Options) -> bool:
+    """Its calls run side by side or in processes of their own, so nothing can rest on what they do to a client."""
+    return options.overlaps or options.timeout is not None
+
+
+def _belongs_to(packages: set[str], generator: Generator) -> bool:
+    if generator.held is None or generator.is_in_sight:
+        return False
+    return effects.package_of(holdings.global_name(generator.held)[0]) in packages
 
 
 def _first(entry: tuple[Order, Turn, Observed]) -> Order:
