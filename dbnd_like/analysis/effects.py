@@ -134,6 +134,9 @@ _OUTPUT = (
     r"(?i)(\w*_)?(\w*write|\w*save\w*|dump\w*|export|sink|store|log|\w*print|s?echo|\w*show|\w*plot|draw|close|assert"
     r"|check|validate|warn|sleep|download|upload|send|post|run|main|exit|copy)(_\w*)?|(to|start)_\w*|\w*_"
 )
+# What says that a call writes the file that it is given.
+_WRITING = r"(?i).*(write|save|dump|export|sink|store).*|to_.*|new_.*|output_stream"
+WRITE_MODES, APPEND_MODES = {"w", "wb", "w+", "w-", "x", "overwrite"}, {"a", "ab", "a+", "r+", "append"}
 
 
 def package_of(module: str) -> str:
@@ -219,6 +222,15 @@ def sets_up(package: str, names: Sequence[str]) -> bool:
 
 def puts_out(name: str) -> bool:
     return bool(re.fullmatch(_OUTPUT, name)) and not name.startswith(("set", "register", "add"))
+
+
+def writes(name: str) -> bool:
+    return bool(re.fullmatch(_WRITING, name))
+
+
+def is_log(path: str) -> bool:
+    """By its name, or its folder's."""
+    return bool(re.search(r"(?i)(^|[^a-z])log(s|file)?([^a-z]|$)", "/".join(path.split("/")[-2:])))
 
 
 def unwatchable(name: str) -> str:

@@ -51,7 +51,7 @@ class Moments:
             own = vars(sys.modules[module])
             for namespace in (own, *(func.__globals__ for func in functions)):
                 original = getattr(own[name], "__wrapped__", None) if (package, id(own)) in self._wrapped else own[name]
-                if (package, id(namespace)) not in self._wrapped and namespace.get(name) is original:
+                if original and (package, id(namespace)) not in self._wrapped and namespace.get(name) is original:
                     self._wrapped.add((package, id(namespace)))
                     self._originals.append((namespace, name, original))
                     namespace[name] = generators.noting(

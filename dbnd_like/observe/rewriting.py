@@ -32,8 +32,6 @@ from dbnd_like.project import origins
 Codes = dict[types.CodeType, types.CodeType]
 _PLACEHOLDER = "<dbnd_like.observe.notes>"  # a constant, so that no namespace of the user's gains a name
 _PLAIN_METHODS = {name for cls in (list, dict, set, str, bytes, collections.deque, re.Pattern) for name in dir(cls)}
-_WRITING = re.compile(r"(?i).*(write|save|dump|export|sink|store).*|to_.*|new_.*|output_stream")
-_WRITE_MODES, _APPEND_MODES = {"w", "wb", "w+", "w-", "x", "overwrite"}, {"a", "ab", "a+", "r+", "append"}
 _MAPPING = {"map", "imap", "imap_unordered", "starmap", "apply", "applymap", "map_elements", "submit", "partial"}
 
 
@@ -138,7 +136,7 @@ class _Rewriter(ast.NodeTransformer):
         passed = [(package, names) for package, names in passed if package and self._opens_unseen(package, names[-1:])]
         name = "".join(passed[0][1][-1:]) if passed else name
         texts = {one.value for one in trees.arguments(node) if isinstance(one, ast.Constant)}
-        writes = bool(_WRITING.fullmatch(name) or texts & _WRITE_MODES) and not texts & _APPEND_MODES
+        writes = bool(effects.writes(name) or texts & effects.WRITE_MODES) and not texts & effects.APPEND_MODES
         site = ast.Constant((name, writes, node.lineno, node.col_offset))  # type: ignore[arg-type]
         self.generic_visit(node)
         if name in effects.TIME_PARSERS:  # where a literal "now" goes is known from the code

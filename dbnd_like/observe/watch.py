@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-from dbnd_like.analysis.effects import BY_NAME, Unsound
+from dbnd_like.analysis.effects import BY_NAME, Unsound, is_log
 from dbnd_like.fingerprint.files import MISSING_FILE, FileDigests, stamp
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.dependencies import state
@@ -24,8 +23,8 @@ if TYPE_CHECKING:
     from dbnd_like.observe.memos import Memos
     from dbnd_like.observe.native import Native
 
+BUILDING_ON_FILES = ("appends to ", "changes ", "moves ")  # how those effects begin
 _CACHES = (f"{os.sep}joblib_memmapping_", f"{os.sep}__pycache__", CHECKPOINTS)
-_LOG = r"(?i)(^|[^a-z])log(s|file)?([^a-z]|$)"
 
 
 class _Thread(threading.local):
@@ -166,7 +165,7 @@ class Watch:
         name = self.project.relative(path)
         if not path.startswith(self._temporary):
             is_read = self.seen.get((kinds.READ, name), MISSING_FILE) != MISSING_FILE
-            if appends and not is_read and re.search(_LOG, "/".join(name.split("/")[-2:])):
+            if appends and not is_read and is_log(name):
                 self.note(kinds.LOGGED, name)
                 return
             self.hands_over(path, writes=True)

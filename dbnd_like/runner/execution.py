@@ -57,7 +57,7 @@ class Execution(RunState):
         self.tracer: Tracer | None = None  # these two are for an interval of a schedule
         self.ahead: Ahead | None = None
         self._open_store = open_store
-        self._timeline = Timeline(plan, on_threads=executor_name(options) == "threads")
+        self._timeline = Timeline(plan, executor_name(options))
         self._twins = Twins()
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._retries: list[Collection[Call] | None] = []

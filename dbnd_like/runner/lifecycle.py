@@ -310,9 +310,10 @@ class Lifecycle:
         if keyed.turn and given:
             left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)
             observed = self._timeline.dependencies(keyed.turn, outcome.observed, left)
-            outcome = outcome._replace(left=left, observed=observed)
+            warnings = [*outcome.warnings, *self._timeline.warnings_for(job)]
+            outcome = outcome._replace(left=left, observed=observed, warnings=warnings)
             left = left._replace(shared=self._timeline.counted(job, keyed, left.shared, outcome.outputs))
-            if not self._timeline.was_in_turn(job, keyed.turn, observed, left, on_worker=outcome.on_worker):
+            if not self._timeline.was_in_turn(job, keyed.turn, outcome, left):
                 outcome = outcome._replace(is_void=True)
         if outcome.is_void:
             job.status, job.attempts = Status.PENDING, job.attempts - 1

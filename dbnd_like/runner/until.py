@@ -22,7 +22,7 @@ def cut_after(name: str, plan: Plan, project: Project, open_store: Callable[[], 
     if any(not call.control and call not in needed for call in plan.calls[: targets[-1].index]):
         # An earlier task may seed a generator, change a setting or write a file for one that is needed.
         with open_store() as store:
-            keys, timeline = Keys(project, store, plan.secrets), Timeline(plan, on_threads=False)
+            keys, timeline = Keys(project, store, plan.secrets), Timeline(plan)
             timeline.open(Site(project, store, Observer(keys.code)), keys)
             needed = _with_all_above(targets, timeline.awaited_by)
     may_fail = _with_all_above([call for call in plan.calls if call.skips_failed], lambda call: ())

@@ -521,6 +521,7 @@ def test_a_cache_that_only_a_costly_tasks_own_calls_fill_costs_them_no_reuse(pro
 # What one task does to keep `number`, what the pipeline gives the other, and how that gets the number back.
 CARRIED = {
     "a function": ("LIMITS['n'] = number", "limit", "given()"),
+    "a function that is replaced": ("global limit; limit = lambda: number", "None", "through_limit()"),
     "an object": ("Scale.factor = number", "Scale()", "given.factor"),
     "its own result": ("Scale.factor = number; return Scale()", "done", "given.factor"),
     "a global object": ("Scale.factor = number", "None", "SCALE.twice() // 2"),
@@ -536,6 +537,9 @@ def test_a_change_reaches_a_task_through_code_that_it_does_not_name(project, cas
 
         def limit():
             return LIMITS["n"]
+
+        def through_limit():
+            return limit()
 
         class Scale:
             factor = 0

@@ -86,14 +86,15 @@ def test_one_generator_in_several_items_is_refused():
         ("str", "models/last.csv", "duckdb.read_csv('models/*.csv', header=False).fetchall()[0][0]"),
     ],
 )
-def test_a_file_is_read_before_the_next_call_replaces_it(project, hint, written, reading):
+@pytest.mark.parametrize("spelling", ["", ".lower()"])
+def test_a_file_is_read_before_the_next_call_replaces_it(project, hint, written, reading, spelling):
     project.tasks(f"""
         import duckdb, time
 
         @task
         def train(rate: int) -> {hint}:
             os.makedirs("models", exist_ok=True)
-            Path({written!r}).write_text(str(rate))
+            Path({written!r}{spelling}).write_text(str(rate))
             return {hint}({written!r})
 
         @task
@@ -134,7 +135,7 @@ def test_a_write_that_overtakes_the_read_of_an_input_is_refused_once(project):
 
     @task
     def advance() -> None:
-        Path("state.txt").write_text("100")
+        Path("STATE.txt".lower()).write_text("100")  # a name that the code does not spell out
 
     @pipeline
     def flow():
@@ -142,7 +143,7 @@ def test_a_write_that_overtakes_the_read_of_an_input_is_refused_once(project):
         advance()
         return result
     """)
-    assert "advance wrote state.txt before use" in project.dbnd("run", "flow", "-j", "2").stderr
+    assert "advance used state.txt too soon" in project.dbnd("run", "flow", "-j", "2").stderr
     project.edit("tasks.py", 'wait_for("state.txt", "100")', "time.sleep(0.2)")
     for number in (2, 3):
         project.write("state.txt", str(number))
@@ -176,7 +177,7 @@ def test_items_that_hand_on_one_file_name_are_refused_if_they_meet(project):
 @pytest.mark.parametrize(
     ("change", "look"),
     [
-        ("shutil.rmtree('parts')", "not os.path.exists('parts/old.txt')"),
+        ("shutil.rmtree('PARTS'.lower())", "not os.path.exists('parts/old.txt')"),
         ("Path('new.txt').write_text('')", "bool(glob.glob('*.txt'))"),
     ],
 )
@@ -207,10 +208,94 @@ def test_a_file_that_whoever_first_misses_it_makes_may_come_from_a_later_call(pr
         if number == 0:
             wait_for("signal.txt", "made")
         if not os.path.exists("table.txt"):
-            Path("table.txt").write_text("ab")
+            Path("TABLE.txt".lower()).write_text("ab")
             subprocess.run([sys.executable, "-c", "open('sig' + 'nal.txt', 'w').write('made')"])
         return Path("table.txt").read_text()[number]
 
     flow = pipeline(lambda: [look_up(0), look_up(1)])
     """)
     assert project.run("flow", "-j", "2").result == ["a", "b"]
+
+
+# How a step adds its `word` to something, and how the last task reads all the words.
+BUILT_UP = {
+    "a report": ("with open(OUT / 'report.md', 'a') as file: file.write(word)", "(OUT / 'report.md').read_text()"),
+    "a file that is read and written": (
+        "old = STATE.read_text() if STATE.exists() else ''; STATE.write_text(old + word)",
+        "STATE.read_text()",
+    ),
+    "a database": (
+        "with connect() as db: db.execute('insert into words values (?)', [word])",
+        "''.join(row[0] for row in connect().execute('select * from words'))",
+    ),
+    "a folder": ("(OUT / f'{word}.txt').write_text(word)", "''.join(sorted(one.stem for one in OUT.iterdir()))"),
+}
+STEPS = """
+    import sqlite3, time
+    OUT = Path("out")
+    STATE = OUT / "state.json"
+
+    def connect():
+        db = sqlite3.connect("words.db")
+        db.execute("create table if not exists words(word)")
+        return db
+
+    @task
+    def step(word: str, seconds: float) -> None:
+        time.sleep(seconds)
+        {adding}
+
+    @task
+    def words() -> str:
+        with open("readings.log", "a") as file:
+            file.write("x")
+        return {reading}
+
+    flow = pipeline(lambda: (step("a", 0.5), step("b", 0), words())[-1])
+"""
+
+
+@pytest.mark.parametrize("case", BUILT_UP)
+def test_tasks_that_spell_out_one_file_are_in_order_from_the_first_run(project, case):
+    (project / "out").mkdir()
+    project.tasks(STEPS.format(adding=BUILT_UP[case][0], reading=BUILT_UP[case][1]))
+    run = project.run("flow", "-j", "2")
+    assert (run.result, (project / "readings.log").read_text()) == ("ab", "x")
+    assert ("the calls of step take turns" in run.stderr) == (case != "a folder")
+
+
+def test_lines_that_are_appended_out_of_order_are_refused_once(project):
+    project.tasks("""
+        import time
+
+        @task
+        def step(word: str, seconds: float) -> None:
+            time.sleep(seconds)
+            with open("WORDS.txt".lower(), "a") as file:
+                file.write(word)
+
+        flow = pipeline(lambda: [step("a", 0.5), step("b", 0)])
+    """)
+    assert "step_2 used words.txt too soon" in project.dbnd("run", "flow", "-j", "2").stderr
+    for _ in range(2):
+        (project / "words.txt").unlink()
+        project.run("flow", "-j", "2")
+        assert (project / "words.txt").read_text() == "ab"
+
+
+def test_calls_that_write_files_of_their_own_in_one_folder_run_side_by_side(project):
+    project.write("out/a.txt", "")
+    project.write("out/b.txt", "")
+    project.tasks(f"""{WAITING}
+    OUT = Path("out")
+
+    @task
+    def write(own: str, other: str) -> None:
+        (OUT / f"{{own}}.txt").write_text("done")
+        with open(f"out/{{own}}.csv", "w") as file:
+            file.write("a.b")
+        wait_for("OUT/%s.txt".lower() % other, "done")
+
+    flow = pipeline(lambda: [write("a", "b"), write("b", "a")])
+    """)
+    assert len(project.run("flow", "-j", "2", timeout=60).ran) == 2

@@ -12,10 +12,13 @@ from fnmatch import fnmatchcase
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.files import MISSING_FILE
 from dbnd_like.observe import dependencies as kinds
+from dbnd_like.observe.watch import BUILDING_ON_FILES
 from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of
 from targets.named_tuple import NamedTuple
+
+_READING = {*kinds.INPUTS, kinds.LINK} - {kinds.PROBED}
 
 
 class Use(NamedTuple):
@@ -26,10 +29,13 @@ class Use(NamedTuple):
     began: float
     ended: float
     is_reused: bool
+    is_retry: bool
 
     def reads(self) -> Iterator[Sequence[str]]:
         """As in `observed`, with its input files."""
-        yield from (entry for entry in self.observed if entry[0] in kinds.INPUTS and entry[0] != kinds.PROBED)
+        yield from (entry for entry in self.observed if entry[0] in _READING)
+        if has_built_on_files(self.job):  # as by appending, so that the order of writers counts
+            yield from (entry for entry in self.observed if entry[0] == kinds.WROTE)
         for argument in (self.job.arguments or {}).values():
             yield from ((kinds.READ, name, digest) for name, digest in files_of(argument).items())
 
@@ -37,9 +43,27 @@ class Use(NamedTuple):
         return {name: state for kind, name, state in self.observed if kind in kinds.WRITTEN}
 
 
+def has_built_on_files(job: Job) -> bool:
+    """Whether it has changed files in a way that a second execution would add to."""
+    return job.record is not None and job.record.volatile.startswith(BUILDING_ON_FILES)
+
+
+def refusal(first: Job, second: Job, name: str) -> UsageError:
+    return UsageError(
+        f"{second.name} used {name} too soon: {first.name} is called earlier, and was not done with it. The next run "
+        f"keeps them in order. To be sure of that, pass the result of {first.name} to {second.name}."
+    )
+
+
 def are_independent(first: Job, second: Job) -> bool:
     """By the user's word, given with `concurrency=`."""
     return first.call.options.overlaps and first.call.definition is second.call.definition
+
+
+def may_interleave(first: Use, second: Use) -> bool:
+    """Fan-outs and second tries have no place in a plain script, and do so even without workers."""
+    is_loose = any(use.is_retry or use.job.path or use.job.call.fans_out for use in (first, second))
+    return is_loose or are_independent(first.job, second.job)
 
 
 def met(reader: Use, writer: Use) -> list[tuple[Sequence[str], str]]:
@@ -47,7 +71,7 @@ def met(reader: Use, writer: Use) -> list[tuple[Sequence[str], str]]:
 
     A task may wait for a file, or take one that whoever first misses it makes.
     """
-    if writer.is_reused or writer.began >= reader.ended or are_independent(reader.job, writer.job):
+    if writer.is_reused or writer.began >= reader.ended or may_interleave(reader, writer):
         return []
     missed = {name for kind, name, state in writer.observed if state == MISSING_FILE and kind in kinds.INPUTS}
     written = {name: state for name, state in writer.written().items() if name not in missed}
@@ -68,6 +92,8 @@ def mend(
         maker = max(earlier_writers(name), key=lambda one: (one.job.order, one.ended), default=None)
         is_exact = kind == kinds.READ and read == name
         is_steady = reader.job.record is not None and reader.job.record.may_be_vouched_for
+        if kind == kinds.WROTE:
+            raise refusal(reader.job, writer.job, name)
         if maker and (maker.began > writer.ended and not maker.is_reused):
             continue  # it has put its file back since
         if maker and is_steady and is_exact and state == maker.written().get(name):
@@ -75,11 +101,7 @@ def mend(
         if maker and all(_can_be_repeated(one.job) for one in (maker, reader, writer)):
             repeated += [maker.job, reader.job, writer.job]
         elif not is_steady or state == (writer.written()[name] if is_exact else state_of(kind, read)):
-            raise UsageError(
-                f"{writer.job.name} wrote {name} before {reader.job.name}, which is called earlier, had read it. "
-                f"The next run keeps them in order. To be sure of that, pass the result of {reader.job.name} to "
-                f"{writer.job.name}."
-            )
+            raise refusal(reader.job, writer.job, name)
     return repeated
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 
+from dbnd_like.runner.hidden import clashes
+from dbnd_like.runner.hidden.clashes import Use
 from dbnd_like.runner.hidden.files import FileTraffic
 from dbnd_like.runner.hidden.habits import FILES, LOG, Habit, Habits
 from dbnd_like.runner.hidden.lines import Place
@@ -22,29 +25,43 @@ class FileOrder:
         self._habits = habits
         self._needs_of = needs_of
 
-    def add(self, job: Job, observed: Observed, *, is_reused: bool, runs_once: bool) -> list[Place]:
+    def add(self, job: Job, observed: Observed, *, is_reused: bool, is_retry: bool, runs_once: bool) -> list[Place]:
         """Note a job that has ended. Gives the jobs to repeat."""
-        undone = [*self._add(job, observed, is_reused), *self._missed_lines(job, observed, runs_once)]
+        use = Use(job, observed, job.started, time.time(), is_reused, is_retry)
+        undone = [*self._add(use), *self._missed_lines(job, observed, runs_once)]
         return [(one.call, one.path) for one in undone]
 
-    def _add(self, job: Job, observed: Observed, is_reused: bool) -> list[Job]:
-        task, known = job.call.definition, self._habits.known
-        for writer in self._files.writers_for(job, observed):
-            self._learn(writer.call.definition, Habit(changes=_FILES))
+    def _add(self, use: Use) -> list[Job]:
+        writers = self._files.writers_for(use.job, use.observed)
+        self._learn_order(use, writers)
+        early, pairs = self._files.add(use)
+        beside = [one for one in writers.values() if one.ended > use.began and not one.is_reused]
+        for first, second in (*((one, use) for one in beside), *((use, one) for one in early)):
+            is_spoilt = clashes.has_built_on_files(second.job) and not second.is_reused
+            if is_spoilt and not clashes.may_interleave(first, second):
+                self._keep_in_turn([first.job, second.job])
+                raise clashes.refusal(first.job, second.job, next(iter(second.written()), "a file"))
+        undone = [one.job for one in early]
+        for reader, writer in pairs:
+            self._keep_in_turn([reader.job, writer.job])
+            undone += (repeated := self._files.mend(reader, writer))
+            self._keep_in_turn(repeated)
+        return undone
+
+    def _learn_order(self, use: Use, writers: Iterable[Job]) -> None:
+        task, known = use.job.call.definition, self._habits.known
+        for other in {writer.call.definition for writer in writers}:
+            self._learn(other, Habit(changes=_FILES))
             self._learn(task, Habit(uses=_FILES))
         if FILES in known[task].uses:  # jobs that are kept in order never meet, and must not be let go for that
-            for reader in self._files.earlier_readers(job, observed):
+            for reader in self._files.earlier_readers(use.job, use.observed):
                 if FILES in known[reader].changes:
                     self._learn(reader, _IN_TURN)
                     self._learn(task, _IN_TURN)
-        undone, pairs = self._files.add(job, observed, is_reused=is_reused)
-        for pair in pairs:
-            for use in pair:
-                self._learn(use.job.call.definition, _IN_TURN)
-            for one in self._files.mend(*pair):
-                self._learn(one.call.definition, _IN_TURN)
-                undone.append(one)
-        return undone
+
+    def _keep_in_turn(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._learn(job.call.definition, _IN_TURN)
 
     def _learn(self, task: AnyTask, habit: Habit) -> None:
         self._habits.learn(task, self._needs_of(task), habit)

@@ -6,7 +6,6 @@ The items of fan-outs are not put in order: each flows to the end by itself, and
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from itertools import takewhile
@@ -20,8 +19,9 @@ from dbnd_like.runner.hidden.states import Observed
 from dbnd_like.runner.jobs import Job
 from dbnd_like.store.records import files_of, is_of_files
 
-_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED)
+_OF_A_FILE = (kinds.READ, kinds.EXISTS, kinds.STATUS, kinds.PERMITTED, kinds.PROBED, kinds.LINK)
 _OF_A_FOLDER = (kinds.READ_TREE, kinds.LISTED, kinds.MATCHED)
+_MOST_LOOKED_BACK = 32  # of the writers that had ended before a job began. They only teach whom to wait for.
 
 
 class _Role(Enum):
@@ -39,7 +39,7 @@ class FileTraffic:
         self._state_of = state_of
         self._writers: dict[Name, dict[Job, Use]] = {}
         self._first_readers: dict[Name, dict[AnyTask, Job]] = {}
-        self._last_writer = 0  # the highest index of their calls
+        self._last_call = 0  # the highest index among the jobs that have ended
         self._loggers: dict[str, list[Job]] = {}
         self._readers: dict[Name, list[Use]] = {}
 
@@ -49,7 +49,9 @@ class FileTraffic:
             return {}
         found = {}
         for name in _read_by(job, observed):
-            for one, use in self._writers.get(name, {}).items():
+            for count, (one, use) in enumerate(reversed(self._writers.get(name, {}).items())):
+                if count > _MOST_LOOKED_BACK and use.ended < job.started:
+                    break
                 if _comes_before(one, job) and one not in job.inputs and _concerns(name, job, observed, use):
                     found[one] = use
         return found
@@ -64,38 +66,43 @@ class FileTraffic:
         writers = self.writers_for(job, observed).values()
         return any(one.ended > job.started and not one.is_reused for one in writers) and self._differs(job, observed)
 
-    def add(self, job: Job, observed: Observed, *, is_reused: bool) -> tuple[list[Job], list[tuple[Use, Use]]]:
+    def add(self, use: Use) -> tuple[list[Use], list[tuple[Use, Use]]]:
         """Note what a job has read and written.
 
         Gives the later jobs that have read too soon, and each reader and later writer that met over a file.
         """
-        use = Use(job, observed, job.started, time.time(), is_reused)
-        early, pairs = [], {}
+        job, observed, is_reused = use.job, use.observed, use.is_reused
+        self._last_call = max(self._last_call, job.call.index)
+        is_overtaken = job.call.index < self._last_call
+        early: list[Use] = []
+        pairs = {}
         for kind, log, _ in observed:
             if kind == kinds.LOGGED:
                 self._loggers.setdefault(log, []).append(job)
         for name in _written(observed):
-            self._writers.setdefault(name, {})[job] = use
-            self._last_writer = max(self._last_writer, job.call.index)
+            self._writers.setdefault(name, {}).pop(job, None)
+            self._writers[name][job] = use
             if not is_reused and (readers := self._readers.get(name)):
-                later = [
-                    one
-                    for one in readers
-                    if _comes_before(job, one.job) and _concerns(name, one.job, one.observed, use)
-                ]
-                undone = [one.job for one in later if self._differs(one.job, one.observed)]
-                self._readers[name] = [one for one in readers if one.job not in undone]
-                early += undone
                 beside = takewhile(lambda one: one.ended > use.began, reversed(readers))
                 pairs.update({id(one): (one, use) for one in beside if _comes_before(one.job, job)})
+                early += self._drop_early_readers(name, use) if is_overtaken else ()
         for name in _read_by(job, observed):
             self._readers.setdefault(name, []).append(use)
             self._first_readers.setdefault(name, {}).setdefault(job.call.definition, job)
-            writers = self._writers.get(name, {}).values() if self._last_writer > job.call.index else ()
+            writers = self._writers.get(name, {}).values() if is_overtaken else ()
             pairs.update({id(one): (use, one) for one in writers if _comes_before(job, one.job)})
         if job.path and self._writers:
             self._check_item(use)
         return early, [pair for pair in pairs.values() if clashes.met(*pair)]
+
+    def _drop_early_readers(self, name: Name, writer: Use) -> list[Use]:
+        kept, early = list[Use](), list[Use]()
+        for one in self._readers[name]:
+            is_later = _comes_before(writer.job, one.job) and _concerns(name, one.job, one.observed, writer)
+            is_excused = clashes.has_built_on_files(one.job) and clashes.may_interleave(writer, one)
+            (early if is_later and not is_excused and self._differs(one.job, one.observed) else kept).append(one)
+        self._readers[name] = kept
+        return early
 
     def _check_item(self, use: Use) -> None:
         """A file that one job of an item hands to the next must not be replaced by another item."""
@@ -148,9 +155,13 @@ def _concerns(name: Name, reader: Job, observed: Observed, writer: Use) -> bool:
 
 
 def _counts(kind: str, job: Job) -> bool:
-    """A job that has no other effect can write its file again, after an earlier one has replaced it."""
+    """A job that has no other effect can write its file again, after an earlier one has replaced it.
+
+    One that appends cannot, but it has to be noticed, unless its calls may come in any order.
+    """
     if kind == kinds.WROTE:
-        return job.record is not None and not job.record.volatile
+        has_order = not (job.path or job.call.fans_out or job.call.options.overlaps)
+        return job.record is not None and (not job.record.volatile or (has_order and clashes.has_built_on_files(job)))
     return kind in _OF_A_FILE or kind in _OF_A_FOLDER
 
 
@@ -163,20 +174,20 @@ def _read_by(job: Job, observed: Observed) -> list[Name]:
     for entry in (job.arguments or {}).values():
         names += ((name, _Role.ITSELF) for name in files_of(entry))
     starts = {path if role is _Role.READ_WHOLE else path.rpartition("/")[0] for path, role in names}
-    return names + [(folder, _Role.WRITTEN_WHOLE) for folder in {one for start in starts for one in _upwards(start)}]
+    return names + [(folder, _Role.WRITTEN_WHOLE) for folder in {one for start in starts for one in upwards(start)}]
 
 
 def _written(observed: Observed) -> Iterator[Name]:
     for kind, name, _ in observed:
         if kind in (*kinds.WRITTEN, kinds.LOGGED):
             yield name, _Role.ITSELF
-            yield from ((folder, _Role.READ_WHOLE) for folder in (*_upwards(name), "."))
+            yield from ((folder, _Role.READ_WHOLE) for folder in (*upwards(name), "."))
             if kind == kinds.WROTE_TREE:
                 yield name, _Role.WRITTEN_WHOLE
 
 
-def _upwards(path: str) -> Iterator[str]:
-    """The path, and the folders around it within the project."""
+def upwards(path: str) -> Iterator[str]:
+    """The path, and the folders around it. For a relative one, those within the project."""
     while path and path != os.path.dirname(path):
         yield path
         path = os.path.dirname(path)

@@ -10,7 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis.clients import is_client
+from dbnd_like.analysis.pieces import Named
 from dbnd_like.analysis.variables import Variable, is_library_object
+from dbnd_like.fingerprint.values import is_code
 from dbnd_like.graph.definitions import Task
 from dbnd_like.project import origins
 from dbnd_like.runner.hidden.around import OPEN_FIGURE
@@ -95,7 +97,7 @@ class Sharing:
     def reaches(self, needs: Needs, channel: Channel) -> bool:
         if channel.variable is None:
             return channel.name in needs.packages or channel.name in needs.sets_up
-        return self._aliases.meet(channel.variable, needs.shared.everything)
+        return _calls(needs, channel.variable) or self._aliases.meet(channel.variable, needs.shared.everything)
 
     def reached_by(self, needs: Needs) -> list[str]:
         key = needs, len(self.channels)
@@ -166,7 +168,7 @@ class Sharing:
         if state.variable is None:
             return needs.uses_open_figure if state.label == OPEN_FIGURE else state.name in needs.packages
         read = (*needs.shared.read.values(), *(memo for memo, _ in needs.shared.memos.values()))
-        return self._aliases.meet(state.variable, read)
+        return _calls(needs, state.variable) or self._aliases.meet(state.variable, read)
 
     def _other_tasks(self) -> Iterator[AnyTask]:
         """A script may go on to run any of them."""
@@ -183,3 +185,10 @@ def _state_of(needs: Needs, label: str) -> Channel | None:
         return None
     name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else package_in(label)
     return Channel(label, name, variable, "", False)
+
+
+def _calls(needs: Needs, variable: Variable) -> bool:
+    """Whether it reaches the function or class that a task replaces by assigning to this variable."""
+    source = variable.source
+    is_of_code = type(source) is Named and is_code(source.value)
+    return is_of_code and any(one is source.value for code in needs.fingerprints for one in code.objects)

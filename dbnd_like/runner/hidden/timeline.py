@@ -6,7 +6,7 @@ import sys
 from bisect import bisect_right, insort
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects, holdings
@@ -20,6 +20,7 @@ from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
 from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies as kinds
+from dbnd_like.observe.watch import BUILDING_ON_FILES
 from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
 from dbnd_like.runner.hidden.file_order import FileOrder
@@ -40,15 +41,17 @@ from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 if TYPE_CHECKING:
     from dbnd_like.analysis.setup import Act, SetUp, SetUps
     from dbnd_like.runner.hidden.copies import Copies
+    from dbnd_like.runner.hidden.file_turns import FileTurns
     from dbnd_like.runner.keys import Keyed, Keys
-    from dbnd_like.runner.work import Site
+    from dbnd_like.runner.work import Outcome, Site
 
 
 class Timeline:
-    def __init__(self, plan: Plan, *, on_threads: bool) -> None:
+    def __init__(self, plan: Plan, executor: str = "inline") -> None:
         self.repeats: dict[Place, str] = {}  # reused jobs that have to run after all, and why
         self._plan = plan
-        self._on_threads = on_threads
+        self._executor = executor
+        self._file_turns: FileTurns | None = None
         self._calls: dict[AnyTask, list[Call]] = {}
         self._lines = Lines()
         self._overlaps = Overlaps()
@@ -101,8 +104,10 @@ class Timeline:
             for one in call.arguments.values():
                 if type(one) is Frozen and one.code:
                     self._sharing.add_argument(call.definition, self._needs_of([keys.code.of(one.code)]))
-        self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._on_threads)
+        self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._executor == "threads")
         self._file_order = FileOrder(self._files, self._habits, self._needs_of_task)
+        if self._executor != "inline" or any(call.options.overlaps for call in calls):
+            self._file_turns = _file_turns(calls, keys)
         for task in planned:
             self._habits.expect(task, keys.identity(task).name, site.store.catalogue, passes_generators)
         for label, change in origin.libraries.items():
@@ -184,7 +189,14 @@ class Timeline:
             for place in self.debts(turn) & self.repeats.keys():
                 if (owing := schedule.jobs.get(place)) and owing.status in UNFINISHED:
                     return owing
+        if self._file_turns and (found := self._file_turns.blocker(job, schedule)):
+            return found
         return self._habits.blocker(job, turn, schedule, runs_once=_runs_once(job, keyed))
+
+    def warnings_for(self, job: Job) -> list[str]:
+        """For one that has run."""
+        warnings = self._file_turns.warnings if self._file_turns else {}
+        return [warnings[job.call]] if job.call in warnings else []
 
     def awaited_by(self, call: Call) -> list[Call]:
         """The earlier calls that are known to change what this one finds."""
@@ -311,12 +323,14 @@ class Timeline:
                 found[label] = is_foreign
         return found
 
-    def was_in_turn(self, job: Job, turn: Turn, observed: Observed, left: Left, *, on_worker: bool) -> bool:
+    def was_in_turn(self, job: Job, turn: Turn, outcome: Outcome, left: Left) -> bool:
         """Whether a job that has run did so in the state that it should have, and where its changes can be found."""
+        observed = outcome.observed
         self._habits.learn_from(job.call.definition, turn, observed, left)
-        if on_worker and self._channels(turn.needs):
+        if outcome.on_worker and self._channels(turn.needs):
             return False
-        if self._files.has_read_too_soon(job, observed):
+        can_be_repeated = not any(effect.startswith(BUILDING_ON_FILES) for effect in outcome.effects[:1])
+        if can_be_repeated and self._files.has_read_too_soon(job, observed):
             return False
         return not self._is_stale(turn, observed)
 
@@ -340,9 +354,10 @@ class Timeline:
         if has_drawn and job.record:
             self._origin.note((job.record.key, job.name), job.record.variant)
         insort(self._done[has_drawn], (turn.order, turn, observed), key=_first)
-        early = self._file_order.add(job, observed, is_reused=is_reused, runs_once=_runs_once(job, keyed))
+        is_retry, runs_once = bool(turn.order[-1]), _runs_once(job, keyed)
+        early = self._file_order.add(job, observed, is_reused=is_reused, is_retry=is_retry, runs_once=runs_once)
         # A second attempt is not what the plain script does, so nothing is undone for its sake.
-        return early + (self._overtaken(turn.order, changed) if changed and not turn.order[-1] else [])
+        return early + (self._overtaken(turn.order, changed) if changed and not is_retry else [])
 
     def _refuse_later_writes(self, job: Job, observed: Observed, calls_made: int) -> None:
         for kind, name, _ in observed:
@@ -446,6 +461,13 @@ class Timeline:
 
     def _is_used_later(self, name: str) -> bool:
         return self._set_ups.is_named_later(name, self._plan.ending.scopes)
+
+
+def _file_turns(calls: Sequence[Call], keys: Keys) -> FileTurns:
+    from dbnd_like.analysis.spelled_files import SpelledFiles  # a run with no workers needs neither
+    from dbnd_like.runner.hidden.file_turns import FileTurns
+
+    return FileTurns(calls, cache(lambda task: SpelledFiles(keys.identity(task).code, keys.code.analyses.sources)))
 
 
 def _runs_once(job: Job, keyed: Keyed) -> bool:
