@@ -43,6 +43,7 @@ class Mark(Enum):
     ASKS_STATUS = auto()  # it calls `stat` of something, which may be what `scandir` gave
     TAKES_ENVIRONMENT = auto()  # as a whole, so that whoever it is handed to reads it for the project
     CHANGES_SETTINGS = auto()
+    FINDS_CODE = auto()  # by a name that shows only at run time
     EVALUATES_OR_LOADS = auto()  # it hands a watched library text that may name a global or a file
 
 
@@ -175,6 +176,7 @@ def marks(package: str, names: Sequence[str]) -> list[Mark]:
         Mark.USES_LOCAL_TIME: LOCAL_TIME_NAMES.intersection(names),
         Mark.READS_TIME_WORDS: TIME_PARSERS.intersection(names),
         Mark.READS_DOCSTRINGS: "getdoc" in names or package in ("pydoc", "doctest"),
+        Mark.FINDS_CODE: "import_module" in names,
         Mark.READS_HINTS: not HINT_NAMES.isdisjoint(names),
         Mark.EVALUATES_OR_LOADS: any(map(loads_unseen, names)),
     }

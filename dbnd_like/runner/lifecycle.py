@@ -308,11 +308,13 @@ class Lifecycle:
         if outcome.effects or (outcome.observed and any(one[0] in dependencies.WRITTEN for one in outcome.observed)):
             self._keys.forget_folders()
         if keyed.turn and given:
-            left = self._timeline.with_certain_changes(keyed.turn, outcome.left, has_own_clients=given.has_own_clients)
+            changes, left = self._timeline.changes, outcome.left
+            if unseen := changes.unseen(keyed.turn.needs, outcome.observed, has_own_clients=given.has_own_clients):
+                left = left._replace(shared={**unseen, **left.shared})
             observed = self._timeline.dependencies(keyed.turn, outcome.observed, left)
             warnings = [*outcome.warnings, *self._timeline.warnings_for(job)]
             outcome = outcome._replace(left=left, observed=observed, warnings=warnings)
-            left = left._replace(shared=self._timeline.counted(job, keyed, left.shared, outcome.outputs))
+            left = left._replace(shared=changes.counted(job, keyed.turn.needs, left.shared, observed, outcome.outputs))
             if not self._timeline.was_in_turn(job, keyed.turn, outcome, left):
                 outcome = outcome._replace(is_void=True)
         if outcome.is_void:

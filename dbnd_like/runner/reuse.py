@@ -103,7 +103,8 @@ class Reuse:
         if (record.observed or keyed.turn) and (changed := self.changed(job, keyed, record)):
             return listed([dependencies.change(*entry, now) for entry, now in changed.items()])
         if keyed.turn and record.left:
-            changes = self._timeline.counted(job, keyed, record.left.get("shared", {}), record.stored())
+            shared = record.left.get("shared", {})
+            changes = self._timeline.changes.counted(job, keyed.turn.needs, shared, record.observed, record.stored())
             if reason := self._timeline.must_be_repeated(job, keyed.turn, changes):
                 return reason
         for stored in record.stored():

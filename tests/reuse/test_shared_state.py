@@ -599,3 +599,48 @@ def test_a_login_reaches_the_next_task_that_uses_the_session(project, session, l
     for user, page in ("a1", "b1", "b2"):
         run = project.run("flow", "--set", f"user={user}", "--set", f"page={page}", "-j", jobs)
         assert run.result == f"{page}user={user}"
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.parametrize(("keeper", "reader"), [("plugin", "state"), ("state", "plugin"), ("plugin", "plugin")])
+def test_a_change_passes_through_a_module_that_is_found_by_name(project, keeper, reader, jobs):
+    project.write("state.py", "KEPT = {'n': 0}\ndef keep(n): KEPT['n'] = n\ndef read(): return KEPT['n']")
+    project.write("plugin.py", "from state import keep, read")
+    spelled = {"state": "state", "plugin": "importlib.import_module('plugin')"}
+    project.tasks(f"""
+        import importlib, state
+
+        @task
+        def keep(number: int) -> str:
+            {spelled[keeper]}.keep(number)
+            return "done"
+
+        @task
+        def use(after: str, extra: int) -> int:
+            return {spelled[reader]}.read() + extra
+
+        @pipeline
+        def flow(number: int, extra: int):
+            return use(keep(number), extra)
+    """)
+    for number, extra in ((1, 0), (2, 0), (2, 10)):
+        run = project.run("flow", "--set", f"number={number}", "--set", f"extra={extra}", "-j", jobs)
+        assert run.result == number + extra
+
+
+def test_plugins_that_register_themselves_cost_the_task_that_loads_them_no_reuse(project):
+    project.write("registry.py", "STEPS = {}\ndef step(func): STEPS[func.__module__] = func")
+    for name in ("one", "two"):
+        project.write(f"{name}.py", f"from registry import step\n@step\ndef run(): return {name!r}")
+    project.tasks("""
+        import importlib
+
+        @task
+        def apply(name: str) -> str:
+            importlib.import_module(name)
+            return importlib.import_module("registry").STEPS[name]()
+
+        flow = pipeline(lambda: [apply("one"), apply("two")])
+    """)
+    assert project.run("flow").result == ["one", "two"]
+    assert project.run("flow").ran == []

@@ -53,6 +53,7 @@ class Needs:
         self.draws = {package for piece in pieces for package in piece.draws}
         self.sets_up = {package for piece in pieces for package in piece.sets_up}
         self.uses_local_time = any(Mark.USES_LOCAL_TIME in code.marks for code in fingerprints)
+        self.finds_code = any(Mark.FINDS_CODE in code.marks for code in fingerprints)  # which may read any variable
         self.may_change_settings = any(Mark.CHANGES_SETTINGS in code.marks for code in fingerprints)
         names = (name for code in fingerprints for func, _ in code.functions for name in func.__code__.co_names)
         self.uses_open_figure = bool(named & {"matplotlib", "seaborn"}) and _NEW_FIGURE.isdisjoint(names)

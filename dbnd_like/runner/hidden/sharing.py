@@ -68,6 +68,7 @@ class Sharing:
         self._private: set[tuple[AnyTask, str]] = set()
         # Code that reaches a task in an argument: who has it, and how a reason names that.
         self._carried: dict[tuple[AnyTask | None, Needs], str] = {}
+        self._found: dict[str, Variable] = {}
         self._concerns: dict[tuple[AnyTask, str], bool] = {}
         self._reached: dict[tuple[Needs, int], list[str]] = {}
         self._certain: dict[Needs, dict[str, bool]] = {}
@@ -94,10 +95,20 @@ class Sharing:
         self._concerns.clear()
         return True
 
+    def add_found(self, needs: Needs) -> dict[str, bool]:
+        """A task has found this code by name. Gives what the code plainly changes, since nothing has compared that."""
+        changed = [one for one in needs.shared.expected if one.label in needs.shared.changed]
+        if not self._found.keys() >= {one.label for one in changed}:
+            self._found.update({one.label: one for one in changed})
+            self._private.clear()
+            self._concerns.clear()
+        return {one.label: is_library_object(one.root) for one in changed}
+
     def reaches(self, needs: Needs, channel: Channel) -> bool:
         if channel.variable is None:
             return channel.name in needs.packages or channel.name in needs.sets_up
-        return _calls(needs, channel.variable) or self._aliases.meet(channel.variable, needs.shared.everything)
+        is_found = needs.finds_code or _calls(needs, channel.variable)
+        return is_found or self._aliases.meet(channel.variable, needs.shared.everything)
 
     def reached_by(self, needs: Needs) -> list[str]:
         key = needs, len(self.channels)
@@ -143,12 +154,12 @@ class Sharing:
     def concerns_others(self, task: AnyTask, needs: Needs, label: str) -> bool:
         """Whether another task of the run reads what this one changes."""
         if (task, label) not in self._concerns:
-            state = _state_of(needs, label)
+            state = _state_of(needs, label, self._found)
             self._concerns[task, label] = bool(state and self._other_readers(task, state))
         return self._concerns[task, label]
 
     def _find(self, task: AnyTask, needs: Needs, label: str) -> Channel | None:
-        if not (state := _state_of(needs, label)):
+        if not (state := _state_of(needs, label, self._found)):
             return None
         readers = self._other_readers(task, state)
         if task in self._repeated and self._reads(needs, state):
@@ -162,7 +173,11 @@ class Sharing:
 
     def _other_readers(self, task: AnyTask, state: Channel) -> list[str]:
         readers = {(other, needs): f"{other.name} reads" for other, needs in self._planned.items()} | self._carried
-        return [words for (other, needs), words in readers.items() if other is not task and self._reads(needs, state)]
+        return [
+            words
+            for (other, needs), words in readers.items()
+            if other is not task and ((needs.finds_code and state.variable) or self._reads(needs, state))
+        ]
 
     def _reads(self, needs: Needs, state: Channel) -> bool:
         if state.variable is None:
@@ -178,9 +193,9 @@ class Sharing:
                 yield from (one for one in list(vars(module).values()) if type(one) is Task and one.func not in planned)
 
 
-def _state_of(needs: Needs, label: str) -> Channel | None:
+def _state_of(needs: Needs, label: str, found: Mapping[str, Variable]) -> Channel | None:
     """With no reader yet."""
-    variable = next((one for one in needs.shared.everything if one.label == label), None)
+    variable = next((one for one in needs.shared.everything if one.label == label), found.get(label))
     if variable is None and not label.startswith((_LIBRARY, OPEN_FIGURE)):
         return None
     name = variable.name if variable else "matplotlib" if label == OPEN_FIGURE else package_in(label)

@@ -5,36 +5,34 @@ from __future__ import annotations
 import sys
 from bisect import bisect_right, insort
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dbnd_like.analysis import effects, holdings
 from dbnd_like.analysis.pieces import Callbacks, CodeFingerprint
-from dbnd_like.analysis.variables import OF_A_CLIENT
 from dbnd_like.errors import UsageError
 from dbnd_like.fingerprint.values import text_digest
 from dbnd_like.graph.definitions import Task
 from dbnd_like.graph.frozen import Frozen
 from dbnd_like.graph.nodes import Call
 from dbnd_like.graph.plan import Plan
-from dbnd_like.graph.task_options import Options
 from dbnd_like.observe import dependencies as kinds
 from dbnd_like.observe.watch import BUILDING_ON_FILES
 from dbnd_like.runner.hidden import origin
 from dbnd_like.runner.hidden.around import Given, Left, Stream
+from dbnd_like.runner.hidden.changes import Changes
 from dbnd_like.runner.hidden.file_order import FileOrder
 from dbnd_like.runner.hidden.files import FileTraffic
 from dbnd_like.runner.hidden.habits import LOG, Habits
 from dbnd_like.runner.hidden.lines import GENERATOR, SHARED, START, Change, Key, Lines, Order, Place, View
 from dbnd_like.runner.hidden.needs import Generator, Needs
 from dbnd_like.runner.hidden.overlaps import Overlaps
-from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of, package_in
+from dbnd_like.runner.hidden.sharing import AnyTask, Sharing, label_of
 from dbnd_like.runner.hidden.states import Observed, States, Turn, title_of
 from dbnd_like.runner.jobs import UNFINISHED, Job
 from dbnd_like.runner.schedule import Schedule
 from dbnd_like.store.records import Record
-from dbnd_like.store.stored import Stored
 from dbnd_like.surroundings import generators
 from dbnd_like.surroundings.settings import ENVIRONMENT, FOLDER, GROUPS
 
@@ -105,6 +103,7 @@ class Timeline:
                 if type(one) is Frozen and one.code:
                     self._sharing.add_argument(call.definition, self._needs_of([keys.code.of(one.code)]))
         self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._executor == "threads")
+        self.changes = Changes(self._sharing, self._habits, self._needs_of_references)
         self._file_order = FileOrder(self._files, self._habits, self._needs_of_task)
         if self._executor != "inline" or any(call.options.overlaps for call in calls):
             self._file_turns = _file_turns(calls, keys)
@@ -290,39 +289,6 @@ class Timeline:
             effects.Unsound(f"{self._sharing.channels[label].name} changed while it ran") for label in ahead
         ]
 
-    def with_certain_changes(self, turn: Turn, left: Left, *, has_own_clients: bool) -> Left:
-        certain = self._sharing.certain(turn.needs)
-        if has_own_clients:  # a request looks like any other call for effect
-            certain = {label: one for label, one in certain.items() if not effects.talks_to_servers(package_in(label))}
-        return left._replace(shared={**certain, **left.shared}) if certain else left
-
-    def counted(
-        self, job: Job, keyed: Keyed, changes: Mapping[str, bool], outputs: Iterable[Stored]
-    ) -> Mapping[str, bool]:
-        """The changes that a job has made, without those that only its task's own calls could tell, and need not.
-
-        Those are a client's cookies, and the caches in a costly task's objects, such as a template's. They would make
-        each call wait for the first, and run again with it.
-        """
-        if not (changes and keyed.turn):
-            return changes
-        task, options, needs = job.call.definition, job.call.options, keyed.turn.needs
-        references = sorted({tuple(one) for stored in outputs for one in stored.references})
-        if references and self._sharing.add_result(task, self._needs_of([self._keys.code.of_references(references)])):
-            for label in self._habits.seen_to_change(task):
-                self._habits.channel(task, needs, label)
-        is_costly = options.timeout is not None or (options.vouches and bool(keyed.effects))
-        found = {}
-        for change, is_foreign in changes.items():
-            label = change.removeprefix(OF_A_CLIENT)
-            if label != change:
-                is_counted = not _shares_clients(options) and self._sharing.concerns_others(task, needs, label)
-            else:
-                is_counted = not (is_foreign and is_costly) or self._sharing.concerns_others(task, needs, label)
-            if is_counted:
-                found[label] = is_foreign
-        return found
-
     def was_in_turn(self, job: Job, turn: Turn, outcome: Outcome, left: Left) -> bool:
         """Whether a job that has run did so in the state that it should have, and where its changes can be found."""
         observed = outcome.observed
@@ -341,9 +307,8 @@ class Timeline:
         )
         self.repeats.pop(turn.place, None)
         if left.shared:
-            left = left._replace(
-                shared=self.counted(job, keyed, left.shared, job.record.stored() if job.record else ())
-            )
+            outputs = job.record.stored() if job.record else ()
+            left = left._replace(shared=self.changes.counted(job, turn.needs, left.shared, observed, outputs))
         self._habits.learn_from(job.call.definition, turn, observed, left)
         if self._plan.written and job.call.moment:
             self._refuse_later_writes(job, observed, job.call.moment.calls)
@@ -456,6 +421,9 @@ class Timeline:
             self._needs[key] = needs
         return self._needs[key]
 
+    def _needs_of_references(self, references: Sequence[Sequence[str]]) -> Needs:
+        return self._needs_of([self._keys.code.of_references(references)])
+
     def _needs_of_task(self, task: AnyTask) -> Needs:
         return self._needs_of([self._keys.identity(task).code])
 
@@ -478,11 +446,6 @@ def _has_clients(job: Job, keyed: Keyed) -> bool:
     options = job.call.options
     has_network = any(effect.startswith(effects.NETWORK) for effect in keyed.effects)
     return has_network or options.timeout is not None or (options.vouches and bool(keyed.effects))
-
-
-def _shares_clients(options: Options) -> bool:
-    """Its calls run side by side or in processes of their own, so nothing can rest on what they do to a client."""
-    return options.overlaps or options.timeout is not None
 
 
 def _belongs_to(packages: set[str], generator: Generator) -> bool:
