@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from dbnd_like.analysis import effects, trees
-from dbnd_like.analysis.names import cells_of, resolve
+from dbnd_like.analysis.names import cells_of, library_of, resolve
 from dbnd_like.analysis.pieces import ABSENT, Body, CodeFingerprint, part_of
 from dbnd_like.analysis.trees import Locals, SourceFiles, called_name, dotted
 from dbnd_like.fingerprint.values import as_written
@@ -24,6 +24,8 @@ _CHANGING_ITSELF = {"write_text", "write_bytes", "unlink", "touch", "rmdir", "sy
 _CHANGING_FIRST = {"remove", "unlink", "rmtree", "rmdir", "rename", "replace", "move"}  # of os and shutil
 _CHANGING_SECOND = {"rename", "replace", "move", "copy", "copy2", "copyfile", "copytree", "symlink"}
 _LISTING = {"iterdir", "listdir", "scandir", "walk", "glob", "rglob"}
+_SAVING = re.compile(r"(write|save|dump|export|sink|to_)\w*|\w*(write|save)")
+_TESTING = {"exists", "is_file", "isfile", "is_dir", "isdir"}
 _TAKING_CONTENT = {"write", "writelines", "writerow", "writestr", "dumps"}
 _HAS_ENDING = re.compile(r"[\w ./\\:-]*\w\.[A-Za-z]\w{0,11}")
 _CHANGING_SQL = re.compile(r"(?i)\s*(insert|update|delete|create|drop|replace|alter)\s")
@@ -56,7 +58,9 @@ class SpelledFiles:
         texts = trees.texts_in(*(node for _, node in found))
         has_frames = any(effects.of_method(name) for _, piece in code.functions for name in piece.facts.methods)
         self._changes_tables = has_frames or any(map(_CHANGING_SQL.match, texts))
+        found = [(func, node) for func, node in found if func in own or not _keeps_a_cache(node)]
         mentions = [one for func, node in found for one in _mentions(func, node, func in own)]
+        self._results = [one for func, node in found if func in own for one in _results(func, node)]
         self.may_write = any(_may_write(one.call) for one in mentions)  # whatever the name
         self._paths = Paths(set(), set(), set())
         self._by_arguments = [one for one in mentions if not self._add(one, {}, self._paths) and one.is_of_task]
@@ -69,6 +73,11 @@ class SpelledFiles:
         for mention in self._by_arguments:
             self._add(mention, arguments, paths)
         return paths
+
+    def result_of(self, arguments: Mapping[str, str]) -> str | None:
+        """The text or the path that such a call returns, if that is spelled out."""
+        texts = {_text(one.node, one, arguments, _DEEPEST) for one in self._results}
+        return texts.pop() if len(texts) == 1 else None
 
     def _add(self, mention: _Mention, arguments: Mapping[str, str], paths: Paths) -> bool:
         """Says whether its text is known."""
@@ -93,11 +102,13 @@ class SpelledFiles:
         package = dotted(call.func).partition(".")[0]
         constants = {one.value for one in trees.arguments(call) if isinstance(one, ast.Constant)}
         is_owner = mention.node is getattr(call.func, "value", None)
-        if name == "open":
-            is_appended = bool(constants & effects.APPEND_MODES) and not effects.is_log(text)
-            is_mode = text in effects.WRITE_MODES | effects.APPEND_MODES
-            is_path = is_owner or (mention.node in call.args[:1] and not is_mode)
-            return is_path and (is_appended or bool(constants & effects.WRITE_MODES))
+        is_mode, has_ending = text in effects.WRITE_MODES | effects.APPEND_MODES, bool(_HAS_ENDING.fullmatch(text))
+        is_first = (is_owner and name == "open") or (mention.node in call.args[:1] and not is_mode)
+        if is_first and ("open" in name or has_ending):
+            if constants & effects.APPEND_MODES:
+                return not effects.is_log(text)
+            if constants & effects.WRITE_MODES:
+                return True
         if is_owner:
             return name in _CHANGING_ITSELF
         if package in ("os", "shutil") or name == "rmtree":
@@ -105,13 +116,32 @@ class SpelledFiles:
             return (place == 0 and name in _CHANGING_FIRST) or (place == 1 and name in _CHANGING_SECOND)
         if name == "connect":  # DuckDB locks its file even to read
             is_locked = package == "duckdb" and not any(one.arg == "read_only" for one in call.keywords)
-            return bool(_HAS_ENDING.fullmatch(text)) and "://" not in text and (self._changes_tables or is_locked)
-        is_saved = effects.writes(name) and name not in _TAKING_CONTENT | _CHANGING_ITSELF
-        return bool(is_saved and (_HAS_ENDING.fullmatch(text) or name.startswith("save")))
+            return has_ending and "://" not in text and (self._changes_tables or is_locked)
+        if not _SAVING.fullmatch(name) or name in _TAKING_CONTENT | _CHANGING_ITSELF:
+            return False
+        is_of_library = library_of(dotted(call.func) or name, mention.namespace)[0] and package not in mention.scope.own
+        is_path = name == "save_pretrained" or (is_of_library and not name.startswith("to_"))
+        return has_ending or (mention.node in call.args[:2] and bool(is_path))
 
 
 def _may_write(call: ast.Call) -> bool:
     return effects.writes(called_name(call)) or called_name(call) in _CHANGING_SECOND
+
+
+def _keeps_a_cache(helper: trees.Function) -> bool:
+    """It makes a file only if that is missing, so that all who call it can mostly run side by side."""
+    for node in [node for node in trees.walk(helper) if isinstance(node, ast.If)]:
+        if any(isinstance(one, ast.Call) and called_name(one) in _TESTING for one in trees.walk(node.test)):
+            guarded = trees.walk(*node.body, *node.orelse)
+            if any(isinstance(one, ast.Return) or (isinstance(one, ast.Call) and _may_write(one)) for one in guarded):
+                return True
+    return False
+
+
+def _results(func: FunctionType, function: trees.Function) -> list[_Mention]:
+    scope, namespace = Locals(function), {**func.__globals__, **cells_of(func)}
+    values = [node.value for node in scope.nodes if isinstance(node, ast.Return) and node.value]
+    return [_Mention(value, scope, namespace, True, ast.Call(value, [], [])) for value in values]
 
 
 def _mentions(func: FunctionType, function: trees.Function, is_of_task: bool) -> Iterator[_Mention]:

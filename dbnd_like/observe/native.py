@@ -201,6 +201,9 @@ class Native:
                     watch.looked_at(kinds.BESIDE, path)  # only now, since the library may have made an index
                 continue
             name = watch.project.relative(path)
+            if is_pattern(file.spelled) and not (os.path.exists(path) or watch.written):  # no call writes to a glob
+                watch.effects.append(effects.Unsound(f"{name} changed while it ran"))
+                continue
             before = watch.seen.pop((file.kind, name), None)
             is_explained = watch.has_written_in(path) and file.kind == kinds.READ_TREE
             if before not in (None, kinds.state(file.kind, name, watch.project, watch.files)) and not is_explained:

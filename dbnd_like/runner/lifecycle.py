@@ -318,6 +318,7 @@ class Lifecycle:
             if not self._timeline.was_in_turn(job, keyed.turn, outcome, left):
                 outcome = outcome._replace(is_void=True)
         if outcome.is_void:
+            self._timeline.file_order.note_void(job)
             job.status, job.attempts = Status.PENDING, job.attempts - 1
             if job.items:
                 self._redo([(job.call, job.path)])

@@ -299,3 +299,65 @@ def test_calls_that_write_files_of_their_own_in_one_folder_run_side_by_side(proj
     flow = pipeline(lambda: [write("a", "b"), write("b", "a")])
     """)
     assert len(project.run("flow", "-j", "2", timeout=60).ran) == 2
+
+
+def test_calls_whose_helper_makes_a_missing_file_run_side_by_side(project):
+    for name in ("a.txt", "b.txt", "table.csv"):
+        project.write(name, "")
+    project.tasks(f"""{WAITING}
+    def table():
+        if not os.path.exists("table.csv"):
+            Path("table.csv").write_text("rows")
+
+    @task
+    def work(own: str, other: str) -> None:
+        table()
+        Path("%s.txt" % own).write_text("done")
+        wait_for("%s.txt" % other, "done")
+
+    flow = pipeline(lambda: [work("a", "b"), work("b", "a")])
+    """)
+    assert len(project.run("flow", "-j", "2", timeout=60).ran) == 2
+
+
+def test_a_path_that_tasks_hand_on_counts_as_spelled_out(project):
+    project.tasks("""
+        import time
+
+        @task
+        def start() -> str:
+            Path("weights.txt").write_text("1")
+            return "weights.txt"
+
+        @task
+        def double(path: str) -> str:
+            Path(path).write_text(Path(path).read_text() * 2)
+            return path
+
+        @task
+        def score(path: str) -> str:
+            time.sleep(0.2)
+            return Path(path).read_text()
+
+        @pipeline
+        def flow():
+            path = start()
+            return [score(path), score(double(path))]
+    """)
+    assert project.run("flow", "-j", "2").result == ["1", "11"]
+
+
+def test_a_folder_that_native_code_writes_twice_is_left_as_by_the_later_call(project):
+    project.tasks("""
+        import pyarrow as pa, pyarrow.dataset as ds
+
+        @task
+        def write(number: int) -> None:
+            table = pa.table({"n": [number]})
+            ds.write_dataset(table, "lake", format="csv", existing_data_behavior="delete_matching")
+
+        flow = pipeline(lambda: [write(1), write(2)])
+    """)
+    for _ in range(3):
+        project.run("flow", "-j", "2")
+        assert (project / "lake/part-0.csv").read_text().split()[-1] == "2"

@@ -35,7 +35,7 @@ class Use(NamedTuple):
         """As in `observed`, with its input files."""
         yield from (entry for entry in self.observed if entry[0] in _READING)
         if has_built_on_files(self.job):  # as by appending, so that the order of writers counts
-            yield from (entry for entry in self.observed if entry[0] == kinds.WROTE)
+            yield from (entry for entry in self.observed if entry[0] in kinds.WRITTEN)
         for argument in (self.job.arguments or {}).values():
             yield from ((kinds.READ, name, digest) for name, digest in files_of(argument).items())
 
@@ -46,6 +46,13 @@ class Use(NamedTuple):
 def has_built_on_files(job: Job) -> bool:
     """Whether it has changed files in a way that a second execution would add to."""
     return job.record is not None and job.record.volatile.startswith(BUILDING_ON_FILES)
+
+
+def cannot_be_undone(use: Use, earlier: Use) -> bool:
+    """Of one that came too soon. Native code may have added to a folder that both wrote, as to a Delta table."""
+    folders = {name for kind, name, _ in use.observed if kind == kinds.WROTE_TREE}
+    has_met = use.ended > earlier.began and not folders.isdisjoint(earlier.written())
+    return not use.is_reused and (has_met or has_built_on_files(use.job))
 
 
 def refusal(first: Job, second: Job, name: str) -> UsageError:
@@ -92,7 +99,7 @@ def mend(
         maker = max(earlier_writers(name), key=lambda one: (one.job.order, one.ended), default=None)
         is_exact = kind == kinds.READ and read == name
         is_steady = reader.job.record is not None and reader.job.record.may_be_vouched_for
-        if kind == kinds.WROTE:
+        if kind in kinds.WRITTEN:
             raise refusal(reader.job, writer.job, name)
         if maker and (maker.began > writer.ended and not maker.is_reused):
             continue  # it has put its file back since
@@ -109,7 +116,7 @@ def covers(kind: str, read: str, written: str) -> bool:
     """Whether a read of this kind can tell that the path was written."""
     if kind == kinds.LISTED:
         return (os.path.dirname(written) or ".") == read
-    if kind == kinds.READ_TREE and written.startswith(f"{read}/"):
+    if kind in (kinds.READ_TREE, kinds.WROTE_TREE) and written.startswith(f"{read}/"):
         return True
     is_match = kind in (kinds.READ_TREE, kinds.MATCHED) and fnmatchcase(written, read.replace("**/", "*"))
     return is_match or read == written or read.startswith(f"{written}/")

@@ -24,10 +24,15 @@ class FileOrder:
         self._files = files
         self._habits = habits
         self._needs_of = needs_of
+        self._starts: dict[Job, float] = {}
+
+    def note_void(self, job: Job) -> None:
+        """It runs again, but what it has written may have been read meanwhile."""
+        self._starts.setdefault(job, job.started)
 
     def add(self, job: Job, observed: Observed, *, is_reused: bool, is_retry: bool, runs_once: bool) -> list[Place]:
         """Note a job that has ended. Gives the jobs to repeat."""
-        use = Use(job, observed, job.started, time.time(), is_reused, is_retry)
+        use = Use(job, observed, self._starts.pop(job, job.started), time.time(), is_reused, is_retry)
         undone = [*self._add(use), *self._missed_lines(job, observed, runs_once)]
         return [(one.call, one.path) for one in undone]
 
@@ -37,8 +42,7 @@ class FileOrder:
         early, pairs = self._files.add(use)
         beside = [one for one in writers.values() if one.ended > use.began and not one.is_reused]
         for first, second in (*((one, use) for one in beside), *((use, one) for one in early)):
-            is_spoilt = clashes.has_built_on_files(second.job) and not second.is_reused
-            if is_spoilt and not clashes.may_interleave(first, second):
+            if clashes.cannot_be_undone(second, first) and not clashes.may_interleave(first, second):
                 self._keep_in_turn([first.job, second.job])
                 raise clashes.refusal(first.job, second.job, next(iter(second.written()), "a file"))
         undone = [one.job for one in early]

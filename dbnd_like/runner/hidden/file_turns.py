@@ -6,11 +6,11 @@ Finding that out afterwards would be too late for lines that are appended, or fo
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
-from dbnd_like.analysis.spelled_files import SpelledFiles
-from dbnd_like.graph.nodes import Call
+from dbnd_like.analysis.spelled_files import Paths, SpelledFiles
+from dbnd_like.graph.nodes import Call, Node
 from dbnd_like.params.source import Source
 from dbnd_like.runner.hidden.files import upwards
 from dbnd_like.runner.hidden.ordering import Ordering
@@ -34,7 +34,12 @@ class FileTurns:
         self.warnings: dict[Call, str] = {}
         self._ordering = Ordering()
         self._awaited: dict[Call, list[tuple[str, _Role]]] = {}
-        spelled = {call: files_of(call.definition).of_call(_texts(call)) for call in calls if not call.out_axes}
+        spelled: dict[Call, Paths] = {}
+        results: dict[Call, str | None] = {}
+        for call in calls:
+            if not call.out_axes:
+                files, texts = files_of(call.definition), _texts(call, results)
+                spelled[call], results[call] = files.of_call(texts), files.result_of(texts)
         writers: dict[str, list[Call]] = {}
         for call, paths in spelled.items():
             for path in paths.changed:
@@ -62,9 +67,14 @@ class FileTurns:
         return next(filter(None, found), None)
 
 
-def _texts(call: Call) -> dict[str, str]:
-    found = {name: one for name, one in call.arguments.items() if type(one) is str and len(one) < _LONGEST_PATH}
-    return found | {name: one.target.path for name, one in call.arguments.items() if type(one) is Source}
+def _texts(call: Call, results: Mapping[Call, str | None]) -> dict[str, str]:
+    """Those of its arguments that may be paths, as far as they are known."""
+    found = {}
+    for name, one in call.arguments.items():
+        value = one.target.path if type(one) is Source else results.get(one.task) if type(one) is Node else one
+        if type(value) is str and len(value) < _LONGEST_PATH:
+            found[name] = value
+    return found
 
 
 def _inputs(call: Call) -> list[str]:

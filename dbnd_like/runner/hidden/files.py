@@ -159,7 +159,7 @@ def _counts(kind: str, job: Job) -> bool:
 
     One that appends cannot, but it has to be noticed, unless its calls may come in any order.
     """
-    if kind == kinds.WROTE:
+    if kind in kinds.WRITTEN:
         has_order = not (job.path or job.call.fans_out or job.call.options.overlaps)
         return job.record is not None and (not job.record.volatile or (has_order and clashes.has_built_on_files(job)))
     return kind in _OF_A_FILE or kind in _OF_A_FOLDER

@@ -104,7 +104,7 @@ class Timeline:
                     self._sharing.add_argument(call.definition, self._needs_of([keys.code.of(one.code)]))
         self._habits = Habits(self._calls, self._sharing, self._needs_of_task, on_threads=self._executor == "threads")
         self.changes = Changes(self._sharing, self._habits, self._needs_of_references)
-        self._file_order = FileOrder(self._files, self._habits, self._needs_of_task)
+        self.file_order = FileOrder(self._files, self._habits, self._needs_of_task)
         if self._executor != "inline" or any(call.options.overlaps for call in calls):
             self._file_turns = _file_turns(calls, keys)
         for task in planned:
@@ -320,7 +320,7 @@ class Timeline:
             self._origin.note((job.record.key, job.name), job.record.variant)
         insort(self._done[has_drawn], (turn.order, turn, observed), key=_first)
         is_retry, runs_once = bool(turn.order[-1]), _runs_once(job, keyed)
-        early = self._file_order.add(job, observed, is_reused=is_reused, is_retry=is_retry, runs_once=runs_once)
+        early = self.file_order.add(job, observed, is_reused=is_reused, is_retry=is_retry, runs_once=runs_once)
         # A second attempt is not what the plain script does, so nothing is undone for its sake.
         return early + (self._overtaken(turn.order, changed) if changed and not is_retry else [])
 
