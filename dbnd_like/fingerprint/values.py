@@ -240,8 +240,9 @@ def _handle_left_out(value: Any) -> str:
     own = attributes_of(value)
     handles = [name for name, one in own.items() if type(getattr(type(one), "__del__", None)) is types.FunctionType]
     state = value.__getstate__() if handles else None
-    is_a_part = type(state) is dict and state.keys() <= own.keys()
-    return next((name for name in handles if name not in state), "") if state is not None and is_a_part else ""
+    if type(state) is not dict or not state.keys() <= own.keys():
+        return ""
+    return next((name for name in handles if name not in state), "")
 
 
 def has_digest(value: object) -> bool:

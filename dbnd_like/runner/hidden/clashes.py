@@ -95,13 +95,13 @@ def mend(
 ) -> list[Job]:
     """The jobs to repeat. Raises UsageError if that would not help."""
     repeated: list[Job] = []
+    is_steady = reader.job.record is not None and reader.job.record.may_be_vouched_for
     for (kind, read, state), name in met(reader, writer):
-        maker = max(earlier_writers(name), key=lambda one: (one.job.order, one.ended), default=None)
-        is_exact = kind == kinds.READ and read == name
-        is_steady = reader.job.record is not None and reader.job.record.may_be_vouched_for
         if kind in kinds.WRITTEN:
             raise refusal(reader.job, writer.job, name)
-        if maker and (maker.began > writer.ended and not maker.is_reused):
+        maker = max(earlier_writers(name), key=lambda one: (one.job.order, one.ended), default=None)
+        is_exact = kind == kinds.READ and read == name
+        if maker and maker.began > writer.ended and not maker.is_reused:
             continue  # it has put its file back since
         if maker and is_steady and is_exact and state == maker.written().get(name):
             continue

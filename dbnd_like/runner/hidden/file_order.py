@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from dbnd_like.runner.hidden import clashes
 from dbnd_like.runner.hidden.clashes import Use
@@ -52,10 +52,11 @@ class FileOrder:
             self._keep_in_turn(repeated)
         return undone
 
-    def _learn_order(self, use: Use, writers: Iterable[Job]) -> None:
+    def _learn_order(self, use: Use, writers: Collection[Job]) -> None:
         task, known = use.job.call.definition, self._habits.known
         for other in {writer.call.definition for writer in writers}:
             self._learn(other, Habit(changes=_FILES))
+        if writers:
             self._learn(task, Habit(uses=_FILES))
         if FILES in known[task].uses:  # jobs that are kept in order never meet, and must not be let go for that
             for reader in self._files.earlier_readers(use.job, use.observed):

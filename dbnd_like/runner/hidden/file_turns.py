@@ -31,15 +31,9 @@ class FileTurns:
     """The items of fan-outs are left out, as in `files`."""
 
     def __init__(self, calls: Sequence[Call], files_of: Callable[[AnyTask], SpelledFiles]) -> None:
-        self.warnings: dict[Call, str] = {}
         self._ordering = Ordering()
         self._awaited: dict[Call, list[tuple[str, _Role]]] = {}
-        spelled: dict[Call, Paths] = {}
-        results: dict[Call, str | None] = {}
-        for call in calls:
-            if not call.out_axes:
-                files, texts = files_of(call.definition), _texts(call, results)
-                spelled[call], results[call] = files.of_call(texts), files.result_of(texts)
+        spelled = _spelled(calls, files_of)
         writers: dict[str, list[Call]] = {}
         for call, paths in spelled.items():
             for path in paths.changed:
@@ -55,16 +49,33 @@ class FileTurns:
                 awaited += [(path, _Role.CHANGES), *([(path, _Role.NAMES)] if path in paths.changed else [])]
             for folder in (named & listed) - paths.listed if files_of(call.definition).may_write else ():
                 self._ordering.add((folder, _Role.FILLS), [call])
-        for path, (first, *others) in writers.items():
-            second = next((one for one in others if one.definition is first.definition), None)
-            if second and not first.options.overlaps:
-                name = os.path.basename(path)
-                self.warnings[second] = f"the calls of {first.definition.name} take turns, since each changes {name}."
+        self.warnings = _warnings(writers)
 
     def blocker(self, job: Job, schedule: Schedule) -> Job | None:
         excused = [job.call.definition] if job.call.options.overlaps else ()
         found = (self._ordering.blocker(job, topic, schedule, excused) for topic in self._awaited.get(job.call, ()))
         return next(filter(None, found), None)
+
+
+def _spelled(calls: Sequence[Call], files_of: Callable[[AnyTask], SpelledFiles]) -> dict[Call, Paths]:
+    spelled: dict[Call, Paths] = {}
+    results: dict[Call, str | None] = {}
+    for call in calls:
+        if not call.out_axes:
+            files, texts = files_of(call.definition), _texts(call, results)
+            spelled[call], results[call] = files.of_call(texts), files.result_of(texts)
+    return spelled
+
+
+def _warnings(writers: Mapping[str, Sequence[Call]]) -> dict[Call, str]:
+    """Each for the second call of a task that changes one file."""
+    warnings = {}
+    for path, (first, *others) in writers.items():
+        second = next((one for one in others if one.definition is first.definition), None)
+        if second and not first.options.overlaps:
+            name = os.path.basename(path)
+            warnings[second] = f"the calls of {first.definition.name} take turns, since each changes {name}."
+    return warnings
 
 
 def _texts(call: Call, results: Mapping[Call, str | None]) -> dict[str, str]:

@@ -124,8 +124,9 @@ class Sharing:
     def shared_clients(self, task: AnyTask, needs: Needs) -> dict[str, bool]:
         """Those that it may log in for another task. Found only afterwards, that would send its requests twice."""
         clients = [one.label for one in needs.shared.variables if is_client(one.root)]
-        has_timeouts = any(other.options.timeout is not None for other in self._planned)  # they need processes
-        return {label: True for label in clients if not has_timeouts and self.concerns_others(task, needs, label)}
+        if not clients or any(other.options.timeout is not None for other in self._planned):  # those need processes
+            return {}
+        return {label: True for label in clients if self.concerns_others(task, needs, label)}
 
     def certain(self, needs: Needs) -> dict[str, bool]:
         """Changes that no comparison shows: those of libraries, and of memos that are read directly."""
