@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from dbnd_like.analysis import effects
-from dbnd_like.fingerprint.values import Hasher, Unhashable, attributes_of, has_digest, is_code
+from dbnd_like.fingerprint.values import PLAIN, Hasher, Unhashable, attributes_of, has_digest, is_code
 from dbnd_like.project import origins
 from dbnd_like.project.root import Project
 
@@ -33,7 +33,8 @@ def request_state(client: object) -> list[str]:
     jar = getattr(cookies, "jar", cookies)
     held = map(str, jar.items() if isinstance(jar, dict) else jar) if isinstance(jar, Iterable) else ()
     auth = getattr(client, "auth", None)
-    return [*_request_defaults(client), *sorted(held), repr(attributes_of(auth) or auth)]
+    settings = {name: one for name, one in attributes_of(client).items() if name[0] != "_" and type(one) in PLAIN}
+    return [*_request_defaults(client), *sorted(held), repr(attributes_of(auth) or auth), repr(settings)]
 
 
 def _request_defaults(client: object) -> list[str]:

@@ -29,6 +29,7 @@ _TESTING = {"exists", "is_file", "isfile", "is_dir", "isdir"}
 _TAKING_CONTENT = {"write", "writelines", "writerow", "writestr", "dumps"}
 _HAS_ENDING = re.compile(r"[\w ./\\:-]*\w\.[A-Za-z]\w{0,11}")
 _CHANGING_SQL = re.compile(r"(?i)\s*(insert|update|delete|create|drop|replace|alter)\s")
+_DATABASE_ENDINGS = (".db", ".sqlite", ".sqlite3", ".duckdb")
 _DEEPEST = 8
 
 
@@ -114,6 +115,8 @@ class SpelledFiles:
         if package in ("os", "shutil") or name == "rmtree":
             place = call.args.index(mention.node) if mention.node in call.args else -1
             return (place == 0 and name in _CHANGING_FIRST) or (place == 1 and name in _CHANGING_SECOND)
+        if self._changes_tables and text.endswith(_DATABASE_ENDINGS):  # it may reach `connect` through any helper
+            return True
         if name == "connect":  # DuckDB locks its file even to read
             is_locked = package == "duckdb" and not any(one.arg == "read_only" for one in call.keywords)
             return has_ending and "://" not in text and (self._changes_tables or is_locked)

@@ -219,3 +219,26 @@ def test_plugins_that_register_themselves_cost_the_task_that_loads_them_no_reuse
     """)
     assert project.run("flow").result == ["one", "two"]
     assert project.run("flow").ran == []
+
+
+def test_any_plain_setting_of_a_session_reaches_the_next_task(project):
+    project.tasks("""
+        import requests
+        SESSION = requests.Session()
+
+        @task(cache=True)
+        def keep(number: int) -> str:
+            client = SESSION
+            client.max_redirects = number
+            return "done"
+
+        @task(cache=True)
+        def use(after: str, extra: int) -> int:
+            client = SESSION
+            return client.max_redirects + extra
+
+        @pipeline
+        def flow(number: int, extra: int):
+            return use(keep(number), extra)
+    """)
+    assert_the_number_arrives(project, "1")

@@ -228,6 +228,10 @@ BUILT_UP = {
         "with connect() as db: db.execute('insert into words values (?)', [word])",
         "''.join(row[0] for row in connect().execute('select * from words'))",
     ),
+    "a database that a helper is given": (
+        "with opened('other.db') as db: db.execute('insert into words values (?)', [word])",
+        "''.join(row[0] for row in opened('other.db').execute('select * from words'))",
+    ),
     "a folder": ("(OUT / f'{word}.txt').write_text(word)", "''.join(sorted(one.stem for one in OUT.iterdir()))"),
 }
 STEPS = """
@@ -237,6 +241,11 @@ STEPS = """
 
     def connect():
         db = sqlite3.connect("words.db")
+        db.execute("create table if not exists words(word)")
+        return db
+
+    def opened(path):
+        db = sqlite3.connect(path)
         db.execute("create table if not exists words(word)")
         return db
 
